@@ -9,6 +9,8 @@ mod commands;
 mod context;
 mod csv_list;
 mod detach;
+#[allow(dead_code)]
+mod diagram;
 mod exit;
 mod foreground;
 mod inputs;

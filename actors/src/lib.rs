@@ -45,7 +45,7 @@ pub use callboard_engine::{
 pub use catalog::{Diagnostic, Listing, Source};
 pub use client::{Batch, BatchFigures, Fork, ForkPlan, Redo, RowResult};
 pub use client::{Client, ClientBuilder, Launch, Resume, RunHandle, Sent};
-pub use client::{Join, Outline, OutlineNode};
+pub use client::{Join, Outline, OutlineNode, Watch};
 pub use client::{Serve, Worker};
 pub use ctx::Reduce;
 pub use ctx::Subscription;

@@ -344,6 +344,11 @@ impl OpenQuestion {
 }
 
 impl Node {
+    pub(crate) fn all(tree: &Tree) -> Vec<Self> {
+        let mut graph = Graph::new(tree, MOST_PARENTS);
+        graph.nodes().into_iter().map(|id| Self::of(tree, &mut graph, id)).collect()
+    }
+
     pub(crate) fn of(tree: &Tree, graph: &mut Graph, id: NodeId) -> Self {
         let (node, speaker, parents) = (&tree[id], &tree[tree.speaker(id)], graph.parents(id));
         let result = match &node.outcome {

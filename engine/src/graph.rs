@@ -19,23 +19,30 @@ pub struct Parents {
 pub struct Graph<'a> {
     tree: &'a Tree,
     most_listed: usize,
-    has_children: bool,
+    /// For each run, how many nodes of the flattened graph each version of its frontier has.
+    frontier_sizes: HashMap<NodeId, Vec<usize>>,
     known: HashMap<(NodeId, u32), Parents>,
 }
 
 impl<'a> Graph<'a> {
     /// A view that lists at most `most_listed` parents of a node, and counts the rest.
     pub fn new(tree: &'a Tree, most_listed: usize) -> Self {
-        let has_children = tree.nodes().any(|(_, node)| node.run != NodeId::ROOT);
-        Self { tree, most_listed, has_children, known: HashMap::new() }
+        let mut graph = Self { tree, most_listed, frontier_sizes: HashMap::new(), known: HashMap::new() };
+        // A child run is added after its parent, so this comes to it first.
+        let children = tree.nodes().rev().filter(|(_, node)| matches!(node.call, Call::Workflow(_)));
+        for run in children.map(|(id, _)| id).chain([NodeId::ROOT]) {
+            let last_size = |child| graph.frontier_sizes[&child][tree.run(child).log.version() as usize];
+            let size = |id| if gives_way(tree, id) { last_size(id) } else { 1 };
+            let sizes = tree.run(run).log.frontier_weights(size);
+            graph.frontier_sizes.insert(run, sizes);
+        }
+        graph
     }
 
     /// The nodes, each child run's where its boundary would be.
     pub fn nodes(&self) -> Vec<NodeId> {
         let mut nodes = Vec::new();
-        self.expand(self.tree.run(NodeId::ROOT).nodes.iter().copied(), &mut nodes, |run| {
-            self.tree.run(run).nodes.clone()
-        });
+        self.add_nodes(NodeId::ROOT, &mut nodes);
         nodes
     }
 
@@ -47,42 +54,43 @@ impl<'a> Graph<'a> {
         if let Some(parents) = self.known.get(&(node.run, node.saw)) {
             return parents.clone();
         }
-        let log = &self.tree.run(node.run).log;
-        let parents = match log.frontier_size(node.saw) {
-            0 if node.run != NodeId::ROOT => self.parents(node.run),
-            count if !self.has_children => {
-                Parents { listed: log.frontier(node.saw).take(self.most_listed).collect(), count }
-            }
-            _ => {
-                let mut all = Vec::new();
-                self.expand(log.frontier(node.saw), &mut all, |run| {
-                    let log = &self.tree.run(run).log;
-                    log.frontier(log.version()).collect()
-                });
-                Parents { count: all.len(), listed: all.into_iter().take(self.most_listed).collect() }
-            }
+        let mut listed = Vec::new();
+        self.add_frontier(node.run, node.saw, &mut listed);
+        let parents = if listed.is_empty() && node.run != NodeId::ROOT {
+            self.parents(node.run)
+        } else {
+            Parents { count: self.frontier_sizes[&node.run][node.saw as usize], listed: listed.into() }
         };
         self.known.insert((node.run, node.saw), parents.clone());
         parents
     }
 
-    /// Adds `ids` to `flat`, with `inside(boundary)` in place of each boundary that gives way.
-    fn expand(
-        &self,
-        ids: impl IntoIterator<Item = NodeId>,
-        flat: &mut Vec<NodeId>,
-        inside: impl Fn(NodeId) -> Vec<NodeId> + Copy,
-    ) {
-        for id in ids {
-            let node = &self.tree[id];
-            let gives_way = matches!(node.call, Call::Workflow(_))
-                && !matches!(node.status, NodeStatus::Failed | NodeStatus::Skipped)
-                && !self.tree.run(id).nodes.is_empty();
-            if gives_way {
-                self.expand(inside(id), flat, inside);
-            } else if node.is_shown() {
-                flat.push(id);
+    fn add_nodes(&self, run: NodeId, nodes: &mut Vec<NodeId>) {
+        for &id in &self.tree.run(run).nodes {
+            if gives_way(self.tree, id) {
+                self.add_nodes(id, nodes);
+            } else if self.tree[id].is_shown() {
+                nodes.push(id);
             }
         }
     }
+
+    fn add_frontier(&self, run: NodeId, version: u32, listed: &mut Vec<NodeId>) {
+        for id in self.tree.run(run).log.frontier(version) {
+            if listed.len() >= self.most_listed {
+                return;
+            } else if gives_way(self.tree, id) {
+                self.add_frontier(id, self.tree.run(id).log.version(), listed);
+            } else {
+                listed.push(id);
+            }
+        }
+    }
+}
+
+/// Whether `id` is a child run whose nodes are shown in its place.
+fn gives_way(tree: &Tree, id: NodeId) -> bool {
+    matches!(tree[id].call, Call::Workflow(_))
+        && !matches!(tree[id].status, NodeStatus::Failed | NodeStatus::Skipped)
+        && !tree.run(id).nodes.is_empty()
 }

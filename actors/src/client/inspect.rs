@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use callboard_engine::graph::Graph;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, Result, RunStatus};
 use callboard_store::RunRow;
@@ -12,7 +11,6 @@ use super::follow::goes_on;
 use super::{Backoff, Client};
 use crate::notices::Notifier;
 use crate::runtime::{now, run_dir, transcript_path};
-use crate::view::MOST_PARENTS;
 use crate::{Node, NodeDetail, Run, TranscriptEntry, transcript};
 
 impl Client {
@@ -73,15 +71,12 @@ impl Client {
 
     /// A run's nodes, with each child run's in place of its boundary.
     pub async fn stages(&self, run: &str) -> Result<Vec<Node>> {
-        let (_, tree) = self.load(run).await?;
-        let mut graph = Graph::new(&tree, MOST_PARENTS);
-        Ok(graph.nodes().into_iter().map(|id| Node::of(&tree, &mut graph, id)).collect())
+        Ok(self.watch(run).await?.nodes())
     }
 
     /// One node, in full.
     pub async fn stage(&self, run: &str, stage: &str) -> Result<NodeDetail> {
-        let (_, tree) = self.load(run).await?;
-        Ok(NodeDetail::of(&tree, tree.select_one(stage)?))
+        self.watch(run).await?.node(stage)
     }
 
     /// A stage's conversation. Its export is brought up to date, if the run's folder is here.

@@ -15,6 +15,7 @@ mod outline;
 mod prune;
 mod queue;
 mod resume;
+mod watch;
 mod worker;
 
 use std::path::{Path, PathBuf};
@@ -36,6 +37,7 @@ pub use outline::{Join, Outline, OutlineNode};
 use parking_lot::Mutex;
 pub use resume::Resume;
 use tokio::sync::OnceCell;
+pub use watch::Watch;
 pub use worker::{Serve, Worker};
 
 use crate::catalog::Catalog;

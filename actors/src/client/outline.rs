@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use callboard_engine::graph::Graph;
+use callboard_engine::tree::Tree;
 use callboard_engine::{NodeKind, NodeStatus, Result};
 use serde::Serialize;
 
@@ -52,8 +53,13 @@ pub struct Join {
 impl Client {
     /// A run's graph, for drawing.
     pub async fn outline(&self, run: &str) -> Result<Outline> {
-        let (_, tree) = self.load(run).await?;
-        let mut counting = Graph::new(&tree, 1);
+        Ok(self.watch(run).await?.outline())
+    }
+}
+
+impl Outline {
+    pub(super) fn of(tree: &Tree) -> Self {
+        let mut counting = Graph::new(tree, 1);
         let ids = counting.nodes();
         let (mut joins, mut known) = (Vec::new(), HashMap::new());
         for (place, &id) in ids.iter().enumerate() {
@@ -72,7 +78,7 @@ impl Client {
             }
         }
         let places: HashMap<_, _> = ids.iter().zip(0..).collect();
-        let mut graph = Graph::new(&tree, most_listed(&joins, ids.len() * EDGES_PER_NODE + SPARE_EDGES));
+        let mut graph = Graph::new(tree, most_listed(&joins, ids.len() * EDGES_PER_NODE + SPARE_EDGES));
         for join in &mut joins {
             let parents = graph.parents(ids[join.children[0]]).listed;
             join.parents = parents.iter().filter_map(|parent| places.get(parent).copied()).collect();
@@ -83,7 +89,7 @@ impl Client {
             kind: tree[id].call.kind(),
             status: tree[id].status,
         };
-        Ok(Outline { nodes: ids.iter().map(node).collect(), joins })
+        Self { nodes: ids.iter().map(node).collect(), joins }
     }
 }
 

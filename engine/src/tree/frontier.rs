@@ -17,8 +17,6 @@ struct Settlement {
     node: NodeId,
     /// Where the frontier began once this node had settled.
     frontier_from: u32,
-    /// How many nodes were in it then.
-    frontier_size: u32,
     /// The length of log at which this entry stops counting: its node has settled again.
     void_from: u32,
 }
@@ -31,18 +29,11 @@ impl SettleLog {
     /// Adds a node that saw the first `saw` entries, and may have settled before at `earlier`.
     pub(super) fn push(&mut self, node: NodeId, saw: u32, shown: bool, earlier: Option<u32>) {
         let (saw, void_from) = if shown { (saw, u32::MAX) } else { (0, 0) };
-        let version = self.version();
-        let (from, size) =
-            self.entries.last().map_or((0, 0), |last| (last.frontier_from, last.frontier_size));
-        let frontier_from = from.max(saw);
-        let passed = &self.entries[from as usize..frontier_from as usize];
-        let replaced = passed.iter().filter(|entry| version < entry.void_from).count() as u32;
-        let mut frontier_size = size - replaced + u32::from(shown);
+        let frontier_from = self.entries.last().map_or(0, |last| last.frontier_from).max(saw);
         if let Some(earlier) = earlier.filter(|_| shown) {
-            self.entries[earlier as usize].void_from = version + 1;
-            frontier_size -= u32::from(earlier >= frontier_from);
+            self.entries[earlier as usize].void_from = self.version() + 1;
         }
-        self.entries.push(Settlement { node, frontier_from, frontier_size, void_from });
+        self.entries.push(Settlement { node, frontier_from, void_from });
     }
 
     fn stretch(&self, version: u32) -> &[Settlement] {
@@ -55,8 +46,26 @@ impl SettleLog {
         self.stretch(version).iter().filter(move |entry| version < entry.void_from).map(|entry| entry.node)
     }
 
-    pub fn frontier_size(&self, version: u32) -> usize {
-        self.entries[..version as usize].last().map_or(0, |last| last.frontier_size as usize)
+    /// For each version of the log, the sum of `weight` over its frontier.
+    pub fn frontier_weights(&self, weight: impl Fn(NodeId) -> usize) -> Vec<usize> {
+        let mut changes = vec![0_isize; self.entries.len() + 2];
+        let mut passed_at = 0;
+        for (place, entry) in self.entries.iter().enumerate() {
+            while self.entries.get(passed_at).is_some_and(|later| later.frontier_from as usize <= place) {
+                passed_at += 1;
+            }
+            let leaves = (passed_at + 1).min(entry.void_from as usize);
+            if place + 1 < leaves {
+                let weight = weight(entry.node) as isize;
+                changes[place + 1] += weight;
+                changes[leaves] -= weight;
+            }
+        }
+        let sums = changes.into_iter().scan(0, |sum, change| {
+            *sum += change;
+            Some(*sum as usize)
+        });
+        sums.take(self.entries.len() + 1).collect()
     }
 }
 
@@ -80,7 +89,7 @@ fn the_stretch_is_the_frontier_that_explicit_sets_would_give() {
 }
 
 #[test]
-fn the_saved_size_allows_for_hidden_and_retried_nodes() {
+fn weights_allow_for_hidden_and_retried_nodes() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut log, mut orders) = (SettleLog::default(), [None; 20]);
@@ -90,8 +99,8 @@ fn the_saved_size_allows_for_hidden_and_retried_nodes() {
             let earlier = orders[id].replace(log.version());
             log.push(NodeId(id as u32), saw, !id.is_multiple_of(4), earlier);
         }
-        for version in 0..=log.version() {
-            assert_eq!(log.frontier_size(version), log.frontier(version).count(), "seed {seed}");
-        }
+        let weight = |node: NodeId| node.0 as usize;
+        let sums = (0..=log.version()).map(|version| log.frontier(version).map(weight).sum());
+        assert_eq!(log.frontier_weights(weight), sums.collect::<Vec<usize>>(), "seed {seed}");
     }
 }

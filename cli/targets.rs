@@ -42,7 +42,7 @@ where
     let results: Vec<_> = stream::iter(runs.clone()).map(command).buffered(AT_ONCE).collect().await;
     let told = runs.into_iter().zip(results).filter_map(|(id, result)| match result {
         Ok(run) => Some(Told::Done(Box::new(run))),
-        Err(error) if error.code == "WORKFLOW_TERMINAL" => None,
+        Err(error) if error.is_already_ended() => None,
         Err(error) => Some(Told::Refused { run_id: id, error }),
     });
     told.collect()

@@ -262,7 +262,7 @@ impl Call<'_> {
     async fn send(&self, may_answer: bool) -> Result<Answer> {
         let run = self.run().await?;
         match self.deliver(&run, may_answer).await {
-            Err(error) if error.code == "WORKFLOW_TERMINAL" => {
+            Err(error) if error.is_already_ended() => {
                 let run = self.client.status(&run).await?;
                 let refused = Answer::failure(&error).with("delivery", "rejected");
                 Ok(refused.with("runId", run.run_id).with("workflowStatus", run.status))

@@ -5,7 +5,10 @@ use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 
-use crate::NodeId;
+use crate::{NodeId, RunStatus};
+
+const DATABASE_UNAVAILABLE: &str = "DATABASE_UNAVAILABLE";
+const WORKFLOW_TERMINAL: &str = "WORKFLOW_TERMINAL";
 
 /// A result whose error has a stable code, a cause and a next step.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -97,6 +100,26 @@ impl Error {
     /// An error of kind [`ErrorKind::Environment`].
     pub fn environment(code: &str, message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Environment, code, message)
+    }
+
+    #[doc(hidden)]
+    pub fn database_down(cause: impl fmt::Display) -> Self {
+        Self::environment(DATABASE_UNAVAILABLE, format!("Postgres is not available: {cause}"))
+    }
+
+    /// Whether Postgres could not be used, so that the same call may work later.
+    pub fn is_database_down(&self) -> bool {
+        self.code == DATABASE_UNAVAILABLE
+    }
+
+    #[doc(hidden)]
+    pub fn already_ended(what: impl fmt::Display, status: RunStatus) -> Self {
+        Self::refused(WORKFLOW_TERMINAL, format!("{what} has ended as {status}"))
+    }
+
+    /// Whether a command was refused because its run has ended.
+    pub fn is_already_ended(&self) -> bool {
+        self.code == WORKFLOW_TERMINAL
     }
 
     /// Adds the next step.

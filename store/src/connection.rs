@@ -121,7 +121,7 @@ pub(crate) fn unavailable(error: sqlx::Error) -> Error {
         sqlx::Error::PoolTimedOut => "no connection could be made in time".to_owned(),
         other => describe(other),
     };
-    Error::environment("DATABASE_UNAVAILABLE", format!("Postgres is not available: {cause}")).with_help(
+    Error::database_down(cause).with_help(
         "check that the server in CALLBOARD_DATABASE_URL is up and takes this login; \
          for the private one, see `callboard db status`",
     )

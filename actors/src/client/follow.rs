@@ -36,7 +36,7 @@ impl Client {
                     }
                     backoff.wait().await;
                     match store.refresh(&row).await {
-                        Err(error) if error.code == "DATABASE_UNAVAILABLE" => tracing::debug!("{error}"),
+                        Err(error) if error.is_database_down() => tracing::debug!("{error}"),
                         fresh => row = fresh?,
                     }
                 }

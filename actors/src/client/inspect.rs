@@ -21,7 +21,7 @@ impl Client {
         let read = |row: RunRow| async move {
             match store.load(&row).await {
                 Ok(tree) => self.with_prospects(Run::of(&tree, row.live_owner.as_deref(), now())).await,
-                Err(error) if error.code == "DATABASE_UNAVAILABLE" => Err(error),
+                Err(error) if error.is_database_down() => Err(error),
                 Err(error) => Ok(Run::unreadable(&row, &error)),
             }
         };
@@ -58,7 +58,7 @@ impl Client {
             match store.refresh(&row).await {
                 Ok(fresh) => row = fresh,
                 // The run outlasts a restart of Postgres, and so does waiting for it.
-                Err(error) if error.code == "DATABASE_UNAVAILABLE" => tracing::debug!("{error}"),
+                Err(error) if error.is_database_down() => tracing::debug!("{error}"),
                 Err(error) => return Err(error),
             }
         }

@@ -55,7 +55,7 @@ impl Client {
             return Ok(None);
         }
         match self.store().await?.load(run).await {
-            Err(error) if error.code == "DATABASE_UNAVAILABLE" => Err(error),
+            Err(error) if error.is_database_down() => Err(error),
             tree => Ok(tree.ok().map(|tree| run_dir(&tree.launch))),
         }
     }

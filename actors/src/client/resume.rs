@@ -122,11 +122,8 @@ impl Client {
         let store = self.store().await?;
         loop {
             if !row.open && resume.message.is_some() {
-                return Err(Error::refused(
-                    "WORKFLOW_TERMINAL",
-                    format!("run {} has ended as {}", row.id, row.status),
-                )
-                .with_help("start a new run, or chat with a completed stage"));
+                return Err(Error::already_ended(format!("run {}", row.id), row.status)
+                    .with_help("start a new run, or chat with a completed stage"));
             }
             if !row.open {
                 return Ok(Some(RunHandle::remote(self, row.id)));

@@ -42,8 +42,7 @@ impl Conductor {
         } else {
             "start a new run; if the work is small and safe, do it directly".to_owned()
         };
-        Err(Error::refused("WORKFLOW_TERMINAL", format!("run {run} has ended as {}", ending.status))
-            .with_help(help))
+        Err(Error::already_ended(format!("run {run}"), ending.status).with_help(help))
     }
 
     fn carry_out(&mut self, command: &Command) -> Verdict {

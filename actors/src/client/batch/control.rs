@@ -32,11 +32,8 @@ impl Client {
         let has_ended =
             matches!(before.status, RunStatus::Completed | RunStatus::Cancelled | RunStatus::Failed);
         if has_ended && !(directive == Directive::Cancel && before.resumable) {
-            return Err(Error::refused(
-                "WORKFLOW_TERMINAL",
-                format!("batch {id} has ended as {}", before.status),
-            )
-            .with_help(format!("`callboard results {id}` prints its rows")));
+            return Err(Error::already_ended(format!("batch {id}"), before.status)
+                .with_help(format!("`callboard results {id}` prints its rows")));
         }
         self.store().await?.direct(batch.key, directive).await?;
         let (mut backoff, deadline) =
@@ -86,9 +83,7 @@ impl Client {
                 let (client, command) = (self.clone(), command.clone());
                 async move {
                     match client.command(&id, command).await {
-                        Err(error) if !matches!(&*error.code, "WORKFLOW_TERMINAL" | "NOT_PAUSED") => {
-                            Err(error)
-                        }
+                        Err(error) if !error.is_already_ended() && error.code != "NOT_PAUSED" => Err(error),
                         _ => Ok(()),
                     }
                 }

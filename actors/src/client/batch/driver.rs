@@ -217,7 +217,7 @@ impl Driver {
             }
             // Someone has deleted it, or carries it on.
             Err(error) if matches!(&*error.code, "RUN_NOT_FOUND" | "RUN_TAKEN_OVER") => {}
-            Err(error) if matches!(&*error.code, "RUN_CRASHED" | "DATABASE_UNAVAILABLE") => {
+            Err(error) if error.code == "RUN_CRASHED" || error.is_database_down() => {
                 // A claim that is refused reads the row again.
                 row.run.live_owner = None;
                 self.waiting.push_front(row);
@@ -231,7 +231,7 @@ impl Driver {
     }
 
     fn stumble(&mut self, error: Error) {
-        if error.code == "DATABASE_UNAVAILABLE" {
+        if error.is_database_down() {
             self.is_resting = true;
         } else {
             self.halt.get_or_insert(Err(error));
@@ -258,9 +258,7 @@ impl Driver {
             Directive::Quit => self.shared.quit(),
             Directive::Cancel => {
                 let cancelled = self.client.cancel_rows(self.key, &self.terms).await;
-                cancelled.or_else(
-                    |error| if error.code == "DATABASE_UNAVAILABLE" { Err(error) } else { Ok(()) },
-                )?;
+                cancelled.or_else(|error| if error.is_database_down() { Err(error) } else { Ok(()) })?;
             }
             Directive::Run | Directive::Pause => {}
         }

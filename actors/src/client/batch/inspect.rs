@@ -163,7 +163,7 @@ impl Client {
             };
             match look.await {
                 Ok(Some(run)) => return Ok(run),
-                Err(error) if error.code != "DATABASE_UNAVAILABLE" => return Err(error),
+                Err(error) if !error.is_database_down() => return Err(error),
                 // Counting a million rows takes a while, and must not keep Postgres busy.
                 _ => tokio::time::sleep(asked.elapsed().min(Duration::from_secs(1)) * 5).await,
             }

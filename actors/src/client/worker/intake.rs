@@ -50,7 +50,7 @@ impl Worker {
             }
             Ok(Intake::Gone) => return None,
             Ok(Intake::NotNow) => SHORT_WAIT,
-            Err(error) if error.code == "DATABASE_UNAVAILABLE" => SHORT_WAIT,
+            Err(error) if error.is_database_down() => SHORT_WAIT,
             Err(error) => {
                 tracing::error!(run, code = error.code, "{error}");
                 LONG_WAIT

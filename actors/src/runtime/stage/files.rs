@@ -16,9 +16,7 @@ use crate::transcript;
 pub(super) async fn conversation(scope: &RunScope, stage: NodeId) -> Result<Vec<Page>> {
     loop {
         match scope.store.conversation(scope.key, stage).await {
-            Err(error) if error.code == "DATABASE_UNAVAILABLE" => {
-                tokio::time::sleep(Duration::from_millis(250)).await
-            }
+            Err(error) if error.is_database_down() => tokio::time::sleep(Duration::from_millis(250)).await,
             read => return read,
         }
     }

@@ -170,3 +170,50 @@ fn import_meta_and_files_behave_as_in_bun() {
         return ctx.tool("work", {}, () => 1);"#,
     );
 }
+
+#[test]
+fn a_paused_run_whose_host_dies_keeps_its_owner_and_replays_on_resume() {
+    let world = world();
+    world.main(
+        r#"effect("body");
+        await ctx.tool("saved", {}, () => effect("saved"));
+        const work = async ({ attempt }) => (await gate("die"), attempt === 1 && process.exit(1), attempt);
+        const once = ctx.tool("once", {}, () => gate("once"), { once: true, failureMode: "return" });
+        return [await ctx.tool("work", {}, work), (await once).error.code];"#,
+    );
+    let process = world.start(&[&["--json"], RUN].concat());
+    ["die", "once"].iter().for_each(|gate| world.until_effect(gate));
+    world.json(0, &["pause", "r"]);
+    world.open_gate("die");
+    let paused = world.until_run("r", "its tools are cut off", |run| run["counts"]["pending"] == 2);
+    assert!(paused["status"] == "paused" && paused["owner"].is_string(), "{paused}");
+    assert_eq!(world.count("body"), 1);
+    world.json(0, RESUME);
+    assert_eq!(seen(process.finish().exits(0).json()), json!([2, "OUTCOME_UNKNOWN"]));
+    assert_eq!(["body", "saved", "once"].map(|effect| world.count(effect)), [2, 1, 1]);
+    assert_eq!(world.sql("SELECT epoch::text FROM callboard.runs"), ["1"], "it was never let go");
+}
+
+#[test]
+fn a_paused_stage_stays_so_while_the_rest_of_its_run_replays() {
+    use crate::support::{Gate, Reply};
+
+    let (world, held) = (world(), Gate::default());
+    let gate = held.clone();
+    world.model.script(move |_| Reply::text("done").held_by(&gate));
+    world.main(
+        r#"const work = async ({ attempt }) => (await gate("die"), attempt === 1 && process.exit(1));
+        const child = flow("child", async (ctx) => (await ctx.task("talk", { prompt: "x" })).text);
+        return (await Promise.all([ctx.workflow(child), ctx.tool("work", {}, work)]))[0].outputs.seen;"#,
+    );
+    let process = world.start(&[&["--json"], RUN].concat());
+    world.model.until_requests(1);
+    world.json(0, &["pause", "r", "talk"]);
+    world.open_gate("die");
+    world.until_completed("r", 1);
+    assert!(world.statuses("r").contains(&"talk:paused".into()));
+    held.open();
+    world.json(0, RESUME);
+    assert_eq!(seen(process.finish().exits(0).json()), "done");
+    assert_eq!(world.model.requests().len(), 2);
+}

@@ -51,8 +51,7 @@ impl Venue {
         let is_alone = self.suspects.lock().contains(ctx.run_id());
         let host = if is_alone { self.start_host().await? } else { self.host().await? };
         let result = body::perform(&host, (file.to_string_lossy(), name), &ctx).await;
-        let died =
-            || Error::failed(Bridge::HOST_DIED, format!("the Node process of {name} died: {}", host.fate()));
+        let died = || Error::failed("HOST_DIED", format!("the Node process of {name} died: {}", host.fate()));
         if is_alone {
             self.suspects.lock().remove(ctx.run_id());
             let help = "it died twice, the second time with no other run in it; \

@@ -2,76 +2,42 @@
 
 use std::sync::Arc;
 
-use callboard_engine::{Error, NodeStatus, Result, RunStatus};
+use callboard_engine::{Error, Result};
 use futures::FutureExt;
 use futures::future::Shared;
 use tokio::sync::oneshot;
 
+use super::Client;
 use super::batch::Driving;
-use super::{Client, Resume};
+use crate::Run;
 use crate::runtime::{Executor, RootMessage, RootRef, Takeoff, now};
-use crate::{Bridge, Run};
 
 /// A run that has been launched or resumed. Dropping the handle does not stop it.
 #[derive(Clone)]
 pub struct RunHandle {
     client: Client,
     id: String,
-    own: Option<(RootRef, Shared<oneshot::Receiver<Landing>>)>,
+    own: Option<(RootRef, Landing)>,
     batch: Option<Arc<Driving>>,
 }
 
-/// What became of a run when its root stopped.
-#[derive(Clone)]
-enum Landing {
-    Stopped(Box<Result<Run>>),
-    /// The process of a body died, and the run has been claimed again.
-    Retaken(Box<RunHandle>),
-}
+/// What becomes of a run when its root stops.
+type Landing = Shared<oneshot::Receiver<Result<Run>>>;
 
 impl RunHandle {
     pub(super) fn own(client: &Client, executor: &Arc<Executor>, takeoff: Takeoff) -> Self {
         let id = takeoff.place.id.clone();
-        let again = Resume::new().workflow(&takeoff.workflow).headless(takeoff.headless);
         let (root, finished) = executor.take_off(takeoff);
-        let (landed, landing) = oneshot::channel();
-        let handle = Self::remote(client, id);
-        let watcher = handle.clone();
-        tokio::spawn(async move {
-            let Ok(result) = finished.await else { return };
-            let lost_host = |error: &Error| error.errors.iter().any(|cause| cause.code == Bridge::HOST_DIED);
-            let successor = if result.as_ref().is_err_and(lost_host) {
-                Box::pin(watcher.retake(&again)).await
-            } else {
-                None
-            };
-            let _ = landed.send(match successor {
-                Some(successor) => Landing::Retaken(Box::new(successor)),
-                None => Landing::Stopped(Box::new(result)),
-            });
-        });
-        Self { own: Some((root, landing.shared())), ..handle }
+        Self { own: Some((root, finished.shared())), ..Self::remote(client, id) }
     }
 
-    /// Claims the run again after a crash. One with a pause stays as it is, as a resume would release that.
-    async fn retake(&self, resume: &Resume) -> Option<Self> {
-        let run = self.client.status(&self.id).await.ok()?;
-        if run.status == RunStatus::Paused || run.counts.of(NodeStatus::Paused) > 0 {
-            return None;
-        }
-        let row = self.client.store().await.ok()?.find_run(&self.id).await.ok()?;
-        let handle = self.client.take_over(row, resume).await.ok()?;
-        Some(handle.unwrap_or_else(|| self.clone()))
-    }
-
-    async fn landing(&self, landing: &Shared<oneshot::Receiver<Landing>>) -> Landing {
+    async fn landing(&self, landing: &Landing) -> Result<Run> {
         landing.clone().await.unwrap_or_else(|_| {
             let error = Error::environment(
                 "EXECUTOR_CLOSED",
                 format!("the client was closed during run {}", self.id),
             );
-            let error = error.with_help(format!("carry it on with `callboard resume {}`", self.id));
-            Landing::Stopped(Box::new(Err(error)))
+            Err(error.with_help(format!("carry it on with `callboard resume {}`", self.id)))
         })
     }
 
@@ -100,10 +66,7 @@ impl RunHandle {
             return Ok(batch.with_warnings(self.client.status(&self.id).await?));
         }
         let Some((_, landing)) = &self.own else { return self.client.wait(&self.id).await };
-        match self.landing(landing).await {
-            Landing::Stopped(result) => *result,
-            Landing::Retaken(successor) => Box::pin(successor.wait()).await,
-        }
+        self.landing(landing).await
     }
 
     /// The run as it stands. If it runs here and is no batch, this does not touch the database.
@@ -119,10 +82,7 @@ impl RunHandle {
         if let Ok(run) = run.await {
             return Ok(run);
         }
-        match self.landing(landing).await {
-            Landing::Stopped(result) => *result,
-            Landing::Retaken(successor) => Box::pin(successor.status()).await,
-        }
+        self.landing(landing).await
     }
 
     /// Pauses the run and lets go of it, unless it has ended first.
@@ -133,10 +93,7 @@ impl RunHandle {
         }
         let Some((root, landing)) = &self.own else { return self.client.quit(&self.id).await };
         self.client.quit_own(root.clone()).await;
-        match self.landing(landing).await {
-            Landing::Stopped(result) => *result,
-            Landing::Retaken(successor) => Box::pin(successor.quit()).await,
-        }
+        self.landing(landing).await
     }
 }
 

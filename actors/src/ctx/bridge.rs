@@ -15,9 +15,6 @@ use crate::runtime::Request;
 pub struct Bridge(Ctx);
 
 impl Bridge {
-    /// The code of a [crash](Self::crash) after which this process claims the run again.
-    pub const HOST_DIED: &str = "HOST_DIED";
-
     pub fn new(ctx: &Ctx) -> Self {
         Self(ctx.clone())
     }
@@ -49,7 +46,7 @@ impl Bridge {
         self.0.calls().is_drained()
     }
 
-    /// Gives the whole run up as crashed, saving nothing more.
+    /// Stops every body of the whole run as a crash would. Its owner keeps it, and replays it.
     pub fn crash(&self, cause: Error) {
         self.0.calls().request(Request::Crash(cause));
     }

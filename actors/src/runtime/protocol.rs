@@ -28,6 +28,8 @@ use crate::{Options, ToolCall, Workflow};
 pub(crate) enum RootMessage {
     /// From the body of this run.
     Requests(NodeId, Vec<Request>),
+    /// Every body that a crash has killed is gone.
+    BodiesStopped,
     ToolEnded(Attempt, Result<Json>),
     /// A stage's new entries. It gets those that it must add before it goes on, or nothing if it is over.
     StageReported(Attempt, Vec<Entry>, Report, oneshot::Sender<Vec<Entry>>),

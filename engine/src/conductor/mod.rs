@@ -187,6 +187,16 @@ impl Conductor {
         }
     }
 
+    /// The run's bodies have crashed, but its owner has not. This is a takeover by the same owner: calls
+    /// in flight are cut off, pauses stay, and nothing starts until a new body asks for it.
+    pub fn restart(&mut self) {
+        let Some(owner) = self.tree.owner.clone() else { return };
+        self.immediate.extend(self.asked.drain().map(|(node, _)| Effect::Abort(node)));
+        (self.slots, self.groups, self.withheld, self.retry_unknown) = Default::default();
+        self.record(Event::Released { crashed: true });
+        self.claim(&owner);
+    }
+
     pub fn is_owned(&self) -> bool {
         self.tree.owner.is_some()
     }

@@ -6,6 +6,7 @@
 mod budget;
 mod effects;
 mod frames;
+mod restart;
 mod tripwire;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use callboard_engine::{Digest, Error, NodeId, Result, codec};
 use callboard_store::{Appended, Lease};
 use frames::Frames;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
+use restart::Restart;
 use tokio::sync::oneshot;
 pub(crate) use tripwire::{Point, TRIPPED, Tripwire};
 
@@ -70,6 +72,9 @@ struct Root {
     waiting_senders: HashMap<u128, oneshot::Sender<Verdict>>,
     done: Option<oneshot::Sender<Result<Run>>>,
     tripwire: Option<Arc<Tripwire>>,
+    /// What the outermost body is started from.
+    entry: (Workflow, Place),
+    restart: Option<Restart>,
 }
 
 /// Why a root stops.
@@ -132,11 +137,13 @@ impl Actor for RootActor {
             waiting_senders: HashMap::new(),
             done: Some(done),
             tripwire: workflow.tripwire.clone(),
+            entry: (workflow, place),
+            restart: None,
         };
         root.conductor.at(now());
         root.adopt_budget();
         let _ = root.me.cast(RootMessage::Flush);
-        root.start_body(&root.me.get_cell(), (workflow, place));
+        root.start_body(&root.me.get_cell(), root.entry.clone());
         Ok(root)
     }
 
@@ -178,8 +185,9 @@ impl Root {
         let conductor = self.conductor.at(now);
         match message {
             RootMessage::Requests(run, requests) => {
-                requests.into_iter().try_for_each(|request| self.grant(run, request, now))?;
+                requests.into_iter().for_each(|request| self.grant(run, request, now));
             }
+            RootMessage::BodiesStopped => self.restart = Some(Restart::Ready),
             RootMessage::ToolEnded(attempt, result) => {
                 self.workers.remove(&attempt.node);
                 conductor.tool_ended(attempt, result);
@@ -249,10 +257,10 @@ impl Root {
         Ok(())
     }
 
-    fn grant(&mut self, run: NodeId, request: Request, now: u64) -> Result<(), Stop> {
+    fn grant(&mut self, run: NodeId, request: Request, now: u64) {
         let conductor = self.conductor.at(now);
-        if !conductor.accepts_calls(run) {
-            return Ok(());
+        if !conductor.accepts_calls(run) || self.restart.is_some() {
+            return;
         }
         match request {
             Request::Call(target, terms, asked) => {
@@ -288,9 +296,11 @@ impl Root {
                 self.bodies.remove(&run).iter().for_each(|body| body.kill());
             }
             Request::Replayed(..) | Request::Idle => {}
-            Request::Crash(cause) => return Err(Stop::Crashed(cause)),
+            Request::Crash(cause) => {
+                tracing::warn!("{cause}; replaying run {}", self.scope.id);
+                self.begin_restart();
+            }
         }
-        Ok(())
     }
 
     fn add(&mut self, new: NewNode, node: Option<NodeRef>) -> Option<NodeId> {
@@ -304,7 +314,11 @@ impl Root {
     fn flush(&mut self) -> Result<(), Stop> {
         while self.in_flight.is_none() {
             let Some((commit, summary)) = self.conductor.take_commit() else {
-                return if self.conductor.is_owned() { Ok(()) } else { Err(Stop::Released) };
+                if !self.conductor.is_owned() {
+                    return Err(Stop::Released);
+                }
+                self.finish_restart();
+                return Ok(());
             };
             let immediate = self.conductor.take_immediate();
             self.carry_out(immediate);

@@ -72,7 +72,7 @@ impl Ending {
         if let Some(error) = record.tool_failure {
             return Err(error);
         }
-        let outputs = if outputs.as_str() == "null" { Json::empty_object() } else { outputs };
+        let outputs = outputs.or_empty_object();
         schema.check_outputs(&outputs, false)?;
         if !record.made_calls {
             return Err(Error::failed("NO_WORK", "the workflow returned without creating any work")

@@ -43,6 +43,12 @@ impl Json {
         Self("{}".into())
     }
 
+    /// `{}` in place of `null`, which is what `()` and a body that returns nothing give.
+    #[must_use]
+    pub fn or_empty_object(self) -> Self {
+        if self.as_str() == "null" { Self::empty_object() } else { self }
+    }
+
     /// An object of these members, in this order.
     pub fn object<K: AsRef<str>>(members: impl IntoIterator<Item = (K, Json)>) -> Result<Self> {
         let members: Vec<String> = members
@@ -87,8 +93,16 @@ impl Json {
         &self.0
     }
 
-    /// Reads the value as a `T`, refusing what a `T` cannot hold.
+    /// Reads the value as a `T`, refusing what a `T` cannot hold. `3.0` and `1e3` are integers, as they
+    /// are to JSON Schema.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        self.decode_as_written().or_else(|error| match with_plain_integers(&self.0) {
+            plain if plain == *self.0 => Err(error),
+            plain => Self(plain.into()).decode_as_written(),
+        })
+    }
+
+    fn decode_as_written<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.0).map_err(|fault| {
             // Nobody has seen this text as one line, so a key says more than a column.
             let (key, column) =
@@ -121,10 +135,10 @@ impl Json {
             Regex::new(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
                 .expect("a valid pattern")
         });
-        self.decode().or_else(|_| {
+        self.decode_as_written().or_else(|_| {
             let mend =
                 |found: &Captures| if found.get(1).is_some() { r"\ufffd" } else { &found[0] }.to_owned();
-            Self(ESCAPES.replace_all(&self.0, mend).into()).decode()
+            Self(ESCAPES.replace_all(&self.0, mend).into()).decode_as_written()
         })
     }
 
@@ -188,6 +202,23 @@ fn structure(text: &str) -> impl Iterator<Item = (usize, u8)> {
         quoted ^= byte == b'"' && !escaped;
         escaped = byte == b'\\' && !escaped;
         outside
+    })
+}
+
+/// Valid JSON with each number that is exactly whole written as digits alone.
+fn with_plain_integers(text: &str) -> Cow<'_, str> {
+    static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(?:[^"\\]|\\.)*"|(-?[0-9]+)(?:\.([0-9]+))?(?:[eE]([+-]?[0-9]+))?"#)
+            .expect("a valid pattern")
+    });
+    let whole = |token: &Captures| {
+        let fraction = token.get(2).map_or("", |digits| digits.as_str().trim_end_matches('0'));
+        let exponent = token.get(3).map_or(Some(0), |digits| digits.as_str().parse::<u32>().ok())?;
+        let digits: i128 = [token.get(1)?.as_str(), fraction].concat().parse().ok()?;
+        digits.checked_mul(10_i128.checked_pow(exponent.checked_sub(fraction.len() as u32)?)?)
+    };
+    TOKENS.replace_all(text, |token: &Captures| {
+        whole(token).map_or_else(|| token[0].to_owned(), |n| n.to_string())
     })
 }
 
@@ -325,10 +356,22 @@ mod tests {
     fn a_value_that_its_type_cannot_hold_is_named_by_its_key() {
         let fault =
             |text| Json::parse(text).unwrap().decode::<BTreeMap<String, Vec<u8>>>().unwrap_err().to_string();
-        for text in [r#"{"a":[1],"b":[2,256],"c":[]}"#, r#"{"a":[1],"b":3.0}"#, r#"{"b":"x:,","c":[]}"#] {
+        for text in [r#"{"a":[1],"b":[2,256],"c":[]}"#, r#"{"a":[1],"b":3.5}"#, r#"{"b":"x:,","c":[]}"#] {
             assert!(fault(text).ends_with(r#" in "b""#), "{}", fault(text));
         }
         assert!(!fault("[1]").contains(" in "));
+    }
+
+    #[test]
+    fn a_number_is_an_integer_if_it_is_exactly_whole() {
+        let read = |text| Json::parse(text).unwrap().decode::<(String, Vec<i64>)>().ok();
+        assert_eq!(
+            read(r#"["\"1.0",[3.0,-0.50e1,1E+3,616581622363398142.00]]"#),
+            Some(("\"1.0".into(), vec![3, -5, 1000, 616_581_622_363_398_142]))
+        );
+        for text in [r#"["",[1.00000000000000000001]]"#, r#"["",[1e-1]]"#, r#"["",[1e99]]"#] {
+            assert_eq!(read(text), None, "{text}");
+        }
     }
 
     #[test]

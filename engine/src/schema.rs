@@ -41,10 +41,11 @@ pub struct Field {
 impl Schema {
     /// Compiles `schema`, which may not refer to other files.
     pub fn new(schema: Value) -> Result<Self> {
-        let validator = jsonschema::validator_for(&schema).map_err(|error| {
-            Error::usage("INVALID_SCHEMA", format!("a schema is not valid: {error}"))
-                .with_help("write it as JSON Schema that refers to no other file")
-        })?;
+        let validator =
+            jsonschema::options().should_validate_formats(true).build(&schema).map_err(|error| {
+                Error::usage("INVALID_SCHEMA", format!("a schema is not valid: {error}"))
+                    .with_help("write it as JSON Schema that refers to no other file")
+            })?;
         Ok(Self(Arc::new((schema, validator))))
     }
 

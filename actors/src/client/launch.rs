@@ -31,8 +31,7 @@ pub struct Launch {
 impl Launch {
     /// A run of `workflow`. Use `()` for no inputs.
     pub fn new(workflow: &Workflow, inputs: impl Serialize) -> Self {
-        let inputs =
-            Json::of(&inputs).map(|json| if json == Json::null() { Json::empty_object() } else { json });
+        let inputs = Json::of(&inputs).map(Json::or_empty_object);
         let options = RunOptions { workflow_budget: workflow.budget(), ..RunOptions::default() };
         Self { workflow: workflow.clone(), inputs, id: None, options, headless: false, batch: None }
     }

@@ -48,8 +48,7 @@ impl Ctx {
     /// Runs `workflow` as a child of this run, whose stages show in this run's graph.
     pub fn workflow(&self, workflow: &Workflow, inputs: impl Serialize) -> Child {
         let name = format!("workflow:{}", workflow.name());
-        let inputs =
-            Json::of(&inputs).map(|json| if json == Json::null() { Json::empty_object() } else { json });
+        let inputs = Json::of(&inputs).map(Json::or_empty_object);
         Child(Lazy::new(Plan { ctx: self.clone(), workflow: workflow.clone(), inputs, name }))
     }
 }

@@ -1,5 +1,7 @@
 //! A model that answers at once and for free, for trying out a workflow's shape.
 
+mod pattern;
+
 use callboard_engine::message::{Message, Reply, ToolCall};
 use futures::future::BoxFuture;
 use serde_json::{Map, Value, json};
@@ -33,7 +35,7 @@ impl Model for DryRun {
     }
 }
 
-/// Makes up a value for a JSON Schema. It does not attempt `not`, conditions or a `pattern` with no example.
+/// Makes up a value for a JSON Schema. It does not attempt `not`, conditions or a `pattern` that looks around.
 struct Sampler<'a> {
     root: &'a Value,
     made: usize,
@@ -82,7 +84,10 @@ impl Sampler<'_> {
             return flat;
         }
         let root = self.root;
-        let target = schema["$ref"].as_str().and_then(|to| root.pointer(to.strip_prefix('#')?));
+        let target = schema["$ref"].as_str().and_then(|to| match to.strip_prefix('#') {
+            Some(pointer) => root.pointer(pointer),
+            None => identified(root, to),
+        });
         let union = schema["anyOf"].as_array().or(schema["oneOf"].as_array());
         let branch = union.and_then(|branches| choose(branches, is_deep, |branch| branch["type"] == "null"));
         for part in target.into_iter().chain(branch).chain(schema["allOf"].as_array().into_iter().flatten()) {
@@ -111,6 +116,15 @@ impl Sampler<'_> {
                 object.insert(name.to_owned(), self.sample(field, nth, depth + 1));
             }
         }
+        let (keys, entry) = match schema["patternProperties"].as_object().and_then(|all| all.iter().next()) {
+            Some((pattern, entry)) => (json!({"pattern": pattern}), entry),
+            None => (schema["propertyNames"].clone(), &schema["additionalProperties"]),
+        };
+        for nth in object.len()..bounded(0, schema, "minProperties", "maxProperties") {
+            if let Value::String(key) = self.sample(&keys, nth, depth + 1) {
+                object.insert(key, self.sample(entry, nth, depth + 1));
+            }
+        }
         Value::Object(object)
     }
 
@@ -124,6 +138,16 @@ impl Sampler<'_> {
             items.dedup();
         }
         Value::Array(items)
+    }
+}
+
+/// The part of `schema` with this `$id`, which is how TypeBox refers to a recursive type.
+fn identified<'a>(schema: &'a Value, id: &str) -> Option<&'a Value> {
+    match schema {
+        Value::Object(_) if schema["$id"] == id => Some(schema),
+        Value::Object(members) => members.values().find_map(|member| identified(member, id)),
+        Value::Array(items) => items.iter().find_map(|item| identified(item, id)),
+        _ => None,
     }
 }
 
@@ -142,14 +166,22 @@ fn string(schema: &Value, nth: usize) -> Value {
         Some("date-time") => "2000-01-01T00:00:00Z".into(),
         Some("date") => "2000-01-01".into(),
         Some("time") => "00:00:00Z".into(),
-        Some("email") => format!("dry-run-{nth}@example.com"),
-        Some("uri" | "url") => format!("https://example.com/dry-run/{nth}"),
+        Some("email" | "idn-email") => format!("dry-run-{nth}@example.com"),
+        Some("uri" | "iri" | "url") => format!("https://example.com/dry-run/{nth}"),
+        Some("duration") => format!("P{nth}D"),
+        Some("ipv4") => format!("192.0.2.{}", nth % 256),
+        Some("ipv6") => format!("2001:db8::{:x}", nth % 65536),
+        Some("json-pointer") => format!("/dry-run/{nth}"),
+        Some("relative-json-pointer") => nth.to_string(),
         Some("uuid") => format!("00000000-0000-4000-8000-{nth:012}"),
         _ => format!("dry-run-{}", nth + 1),
     };
     let length = bounded(text.len(), schema, "minLength", "maxLength");
     let end = &text[text.len().saturating_sub(length)..];
-    json!(end.to_owned() + &"-".repeat(length - end.len()))
+    let text = end.to_owned() + &"-".repeat(length - end.len());
+    let least = bounded(0, schema, "minLength", "maxLength");
+    let matching = schema["pattern"].as_str().and_then(|pattern| pattern::meet(pattern, &text, least, nth));
+    json!(matching.unwrap_or(text))
 }
 
 fn number(schema: &Value, is_integer: bool, nth: usize) -> Value {

@@ -153,6 +153,12 @@ async fn a_dry_run_meets_schemas() {
         json!({"type": "array", "minItems": 3, "uniqueItems": true, "items": {"enum": ["a", "b", "c"]}}),
         json!({"type": "array", "prefixItems": [{"const": 1}, {"type": "boolean"}], "items": false}),
         json!({"allOf": [{"properties": {"a": {"type": "null"}}, "required": ["a"]}, {"required": ["b"]}]}),
+        json!({"type": "string", "pattern": r"^(feat|fix)(\([a-z-]+\))?: \S.{4,}\.$"}),
+        json!({"type": "string", "pattern": r"^[α-ω]+-\d*$", "minLength": 9, "maxLength": 9}),
+        json!({"type": "string", "pattern": r"\.rs$", "minLength": 8}),
+        json!({"type": "array", "minItems": 30, "uniqueItems": true, "items": {"pattern": r"^#\d{2}$"}}),
+        json!({"type": "object", "minProperties": 2, "additionalProperties": false,
+            "patternProperties": {"^[A-Z]$": {"type": "integer"}}}),
         json!({"$ref": "#/$defs/node", "$defs": {"node": node}}),
     ] {
         let tools = [tool("structured_output", schema.clone())];

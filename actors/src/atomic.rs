@@ -3,11 +3,12 @@
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
+use callboard_engine::Json;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::Diagnostic;
+use crate::{Diagnostic, text_file};
 
 /// The project's folders or the user's, and what their config files say.
 pub struct Scope {
@@ -91,8 +92,9 @@ impl Scope {
 
 /// The content of `file`, if it is there and valid.
 pub fn read_json<T: DeserializeOwned>(file: &Path, diagnostics: &mut Vec<Diagnostic>) -> Option<T> {
-    let read = std::fs::read(file).and_then(|bytes| {
-        Ok(serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))?)
+    let read = text_file::read(file).and_then(|text| {
+        // `Json` takes `3.0` for an integer, as JavaScript does, but its errors name no line.
+        serde_json::from_str(&text).or_else(|error| Json::parse(&text)?.decode().map_err(|_| error.into()))
     });
     read.inspect_err(|error| diagnostics.extend(file.exists().then(|| invalid(file, error)))).ok()
 }

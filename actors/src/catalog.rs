@@ -1,5 +1,6 @@
 //! Finding workflows by name or by file.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,6 +20,11 @@ pub trait Source: Send + Sync {
     fn find<'a>(&'a self, name: &'a str, cwd: &'a Path) -> BoxFuture<'a, Result<Option<Workflow>>> {
         async move { Ok(self.list(cwd).await.workflows.into_iter().find(|found| found.name() == name)) }
             .boxed()
+    }
+
+    /// Those of its workflows that are part of this program, and so need no looking for.
+    fn compiled_in(&self) -> &[Workflow] {
+        &[]
     }
 
     /// The workflow in `file`, if it reads such files: the one of this name, or else the first.
@@ -62,6 +68,10 @@ impl Diagnostic {
 }
 
 impl Source for Vec<Workflow> {
+    fn compiled_in(&self) -> &[Workflow] {
+        self
+    }
+
     fn list<'a>(&'a self, _cwd: &'a Path) -> BoxFuture<'a, Listing> {
         async { Listing { workflows: self.clone(), diagnostics: Vec::new() } }.boxed()
     }
@@ -72,6 +82,12 @@ impl Source for Vec<Workflow> {
 pub(crate) struct Catalog(pub Vec<Arc<dyn Source>>);
 
 impl Catalog {
+    pub fn compiled_in(&self) -> Vec<Workflow> {
+        let mut names = HashSet::new();
+        let all = self.0.iter().flat_map(|source| source.compiled_in());
+        all.filter(|workflow| names.insert(workflow.name())).cloned().collect()
+    }
+
     pub async fn list(&self, cwd: &Path) -> Listing {
         let mut all = Listing::default();
         for source in &self.0 {

@@ -44,7 +44,7 @@ impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let client = cx.client()?;
         let file: PathBuf = client.cwd().join(&self.file).components().collect();
-        let listing = WorkflowFiles::new(callboard_workflows::all()).inspect(&file, client.cwd()).await?;
+        let listing = WorkflowFiles::new(cx.builder().compiled_in()).inspect(&file, client.cwd()).await?;
         let mut findings: Vec<_> =
             listing.diagnostics.iter().map(|found| Finding::error(&found.code, &found.message)).collect();
         for workflow in &listing.workflows {

@@ -25,7 +25,8 @@ pub(crate) struct Args {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let client = cx.client()?;
-        let types = || callboard_typescript::provide_types(&client.settings().home, client.cwd());
+        let builtins = cx.builder().compiled_in();
+        let types = || callboard_typescript::provide_types(&client.settings().home, client.cwd(), &builtins);
         let Some(given) = self.name else {
             types().await?;
             cx.show(&json!({"types": ".callboard/types"}), |_| "Wrote the types in .callboard/types");

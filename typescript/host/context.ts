@@ -3,7 +3,7 @@ import type { CustomTool, ModelInfo, Models, ToolCall, WorkflowContext } from ".
 import { identify } from "./definitions.js";
 import type { Invocation, Run } from "./run.js";
 import { createStage } from "./stage.js";
-import { encodeValue, plainOptions } from "./values.js";
+import { encodeValue, plainOptions, plainSchema } from "./values.js";
 
 /** What a run starts with. */
 export interface Setting {
@@ -23,15 +23,21 @@ export function createContext(run: Run, { runId, cwd, inputs }: Setting): Workfl
       return { content: result?.content, terminate: result?.terminate };
     });
     const prepare = tool.prepareArguments && run.lend((args) => tool.prepareArguments?.(args));
-    const { name, description, parameters, promptSnippet, promptGuidelines } = tool;
+    const { name, description, promptSnippet, promptGuidelines } = tool;
+    const parameters = tool.parameters && plainSchema(tool.parameters);
     const lent = { name, description, parameters, promptSnippet, promptGuidelines, execute, prepare };
     lentTools.set(tool, lent);
     return lent;
   }
 
   function stageOptions(options: unknown): unknown {
-    const tools = (options as { customTools?: unknown } | undefined)?.customTools;
-    return plainOptions(Array.isArray(tools) ? { ...(options as object), customTools: tools.map(lendTool) } : options);
+    const { customTools, schema } = (options ?? {}) as { customTools?: unknown; schema?: object };
+    if (!customTools && !schema) return plainOptions(options);
+    return plainOptions({
+      ...(options as object),
+      customTools: Array.isArray(customTools) ? customTools.map(lendTool) : customTools,
+      schema: schema && plainSchema(schema),
+    });
   }
 
   const models = () => run.query<Pick<Models, "currentModel" | "preferredProvider"> & { available: ModelInfo[] }>("models");

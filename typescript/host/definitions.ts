@@ -2,7 +2,7 @@
 import { basename, extname } from "node:path";
 import type { WorkflowContext, WorkflowDefinition, WorkflowSpec } from "../types/index.js";
 import { placesIn } from "./errors.js";
-import { encodeDetails } from "./values.js";
+import { encodeDetails, plainSchema } from "./values.js";
 import { HOST, query } from "./wire.js";
 
 type Schemas = Record<string, object>;
@@ -105,7 +105,7 @@ function callersName(): string | undefined {
 
 export function objectSchema(properties: Schemas): object {
   const required = Object.keys(properties).filter((key) => !(OPTIONAL in properties[key]));
-  return { type: "object", properties, required };
+  return plainSchema({ type: "object", properties, required });
 }
 
 export function identityOf(value: unknown): Identity | undefined {

@@ -65,3 +65,10 @@ function hasJsonForm(value: unknown): boolean {
     return false;
   }
 }
+
+/** A copy of `schema` in which a `pattern` that is a RegExp, as TypeBox allows, is text. */
+export function plainSchema(schema: object): object {
+  const asText = (_key: string, value: unknown) =>
+    value instanceof RegExp ? `${value.ignoreCase ? "(?i)" : ""}${value.source}` : value;
+  return JSON.parse(JSON.stringify(schema, asText));
+}

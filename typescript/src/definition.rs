@@ -5,7 +5,7 @@ use std::time::Duration;
 use callboard_actors::{Budget, Ctx, Workflow};
 use callboard_engine::{Error, Json, Result};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::wire::check_numbers;
 
@@ -87,8 +87,9 @@ pub(crate) fn builtin(builtins: &[Workflow], name: &str) -> Result<Workflow> {
     found.ok_or_else(|| Error::usage("WORKFLOW_NOT_FOUND", format!("there is no built-in workflow {name:?}")))
 }
 
-/// `schema` as JSON Schema 2020-12. TypeBox writes tuples as draft 7 did.
+/// `schema` as JSON Schema 2020-12. TypeBox writes tuples as draft 7 did, and has types that no JSON has.
 pub(crate) fn modernize(mut schema: Value) -> Value {
+    const NOT_JSON: [&str; 6] = ["undefined", "void", "bigint", "symbol", "function", "constructor"];
     fn visit(value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(visit),
@@ -101,7 +102,17 @@ pub(crate) fn modernize(mut schema: Value) -> Value {
                         members.insert(new.into(), moved);
                     }
                 }
-                members.values_mut().for_each(visit);
+                let kind = members.get("type").and_then(Value::as_str);
+                if kind.is_some_and(|kind| NOT_JSON.contains(&kind)) {
+                    *members = Map::from_iter([("not".into(), json!({}))]);
+                }
+                for (keyword, value) in members {
+                    match (keyword.as_str(), value) {
+                        ("const" | "default" | "enum" | "examples", _) => {}
+                        ("properties", Value::Object(schemas)) => schemas.values_mut().for_each(visit),
+                        (_, value) => visit(value),
+                    }
+                }
             }
             _ => {}
         }

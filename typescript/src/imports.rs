@@ -4,38 +4,48 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use callboard_actors::text_file;
 use callboard_engine::{Digest, normalize_name};
 use regex::Regex;
 
 const EXTENSIONS: [&str; 7] = ["ts", "mts", "cts", "js", "mjs", "cjs", "json"];
 
 /// The text of a file, and of every module that it reaches by relative paths.
-pub(crate) struct Sources(Vec<String>);
+pub(crate) struct Sources {
+    texts: Vec<String>,
+    /// The first that Node would misread, as it takes every file for UTF-8.
+    pub misencoded: Option<PathBuf>,
+}
 
 impl Sources {
     pub fn of(file: &Path) -> Self {
         let (mut texts, mut seen, mut left) = (Vec::new(), HashSet::new(), vec![file.to_owned()]);
+        let mut misencoded = None;
         while let Some(file) = left.pop() {
             let Some(file) = file.canonicalize().ok().filter(|file| seen.insert(file.clone())) else {
                 continue;
             };
-            let text = std::fs::read_to_string(&file).unwrap_or_default();
+            let bytes = std::fs::read(&file).unwrap_or_default();
+            let text = text_file::decode(&bytes).unwrap_or_default();
+            if text != String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}') {
+                misencoded.get_or_insert_with(|| file.clone());
+            }
             left.extend(imported_by(&text).flat_map(|specifier| meanings(&file.with_file_name(specifier))));
             texts.push(text);
         }
-        Self(texts)
+        Self { texts, misencoded }
     }
 
     /// Changes when the code does.
     pub fn digest(&self) -> Digest {
-        Digest::of(&self.0)
+        Digest::of(&self.texts)
     }
 
     /// Whether a quoted text in them is this workflow name.
     pub fn mention(&self, name: &str) -> bool {
         static QUOTED: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"(?-u)["'`]([\w .-]+)["'`]"#).expect("a valid pattern"));
-        self.0
+        self.texts
             .iter()
             .flat_map(|text| QUOTED.captures_iter(text))
             .any(|found| normalize_name(&found[1]) == name)

@@ -31,10 +31,8 @@ const FILES: &[(&str, &str)] = embed![
     "host/stage.ts",
     "host/values.ts",
     "host/wire.ts",
-    "types/builtin.d.ts",
     "types/bun.d.ts",
     "types/index.d.ts",
-    "types/one-builtin.d.ts",
     "types/steering-context.d.ts",
 ];
 
@@ -108,7 +106,7 @@ impl Installation {
     }
 }
 
-fn find_program(name: &str) -> Option<PathBuf> {
+pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
     let runs = |path: &PathBuf| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };

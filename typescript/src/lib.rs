@@ -7,6 +7,7 @@
 mod body;
 mod calls;
 mod custom_tool;
+mod declarations;
 mod definition;
 mod editor;
 mod errors;
@@ -15,6 +16,7 @@ mod imports;
 mod install;
 mod lint;
 mod options;
+mod packages;
 mod places;
 mod queries;
 mod source;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_actors::{Diagnostic, Listing, Source, Workflow};
+use callboard_actors::{Bridge, Ctx, Diagnostic, Listing, Source, Workflow};
 use callboard_engine::{Digest, Error, Result, normalize_name};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -53,15 +53,19 @@ impl WorkflowFiles {
     /// The workflows in `file`, and what is wrong with it. This fails only if no file could be loaded.
     pub async fn inspect(&self, file: &Path, cwd: &Path) -> Result<Listing> {
         if !file.is_file() || !is_module(file) {
-            return Err(Error::usage(
-                "WORKFLOW_NOT_FOUND",
-                format!("there is no workflow file {}", file.display()),
-            )
-            .with_help("give the path of a .ts or .js file"));
+            return Err(no_such_file(file));
         }
         let mut listing = Listing::default();
         self.import(&self.venue(cwd), file).await?.add_to(&mut listing);
         Ok(listing)
+    }
+
+    /// The workflow that `file` exports, for a Rust body to run with [`Ctx::workflow`]. A relative path
+    /// starts at the run's folder. Await it before the body has other calls under way.
+    pub async fn child(&self, ctx: &Ctx, file: impl AsRef<Path>) -> Result<Workflow> {
+        let (file, _loading) = (ctx.cwd().join(file), Loading::begin(ctx));
+        let found = if file.is_file() { self.load_file(&file, None, ctx.cwd()).await? } else { None };
+        found.ok_or_else(|| no_such_file(&file))
     }
 
     fn venue(&self, cwd: &Path) -> Arc<Venue> {
@@ -84,6 +88,12 @@ impl WorkflowFiles {
     }
 
     async fn import(&self, venue: &Arc<Venue>, file: &Path) -> Result<Module> {
+        if let Some(misencoded) = Sources::of(file).misencoded {
+            return Ok(Module::failed(
+                file,
+                format!("{} is not UTF-8; save it as UTF-8", misencoded.display()),
+            ));
+        }
         let host = venue.host().await?;
         let asked = host.ask(|ticket| ("load", ticket, file.to_string_lossy()));
         let failure = match tokio::time::timeout(LONGEST_IMPORT, asked).await {
@@ -100,10 +110,7 @@ impl WorkflowFiles {
                 format!("the file did not finish loading in {} s", LONGEST_IMPORT.as_secs())
             }
         };
-        Ok(Module {
-            diagnostics: vec![Diagnostic::new(IMPORT_FAILED, failure, Some(file))],
-            ..Module::default()
-        })
+        Ok(Module::failed(file, failure))
     }
 
     fn adopt(
@@ -243,6 +250,10 @@ impl Source for WorkflowFiles {
 }
 
 impl Module {
+    fn failed(file: &Path, cause: String) -> Self {
+        Self { diagnostics: vec![Diagnostic::new(IMPORT_FAILED, cause, Some(file))], ..Self::default() }
+    }
+
     fn add_to(self, listing: &mut Listing) {
         listing.workflows.extend(self.workflows);
         listing.diagnostics.extend(self.diagnostics);
@@ -263,4 +274,26 @@ impl Module {
 
 fn is_named(file: &Path, name: &str) -> bool {
     file.file_stem().is_some_and(|stem| normalize_name(&stem.to_string_lossy()) == name)
+}
+
+fn no_such_file(file: &Path) -> Error {
+    Error::usage("WORKFLOW_NOT_FOUND", format!("there is no workflow file {}", file.display()))
+        .with_help("give the path of a .ts or .js file")
+}
+
+/// Keeps a replay from taking a body that waits for a file for one that has no more calls to make.
+struct Loading(Bridge);
+
+impl Loading {
+    fn begin(ctx: &Ctx) -> Self {
+        let bridge = Bridge::new(ctx);
+        bridge.set_busy(true);
+        Self(bridge)
+    }
+}
+
+impl Drop for Loading {
+    fn drop(&mut self) {
+        self.0.set_busy(false);
+    }
 }

@@ -3,7 +3,8 @@
 use callboard_agent::{ModelChoice, ToolChoice};
 use callboard_engine::{Error, Result};
 
-use super::Client;
+use super::{Client, ClientBuilder};
+use crate::Workflow;
 
 impl Client {
     /// Fails if a stage could not use this model. The provider is not asked.
@@ -16,5 +17,12 @@ impl Client {
         let choice = ToolChoice { tools: Some(vec![tool.into()]), ..ToolChoice::default() };
         let (_, missing) = self.0.services.agent.toolbox(&choice, Vec::new()).await;
         if missing.is_empty() { Ok(()) } else { Err(Error::usage("TOOL_UNAVAILABLE", missing.join("; "))) }
+    }
+}
+
+impl ClientBuilder {
+    /// The workflows added so far that are part of this program, which is what files may import.
+    pub fn compiled_in(&self) -> Vec<Workflow> {
+        self.catalog.compiled_in()
     }
 }

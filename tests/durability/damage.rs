@@ -3,11 +3,14 @@
 use callboard_engine::event::{Call, Child, Event, NewNode, Outcome};
 use callboard_engine::{CallKey, Digest, Json, NodeId, codec};
 
+use super::Language;
 use crate::support::World;
 
+in_both_languages!(every_kind_of_damage_is_refused,);
+
 /// A crashed run, `r`, whose first step is saved and whose second had started.
-fn crashed_run() -> World {
-    let world = World::with_fixture();
+fn crashed_run(language: Language) -> World {
+    let world = language(World::new());
     let process = world.start(&["run", "steps", "--id", "r"]);
     world.until_effect("second");
     process.crash();
@@ -32,9 +35,8 @@ fn node(name: &str, change: impl FnOnce(&mut NewNode)) -> Event {
     Event::Added(node)
 }
 
-#[test]
-fn every_kind_of_damage_is_refused() {
-    let world = crashed_run();
+fn every_kind_of_damage_is_refused(language: Language) {
+    let world = crashed_run(language);
     let [first, second, third] = [1, 2, 3].map(NodeId);
     let settled = |node, outcome| Event::Settled { node, outcome };
     let value = || Outcome::Value(Json::null());
@@ -54,6 +56,8 @@ fn every_kind_of_damage_is_refused() {
         ("UPDATE callboard.runs SET uid = 'other'".into(), "another run's"),
         ("DELETE FROM callboard.journal WHERE seq = 2".into(), "missing"),
         (append(&[node("its own ancestor", |node| node.saw = 2)]), "a parent that has not settled"),
+        (append(&[Event::Placed { node: second, saw: 2 }]), "a parent that has not settled"),
+        (append(&[Event::Delegated { parent: second, subagent: second }]), "cannot be a subagent"),
         (append(&[node("orphan", |node| node.run = NodeId(77))]), "belongs to no run"),
         (append(&[node("child of a tool", |node| node.run = second)]), "belongs to no run"),
         (append(&[node("twin", |_| {}), node("twin", |_| {})]), "repeats or skips"),
@@ -73,7 +77,7 @@ fn every_kind_of_damage_is_refused() {
     ];
     for (damage, reason) in damages {
         world.sql(&damage);
-        for command in ["resume", "stages"] {
+        for command in ["resume", "stages", "pause"] {
             let message = world.json(5, &[command, "r"])["error"]["message"].to_string();
             assert!(message.contains(reason), "{command} after {damage}: {message}");
         }

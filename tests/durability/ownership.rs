@@ -3,14 +3,22 @@
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::Language;
 use crate::support::{Process, World, until};
+
+in_both_languages!(
+    of_eight_racing_resumes_exactly_one_dispatches,
+    racing_first_launches_of_one_id_make_one_run,
+    a_frozen_owner_that_wakes_after_a_takeover_writes_nothing,
+    a_late_owner_that_nobody_replaced_still_owns,
+    a_run_outlasts_a_crash_of_postgres_and_starts_nothing_meanwhile,
+);
 
 const JOURNAL: &str =
     "SELECT count(*) || ' ' || md5(string_agg(frame, '' ORDER BY stream, seq)) FROM callboard.journal";
 
-#[test]
-fn of_eight_racing_resumes_exactly_one_dispatches() {
-    let world = World::with_fixture();
+fn of_eight_racing_resumes_exactly_one_dispatches(language: Language) {
+    let world = language(World::new());
     let process = world.start(&["run", "steps", "--id", "r"]);
     world.until_effect("second");
     process.crash();
@@ -25,9 +33,8 @@ fn of_eight_racing_resumes_exactly_one_dispatches() {
     assert_eq!(world.effects(), ["first", "second", "second", "third"]);
 }
 
-#[test]
-fn racing_first_launches_of_one_id_make_one_run() {
-    let world = World::with_private_postgres().using_example("fixture");
+fn racing_first_launches_of_one_id_make_one_run(language: Language) {
+    let world = language(World::with_private_postgres());
     world.open_gate("second");
     let racers: Vec<_> = (0..4).map(|_| world.start(&["run", "steps", "--id", "r", "--json"])).collect();
     for racer in racers {
@@ -36,9 +43,8 @@ fn racing_first_launches_of_one_id_make_one_run() {
     assert_eq!(world.effects(), ["first", "second", "third"]);
 }
 
-#[test]
-fn a_frozen_owner_that_wakes_after_a_takeover_writes_nothing() {
-    let world = World::with_fixture();
+fn a_frozen_owner_that_wakes_after_a_takeover_writes_nothing(language: Language) {
+    let world = language(World::new());
     let frozen =
         Process::start(world.command(&["run", "steps", "--id", "r", "--json"]).env("CALLBOARD_LEASE", "1s"));
     world.until_effect("second");
@@ -53,9 +59,8 @@ fn a_frozen_owner_that_wakes_after_a_takeover_writes_nothing() {
     assert_eq!(world.effects(), ["first", "second", "second", "third"]);
 }
 
-#[test]
-fn a_late_owner_that_nobody_replaced_still_owns() {
-    let world = World::with_fixture().with_env("CALLBOARD_LEASE", "1s");
+fn a_late_owner_that_nobody_replaced_still_owns(language: Language) {
+    let world = language(World::new()).with_env("CALLBOARD_LEASE", "1s");
     let late = world.start(&["run", "steps", "--id", "r"]);
     world.until_effect("second");
     late.signal(Signal::SIGSTOP);
@@ -66,9 +71,8 @@ fn a_late_owner_that_nobody_replaced_still_owns() {
     assert_eq!(world.effects(), ["first", "second", "third"]);
 }
 
-#[test]
-fn a_run_outlasts_a_crash_of_postgres_and_starts_nothing_meanwhile() {
-    let world = World::with_private_postgres().using_example("fixture");
+fn a_run_outlasts_a_crash_of_postgres_and_starts_nothing_meanwhile(language: Language) {
+    let world = language(World::with_private_postgres());
     let process = world.start(&["run", "steps", "--id", "r", "--json"]);
     world.until_effect("second");
     let postgres = Pid::from_raw(world.json(0, &["db", "status"])["pid"].as_i64().unwrap() as i32);

@@ -1,11 +1,12 @@
 //! A resumed body takes the same path, and builds the same graph.
 
-use super::each;
+use super::{Language, each};
 use crate::support::World;
 
-#[test]
-fn a_killed_run_repeats_only_the_call_in_flight() {
-    let world = World::with_fixture();
+in_both_languages!(a_killed_run_repeats_only_the_call_in_flight,);
+
+fn a_killed_run_repeats_only_the_call_in_flight(language: Language) {
+    let world = language(World::new());
     let process = world.start(&["run", "steps", "--id", "r"]);
     world.until_effect("second");
     process.crash();

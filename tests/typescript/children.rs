@@ -117,34 +117,13 @@ fn a_file_nests_a_built_in() {
     let seen = seen(world.json(0, &["run", "main", "--model", "dry-run"]));
     assert_eq!((&seen[0], &seen[1]), (&json!("fan-out-and-synthesize"), &json!("string")));
     assert_eq!(seen[2].as_array().unwrap().len(), callboard::builtin::all().len());
-    for name in seen[2].as_array().unwrap() {
-        let declared = format!("export const {}:", text(name));
-        assert!(
-            include_str!("../../typescript/types/builtin.d.ts").contains(&declared),
-            "{name} has no type"
-        );
-    }
 }
 
 #[test]
-fn a_rust_parent_runs_a_file_as_its_child() {
-    use callboard::{Ctx, Json, Launch, Workflow};
-
-    let world = world();
-    world.main(r#"return ctx.tool("where", {}, () => { effect("ran"); if (!isOpen("died")) { fs.mkdirSync("gates/died", { recursive: true }); process.exit(1) } return ctx.cwd });"#);
-    let run = crate::support::RUNTIME.block_on(async {
-        let client = world.client();
-        let child = client.workflow("main").await.unwrap();
-        let outputs = json!({"type": "object", "properties": {"seen": {}}});
-        let parent =
-            Workflow::untyped("parent", json!({"type": "object"}), outputs, move |ctx: Ctx, _: Json| {
-                let child = ctx.workflow(&child, ());
-                async { Ok(child.await?.outputs) }
-            });
-        let run = client.launch(Launch::new(&parent, ())).await.unwrap().wait().await.unwrap();
-        client.close().await;
-        run
-    });
-    assert_eq!(seen(json!(run)), json!(world.project));
+fn a_rust_parent_runs_a_file_as_its_child_even_if_that_loses_its_host() {
+    let world = world().using_example("fixture");
+    assert_eq!(world.json(1, &["run", "file-parent"])["error"]["code"], "WORKFLOW_NOT_FOUND");
+    world.main(r#"return ctx.tool("where", {}, ({ attempt }) => (effect("ran"), attempt === 1 ? process.exit(1) : ctx.cwd));"#);
+    assert_eq!(world.json(0, &["run", "file-parent"])["outputs"]["found"]["seen"], json!(world.project));
     assert_eq!(world.count("ran"), 2);
 }

@@ -61,6 +61,11 @@ fn inputs_are_filled_in_and_checked_before_any_run() {
     let resolved = json!({"text": "3", "list": [1.5], "count": 2, "style": {"tone": "dry"}});
     assert_eq!(seen(world.json(0, &["run", "Main", "text=3", "list=[1.5]"])), json!([resolved, true]));
 
+    let merged =
+        seen(world.json(0, &["run", "main", "count=9", r#"{"text": "a=b", "count": 3.0}"#, "any=x y"]));
+    assert_eq!(merged[0], json!({"count": 3, "text": "a=b", "any": "x y", "style": {"tone": "dry"}}));
+    assert_has(&world.json(2, &["run", "main", "text=x", "stray"])["error"]["message"], "stray");
+
     let refused = world.json(2, &["run", "main", "count=0", "mode=slow", "lsit=[]", r#"list=["a"]"#]);
     for problem in [
         "invalid inputs for main",
@@ -72,7 +77,7 @@ fn inputs_are_filled_in_and_checked_before_any_run() {
     ] {
         assert_has(&refused["error"]["message"], problem);
     }
-    assert_eq!(world.json(0, &["status"]).as_array().unwrap().len(), 1);
+    assert_eq!(world.json(0, &["status"]).as_array().unwrap().len(), 2);
 }
 
 #[test]
@@ -85,4 +90,23 @@ fn a_definitions_budget_blocks_the_run() {
     );
     assert_eq!(world.json(3, RUN)["error"]["code"], "BUDGET_EXCEEDED");
     assert!(world.model.asked("3").is_empty());
+}
+
+#[test]
+fn a_schema_takes_what_typebox_itself_does() {
+    world().completes(
+        r#"const { Value } = await import("typebox/value");
+        for (const [schema, good, bad] of [
+            [Type.Object({ to: Type.String({ format: "email" }) }), { to: "a@example.com" }, { to: "a" }],
+            [Type.String({ pattern: /^ab+$/i }), "aBB", "ac"],
+            [Type.Union([Type.String(), Type.Undefined(), Type.BigInt()]), "a", null],
+            [Type.Object({ default: Type.Tuple([Type.Number()]) }), { default: [1] }, { default: [1, 2] }],
+            [Type.Record(Type.Integer(), Type.Boolean()), { 1: true }, { 1: 1 }],
+        ]) {
+            assert.deepEqual([Value.Check(schema, good), Value.Check(schema, bad)], [true, false]);
+            const child = flow("child", (ctx) => ctx.exit(), { inputs: { value: schema } });
+            await ctx.workflow(child, { inputs: { value: good } });
+            await assert.rejects(ctx.workflow(child, { inputs: { value: bad } }), /invalid inputs/);
+        }"#,
+    );
 }

@@ -203,3 +203,60 @@ fn a_broken_file_that_gives_way_to_another_of_its_name_is_named() {
     let warnings = world.cli(&["run", "twin"]).exits(0).stderr;
     assert!(warnings.contains(".callboard/workflows/twin.ts") && warnings.contains("instead"), "{warnings}");
 }
+
+#[test]
+fn a_package_gives_what_its_manifest_and_its_settings_choose() {
+    let world = world();
+    let prefix = world.project.join("global");
+    let world = world.with_env("npm_config_prefix", prefix.display());
+    for file in [
+        ".atomic/npm/node_modules/globbed/src/deep/matched.ts",
+        ".atomic/npm/node_modules/globbed/src/old-excluded.ts",
+        ".atomic/npm/node_modules/globbed/src/old-forced.ts",
+        ".atomic/npm/node_modules/globbed/src/refused.ts",
+        "../user/.atomic/agent/npm/node_modules/globbed/workflows/hidden.ts",
+        ".atomic/git/example.com/acme/flows/workflows/chosen.ts",
+        ".atomic/git/example.com/acme/flows/workflows/unchosen.ts",
+        ".atomic/off/workflows/off.ts",
+        "global/lib/node_modules/everywhere/workflows/global.ts",
+    ] {
+        world.write(file, defining("packaged", &[file.rsplit(['/', '.']).nth(1).unwrap()]));
+    }
+    let manifest = json!({"pi": {"workflows": ["./src/**/*.ts", "!old-*", "+src/old-forced.ts"]}});
+    world.write(".atomic/npm/node_modules/globbed/package.json", manifest.to_string());
+    let packages = json!([
+        {"source": "npm:globbed", "workflows": ["-src/refused.ts"]},
+        {"source": "git:example.com/acme/flows@v1", "workflows": ["workflows/chosen.ts"]},
+        {"source": "./off", "workflows": []},
+    ]);
+    world.write(".atomic/settings.json", json!({"packages": packages}).to_string());
+    let packages = json!({"packages": ["npm:globbed@2", "npm:everywhere", "./absent"]});
+    world.write("../user/.atomic/agent/settings.json", packages.to_string());
+
+    let listing = world.json(0, &["list"]);
+    let found =
+        listing["workflows"].as_array().unwrap().iter().filter(|found| found["description"] == "packaged");
+    let mut names: Vec<_> = found.map(|found| text(&found["name"])).collect();
+    names.sort_unstable();
+    assert_eq!(names, ["chosen", "global", "matched", "old-forced"]);
+    assert_eq!(listing["diagnostics"].as_array().unwrap().len(), 1);
+    assert_has(&listing["diagnostics"][0]["file"], "absent");
+}
+
+#[test]
+fn config_is_read_as_windows_saves_it_and_code_is_never_misread() {
+    let world = world();
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    world.write(
+        ".atomic/extensions/workflow/config.json",
+        utf16("\u{feff}{\"workflows\": {\"a\": {\"path\": \"é\"}}}"),
+    );
+    world.write("é/marked.ts", format!("\u{feff}{}", defining("café", &["marked"]).replace('\n', "\r\n")));
+    world.write("é/wide.ts", utf16(&defining("café", &["wide"])));
+    world.write("é/lib/latin.ts", b"export const prompt = 'caf\xe9';");
+    world.write("é/user.ts", format!("import './lib/latin.js';{}", defining("café", &["user"])));
+    assert_eq!(described(&world.json(0, &["list"]), "marked"), "café");
+    for (name, file) in [("wide", "wide.ts"), ("user", "latin.ts")] {
+        assert_has(&world.json(2, &["run", name])["error"]["message"], &format!("{file} is not UTF-8"));
+    }
+}

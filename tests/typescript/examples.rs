@@ -23,11 +23,37 @@ fn the_starter_runs_and_every_path_of_its_types_leads_somewhere() {
         serde_json::from_str::<Value>(&world.read(".callboard/tsconfig.json")).unwrap()["compilerOptions"]
             .take();
     for path in options["paths"].as_object().unwrap().values().chain([&options["typeRoots"]]) {
-        let path = text(&path[0]).replace('*', "value");
+        let path = text(&path[0]).replace("builtin/*", "builtin/goal").replace('*', "value");
         assert!(world.project.join(".callboard").join(&path).exists(), "{path}");
     }
     commit_all(&world);
     assert_eq!(git(&world, &["ls-files"]), ".callboard/tsconfig.json\n.callboard/workflows/my-flow.ts\n");
+}
+
+#[test]
+fn an_editor_knows_the_types_of_the_starter_and_of_the_built_ins() {
+    let world = world();
+    world.json(0, &["new", "starter"]);
+    world.write(
+        ".callboard/workflows/parent.ts",
+        r#"import { workflow } from "callboard";
+        import { tournament } from "callboard/builtin";
+        import goal from "@bastani/workflows/builtin/goal";
+        import { Type } from "typebox";
+        export default workflow({ description: "", outputs: { paths: Type.Array(Type.String()) }, async run(ctx) {
+            // @ts-expect-error
+            await ctx.workflow(tournament, { inputs: { prompt: "x", num_attempts: "4" } });
+            // @ts-expect-error
+            await ctx.workflow(goal, { inputs: { objectve: "x" } });
+            const child = await ctx.workflow(tournament, { inputs: { prompt: "x", num_attempts: 4 } });
+            return { paths: child.exited ? [] : child.outputs.attempt_artifact_paths };
+        } });"#,
+    );
+    let tsc = concat!(env!("CARGO_MANIFEST_DIR"), "/node_modules/typescript/bin/tsc");
+    assert!(Path::new(tsc).exists(), "run `npm ci`, or `scripts/test`");
+    let mut node = std::process::Command::new("node");
+    node.args([tsc, "--project", ".callboard"]).current_dir(&world.project);
+    crate::support::Process::start(&mut node).finish().exits(0);
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! Workflow files, run by the real binary in real Node.
 
 mod children;
+mod control;
 mod definitions;
 mod discovery;
 mod examples;
 mod host;
+mod models;
 mod replay;
+mod resuming;
 mod stages;
 mod tools;
 mod values;
@@ -28,6 +31,18 @@ impl World {
         [&shared, &self.home].into_iter().for_each(|folder| std::fs::create_dir_all(folder).unwrap());
         std::os::unix::fs::symlink(shared, self.home.join("node")).unwrap();
         self
+    }
+
+    /// With a file whose workflow `steps` does what the Rust fixture's does.
+    pub fn with_steps_file(self) -> Self {
+        self.flow(
+            "steps",
+            r#"export default workflow({ description: "", outputs: { result: Type.String() }, async run(ctx) {
+                const step = (name, work = effect) => ctx.tool(name, {}, async () => (await work(name), name));
+                return { result: [await step("first"), await step("second", gate), await step("third")].join(" ") };
+            } });"#,
+        );
+        self.with_node()
     }
 
     /// Writes `.callboard/workflows/<name>.ts`. The lines of `code` keep their numbers.
@@ -76,16 +91,31 @@ impl World {
         Client::builder().settings(settings).cwd(&self.project).source(files).build().unwrap()
     }
 
+    /// Waits until `r` has this many open questions, and gives them.
+    fn until_questions(&self, count: usize) -> Vec<Value> {
+        let open = |run: &Value| run["awaitingInput"].as_array().unwrap().clone();
+        open(&self.until_run("r", "it asks", |run| open(run).len() == count))
+    }
+
     fn count(&self, effect: &str) -> usize {
         self.effects().iter().filter(|line| *line == effect).count()
     }
 }
 
 const RUN: &[&str] = &["run", "main", "--id", "r"];
+const DETACH: &[&str] = &["run", "main", "--id", "r", "--detach"];
 const RESUME: &[&str] = &["resume", "r"];
 
 fn world() -> World {
     World::new().with_node()
+}
+
+/// Runs `main` until it reaches the gate `end`, kills it there, and opens that gate.
+fn crash_at_end(world: &World) {
+    let first = world.start(RUN);
+    world.until_effect("end");
+    first.crash();
+    world.open_gate("end");
 }
 
 fn seen(mut run: Value) -> Value {

@@ -7,14 +7,6 @@ use serde_json::json;
 use super::*;
 use crate::support::{Gate, RUNTIME, Reply};
 
-/// Runs `main` until it reaches the gate `end`, kills it there, and opens that gate.
-fn crash_at_end(world: &World) {
-    let first = world.start(RUN);
-    world.until_effect("end");
-    first.crash();
-    world.open_gate("end");
-}
-
 #[test]
 fn each_of_three_tools_gets_its_own_result_when_they_finish_in_reverse() {
     let world = world();
@@ -193,9 +185,7 @@ fn turns_and_answers_are_replayed_in_a_headless_resume() {
     let client = world.client();
     let launch = async { client.launch(Launch::new(&client.workflow("main").await?, ()).id("r")).await };
     RUNTIME.block_on(launch).unwrap();
-    let asking = world
-        .until_run("r", "it asks", |run| run["awaitingInput"].as_array().is_some_and(|open| open.len() == 5));
-    let questions = asking["awaitingInput"].as_array().unwrap();
+    let questions = world.until_questions(5);
     for (question, answer) in questions.iter().zip(["Ann", "yes", "y", "final", "[1]"]) {
         RUNTIME.block_on(client.send("r", text(&question["stageId"]), answer, Delivery::Auto)).unwrap();
     }
@@ -218,4 +208,79 @@ fn elapsed_time_stands_still_while_paused_and_adds_up_across_resumes() {
     process.finish().exits(3);
     world.open_gate("slow");
     assert!(paused > 0 && world.json(0, RESUME)["elapsedMs"].as_u64().unwrap() > paused);
+}
+
+#[test]
+fn a_call_is_known_by_its_key_wherever_its_code_moves() {
+    let world = world();
+    world.model.script(|_| Reply::text(""));
+    world.flow(
+        "main",
+        r#"const edited = isOpen("end");
+        const child = flow("child", (ctx) => ctx.tool("same", {}, () => (effect(`child ${ctx.inputs.n}`), ctx.inputs.n)), { inputs: { n: Type.Number() } });
+        export default flow("main", async (ctx) => {
+            const tool = (name, args, options) => ctx.tool(name, args, () => effect(name), options);
+            await tool("reordered", edited ? { b: 2, a: 1 } : { a: 1, b: 2 });
+            await tool("other args", { edited });
+            await tool("other mode", {}, { failureMode: edited ? "return" : "throw" });
+            const stage = ctx.stage("empty");
+            await stage.steer("once");
+            assert.equal(await stage.prompt("say nothing"), "");
+            const children = await Promise.all((edited ? [3, 2, 1] : [1, 2]).map((n) => ctx.workflow(child, { inputs: { n } })));
+            await ctx.tool("gate", {}, () => gate("end"));
+            return children.map((child) => child.outputs.seen);
+        });"#,
+    );
+    crash_at_end(&world);
+    let asked = world.model.requests().len();
+    assert_eq!(seen(world.json(0, RESUME)), json!([3, 2, 1]));
+    let effects = ["reordered", "other args", "other mode", "child 1", "child 2", "child 3"];
+    assert_eq!(effects.map(|effect| world.count(effect)), [1, 2, 2, 1, 1, 1]);
+    assert_eq!(world.model.requests().len(), asked);
+}
+
+#[test]
+fn a_loop_makes_new_nodes_and_a_replay_keeps_their_edges() {
+    let world = world();
+    world.main(
+        r#"const lead = ctx.stage("lead");
+        await lead.prompt("begin");
+        for (const pass of [1, 2]) {
+            await Promise.all([1, 2].map(() => ctx.task("work", { prompt: "same" })));
+            await lead.prompt(`pass ${pass}`);
+        }
+        await ctx.tool("gate", {}, () => gate("end"));"#,
+    );
+    world.write("callboard.toml", "[limits]\ndefault_concurrency = 1");
+    crash_at_end(&world);
+    let saved = world.stages("r");
+    world.json(0, RESUME);
+    assert_eq!(
+        world.edges(),
+        ["lead<", "work<lead", "work<lead", "work<work,work", "work<work,work", "gate<work,work"]
+    );
+    for (before, after) in saved.iter().zip(world.stages("r")).take(5) {
+        for field in ["id", "runId", "parents", "status", "model", "startedAt", "endedAt"] {
+            assert!(!after[field].is_null() && before[field] == after[field], "{field}: {before} {after}");
+        }
+    }
+    let picture = world.cli(&["graph", "r", "--format", "dot"]).exits(0).stdout;
+    assert!(picture.contains("lead") && picture.matches("->").count() >= 7, "{picture}");
+}
+
+#[test]
+fn a_cut_off_stage_goes_on_from_its_last_saved_message() {
+    let (world, never) = (world(), Gate::default());
+    world.model.script(move |request| match request.turn() {
+        0 => Reply::call("bash", json!({"command": "echo ran >>effects.log"})),
+        _ => Reply::text("half").held_by(&never),
+    });
+    world.main(r#"return (await ctx.task("work", { prompt: "Work" })).text;"#);
+    let first = world.start(RUN);
+    world.model.until_requests(2);
+    first.crash();
+    world.model.script(|_| Reply::text("whole"));
+    assert_eq!((seen(world.json(0, RESUME)), world.count("ran")), (json!("whole"), 1));
+    let requests = world.model.requests();
+    assert_eq!(requests[1].messages(), requests[2].messages());
 }

@@ -84,7 +84,7 @@ fn stages_wait_for_the_runs_slots_unless_parallel_asks_for_more() {
     let world = world();
     world.write(
         ".atomic/extensions/workflow/config.json",
-        r#"{"defaultConcurrency": 2, "statusFile": false, "other": 1}"#,
+        r#"{"defaultConcurrency": 2.0, "statusFile": false, "other": 1}"#,
     );
     world.flow(
         "main",
@@ -267,14 +267,4 @@ fn fallback_levels_session_folders_and_mcp_lists_reach_the_stage() {
         assert.match(result.warnings.join(), /no MCP server "typo"/);
         return 1;"#,
     );
-}
-
-#[test]
-fn a_dry_run_meets_a_pattern_with_its_example() {
-    let world = world().with_env("CALLBOARD_MODEL", "dry-run");
-    let seen = world.completes(
-        r#"const schema = Type.Object({ code: Type.String({ pattern: "^[A-Z]{3}$", examples: ["EUR"] }) });
-        return (await ctx.task("t", { prompt: "x", schema })).structured.code;"#,
-    );
-    assert_eq!(seen, "EUR");
 }

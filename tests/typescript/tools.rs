@@ -195,3 +195,15 @@ fn all_settled_gives_each_call_its_own_end() {
     );
     assert_eq!(seen.to_string(), r#"["MODEL_REJECTED","yes",3]"#);
 }
+
+#[test]
+fn of_two_caught_failures_the_one_that_was_called_first_fails_the_run() {
+    let world = world();
+    world.main(
+        r#"let second;
+        const first = ctx.tool("first", {}, async () => { await second; throw new Error("late") }).catch(() => {});
+        second = ctx.tool("second", {}, () => { throw new Error("early") }).catch(() => {});
+        await first;"#,
+    );
+    assert_eq!(world.json(1, RUN)["error"]["nodeName"], "first");
+}

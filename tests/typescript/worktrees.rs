@@ -37,6 +37,12 @@ fn stages_work_in_reusable_and_temporary_worktrees() {
             assert.equal((await ctx.task("kept", { prompt: "x", gitWorktreeDir: "../kept" })).text, beside("kept"));
             await assert.rejects(ctx.task("escapes", { prompt: "x", gitWorktreeDir: "../kept", output: "../out.md" }));
             assert.deepEqual((await ctx.workflow(bound, { inputs: { dir: "../bound" } })).outputs.seen, [beside("bound"), beside("bound")]);
+            assert.equal((await ctx.workflow(bound, { inputs: { dir: " " } })).outputs.seen[0], ctx.cwd);
+            const inside = (cwd) => ctx.task("moved", { prompt: "x", gitWorktreeDir: "../kept", cwd });
+            assert.equal((await inside(path.resolve(".atomic"))).text, beside("kept/.atomic"));
+            await assert.rejects(inside(".."));
+            await assert.rejects(ctx.task("both", { prompt: "x", gitWorktreeDir: "../kept", worktree: true }));
+            fs.rmSync("made.txt");
 
             const [one, bare] = await ctx.parallel([{ name: "with space", output: "answer.md" }, { name: "bare", artifacts: false }], { task: "x", worktree: true });
             const [{ kind, taskName, filesChanged, path: patch }] = one.artifacts;
@@ -76,4 +82,6 @@ fn a_temporary_worktree_starts_at_its_base_with_included_files_and_hooks() {
     world.write("version.txt", "new ");
     git(&world, &["commit", "-qam", "Move on"]);
     assert_eq!(seen(world.json(0, RUN)), "old included hooked");
+    world.write("version.txt", "uncommitted");
+    assert_has(&world.json(1, &["run", "main"])["error"]["message"], "changes");
 }

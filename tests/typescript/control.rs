@@ -1,0 +1,79 @@
+//! A file's run, answered, steered and cancelled from other processes.
+
+use serde_json::json;
+
+use super::*;
+use crate::support::{Gate, Reply, until};
+
+#[test]
+fn open_questions_and_their_answers_outlast_their_owner() {
+    let world = world();
+    world.model.script(|request| match request.turn() {
+        0 => Reply::call("ask_user_question", json!({"question": "Why?"})),
+        _ => Reply::text(request.last()),
+    });
+    world.main(
+        r#"const pick = () => ctx.ui.select("Which?", ["a", "b"]);
+        return [await Promise.all([pick(), pick()]), (await ctx.task("asks", { prompt: "x" })).text];"#,
+    );
+    world.json(0, DETACH);
+    let asked = world.until_questions(2);
+    world.json(0, &["quit", "r"]);
+    let [first, second] = [0, 1].map(|at| text(&asked[at]["stageId"]));
+    assert_eq!(world.json(2, &["send", "r", second, "c"])["error"]["code"], "INVALID_ANSWER");
+    world.json(0, &["send", "r", second, "b"]);
+    world.json(0, &["resume", "r", "--detach"]);
+    assert_eq!(world.until_questions(1), asked[..1]);
+    world.json(0, &["send", "r", first, "a"]);
+
+    assert_eq!(world.until_questions(1)[0]["message"], "Why?");
+    world.json(0, &["quit", "r"]);
+    world.json(0, &["send", "r", "asks", "because"]);
+    assert_eq!(seen(world.json(0, RESUME)), json!([["a", "b"], "The user answered: because"]));
+    assert_eq!(world.statuses("r"), ["select:completed", "select:completed", "asks:completed"]);
+}
+
+#[test]
+fn a_message_reaches_exactly_one_of_two_nested_namesakes() {
+    let (world, held) = (world(), Gate::default());
+    let gate = held.clone();
+    world.model.script(move |request| Reply::text(request.texts("user").join("|")).held_by(&gate));
+    world.main(
+        r#"const child = flow("child", async (ctx) => (await ctx.task("talk", { prompt: ctx.runId })).text);
+        const children = await Promise.all([ctx.workflow(child), ctx.workflow(child)]);
+        return children.map((child) => child.outputs.seen.includes("Be brief"));"#,
+    );
+    let process = world.start(&[&["--json"], RUN].concat());
+    world.model.until_requests(2);
+    assert_eq!(world.json(2, &["send", "r", "talk", "Be brief"])["error"]["code"], "STAGE_AMBIGUOUS");
+    let second = world.stages("r").into_iter().find(|node| node["runId"] == "r.n2").unwrap();
+    world.json(0, &["send", "r", text(&second["id"]), "Be brief"]);
+    held.open();
+    assert_eq!(seen(process.finish().exits(0).json()), json!([false, true]));
+    assert_eq!(world.json(2, &["resume", "r.n2"])["error"]["code"], "RUN_NOT_FOUND");
+}
+
+#[test]
+fn a_cancel_ends_a_childs_tools_and_waits_and_keeps_what_was_saved() {
+    let world = world();
+    world.main(
+        r#"await ctx.tool("long", {}, () => "x".repeat(1000));
+        await ctx.workflow(flow("child", (ctx) => Promise.all([
+            ctx.tool("waits", {}, () => { effect("tried"); throw new Error("again") }, { retriesAllowed: true, intervalMs: 3e6 }),
+            ctx.tool("works", {}, () => gate("works"), { failureMode: "return" }),
+        ])), { stageName: "inner" });"#,
+    );
+    let process = world.start(RUN);
+    world.until_effect("works");
+    until("one tool waits to be tried again", || {
+        world.count("tried") == 1
+            && world.statuses("r") == ["long:completed", "waits:pending", "works:running"]
+    });
+    assert_eq!(world.json(4, &["send", "r", "works", "hello"])["status"], "noop");
+    world.json(0, &["cancel", "r"]);
+    process.finish().exits(1);
+    let node = |name| world.json(0, &["stage", "r", name]);
+    assert_eq!(["inner", "waits", "works"].map(|name| node(name)["status"].take()), ["cancelled"; 3]);
+    assert!((200..=240).contains(&text(&world.stages("r")[0]["summary"]).chars().count()));
+    assert_eq!(world.count("tried"), 1);
+}

@@ -90,7 +90,8 @@ impl App {
         crate::logging::start()?;
         tame_panics();
         let runtime = tokio::runtime::Runtime::new()?;
-        let cx = Context::new(self.into_client().via("cli"), cli.json, cli.no_input);
+        let via = crate::detach::started_via().unwrap_or_else(|| "cli".into());
+        let cx = Context::new(self.into_client().via(via), cli.json, cli.no_input);
         let status = runtime.block_on(async {
             let status = cli.command.execute(&cx).await;
             cx.close().await;

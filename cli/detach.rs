@@ -6,11 +6,12 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
 
 use serde::Deserialize;
+use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::context::Context;
@@ -19,7 +20,7 @@ use crate::output::{self, BOLD, Text};
 use crate::{Client, Error, ErrorKind, Json, Result, Run, report};
 
 /// Unlike a variable, a process's name is not handed down to the programs that it starts.
-const NAME: &str = "callboard-detached";
+const NAME: &str = "callboard-detached-";
 
 /// What a background process said before it went on alone, or ended.
 pub(crate) struct Detached {
@@ -32,7 +33,13 @@ pub(crate) struct Detached {
 
 /// Whether this is a background process.
 pub(crate) fn is_background() -> bool {
-    std::env::args_os().next().is_some_and(|name| name == NAME)
+    started_via().is_some()
+}
+
+/// In a background process, what its command came through, such as `mcp`.
+pub(crate) fn started_via() -> Option<String> {
+    let name = std::env::args_os().next()?.into_string().ok()?;
+    name.strip_prefix(NAME).map(str::to_owned)
 }
 
 /// In a background process, leaves the terminal's session and says so.
@@ -47,7 +54,7 @@ pub(crate) fn enter_background() -> bool {
 /// In a background process, lets the command that started it return with what has been printed.
 pub(crate) fn report_admission() {
     if is_background() {
-        let _ = std::io::stdout().write_all(b"\n");
+        let _ = io::stdout().write_all(b"\n");
         if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
             let _ = nix::unistd::dup2_stdin(&null).and(nix::unistd::dup2_stdout(&null));
         }
@@ -59,7 +66,7 @@ pub(crate) async fn repeat(cx: &Context) -> Result<Status> {
     let client = cx.client()?;
     let Detached { results, log, status } = start(client, std::env::args_os().skip(1), None).await?;
     for result in &results {
-        let id = result.member("runId").and_then(|id| id.decode::<String>().ok());
+        let id = run_id(result);
         cx.show(result, |result| id.clone().unwrap_or_else(|| result.pretty()));
         match (&log, id.filter(|_| results.len() == 1)) {
             (Some(log), Some(id)) => output::note(
@@ -89,7 +96,8 @@ pub(crate) async fn start(
 ) -> Result<Detached> {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
     let has_json = arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json");
-    let folder = client.settings().home.join("logs");
+    // Until the run's id is known, the log is beside the folders of runs.
+    let folder = client.logs_of("");
     let log = std::fs::create_dir_all(&folder)
         .and_then(|()| tempfile::Builder::new().prefix("detached-").suffix(".log").tempfile_in(&folder))
         .map_err(|error| {
@@ -97,10 +105,16 @@ pub(crate) async fn start(
                 .with_help("set CALLBOARD_HOME to a folder that you can write in")
         })?;
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
-    command.arg0(NAME).args((!has_json).then_some("--json")).args(arguments);
+    command.arg0(format!("{NAME}{}", client.via())).args((!has_json).then_some("--json")).args(arguments);
     command.stdin(if input.is_some() { Stdio::piped() } else { Stdio::inherit() });
     command.stdout(Stdio::piped()).stderr(log.as_file().try_clone()?);
-    let mut child = command.spawn().map_err(|error| failed(format!("cannot start it: {error}")))?;
+    let mut child = command.spawn().map_err(|error| match error.kind() {
+        io::ErrorKind::InvalidInput | io::ErrorKind::ArgumentListTooLong => {
+            Error::usage("INVALID_USAGE", "a name is too long, or has a NUL in it")
+                .with_help("check the names")
+        }
+        _ => failed(format!("cannot start it: {error}")),
+    })?;
     if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
         // If it does not read this, it says why.
         let _ = stdin.write_all(input).await;
@@ -109,7 +123,7 @@ pub(crate) async fn start(
         (BufReader::new(child.stdout.take().expect("it is piped")).lines(), Vec::new());
     while let Some(line) = lines.next_line().await? {
         if line.is_empty() {
-            let log = log.keep().ok().map(|(_, path)| path);
+            let log = keep(log, results.first().and_then(run_id).map(|id| client.logs_of(&id)));
             return Ok(Detached { results, log, status: Status::Done });
         }
         results.extend(Json::parse(&line));
@@ -127,6 +141,20 @@ pub(crate) async fn start(
             Err(failed(format!("it ended with {exit}\n{said}")))
         }
     }
+}
+
+fn run_id(result: &Json) -> Option<String> {
+    result.member("runId")?.decode().ok()
+}
+
+/// Moves a log that is being written into its run's folder, so that it is deleted with the run.
+fn keep(log: NamedTempFile, folder: Option<PathBuf>) -> Option<PathBuf> {
+    let (_, path) = log.keep().ok()?;
+    let moved = folder.and_then(|folder| {
+        let to = folder.join(path.file_name()?);
+        std::fs::create_dir_all(folder).and_then(|()| std::fs::rename(&path, &to)).ok().map(|()| to)
+    });
+    moved.or(Some(path))
 }
 
 /// A command that could not be carried out, as `--json` prints it.

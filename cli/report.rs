@@ -115,7 +115,10 @@ pub(crate) fn figures(run: &Run) -> String {
         run.counts.total(),
         if run.batch.is_some() { "rows " } else { "" }
     )];
-    let others = others.into_iter().filter(|(status, _)| of(*status) > 0);
+    // A child run counts as running for as long as it is open, even if nothing in it moves.
+    let is_still = run.status == RunStatus::Paused && run.batch.is_none() && run.active_stages.is_empty();
+    let is_told = |status| of(status) > 0 && !(is_still && status == NodeStatus::Running);
+    let others = others.into_iter().filter(|(status, _)| is_told(*status));
     parts.extend(others.map(|(status, word)| format!("{} {word}", of(status))));
     let held = [
         (run.waiting.rate_limit, "waiting on a rate limit or retry"),

@@ -3,7 +3,7 @@
 use callboard_engine::command::{CommandRecord, Handling};
 use callboard_engine::event::{Event, Outcome};
 use callboard_engine::text::summarize;
-use callboard_engine::tree::Tree;
+use callboard_engine::tree::{Node, Tree};
 use callboard_engine::{NodeId, NodeStatus, Result, RunStatus, codec};
 use serde::Serialize;
 
@@ -65,11 +65,23 @@ pub struct RunEvent {
 #[derive(Default)]
 pub(crate) struct History {
     tree: Option<Tree>,
+    /// The child run to which it keeps, if not the whole tree.
+    child: Option<NodeId>,
     /// The number of the next frame.
     pub next: i64,
 }
 
 impl History {
+    /// The history of `run`, the root or a child.
+    pub fn of(run: NodeId) -> Self {
+        Self { child: (run != NodeId::ROOT).then_some(run), ..Self::default() }
+    }
+
+    /// Whether it is that of a child run, and has come to its end.
+    pub fn is_over(&self) -> bool {
+        self.tree.as_ref().zip(self.child).and_then(|(tree, id)| tree.get(id)).is_some_and(Node::is_settled)
+    }
+
     /// What happened in the next frame.
     pub fn read(&mut self, frame: &[u8]) -> Result<Vec<RunEvent>> {
         let mut told = Vec::new();
@@ -91,6 +103,10 @@ impl History {
                     ..event
                 });
             }
+        }
+        if let Some((tree, child)) = self.tree.as_ref().zip(self.child) {
+            let node = |event: &RunEvent| tree.select_one(event.stage_id.as_ref()?).ok();
+            told.retain(|event| node(event).is_some_and(|id| tree.is_within(id, child)));
         }
         self.next += 1;
         Ok(told)

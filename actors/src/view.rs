@@ -18,10 +18,10 @@ use crate::runtime::{run_dir, transcript_path};
 pub(crate) const MOST_PARENTS: usize = 100;
 const MOST_WARNINGS: usize = 100;
 const LATER_WARNINGS_OF_A_CODE: usize = 3;
-const MOST_ACTIVE: usize = 20;
+pub(crate) const MOST_ACTIVE: usize = 20;
 const SUMMARY_CHARACTERS: usize = 240;
 
-/// A root run.
+/// A run: a root, unless a child was asked for by its id.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -262,6 +262,12 @@ impl Run {
         }
     }
 
+    /// Where the export of the conversation of `node`, one of its stages, goes.
+    pub fn transcript_path(&self, node: &Node) -> Option<PathBuf> {
+        let id = node.id.rsplit(':').next()?.parse().ok().filter(|_| node.kind == NodeKind::Stage)?;
+        Some(transcript_path(&self.dir, id))
+    }
+
     /// A run whose journal cannot be read, so that a list still shows it, with the reason.
     pub(crate) fn unreadable(row: &RunRow, reason: &Error) -> Self {
         Self {
@@ -344,9 +350,9 @@ impl OpenQuestion {
 }
 
 impl Node {
-    pub(crate) fn all(tree: &Tree) -> Vec<Self> {
+    pub(crate) fn all(tree: &Tree, run: NodeId) -> Vec<Self> {
         let mut graph = Graph::new(tree, MOST_PARENTS);
-        graph.nodes().into_iter().map(|id| Self::of(tree, &mut graph, id)).collect()
+        graph.nodes_of(run).into_iter().map(|id| Self::of(tree, &mut graph, id)).collect()
     }
 
     pub(crate) fn of(tree: &Tree, graph: &mut Graph, id: NodeId) -> Self {

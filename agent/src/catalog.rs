@@ -29,6 +29,8 @@ pub struct ModelInfo {
     pub is_default: bool,
     /// Its other names, from config.
     pub aliases: Vec<String>,
+    /// How hard it can be asked to think. A level that its provider lacks becomes the nearest that it has.
+    pub available_thinking_levels: Vec<&'static str>,
     /// Its window in tokens.
     pub window: Option<u64>,
     /// US dollars for a million input tokens.
@@ -228,6 +230,10 @@ impl Catalog {
                     .iter()
                     .filter(|(_, to)| to == id)
                     .map(|(alias, _)| (*alias).clone())
+                    .collect(),
+                available_thinking_levels: Thinking::available_to(split(id).1)
+                    .iter()
+                    .map(|level| level.as_str())
                     .collect(),
                 window: route.window(),
                 input_price: route.price.map(|price| price.input),

@@ -54,6 +54,12 @@ impl Thinking {
     const ALL: [Self; 7] =
         [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
 
+    /// The levels that can be asked of `model`. One that its provider lacks becomes the nearest that it has.
+    pub(crate) fn available_to(model: &str) -> &'static [Self] {
+        // The GPT-4 family refuses any word of reasoning.
+        if model.starts_with("gpt-4") { &[Self::Off] } else { &Self::ALL }
+    }
+
     /// The level as it is written after a model's id.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -1,7 +1,9 @@
 //! `callboard resume`
 
+use std::path::PathBuf;
+
 use super::run::Tuning;
-use super::{resume_all, status};
+use super::{resume_all, send, status};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::{Result, Resume, RunStatus, detach, foreground, output, report};
@@ -24,6 +26,9 @@ pub(crate) struct Args {
     /// Say this to each stage that is released
     #[arg(long, value_name = "TEXT", requires = "which", allow_hyphen_values = true)]
     message: Option<String>,
+    /// Take that message from this file (`-`: stdin)
+    #[arg(long, value_name = "FILE", requires = "which", conflicts_with = "message")]
+    message_file: Option<PathBuf>,
     /// Run `once` tools again whose outcome is unknown
     #[arg(long, requires = "which")]
     retry_unknown: bool,
@@ -43,18 +48,18 @@ pub(crate) struct Args {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         if let Some(status) = self.status {
-            return resume_all::execute(cx, status, self.queue.as_deref(), self.resume().headless(true))
+            return resume_all::execute(cx, status, self.queue.as_deref(), self.resume()?.headless(true))
                 .await;
         }
         let Some(run) = &self.run else { return list(cx).await };
         if self.detach && !detach::enter_background() {
             return detach::repeat(cx).await;
         }
-        let resume = cx.client()?.resume(run, self.resume().headless(cx.headless()));
+        let resume = cx.client()?.resume(run, self.resume()?.headless(cx.headless()));
         foreground::drive_if_here(cx, resume).await
     }
 
-    fn resume(&self) -> Resume {
+    fn resume(&self) -> Result<Resume> {
         let mut resume = self.tuning.resume().retry_unknown(self.retry_unknown);
         if let Some(stage) = &self.stage {
             resume = resume.stage(stage);
@@ -62,7 +67,10 @@ impl Args {
         if let Some(message) = &self.message {
             resume = resume.message(message);
         }
-        resume
+        if let Some(file) = &self.message_file {
+            resume = resume.message(send::read(file)?);
+        }
+        Ok(resume)
     }
 }
 

@@ -133,7 +133,8 @@ fn lines(sent: &[Sent]) -> Text {
     text
 }
 
-fn read(file: &Path) -> Result<String> {
+/// A message from a file, or from standard input.
+pub(super) fn read(file: &Path) -> Result<String> {
     let source: std::io::Result<Box<dyn Read>> = if file == "-" {
         Ok(Box::new(std::io::stdin()))
     } else {

@@ -6,19 +6,14 @@ use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::inspect::MOST_READ;
 use super::parameters::{Action, Format, Parameters};
 use super::{Server, failure};
 use crate::commands::reload::Reloaded;
 use crate::commands::send::{self, How};
-use crate::commands::{stages, status};
 use crate::output::Text;
-use crate::{
-    Client, Delivery, Error, NodeStatus, Result, Role, RunStatus, Workflow, detach, report, targets,
-};
+use crate::{Client, Delivery, Error, Result, RunStatus, Workflow, detach, targets};
 
-/// How many runs are looked through, and how many runs or stages are given unless `limit` says.
-const MOST_READ: usize = 1000;
-const MOST_GIVEN: usize = 100;
 const USUAL_WAIT: f64 = 30.0;
 const LONGEST_WAIT: f64 = 600.0;
 
@@ -32,17 +27,24 @@ pub(super) struct Answer {
 }
 
 impl Answer {
-    fn of(value: impl Serialize) -> Result<Self> {
+    pub fn of(value: impl Serialize) -> Result<Self> {
         Ok(Self { value: serde_json::to_value(value)?, text: None, failed: false })
     }
 
-    fn with(mut self, key: &str, value: impl Serialize) -> Self {
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
         self.value[key] = json!(value);
         self
     }
 
-    fn or_text(self, format: Option<Format>, text: impl FnOnce() -> Text) -> Self {
+    pub fn or_text(self, format: Option<Format>, text: impl FnOnce() -> Text) -> Self {
         Self { text: (format == Some(Format::Text)).then(|| text().render(false)), ..self }
+    }
+
+    /// A run that a command has taken effect on.
+    fn controlled(self) -> Self {
+        let text = |key: &str| self.value[key].as_str().unwrap_or_default();
+        let message = format!("run {} is {}", text("runId"), text("status"));
+        self.with("message", message)
     }
 
     fn failure(error: &Error) -> Self {
@@ -73,7 +75,7 @@ impl Server {
             Action::Send => call.send(self.may_answer).await,
             Action::Pause | Action::Interrupt => call.hold(false).await,
             Action::Quit => call.hold(true).await,
-            Action::Resume | Action::Reload => call.resume().await,
+            Action::Resume | Action::Reload => call.resume().await.map(Answer::controlled),
         }
     }
 
@@ -89,9 +91,9 @@ impl Server {
     }
 }
 
-struct Call<'a> {
-    client: &'a Client,
-    given: &'a Parameters,
+pub(super) struct Call<'a> {
+    pub client: &'a Client,
+    pub given: &'a Parameters,
 }
 
 impl Call<'_> {
@@ -99,24 +101,12 @@ impl Call<'_> {
         self.given.workflow.as_deref().ok_or_else(|| missing("workflow", "list"))
     }
 
-    fn stage(&self) -> Result<&str> {
+    pub fn stage(&self) -> Result<&str> {
         self.given.stage_id.as_deref().ok_or_else(|| missing("stageId", "stages"))
     }
 
-    async fn run(&self) -> Result<String> {
+    pub async fn run(&self) -> Result<String> {
         targets::run_or_newest(self.client, self.given.run_id.as_deref()).await
-    }
-
-    /// The status to keep, if not all.
-    fn filter(&self) -> Result<Option<&str>> {
-        match self.given.status_filter.as_deref().filter(|status| *status != "all") {
-            Some(status) if RunStatus::named(status).is_none() && NodeStatus::named(status).is_none() => {
-                Err(Error::usage("INVALID_USAGE", format!("{status:?} is no status")).with_help(
-                    "give one such as running, paused, awaiting_input, failed or completed, or all",
-                ))
-            }
-            status => Ok(status),
-        }
     }
 
     async fn detach(&self, arguments: &[&str], input: &[u8]) -> Result<Answer> {
@@ -136,12 +126,14 @@ impl Call<'_> {
         }
         let (run, stage) = (self.run().await?, self.given.stage_id.as_deref());
         let message = self.given.message.as_ref().or(self.given.text.as_ref());
-        if self.client.status(&run).await?.owner.is_some() {
+        let before = self.client.status(&run).await?;
+        if before.owner.is_some() && before.batch.is_none() {
             return Answer::of(self.client.release(&run, stage, message.map(String::as_str)).await?);
         }
-        let message = message.map(|message| format!("--message={message}"));
-        let flags = ["resume", "--detach"].into_iter().chain(message.as_deref());
-        self.detach(&flags.chain(["--", &run]).chain(stage).collect::<Vec<_>>(), &[]).await
+        // An argument could not hold every message, and other users could read it.
+        let flags = ["resume", "--detach"].into_iter().chain(message.map(|_| "--message-file=-"));
+        let input = message.map(String::as_bytes).unwrap_or_default();
+        self.detach(&flags.chain(["--", &run]).chain(stage).collect::<Vec<_>>(), input).await
     }
 
     async fn wait(&self) -> Result<Answer> {
@@ -149,18 +141,26 @@ impl Call<'_> {
         let longest = Duration::from_secs_f64(
             self.given.timeout_seconds.unwrap_or(USUAL_WAIT).clamp(0.0, LONGEST_WAIT),
         );
-        let events = self.client.events(&run, true).await?;
-        let mut questions =
-            events.try_filter(|event| std::future::ready(event.question.is_some())).ready_chunks(MOST_READ);
+        let is_batch = self.client.status(&run).await?.batch.is_some();
         let news = async {
+            if is_batch {
+                return self.client.wait(&run).await.map(drop);
+            }
+            let events = self.client.events(&run, true).await?;
+            let mut questions = events
+                .try_filter(|event| std::future::ready(event.question.is_some()))
+                .ready_chunks(MOST_READ);
             // A question in the run's history may have been answered since.
             while questions.next().await.is_some()
                 && self.client.status(&run).await?.awaiting_input.is_empty()
             {}
             Ok::<_, Error>(())
         };
-        let timed_out = tokio::time::timeout(longest, news).await.ok().transpose()?.is_none();
-        Ok(Answer::of(self.client.status(&run).await?)?.with("timedOut", timed_out))
+        let had_news = tokio::time::timeout(longest, news).await.ok().transpose()?.is_some();
+        // The time may have run out before the first look.
+        let run = self.client.status(&run).await?;
+        let goes_on = matches!(run.status, RunStatus::Pending | RunStatus::Running) || run.owner.is_some();
+        Ok(Answer::of(&run)?.with("timedOut", !had_news && goes_on && run.awaiting_input.is_empty()))
     }
 
     async fn list(&self) -> Result<Answer> {
@@ -177,65 +177,6 @@ impl Call<'_> {
             value
         });
         models.collect()
-    }
-
-    async fn status(&self) -> Result<Answer> {
-        if let Some(run) = &self.given.run_id {
-            let run = self.client.status(run).await?;
-            return Ok(Answer::of(&run)?.or_text(self.given.format, || status::details(&run)));
-        }
-        let (filter, limit) = (self.filter()?, self.given.limit.unwrap_or(MOST_GIVEN));
-        let mut runs = self.client.runs(if filter.is_some() { limit.max(MOST_READ) } else { limit }).await?;
-        runs.retain(|run| match filter {
-            Some("awaiting_input") => !run.awaiting_input.is_empty(),
-            filter => filter.is_none_or(|status| status == run.status.as_str()),
-        });
-        runs.truncate(limit);
-        // Inputs and outputs can be long, and one run's status has them.
-        let brief = runs.iter().map(|run| {
-            json!({
-                "runId": run.run_id, "runIdPrefix": report::short_id(&run.run_id), "name": run.name,
-                "status": run.status, "resumable": run.resumable, "elapsedMs": run.elapsed_ms,
-                "activeStages": run.active_stages, "awaitingInput": run.awaiting_input,
-                "exitReason": run.exit_reason, "error": run.error,
-            })
-        });
-        Ok(Answer::of(json!({"runs": brief.collect::<Vec<_>>()}))?
-            .or_text(self.given.format, || status::table(&runs)))
-    }
-
-    async fn stages(&self) -> Result<Answer> {
-        let (filter, run) = (self.filter()?, self.client.status(&self.run().await?).await?);
-        let mut nodes = self.client.stages(&run.run_id).await?;
-        nodes.retain(|node| filter.is_none_or(|status| status == node.status.as_str()));
-        let total = nodes.len();
-        nodes.truncate(self.given.limit.unwrap_or(MOST_GIVEN));
-        let all = json!({"runId": run.run_id, "stages": nodes, "total": total, "awaitingInput": run.awaiting_input});
-        Ok(Answer::of(all)?.or_text(self.given.format, || stages::table(&nodes)))
-    }
-
-    async fn transcript(&self) -> Result<Answer> {
-        let (run, stage) = (self.run().await?, self.stage()?);
-        let mut entries = self.client.transcript(&run, stage).await?;
-        let path = self.client.stage(&run, stage).await?.transcript_path.filter(|path| path.exists());
-        let answer = Answer::of(json!({"transcriptPath": path, "entryCount": entries.len()}))?;
-        let (answer, tail) = match (self.given.tail.or(self.given.limit), &path) {
-            (Some(tail), _) => (answer, tail),
-            (None, Some(_)) => {
-                return Ok(answer.with("hint", "search that file of JSON Lines, or ask for a `tail`"));
-            }
-            (None, None) => {
-                (answer.with("fallbackNote", "there is no file here, so these are the last entries"), 5)
-            }
-        };
-        let mut last = entries.split_off(entries.len().saturating_sub(tail));
-        for entry in last
-            .iter_mut()
-            .filter(|entry| entry.role == Role::Tool && self.given.include_tool_output != Some(true))
-        {
-            entry.text = "[left out: ask with includeToolOutput]".into();
-        }
-        Ok(answer.with("entries", last).with("truncated", !entries.is_empty()))
     }
 
     async fn hold(&self, quit: bool) -> Result<Answer> {
@@ -256,7 +197,7 @@ impl Call<'_> {
                 json!({"runs": targets::tell_each(client.unfinished(usize::MAX).await?, hold).await}),
             );
         }
-        Answer::of(hold(self.run().await?).await?)
+        Answer::of(hold(self.run().await?).await?).map(Answer::controlled)
     }
 
     async fn send(&self, may_answer: bool) -> Result<Answer> {
@@ -267,6 +208,9 @@ impl Call<'_> {
                 let refused = Answer::failure(&error).with("delivery", "rejected");
                 Ok(refused.with("runId", run.run_id).with("workflowStatus", run.status))
             }
+            Err(error) if error.code == "QUESTION_NOT_OPEN" => Answer::of(
+                json!({"runId": run, "status": "noop", "delivery": "none", "code": error.code, "message": error.message}),
+            ),
             other => other,
         }
     }

@@ -1,6 +1,7 @@
 //! The `workflow` tool, served over stdio.
 
 mod actions;
+mod inspect;
 mod parameters;
 
 use parameters::Parameters;

@@ -95,7 +95,24 @@ pub struct CommandRecord {
     pub verdict: Verdict,
 }
 
+/// What `selector` means inside the child run with the id `child`, or else that run itself.
+pub fn selector_in(child: &str, selector: Option<&str>) -> String {
+    selector.map_or_else(|| child.to_owned(), |selector| format!("{child}:{selector}"))
+}
+
 impl Command {
+    /// The same order for the child run with the id `child`, unless only a root run can take it.
+    pub fn within(self, child: &str) -> Option<Self> {
+        let inside = |stage: Option<String>| selector_in(child, stage.as_deref());
+        Some(match self {
+            Self::Pause { stage } => Self::Pause { stage: Some(inside(stage)) },
+            Self::Resume { stage, message } => Self::Resume { stage: Some(inside(stage)), message },
+            Self::Send { stage, text, delivery } => Self::Send { stage: inside(Some(stage)), text, delivery },
+            Self::Answer { .. } => self,
+            Self::Quit | Self::Cancel | Self::Configure(_) => return None,
+        })
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Pause { .. } => "pause",

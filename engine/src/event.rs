@@ -212,6 +212,7 @@ pub struct Warning {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Scope {
     Run,
+    /// Stages, and child runs with all that is in them.
     Stages(Vec<NodeId>),
 }
 

@@ -41,8 +41,13 @@ impl<'a> Graph<'a> {
 
     /// The nodes, each child run's where its boundary would be.
     pub fn nodes(&self) -> Vec<NodeId> {
+        self.nodes_of(NodeId::ROOT)
+    }
+
+    /// Those of `run`, the root or a child.
+    pub fn nodes_of(&self, run: NodeId) -> Vec<NodeId> {
         let mut nodes = Vec::new();
-        self.add_nodes(NodeId::ROOT, &mut nodes);
+        self.add_nodes(run, &mut nodes);
         nodes
     }
 

@@ -75,6 +75,12 @@ pub fn check_run_id(id: &str) -> Result<()> {
         .with_help("use up to 128 letters, digits, `-`, `_` and `.`, starting with a letter or digit"))
 }
 
+/// The root run and the boundary node in what looks like a child run's id, such as `3f2a9c1e.n4`.
+pub fn split_child_id(id: &str) -> Option<(&str, NodeId)> {
+    let (root, boundary) = id.rsplit_once('.')?;
+    Some((root, boundary.parse().ok()?))
+}
+
 /// The form in which workflow names are compared: `My_Flow v1.2` is `my-flow-v12`.
 pub fn normalize_name(name: &str) -> String {
     let lowercase = name.to_lowercase();

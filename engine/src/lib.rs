@@ -29,6 +29,6 @@ pub mod text;
 pub mod tree;
 
 pub use error::{BoxError, Error, ErrorDetails, ErrorKind, Result, describe};
-pub use ids::{CallKey, Digest, NodeId, check_run_id, normalize_name};
+pub use ids::{CallKey, Digest, NodeId, check_run_id, normalize_name, split_child_id};
 pub use json::Json;
 pub use status::{Counts, NodeKind, NodeStatus, RunStatus};

@@ -34,7 +34,7 @@ fn a_completed_child_replays_without_its_code_and_shows_as_its_graph() {
     assert_eq!(asked(&world), ["ask cats", "read cats", "sum cats"]);
     assert_eq!(sorted_graph(&world), FAMILY);
     assert_eq!(world.json(0, &["status"]).as_array().unwrap().len(), 1, "a child is not listed");
-    assert_error(&world.json(2, &["resume", "r.n2"]), "RUN_NOT_FOUND", "r.n2");
+    assert_error(&world.json(4, &["resume", "r.n2"]), "NOT_PAUSED", "r.n2");
 }
 
 #[test]
@@ -100,7 +100,11 @@ fn a_command_reaches_exactly_one_of_two_nested_namesakes() {
     let id = of_dogs["id"].as_str().unwrap();
     assert_error(&world.json(2, &["send", "r", "sum", "Be brief"]), "STAGE_AMBIGUOUS", id);
     let misplaced = id.replace("r.n2:", "r.n1:");
-    assert_error(&world.json(2, &["send", "r", &misplaced, "Be brief"]), "STAGE_NOT_FOUND", &misplaced);
+    assert_error(
+        &world.json(2, &["send", "r", &misplaced, "Be brief"]),
+        "STAGE_NOT_FOUND",
+        "run r.n1 has no",
+    );
     let sent = world.json(0, &["send", "r", id, "Be brief"]);
     assert_eq!([&sent["runId"], &sent["stageId"]], ["r.n2", id]);
     gate.open();

@@ -1,5 +1,6 @@
 //! What each command means: its targets, its refusals and its record.
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{Control, column, heard, streaming};
@@ -10,7 +11,6 @@ fn nested_stages_and_globs_are_held_and_released_apart_from_the_rest() {
     let (world, gate) = streaming();
     let owner = world.start(&["run", "household", "--id", "r"]);
     world.model.until_requests(3);
-    assert_eq!(world.json(4, &["pause", "r", "workflow:crowd"])["error"]["code"], "STAGE_NOT_OPEN");
     assert_eq!(world.json(0, &["pause", "r", "member-*"])["status"], "running");
     let sent = world.json(0, &["send", "r", "member-*", "for all", "--delivery", "steer"]);
     assert_eq!(column(sent.as_array().unwrap(), "delivery"), ["held", "held"]);
@@ -80,6 +80,51 @@ fn an_ended_run_refuses_every_command_and_is_not_touched() {
         assert_eq!(world.json(4, command)["error"]["code"], "WORKFLOW_TERMINAL", "{command:?}");
     }
     assert_eq!((state(), world.model.requests().len()), (before, 1));
+}
+
+#[test]
+fn a_send_that_the_run_s_end_overtakes_is_refused_and_leaves_no_trace() {
+    let (world, _gate) = streaming();
+    let world = world.with_env("CALLBOARD_LEASE", "60s");
+    let owner = world.start(&["run", "ask", "text=Work", "--id", "r"]);
+    world.model.until_requests(1);
+    owner.signal(Signal::SIGSTOP);
+    let inbox = || world.sql("SELECT count(*)::text FROM callboard.inbox");
+    let cancel = world.start(&["cancel", "r"]);
+    until("the cancel is posted", || inbox() == ["1"]);
+    let send = world.start(&["--json", "send", "r", "ask", "late"]);
+    until("the message is posted too", || inbox() == ["2"]);
+    owner.signal(Signal::SIGCONT);
+    cancel.finish().exits(0);
+    assert_eq!(send.finish().exits(4).json()["error"]["code"], "WORKFLOW_TERMINAL");
+    owner.finish().exits(1);
+    assert_eq!(world.json(0, &["stage", "r", "ask"])["undelivered"], json!([]));
+    assert_eq!(
+        (inbox(), world.events("send").len(), world.events("refused").len()),
+        (vec!["0".into()], 0, 0)
+    );
+}
+
+#[test]
+fn releasing_one_stage_puts_a_run_back_on_its_queue() {
+    let (world, gate) = streaming();
+    world.json(0, &["run", "members", "n=3", "--id", "r", "--queue", "q"]);
+    let _worker = world.start(&["worker", "--queue", "q"]);
+    world.model.until_requests(3);
+    world.json(0, &["quit", "r"]);
+    gate.open();
+    let until_only_paused = |completed: u64| {
+        world.until_run("r", "only paused stages are left", |run| {
+            run["counts"]["completed"] == completed && run["status"] == "paused" && run["owner"].is_null()
+        })
+    };
+    world.cli(&["resume", "r", "member-1"]);
+    until_only_paused(1);
+    assert_eq!(world.send("member-2", "go on", "auto"), "resume");
+    until_only_paused(2);
+    world.cli(&["resume", "r"]);
+    world.json(0, &["wait", "r"]);
+    assert_eq!(column(&world.events("resume"), "by"), ["tester", "tester"]);
 }
 
 #[test]

@@ -59,3 +59,24 @@ fn a_message_that_releases_an_ownerless_stage_carries_its_run_on() {
     world.json(0, &["resume", "r", "--detach"]);
     world.json(0, &["wait", "r"]);
 }
+
+#[test]
+fn a_run_s_logs_are_deleted_with_it() {
+    let (world, gate) = streaming();
+    for id in ["r", "r2"] {
+        world.json(0, &["run", "ask", "text=Work", "--id", id, "--detach"]);
+    }
+    world.json(0, &["quit", "r"]);
+    world.json(0, &["resume", "r", "--detach"]);
+    gate.open();
+    let logs =
+        |folder: &str| std::fs::read_dir(world.home.join("logs").join(folder)).map_or(0, Iterator::count);
+    for id in ["r", "r2"] {
+        world.json(0, &["wait", id]);
+    }
+    assert_eq!(["", "r", "r2"].map(logs), [2, 2, 1]);
+    world.json(0, &["delete", "r", "-y"]);
+    assert_eq!(["", "r2"].map(logs), [1, 1]);
+    world.json(0, &["prune", "--older-than", "0s", "-y"]);
+    assert_eq!(logs(""), 0);
+}

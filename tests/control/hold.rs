@@ -158,21 +158,3 @@ fn a_blocked_run_keeps_messages_for_its_resume() {
     world.json(0, &["resume", "r"]);
     assert_eq!(heard(&world.model.requests()[1]), ["Work", "meanwhile"]);
 }
-
-#[test]
-fn a_handle_shows_the_same_conversation_live_and_replayed() {
-    let world = World::with_fixture();
-    let owner = world.start(&["run", "handle", "--id", "r"]);
-    world.until_effect("end");
-    owner.crash();
-    world.open_gate("end");
-    assert_eq!(world.json(0, &["resume", "r"])["outputs"]["result"], "4 Some(\"high\")");
-    let facts = r#"said ["one", "re: one"] in Some("r:n1") by Some("openai/scripted")"#;
-    let (live, replayed) = (format!("seen <re: one> {facts}"), format!("seen <> {facts}"));
-    assert_eq!(world.effects(), ["before None 0", &live, "end", "before None 0", &replayed, "end"]);
-    let requests = world.model.requests();
-    assert_eq!(
-        (requests.len(), requests[1].model(), &requests[1].0["reasoning_effort"]),
-        (2, "other", &json!("high"))
-    );
-}

@@ -79,6 +79,7 @@ fn an_agent_finds_launches_and_controls_a_run_that_outlives_it() {
         column(models.iter().filter(|model| model["isCurrent"] == true), "fullId"),
         ["openai/scripted"]
     );
+    assert_eq!(models[0]["availableThinkingLevels"][0], "off");
 
     let run = mcp.call(json!({"workflow": "ask", "inputs": {"text": "Work"}}));
     assert_eq!(run["status"], "running");
@@ -101,18 +102,25 @@ fn an_agent_finds_launches_and_controls_a_run_that_outlives_it() {
             .unwrap()
             .starts_with("ID")
     );
-    assert_eq!(mcp.call(json!({"action": "resume", "message": "--c"}))["status"], "running");
+    let no_argument = format!("--c\0{}", "c".repeat(200_000));
+    assert_eq!(mcp.call(json!({"action": "resume", "message": no_argument}))["status"], "running");
     mcp.close();
 
     gate.open();
     world.json(0, &["wait", run["runId"].as_str().unwrap()]);
-    assert_eq!(heard(&world.model.requests()[2]), ["Work", "a", "b", "--c"]);
+    assert_eq!(heard(&world.model.requests()[2]), ["Work", "a", "b", &no_argument]);
+    let events = world.cli(&["events", run["runId"].as_str().unwrap(), "--json"]).json_lines();
+    assert_eq!(column(events.iter().filter(|event| event["kind"] == "resume"), "via"), ["mcp", "mcp"]);
     let mut mcp = Mcp::start(&world, &[]);
     let id = &run["runId"];
     let pointer = mcp.call(json!({"action": "transcript", "runId": id, "stageId": "ask"}));
     assert_eq!(
         world.read(pointer["transcriptPath"].as_str().unwrap()).lines().count(),
         pointer["entryCount"]
+    );
+    assert_eq!(
+        mcp.call(json!({"action": "stages", "runId": id}))["stages"][0]["transcriptPath"],
+        pointer["transcriptPath"]
     );
     let tail = mcp.call(json!({"action": "transcript", "runId": id, "stageId": "ask", "tail": 1}));
     assert_eq!((&tail["entries"][0]["text"], &tail["truncated"]), (&json!("reply 1"), &json!(true)));
@@ -137,16 +145,20 @@ fn a_question_ends_a_wait_and_only_a_server_that_may_answers_it() {
     );
     assert_eq!(barred.call(json!({"action": "send", "stageId": "confirm", "text": "yes"}))["status"], "noop");
     let mut mcp = Mcp::start(&world, &[]);
-    assert_eq!(
-        mcp.refusal(json!({"action": "send", "promptId": "n9", "response": true}))["code"],
-        "QUESTION_NOT_OPEN"
-    );
+    let missed = mcp.call(json!({"action": "send", "promptId": "n9", "response": true}));
+    assert_eq!(["status", "code"].map(|key| &missed[key]), ["noop", "QUESTION_NOT_OPEN"]);
+    assert_eq!(&mcp.call(json!({"action": "stages"}))["stages"][0]["question"]["promptId"], prompt);
     assert_eq!(
         mcp.call(json!({"action": "send", "promptId": prompt, "response": true}))["delivery"],
         "answer"
     );
     assert_eq!(mcp.call(json!({"action": "wait", "runId": "r"}))["outputs"]["result"], "true");
     assert_eq!(column(&world.events("answered"), "via"), ["mcp"]);
+    assert_eq!(mcp.call(json!({"action": "wait", "runId": "r", "timeoutSeconds": 0}))["timedOut"], false);
+    assert_eq!(
+        mcp.call(json!({"action": "status"}))["runs"][0]["tools"],
+        json!([{"id": "n2", "name": "shipped", "status": "completed"}])
+    );
 }
 
 #[test]
@@ -158,6 +170,7 @@ fn bad_calls_and_bad_settings_are_results() {
         (json!({"action": "explode"}), "INVALID_USAGE"),
         (json!({"action": "list", "extra": 1}), "INVALID_USAGE"),
         (json!({"workflow": "--help"}), "WORKFLOW_NOT_FOUND"),
+        (json!({"workflow": "a\0b"}), "INVALID_USAGE"),
         (json!({"action": "status", "runId": "nonesuch"}), "RUN_NOT_FOUND"),
     ] {
         assert_eq!(mcp.refusal(arguments)["code"], code);

@@ -1,8 +1,10 @@
 //! Pausing, steering and answering runs from other processes.
 
 mod chat;
+mod children;
 mod commands;
 mod detach;
+mod handle;
 mod hold;
 mod mcp;
 mod notices;

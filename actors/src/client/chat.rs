@@ -37,8 +37,8 @@ impl Client {
         text: &str,
         watch: impl Fn(Activity) + Send + Sync,
     ) -> Result<String> {
-        let (row, tree) = self.load(run).await?;
-        let id = conversation_of(&tree, stage)?;
+        let (row, tree, run) = self.load_around(run).await?;
+        let id = conversation_of(&tree, run, stage)?;
         let status = tree[tree.speaker(id)].status;
         if status != NodeStatus::Completed {
             return Err(Error::refused("STAGE_NOT_COMPLETED", format!("the stage {stage:?} is {status}"))

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use callboard_engine::command::{Command, Delivery, Envelope, Handling, Receipt};
 use callboard_engine::conductor::Conductor;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, Result, RunStatus, codec};
+use callboard_engine::{Error, NodeId, Result, RunStatus, codec};
 use callboard_store::RunRow;
 use serde::Serialize;
 use tokio::sync::oneshot;
 
 use super::chat::Chat;
 use super::follow::goes_on;
-use super::{Backoff, Client};
+use super::{Backoff, Client, child};
 use crate::Run;
 use crate::runtime::{RootMessage, RootRef, now};
 
@@ -63,12 +63,14 @@ pub(crate) fn delivery_of(handling: &Handling) -> &'static str {
 pub(super) struct Commanded {
     pub row: RunRow,
     pub tree: Tree,
+    /// The run that was named: the root, or a child.
+    named: NodeId,
     pub receipts: Vec<Receipt>,
 }
 
 impl Commanded {
     fn run(&self) -> Run {
-        Run::of(&self.tree, self.row.live_owner.as_deref(), now())
+        child::view(&self.row, &self.tree, self.named)
     }
 
     fn sent(&self, Receipt { node, handling }: &Receipt) -> Sent {
@@ -100,7 +102,7 @@ impl Client {
     pub async fn run_id(&self, run: &str) -> Result<String> {
         match self.store().await?.find_batch(run).await? {
             Some(batch) => Ok(batch.terms.launch.id),
-            None => Ok(self.store().await?.find_run(run).await?.id),
+            None => Ok(self.root(run).await?.id),
         }
     }
 
@@ -133,13 +135,19 @@ impl Client {
         }
     }
 
-    /// Deletes a run that no live process owns, and gives its id. The files in its folder stay.
+    /// Deletes a run that no live process owns, with its logs, and gives its id. The files in its folder stay.
     pub async fn delete(&self, run: &str) -> Result<String> {
         let store = self.store().await?;
-        if let Some(batch) = store.find_batch(run).await? {
-            return self.delete_batch(&batch).await;
-        }
-        let mut row = store.find_run(run).await?;
+        let id = match store.find_batch(run).await? {
+            Some(batch) => self.delete_batch(&batch).await?,
+            None => self.delete_run(self.root(run).await?).await?,
+        };
+        self.remove_logs(&id).await;
+        Ok(id)
+    }
+
+    async fn delete_run(&self, mut row: RunRow) -> Result<String> {
+        let store = self.store().await?;
         loop {
             if let Some(owner) = &row.live_owner {
                 return Err(Error::refused("RUN_OWNED", format!("run {} is owned by {owner}", row.id))
@@ -163,7 +171,7 @@ impl Client {
     pub async fn send(&self, run: &str, stage: &str, text: &str, delivery: Delivery) -> Result<Vec<Sent>> {
         let command = Command::Send { stage: stage.to_owned(), text: text.to_owned(), delivery };
         let done = self.command(run, command).await?;
-        let Commanded { row, tree, receipts } = &done;
+        let Commanded { row, tree, receipts, .. } = &done;
         let mut all = Vec::with_capacity(receipts.len());
         for receipt in receipts {
             let mut sent = done.sent(receipt);
@@ -188,6 +196,11 @@ impl Client {
         Ok(done.sent(receipt))
     }
 
+    /// What the journal says that its commands came through. See [`ClientBuilder::via`](crate::ClientBuilder::via).
+    pub fn via(&self) -> &str {
+        &self.0.via
+    }
+
     pub(super) fn envelope(&self, command: Command) -> Envelope {
         let named = ["USER", "LOGNAME"].iter().find_map(|name| self.settings().env.get(*name).cloned());
         let uid = nix::unistd::getuid();
@@ -206,7 +219,13 @@ impl Client {
     /// Has the run's owner carry out `command`, or does so itself if there is no live owner.
     pub(super) async fn command(&self, run: &str, command: Command) -> Result<Commanded> {
         let store = self.store().await?;
-        let (envelope, mut row) = (self.envelope(command), store.find_run(run).await?);
+        let (mut row, named) = self.locate(run).await?;
+        let envelope = self.envelope(match named {
+            NodeId::ROOT => command,
+            _ => command
+                .within(&format!("{}.{named}", row.id))
+                .ok_or_else(|| child::takes_a_root(&row, named))?,
+        });
         let (mut posted, mut backoff) = (None, Backoff::up_to(Duration::from_millis(50)));
         if row.live_owner.is_some() {
             posted = Some(store.post(row.key, &envelope).await?);
@@ -251,7 +270,7 @@ impl Client {
         if !tree.is_open() {
             crate::worktree::remove_settled(&tree).await;
         }
-        Ok(Commanded { row, tree, receipts: verdict? })
+        Ok(Commanded { row, tree, named, receipts: verdict? })
     }
 }
 

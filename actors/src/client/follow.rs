@@ -7,6 +7,7 @@ use callboard_store::RunRow;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::time::{Instant, timeout_at};
 
+use super::child::takes_a_root;
 use super::inspect::conversation_of;
 use super::{Backoff, Client};
 use crate::history::History;
@@ -25,13 +26,13 @@ impl Client {
     /// All that has happened in a run. With `follow`, also what happens until [`Self::wait`] would return.
     pub async fn events(&self, run: &str, follow: bool) -> Result<BoxStream<'static, Result<RunEvent>>> {
         let store = self.store().await?.clone();
-        let start = (store.find_run(run).await?, History::default());
+        let start = self.locate(run).await.map(|(row, run)| (row, History::of(run)))?;
         let batches = stream::try_unfold(start, move |(mut row, mut history)| {
             let store = store.clone();
             async move {
                 let mut backoff = Backoff::up_to(Duration::from_millis(100));
                 while row.head < history.next {
-                    if !follow || !goes_on(&row) {
+                    if !follow || !goes_on(&row) || history.is_over() {
                         return Ok::<_, Error>(None);
                     }
                     backoff.wait().await;
@@ -60,8 +61,11 @@ impl Client {
         run: &str,
         stage: Option<&str>,
     ) -> Result<BoxStream<'static, StageActivity>> {
-        let (row, tree) = self.load(run).await?;
-        let stage = stage.map(|stage| conversation_of(&tree, stage)).transpose()?;
+        let (row, tree, run) = self.load_around(run).await?;
+        if run != NodeId::ROOT && stage.is_none() {
+            return Err(takes_a_root(&row, run));
+        }
+        let stage = stage.map(|stage| conversation_of(&tree, run, stage)).transpose()?;
         let only = stage.map(|stage| tree.graph_id(stage));
         let (mut feed, stage) = (self.store().await?.feed(row.key).await?, stage.unwrap_or(NodeId::ROOT));
         feed.request(stage).await?;

@@ -42,8 +42,7 @@ impl Client {
         if let Some(batch) = self.store().await?.find_batch(run).await? {
             return self.batch_status(&batch).await;
         }
-        let (row, tree) = self.load(run).await?;
-        self.with_prospects(Run::of(&tree, row.live_owner.as_deref(), now())).await
+        self.with_prospects(self.watch(run).await?.run()).await
     }
 
     /// Waits until the run has ended or is blocked, or has stopped with nothing to carry it on.
@@ -52,7 +51,11 @@ impl Client {
         if let Some(batch) = store.find_batch(run).await? {
             return self.wait_for_batch(batch).await;
         }
-        let (mut row, mut backoff) = (store.find_run(run).await?, Backoff::up_to(Duration::from_millis(200)));
+        let ((mut row, named), mut backoff) =
+            (self.locate(run).await?, Backoff::up_to(Duration::from_millis(200)));
+        if named != NodeId::ROOT {
+            return self.wait_for_child(run).await;
+        }
         while goes_on(&row) {
             backoff.wait().await;
             match store.refresh(&row).await {
@@ -81,8 +84,8 @@ impl Client {
 
     /// A stage's conversation. Its export is brought up to date, if the run's folder is here.
     pub async fn transcript(&self, run: &str, stage: &str) -> Result<Vec<TranscriptEntry>> {
-        let (row, tree) = self.load(run).await?;
-        let id = conversation_of(&tree, stage)?;
+        let (row, tree, run) = self.load_around(run).await?;
+        let id = conversation_of(&tree, run, stage)?;
         let store = self.store().await?;
         let mut pages = store.conversation(row.key, id).await?;
         pages.extend(store.chat(row.key, id).await?.into_iter().map(|chat| chat.page));
@@ -94,15 +97,14 @@ impl Client {
     }
 
     pub(crate) async fn load(&self, run: &str) -> Result<(RunRow, Tree)> {
-        let store = self.store().await?;
-        let row = store.find_run(run).await?;
-        let tree = store.load(&row).await?;
+        let row = self.root(run).await?;
+        let tree = self.store().await?.load(&row).await?;
         Ok((row, tree))
     }
 }
 
-pub(super) fn conversation_of(tree: &Tree, stage: &str) -> Result<NodeId> {
-    let id = tree.select_one(stage)?;
+pub(super) fn conversation_of(tree: &Tree, run: NodeId, stage: &str) -> Result<NodeId> {
+    let id = tree.select_one_in(run, stage)?;
     if tree[id].is_stage() {
         return Ok(id);
     }

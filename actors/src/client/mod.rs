@@ -4,6 +4,7 @@ mod availability;
 mod batch;
 mod budget;
 mod chat;
+mod child;
 mod control;
 mod follow;
 mod fork;

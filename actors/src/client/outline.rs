@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use callboard_engine::graph::Graph;
 use callboard_engine::tree::Tree;
-use callboard_engine::{NodeKind, NodeStatus, Result};
+use callboard_engine::{NodeId, NodeKind, NodeStatus, Result};
 use serde::Serialize;
 
 use super::Client;
@@ -58,13 +58,13 @@ impl Client {
 }
 
 impl Outline {
-    pub(super) fn of(tree: &Tree) -> Self {
+    pub(super) fn of(tree: &Tree, run: NodeId) -> Self {
         let mut counting = Graph::new(tree, 1);
-        let ids = counting.nodes();
+        let ids = counting.nodes_of(run);
         let (mut joins, mut known) = (Vec::new(), HashMap::new());
         for (place, &id) in ids.iter().enumerate() {
             let parents = counting.parents(id);
-            if parents.count > 0 {
+            if parents.listed.first().is_some_and(|&parent| tree.is_within(parent, run)) {
                 // Nodes that saw the same frontier share one list.
                 let join = *known.entry(parents.listed.as_ptr()).or_insert_with(|| {
                     joins.push(Join {

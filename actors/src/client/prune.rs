@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Error, Result, check_run_id};
 use callboard_store::RunRow;
 
 use super::Client;
@@ -16,7 +16,7 @@ impl Client {
         self.store().await?.stale(age, unfinished, None).await
     }
 
-    /// Deletes one of [`Self::older_than`], and with `files` its folders too. It does nothing, and gives
+    /// Deletes one of [`Self::older_than`], with its logs, and with `files` its folders too. It does nothing, and gives
     /// `false`, if the run has been taken up since.
     pub async fn prune(&self, id: &str, age: Duration, files: bool) -> Result<bool> {
         let store = self.store().await?;
@@ -40,6 +40,9 @@ impl Client {
             }
             (None, None) => false,
         };
+        if deleted {
+            self.remove_logs(id).await;
+        }
         for folder in folders.iter().filter(|folder| deleted && folder.exists()) {
             tokio::fs::remove_dir_all(folder).await.map_err(|error| {
                 Error::environment("RUN_DIR_FAILED", format!("cannot remove {}: {error}", folder.display()))
@@ -47,6 +50,18 @@ impl Client {
             })?;
         }
         Ok(deleted)
+    }
+
+    /// The folder for the logs of the background processes that have had the run or batch `id` on this machine.
+    pub fn logs_of(&self, id: &str) -> PathBuf {
+        self.settings().home.join("logs").join(id)
+    }
+
+    /// Most runs have none, and a log that stays does no harm.
+    pub(super) async fn remove_logs(&self, id: &str) {
+        if check_run_id(id).is_ok() {
+            let _ = tokio::fs::remove_dir_all(self.logs_of(id)).await;
+        }
     }
 
     /// The run's folder, if it is `wanted` and the journal can say where it is.

@@ -62,7 +62,7 @@ impl Client {
         let mut conductor = Conductor::new(tree, now());
         conductor.reopen(resume.retry_unknown);
         conductor.configure(options);
-        conductor.resume(resume.stage.as_deref(), resume.message.as_deref())?;
+        self.release_pauses(&mut conductor, resume)?;
         if let Some((commit, summary)) = conductor.take_commit()
             && self.store().await?.claim(row, "", &codec::encode(&commit.events), &summary).await?.is_none()
         {

@@ -4,7 +4,7 @@ use callboard_engine::budget::Budget;
 use callboard_engine::command::Command;
 use callboard_engine::conductor::Conductor;
 use callboard_engine::event::{self, RunOptions};
-use callboard_engine::{Error, NodeStatus, Result, codec};
+use callboard_engine::{Error, NodeId, Result, codec};
 use callboard_store::{Lease, RunRow};
 
 use super::launch::root_place;
@@ -81,12 +81,15 @@ impl Client {
     ///
     /// A paused run that has a live owner is released and stays with it. A run that has ended for good
     /// is left as it is. One that is running elsewhere is refused. A queue's run goes back to its queue.
-    pub async fn resume(&self, run: &str, resume: Resume) -> Result<RunHandle> {
+    pub async fn resume(&self, run: &str, mut resume: Resume) -> Result<RunHandle> {
         if let Some(batch) = self.store().await?.find_batch(run).await? {
             return Box::pin(self.resume_batch(batch, resume)).await;
         }
-        let row = self.store().await?.find_run(run).await?;
+        let (row, named) = self.locate(run).await?;
         let id = row.id.clone();
+        if named != NodeId::ROOT {
+            resume.stage = Some(self.what_to_release(run, &id, resume.stage.as_deref()).await?);
+        }
         if let Some(handle) = self.take_over(row, &resume).await? {
             return Ok(handle);
         }
@@ -109,7 +112,7 @@ impl Client {
             return Ok(());
         }
         let (_, tree) = self.load(id).await?;
-        if tree.held || tree.counts.of(NodeStatus::Paused) > 0 {
+        if tree.has_pause() {
             let options = self.merge_options(new, tree.launch.options).await?;
             self.check_options(false, &options).await?;
             self.command(id, Command::Configure(Box::new(options))).await?;
@@ -147,6 +150,15 @@ impl Client {
         }
     }
 
+    /// Releasing a pause, or saying something, goes on record with its sender.
+    pub(super) fn release_pauses(&self, conductor: &mut Conductor, resume: &Resume) -> Result<()> {
+        let (stage, message) = (resume.stage.clone(), resume.message.clone());
+        if conductor.tree().has_pause() || stage.is_some() || message.is_some() {
+            conductor.command(self.envelope(Command::Resume { stage, message }))?;
+        }
+        Ok(())
+    }
+
     /// Claims the run as `row` shows it, or gives nothing if it has changed. Every check comes before
     /// the claim, so that a failure leaves the run as it was.
     async fn claim(&self, row: &RunRow, resume: &Resume) -> Result<Option<RunHandle>> {
@@ -164,13 +176,7 @@ impl Client {
         let mut conductor = Conductor::new(tree, now());
         conductor.reopen(resume.retry_unknown);
         conductor.configure(options);
-        let (stage, message) = (resume.stage.clone(), resume.message.clone());
-        // Releasing a pause, or saying something, goes on record with its sender.
-        if conductor.tree().held || stage.is_some() || message.is_some() {
-            conductor.command(self.envelope(Command::Resume { stage, message }))?;
-        } else {
-            conductor.resume(None, None)?;
-        }
+        self.release_pauses(&mut conductor, resume)?;
         conductor.claim(&executor.registration.name);
         let Some((commit, summary)) = conductor.take_commit() else { return Ok(None) };
         let frame = codec::encode(&commit.events);

@@ -1,11 +1,13 @@
 //! Keeping a run's state at hand while it changes.
 
-use callboard_engine::Result;
+use std::time::Duration;
+
 use callboard_engine::tree::Tree;
+use callboard_engine::{NodeId, Result};
 use callboard_store::RunRow;
 
-use super::{Client, Outline};
-use crate::runtime::now;
+use super::follow::goes_on;
+use super::{Backoff, Client, Outline, child};
 use crate::{Node, NodeDetail, Run};
 
 /// A run as it was last read. Bringing it up to date costs only what has happened since.
@@ -13,13 +15,28 @@ pub struct Watch {
     client: Client,
     row: RunRow,
     tree: Tree,
+    /// The run that was named: the root, or a child.
+    named: NodeId,
 }
 
 impl Client {
     /// Reads a run, for a viewer to [refresh](Watch::refresh) as often as it draws.
     pub async fn watch(&self, run: &str) -> Result<Watch> {
-        let (row, tree) = self.load(run).await?;
-        Ok(Watch { client: self.clone(), row, tree })
+        let (row, tree, named) = self.load_around(run).await?;
+        Ok(Watch { client: self.clone(), row, tree, named })
+    }
+
+    /// Only its root's journal tells that a child run has ended.
+    pub(super) async fn wait_for_child(&self, run: &str) -> Result<Run> {
+        let (mut watch, mut backoff) = (self.watch(run).await?, Backoff::up_to(Duration::from_millis(200)));
+        while goes_on(&watch.row) && watch.tree.get(watch.named).is_some_and(|child| !child.is_settled()) {
+            backoff.wait().await;
+            match watch.refresh().await {
+                Err(error) if error.is_database_down() => tracing::debug!("{error}"),
+                refreshed => _ = refreshed?,
+            }
+        }
+        Ok(watch.run())
     }
 }
 
@@ -47,22 +64,22 @@ impl Watch {
 
     /// The run, with its elapsed time as of now.
     pub fn run(&self) -> Run {
-        Run::of(&self.tree, self.row.live_owner.as_deref(), now())
+        child::view(&self.row, &self.tree, self.named)
     }
 
     /// Its nodes, as [`Client::stages`] gives them.
     pub fn nodes(&self) -> Vec<Node> {
-        Node::all(&self.tree)
+        Node::all(&self.tree, self.named)
     }
 
     /// One node, in full.
     pub fn node(&self, stage: &str) -> Result<NodeDetail> {
-        Ok(NodeDetail::of(&self.tree, self.tree.select_one(stage)?))
+        Ok(NodeDetail::of(&self.tree, self.tree.select_one_in(self.named, stage)?))
     }
 
     /// Its graph, for drawing.
     pub fn outline(&self) -> Outline {
-        Outline::of(&self.tree)
+        Outline::of(&self.tree, self.named)
     }
 }
 

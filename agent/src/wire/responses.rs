@@ -39,8 +39,7 @@ pub(super) fn request(out: Outgoing<'_>) -> Value {
     if let Some(max_tokens) = out.max_tokens() {
         body["max_output_tokens"] = max_tokens.max(16).into();
     }
-    // The GPT-4 family refuses any word of reasoning.
-    if !model.starts_with("gpt-4") {
+    if Thinking::available_to(model) != [Thinking::Off] {
         let thinking = thinking.map(|level| nearest_offered(model, level));
         if thinking != Some(Thinking::Off) {
             body["include"] = json!(["reasoning.encrypted_content"]);

@@ -7,7 +7,7 @@ use crate::event::{Call, Event, Outcome, Scope};
 use crate::mailbox::{Letter, Queue};
 use crate::message::Part;
 use crate::question::Question;
-use crate::{Error, NodeId, NodeKind, NodeStatus, Result, RunStatus, limits};
+use crate::{Error, NodeId, NodeKind, NodeStatus, Result, limits};
 
 impl Conductor {
     /// Carries out a command once, however often it arrives. The verdict holds once the next commit
@@ -72,11 +72,13 @@ impl Conductor {
         Ok(Vec::new())
     }
 
-    /// The unfinished stages that `selector` names.
+    /// The unfinished stages and child runs that `selector` names.
     fn open_stages(&self, selector: &str) -> Result<Vec<NodeId>> {
         let tree = &self.tree;
         let named = tree.select(selector)?.0.into_iter().map(|id| tree.speaker(id));
-        let mut stages: Vec<_> = named.filter(|&id| tree[id].is_stage() && !tree[id].is_settled()).collect();
+        let mut stages: Vec<_> = named
+            .filter(|&id| (tree[id].is_stage() || tree.is_child_run(id)) && !tree[id].is_settled())
+            .collect();
         stages.sort();
         stages.dedup();
         if stages.is_empty() {
@@ -101,7 +103,7 @@ impl Conductor {
     }
 
     /// Releases the paused stages that `selector` names, or the whole run.
-    pub fn resume(&mut self, selector: Option<&str>, message: Option<&str>) -> Verdict {
+    fn resume(&mut self, selector: Option<&str>, message: Option<&str>) -> Verdict {
         let message = message.filter(|text| !text.trim().is_empty());
         limits::check_size("the message", message.map_or(0, str::len))?;
         let scope =
@@ -109,7 +111,7 @@ impl Conductor {
         let mut stages = self.tree.stages_in(&scope);
         // With no owner nothing is running, so every unfinished stage is being resumed.
         stages.retain(|&id| !self.is_owned() || self.tree[id].status == NodeStatus::Paused);
-        if stages.is_empty() && self.is_owned() && !(self.tree.held && scope == Scope::Run) {
+        if stages.is_empty() && self.is_owned() && !self.tree.has_gate_in(&scope) {
             let run = &self.tree.launch.id;
             return Err(Error::refused("NOT_PAUSED", format!("nothing there is paused in run {run}"))
                 .with_help(format!(
@@ -123,10 +125,7 @@ impl Conductor {
         if let Some(text) = message {
             stages.iter().for_each(|&id| self.queue(id, Queue::Resume, text));
         }
-        if self.tree.status() == RunStatus::Paused
-            || self.tree.counts.of(NodeStatus::Paused) > 0
-            || self.is_owned()
-        {
+        if self.tree.has_pause() {
             self.unpause(scope, &stages);
         }
         Ok(stages.into_iter().map(|node| Receipt { node, handling: Handling::Resumed }).collect())
@@ -136,6 +135,7 @@ impl Conductor {
     fn unpause(&mut self, scope: Scope, stages: &[NodeId]) {
         self.record(Event::Unpaused(scope));
         stages.iter().for_each(|&id| self.wake(id));
+        self.slots.take_aside().into_iter().for_each(|id| self.wake(id));
         std::mem::take(&mut self.withheld).into_iter().for_each(|id| self.deliver(id));
     }
 

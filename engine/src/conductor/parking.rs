@@ -19,8 +19,10 @@ impl Conductor {
         if !self.is_owned() || self.tree.working > 0 || self.winding_down.is_some() {
             return false;
         }
-        let waits =
-            |id: NodeId| matches!(self.tree[id].status, NodeStatus::AwaitingInput | NodeStatus::Paused);
+        let waits = |id: NodeId| {
+            matches!(self.tree[id].status, NodeStatus::AwaitingInput | NodeStatus::Paused)
+                || self.tree.is_held(id)
+        };
         // A child run waits if it has calls of its own, which are judged like any other.
         let waits_within = |id: NodeId| {
             self.tree[id].call.kind() == NodeKind::Workflow && !self.tree.open_nodes(id).is_empty()

@@ -40,6 +40,8 @@ pub(super) struct Slots {
     admitted: VecDeque<(NodeId, u64)>,
     /// Nodes that need no slot.
     free: VecDeque<NodeId>,
+    /// Nodes whose turn came while their child run was paused.
+    aside: Vec<NodeId>,
     running: u32,
     tickets: u64,
 }
@@ -73,6 +75,16 @@ impl Slots {
         if occupancy.inside == 0 {
             self.lanes.remove(&seat.lane);
         }
+    }
+
+    /// Takes `node` out of line, until [`Self::take_aside`].
+    pub fn set_aside(&mut self, node: NodeId) {
+        self.leave(node);
+        self.aside.push(node);
+    }
+
+    pub fn take_aside(&mut self) -> Vec<NodeId> {
+        std::mem::take(&mut self.aside)
     }
 
     pub fn next(&mut self, cap: Option<u32>) -> Option<NodeId> {

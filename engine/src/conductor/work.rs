@@ -105,6 +105,10 @@ impl Conductor {
             if self.tree[id].status != NodeStatus::Pending {
                 continue;
             }
+            if self.tree.is_held(self.tree[id].run) {
+                self.slots.set_aside(id);
+                continue;
+            }
             self.record(Event::Started(id));
             let node = &self.tree[id];
             if node.call.kind() == NodeKind::Prompt {
@@ -304,7 +308,7 @@ impl Conductor {
     }
 
     pub(super) fn deliver(&mut self, id: NodeId) {
-        if self.tree.held {
+        if self.tree.is_held(self.tree[id].run) {
             self.withheld.push(id);
         } else {
             self.draft.effects.push(Effect::Deliver(id));

@@ -9,8 +9,6 @@
 //!
 //! A running stage whose model has `Asked` is awaiting_input, and pending again once it is `Answered`.
 
-use std::collections::BTreeSet;
-
 use super::{Node, RunState, StageState, Tree};
 use crate::conversation::Entry;
 use crate::event::{Call, Event, NewNode, Outcome, Scope, Waiting};
@@ -204,7 +202,7 @@ impl Tree {
         }
         self.nodes.push(node);
         self.runs.entry(new.run).or_default().nodes.push(id);
-        if self.held && self[id].is_stage() {
+        if self[id].is_stage() && self.is_held(id) {
             self.set_status(id, NodeStatus::Paused);
         }
         Ok(())
@@ -258,6 +256,7 @@ impl Tree {
         let order = log.version();
         log.push(id, saw, shown, earlier);
         self.set_status(id, outcome.status());
+        self.held_children.remove(&id);
         let (now, claims) = (self.now, self.claims);
         let node = self.node_mut(id);
         node.cut_off &= match outcome {
@@ -303,21 +302,8 @@ impl Tree {
         self.nodes().filter(|(_, node)| node.status == status).map(|(id, _)| id).collect()
     }
 
-    /// The stages that a pause of `scope` would hold.
-    pub(crate) fn stages_in(&self, scope: &Scope) -> Vec<NodeId> {
-        match scope {
-            Scope::Stages(stages) => {
-                let below = |&id: &NodeId| self.get(id).map_or(vec![id], |_| self.with_subagents(id));
-                stages.iter().flat_map(below).collect::<BTreeSet<_>>().into_iter().collect()
-            }
-            Scope::Run => {
-                self.open_nodes(NodeId::ROOT).into_iter().filter(|&id| self[id].is_stage()).collect()
-            }
-        }
-    }
-
     fn pause(&mut self, scope: &Scope) -> Result<()> {
-        self.held |= *scope == Scope::Run;
+        self.close_gates(scope);
         for id in self.stages_in(scope) {
             let running = self.unsettled(id)?.status == NodeStatus::Running;
             let stage = self.stage_mut(id)?;
@@ -329,9 +315,8 @@ impl Tree {
         Ok(())
     }
 
-    /// Releasing any stage lets the run go on, while its other stages stay paused.
     fn unpause(&mut self, scope: &Scope) -> Result<()> {
-        self.held = false;
+        self.open_gates(scope);
         for id in self.stages_in(scope) {
             if self.known(id)?.status == NodeStatus::Paused {
                 let asks = self.asking.contains(&id);

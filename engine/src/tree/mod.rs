@@ -2,6 +2,7 @@
 
 mod fold;
 mod frontier;
+mod gates;
 mod select;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -46,6 +47,8 @@ pub struct Tree {
     /// Its requests that are held back.
     pub waiting: Waiting,
     paused: u32,
+    /// The child runs that are paused as a whole.
+    held_children: BTreeSet<NodeId>,
     /// The nodes whose question waits for its answer.
     asking: BTreeSet<NodeId>,
     nodes: Vec<Node>,
@@ -170,6 +173,7 @@ impl Tree {
             working: 0,
             waiting: Waiting::default(),
             paused: 0,
+            held_children: BTreeSet::new(),
             asking: BTreeSet::new(),
             nodes: Vec::new(),
             runs: HashMap::from([(NodeId::ROOT, RunState::default())]),
@@ -225,7 +229,7 @@ impl Tree {
             {
                 RunStatus::Pending
             }
-            None if self.held || (self.paused > 0 && self.working == 0) => RunStatus::Paused,
+            None if self.held || (self.has_pause() && self.working == 0) => RunStatus::Paused,
             None if self.claims == 0 => RunStatus::Pending,
             None => RunStatus::Running,
         }

@@ -3,7 +3,7 @@
 use globset::Glob;
 
 use super::{Node, Tree};
-use crate::{Error, NodeId, Result, text};
+use crate::{Error, NodeId, Result, split_child_id, text};
 
 const MOST_LISTED: usize = 10;
 
@@ -27,37 +27,63 @@ impl Tree {
         if self[id].is_stage() { format!("{graph_id}.q{}", self[id].attempts) } else { graph_id }
     }
 
-    /// The one node that `selector` means: by id, else by name, else by the start of its id.
+    /// The child run with this id.
+    fn child_run(&self, id: &str) -> Option<NodeId> {
+        let (root, boundary) = split_child_id(id)?;
+        (root == self.launch.id && self.is_child_run(boundary)).then_some(boundary)
+    }
+
+    /// The one node that `selector` means: by id, else by name, else by the start of its id. After a child
+    /// run's id and a colon, only that run is searched.
     pub fn select_one(&self, selector: &str) -> Result<NodeId> {
-        self.select_exactly(selector)?.ok_or_else(|| self.no_such_stage(selector))
+        self.select_one_in(NodeId::ROOT, selector)
+    }
+
+    /// The same, among the calls of `run` at any depth.
+    pub fn select_one_in(&self, run: NodeId, selector: &str) -> Result<NodeId> {
+        let (run, selector) = self.narrow(run, selector);
+        self.select_exactly(run, selector)?.ok_or_else(|| self.no_such_stage(run, selector))
     }
 
     /// The nodes that `selector` means, and whether it meant them as a glob over names.
     pub fn select(&self, selector: &str) -> Result<(Vec<NodeId>, bool)> {
-        if let Some(id) = self.select_exactly(selector)? {
+        let (run, selector) = self.narrow(NodeId::ROOT, selector);
+        if let Some(id) = self.select_exactly(run, selector)? {
             return Ok((vec![id], false));
         }
-        let glob = Glob::new(selector).map_err(|_| self.no_such_stage(selector))?.compile_matcher();
-        let matches = self.shown(|_, node| glob.is_match(&*node.name));
-        if matches.is_empty() { Err(self.no_such_stage(selector)) } else { Ok((matches, true)) }
+        let glob = Glob::new(selector).map_err(|_| self.no_such_stage(run, selector))?.compile_matcher();
+        let matches = self.shown(run, |_, node| glob.is_match(&*node.name));
+        if matches.is_empty() { Err(self.no_such_stage(run, selector)) } else { Ok((matches, true)) }
     }
 
-    fn shown(&self, wanted: impl Fn(NodeId, &Node) -> bool) -> Vec<NodeId> {
-        self.nodes().filter(|(id, node)| node.is_shown() && wanted(*id, node)).map(|(id, _)| id).collect()
-    }
-
-    fn select_exactly(&self, selector: &str) -> Result<Option<NodeId>> {
-        let (run, local) =
-            selector.rsplit_once(':').map_or((None, selector), |(run, local)| (Some(run), local));
-        if let Ok(id) = local.parse::<NodeId>()
-            && let Some(node) = self.get(id).filter(|node| node.is_shown())
-            && run.is_none_or(|run| run == self.run_id(node.run))
+    /// The run to search, and what to search it for.
+    fn narrow<'a>(&self, mut run: NodeId, mut selector: &'a str) -> (NodeId, &'a str) {
+        while let Some((id, rest)) = selector.split_once(':')
+            && let Some(child) = self.child_run(id).filter(|&child| self.is_within(child, run))
         {
+            (run, selector) = (child, rest);
+        }
+        (run, selector)
+    }
+
+    fn is_shown_in(&self, id: NodeId, run: NodeId) -> bool {
+        self.get(id).is_some_and(|node| node.is_shown() && self.is_within(node.run, run))
+    }
+
+    fn shown(&self, run: NodeId, wanted: impl Fn(NodeId, &Node) -> bool) -> Vec<NodeId> {
+        let nodes = self.nodes().filter(|(id, node)| self.is_shown_in(*id, run) && wanted(*id, node));
+        nodes.map(|(id, _)| id).collect()
+    }
+
+    fn select_exactly(&self, run: NodeId, selector: &str) -> Result<Option<NodeId>> {
+        let local = selector.strip_prefix(&format!("{}:", self.launch.id)).unwrap_or(selector);
+        let by_id = local.parse().ok().or_else(|| self.child_run(selector));
+        if let Some(id) = by_id.filter(|&id| self.is_shown_in(id, run)) {
             return Ok(Some(id));
         }
-        let mut matches = self.shown(|_, node| *node.name == *selector);
+        let mut matches = self.shown(run, |_, node| *node.name == *selector);
         if matches.is_empty() && !selector.is_empty() {
-            matches = self.shown(|id, _| self.graph_id(id).starts_with(selector));
+            matches = self.shown(run, |id, _| self.graph_id(id).starts_with(selector));
         }
         if matches.len() <= 1 {
             return Ok(matches.pop());
@@ -70,9 +96,9 @@ impl Tree {
         Err(Error::usage("STAGE_AMBIGUOUS", message).with_help("name one by its id"))
     }
 
-    fn no_such_stage(&self, selector: &str) -> Error {
-        let run = &self.launch.id;
-        let near = text::nearest(selector, self.nodes().map(|(_, node)| &*node.name).take(10_000));
+    fn no_such_stage(&self, run: NodeId, selector: &str) -> Error {
+        let names = self.nodes().filter(|(id, _)| self.is_shown_in(*id, run)).map(|(_, node)| &*node.name);
+        let (near, run) = (text::nearest(selector, names.take(10_000)), self.run_id(run));
         let guess = near.map(|near| format!("did you mean {near:?}? ")).unwrap_or_default();
         Error::usage("STAGE_NOT_FOUND", format!("run {run} has no stage {selector:?}"))
             .with_help(format!("{guess}`callboard stages {run}` lists them"))

@@ -12,7 +12,7 @@ use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use callboard_engine::question::ASK_USER_QUESTION;
 use callboard_engine::{Error, NodeId, NodeStatus};
 use fastrand::Rng;
-use rig::{Disk, Owner, STAGES, Seen};
+use rig::{CHILD, Disk, Owner, STAGES, Seen};
 
 struct Trial {
     random: Rng,
@@ -57,7 +57,8 @@ impl Trial {
 
     fn step(&mut self) {
         let stage = self.random.choice(STAGES).unwrap();
-        let (name, scope) = (format!("stage-{stage}"), self.random.bool().then(|| stage.to_string()));
+        let scope = self.random.choice([None, None, Some(stage), Some(stage), Some(CHILD)]).unwrap();
+        let (name, scope) = (format!("stage-{stage}"), scope.map(|id| id.to_string()));
         match self.random.u32(..400) {
             0..40 => {
                 let delivery =
@@ -138,13 +139,16 @@ impl Trial {
         if let Some(receipts) =
             verdict.as_ref().ok().filter(|_| self.holds.iter().all(|(id, ..)| *id != envelope.id))
         {
-            let with = |handling| {
-                receipts
-                    .iter()
-                    .filter(|receipt| receipt.handling == handling)
-                    .map(|receipt| receipt.node)
-                    .collect()
-            };
+            let with =
+                |handling| {
+                    receipts
+                        .iter()
+                        .filter(|receipt| receipt.handling == handling)
+                        .flat_map(|receipt| {
+                            if receipt.node == CHILD { STAGES[1..].to_vec() } else { vec![receipt.node] }
+                        })
+                        .collect()
+                };
             self.holds.push(match envelope.command {
                 Command::Pause { stage: None } | Command::Quit => (envelope.id, STAGES.into(), true),
                 Command::Pause { .. } => (envelope.id, with(Handling::Paused), true),

@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, VecDeque};
 use callboard_engine::command::{Envelope, Verdict};
 use callboard_engine::conductor::{Attempt, Commit, Conductor, Effect, Lane, Report, Terms};
 use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
-use callboard_engine::event::{Call, Event, Launch, NewNode, RunOptions};
+use callboard_engine::event::{Call, Child, Event, Launch, NewNode, RunOptions};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::{Message, Part, Reply, ToolResult};
 use callboard_engine::question::{ASK_USER_QUESTION, Form, Question};
 use callboard_engine::tree::Tree;
 use callboard_engine::{CallKey, Digest, Json, NodeId, codec};
 
-pub const STAGES: [NodeId; 3] = [NodeId(1), NodeId(2), NodeId(3)];
+/// A child run, which has all stages but the first.
+pub const CHILD: NodeId = NodeId(1);
+pub const STAGES: [NodeId; 4] = [NodeId(2), NodeId(3), NodeId(4), NodeId(5)];
 
 /// What survives a crash.
 pub struct Disk {
@@ -56,14 +58,18 @@ impl Disk {
             options: RunOptions::default(),
             at: 0,
         };
-        let added = STAGES.map(|id| {
-            let (key, call) = (
-                CallKey { identity: Digest::of([id.to_string()]), ordinal: 1 },
-                Call::Stage { prompt: None },
-            );
-            Event::Added(NewNode { run: NodeId::ROOT, key, name: format!("stage-{id}").into(), call, saw: 0 })
-        });
-        let events: Vec<_> = [Event::Launched(Box::new(launch))].into_iter().chain(added).collect();
+        let add = |id: NodeId, run, kind: &str, call| {
+            let key = CallKey { identity: Digest::of([id.to_string()]), ordinal: 1 };
+            Event::Added(NewNode { run, key, name: format!("{kind}-{id}").into(), call, saw: 0 })
+        };
+        let child = Box::new(Child { workflow: "child".into(), inputs: Json::empty_object() });
+        let mut events = vec![
+            Event::Launched(Box::new(launch)),
+            add(CHILD, NodeId::ROOT, "child", Call::Workflow(child)),
+            Event::Started(CHILD),
+        ];
+        let run_of = |id| if id == STAGES[0] { NodeId::ROOT } else { CHILD };
+        events.extend(STAGES.map(|id| add(id, run_of(id), "stage", Call::Stage { prompt: None })));
         Self { frames: vec![codec::encode(&events)], conversations: STAGES.map(|id| (id, Vec::new())).into() }
     }
 
@@ -88,7 +94,7 @@ impl Disk {
 }
 
 impl Owner {
-    /// Takes the run as it is, paused or not. Two of its stages fit in their lane.
+    /// Takes the run as it is, paused or not. Two of the child's stages fit in their lane.
     pub fn claim(disk: &mut Disk) -> Self {
         let mut conductor = Conductor::new(disk.tree(), 0);
         conductor.reopen(false);

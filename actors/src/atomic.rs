@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::notices::Kinds;
 use crate::{Diagnostic, text_file};
 
 /// The project's folders or the user's, and what their config files say.
@@ -27,6 +28,8 @@ struct File {
     max_depth: Option<u32>,
     default_concurrency: Option<NonZeroU32>,
     worktree: Option<Worktree>,
+    #[serde(default)]
+    workflow_notifications: Notifications,
 }
 
 #[derive(Deserialize)]
@@ -35,12 +38,21 @@ struct Worktree {
     symlink_directories: Option<Vec<PathBuf>>,
 }
 
+/// Which notices are sent, unless `callboard.toml` says.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Notifications {
+    pub enabled: Option<bool>,
+    pub notify_on: Option<Kinds>,
+}
+
 /// The limits in Atomic's config files.
 #[derive(Default)]
 pub(crate) struct Limits {
     pub max_depth: Option<u32>,
     pub default_concurrency: Option<NonZeroU32>,
     pub symlink_directories: Option<Vec<PathBuf>>,
+    pub notifications: Notifications,
 }
 
 impl Limits {
@@ -50,6 +62,10 @@ impl Limits {
         Self {
             max_depth: files.iter().find_map(|file| file.max_depth),
             default_concurrency: files.iter().find_map(|file| file.default_concurrency),
+            notifications: Notifications {
+                enabled: files.iter().find_map(|file| file.workflow_notifications.enabled),
+                notify_on: files.iter().find_map(|file| file.workflow_notifications.notify_on.clone()),
+            },
             symlink_directories: files.into_iter().find_map(|file| file.worktree?.symlink_directories),
         }
     }

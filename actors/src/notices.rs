@@ -18,6 +18,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 
 use crate::Settings;
+use crate::atomic::Notifications;
 use crate::history::History;
 
 const KINDS: [&str; 4] = ["completed", "failed", "blocked", "awaiting_input"];
@@ -39,6 +40,7 @@ pub struct Notices {
     pub webhook: Option<String>,
     /// The kinds to send, if not all.
     pub on: Option<Vec<String>>,
+    enabled: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -47,22 +49,45 @@ struct Table {
     enabled: Option<bool>,
     command: Option<String>,
     webhook: Option<String>,
-    on: Option<Vec<String>>,
+    on: Option<Kinds>,
+}
+
+/// One or more kinds of notice.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub(crate) struct Kinds(Vec<String>);
+
+impl TryFrom<Vec<String>> for Kinds {
+    type Error = String;
+
+    fn try_from(kinds: Vec<String>) -> Result<Self, String> {
+        if kinds.is_empty() || kinds.iter().any(|kind| !KINDS.contains(&&**kind)) {
+            return Err(format!("list one or more of {}", KINDS.join(", ")));
+        }
+        Ok(Self(kinds))
+    }
+}
+
+impl Notices {
+    /// These, with what they leave open taken from Atomic's config.
+    pub(crate) fn or(self, atomic: Notifications) -> Self {
+        if self.enabled.or(atomic.enabled) == Some(false) {
+            return Self::default();
+        }
+        Self { on: self.on.or(atomic.notify_on.map(|kinds| kinds.0)), ..self }
+    }
 }
 
 impl TryFrom<Table> for Notices {
     type Error = String;
 
     fn try_from(Table { enabled, command, webhook, on }: Table) -> Result<Self, String> {
-        if on.as_ref().is_some_and(|on| on.is_empty() || on.iter().any(|kind| !KINDS.contains(&&**kind))) {
-            return Err(format!("`on` must list one or more of {}", KINDS.join(", ")));
-        }
         let is_web =
             |url: &String| reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         if !webhook.iter().all(is_web) {
             return Err("`webhook` must be an http or https URL".into());
         }
-        Ok(if enabled == Some(false) { Self::default() } else { Self { command, webhook, on } })
+        Ok(Self { command, webhook, on: on.map(|kinds| kinds.0), enabled })
     }
 }
 

@@ -132,7 +132,7 @@ impl Settings {
                 .symlink_directories
                 .or(atomic.symlink_directories)
                 .unwrap_or_else(|| vec!["node_modules".into()]),
-            notices,
+            notices: notices.or(atomic.notifications),
             files: files.paths(),
             agent: files.tables(AgentConfig::TABLES)?,
             env,

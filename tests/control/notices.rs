@@ -84,6 +84,24 @@ fn a_webhook_is_tried_until_it_takes_the_notice() {
 }
 
 #[test]
+fn atomic_s_config_decides_what_the_table_leaves_open() {
+    for (table, atomic, is_sent) in [
+        ("enabled = false", json!({}), false),
+        ("", json!({"enabled": false}), false),
+        ("enabled = true", json!({"enabled": false}), true),
+        ("", json!({"notifyOn": ["failed"]}), false),
+        ("on = ['completed']", json!({"notifyOn": ["failed"]}), true),
+        ("", json!({"enabled": false, "notifyOn": []}), true),
+    ] {
+        let world = with_hook(&format!("command = 'cat >> notices.log'\n{table}"));
+        let config = json!({"workflowNotifications": atomic});
+        world.write(".atomic/extensions/workflow/config.json", config.to_string());
+        world.json(0, &["run", "ask", "text=Work"]);
+        assert_eq!(received(&world).len(), usize::from(is_sent), "{table} over {atomic}");
+    }
+}
+
+#[test]
 fn a_bad_hook_is_refused_before_anything_runs() {
     for table in ["on = []", "on = ['finished']", "webhook = 'example.test'", "comand = 'true'"] {
         assert_eq!(

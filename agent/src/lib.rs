@@ -14,6 +14,7 @@ mod limiter;
 mod mcp;
 mod model;
 mod outage;
+mod pace;
 mod prices;
 mod process;
 mod program;

@@ -13,6 +13,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use crate::model::Watch;
+use crate::pace::Pace;
 use crate::{Activity, ModelError, ModelErrorKind};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -23,8 +24,6 @@ const SHORTEST_HOLD: Duration = Duration::from_millis(100);
 const CATCH_UP: Duration = Duration::from_millis(20);
 /// Bounds the memory of a round.
 const MOST_REMEMBERED: usize = 16_384;
-/// The share of the accepted rate at which requests go on.
-const MARGIN: f64 = 0.95;
 
 pub(crate) struct Limits {
     pub rpm: Option<NonZeroU32>,
@@ -60,26 +59,15 @@ struct Round {
     began: Instant,
     /// When its latest requests went out, without those that were refused.
     accepted: VecDeque<Instant>,
+    /// How many of those went out before the earliest that was refused.
+    unbroken: usize,
     /// The longest wait that a refusal called for.
     wait: Option<Duration>,
 }
 
-#[derive(Clone, Copy)]
-struct Pace {
-    /// Requests a second that the provider accepted.
-    accepted: f64,
-    /// Whether `accepted` is a first guess, which may be far too low.
-    is_guess: bool,
-    /// The seconds that one refusal costs, which sets how boldly the pace grows.
-    stake: f64,
-}
-
-impl Pace {
-    /// Requests a second after this long without a refusal, or `None` once the limit seems gone.
-    fn after(self, calm: Duration) -> Option<f64> {
-        let steps = calm.as_secs_f64() / self.stake;
-        let growth = if self.is_guess { 1.25_f64.powf(steps) } else { 1.0 + (steps / 50.0).powi(3) };
-        (steps < if self.is_guess { 30.0 } else { 150.0 }).then_some(self.accepted * MARGIN * growth)
+impl Round {
+    fn new(began: Instant) -> Self {
+        Self { began, accepted: VecDeque::new(), unbroken: usize::MAX, wait: None }
     }
 }
 
@@ -97,7 +85,7 @@ impl Limiter {
             next_request: now,
             hold: None,
             last_served: now,
-            round: Round { began: now, accepted: VecDeque::new(), wait: None },
+            round: Round::new(now),
             pace: None,
             barren_rounds: 0,
             spent: VecDeque::new(),
@@ -204,29 +192,20 @@ impl State {
 
     /// Sets the pace from the requests that were accepted just before a hold.
     fn judge_round(&mut self, wait: Duration, now: Instant) {
-        let stake = wait.clamp(SECOND, MINUTE);
         let is_over = now - self.round.began >= SECOND;
-        let accepted = &self.round.accepted;
-        if let Some(&last) = accepted.back() {
-            let horizon = if self.pace.is_some() { 2 * stake } else { stake };
-            let first = accepted.partition_point(|sent| last - *sent > horizon);
-            let span = (last - accepted[first]).max(wait.max(SECOND));
-            let measured = (accepted.len() - first) as f64 / span.as_secs_f64();
-            // A burst that straddled two windows counts double, so only a steeper fall is a surprise.
-            let is_guess =
-                self.pace.is_none_or(|pace| measured < pace.accepted * 0.4 || !is_over && pace.is_guess);
-            // Part of a window has room to spare, so a slightly higher figure only confirms the last one.
-            let confirmed =
-                self.pace.map(|pace| pace.accepted).filter(|last| is_over && measured < last * 1.4);
-            let accepted = confirmed.map_or(measured, |last| last.min(measured));
-            self.pace = Some(Pace { accepted, is_guess, stake: stake.as_secs_f64() });
-            self.barren_rounds = 0;
-        } else {
-            self.pace.get_or_insert(Pace { accepted: 5.0, is_guess: true, stake: stake.as_secs_f64() });
+        if self.round.accepted.is_empty() {
+            self.pace.get_or_insert(Pace::blind(wait));
             self.barren_rounds += u32::from(is_over);
+        } else {
+            let sent = self.round.accepted.make_contiguous();
+            self.pace = Some(match self.pace {
+                None => Pace::first(sent, self.round.unbroken, wait),
+                Some(last) => last.corrected(sent, wait, is_over),
+            });
+            self.barren_rounds = 0;
         }
         if is_over {
-            self.round = Round { began: now, accepted: VecDeque::new(), wait: None };
+            self.round = Round::new(now);
         }
     }
 
@@ -258,6 +237,7 @@ impl Ticket<'_> {
         if self.sent >= state.round.began {
             if let Ok(at) = state.round.accepted.binary_search(&self.sent) {
                 state.round.accepted.remove(at);
+                state.round.unbroken = state.round.unbroken.min(at);
             }
             state.round.wait = state.round.wait.max(Some(wait));
         }

@@ -84,11 +84,13 @@ fn bucket(now: f64, served: &[f64], size: f64) -> bool {
 
 #[tokio::test(start_paused = true)]
 async fn a_thousand_callers_learn_a_limit_of_fifty_a_second() {
-    let policies: [(&str, Policy); 4] = [
+    let policies: [(&str, Policy); 6] = [
         ("fixed window", |now, served| since(served, now.floor()) < 50),
         ("shifted window", |now, served| since(served, (now + 0.6).floor() - 0.6) < 50),
         ("sliding window", |now, served| since(served, now - 1.0) < 50),
         ("token bucket", |now, served| bucket(now, served, 50.0)),
+        ("bucket of ten", |now, served| bucket(now, served, 10.0)),
+        ("bucket of three", |now, served| bucket(now, served, 3.0)),
     ];
     let mut slow = Vec::new();
     for (name, policy) in policies {
@@ -124,10 +126,17 @@ async fn a_burst_across_two_windows_does_not_mislead() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_first_guess_that_is_far_too_low_is_outgrown() {
-    let (agent, _) = serve("", |now, served| bucket(now, served, 3.0), Advice::Always(1.0));
-    let took = flood(&agent, 1000).await;
-    assert!(took < 35.0, "{took}");
+async fn a_low_limit_is_not_leapt_over() {
+    let policies: [(&str, Policy); 3] = [
+        ("window", |now, served| since(served, (now + 0.6).floor() - 0.6) < 5),
+        ("sliding window", |now, served| since(served, now - 1.0) < 5),
+        ("no burst", |now, served| since(served, now - 0.2) < 1),
+    ];
+    for (name, policy) in policies {
+        let (agent, server) = serve("", policy, Advice::Always(1.0));
+        let took = flood(&agent, 200).await;
+        assert!(took < 1.35 * 40.0 && *server.refused.lock() < 220, "{name}: {took}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

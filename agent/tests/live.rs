@@ -1,4 +1,4 @@
-//! Needs a llama.cpp server with a window of at most 32,768 tokens. Run it as `scripts/local-model cargo test llama_cpp -- --ignored`.
+//! Needs a llama.cpp server with a window of at most 32,768 tokens. `scripts/test-live` runs this.
 
 use callboard_agent::Request;
 use callboard_engine::message::{Message, Part, ToolResult};
@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::*;
 
 #[tokio::test]
-#[ignore = "needs a llama.cpp server at OPENAI_BASE_URL"]
+#[ignore = "needs a llama.cpp server: run scripts/test-live"]
 async fn llama_cpp_through_both_of_its_routes() {
     let url = std::env::var("OPENAI_BASE_URL").expect("OPENAI_BASE_URL must name the server");
     let key = std::env::var("OPENAI_API_KEY").unwrap_or_default();

@@ -69,14 +69,14 @@ impl Activity {
             _ => Vec::new(),
         }
     }
-}
 
-impl From<callboard_agent::Activity> for Activity {
-    fn from(activity: callboard_agent::Activity) -> Self {
+    /// What watchers see of a call to a model.
+    pub(crate) fn of_call(activity: callboard_agent::Activity) -> Option<Self> {
         match activity {
-            callboard_agent::Activity::Text(text) => Self::Text { text },
-            callboard_agent::Activity::Waiting => Self::Waiting,
-            callboard_agent::Activity::Asking => Self::Asking,
+            callboard_agent::Activity::Text(text) => Some(Self::Text { text }),
+            callboard_agent::Activity::Waiting => Some(Self::Waiting),
+            callboard_agent::Activity::Asking => Some(Self::Asking),
+            callboard_agent::Activity::Wasted(_) => None,
         }
     }
 }

@@ -117,7 +117,7 @@ impl Workflow {
     }
 
     /// Limits what a run of it may spend, unless its launch or a resume sets other limits. As a child,
-    /// it is under the budget of the root run instead.
+    /// it is under the budgets of the runs around it too.
     #[must_use]
     pub fn with_budget(self, budget: Budget) -> Self {
         Self { budget, ..self }

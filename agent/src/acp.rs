@@ -32,11 +32,18 @@ type AcpResult<T> = agent_client_protocol::Result<T>;
 const START_TIME: Duration = Duration::from_secs(120);
 /// How long an interrupted agent may take to stop before it is killed.
 const STOP_TIME: Duration = Duration::from_secs(30);
+/// Long, as an agent says nothing while one of its tools runs.
+const STALL_TIMEOUT: Duration = Duration::from_secs(1800);
 const LARGEST_REPLY: usize = 32 << 20;
 
 pub(crate) struct Acp {
-    pub agents: BTreeMap<String, Program>,
+    pub agents: BTreeMap<String, AcpAgent>,
     pub secrets: Arc<Secrets>,
+}
+
+pub(crate) struct AcpAgent {
+    pub program: Program,
+    pub stall_timeout: Option<Duration>,
 }
 
 /// What the connection's handlers need of the turn under way.
@@ -51,6 +58,7 @@ struct AcpSession {
     connection: ConnectionTo<Agent>,
     id: SessionId,
     takes_images: bool,
+    stall_timeout: Duration,
     listening: Listening,
     /// The agent's answer to the last prompt, until it has come.
     pending: Option<JoinHandle<AcpResult<PromptResponse>>>,
@@ -69,7 +77,7 @@ impl Adapter for Acp {
                 let help = format!("check `command` under [acp.{}] in callboard.toml", opening.agent);
                 ModelError::new(ModelErrorKind::UnknownModel, why).with_help(help)
             };
-            let program =
+            let AcpAgent { program, stall_timeout } =
                 self.agents.get(opening.agent).ok_or_else(|| unknown("no such agent is set up".into()))?;
             let (process, stdout, stdin) = program.start(opening.cwd, &self.secrets).map_err(unknown)?;
             let listening = Listening::default();
@@ -84,6 +92,7 @@ impl Adapter for Acp {
                         connection,
                         id,
                         takes_images,
+                        stall_timeout: stall_timeout.unwrap_or(STALL_TIMEOUT),
                         listening,
                         pending: None,
                         nano_usd: 0,
@@ -229,7 +238,7 @@ impl AcpSession {
             SessionUpdate::UsageUpdate(usage) => {
                 if let Some(cost) = usage.cost.filter(|cost| cost.currency == "USD") {
                     let total = (cost.amount * 1e9).round() as u64;
-                    *reply.usage.nano_usd.get_or_insert(0) += total.saturating_sub(self.nano_usd);
+                    turn.charge(total.saturating_sub(self.nano_usd));
                     self.nano_usd = self.nano_usd.max(total);
                 }
             }
@@ -264,11 +273,16 @@ impl AcpSession {
         let session = &mut *under_way.0;
         let mut reply = Reply::default();
         let answer = loop {
-            let pending = session.pending.as_mut().expect("it was set above");
+            let (pending, stall) =
+                (session.pending.as_mut().expect("it was set above"), session.stall_timeout);
             tokio::select! {
                 biased;
                 Some(update) = updates.recv() => session.take(update, &mut reply, &turn),
                 answer = pending => break answer,
+                () = tokio::time::sleep(stall) => {
+                    let why = format!("nothing came for {}", humantime::format_duration(stall));
+                    return Err(session.fail(ModelErrorKind::Unavailable, why).await);
+                }
             }
             if reply.text.len() + reply.thinking.len() > LARGEST_REPLY {
                 return Err(session

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use callboard_engine::message::{Message, Part, Reply, ToolCall};
+use callboard_engine::message::{Message, Part, Reply, ToolCall, Usage};
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use crate::compact::transcript;
@@ -12,7 +13,7 @@ use crate::dry_run::STRUCTURED_OUTPUT;
 use crate::model::Watch;
 use crate::secrets::Secrets;
 use crate::window::{estimate_reply, estimate_tokens};
-use crate::{Activity, ModelError, Request, ToolSpec};
+use crate::{Activity, BYTES_PER_TOKEN, ModelError, Request, ToolSpec};
 
 /// How much of an earlier conversation is retold to an agent that does not remember it.
 const LONGEST_RETELLING: usize = 200_000;
@@ -69,13 +70,48 @@ pub struct Turn<'a> {
     pub prompt: Vec<Part>,
     /// The stage's tools, which say what kinds of action the agent may take.
     pub tools: &'a [ToolSpec],
+    meter: &'a Meter<'a>,
+}
+
+/// What a turn has taken so far. It is reported if the turn ends without a reply.
+struct Meter<'a> {
     watch: Watch<'a>,
+    input_tokens: u64,
+    used: Mutex<Used>,
+}
+
+#[derive(Default, PartialEq, Eq)]
+struct Used {
+    streamed_bytes: usize,
+    nano_usd: Option<u64>,
+}
+
+impl Drop for Meter<'_> {
+    fn drop(&mut self) {
+        let (used, input_tokens) = (std::mem::take(self.used.get_mut()), self.input_tokens);
+        if used != Used::default() {
+            let (output_tokens, nano_usd) = ((used.streamed_bytes / BYTES_PER_TOKEN) as u64, used.nano_usd);
+            (self.watch)(Activity::Wasted(Usage {
+                input_tokens,
+                output_tokens,
+                nano_usd,
+                ..Usage::default()
+            }));
+        }
+    }
 }
 
 impl Turn<'_> {
     /// Shows a piece of the reply to whoever watches the stage.
     pub fn stream(&self, text: &str) {
-        (self.watch)(Activity::Text(text.to_owned()));
+        self.meter.used.lock().streamed_bytes += text.len();
+        (self.meter.watch)(Activity::Text(text.to_owned()));
+    }
+
+    /// Adds to the turn's cost, in billionths of a US dollar. That counts even if the turn is interrupted.
+    pub fn charge(&self, nano_usd: u64) {
+        let total = &mut self.meter.used.lock().nano_usd;
+        *total = Some(total.unwrap_or(0).saturating_add(nano_usd));
     }
 }
 
@@ -140,17 +176,19 @@ impl Session {
             ))
         }));
         let told = [Message::User(prompt.clone())];
+        let input_tokens = estimate_tokens(&Request { system: "", messages: &told, tools: &[], ..request });
+        let meter = Meter { watch, input_tokens, used: Mutex::default() };
         self.memory = Memory::Messages(request.messages.len());
         watch(Activity::Asking);
-        let reply = self.inner.prompt(Turn { prompt, tools: request.tools, watch }).await;
+        let reply = self.inner.prompt(Turn { prompt, tools: request.tools, meter: &meter }).await;
         let mut reply = reply.map_err(|error| error.naming(&self.id, &self.secrets))?;
 
         reply.model.clone_from(&self.id);
+        reply.usage.nano_usd = reply.usage.nano_usd.or(std::mem::take(&mut *meter.used.lock()).nano_usd);
         reply.text = self.secrets.mask(reply.text);
         reply.thinking = self.secrets.mask(reply.thinking);
         if reply.usage.input_tokens == 0 {
-            reply.usage.input_tokens =
-                estimate_tokens(&Request { system: "", messages: &told, tools: &[], ..request });
+            reply.usage.input_tokens = input_tokens;
             reply.usage.output_tokens = estimate_reply(&reply);
         }
         let answer = schema.and_then(|_| closing_json(&reply.text)).map(|json| ToolCall {

@@ -8,11 +8,13 @@ use callboard_engine::Result;
 use callboard_engine::message::{Reply, Usage};
 use futures::future::join_all;
 
-use crate::acp::Acp;
+use crate::acp::{Acp, AcpAgent};
 use crate::catalog::{Catalog, split};
 use crate::mcp::McpServer;
+use crate::model::Watch;
 use crate::program::Program;
 use crate::provider::Backend;
+use crate::route::IfDown;
 use crate::secrets::{SecretReader, Secrets};
 use crate::toolbox::Origin;
 use crate::tools::{Builtins, Web};
@@ -45,10 +47,8 @@ impl Agent {
         let acp_ids = config.acp.keys().map(|name| format!("acp/{name}")).collect();
         let mut agents = BTreeMap::new();
         for (name, agent) in config.acp {
-            agents.insert(
-                name,
-                Program { command: agent.command, args: agent.args, env: env.expand(&agent.env) },
-            );
+            let program = Program { command: agent.command, args: agent.args, env: env.expand(&agent.env) };
+            agents.insert(name, AcpAgent { program, stall_timeout: agent.stall_timeout });
         }
         let secrets = Arc::new(env.finish());
         if !agents.is_empty() {
@@ -88,7 +88,28 @@ impl Agent {
         request: Request<'_>,
         watch: &(dyn Fn(Activity) + Send + Sync),
     ) -> Result<Reply, ModelError> {
-        let reply = self.catalog.route(&candidate.id).ask(candidate.thinking, request, watch).await;
+        self.ask_route(candidate, request, IfDown::Retry, watch).await
+    }
+
+    /// [`ask`](Self::ask), for a caller that has another model to turn to. If calls have lately given up on
+    /// this one, it gets their error at once, or now and then makes a single try.
+    pub async fn ask_unless_down(
+        &self,
+        candidate: &Candidate,
+        request: Request<'_>,
+        watch: &(dyn Fn(Activity) + Send + Sync),
+    ) -> Result<Reply, ModelError> {
+        self.ask_route(candidate, request, IfDown::Pass, watch).await
+    }
+
+    async fn ask_route(
+        &self,
+        candidate: &Candidate,
+        request: Request<'_>,
+        if_down: IfDown,
+        watch: Watch<'_>,
+    ) -> Result<Reply, ModelError> {
+        let reply = self.catalog.route(&candidate.id).ask(candidate.thinking, request, if_down, watch).await;
         reply.map_err(|error| error.naming(&candidate.id, &self.secrets))
     }
 

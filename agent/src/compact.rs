@@ -6,7 +6,7 @@
 use callboard_engine::message::{Message, Part, Usage};
 
 use crate::model::Watch;
-use crate::route::Route;
+use crate::route::{IfDown, Route};
 use crate::window::{BYTES_PER_TOKEN, cut_middle, estimate_tokens, fair_cap, message_bytes};
 use crate::{Activity, ModelError, Request};
 
@@ -69,7 +69,7 @@ pub(crate) async fn compact(
         let max_tokens =
             Some((room / 3).clamp(256, 16_000) as u32).into_iter().chain(request.max_tokens).min();
         let asking = Request { system: INSTRUCTIONS, messages: &record, tools: &[], max_tokens, ..request };
-        match route.ask(None, asking, &quiet).await {
+        match route.ask(None, asking, IfDown::Retry, &quiet).await {
             Err(error) if error.is_overflow() && tries < MOST_TRIES => {
                 (budget, tries) = (budget / 2, tries + 1)
             }
@@ -78,6 +78,7 @@ pub(crate) async fn compact(
     };
     // A model can spend the whole reply on thinking, and blank notes would lose the work.
     if summary.text.trim().is_empty() {
+        watch(Activity::Wasted(summary.usage));
         return Ok(None);
     }
     // Even with room to spare, the latest step has to leave the conversation shorter.

@@ -106,6 +106,8 @@ pub(crate) struct AcpConfig {
     pub args: Vec<String>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "duration")]
+    pub stall_timeout: Option<Duration>,
 }
 
 #[derive(Clone, Default, Deserialize)]

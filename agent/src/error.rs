@@ -27,6 +27,8 @@ pub enum ModelErrorKind {
     Overflow,
     /// The provider will not take this request as it is.
     Rejected,
+    /// The model's reply made no sense, as with a broken tool call.
+    Malformed,
     /// The model declined, or a content filter stopped it.
     Refused,
 }
@@ -91,7 +93,7 @@ impl ModelError {
         use ModelErrorKind::*;
         match self.kind {
             RateLimited | Quota | Auth | UnknownModel | Unreachable | Unavailable => true,
-            Overflow | Rejected | Refused => false,
+            Overflow | Rejected | Malformed | Refused => false,
         }
     }
 
@@ -117,6 +119,7 @@ impl From<ModelError> for Error {
             Rejected => {
                 ("MODEL_REJECTED", "check the stage's thinking level, tools and images against the model")
             }
+            Malformed => ("MODEL_MALFORMED", "simplify the stage's tools or schema, or use another model"),
             Refused => ("MODEL_REFUSED", "reword the stage's prompt"),
         };
         let make = if error.blocks_run() { Self::environment } else { Self::failed };

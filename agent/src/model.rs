@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use callboard_engine::Error;
-use callboard_engine::message::{Message, Reply};
+use callboard_engine::message::{Message, Reply, Usage};
 use futures::future::BoxFuture;
 
 use crate::{ModelError, ToolSpec};
@@ -109,6 +109,8 @@ pub enum Activity {
     Waiting,
     /// A request is going out. Any text streamed before this is void.
     Asking,
+    /// A request took this much and gave no reply: it failed, or the call is being dropped.
+    Wasted(Usage),
 }
 
 pub(crate) type Watch<'a> = &'a (dyn Fn(Activity) + Send + Sync);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use callboard_engine::message::{Message, Reply};
+use callboard_engine::message::{Message, Reply, Usage};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -19,17 +19,20 @@ use crate::outage::Outage;
 use crate::prices::{self, Price};
 use crate::provider::{Backend, Provider};
 use crate::window::{cut_tool_results, estimate_reply, estimate_tokens};
-use crate::wire::Answer;
+use crate::wire::{Answer, Bill};
 use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Request, Thinking};
 
 const RETRIES: u32 = 6;
 /// A server that has never answered is more likely mistyped or stopped than briefly down.
 const RETRIES_BEFORE_FIRST_CONTACT: u32 = 2;
+const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
 /// Ends a request that is refused every time while others get through.
 const MOST_RATE_REFUSALS: u32 = 100;
 const MOST_CUTS: u32 = 4;
+/// Each is paid for, and a model that keeps garbling one request is not down.
+const RETRIES_AFTER_SLIPS: u32 = 2;
 
 static RATE_REFUSALS: AtomicU64 = AtomicU64::new(0);
 
@@ -46,6 +49,29 @@ pub(crate) struct Route {
     limiter: Limiter,
     outage: Outage,
     learnt: Mutex<Learnt>,
+}
+
+/// What a caller does about a model that is known to be down.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfDown {
+    Retry,
+    /// It has another model to turn to.
+    Pass,
+}
+
+/// Reports what an attempt has run up, if that ends without an answer.
+struct Tab<'a> {
+    route: &'a Route,
+    watch: Watch<'a>,
+    bill: Bill,
+}
+
+impl Drop for Tab<'_> {
+    fn drop(&mut self) {
+        if self.bill.usage.input_tokens > 0 {
+            (self.watch)(Activity::Wasted(self.route.priced(self.bill.usage, self.bill.cache_written)));
+        }
+    }
 }
 
 struct Learnt {
@@ -107,15 +133,17 @@ impl Route {
         &self,
         thinking: Option<Thinking>,
         request: Request<'_>,
+        if_down: IfDown,
         watch: Watch<'_>,
     ) -> Result<Reply, ModelError> {
+        let is_probe = if_down == IfDown::Pass && self.outage.check()?;
         let mut cut = self.room().and_then(|room| cut_tool_results(&request, room));
         let mut cuts = 0;
         loop {
             let fitted = Request { messages: cut.as_deref().unwrap_or(request.messages), ..request };
             let size = estimate_tokens(&fitted);
             let call = ModelCall { model: split(&self.id).1, thinking, request: fitted, watch };
-            let error = match self.persist(call, size).await {
+            let error = match self.persist(call, size, is_probe).await {
                 Ok(answer) => {
                     if cuts > 0 {
                         self.learnt.lock().guessed_room = Some(size);
@@ -145,12 +173,13 @@ impl Route {
         }
     }
 
-    /// Repeats a call through rate limits and passing faults.
-    async fn persist(&self, call: ModelCall<'_>, size: u64) -> Result<Answer, ModelError> {
+    /// Repeats a call through rate limits and passing faults. A probe gives up at its first fault.
+    async fn persist(&self, call: ModelCall<'_>, size: u64, is_probe: bool) -> Result<Answer, ModelError> {
         let began = Instant::now();
-        let (mut faults, mut refusals, mut scout) = (0, 0, None);
+        let (mut faults, mut refusals, mut slips, mut scout) = (0, 0, 0, None);
         loop {
-            let ticket = self.limiter.admit(size, began, call.watch).await?;
+            let ticket = self.limiter.admit(size, began, call.watch).await;
+            let ticket = ticket.inspect_err(|error| self.outage.gave_up(error))?;
             (call.watch)(Activity::Asking);
             let error = match self.attempt(call).await {
                 Ok(answer) => {
@@ -169,6 +198,10 @@ impl Route {
                 _ => RETRIES,
             });
             match error.kind {
+                ModelErrorKind::RateLimited if is_probe => {
+                    ticket.refused(&error);
+                    return Err(error);
+                }
                 ModelErrorKind::RateLimited if refusals < MOST_RATE_REFUSALS => {
                     refusals += 1;
                     RATE_REFUSALS.fetch_add(1, Relaxed);
@@ -176,8 +209,10 @@ impl Route {
                 }
                 ModelErrorKind::Unreachable | ModelErrorKind::Unavailable => {
                     ticket.failed(&error);
-                    if faults >= retries {
-                        scout.iter().for_each(|_| self.outage.gave_up(&error));
+                    if faults >= retries || is_probe {
+                        if scout.is_some() || is_probe {
+                            self.outage.gave_up(&error);
+                        }
                         return Err(error);
                     }
                     tracing::debug!(model = self.id, kind = ?error.kind, "retrying a model call");
@@ -185,9 +220,14 @@ impl Route {
                     if scout.is_none() {
                         scout = self.outage.wait().await?;
                     }
-                    let longest = Duration::from_millis(250 << faults.min(7));
+                    let longest = FIRST_BACK_OFF * (1 << faults.min(7));
                     tokio::time::sleep(longest.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
                     faults += 1;
+                }
+                ModelErrorKind::Malformed if slips < retries.min(RETRIES_AFTER_SLIPS) => {
+                    drop(ticket);
+                    slips += 1;
+                    tokio::time::sleep(FIRST_BACK_OFF).await;
                 }
                 _ => return Err(error),
             }
@@ -199,7 +239,14 @@ impl Route {
             Backend::Http(endpoint) => {
                 let stall = self.provider.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
                 // Boxed, so that a call that waits its turn does not carry the state of an exchange.
-                Box::pin(endpoint.exchange(call, &self.id, self.max_output, stall)).await
+                Box::pin(async move {
+                    let mut tab = Tab { route: self, watch: call.watch, bill: Bill::default() };
+                    let answer =
+                        endpoint.exchange(call, &self.id, self.max_output, stall, &mut tab.bill).await?;
+                    tab.bill = Bill::default();
+                    Ok(answer)
+                })
+                .await
             }
             Backend::Custom(model) => Ok(Answer { reply: model.reply(call).await?, cache_written: 0 }),
             Backend::Adapter(_) => Err(ModelError::new(
@@ -207,6 +254,13 @@ impl Route {
                 "another agent must be asked through a session",
             )),
             Backend::Missing(error) => Err(error.clone()),
+        }
+    }
+
+    fn priced(&self, usage: Usage, cache_written: u64) -> Usage {
+        Usage {
+            nano_usd: usage.nano_usd.or(self.price.map(|price| price.of(&usage, cache_written))),
+            ..usage
         }
     }
 
@@ -219,8 +273,7 @@ impl Route {
             reply.usage.input_tokens = size;
             reply.usage.output_tokens = reply.usage.output_tokens.max(estimate_reply(&reply));
         }
-        let listed = self.price.map(|price| price.of(&reply.usage, cache_written));
-        reply.usage.nano_usd = reply.usage.nano_usd.or(listed);
+        reply.usage = self.priced(reply.usage, cache_written);
         // Some servers give calls no id, or give them all the same one.
         let mut ids = HashSet::new();
         for (index, call) in reply.tool_calls.iter_mut().enumerate() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{Lines, on_receive_notification, on_receive_request};
-use callboard_agent::{Agent, ModelErrorKind, Request, Session};
+use callboard_agent::{Activity, Agent, ModelErrorKind, Request, Session};
 use callboard_engine::message::Message;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -18,6 +18,7 @@ use crate::support::*;
 type Log = Arc<Mutex<Vec<String>>>;
 
 /// Echoes each prompt, after a tool call. It waits to be cancelled on "stall", and asks leave to edit on "edit".
+/// On "ponder" it spends a quarter of a dollar and never answers.
 async fn play_agent(socket: TcpStream, log: Log) {
     let (reader, writer) = socket.into_split();
     let outgoing = futures::sink::unfold(writer, |mut writer, line: String| async move {
@@ -67,6 +68,14 @@ async fn play_agent(socket: TcpStream, log: Log) {
                         cancelled.notified().await;
                         connection.send_notification(say("too late"))?;
                         return responder.respond(PromptResponse::new(StopReason::Cancelled));
+                    } else if text.ends_with("ponder") {
+                        let cost = json!({"amount": 0.25, "currency": "USD"});
+                        let usage =
+                            json!({"sessionUpdate": "usage_update", "used": 1, "size": 9, "cost": cost});
+                        let usage = serde_json::from_value(usage).unwrap();
+                        connection.send_notification(SessionNotification::new("known", usage))?;
+                        connection.send_notification(say("Hmm..."))?;
+                        std::future::pending::<()>().await;
                     } else if text.ends_with("edit") {
                         let options = vec![
                             PermissionOption::new("yes", "Yes", PermissionOptionKind::AllowOnce),
@@ -172,4 +181,18 @@ async fn an_agent_that_cannot_start_says_why() {
     assert!(error.blocks_run() && error.message.ends_with("please log in"), "{error}");
     assert_eq!(open("acp/other").await.err().unwrap().kind, ModelErrorKind::UnknownModel);
     assert!(open("dry-run").await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn a_turn_that_is_interrupted_reports_what_it_took() {
+    let (agent, _) = set_up().await;
+    let (mut session, messages) = (open(&agent, None).await, [user("ponder")]);
+    let seen = Mutex::new(Vec::new());
+    let watch = |activity| seen.lock().push(activity);
+    tokio::select! {
+        reply = session.ask(request(&messages), &watch) => panic!("{reply:?}"),
+        () = until("the agent has spoken", || seen.lock().len() == 2) => {}
+    }
+    let Some(Activity::Wasted(usage)) = seen.lock().pop() else { panic!("nothing was reported") };
+    assert_eq!((usage.input_tokens > 0, usage.output_tokens, usage.nano_usd), (true, 2, Some(250_000_000)));
 }

@@ -1,7 +1,7 @@
 use std::time::{Duration, SystemTime};
 
 use axum::body::Body;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use callboard_agent::ModelErrorKind::*;
 use callboard_agent::{Activity, ModelErrorKind};
 use callboard_engine::{Error, ErrorKind};
@@ -164,4 +164,84 @@ async fn a_server_that_is_down_is_named() {
     let url = format!("http://{}", socket.local_addr().unwrap());
     let error = ask(&agent(&format!("[providers.mock]\nbase_url = '{url}'"), &[])).await.unwrap_err();
     assert!(error.kind == Unreachable && error.blocks_run() && error.message.contains(&url), "{error}");
+}
+
+/// A stream that has one of `events` every 50 ms, and then never ends.
+fn drip(events: impl Iterator<Item = String> + Send + 'static) -> Response {
+    let later = async |event| {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        std::io::Result::Ok(event)
+    };
+    Body::from_stream(futures::stream::iter(events).then(later).chain(futures::stream::pending()))
+        .into_response()
+}
+
+#[tokio::test]
+async fn keep_alives_do_not_hold_a_stream_open_for_ever_but_a_growing_reply_does() {
+    let data = |event: Value| format!("data: {event}\n\n");
+    let idle = [
+        ("chat", ": processing\n\n".to_owned()),
+        ("chat", data(delta(json!({"content": ""})))),
+        ("anthropic", data(json!({"type": "ping"}))),
+        ("responses", data(json!({"type": "keepalive"}))),
+    ];
+    let stalls = idle.map(async |(api, event)| {
+        let mock = Mock::start(move |_| drip(std::iter::repeat(event.clone()))).await;
+        let error = ask(&mock.agent(api, "stall_timeout = '1s'\nretries = 0")).await.unwrap_err();
+        assert_eq!(
+            (error.kind, error.message.as_str()),
+            (Unavailable, "mock/m: only keep-alives came for 4s")
+        );
+    });
+    let thinking = [
+        ("chat", delta(json!({"reasoning": "hm"})), finish("stop"), "data: [DONE]\n\n"),
+        (
+            "responses",
+            json!({"type": "response.reasoning_summary_text.delta", "delta": "hm"}),
+            json!({"type": "response.completed"}),
+            "",
+        ),
+    ];
+    let replies = thinking.map(async |(api, thought, last, end)| {
+        let events = std::iter::repeat_n(data(thought), 100).chain([data(last) + end]);
+        let mock = Mock::start(move |_| drip(events.clone())).await;
+        ask(&mock.agent(api, "stall_timeout = '1s'\nretries = 0")).await.unwrap();
+    });
+    tokio::join!(futures::future::join_all(stalls), futures::future::join_all(replies));
+}
+
+#[tokio::test]
+async fn what_a_failed_reply_took_is_reported_with_its_price() {
+    let start =
+        json!({"type": "message_start", "message": {"usage": {"input_tokens": 100, "output_tokens": 1}}});
+    let block = json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text"}});
+    let text = json!({"type": "content_block_delta", "index": 0, "delta": {"text": "x".repeat(57)}});
+    let declined =
+        json!({"type": "message_delta", "delta": {"stop_reason": "refusal"}, "usage": {"output_tokens": 20}});
+    let counts = json!({"input_tokens": 100, "output_tokens": 20});
+    let failed =
+        json!({"type": "response.failed", "response": {"error": {"code": "server_error"}, "usage": counts}});
+    let filtered = json!({"usage": {"prompt_tokens": 100, "completion_tokens": 20}});
+    let garbled = json!({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}],
+                         "usageMetadata": {"promptTokenCount": 100, "thoughtsTokenCount": 20}});
+    let cases = [
+        ("anthropic", vec![start.clone(), block.clone(), text.clone()], Unavailable, 1),
+        ("anthropic", vec![start, block, text, declined], Refused, 1),
+        ("responses", vec![failed], Unavailable, 1),
+        ("chat", vec![finish("content_filter"), filtered], Refused, 1),
+        ("gemini", vec![garbled], Malformed, 1),
+        ("chat", vec![delta(json!({"content": "No usage"}))], Unavailable, 0),
+    ];
+    for (api, stream, kind, bills) in cases {
+        let mock = Mock::start(move |_| events(&stream)).await;
+        let agent = mock.agent(api, "retries = 0\n[models.'mock/m']\ninput_price = 1\noutput_price = 10");
+        let wasted = Mutex::new(Vec::new());
+        let watch = |activity| {
+            if let Activity::Wasted(usage) = activity {
+                wasted.lock().push((usage.input_tokens, usage.output_tokens, usage.nano_usd));
+            }
+        };
+        let error = agent.ask(&model("mock/m"), request(&[user("Hello")]), &watch).await.unwrap_err();
+        assert_eq!((error.kind, wasted.into_inner()), (kind, vec![(100, 20, Some(300_000)); bills]), "{api}");
+    }
 }

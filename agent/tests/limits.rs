@@ -186,3 +186,37 @@ async fn a_cancelled_caller_gives_up_its_place() {
     assert!(flood(&agent, 1).await < 1.0);
     assert_eq!(server.served.lock().len(), 2);
 }
+
+/// Fails every request until 100 seconds have passed.
+struct Recovering {
+    began: Instant,
+    asked: Mutex<usize>,
+}
+
+impl Model for Recovering {
+    fn reply<'a>(&'a self, _: ModelCall<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        *self.asked.lock() += 1;
+        let is_back = self.began.elapsed() > Duration::from_secs(100);
+        let down = || ModelError::new(ModelErrorKind::Unavailable, "down");
+        Box::pin(std::future::ready(is_back.then(Reply::default).ok_or_else(down)))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_that_is_down_is_passed_by_and_probed_until_it_is_back() {
+    let server = Arc::new(Recovering { began: Instant::now(), asked: Mutex::default() });
+    let agent = agent("", &[]).with_provider("mock", server.clone());
+    let (candidate, messages) = (model("mock/m"), [user("Hello")]);
+    let pass = async || {
+        let served = agent.ask_unless_down(&candidate, request(&messages), &|_| ()).await.is_ok();
+        (served, std::mem::take(&mut *server.asked.lock()))
+    };
+    assert_eq!([pass().await, pass().await], [(false, 7), (false, 0)]);
+    sleep(Duration::from_secs(31)).await;
+    assert_eq!([pass().await, pass().await], [(false, 1), (false, 0)]);
+
+    assert!(ask(&agent).await.is_err());
+    assert_eq!(pass().await, (false, 7), "a caller with no other model made all its tries");
+    sleep(Duration::from_secs(100)).await;
+    assert_eq!([pass().await, pass().await], [(true, 1), (true, 1)]);
+}

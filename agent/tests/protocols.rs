@@ -275,6 +275,39 @@ async fn each_claude_is_asked_to_think_in_its_own_way() {
 }
 
 #[tokio::test]
+async fn each_level_of_thinking_becomes_one_that_the_model_takes() {
+    let (budget, level) =
+        ("/generationConfig/thinkingConfig/thinkingBudget", "/generationConfig/thinkingConfig/thinkingLevel");
+    // From `off` to `max`. A dash stands for a field that is left out.
+    let cases = [
+        ("chat", "any", "/reasoning_effort", "none minimal low medium high xhigh max"),
+        ("openrouter", "any", "/reasoning/effort", "none minimal low medium high xhigh max"),
+        ("responses", "gpt-5-mini", "/reasoning/effort", "none minimal low medium high xhigh max"),
+        ("responses", "gpt-6.1-sol", "/reasoning/effort", "none low low medium high xhigh max"),
+        ("responses", "gpt-6-astra", "/reasoning/effort", "low low low medium high xhigh max"),
+        ("responses", "gpt-4.1", "/reasoning", "- - - - - - -"),
+        ("anthropic", "claude-haiku-4-5", "/thinking/budget_tokens", "- 1024 2048 8192 12288 12288 12288"),
+        ("anthropic", "claude-opus-4-6", "/output_config/effort", "- low low medium high high max"),
+        ("anthropic", "claude-opus-5-5", "/output_config/effort", "low low low medium high xhigh max"),
+        ("gemini", "gemini-2.5-flash", budget, "0 1024 2048 8192 16384 24576 24576"),
+        ("gemini", "gemini-2.5-pro", budget, "128 1024 2048 8192 16384 24576 24576"),
+        ("gemini", "gemini-3.8-flash", level, "LOW LOW LOW MEDIUM HIGH HIGH HIGH"),
+        ("gemini", "gemini-3.1-flash-lite", level, "MINIMAL MINIMAL LOW MEDIUM HIGH HIGH HIGH"),
+    ];
+    for (api, id, field, expected) in cases {
+        let mock = Mock::start(|_| status(400, json!({}))).await;
+        let agent = mock.agent(api, "");
+        for level in ["off", "minimal", "low", "medium", "high", "xhigh", "max"] {
+            let named = agent.candidates(&Default::default(), Some(&format!("mock/{id}:{level}"))).unwrap();
+            agent.ask(&named[0], request(&[user("Hello")]), &|_| ()).await.unwrap_err();
+        }
+        let sent =
+            |seen: &Seen| seen.body.pointer(field).map_or("-".into(), |it| it.to_string().replace('"', ""));
+        assert_eq!(mock.seen().iter().map(sent).collect::<Vec<_>>().join(" "), expected, "{id}");
+    }
+}
+
+#[tokio::test]
 async fn thinking_that_is_bound_to_another_conversation_is_left_out() {
     let mock = Mock::start(|seen| match seen.body.to_string().contains(SIGNATURE) {
         true => respond(Err("messages.1.content.0: The block is bound to a different conversation.")),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::Warning;
+use crate::event::{Launch, Warning};
 use crate::message::Usage;
 use crate::{Error, Result};
 
@@ -47,6 +47,17 @@ pub struct Mark {
     measure: Measure,
     limit: u64,
     used: u64,
+}
+
+/// Whose budget it is, which decides how it is raised.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Holder {
+    /// The run, or the batch, with this id.
+    Whole(String),
+    /// A child workflow of the run. A limit that is set on the run takes the place of its own.
+    Child { run: String, workflow: String },
+    /// A workflow in a run whose resume would change the budget that it shares.
+    Member { run: String, workflow: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +130,16 @@ impl Budget {
         Err(Error::usage("INVALID_OPTION", problem).with_help("give a cost of 0 or more, and up to 100%"))
     }
 
+    /// A child workflow's own budget, without the limits that the run's `flags` take the place of.
+    pub fn under(self, flags: Self) -> Self {
+        Self {
+            usd: self.usd.filter(|_| flags.usd.is_none()),
+            tokens: self.tokens.filter(|_| flags.tokens.is_none()),
+            ms: self.ms.filter(|_| flags.ms.is_none()),
+            ..self
+        }
+    }
+
     pub fn limits_spending(&self) -> bool {
         self.cost_limit().is_some() || self.token_limit().is_some()
     }
@@ -136,11 +157,10 @@ impl Budget {
     }
 
     /// A warning for each limit that is nearly used up. Its words do not change as more is used.
-    pub fn warnings(&self, tally: &Tally) -> Vec<Warning> {
+    pub fn warnings(&self, tally: &Tally, holder: &Holder) -> Vec<Warning> {
         let percent = self.percent();
         let near = self.marks(tally).filter(|mark| percent > 0 && mark.used >= share(mark.limit, percent));
-        let say =
-            |mark: Mark| format!("{percent}% of the budget of {} is used", mark.measure.say(mark.limit));
+        let say = |mark: Mark| format!("{percent}% of {} is used", mark.name(holder));
         near.map(|mark| Warning::new("BUDGET_LOW", say(mark))).collect()
     }
 
@@ -170,9 +190,31 @@ fn share(limit: u64, percent: u8) -> u64 {
     (u128::from(limit) * u128::from(percent.min(100))).div_ceil(100) as u64
 }
 
+impl Holder {
+    /// The holder of a run's own budget, or of that of its `child` workflow.
+    pub fn of(launch: &Launch, child: Option<&str>) -> Self {
+        let (run, workflow) = (launch.id.clone(), child.unwrap_or(&launch.workflow).to_owned());
+        match (&launch.options.shared_budget, child) {
+            (Some(_), _) => Self::Member { run, workflow },
+            (None, Some(_)) => Self::Child { run, workflow },
+            (None, None) => Self::Whole(run),
+        }
+    }
+}
+
 impl Mark {
-    /// The error that blocks a run. `holder` is the run, or the batch, whose budget it is.
-    pub fn error(self, holder: &str) -> Error {
+    fn name(self, holder: &Holder) -> String {
+        let limit = self.measure.say(self.limit);
+        match holder {
+            Holder::Whole(_) => format!("the budget of {limit}"),
+            Holder::Child { workflow, .. } | Holder::Member { workflow, .. } => {
+                format!("the budget of {limit} for {workflow}")
+            }
+        }
+    }
+
+    /// The error that blocks a run.
+    pub fn error(self, holder: &Holder) -> Error {
         let Self { measure, limit, used } = self;
         let more = limit.max(used).saturating_mul(2);
         let (flag, more) = match measure {
@@ -180,8 +222,17 @@ impl Mark {
             Measure::Tokens => ("--max-tokens", more.to_string()),
             Measure::Time => ("--max-time", time(more.div_ceil(1000).saturating_mul(1000))),
         };
-        Error::failed(BUDGET_EXCEEDED, format!("the budget of {} is used up", measure.say(limit)))
-            .with_help(format!("raise it with `callboard resume {holder} {flag} {more}`"))
+        let help = match holder {
+            Holder::Whole(id) => format!("raise it with `callboard resume {id} {flag} {more}`"),
+            Holder::Child { run, workflow } => format!(
+                "raise `budget` in {workflow} and resume, or limit the whole run instead with \
+                 `callboard resume {run} {flag} LIMIT`"
+            ),
+            Holder::Member { run, workflow } => {
+                format!("raise `budget` in {workflow}, then `callboard resume {run}`")
+            }
+        };
+        Error::failed(BUDGET_EXCEEDED, format!("{} is used up", self.name(holder))).with_help(help)
     }
 
     /// How long calls in flight may go on once time is up. Other limits let them finish.
@@ -321,7 +372,7 @@ mod tests {
         let money = |nano_usd| Tally { spent: Amount { tokens: 0, nano_usd }, ..Tally::default() };
         let count = |spent| Tally { spent: tokens(spent), ..Tally::default() };
         let time = |elapsed_ms| Tally { elapsed_ms, ..Tally::default() };
-        let hour = Duration::from_secs(3600);
+        let (hour, run) = (Duration::from_secs(3600), Holder::Whole("r".into()));
         for (budget, [calm, near, over], limit, flag) in [
             (
                 Budget::new().max_cost(0.5),
@@ -332,9 +383,12 @@ mod tests {
             (Budget::new().max_tokens(10), [7, 8, 15].map(count), "10 tokens", "tokens 30"),
             (Budget::new().max_time(hour), [0, 2_880_000, 3_600_000].map(time), "1h", "time 2h"),
         ] {
-            assert_eq!((budget.warnings(&calm), budget.exceeded(&near)), (Vec::new(), None));
-            assert_eq!(budget.warnings(&near)[0].message, format!("80% of the budget of {limit} is used"));
-            let help = budget.exceeded(&over).unwrap().error("r").help.clone().unwrap();
+            assert_eq!((budget.warnings(&calm, &run), budget.exceeded(&near)), (Vec::new(), None));
+            assert_eq!(
+                budget.warnings(&near, &run)[0].message,
+                format!("80% of the budget of {limit} is used")
+            );
+            let help = budget.exceeded(&over).unwrap().error(&run).help.clone().unwrap();
             assert_eq!(help, format!("raise it with `callboard resume r --max-{flag}`"));
         }
     }

@@ -1,7 +1,11 @@
 //! Limits on cost, tokens and time. Each scripted reply takes 15 tokens.
 
-use serde_json::json;
+use axum::body::Body;
+use axum::response::IntoResponse;
+use futures::StreamExt;
+use serde_json::{Value, json};
 
+use super::provider::{Provider, stream};
 use super::{tokens, until_gone, warnings};
 use crate::support::{Gate, Reply, World, until};
 
@@ -160,4 +164,81 @@ fn shared_time_blocks_every_run() {
     let run = world.json(0, &["run", "sharing", "prefix=a", "runs=2", "tokens=0", "ms=1000"]);
     assert_eq!(run["outputs"]["result"], "blocked blocked");
     assert_eq!(world.status("a1")["error"]["message"], "the budget of 1s is used up");
+}
+
+#[test]
+fn a_child_s_budget_covers_the_runs_below_it_and_all_resumes() {
+    let world = World::with_fixture();
+    let run = world.json(3, &["run", "patron", "tokens=60", "ms=0", "--id", "r"]);
+    assert_eq!(run["error"]["message"], "the budget of 60 tokens for middle is used up");
+    assert_eq!(warnings(&run, "BUDGET_LOW"), ["80% of the budget of 60 tokens for middle is used"]);
+    assert_eq!(tokens(&run), 15 + 60, "its parent's stage is not the child's to pay for");
+    assert_eq!(tokens(&world.json(3, &["resume", "r", "--max-time", "1h"])), 75);
+    assert_eq!(tokens(&world.json(3, &["resume", "r", "--max-tokens", "105"])), 105);
+    assert_eq!(tokens(&world.json(0, &["resume", "r", "--max-tokens", "off"])), 165);
+}
+
+#[test]
+fn a_child_s_limit_on_time_blocks_the_run() {
+    let (world, never) = (World::with_fixture(), Gate::default());
+    world.model.script(move |request| match request.prompt().as_str() {
+        "First" => Reply::text("done"),
+        _ => Reply::text("done").held_by(&never),
+    });
+    let run = world.json(3, &["run", "patron", "tokens=0", "ms=1000", "--id", "r"]);
+    assert_eq!(run["error"]["message"], "the budget of 1s for middle is used up");
+    world.model.script(|_| Reply::text("done"));
+    assert_eq!(tokens(&world.json(3, &["resume", "r"])), 15);
+    assert_eq!(tokens(&world.json(0, &["resume", "r", "--max-time", "off"])), 165);
+}
+
+#[test]
+fn a_row_that_its_workflow_s_budget_blocks_is_not_told_to_raise_the_batch_s() {
+    let world = World::with_fixture();
+    world.write("rows.jsonl", "{}\n");
+    world.cli(&["run", "thrifty", "--each", "rows.jsonl", "--id", "b", "--max-tokens", "1M"]).exits(3);
+    let row = &world.sql("SELECT id FROM callboard.runs WHERE input_tokens > 0")[0];
+    let help = format!("raise `budget` in thrifty, then `callboard resume {row}`");
+    assert_eq!(world.status(row)["error"]["help"], help);
+}
+
+/// The start of a streamed Message, whose request took 100 tokens.
+fn opening() -> Value {
+    json!({"type": "message_start", "message": {"usage": {"input_tokens": 100}}})
+}
+
+fn claude_world(provider: &Provider) -> World {
+    let world = World::with_fixture().with_env("CALLBOARD_MODEL", "anthropic/any");
+    world.with_env("ANTHROPIC_BASE_URL", &provider.url)
+}
+
+#[test]
+fn replies_that_are_cut_off_count_and_are_not_retried_past_the_limit() {
+    let provider = Provider::start(|_, _| stream([opening()]));
+    let world = claude_world(&provider);
+    let run = world.json(3, &["run", "job", "text=Go", "--max-tokens", "250", "--id", "r"]);
+    assert_eq!((&run["error"]["code"], tokens(&run)), (&json!("BUDGET_EXCEEDED"), 300));
+    assert_eq!(tokens(&world.stages("r")[0]), 300);
+    world.json(3, &["resume", "r"]);
+    assert_eq!(provider.requests().len(), 3);
+}
+
+#[test]
+fn a_reply_that_a_pause_cuts_off_counts() {
+    let provider = Provider::start(|_, _| {
+        let block = json!({"type": "content_block_start", "content_block": {"type": "text", "text": "So"}});
+        let start = std::io::Result::Ok(format!("data: {}\n\ndata: {block}\n\n", opening()));
+        Body::from_stream(futures::stream::iter([start]).chain(futures::stream::pending())).into_response()
+    });
+    let world = claude_world(&provider);
+    let process = world.start(&["run", "job", "text=Go", "--id", "r"]);
+    until("it has asked", || !provider.requests().is_empty());
+    // A pause may come before the stream has been read, and then nothing is known of it.
+    until("a paused reply has been counted", || {
+        world.json(0, &["pause", "r"]);
+        world.json(0, &["resume", "r"]);
+        tokens(&world.status("r")) > 0
+    });
+    assert_eq!(tokens(&world.status("r")) % 100, 0);
+    process.crash();
 }

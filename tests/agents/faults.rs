@@ -31,14 +31,16 @@ fn a_stream_that_ends_in_mid_text_or_mid_arguments_is_asked_again() {
 
 #[test]
 fn nothing_is_asked_before_the_time_that_a_429_names() {
-    for header in [("retry-after", "1"), ("retry-after-ms", "1000")] {
+    // The server's clock is far from ours.
+    let (now, later) = ("Thu, 01 Jan 2015 00:00:00 GMT", "Thu, 01 Jan 2015 00:00:02 GMT");
+    for header in [("retry-after", "2"), ("retry-after", later), ("retry-after-ms", "2000")] {
         let provider = Provider::start(move |_, earlier| match earlier {
-            0 => ([header], refusal(429, "slow down")).into_response(),
+            0 => ([header, ("date", now)], refusal(429, "slow down")).into_response(),
             _ => whole("done"),
         });
         world_with(&provider).json(0, &["run", "crowd", "n=3", "--concurrency", "1"]);
         let requests = provider.requests();
-        assert!(requests.len() == 4 && requests[1].0 - requests[0].0 >= Duration::from_secs(1), "{header:?}");
+        assert!(requests.len() == 4 && requests[1].0 - requests[0].0 >= Duration::from_secs(2), "{header:?}");
     }
 }
 
@@ -91,6 +93,30 @@ fn a_refusal_fails_only_its_stage() {
     });
     assert_eq!(world.json(0, &["run", "tolerant", "n=3"])["outputs"]["result"], "ok MODEL_REFUSED ok");
     assert_eq!(world.model.requests().len(), 3);
+}
+
+#[test]
+fn a_model_that_keeps_garbling_a_call_fails_only_that_stage() {
+    let provider = Provider::start(|body, _| {
+        let reason = if body.to_string().contains("Item 1") { "MALFORMED_FUNCTION_CALL" } else { "STOP" };
+        stream([json!({"candidates": [{"content": {"parts": [{"text": "fine"}]}, "finishReason": reason}]})])
+    });
+    let world = World::with_fixture().with_env("CALLBOARD_MODEL", "lab/any");
+    world.write("callboard.toml", format!("[providers.lab]\napi = 'gemini'\nbase_url = '{}'", provider.url));
+    assert_eq!(world.json(0, &["run", "tolerant", "n=3"])["outputs"]["result"], "ok MODEL_MALFORMED ok");
+    assert_eq!(provider.requests().len(), 2 + 3);
+}
+
+#[test]
+fn only_the_first_stage_waits_for_a_dead_model_before_it_falls_back() {
+    let world = World::with_fixture();
+    world.write("callboard.toml", "[providers.openai]\nretries = 2\n");
+    world.model.script(|request| match request.model() {
+        "first" => Reply::refusal(503, "down"),
+        _ => Reply::text("done"),
+    });
+    let run = world.json(0, &["run", "relay"]);
+    assert_eq!((world.model.requests().len(), warnings(&run, "MODEL_FALLBACK").len()), (3 + 5, 1));
 }
 
 /// A streamed Message whose thinking is signed, and which then has this block.

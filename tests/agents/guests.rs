@@ -88,3 +88,16 @@ fn after_a_crash_an_acp_agent_is_gone_and_its_session_is_reopened() {
     assert_eq!(world.json(0, &["resume", "r"])["outputs"]["result"], json!("re: stall"));
     assert_effects(&world, &["new session", "told: stall", "load s1", "told: stall"]);
 }
+
+#[test]
+fn an_acp_agent_that_falls_silent_is_ended_and_blocks_the_run() {
+    let world = acp_world();
+    let config = world.read("callboard.toml");
+    world.write("callboard.toml", format!("{config}stall_timeout = '1s'"));
+    let error = &world.json(3, &["run", "job", "text=stall", "--id", "r"])["error"];
+    assert_eq!(error["message"], "acp/echo: nothing came for 1s");
+    until_gone(&world.read("agent.pid"));
+    world.write("callboard.toml", config);
+    world.open_gate("agent");
+    assert_eq!(world.json(0, &["resume", "r"])["outputs"]["result"], "re: stall");
+}

@@ -109,7 +109,8 @@ impl Chat<'_> {
                     let (stage, messages) = (&self.tree[self.stage].name, conversation.messages());
                     let request =
                         Request { stage, system: &system, messages, tools: &specs, max_tokens: None };
-                    Entry::Assistant(agent.ask(&model, request, &|activity| watch(activity.into())).await?)
+                    let show = |activity| Activity::of_call(activity).into_iter().for_each(watch);
+                    Entry::Assistant(agent.ask(&model, request, &show).await?)
                 }
             };
             self.save(entry.clone()).await?;

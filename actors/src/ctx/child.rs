@@ -77,14 +77,7 @@ impl Plan {
                 .with_help("nest fewer workflows, or raise `max_depth` in callboard.toml"));
         }
         let inputs = workflow.resolve_inputs(&inputs?)?;
-        if workflow.budget() != crate::Budget::new() {
-            let message = format!(
-                "{} runs as a child, so the root run's budget applies and its own does not",
-                workflow.name()
-            );
-            ctx.calls()
-                .request(crate::runtime::Request::Warn(crate::Warning::new("BUDGET_IGNORED", message)));
-        }
+        workflow.budget().check()?;
         let identity = Digest::of([
             "workflow",
             &name,

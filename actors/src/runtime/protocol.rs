@@ -11,7 +11,7 @@ use callboard_engine::conversation::Entry;
 use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, NewNode, Warning};
 use callboard_engine::mailbox::Letter;
-use callboard_engine::message::Part;
+use callboard_engine::message::{Part, Usage};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, Json, NodeId, Result};
 use callboard_store::Appended;
@@ -38,8 +38,10 @@ pub(crate) enum RootMessage {
     /// The other agent that a stage talks to now.
     Hosting(Attempt, Option<Arc<Guest>>),
     Warn(Warning),
-    /// The run may have come to its limit on time, or near it.
-    WatchTime,
+    /// A request of this stage to this model gave no reply, but is paid for.
+    Wasted(NodeId, String, Usage),
+    /// The run, or this child of it, may have come to its limit on time, or near it.
+    WatchTime(NodeId),
     /// The time of the budget that it shares is up.
     RanOut(Mark),
     /// The number of requests that are held back has changed.

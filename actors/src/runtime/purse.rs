@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use callboard_engine::budget::{Amount, Appetite, Budget, Mark, Tally};
+use callboard_engine::budget::{Amount, Appetite, Budget, Holder, Mark, Tally};
 use callboard_engine::event::Warning;
 use callboard_engine::message::Usage;
 use callboard_engine::{NodeId, Result};
@@ -18,8 +18,7 @@ type Price = dyn Fn(&Usage) -> Option<u64> + Send + Sync;
 
 /// One budget, as this process sees it.
 pub(super) struct Purse {
-    /// The run, or the batch, whose budget it is.
-    pub holder: String,
+    pub holder: Holder,
     /// Wakes the keeper of a shared budget, who alone may grant requests.
     pub keeper: Option<Notify>,
     state: Mutex<State>,
@@ -53,14 +52,18 @@ pub(super) struct Hold {
 
 impl Purse {
     /// The budget of one run, which has spent this much so far.
-    pub fn own(run: &str, limits: Budget, spent: Usage) -> Arc<Self> {
+    pub fn own(holder: Holder, limits: Budget, spent: Usage) -> Arc<Self> {
         let ours = Tally { spent: spent.into(), ..Tally::default() };
         let state = Mutex::new(State { limits, ours, ..State::default() });
-        Arc::new(Self { holder: run.to_owned(), keeper: None, state })
+        Arc::new(Self { holder, keeper: None, state })
     }
 
     pub fn shared(name: &str) -> Arc<Self> {
-        Arc::new(Self { holder: name.to_owned(), keeper: Some(Notify::new()), state: Mutex::default() })
+        Arc::new(Self {
+            holder: Holder::Whole(name.to_owned()),
+            keeper: Some(Notify::new()),
+            state: Mutex::default(),
+        })
     }
 
     pub fn limits(&self) -> Budget {
@@ -72,7 +75,7 @@ impl Purse {
         self.changed();
     }
 
-    /// Counts a reply for which nothing was set aside, as there was no limit.
+    /// Counts usage for which nothing was set aside.
     pub fn count(&self, usage: Usage) {
         let ours = &mut self.state.lock().ours;
         ours.spent = ours.spent + usage.into();
@@ -103,7 +106,7 @@ impl Purse {
     /// The warnings that are due and that it has not given before.
     pub fn warnings(&self) -> Vec<Warning> {
         let mut state = self.state.lock();
-        let mut warnings = state.limits.warnings(&state.total());
+        let mut warnings = state.limits.warnings(&state.total(), &self.holder);
         warnings.retain(|warning| state.warned.insert(warning.clone()));
         warnings
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use callboard_agent::Agent;
+use callboard_engine::budget::Holder;
 use callboard_engine::event::Launch;
 use callboard_engine::fork::Relocation;
 use callboard_engine::tree::Tree;
@@ -78,7 +79,7 @@ impl RunScope {
             is_rehearsal: false,
             model,
             audience: Arc::default(),
-            purse: Purse::own(&launch.id, launch.options.own_budget(), tree.usage),
+            purse: Purse::own(Holder::of(launch, None), launch.options.own_budget(), tree.usage),
             shared_purse: None,
             traffic: Traffic::default(),
             dir,

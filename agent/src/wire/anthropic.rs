@@ -4,7 +4,8 @@ use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Decoder, Kept, Outgoing, arguments, failure, parse, push_turn, refusal, text_at, thinking_budget,
+    Answer, Decoder, Kept, Outgoing, arguments, cut_off, failure, parse, push_turn, refusal, text_at,
+    thinking_budget,
 };
 use crate::{ModelCall, ModelError, Thinking};
 
@@ -197,6 +198,7 @@ impl Stream {
         ] {
             *count = counts[field].as_u64().unwrap_or(*count);
         }
+        self.kept.unbilled = 0;
         usage.input_tokens = self
             .uncached_input
             .saturating_add(usage.cached_input_tokens)
@@ -234,7 +236,11 @@ impl Decoder for Stream {
         Ok(false)
     }
 
-    fn finish(mut self: Box<Self>) -> Option<Answer> {
+    fn so_far(&self) -> (&Answer, Kept) {
+        (&self.answer, self.kept)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Answer, ModelError> {
         let reply = &mut self.answer.reply;
         let (mut content, mut is_signed) = (Vec::new(), false);
         for (_, block) in self.blocks {
@@ -264,7 +270,7 @@ impl Decoder for Stream {
         // A turn may not end in thinking.
         let said_something = !reply.text.trim().is_empty() || !reply.tool_calls.is_empty();
         reply.signed = (is_signed && said_something).then(|| Value::Array(content).to_string());
-        self.is_whole.then_some(self.answer)
+        self.is_whole.then_some(self.answer).ok_or_else(cut_off)
     }
 }
 

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Decoder, Kept, Outgoing, arguments, count_at, data_url, effort, failure, has_image, parse,
-    refusal, text_at,
+    Answer, Decoder, Kept, Outgoing, arguments, count_at, cut_off, data_url, effort, failure, has_image,
+    parse, refusal, text_at,
 };
 use crate::{ModelCall, ModelError};
 
@@ -209,6 +209,7 @@ impl Stream {
         usage.nano_usd =
             counts["cost"].as_f64().filter(|usd| *usd > 0.0).map(|usd| (usd * 1e9).round() as u64);
         self.answer.cache_written = count_at(details, "cache_write_tokens");
+        self.kept.unbilled = 0;
     }
 }
 
@@ -218,15 +219,17 @@ impl Decoder for Stream {
         self.is_whole |= is_last;
         if !is_last {
             let chunk: Chunk = parse(data)?;
+            chunk.usage.iter().for_each(|counts| self.usage(counts));
             if chunk.error.is_some() {
                 return Err(failure::classify(None, data));
             }
-            chunk.usage.iter().for_each(|counts| self.usage(counts));
             if let Some(choice) = chunk.choices.into_iter().flatten().next() {
                 choice.delta.or(choice.message).into_iter().try_for_each(|delta| self.delta(delta, call))?;
                 match choice.finish_reason.as_deref() {
                     None | Some("") => {}
-                    Some("content_filter") => return Err(refusal("a content filter stopped it")),
+                    Some("content_filter") => {
+                        (self.is_whole, self.refusal) = (true, "a content filter stopped it".into());
+                    }
                     Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
                         return Err(ModelError::unavailable(format!("the reply ended with {reason:?}")));
                     }
@@ -237,16 +240,24 @@ impl Decoder for Stream {
                 }
             }
         }
-        if self.is_whole && !self.refusal.is_empty() { Err(refusal(&self.refusal)) } else { Ok(is_last) }
+        Ok(is_last)
     }
 
-    fn finish(mut self: Box<Self>) -> Option<Answer> {
+    fn so_far(&self) -> (&Answer, Kept) {
+        (&self.answer, self.kept)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Answer, ModelError> {
+        // Not before now, as the usage of a refusal follows it.
+        if self.is_whole && !self.refusal.is_empty() {
+            return Err(refusal(&self.refusal));
+        }
         let reply = &mut self.answer.reply;
         if !self.reasoning_details.is_empty() {
             reply.signed = Some(json!({"reasoning_details": self.reasoning_details}).to_string());
         } else if self.sent_reasoning_content && !reply.tool_calls.is_empty() {
             reply.signed = Some(json!({"reasoning_content": reply.thinking}).to_string());
         }
-        self.is_whole.then_some(self.answer)
+        self.is_whole.then_some(self.answer).ok_or_else(cut_off)
     }
 }

@@ -4,8 +4,8 @@ use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Decoder, Kept, Outgoing, arguments, count_at, failure, parse, push_turn, refusal, text_at,
-    thinking_budget,
+    Answer, Decoder, Kept, Outgoing, arguments, count_at, cut_off, failure, malformed, parse, push_turn,
+    refusal, text_at, thinking_budget,
 };
 use crate::{ModelCall, ModelError, ModelErrorKind, Thinking};
 
@@ -158,7 +158,7 @@ impl Decoder for Stream {
             // The model slipped, and may not a second time.
             reason
             @ ("MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" | "OTHER") => {
-                return Err(ModelError::unavailable(format!("the reply ended with {reason}")));
+                return Err(malformed(reason));
             }
             reason => {
                 return Err(ModelError::new(
@@ -170,10 +170,14 @@ impl Decoder for Stream {
         Ok(false)
     }
 
-    fn finish(mut self: Box<Self>) -> Option<Answer> {
+    fn so_far(&self) -> (&Answer, Kept) {
+        (&self.answer, self.kept)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Answer, ModelError> {
         if self.parts.iter().any(|part| part.get("thoughtSignature").is_some()) {
             self.answer.reply.signed = Some(Value::Array(self.parts).to_string());
         }
-        self.is_whole.then_some(self.answer)
+        self.is_whole.then_some(self.answer).ok_or_else(cut_off)
     }
 }

@@ -10,26 +10,35 @@ mod sse;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use callboard_engine::message::{Part, Reply, ToolCall};
+use callboard_engine::message::{Part, Reply, ToolCall, Usage};
 use callboard_engine::{Result, describe};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Response, Url};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 pub(crate) use self::failure::retry_after;
 use crate::config::Api;
-use crate::{ModelCall, ModelError, ModelErrorKind, Thinking, http};
+use crate::{BYTES_PER_TOKEN, ModelCall, ModelError, ModelErrorKind, Thinking, http};
 
 const LARGEST_REPLY: usize = 32 << 20;
 const LARGEST_ERROR: usize = 64 << 10;
+/// How many times the stall time-out keep-alives may hold a stream open, as a model can think unseen.
+const KEPT_ALIVE: u32 = 4;
 
 /// A whole reply, with what its price depends on.
 #[derive(Default)]
 pub(crate) struct Answer {
     pub reply: Reply,
     /// The part of the input tokens that was written to the provider's cache.
+    pub cache_written: u64,
+}
+
+/// What the provider has reported of a reply's usage, with an estimate for the text that has come since.
+#[derive(Default)]
+pub(crate) struct Bill {
+    pub usage: Usage,
     pub cache_written: u64,
 }
 
@@ -48,8 +57,35 @@ trait Decoder: Send {
     /// Takes the data of one event, and says whether it was the last.
     fn event(&mut self, data: &str, call: &ModelCall<'_>) -> Result<bool, ModelError>;
 
+    /// The reply's usage as it stands, and how much of the reply has come.
+    fn so_far(&self) -> (&Answer, Kept);
+
     /// The reply, unless the stream ended before it did.
-    fn finish(self: Box<Self>) -> Option<Answer>;
+    fn finish(self: Box<Self>) -> Result<Answer, ModelError>;
+}
+
+/// A stream that is being read.
+struct Reading<'a> {
+    decoder: Box<dyn Decoder>,
+    call: ModelCall<'a>,
+    bill: &'a mut Bill,
+    /// When the reply last grew.
+    grew_at: Instant,
+}
+
+impl Reading<'_> {
+    fn event(&mut self, data: &str) -> Result<bool, ModelError> {
+        let (_, before) = self.decoder.so_far();
+        let is_last = self.decoder.event(data, &self.call);
+        let (answer, kept) = self.decoder.so_far();
+        if kept != before {
+            self.grew_at = Instant::now();
+        }
+        let mut usage = answer.reply.usage;
+        usage.output_tokens = usage.output_tokens.saturating_add((kept.unbilled / BYTES_PER_TOKEN) as u64);
+        *self.bill = Bill { usage, cache_written: answer.cache_written };
+        is_last
+    }
 }
 
 pub(crate) struct Endpoint {
@@ -113,17 +149,18 @@ impl Endpoint {
         Ok((self.client()?.post(url).json(&body), decoder))
     }
 
-    /// Makes one attempt. `stall` is the longest that the server may stay silent.
+    /// Makes one attempt. `stall` is the longest that the server may stay silent. `bill` is kept up to date.
     pub async fn exchange(
         &self,
         call: ModelCall<'_>,
         id: &str,
         max_output: Option<u32>,
         stall: Duration,
+        bill: &mut Bill,
     ) -> Result<Answer, ModelError> {
         let mut out = Outgoing { call, id, max_output, sends_signatures: true };
         loop {
-            match self.send(out, stall).await {
+            match self.send(out, stall, bill).await {
                 // A signature may cover the account, the tools and all earlier messages. After a fork, a cut
                 // or a resume with other settings, the conversation can go on only without its thinking.
                 Err(error) if error.is_stale_signature && out.sends_signatures => {
@@ -134,16 +171,15 @@ impl Endpoint {
         }
     }
 
-    async fn send(&self, out: Outgoing<'_>, stall: Duration) -> Result<Answer, ModelError> {
-        let call = out.call;
-        let stalled =
-            |_| ModelError::unavailable(format!("nothing came for {}", humantime::format_duration(stall)));
-        let (request, mut decoder) = self.prepare(out)?;
+    async fn send(&self, out: Outgoing<'_>, stall: Duration, bill: &mut Bill) -> Result<Answer, ModelError> {
+        let silent = |_| stalled("nothing", stall);
+        let (request, decoder) = self.prepare(out)?;
         let mut response =
-            timeout(stall, request.send()).await.map_err(stalled)?.map_err(|error| self.broken(error))?;
+            timeout(stall, request.send()).await.map_err(silent)?.map_err(|error| self.broken(error))?;
         if !response.status().is_success() {
-            return Err(timeout(stall, read_failure(response)).await.map_err(stalled)?);
+            return Err(timeout(stall, read_failure(response)).await.map_err(silent)?);
         }
+        let mut reading = Reading { decoder, call: out.call, bill, grew_at: Instant::now() };
         match http::media_type(&response).as_str() {
             "text/html" => {
                 return Err(ModelError::new(ModelErrorKind::UnknownModel, "the server sent a web page"));
@@ -151,31 +187,34 @@ impl Endpoint {
             // Some servers ignore `stream`, and some send errors with status 200.
             "application/json" => {
                 let body =
-                    timeout(stall, http::read_capped(response, LARGEST_REPLY)).await.map_err(stalled)?;
+                    timeout(stall, http::read_capped(response, LARGEST_REPLY)).await.map_err(silent)?;
                 let body = body.map_err(|error| self.broken(error))?;
                 if body.trim_ascii_start().starts_with(b"{") {
-                    decoder.event(&String::from_utf8_lossy(&body), &call)?;
+                    reading.event(&String::from_utf8_lossy(&body))?;
                 } else {
-                    sse::Events::default().feed(&body, |data| decoder.event(data, &call))?;
+                    sse::Events::default().feed(&body, |data| reading.event(data))?;
                 }
-                return decoder.finish().ok_or_else(cut_off);
+                return reading.decoder.finish();
             }
             _ => {}
         }
         let mut events = sse::Events::default();
         loop {
-            let chunk = timeout(stall, response.chunk()).await.map_err(stalled)?;
+            let chunk = timeout(stall, response.chunk()).await.map_err(silent)?;
             let Some(chunk) = chunk.map_err(|error| self.broken(error))? else {
-                events.end(|data| decoder.event(data, &call))?;
+                events.end(|data| reading.event(data))?;
                 break;
             };
-            if events.feed(&chunk, |data| decoder.event(data, &call))? {
+            if events.feed(&chunk, |data| reading.event(data))? {
                 // Reading the body to its end lets the connection be used again.
                 let _ = timeout(Duration::from_millis(50), response.chunk()).await;
                 break;
             }
+            if reading.grew_at.elapsed() > stall * KEPT_ALIVE {
+                return Err(stalled("only keep-alives", stall * KEPT_ALIVE));
+            }
         }
-        decoder.finish().ok_or_else(cut_off)
+        reading.decoder.finish()
     }
 
     fn broken(&self, error: reqwest::Error) -> ModelError {
@@ -193,6 +232,14 @@ async fn read_failure(response: Response) -> ModelError {
     error
 }
 
+fn stalled(what: &str, time: Duration) -> ModelError {
+    ModelError::unavailable(format!("{what} came for {}", humantime::format_duration(time)))
+}
+
+fn malformed(reason: &str) -> ModelError {
+    ModelError::new(ModelErrorKind::Malformed, format!("the reply ended with {reason}"))
+}
+
 fn cut_off() -> ModelError {
     ModelError::unavailable("the stream ended before the reply did")
 }
@@ -206,17 +253,22 @@ fn too_large() -> ModelError {
 }
 
 /// Counts the bytes that a decoder keeps, so that an endless stream ends.
-#[derive(Default)]
-struct Kept(usize);
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Kept {
+    bytes: usize,
+    /// The bytes that the model has written since the provider last reported usage.
+    unbilled: usize,
+}
 
 impl Kept {
     fn add(&mut self, bytes: usize) -> Result<(), ModelError> {
-        self.0 += bytes;
-        if self.0 > LARGEST_REPLY { Err(too_large()) } else { Ok(()) }
+        self.bytes += bytes;
+        if self.bytes > LARGEST_REPLY { Err(too_large()) } else { Ok(()) }
     }
 
     fn append(&mut self, to: &mut String, piece: &str) -> Result<(), ModelError> {
         to.push_str(piece);
+        self.unbilled += piece.len();
         self.add(piece.len())
     }
 }

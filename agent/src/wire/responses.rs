@@ -4,7 +4,8 @@ use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use serde_json::{Value, json};
 
 use super::{
-    Answer, Decoder, Kept, Outgoing, count_at, data_url, effort, failure, has_image, parse, refusal, text_at,
+    Answer, Decoder, Kept, Outgoing, count_at, cut_off, data_url, effort, failure, has_image, parse, refusal,
+    text_at,
 };
 use crate::{ModelCall, ModelError, Thinking};
 
@@ -94,7 +95,17 @@ fn list_at<'a>(value: &'a Value, field: &str) -> impl Iterator<Item = &'a Value>
 }
 
 impl Stream {
+    fn usage(&mut self, counts: &Value) {
+        let (usage, details) = (&mut self.answer.reply.usage, &counts["input_tokens_details"]);
+        usage.input_tokens = count_at(counts, "input_tokens");
+        usage.output_tokens = count_at(counts, "output_tokens");
+        usage.cached_input_tokens = count_at(details, "cached_tokens");
+        self.answer.cache_written = count_at(details, "cache_write_tokens");
+        self.kept.unbilled = 0;
+    }
+
     fn end(&mut self, response: &Value) -> Result<(), ModelError> {
+        self.usage(&response["usage"]);
         if self.items.is_empty() {
             self.items.extend(list_at(response, "output").cloned());
         }
@@ -107,11 +118,6 @@ impl Stream {
             "content_filter" => return Err(refusal("a content filter stopped it")),
             reason => reply.hit_output_limit = !reason.is_empty(),
         }
-        let counts = &response["usage"];
-        reply.usage.input_tokens = count_at(counts, "input_tokens");
-        reply.usage.output_tokens = count_at(counts, "output_tokens");
-        reply.usage.cached_input_tokens = count_at(&counts["input_tokens_details"], "cached_tokens");
-        self.answer.cache_written = count_at(&counts["input_tokens_details"], "cache_write_tokens");
         self.is_whole = true;
         Ok(())
     }
@@ -120,6 +126,7 @@ impl Stream {
 impl Decoder for Stream {
     fn event(&mut self, data: &str, call: &ModelCall<'_>) -> Result<bool, ModelError> {
         let event: Value = parse(data)?;
+        self.kept.unbilled += text_at(&event, "delta").len();
         match text_at(&event, "type") {
             "response.output_text.delta" => call.stream(text_at(&event, "delta")),
             "response.output_item.done" => {
@@ -128,6 +135,7 @@ impl Decoder for Stream {
             }
             "response.completed" | "response.incomplete" => self.end(&event["response"])?,
             "response.failed" => {
+                self.usage(&event["response"]["usage"]);
                 return Err(failure::classify(None, &event["response"]["error"].to_string()));
             }
             kind if kind == "error" || !event["error"].is_null() => {
@@ -138,7 +146,11 @@ impl Decoder for Stream {
         Ok(self.is_whole)
     }
 
-    fn finish(mut self: Box<Self>) -> Option<Answer> {
+    fn so_far(&self) -> (&Answer, Kept) {
+        (&self.answer, self.kept)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Answer, ModelError> {
         let reply = &mut self.answer.reply;
         for item in &self.items {
             let texts = |field| list_at(item, field).map(|part| text_at(part, "text"));
@@ -158,6 +170,6 @@ impl Decoder for Stream {
         if self.items.iter().any(|item| item["encrypted_content"].is_string() || item["phase"].is_string()) {
             reply.signed = Some(Value::Array(self.items).to_string());
         }
-        self.is_whole.then_some(self.answer)
+        self.is_whole.then_some(self.answer).ok_or_else(cut_off)
     }
 }

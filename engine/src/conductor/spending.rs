@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use super::{Conductor, WindDown};
-use crate::budget::{Mark, Tally};
+use crate::NodeId;
+use crate::budget::{Budget, Holder, Mark, Tally};
 use crate::ending::Ending;
 use crate::event::{Event, Waiting};
+use crate::message::Usage;
 
 impl Conductor {
     /// Warns of the limit on time, or blocks the run at it. It says when to call it again.
@@ -22,19 +24,33 @@ impl Conductor {
             }
             return None;
         }
-        let budget = self.tree.launch.options.own_budget();
-        let tally = Tally { elapsed_ms: self.tree.elapsed_at(self.now), ..Tally::default() };
-        budget.warnings(&tally).into_iter().for_each(|warning| self.warn(warning));
+        let launch = &self.tree.launch;
+        self.watch_time_of(NodeId::ROOT, launch.options.own_budget(), &Holder::of(launch, None))
+    }
+
+    /// The same for the time since `run`, the root or a child, first started.
+    pub fn watch_time_of(&mut self, run: NodeId, budget: Budget, holder: &Holder) -> Option<Duration> {
+        let began_ms = self.tree.run(run).began_ms;
+        let elapsed_ms = self.tree.elapsed_at(self.now).saturating_sub(began_ms);
+        let tally = Tally { elapsed_ms, ..Tally::default() };
+        budget.warnings(&tally, holder).into_iter().for_each(|warning| self.warn(warning));
         let Some(mark) = budget.exceeded(&tally) else { return budget.time_to_next_mark(tally.elapsed_ms) };
-        self.run_out(mark, &self.tree.launch.id.clone());
+        self.run_out(mark, holder);
         mark.grace()
     }
 
     /// Blocks the run at a limit of the budget of `holder`. If time is up, [`Self::watch_time`] cuts off
     /// the calls that are still in flight after a grace.
-    pub fn run_out(&mut self, mark: Mark, holder: &str) {
+    pub fn run_out(&mut self, mark: Mark, holder: &Holder) {
         self.wind_down(WindDown::Block(mark.error(holder)));
         self.cut_off_at = self.cut_off_at.or(mark.grace().map(|grace| self.now + grace.as_millis() as u64));
+    }
+
+    /// Counts what a request of `stage` took although it gave no reply.
+    pub fn wasted(&mut self, stage: NodeId, model: &str, usage: Usage) {
+        if self.is_owned() {
+            self.record(Event::Spent { node: stage, model: model.into(), usage });
+        }
     }
 
     /// Whether stages should give up requests that have not gone out.

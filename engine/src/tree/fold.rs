@@ -72,6 +72,9 @@ impl Tree {
                 stage.usage += *usage;
                 stage.model = Some(model.clone());
                 self.usage += *usage;
+                for run in self.runs_around(*node).collect::<Vec<_>>() {
+                    self.runs.entry(run).or_default().usage += *usage;
+                }
                 self.barren_crashes = 0;
             }
             Event::Settled { node, outcome } => self.settle(*node, outcome)?,
@@ -212,6 +215,9 @@ impl Tree {
         let (node, now) = (self.known(id)?, self.now);
         require!(node.status == NodeStatus::Pending, "{id} starts while it is {}", node.status);
         let asks = node.call.kind() == NodeKind::Prompt;
+        if matches!(node.call, Call::Workflow(_)) && node.started_at.is_none() {
+            self.runs.entry(id).or_default().began_ms = self.elapsed_ms;
+        }
         self.set_status(id, if asks { NodeStatus::AwaitingInput } else { NodeStatus::Running });
         let node = self.node_mut(id);
         (node.attempts, node.cut_off) = (node.attempts + 1, true);

@@ -62,6 +62,10 @@ pub struct RunState {
     /// Its own calls, in the order that it made them.
     pub nodes: Vec<NodeId>,
     pub log: SettleLog,
+    /// What a child run has spent, with the runs below it.
+    pub usage: Usage,
+    /// The tree's [`Tree::elapsed_ms`] when it first started.
+    pub began_ms: u64,
 }
 
 /// One call of a body.
@@ -257,6 +261,12 @@ impl Tree {
     /// The root run, or the child run behind a boundary node.
     pub fn run(&self, id: NodeId) -> &RunState {
         &self.runs[&id]
+    }
+
+    /// The child runs that `id` is inside, innermost first.
+    pub fn runs_around(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let outer = |id: &NodeId| Some(self[*id].run).filter(|run| *run != NodeId::ROOT);
+        std::iter::successors(outer(&id), outer)
     }
 
     pub fn verdict(&self, command: u128) -> Option<&Verdict> {

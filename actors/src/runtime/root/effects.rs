@@ -27,6 +27,7 @@ impl Root {
                         self.guests.remove(&node);
                     }
                     self.waiting_stages.remove(&node);
+                    self.allowances.remove(&node);
                     self.workers.remove(&node).iter().for_each(ActorCell::kill);
                     self.bodies.remove(&node).iter().for_each(|body| body.kill());
                 }
@@ -40,6 +41,7 @@ impl Root {
                 Effect::Deliver(node) => {
                     self.workers.remove(&node);
                     self.guests.remove(&node);
+                    self.allowances.remove(&node);
                     let tree = self.conductor.tree();
                     if !tree[node].is_authored() {
                         self.errands.remove(&tree[node].key.identity);
@@ -90,14 +92,16 @@ impl Root {
             Work::Stage(work) => {
                 let (stage, options) = (tree.conversation_of(id), tree.launch.options.clone());
                 let guest = self.guests.get(&id).cloned();
-                let cue = stage::Cue { root, scope, attempt, stage, work: work.clone(), options, guest };
+                let (work, child_purses) = (work.clone(), self.child_purses(id));
+                let cue = stage::Cue { root, scope, attempt, stage, work, options, guest, child_purses };
                 // Boxed, so that the actors of tools need no room for a stage's future.
                 job::spawn(&supervisor, |me| Box::pin(cue.perform(me)))
             }
             Work::Child(child) => {
                 let (workflow, place) = (**child).clone();
-                return self
-                    .start_body(&supervisor, (workflow, Place { run: id, id: tree.run_id(id), ..place }));
+                let place = Place { run: id, id: tree.run_id(id), ..place };
+                self.grant_allowance(id, &workflow);
+                return self.start_body(&supervisor, (workflow, place));
             }
             Work::Question => return,
         };

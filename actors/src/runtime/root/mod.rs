@@ -64,7 +64,9 @@ struct Root {
     /// The other agents that stages talk to.
     guests: HashMap<NodeId, Arc<Guest>>,
     shared_budget: Option<Membership>,
-    time_watch: Option<tokio::task::AbortHandle>,
+    time_watch: Option<budget::Timer>,
+    /// The running children that have budgets of their own.
+    allowances: HashMap<NodeId, budget::Allowance>,
     bodies: HashMap<NodeId, ActorRef<Results>>,
     /// The actors of stages and tools.
     workers: HashMap<NodeId, ActorCell>,
@@ -131,6 +133,7 @@ impl Actor for RootActor {
             guests: HashMap::new(),
             shared_budget,
             time_watch: None,
+            allowances: HashMap::new(),
             bodies: HashMap::new(),
             workers: HashMap::new(),
             waiting_stages: HashMap::new(),
@@ -217,7 +220,9 @@ impl Root {
                 self.guests.extend(guest.map(|guest| (attempt.node, guest)));
             }
             RootMessage::Hosting(..) => {}
-            RootMessage::WatchTime => self.watch_time(),
+            RootMessage::Wasted(stage, model, usage) => conductor.wasted(stage, &model, usage),
+            RootMessage::WatchTime(NodeId::ROOT) => self.watch_time(),
+            RootMessage::WatchTime(child) => self.watch_child_time(child),
             RootMessage::RanOut(mark) => {
                 self.shared_budget.iter().for_each(|shared| conductor.run_out(mark, &shared.purse().holder));
                 self.watch_time();
@@ -383,7 +388,6 @@ impl Root {
 
 impl Drop for Root {
     fn drop(&mut self) {
-        self.time_watch.iter().for_each(|timer| timer.abort());
         self.executor.discharge(self.scope.key, &self.me);
     }
 }

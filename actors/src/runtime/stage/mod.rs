@@ -27,6 +27,7 @@ pub(crate) use subagent::Subagent;
 use tokio::sync::oneshot;
 use tools::Toolbox;
 
+use super::purse::Purse;
 use super::{Purpose, RootMessage, RootRef, RunScope, StageWork, job, now};
 use crate::{Activity, transcript};
 
@@ -41,6 +42,8 @@ pub(super) struct Cue {
     pub options: RunOptions,
     /// The other agent that was kept for it through a pause.
     pub guest: Option<Arc<Guest>>,
+    /// The budgets of the child runs that it is inside, innermost first.
+    pub child_purses: Vec<Arc<Purse>>,
 }
 
 /// Why a turn stops without another step.

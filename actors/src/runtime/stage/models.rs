@@ -52,6 +52,10 @@ impl Models {
         &self.candidates[self.failures.len()]
     }
 
+    fn is_on_last(&self) -> bool {
+        self.failures.len() + 1 == self.candidates.len()
+    }
+
     /// One whole reply, or else something to save before asking again. The next model carries on the
     /// same conversation, so nothing saved is redone.
     pub async fn ask(
@@ -117,7 +121,15 @@ impl Models {
         }
         let permit = Permit::obtain(cue, model, &request).await?;
         let span = Call::to_model(&cue.scope, cue.attempt.node, &model.id);
-        let reply = permit.send(agent.ask(model, request, &|activity| permit.watch(activity))).await?;
+        let (watch, is_last) = (|activity| permit.watch(activity), self.is_on_last());
+        let asking = async {
+            if is_last {
+                agent.ask(model, request, &watch).await
+            } else {
+                agent.ask_unless_down(model, request, &watch).await
+            }
+        };
+        let reply = permit.send(asking).await?;
         span.replied(reply.as_ref().map(|reply| reply.usage));
         match reply {
             Ok(reply) => {
@@ -138,7 +150,7 @@ impl Models {
             Miss::Model(error) => error,
             Miss::Halt(halt) => return Err(halt),
         };
-        if !error.tries_next_model() || self.failures.len() + 1 == self.candidates.len() {
+        if !error.tries_next_model() || self.is_on_last() {
             return Err(if error.blocks_run() {
                 Halt::Blocked(error.into())
             } else {

@@ -1,5 +1,6 @@
 //! Cutting, masking and matching text for people to read.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -15,6 +16,25 @@ pub fn summarize(text: &str, limit: usize) -> String {
         Some(_) => text.chars().take(limit.saturating_sub(1)).chain(['…']).collect(),
         None => text.to_owned(),
     }
+}
+
+/// `text` with every control character but line ends and tabs spelled out, as in `\x1b`.
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    let spell = |c: char| format!("\\x{:02x}", c as u32);
+    if text.contains("\r\n") {
+        return escape_controls(&text.replace("\r\n", "\n"), spell).into_owned().into();
+    }
+    escape_controls(text, spell)
+}
+
+/// `text` with what `spell` makes of each control character but line ends and tabs.
+pub fn escape_controls(text: &str, spell: impl Fn(char) -> String) -> Cow<'_, str> {
+    let (mut escaped, mut from) = (String::new(), 0);
+    for (at, c) in text.char_indices().filter(|(_, c)| c.is_control() && !matches!(c, '\n' | '\t')) {
+        escaped.extend([&text[from..at], &spell(c)]);
+        from = at + c.len_utf8();
+    }
+    if from == 0 { text.into() } else { (escaped + &text[from..]).into() }
 }
 
 /// The choice that `typed` is most likely a slip for.

@@ -1,5 +1,7 @@
 //! One Node process, and the traffic with it.
 
+mod console;
+
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -67,6 +69,7 @@ impl Host {
         let ((orders, their_orders), (reports, their_reports)) = (socket_pair()?, socket_pair()?);
         let mut command = Command::new("/bin/sh");
         command.args(["-c", REDIRECT, "callboard-host"]).arg(&installation.node).arg(installation.script());
+        command.stderr(console::stderr()?);
         let started = ProcessGroup::spawn(command.current_dir(cwd).stdin(their_orders).stdout(their_reports));
         let (group, child) = started.map_err(|error| {
             Error::environment("HOST_FAILED", format!("cannot start Node in {}: {error}", cwd.display()))

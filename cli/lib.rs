@@ -24,6 +24,7 @@ mod readme;
 mod report;
 mod table;
 mod targets;
+mod terminal;
 pub mod testing;
 mod units;
 mod watch;

@@ -9,5 +9,6 @@ mod builtins;
 mod cli;
 mod control;
 mod durability;
+mod terminal;
 mod typescript;
 mod workers;

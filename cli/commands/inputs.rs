@@ -60,7 +60,7 @@ fn section(title: &str, fields: &[Field], given_by_caller: bool) -> Text {
     text
 }
 
-fn kind(field: &Field) -> String {
+pub(crate) fn kind(field: &Field) -> String {
     match (field.schema.get("minimum"), field.schema.get("maximum")) {
         _ if !field.choices.is_empty() => field.choices.join(" | "),
         (Some(least), Some(most)) => format!("{} from {least} to {most}", field.kind),

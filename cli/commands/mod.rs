@@ -19,6 +19,8 @@ mod pause;
 mod quit;
 pub(crate) mod send;
 
+mod attach;
+mod connect;
 mod events;
 mod graph;
 mod stage;
@@ -28,7 +30,7 @@ mod transcript;
 mod wait;
 
 mod check;
-mod inputs;
+pub(crate) mod inputs;
 mod list;
 mod models;
 mod new;
@@ -71,6 +73,8 @@ commands! {
     Cancel(cancel::Args),
     Send(send::Args),
 
+    Connect(connect::Args),
+    Attach(attach::Args),
     Status(status::Args),
     Results(results::Args),
     Stages(stages::Args),

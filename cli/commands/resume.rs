@@ -6,7 +6,7 @@ use super::run::Tuning;
 use super::{resume_all, send, status};
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, Resume, RunStatus, detach, foreground, output, report};
+use crate::{Result, Resume, RunStatus, detach, foreground, output, report, terminal};
 
 /// How many runs are looked through for those that can be resumed.
 const MOST_LISTED: usize = 200;
@@ -18,7 +18,7 @@ const MOST_LISTED: usize = 200;
   callboard resume 3f2a9c1e --model openai/gpt-5-mini
   callboard resume 3f2a9c1e 'branch-*' --message \"Keep it short\"")]
 pub(crate) struct Args {
-    /// A run's id, or the start of one; without it, list what can be resumed
+    /// A run's id, or the start of one; without it, pick one at a terminal, or else list them
     #[arg(group = "which")]
     run: Option<String>,
     /// Release only this paused stage, or those that match this glob
@@ -51,7 +51,12 @@ impl Args {
             return resume_all::execute(cx, status, self.queue.as_deref(), self.resume()?.headless(true))
                 .await;
         }
-        let Some(run) = &self.run else { return list(cx).await };
+        let run = match &self.run {
+            Some(run) => Some(run.clone()),
+            None if terminal::can_pick(cx) => terminal::pick_to_resume(cx).await?,
+            None => return list(cx).await,
+        };
+        let Some(run) = &run else { return Ok(Status::Done) };
         if self.detach && !detach::enter_background() {
             return detach::repeat(cx).await;
         }

@@ -1,5 +1,7 @@
 //! Keeping a run's state at hand while it changes.
 
+mod turns;
+
 use std::time::Duration;
 
 use callboard_engine::tree::Tree;

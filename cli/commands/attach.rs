@@ -1,0 +1,22 @@
+//! `callboard attach`
+
+use crate::context::Context;
+use crate::exit::Status;
+use crate::{Result, terminal};
+
+/// Open a stage's chat: watch it, steer it, answer it, or talk with it afterwards
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  callboard attach 3f2a9c1e review")]
+pub(crate) struct Args {
+    /// A run's id, or the start of one; without it, pick one from a list
+    run: Option<String>,
+    /// A stage's id or name; without it, pick one from a list
+    stage: Option<String>,
+}
+
+impl Args {
+    pub async fn execute(self, cx: &Context) -> Result<Status> {
+        terminal::attach(cx, self.run.as_deref(), self.stage.as_deref()).await
+    }
+}

@@ -1,0 +1,209 @@
+//! What frames every view: the heading, the rules, and the line of keys or news at the foot.
+
+use std::time::{Duration, Instant};
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::text::{self, Lines};
+use super::theme::{ACCENT, BAD, BOLD, DIM, GOOD, Look, PLAIN, WARN};
+use crate::{Counts, Error, NodeStatus, Run, Usage, report, units};
+
+/// A key, and what it does.
+pub(super) type Hint = (&'static str, &'static str);
+
+const NOTICE_LASTS: Duration = Duration::from_secs(6);
+
+/// Statuses in the order in which counts and bars show them.
+const STATUSES: [NodeStatus; 8] = [
+    NodeStatus::Completed,
+    NodeStatus::Failed,
+    NodeStatus::AwaitingInput,
+    NodeStatus::Running,
+    NodeStatus::Paused,
+    NodeStatus::Pending,
+    NodeStatus::Skipped,
+    NodeStatus::Cancelled,
+];
+
+/// The part of the screen that is still free. Lines are taken from its top and its bottom.
+pub(super) struct Page<'a> {
+    pub area: Rect,
+    pub buffer: &'a mut Buffer,
+}
+
+impl<'a> Page<'a> {
+    pub fn new(screen: Rect, buffer: &'a mut Buffer) -> Self {
+        Self { area: screen.inner(Margin::new(1, 0)), buffer }
+    }
+
+    pub fn width(&self) -> usize {
+        self.area.width.into()
+    }
+
+    pub fn height(&self) -> usize {
+        self.area.height.into()
+    }
+
+    pub fn take_top(&mut self, lines: usize) -> Rect {
+        let taken = Rect { height: lines.min(self.height()) as u16, ..self.area };
+        self.area = Rect { y: taken.bottom(), height: self.area.height - taken.height, ..self.area };
+        taken
+    }
+
+    pub fn take_bottom(&mut self, lines: usize) -> Rect {
+        let height = lines.min(self.height()) as u16;
+        self.area.height -= height;
+        Rect { y: self.area.bottom(), height, ..self.area }
+    }
+
+    pub fn top(&mut self, line: impl Into<Line<'static>>) {
+        let place = self.take_top(1);
+        self.put(place, line.into());
+    }
+
+    pub fn bottom(&mut self, line: impl Into<Line<'static>>) {
+        let place = self.take_bottom(1);
+        self.put(place, line.into());
+    }
+
+    /// Says, in the middle of what is left, why there is nothing there.
+    pub fn placeholder(&mut self, words: &str) {
+        let lines = text::paragraph(words, DIM, self.width());
+        self.take_top(self.height().saturating_sub(lines.len()) / 2);
+        for mut line in lines {
+            line.spans.insert(0, " ".repeat(self.width().saturating_sub(line.width()) / 2).into());
+            self.top(line);
+        }
+    }
+
+    /// A line across the page, with `label` near its right end.
+    pub fn rule(&self, label: impl Into<Line<'static>>) -> Line<'static> {
+        let label = text::fit(label, self.width().saturating_sub(6));
+        if label.width() == 0 {
+            return Span::styled("─".repeat(self.width()), DIM).into();
+        }
+        let start = Span::styled("─".repeat(self.width() - label.width() - 4) + " ", DIM);
+        [start].into_iter().chain(label.spans).chain([Span::styled(" ──", DIM)]).collect()
+    }
+
+    /// The foot: the news if there is any, and as many of the keys as fit. The last key always does.
+    pub fn foot(&mut self, notice: Option<&Notice>, hints: &[Hint]) {
+        let mut hints = hints.to_vec();
+        let line = |hints: &[Hint]| -> Line<'static> {
+            let spans = hints.iter().flat_map(|(key, effect)| {
+                ["  ".into(), Span::styled(*key, BOLD), Span::styled(format!(" {effect}"), DIM)]
+            });
+            spans.skip(1).collect()
+        };
+        while hints.len() > 1 && line(&hints).width() > self.width() {
+            hints.remove(hints.len() - 2);
+        }
+        self.bottom(line(&hints));
+        if let Some(notice) = notice.filter(|notice| notice.since.elapsed() < NOTICE_LASTS) {
+            let lines = text::paragraph(&notice.text, notice.style, self.width());
+            lines.into_iter().take(3).rev().for_each(|line| self.bottom(line));
+        }
+    }
+
+    fn put(&mut self, place: Rect, line: Line<'static>) {
+        if !place.is_empty() {
+            self.buffer.set_line(place.x, place.y, &text::fit(line, place.width.into()), place.width);
+        }
+    }
+}
+
+/// What has just happened, shown for a few seconds.
+pub(super) struct Notice {
+    text: String,
+    style: Style,
+    since: Instant,
+}
+
+impl Notice {
+    pub fn good(text: impl Into<String>) -> Self {
+        Self { text: text.into(), style: GOOD, since: Instant::now() }
+    }
+
+    pub fn warning(text: impl Into<String>) -> Self {
+        Self { style: WARN, ..Self::good(text) }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn of_error(error: &Error) -> Self {
+        let help = error.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
+        Self { style: BAD, ..Self::good(format!("{}: {}{help}", error.code, error.message)) }
+    }
+}
+
+/// The product's name, and then the way to the present view.
+pub(super) fn trail<'a>(steps: impl IntoIterator<Item = &'a str>) -> Line<'static> {
+    let mut line = Line::from(Span::styled(" callboard ", ACCENT.bold().reversed()));
+    for (number, step) in steps.into_iter().enumerate() {
+        line.extend([Span::styled(if number == 0 { " " } else { " › " }, DIM), text::span(step, BOLD)]);
+    }
+    line
+}
+
+/// The run's name and status, over its counts and spending.
+pub(super) fn run_heading(page: &mut Page<'_>, run: &Run, within: Option<&str>) {
+    let mut name = trail([&*run.name].into_iter().chain(within));
+    name.extend(["  ".into(), text::span(report::short_id(&run.run_id), DIM)]);
+    let state = text::dotted([Look::of_run(run).span(), units::duration(run.elapsed_ms).into()]);
+    page.top(text::spread(name, state, page.width()));
+    let waits = [(run.waiting.rate_limit, "rate-limited"), (run.waiting.budget, "over budget")];
+    let waits = waits.into_iter().filter(|(count, _)| *count > 0);
+    let waits = waits.map(|(count, why)| Span::styled(format!("{count} {why}"), WARN));
+    let (spent, waits) = (text::dotted(spending(&run.usage)), waits.collect::<Vec<_>>());
+    let line = |in_words| text::dotted(tally(&run.counts, run, in_words).into_iter().chain(waits.clone()));
+    let in_words = line(true).width() + spent.width() < page.width();
+    page.top(text::spread(line(in_words), spent, page.width()));
+    page.top(page.rule(""));
+}
+
+/// How many have each status, by its word or only by its mark.
+pub(super) fn tally(counts: &Counts, run: &Run, in_words: bool) -> Vec<Span<'static>> {
+    let present = STATUSES.into_iter().filter(|status| counts.of(*status) > 0);
+    let part = |status| {
+        let (look, count) = (Look::of_node(status, run), text::thousands(counts.of(status) as usize));
+        let words =
+            if in_words { format!("{count} {}", look.word) } else { format!("{} {count}", look.mark) };
+        Span::styled(words, look.style)
+    };
+    present.map(part).collect()
+}
+
+/// A bar of `width` cells, in which every status that is there has at least one while there is room.
+pub(super) fn bar(counts: &Counts, run: &Run, width: usize) -> Line<'static> {
+    let present: Vec<_> = STATUSES.into_iter().filter(|status| counts.of(*status) > 0).take(width).collect();
+    let (spare, total) = (width - present.len(), counts.total().max(1) as usize);
+    let (mut line, mut before) = (Line::default(), 0);
+    for status in present {
+        let after = before + counts.of(status) as usize;
+        let cells = 1 + after * spare / total - before * spare / total;
+        let stroke = if matches!(status, NodeStatus::Completed | NodeStatus::Failed) { "━" } else { "─" };
+        line.push_span(Span::styled(stroke.repeat(cells), Look::of_node(status, run).style));
+        before = after;
+    }
+    line
+}
+
+/// Tokens and cost. Either may be empty.
+pub(super) fn spending(usage: &Usage) -> [Span<'static>; 2] {
+    let tokens = Some(units::tokens(usage)).filter(|tokens| !tokens.is_empty());
+    let cost = tokens.as_ref().map(|_| units::cost(usage));
+    [tokens.map(|tokens| tokens + " tokens"), cost].map(|part| Span::styled(part.unwrap_or_default(), DIM))
+}
+
+/// An error, with what to do about it.
+pub(super) fn problem(code: &str, message: &str, help: Option<&str>, width: usize) -> Lines {
+    let said = [Span::styled(format!("{code} "), BAD.bold()), Span::styled(text::bounded(message), PLAIN)];
+    let mut lines = text::wrap(&said, width.saturating_sub(2));
+    lines.extend(help.into_iter().flat_map(|help| text::paragraph(help, DIM, width.saturating_sub(2))));
+    text::hang(lines, Span::styled("✗ ", BAD), "  ".into())
+}

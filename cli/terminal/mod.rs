@@ -1,0 +1,164 @@
+//! The full-screen views: a run's graph, a stage's chat, the pickers and the form for inputs.
+
+mod chrome;
+mod drafts;
+mod editor;
+mod feed;
+mod form;
+mod graph;
+mod list;
+mod markdown;
+mod nodes;
+mod orders;
+mod picker;
+mod screen;
+mod sheet;
+mod stage;
+mod text;
+mod theme;
+mod viewer;
+
+use std::io::IsTerminal;
+
+use picker::{Among, Picker};
+use screen::Screen;
+use viewer::{Leaving, Start, Viewer};
+
+use crate::context::Context;
+use crate::exit::Status;
+use crate::{Client, Error, Json, Result, Run, RunHandle, Workflow, detach, output, report};
+
+/// What the journal says that the viewer's commands came through.
+const VIA: &str = "viewer";
+
+/// Whether a person is there to use a full screen.
+pub(crate) fn is_available(cx: &Context) -> bool {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+    !(cx.headless() || cx.json || detach::is_background() || is_dumb)
+}
+
+/// Shows a run's graph, or a picker if none is named.
+pub(crate) async fn connect(cx: &Context, run: Option<&str>) -> Result<Status> {
+    browse(cx, run, Start::Graph).await
+}
+
+/// Shows a stage's chat, or a list of the stages if none is named.
+pub(crate) async fn attach(cx: &Context, run: Option<&str>, stage: Option<&str>) -> Result<Status> {
+    browse(cx, run, stage.map_or(Start::Find, Start::Stage)).await
+}
+
+/// Whether bare `resume` opens the picker, and does not print its list.
+pub(crate) fn can_pick(cx: &Context) -> bool {
+    is_available(cx) && std::io::stdout().is_terminal()
+}
+
+/// The run that the person wants resumed, if any. One that has ended for good opens read-only.
+pub(crate) async fn pick_to_resume(cx: &Context) -> Result<Option<String>> {
+    with_client(cx, async |client| {
+        let mut picker = Picker::open(client, Among::Stopped).await?;
+        let mut screen = Screen::open()?;
+        while let Some(run) = picker.choose(&mut screen).await? {
+            if run.resumable {
+                return Ok(Some(run.run_id));
+            }
+            match show(&mut screen, client, &run, Start::Graph).await {
+                Ok(Leaving::Back) => {}
+                Ok(Leaving::Quit) => break,
+                Err(error) => picker.complain(&error),
+            }
+        }
+        Ok(None)
+    })
+    .await
+}
+
+/// `given`, and what the person adds if required inputs are missing from it.
+#[allow(dead_code)]
+pub(crate) async fn complete_inputs(cx: &Context, workflow: &Workflow, given: Json) -> Result<Json> {
+    match form::Form::for_missing(workflow, &given)?.filter(|_| is_available(cx)) {
+        Some(form) => form.fill(&mut Screen::open()?).await,
+        None => Ok(given),
+    }
+}
+
+/// Awaits `launch` and, if the workflow asks for that, shows its run until that stops or the person leaves.
+#[allow(dead_code)]
+pub(crate) async fn auto_attach(
+    cx: &Context,
+    workflow: &Workflow,
+    launch: impl Future<Output = Result<RunHandle>>,
+) -> Result<RunHandle> {
+    let handle = launch.await?;
+    if workflow.auto_attaches() && handle.runs_here() && is_available(cx) {
+        let shown = with_client(cx, async |client| {
+            let viewer = Viewer::open(client, handle.id(), Start::Launch).await?;
+            viewer.run(&mut Screen::open()?).await
+        });
+        // The run is under way, and must not suffer for its viewer.
+        if let Some(error) = Box::pin(shown).await.err().filter(|error| error.code != "RUN_IS_BATCH") {
+            output::warn(&error.code, &error.message);
+        }
+    }
+    Ok(handle)
+}
+
+async fn browse(cx: &Context, run: Option<&str>, start: Start<'_>) -> Result<Status> {
+    if !is_available(cx) {
+        return Err(Error::usage("NO_TERMINAL", "the viewer needs a terminal, without --json or --no-input")
+            .with_help("`callboard status RUN --watch`, `stages`, `transcript` and `send` work anywhere"));
+    }
+    with_client(cx, async |client| {
+        let Some(run) = run else {
+            let mut picker = Picker::open(client, Among::All).await?;
+            return explore(&mut Screen::open()?, client, &mut picker, start).await.map(drop);
+        };
+        // What is wrong with the command is said before the screen is taken.
+        match Viewer::open(client, run, start).await {
+            Ok(viewer) => _ = viewer.run(&mut Screen::open()?).await?,
+            Err(error) if error.code == "RUN_IS_BATCH" && !matches!(start, Start::Stage(_)) => {
+                let mut rows = Picker::open(client, Among::Rows(client.run_id(run).await?)).await?;
+                explore(&mut Screen::open()?, client, &mut rows, start).await?;
+            }
+            Err(error) => return Err(error),
+        }
+        if let Ok(Ok(run)) = tokio::time::timeout(viewer::PARTING, client.status(run)).await {
+            output::note(report::headline(&run).and("\n").and(report::next_steps(&run)));
+        }
+        Ok(())
+    })
+    .await?;
+    Ok(Status::Done)
+}
+
+/// Shows each run that the person picks, until they leave the picker.
+async fn explore(
+    screen: &mut Screen,
+    client: &Client,
+    picker: &mut Picker,
+    start: Start<'_>,
+) -> Result<Leaving> {
+    while let Some(run) = picker.choose(screen).await? {
+        match Box::pin(show(screen, client, &run, start)).await {
+            Ok(Leaving::Back) => {}
+            Ok(Leaving::Quit) => return Ok(Leaving::Quit),
+            Err(error) => picker.complain(&error),
+        }
+    }
+    Ok(if screen.is_quitting() { Leaving::Quit } else { Leaving::Back })
+}
+
+async fn show(screen: &mut Screen, client: &Client, run: &Run, start: Start<'_>) -> Result<Leaving> {
+    if run.batch.is_some() {
+        let mut rows = Picker::open(client, Among::Rows(run.run_id.clone())).await?;
+        return explore(screen, client, &mut rows, start).await;
+    }
+    Viewer::open(client, &run.run_id, start).await?.run(screen).await
+}
+
+/// Lends `work` a client whose commands go on record as the viewer's.
+async fn with_client<T>(cx: &Context, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+    let client = cx.builder().via(VIA).build()?;
+    let result = work(&client).await;
+    client.close().await;
+    result
+}

@@ -1,0 +1,284 @@
+//! Choosing a run from a list that keeps itself up to date.
+
+use std::time::{Duration, Instant};
+
+use crossterm::event::KeyCode;
+use futures::future::LocalBoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use ratatui::text::{Line, Span};
+
+use super::chrome::{self, Hint, Notice, Page};
+use super::list::{Column, List};
+use super::screen::{Input, Screen};
+use super::text;
+use super::theme::{ACCENT, BAD, DIM, Look, PLAIN, WARN};
+use crate::{Client, Error, NodeStatus, Result, Run, RunStatus, report, units};
+
+const MOST_RUNS: usize = 500;
+const MOST_ROWS: usize = 10_000;
+const SOONEST: Duration = Duration::from_millis(500);
+const LATEST: Duration = Duration::from_secs(5);
+
+/// Which runs are offered.
+#[derive(Clone, PartialEq)]
+pub(super) enum Among {
+    /// Those that could do more, or every one.
+    All,
+    /// Those that can be resumed, and those that have ended with something to read.
+    Stopped,
+    /// The rows of this batch.
+    Rows(String),
+}
+
+pub(super) struct Picker {
+    client: Client,
+    among: Among,
+    runs: Vec<Run>,
+    list: List,
+    shows_ended: bool,
+    is_filtering: bool,
+    /// The run that the person is asked whether to delete.
+    doomed: Option<String>,
+    notice: Option<Notice>,
+}
+
+impl Picker {
+    pub async fn open(client: &Client, among: Among) -> Result<Self> {
+        let runs = read(client, &among).await?;
+        let mut picker = Self {
+            client: client.clone(),
+            shows_ended: among != Among::All || !runs.iter().any(is_open),
+            is_filtering: among == Among::Stopped,
+            among,
+            runs,
+            list: List::default(),
+            doomed: None,
+            notice: None,
+        };
+        picker.narrow(None);
+        Ok(picker)
+    }
+
+    pub fn complain(&mut self, error: &Error) {
+        self.notice = Some(Notice::of_error(error));
+    }
+
+    /// The run that the person picks, unless they leave.
+    pub async fn choose(&mut self, screen: &mut Screen) -> Result<Option<Run>> {
+        let mut reading = self.read_after(Duration::ZERO);
+        loop {
+            if !screen.is_behind() {
+                screen.draw(|area, buffer| self.draw(&mut Page::new(area, buffer)))?;
+            }
+            let input = tokio::select! {
+                input = screen.next() => input,
+                (runs, took) = &mut reading => {
+                    match runs {
+                        Ok(runs) => self.replace(runs),
+                        Err(error) => self.complain(&error),
+                    }
+                    reading = self.read_after((took * 10).clamp(SOONEST, LATEST));
+                    continue;
+                }
+            };
+            match input {
+                Input::Tick => continue,
+                Input::Quit => return Ok(None),
+                _ => self.notice = None,
+            }
+            if let Some(run) = self.doomed.take() {
+                if input.plain() == Some(KeyCode::Char('y')) {
+                    // A read that is under way may hold a connection, and would bring the run back.
+                    reading = self.read_after(Duration::ZERO);
+                    self.delete(&run).await;
+                }
+            } else if let Some(place) = self.list.opens(&input) {
+                return Ok(Some(self.runs[place].clone()));
+            } else if !self.handle(&input) {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Says whether to stay.
+    fn handle(&mut self, input: &Input) -> bool {
+        match input.plain() {
+            _ if input.is_back() && self.is_filtering && self.among != Among::Stopped => {
+                self.is_filtering = false;
+                self.list.filter.take();
+                self.narrow(self.list.selected());
+            }
+            _ if input.is_back() => return false,
+            _ if input.is_ctrl('d') && !matches!(self.among, Among::Rows(_)) => {
+                self.doomed = self.selected().map(|run| run.run_id.clone());
+            }
+            _ if self.list.moves(input) => {}
+            _ if self.is_filtering => {
+                if self.list.types(input) {
+                    self.narrow(None);
+                }
+            }
+            Some(KeyCode::Char('j')) => self.list.step(1),
+            Some(KeyCode::Char('k')) => self.list.step(-1),
+            Some(KeyCode::Char('/')) => self.is_filtering = true,
+            Some(KeyCode::Char('a')) => {
+                self.shows_ended ^= true;
+                self.narrow(self.list.selected());
+            }
+            Some(KeyCode::Char('q' | 'h')) => return false,
+            _ => {}
+        }
+        true
+    }
+
+    async fn delete(&mut self, run: &str) {
+        match self.client.delete(run).await {
+            Ok(id) => {
+                self.notice = Some(Notice::good(format!("Deleted {id}. The files in its folder stay.")));
+                self.runs.retain(|run| run.run_id != id);
+                self.narrow(None);
+            }
+            Err(error) => self.complain(&error),
+        }
+    }
+
+    /// The runs as they are after `pause`, and how long it took to read them.
+    fn read_after(&self, pause: Duration) -> LocalBoxFuture<'static, (Result<Vec<Run>>, Duration)> {
+        let (client, among) = (self.client.clone(), self.among.clone());
+        let reading = async move {
+            tokio::time::sleep(pause).await;
+            let began = Instant::now();
+            (read(&client, &among).await, began.elapsed())
+        };
+        reading.boxed_local()
+    }
+
+    fn replace(&mut self, runs: Vec<Run>) {
+        let selected = self.selected().and_then(|old| runs.iter().position(|run| run.run_id == old.run_id));
+        self.runs = runs;
+        self.narrow(selected);
+    }
+
+    fn narrow(&mut self, keep: Option<usize>) {
+        let offered = self.runs.iter().enumerate().filter(|(_, run)| self.shows_ended || is_open(run));
+        let words =
+            |run: &Run| format!("{} {} {} {}", run.name, run.run_id, Look::of_run(run).word, inputs(run));
+        self.list.narrow(offered.map(|(place, run)| (place, words(run))), keep);
+    }
+
+    fn selected(&self) -> Option<&Run> {
+        self.runs.get(self.list.selected()?)
+    }
+
+    fn draw(&mut self, page: &mut Page<'_>) {
+        let (title, if_empty) = match &self.among {
+            Among::Stopped => ("resume a run", "No run has stopped."),
+            _ if !self.shows_ended => ("unfinished runs", "Every run has ended. Press a to see them."),
+            Among::Rows(batch) => (report::short_id(batch), "The batch has no rows."),
+            Among::All => ("runs", "No runs yet. `callboard list` shows what you can run."),
+        };
+        page.top(chrome::trail([title]));
+        let placeholder =
+            if self.is_filtering { "Type a name, an id, a status or an input" } else { "Press / to filter" };
+        self.list.draw_filter(page, placeholder, self.is_filtering);
+        page.top(page.rule(""));
+        page.foot(self.notice.as_ref(), &self.hints());
+        page.bottom(match (&self.doomed, self.selected()) {
+            (Some(run), _) => text::span(&format!("Delete {run} and all its saved results?"), WARN.bold()),
+            (_, Some(run)) => about(run),
+            _ => Span::default(),
+        });
+        page.bottom(page.rule(""));
+
+        let width = page.width();
+        let if_room = |least: usize, cells: usize| if width >= least { cells } else { 0 };
+        let longest = |cells: fn(&Run) -> usize| self.runs.iter().map(cells).max().unwrap_or(0);
+        let columns = [
+            Column::words("RUN", longest(|run| report::short_id(&run.run_id).len()).min(width / 5).max(3)),
+            Column::words("WORKFLOW", longest(|run| name(run).width()).min(width * 3 / 10).max(8)),
+            Column::words("STATUS", longest(|run| Look::of_run(run).span().width()).max(6)),
+            Column::words("", if_room(100, 10)),
+            Column::figure("DONE", longest(|run| progress(run).len()).max(4)),
+            Column::figure("COST", if_room(90, 7)),
+            Column::figure("STARTED", if_room(60, 8)),
+            Column::words("INPUTS", 1),
+        ];
+        let columns = Column::share(columns, 7, width);
+        page.top(Column::heading(&columns));
+        self.list.draw(page, if_empty, |place| {
+            let run = &self.runs[place];
+            let dim = |words: &str| Line::from(text::span(words, DIM));
+            let cells = [
+                dim(report::short_id(&run.run_id)),
+                name(run).into(),
+                Look::of_run(run).span().into(),
+                chrome::bar(&run.counts, run, 10),
+                progress(run).into(),
+                dim(&units::cost(&run.usage)),
+                dim(&units::ago(run.created_at)),
+                dim(&inputs(run)),
+            ];
+            Column::row(&columns, cells)
+        });
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        let resumes = self.selected().is_none_or(|run| run.resumable);
+        match self.among {
+            _ if self.doomed.is_some() => vec![("y", "delete"), ("any other key", "keep")],
+            Among::Stopped => {
+                let enter = ("enter", if resumes { "resume" } else { "open read-only" });
+                vec![("↑↓", "move"), enter, ("ctrl+d", "delete"), ("esc", "leave")]
+            }
+            _ if self.is_filtering => vec![("↑↓", "move"), ("enter", "open"), ("esc", "clear")],
+            _ => {
+                let all = ("a", if self.shows_ended { "only unfinished" } else { "show all" });
+                vec![("↑↓", "move"), ("enter", "open"), ("/", "filter"), all, ("esc", "leave")]
+            }
+        }
+    }
+}
+
+async fn read(client: &Client, among: &Among) -> Result<Vec<Run>> {
+    if let Among::Rows(batch) = among {
+        return client.results(batch).take(MOST_ROWS).map_ok(|row| row.run).try_collect().await;
+    }
+    let mut runs = client.runs(MOST_RUNS).await?;
+    if *among == Among::Stopped {
+        let is_readable =
+            |run: &Run| matches!(run.status, RunStatus::Completed | RunStatus::Skipped | RunStatus::Failed);
+        // One that cannot be read is listed with the reason.
+        let is_damaged = |run: &Run| run.error.is_some() && run.dir.as_os_str().is_empty();
+        runs.retain(|run| run.resumable || is_readable(run) || is_damaged(run));
+        runs.sort_by_key(|run| std::cmp::Reverse(run.created_at));
+    }
+    Ok(runs)
+}
+
+fn is_open(run: &Run) -> bool {
+    run.resumable || matches!(run.status, RunStatus::Pending | RunStatus::Running)
+}
+
+fn name(run: &Run) -> Span<'static> {
+    text::span(&format!("{}{}", run.name, if run.batch.is_some() { " (batch)" } else { "" }), PLAIN)
+}
+
+fn progress(run: &Run) -> String {
+    format!("{}/{}", run.counts.of(NodeStatus::Completed), run.counts.total())
+}
+
+/// The start of a run's inputs, which tell it from others of its workflow.
+fn inputs(run: &Run) -> String {
+    let json = run.inputs.as_str();
+    let start = &json[..json.floor_char_boundary(300)];
+    start.trim_matches(['{', '}']).replace("\":", "=").replace(",\"", " ").replace('"', "")
+}
+
+/// What a run asks or why it stopped, or else its figures.
+fn about(run: &Run) -> Span<'static> {
+    match (&run.error, run.awaiting_input.first()) {
+        (Some(error), _) => text::span(&format!("{}: {}", error.code, error.message), BAD),
+        (_, Some(question)) => text::span(&format!("? {}", question.message), ACCENT),
+        _ => text::span(&report::figures(run), DIM),
+    }
+}

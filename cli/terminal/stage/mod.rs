@@ -1,0 +1,204 @@
+//! One node, opened: a stage's chat, a question, or a tool's result. This file has what the keys do.
+
+mod live;
+mod paint;
+mod question;
+mod transcript;
+
+use crossterm::event::KeyCode;
+use live::Live;
+use question::Answering;
+use transcript::Format;
+
+use super::drafts::Drafts;
+use super::editor::Editor;
+use super::feed::News;
+use super::screen::Input;
+use super::sheet::Scroll;
+use super::text::Lines;
+use crate::{Delivery, Error, NodeDetail, NodeKind, NodeStatus, Run, RunEvent, RunStatus, TranscriptEntry};
+
+/// What the person wants done to the node.
+pub(super) enum Wish {
+    Send(String, Delivery),
+    Answer { prompt: String, text: String },
+    Pause,
+    Chat(String),
+    StopChat,
+    Close,
+}
+
+/// What can be said to a node.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Running,
+    Paused,
+    /// It has not started, waits for an answer, or has no process. Messages are held.
+    Waiting,
+    /// It has completed, and can be talked with beside the run.
+    Chat,
+    /// Nothing, for this reason.
+    ReadOnly(&'static str),
+}
+
+#[derive(Default)]
+pub(super) struct StageView {
+    detail: Option<NodeDetail>,
+    transcript: Vec<TranscriptEntry>,
+    /// Why the transcript cannot be read.
+    damage: Option<Error>,
+    exchanges: Vec<RunEvent>,
+    live: Live,
+    composer: Editor,
+    answering: Option<Answering>,
+    /// Whether keys go to the composer although a question is open.
+    is_composing: bool,
+    /// How many turns of a chat are under way or in line.
+    pub chats: usize,
+    pub is_copying: bool,
+    in_full: bool,
+    scroll: Scroll,
+    /// The lines of the transcript, and what they were made for.
+    painted: Option<((Format, bool), Lines)>,
+}
+
+impl StageView {
+    pub fn new(id: &str, drafts: &mut Drafts) -> Self {
+        Self { composer: Editor::new(&drafts.take(id).unwrap_or_default()), ..Self::default() }
+    }
+
+    pub fn put_away(&self, id: &str, drafts: &mut Drafts) {
+        drafts.keep(id, self.composer.text());
+        if let Some(answering) = &self.answering {
+            drafts.keep(&format!("?{}", answering.question.prompt_id), answering.editor.text());
+        }
+    }
+
+    /// Forgets what was live, as nothing is heard of a stage while it is closed.
+    pub fn close(&mut self) {
+        self.is_copying = false;
+        if self.chats == 0 {
+            self.live = Live::default();
+        }
+    }
+
+    /// Puts a message that was not delivered back in the composer.
+    pub fn give_back(&mut self, text: &str) {
+        let typed = self.composer.take();
+        self.composer =
+            Editor::new(&if typed.is_empty() { text.to_owned() } else { format!("{text}\n{typed}") });
+    }
+
+    pub fn hear(&mut self, news: News, drafts: &mut Drafts) {
+        match news {
+            News::Activity(activity) => self.live.hear(activity, &self.transcript),
+            News::Exchanges(exchanges) => self.exchanges = exchanges,
+            News::Transcript(Err(error)) => self.damage = Some(error),
+            News::Transcript(Ok(transcript)) => {
+                self.painted.take_if(|_| transcript != self.transcript);
+                (self.transcript, self.damage) = (transcript, None);
+            }
+            News::Detail(detail) => {
+                if detail.question.as_ref() != self.answering.as_ref().map(|answering| &answering.question) {
+                    // A question must not take the keys from a message that is half written.
+                    self.is_composing = detail.node.kind == NodeKind::Stage && !self.composer.is_empty();
+                    self.answering = detail.question.clone().map(|question| {
+                        let draft = drafts.take(&format!("?{}", question.prompt_id));
+                        Answering::new(question, draft)
+                    });
+                }
+                if self.detail.is_none() && !matches!(detail.node.kind, NodeKind::Stage | NodeKind::Prompt) {
+                    self.scroll = Scroll::from_top();
+                }
+                let was = self.detail.as_ref().map(|old| old.node.status);
+                if was == Some(NodeStatus::Running) && detail.node.status != NodeStatus::Running {
+                    self.live = Live::default();
+                }
+                self.detail = Some(*detail);
+            }
+        }
+    }
+
+    pub fn handle(&mut self, input: &Input, run: &Run) -> Option<Wish> {
+        let (mode, is_esc) = (self.mode(run), input.plain() == Some(KeyCode::Esc));
+        let is_answering = self.is_answering(run);
+        if input.is_ctrl('t') || (is_esc && self.is_copying) {
+            self.is_copying ^= true;
+            if self.is_copying { self.scroll.stay() } else { self.scroll.follow() }
+        } else if input.is_ctrl('o') {
+            self.in_full ^= true;
+        } else if is_esc && self.chats > 0 {
+            self.live = Live::default();
+            return Some(Wish::StopChat);
+        } else if is_esc && mode == Mode::Running {
+            return Some(Wish::Pause);
+        } else if input.is_back() {
+            return Some(Wish::Close);
+        } else if self.scroll.moves(input, !is_answering && self.composer.is_empty()) {
+        } else if input.plain() == Some(KeyCode::Tab) && !matches!(mode, Mode::ReadOnly(_)) {
+            self.is_composing ^= true;
+        } else if let Some(answering) = self.answering.as_mut().filter(|_| is_answering) {
+            let prompt = answering.question.prompt_id.clone();
+            return answering.handle(input).map(|text| Wish::Answer { prompt, text });
+        } else if self.detail.is_none() {
+            self.composer.handle(if input.plain() == Some(KeyCode::Enter) { &Input::Tick } else { input });
+        } else if !matches!(mode, Mode::ReadOnly(_)) {
+            return self.compose(input, mode);
+        }
+        None
+    }
+
+    fn compose(&mut self, input: &Input, mode: Mode) -> Option<Wish> {
+        let delivery = match input.plain() {
+            // Only an Enter that was meant to resume does, whatever has happened since the last look.
+            Some(KeyCode::Enter) if mode == Mode::Paused => Delivery::Message,
+            Some(KeyCode::Enter) => Delivery::Steer,
+            _ if input.is_ctrl('s') => Delivery::Steer,
+            _ if input.is_ctrl('f') => Delivery::FollowUp,
+            _ => {
+                self.composer.handle(input);
+                return None;
+            }
+        };
+        if delivery != Delivery::Message && self.composer.text().trim().is_empty() {
+            return None;
+        }
+        self.scroll.follow();
+        self.is_composing = false;
+        let text = self.composer.take();
+        Some(if mode == Mode::Chat { Wish::Chat(text) } else { Wish::Send(text, delivery) })
+    }
+
+    fn is_answering(&self, run: &Run) -> bool {
+        self.answering.is_some() && !self.is_composing && takes_messages(run)
+    }
+
+    fn mode(&self, run: &Run) -> Mode {
+        let Some(node) = self.detail.as_ref().map(|detail| &detail.node) else { return Mode::ReadOnly("") };
+        match (node.kind, node.status) {
+            (NodeKind::Tool, _) => Mode::ReadOnly("A tool has no chat."),
+            (NodeKind::Workflow, _) => Mode::ReadOnly("A child run has no chat."),
+            (NodeKind::Prompt, _) => Mode::ReadOnly("Read-only: the question is not open."),
+            _ if self.damage.is_some() => Mode::ReadOnly("Read-only: its conversation cannot be read."),
+            (_, NodeStatus::Completed) if self.transcript.is_empty() => {
+                Mode::ReadOnly("Read-only: its conversation is missing, so there is nothing to go on from.")
+            }
+            (_, NodeStatus::Completed) => Mode::Chat,
+            (_, NodeStatus::Failed | NodeStatus::Skipped | NodeStatus::Cancelled) => {
+                Mode::ReadOnly("Read-only: the stage did not complete.")
+            }
+            _ if !takes_messages(run) => Mode::ReadOnly("Read-only: the run has ended."),
+            (_, NodeStatus::Paused) => Mode::Paused,
+            (_, NodeStatus::Running) if run.owner.is_some() => Mode::Running,
+            _ => Mode::Waiting,
+        }
+    }
+}
+
+fn takes_messages(run: &Run) -> bool {
+    match run.status {
+        RunStatus::Pending | RunStatus::Running | RunStatus::Paused | RunStatus::Crashed => true,
+        RunStatus::Blocked => run.resumable,
+        _ => false,
+    }
+}

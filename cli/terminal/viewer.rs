@@ -1,0 +1,296 @@
+//! The views of one run, and the loop that gives them keys and news.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use crossterm::event::KeyCode;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+use super::chrome::{self, Hint, Notice, Page};
+use super::drafts::Drafts;
+use super::feed::{Feed, News, Snapshot, Update};
+use super::graph::GraphView;
+use super::nodes::{self, NodeList};
+use super::orders::{Done, Orders};
+use super::screen::{Input, Screen};
+use super::sheet::{self, Scroll, Sheet};
+use super::stage::{StageView, Wish};
+use crate::{Activity, Client, NodeStatus, Result, Run, RunStatus, output};
+
+/// How long leaving waits for the database.
+pub(super) const PARTING: Duration = Duration::from_secs(3);
+
+/// What the viewer shows first.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start<'a> {
+    Graph,
+    /// The graph, which closes by itself when the run stops.
+    Launch,
+    Find,
+    Stage(&'a str),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Leaving {
+    /// To the picker, if there was one.
+    Back,
+    Quit,
+}
+
+/// Each view lies over the one before it here: the graph, a list or a sheet, and an open node.
+pub(super) struct Viewer {
+    run: Run,
+    snapshot: Snapshot,
+    graph: GraphView,
+    list: Option<NodeList>,
+    sheet: Option<(Sheet, Scroll)>,
+    /// The id of the open node.
+    focus: watch::Sender<Option<String>>,
+    stages: HashMap<String, StageView>,
+    drafts: Drafts,
+    orders: Orders,
+    notice: Option<Notice>,
+    ends_with_run: bool,
+    updates: (mpsc::UnboundedSender<Update>, mpsc::UnboundedReceiver<Update>),
+    feed: JoinSet<()>,
+}
+
+impl Viewer {
+    pub async fn open(client: &Client, run: &str, start: Start<'_>) -> Result<Self> {
+        let watch = client.watch(run).await?;
+        let (run, snapshot) = (watch.run(), Snapshot::of(&watch));
+        let mut viewer = Self {
+            graph: GraphView::default(),
+            list: (start == Start::Find).then(|| NodeList::new(None, &snapshot, &run)),
+            sheet: None,
+            focus: watch::Sender::new(None),
+            stages: HashMap::new(),
+            drafts: Drafts::load(client, &run),
+            orders: Orders::new(client, &run.run_id),
+            notice: None,
+            ends_with_run: start == Start::Launch,
+            updates: mpsc::unbounded_channel(),
+            feed: JoinSet::new(),
+            run,
+            snapshot,
+        };
+        viewer.graph.update(&viewer.snapshot);
+        if let Start::Stage(stage) = start {
+            viewer.open_node(watch.node(stage)?.node.id);
+        }
+        let (updates, focus) = (viewer.updates.0.clone(), viewer.focus.subscribe());
+        viewer.feed.spawn(Feed { client: client.clone(), watch, updates, focus }.run());
+        Ok(viewer)
+    }
+
+    pub async fn run(mut self, screen: &mut Screen) -> Result<Leaving> {
+        let leaving = self.interact(screen).await;
+        // What was typed before leaving still goes out, or else is kept as a draft.
+        let deadline = tokio::time::Instant::now() + PARTING;
+        while let Ok(Some(done)) = tokio::time::timeout_at(deadline, self.orders.next_command()).await {
+            done.notice.iter().for_each(|notice| output::note(notice.text()));
+            self.finish(done);
+        }
+        if self.orders.is_busy() {
+            output::warn(
+                "OWNER_SILENT",
+                "the last command has had no answer yet; check the run before you repeat it",
+            );
+        }
+        self.stages.iter().for_each(|(id, stage)| stage.put_away(id, &mut self.drafts));
+        if let Err(error) = self.drafts.save() {
+            output::warn("HOME_UNUSABLE", format!("what you had typed was not kept: {error}"));
+        }
+        leaving
+    }
+
+    async fn interact(&mut self, screen: &mut Screen) -> Result<Leaving> {
+        loop {
+            if !screen.is_behind() {
+                screen.take_mouse(!self.open_stage().is_some_and(|stage| stage.is_copying))?;
+                screen.draw(|area, buffer| self.draw(&mut Page::new(area, buffer)))?;
+            }
+            let leaving = tokio::select! {
+                input = screen.next() => self.handle(&input),
+                Some(update) = self.updates.1.recv() => self.catch_up(update),
+                done = self.orders.next() => {
+                    self.finish(done);
+                    None
+                }
+                Some(Err(ended)) = self.feed.join_next() => std::panic::resume_unwind(ended.into_panic()),
+            };
+            if let Some(leaving) = leaving {
+                screen.take_mouse(true)?;
+                return Ok(leaving);
+            }
+        }
+    }
+
+    /// Takes in `first` and all the updates that are behind it.
+    fn catch_up(&mut self, first: Update) -> Option<Leaving> {
+        let mut next = Some(first);
+        while let Some(update) = next {
+            match update {
+                Update::Run(run) => self.run = *run,
+                Update::Graph(snapshot) => {
+                    self.snapshot = *snapshot;
+                    self.graph.update(&self.snapshot);
+                    self.list.iter_mut().for_each(|list| list.update(&self.snapshot, &self.run));
+                }
+                Update::Node(id, news) => self.hear(&id, news),
+                Update::Trouble(error) => self.notice = Some(Notice::of_error(&error)),
+            }
+            next = self.updates.1.try_recv().ok();
+        }
+        let has_stopped = self.ends_with_run && self.run.owner.is_none();
+        self.ends_with_run &= !has_stopped;
+        let is_reading = self.focus.borrow().is_some() || self.list.is_some() || self.sheet.is_some();
+        (has_stopped && !is_reading).then_some(Leaving::Quit)
+    }
+
+    fn hear(&mut self, id: &str, news: News) {
+        let Some(stage) = self.stages.get_mut(id) else { return };
+        // A chat is not in the journal, so the feed would be slow to notice it.
+        if stage.chats > 0 && matches!(&news, News::Activity(seen) if !matches!(seen, Activity::Text { .. }))
+        {
+            self.focus.send_modify(|_| {});
+        }
+        stage.hear(news, &mut self.drafts);
+    }
+
+    fn finish(&mut self, done: Done) {
+        self.notice = done.notice.or(self.notice.take());
+        if let Some((stage, text)) = done.undelivered {
+            self.stages.entry(stage).or_default().give_back(&text);
+        }
+        if let Some(stage) = done.chatted {
+            self.stages.entry(stage).or_default().chats -= 1;
+        }
+        self.focus.send_modify(|_| {});
+    }
+
+    fn handle(&mut self, input: &Input) -> Option<Leaving> {
+        match input {
+            Input::Quit => return Some(Leaving::Quit),
+            Input::Tick => return None,
+            _ => self.notice = None,
+        }
+        let open = self.focus.borrow().clone();
+        if let Some(id) = open {
+            let wish = self.stages.get_mut(&id)?.handle(input, &self.run)?;
+            self.grant(id, wish);
+        } else if let Some((_, scroll)) = &mut self.sheet {
+            if !scroll.moves(input, true) && matches!(input, Input::Key(_)) {
+                self.sheet = None;
+            }
+        } else if let Some(list) = &mut self.list {
+            if input.is_back() {
+                self.list = None;
+            } else if let Some(id) = list.handle(input, &self.snapshot, &self.run) {
+                self.open_node(id);
+            }
+        } else {
+            return self.handle_on_graph(input);
+        }
+        None
+    }
+
+    fn handle_on_graph(&mut self, input: &Input) -> Option<Leaving> {
+        match input.plain() {
+            _ if input.is_back() => return Some(Leaving::Back),
+            Some(KeyCode::Char('h')) => return Some(Leaving::Back),
+            Some(KeyCode::Char('q')) => return Some(Leaving::Quit),
+            Some(KeyCode::Char('/')) => self.list = Some(NodeList::new(None, &self.snapshot, &self.run)),
+            Some(KeyCode::Char('?')) => self.sheet = Some((Sheet::Keys, Scroll::from_top())),
+            Some(KeyCode::Char('i')) => self.sheet = Some((Sheet::Facts, Scroll::from_top())),
+            Some(KeyCode::Char('a')) => self.open_node(self.run.awaiting_input.first()?.stage_id.clone()),
+            Some(KeyCode::Char('p')) if self.can_pause() => self.orders.pause(None),
+            Some(KeyCode::Char('r')) if self.can_resume() => self.orders.resume(&self.run),
+            _ => {
+                let card = self.graph.handle(input, &self.snapshot)?;
+                let id = self.snapshot.lead(card).id.clone();
+                match self.snapshot.diagram.cards[card].members.len() {
+                    1 => self.open_node(id),
+                    _ => self.list = Some(NodeList::new(Some(id), &self.snapshot, &self.run)),
+                }
+            }
+        }
+        None
+    }
+
+    fn grant(&mut self, id: String, wish: Wish) {
+        let stage = self.stages.entry(id.clone()).or_default();
+        match wish {
+            Wish::Send(text, delivery) => self.orders.send(id, text, delivery),
+            Wish::Answer { prompt, text } => self.orders.answer(prompt, text),
+            Wish::Pause => self.orders.pause(Some(id)),
+            Wish::StopChat => self.orders.stop_chat(&id),
+            Wish::Chat(text) => {
+                stage.chats += 1;
+                self.orders.chat(id, text, self.updates.0.clone());
+            }
+            Wish::Close => {
+                stage.close();
+                self.focus.send_replace(None);
+            }
+        }
+    }
+
+    fn open_node(&mut self, id: String) {
+        self.graph.select(&id, &self.snapshot);
+        self.stages.entry(id.clone()).or_insert_with(|| StageView::new(&id, &mut self.drafts));
+        self.focus.send_replace(Some(id));
+    }
+
+    fn open_stage(&self) -> Option<&StageView> {
+        self.stages.get(self.focus.borrow().as_ref()?)
+    }
+
+    fn can_pause(&self) -> bool {
+        matches!(self.run.status, RunStatus::Running | RunStatus::Pending)
+    }
+
+    fn can_resume(&self) -> bool {
+        self.run.resumable || (self.can_pause() && self.run.counts.of(NodeStatus::Paused) > 0)
+    }
+
+    fn draw(&mut self, page: &mut Page<'_>) {
+        let (open, hints) = (self.focus.borrow().clone(), self.hints());
+        let (run, notice) = (&self.run, self.notice.as_ref());
+        if let Some(stage) = open.and_then(|id| self.stages.get_mut(&id)) {
+            stage.draw(page, run, notice);
+        } else if let Some((sheet, scroll)) = &mut self.sheet {
+            chrome::run_heading(page, run, Some(sheet.title()));
+            page.foot(notice, sheet::HINTS);
+            scroll.draw(page, &[&sheet.lines(run, page.width())]);
+        } else if let Some(list) = &mut self.list {
+            chrome::run_heading(page, run, Some(list.title()));
+            page.foot(notice, nodes::HINTS);
+            page.bottom(page.rule(""));
+            list.draw(page, &self.snapshot, run);
+        } else {
+            chrome::run_heading(page, run, None);
+            page.foot(notice, &hints);
+            if let Some(error) = &run.error {
+                let lines = chrome::problem(&error.code, &error.message, None, page.width());
+                lines.into_iter().take(2).for_each(|line| page.top(line));
+            }
+            self.graph.draw(page, &self.snapshot, run);
+        }
+    }
+
+    fn hints(&self) -> Vec<Hint> {
+        let hints = [
+            (!self.run.awaiting_input.is_empty(), ("a", "answer")),
+            (true, ("enter", "open")),
+            (true, ("/", "find")),
+            (self.can_pause(), ("p", "pause")),
+            (self.can_resume(), ("r", "resume")),
+            (true, ("i", "details")),
+            (true, ("?", "keys")),
+            (true, ("q", "leave")),
+        ];
+        hints.into_iter().filter_map(|(applies, hint)| applies.then_some(hint)).collect()
+    }
+}

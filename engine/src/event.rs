@@ -11,7 +11,7 @@ use crate::ending::Ending;
 use crate::mailbox::{Boundary, Letter};
 use crate::message::Usage;
 use crate::question::Question;
-use crate::{CallKey, Digest, Error, Json, NodeId, NodeKind, NodeStatus};
+use crate::{CallKey, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Phase};
 
 /// One fact about a run's tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,6 +76,8 @@ pub enum Event {
     Vacated(u32),
     /// A node of a fork had seen this much of its run's log.
     Placed { node: NodeId, saw: u32 },
+    /// A running stage turned to something else at this time. Nothing is decided by it.
+    Entered { node: NodeId, phase: Phase, at: u64 },
 }
 
 /// What a run was asked to do.

@@ -31,4 +31,4 @@ pub mod tree;
 pub use error::{BoxError, Error, ErrorDetails, ErrorKind, Result, describe};
 pub use ids::{CallKey, Digest, NodeId, check_run_id, normalize_name, split_child_id};
 pub use json::Json;
-pub use status::{Counts, NodeKind, NodeStatus, RunStatus};
+pub use status::{Counts, NodeKind, NodeStatus, Phase, RunStatus};

@@ -97,6 +97,24 @@ named! {
     }
 }
 
+named! {
+    /// What a node spends time on.
+    Phase {
+        /// Waiting for a slot, room in a budget, its subagents, a retry or an owner.
+        Waiting = "waiting",
+        /// Held back by a rate limit, or by a back-off after a fault.
+        RateLimited = "rate_limited",
+        /// Asking a model.
+        Model = "model",
+        /// Running tools.
+        Tool = "tool",
+        /// Waiting for a person's answer.
+        Person = "person",
+        /// Held until it is resumed.
+        Paused = "paused",
+    }
+}
+
 /// How many nodes have each status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts([u32; NodeStatus::ALL.len()]);

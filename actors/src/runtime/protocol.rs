@@ -13,7 +13,7 @@ use callboard_engine::event::{Call, NewNode, Warning};
 use callboard_engine::mailbox::Letter;
 use callboard_engine::message::{Part, Usage};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Digest, Error, Json, NodeId, Result};
+use callboard_engine::{Digest, Error, Json, NodeId, Phase, Result};
 use callboard_store::Appended;
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
@@ -37,6 +37,8 @@ pub(crate) enum RootMessage {
     Delegating(Attempt, Vec<(Digest, Arc<StageWork>)>),
     /// The other agent that a stage talks to now.
     Hosting(Attempt, Option<Arc<Guest>>),
+    /// What a stage has turned to.
+    Entered(Attempt, Phase),
     Warn(Warning),
     /// A request of this stage to this model gave no reply, but is paid for.
     Wasted(NodeId, String, Usage),

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use callboard_engine::Phase;
+use callboard_engine::conductor::Attempt;
 use callboard_engine::event::Waiting;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -29,12 +31,13 @@ pub(super) enum Obstacle {
 pub(super) struct Delay<'a> {
     traffic: &'a Traffic,
     root: &'a RootRef,
+    attempt: Attempt,
     obstacle: Mutex<Option<Obstacle>>,
 }
 
 impl Traffic {
-    pub fn delay<'a>(&'a self, root: &'a RootRef) -> Delay<'a> {
-        Delay { traffic: self, root, obstacle: Mutex::default() }
+    pub fn delay<'a>(&'a self, root: &'a RootRef, attempt: Attempt) -> Delay<'a> {
+        Delay { traffic: self, root, attempt, obstacle: Mutex::default() }
     }
 
     pub fn read(&self) -> Waiting {
@@ -54,6 +57,12 @@ impl Delay<'_> {
         if before == obstacle {
             return;
         }
+        let phase = match obstacle {
+            Some(Obstacle::RateLimit) => Phase::RateLimited,
+            Some(Obstacle::Budget) => Phase::Waiting,
+            None => Phase::Model,
+        };
+        let _ = self.root.cast(RootMessage::Entered(self.attempt, phase));
         let (waiting, is_due) = &mut *self.traffic.waiting.lock();
         for (count, counted) in
             [(&mut waiting.rate_limit, Obstacle::RateLimit), (&mut waiting.budget, Obstacle::Budget)]

@@ -28,7 +28,7 @@ use crate::event::{Call, Event, Outcome, RunOptions, Warning};
 use crate::mailbox::Queue;
 use crate::retry::OUTCOME_UNKNOWN;
 use crate::tree::Tree;
-use crate::{Error, NodeId, NodeStatus, limits};
+use crate::{Error, NodeId, NodeStatus, Phase, limits};
 
 /// The size at which a commit is closed and another begun.
 const COMMIT_BYTES: usize = 8 << 20;
@@ -66,6 +66,8 @@ pub struct Conductor {
     idle_mark: Option<(u64, usize)>,
     retry_unknown: bool,
     draft: Commit,
+    /// Events that are not worth a commit, and go with the next.
+    riders: Vec<Event>,
     sealed: VecDeque<(Commit, Summary)>,
     immediate: Vec<Effect>,
 }
@@ -86,6 +88,7 @@ impl Conductor {
             idle_mark: None,
             retry_unknown: false,
             draft: Commit::default(),
+            riders: Vec::new(),
             sealed: VecDeque::new(),
             immediate: Vec::new(),
         };
@@ -171,6 +174,14 @@ impl Conductor {
         }
     }
 
+    /// Notes what a stage has turned to, for its timeline.
+    pub fn enter(&mut self, attempt: Attempt, phase: Phase) {
+        if self.is_running(attempt) {
+            self.tree.shift(attempt.node, Some(phase), self.now);
+            self.riders.push(Event::Entered { node: attempt.node, phase, at: self.now });
+        }
+    }
+
     pub fn wind_down(&mut self, reason: WindDown) {
         match reason {
             WindDown::CutOff => self.release(),
@@ -220,6 +231,9 @@ impl Conductor {
         if self.is_owned() {
             self.start_waiting();
             self.finish_winding_down();
+        }
+        if !self.draft.events.is_empty() || !self.draft.pages.is_empty() {
+            self.draft.events.append(&mut self.riders);
         }
         let draft = std::mem::take(&mut self.draft);
         let is_empty = draft.events.is_empty() && draft.pages.is_empty() && draft.effects.is_empty();
@@ -276,6 +290,7 @@ impl Conductor {
             _ => true,
         };
         self.draft.weight += event.weight();
+        self.draft.events.append(&mut self.riders);
         self.draft.events.push(event);
     }
 }

@@ -114,6 +114,10 @@ impl Tree {
                 require!(*saw <= self.run(run).log.version(), "{id} has a parent that has not settled");
                 self.node_mut(*id).saw = *saw;
             }
+            Event::Entered { node, phase, at } => {
+                self.known(*node)?;
+                self.shift(*node, Some(*phase), *at);
+            }
             Event::Heard(id) => {
                 let inquiry = self.stage_mut(*id)?.inquiry.take();
                 require!(inquiry.is_some_and(|inquiry| inquiry.answer.is_some()), "{id} hears no answer");
@@ -164,6 +168,7 @@ impl Tree {
         if works {
             self.working = self.working.saturating_add_signed(change(NodeStatus::Running));
         }
+        self.time_status(id);
     }
 
     fn add(&mut self, new: &NewNode) -> Result<()> {

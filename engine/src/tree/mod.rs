@@ -4,11 +4,13 @@ mod fold;
 mod frontier;
 mod gates;
 mod select;
+mod timeline;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 pub use frontier::SettleLog;
+pub use timeline::Span;
 
 use crate::command::Verdict;
 use crate::ending::Ending;
@@ -54,6 +56,7 @@ pub struct Tree {
     nodes: Vec<Node>,
     runs: HashMap<NodeId, RunState>,
     verdicts: HashMap<u128, Verdict>,
+    shifts: Vec<timeline::Shift>,
 }
 
 /// One run of the tree.
@@ -182,6 +185,7 @@ impl Tree {
             nodes: Vec::new(),
             runs: HashMap::from([(NodeId::ROOT, RunState::default())]),
             verdicts: HashMap::new(),
+            shifts: Vec::new(),
         }
     }
 

@@ -239,6 +239,10 @@ impl Root {
             }
             RootMessage::WindDown(reason) => conductor.wind_down(reason),
             RootMessage::Tick => conductor.mark_time(),
+            RootMessage::Entered(attempt, phase) => {
+                conductor.enter(attempt, phase);
+                return Ok(());
+            }
             RootMessage::Watched(stage) => {
                 self.scope.audience.admit(stage, &self.me, &self.scope.store, self.scope.key);
                 return Ok(());

@@ -18,7 +18,7 @@ use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
 use callboard_engine::event::{Answer, RunOptions, Warning};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::Part;
-use callboard_engine::{Digest, Error, Json, NodeId};
+use callboard_engine::{Digest, Error, Json, NodeId, Phase};
 pub(crate) use files::write_output;
 pub(crate) use guest::Guest;
 use models::Models;
@@ -96,6 +96,10 @@ impl Cue {
         self.scope.audience.show(self.stage, activity);
     }
 
+    fn enter(&self, phase: Phase) {
+        let _ = self.root.cast(RootMessage::Entered(self.attempt, phase));
+    }
+
     fn warn(&self, code: &str, message: &str) {
         let _ = self.root.cast(RootMessage::Warn(Warning::new(code, message)));
     }
@@ -132,7 +136,11 @@ impl Session {
             }
             match (self.conversation.next_step(rules), std::mem::take(&mut has_mail)) {
                 (Step::Add(entry), _) => self.add(entry),
-                (Step::RunTools(calls), _) => toolbox.run(self, me, calls).await?,
+                (Step::RunTools(calls), _) => {
+                    self.cue.enter(Phase::Tool);
+                    toolbox.run(self, me, calls).await?;
+                    self.cue.enter(Phase::Model);
+                }
                 // A message, or the nudge of a resume, gives a stage that has run out of tries new ones.
                 (Step::Ask | Step::Fail(_), false) => {
                     self.report(Report::At(Boundary::BeforeRequest)).await?;

@@ -37,7 +37,7 @@ impl Cue {
 impl<'a> Permit<'a> {
     pub async fn obtain(cue: &'a Cue, model: &'a Candidate, request: &Request<'_>) -> Result<Self, Halt> {
         let scope = &cue.scope;
-        let delay = scope.traffic.delay(&cue.root);
+        let delay = scope.traffic.delay(&cue.root, cue.attempt);
         let mut permit = Self { cue, model, delay, holds: None, overdrawn: Mutex::default() };
         if scope.shared_purse.is_none() && !cue.purses().any(|purse| purse.limits().limits_spending()) {
             return Ok(permit);

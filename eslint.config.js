@@ -15,6 +15,7 @@ export default defineConfig(
       "prefer-const": "error",
     },
   },
+  { files: ["cli/web/assets/*.js"], languageOptions: { globals: globals.browser } },
   {
     files: ["**/*.{ts,mts,cts}"],
     extends: [typescript.configs.recommended],

@@ -4,12 +4,15 @@
 //! and then, once its run is admitted, an empty line. If it fails before that, it exits as it would
 //! have in the foreground.
 
+mod resume;
+
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
 
+pub(crate) use resume::resume;
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};

@@ -9,7 +9,6 @@ mod commands;
 mod context;
 mod csv_list;
 mod detach;
-#[allow(dead_code)]
 mod diagram;
 mod exit;
 mod foreground;
@@ -28,6 +27,7 @@ mod terminal;
 pub mod testing;
 mod units;
 mod watch;
+mod web;
 
 pub use app::App;
 pub use callboard_actors::*;

@@ -128,3 +128,20 @@ provide_pgbouncer() {
     fi
     PATH=$PATH:$folder/bin
 }
+
+# Sets CHROMIUM to a browser for the tests of the web page. conda-forge has none, and it needs the system's fonts and
+# libraries, so only root gets it installed.
+provide_chromium() {
+    for CHROMIUM in "${CHROMIUM:-}" chromium chromium-browser google-chrome \
+        "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome" /Applications/Chromium.app/Contents/MacOS/Chromium; do
+        has "$CHROMIUM" && CHROMIUM=$(command -v "$CHROMIUM") && export CHROMIUM && return
+    done
+    if [ "$EUID" != 0 ] || ! has apt-get; then
+        missing "Chromium or Chrome, on PATH or named by CHROMIUM" \
+            "sudo apt-get install chromium (Debian), sudo dnf install chromium (Fedora) or brew install google-chrome (macOS)"
+    fi
+    say "Installing Chromium"
+    apt-get --quiet update >&2
+    DEBIAN_FRONTEND=noninteractive apt-get --quiet --yes --no-install-recommends install chromium fonts-dejavu-core >&2
+    export CHROMIUM=/usr/bin/chromium
+}

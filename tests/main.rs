@@ -11,4 +11,5 @@ mod control;
 mod durability;
 mod terminal;
 mod typescript;
+mod web;
 mod workers;

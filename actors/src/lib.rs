@@ -39,13 +39,15 @@ pub use callboard_engine::message::{Message, Part, Reply};
 pub use callboard_engine::prompt::{MaxOutput, Previous, keep_context};
 pub use callboard_engine::retry::Retry;
 pub use callboard_engine::schema::Field;
+pub use callboard_engine::tree::Span;
 pub use callboard_engine::{
-    Counts, Error, ErrorDetails, ErrorKind, Json, NodeKind, NodeStatus, Result, RunStatus,
+    Counts, Error, ErrorDetails, ErrorKind, Json, NodeKind, NodeStatus, Phase, Result, RunStatus,
 };
 pub use catalog::{Diagnostic, Listing, Source};
 pub use client::{Batch, BatchFigures, Fork, ForkPlan, Redo, RowResult};
 pub use client::{Client, ClientBuilder, Launch, Resume, RunHandle, Sent};
 pub use client::{Join, Outline, OutlineNode, Watch};
+pub use client::{Roster, Rows};
 pub use client::{Serve, Worker};
 pub use ctx::Reduce;
 pub use ctx::Subscription;

@@ -27,6 +27,7 @@ mod stage;
 pub(crate) mod stages;
 pub(crate) mod status;
 mod transcript;
+mod ui;
 mod wait;
 
 mod check;
@@ -83,6 +84,7 @@ commands! {
     Wait(wait::Args),
     Events(events::Args),
     Graph(graph::Args),
+    Ui(ui::Args),
 
     List(list::Args),
     Inputs(inputs::Args),

@@ -16,6 +16,7 @@ mod outline;
 mod prune;
 mod queue;
 mod resume;
+mod roster;
 mod watch;
 mod worker;
 
@@ -24,7 +25,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-pub use batch::{Batch, BatchFigures, RowResult};
+pub use batch::{Batch, BatchFigures, RowResult, Rows};
 use callboard_agent::{Adapter, Agent, Model};
 use callboard_engine::Result;
 use callboard_store::private::PrivatePostgres;
@@ -37,6 +38,7 @@ pub use launch::Launch;
 pub use outline::{Join, Outline, OutlineNode};
 use parking_lot::Mutex;
 pub use resume::Resume;
+pub use roster::Roster;
 use tokio::sync::OnceCell;
 pub use watch::Watch;
 pub use worker::{Serve, Worker};

@@ -1,6 +1,7 @@
 //! Keeping a run's state at hand while it changes.
 
 mod turns;
+mod details;
 
 use std::time::Duration;
 

@@ -1,5 +1,7 @@
 //! A batch as one run whose nodes are its rows, and those rows one by one.
 
+pub(super) mod page;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 

@@ -14,6 +14,7 @@ use std::path::PathBuf;
 
 use callboard_engine::{Json, Result};
 pub(super) use driver::Driving;
+pub use inspect::page::Rows;
 pub use inspect::{BatchFigures, RowResult};
 use serde::Serialize;
 

@@ -1,0 +1,93 @@
+//! Keeping the list of runs, and their open questions, at hand.
+
+use std::collections::{HashMap, HashSet};
+
+use callboard_engine::{Result, RunStatus};
+use callboard_store::{RunKey, RunRow};
+
+use super::Client;
+use crate::Run;
+use crate::runtime::now;
+
+/// Lists runs again and again, reading only the journals that have grown since the last time.
+pub struct Roster {
+    client: Client,
+    listed: Shelf,
+    open: Shelf,
+}
+
+/// The runs of the last list, with the state of each one's row and the time at which it was read.
+#[derive(Default)]
+struct Shelf(HashMap<RunKey, (State, u64, Run)>);
+
+type State = (i64, i64, bool);
+
+impl Client {
+    /// A list for a viewer to read as often as it draws.
+    pub fn roster(&self) -> Roster {
+        Roster { client: self.clone(), listed: Shelf::default(), open: Shelf::default() }
+    }
+}
+
+impl Roster {
+    /// As [`Client::runs`].
+    pub async fn runs(&mut self, limit: usize) -> Result<Vec<Run>> {
+        let (client, mut runs) = (&self.client, Vec::new());
+        let store = client.store().await?;
+        for run in self.listed.read(client, store.list_runs(limit).await?).await? {
+            runs.push(client.with_prospects(run).await?);
+        }
+        for batch in store.list_batches(limit).await? {
+            runs.push(client.batch_status(&batch).await?);
+        }
+        let is_open =
+            |run: &Run| run.resumable || matches!(run.status, RunStatus::Pending | RunStatus::Running);
+        runs.sort_by_key(|run| std::cmp::Reverse((is_open(run), run.created_at)));
+        runs.truncate(limit);
+        Ok(runs)
+    }
+
+    /// Every run that has an open question, oldest first. The rows of batches are among them.
+    pub async fn asking(&mut self) -> Result<Vec<Run>> {
+        let (store, mut rows) = (self.client.store().await?, Vec::new());
+        for status in [RunStatus::Running, RunStatus::Paused, RunStatus::Blocked] {
+            rows.extend(store.open_runs(status, None).await?);
+        }
+        // A run can change its status between two of those queries.
+        rows.sort_by_key(|row| row.key);
+        rows.dedup_by_key(|row| row.key);
+        let mut runs = self.open.read(&self.client, rows).await?;
+        runs.retain(|run| !run.awaiting_input.is_empty());
+        Ok(runs)
+    }
+}
+
+impl Shelf {
+    async fn read(&mut self, client: &Client, rows: Vec<RunRow>) -> Result<Vec<Run>> {
+        let keys: HashSet<_> = rows.iter().map(|row| row.key).collect();
+        self.0.retain(|key, _| keys.contains(key));
+        let (store, mut runs) = (client.store().await?, Vec::with_capacity(rows.len()));
+        for row in rows {
+            let state = (row.epoch, row.head, row.live_owner.is_some());
+            if self.0.get(&row.key).is_none_or(|(known, ..)| *known != state) {
+                let run = match store.load(&row).await {
+                    Ok(tree) => Run::of(&tree, row.live_owner.as_deref(), now()),
+                    Err(error) if error.is_database_down() => return Err(error),
+                    Err(error) => Run::unreadable(&row, &error),
+                };
+                self.0.insert(row.key, (state, now(), run));
+            }
+            let (_, read_at, run) = &self.0[&row.key];
+            let is_running = run.status == RunStatus::Running && run.owner.is_some();
+            let since = if is_running { now().saturating_sub(*read_at) } else { 0 };
+            runs.push(Run { elapsed_ms: run.elapsed_ms + since, ..run.clone() });
+        }
+        Ok(runs)
+    }
+}
+
+impl std::fmt::Debug for Roster {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Roster").finish_non_exhaustive()
+    }
+}

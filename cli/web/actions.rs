@@ -1,0 +1,103 @@
+//! What the page can do to a run. Runs that it resumes or forks go on in processes of their own.
+
+use axum::extract::rejection::JsonRejection;
+use axum::extract::{Path, State};
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Shared, apart};
+use crate::commands::send::{self, How};
+use crate::{Client, Fork, ForkPlan, Json, Result, Resume, detach};
+
+#[derive(Deserialize)]
+#[serde(tag = "action", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub(super) enum Action {
+    Pause { stage: Option<String> },
+    Resume { stage: Option<String> },
+    Cancel,
+    Send { stage: String, text: String, delivery: How },
+    Answer { prompt_id: String, text: String },
+    PlanFork { redo: Redo },
+    Fork { redo: Redo },
+}
+
+/// The flags of `callboard fork`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Redo {
+    from: Option<String>,
+    failed: bool,
+    changed: bool,
+    model: Option<String>,
+}
+
+/// What a fork would do, over all the rows of a batch.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Forecast<'a> {
+    redone: usize,
+    reused: usize,
+    first_names: Vec<&'a str>,
+    cost_usd: Option<f64>,
+}
+
+pub(super) async fn carry_out(
+    State(site): Shared,
+    Path(run): Path<String>,
+    body: Result<axum::Json<Action>, JsonRejection>,
+) -> Answer<Json> {
+    let axum::Json(action) = body?;
+    Ok(axum::Json(apart(move || async move { action.on(&site.client, &run).await }).await?))
+}
+
+impl Action {
+    async fn on(self, client: &Client, run: &str) -> Result<Json> {
+        match self {
+            Self::Pause { stage } => client.pause(run, stage.as_deref()).await.map(|_| Json::null()),
+            Self::Resume { stage } => detach::resume(client, run, stage.as_deref(), None).await,
+            Self::Cancel => client.cancel(run).await.map(|_| Json::null()),
+            Self::Send { stage, text, delivery } => {
+                // A steer must not become the answer to a question that was asked while it was typed.
+                let delivery = if delivery == How::Auto { crate::Delivery::Message } else { delivery.into() };
+                Json::of(&send::deliver(client, run, &stage, &text, delivery).await?)
+            }
+            Self::Answer { prompt_id, text } => Json::of(&client.answer(run, &prompt_id, &text).await?),
+            Self::PlanFork { redo } => Json::of(&Forecast::of(&client.plan_fork(run, &redo.fork()).await?)),
+            Self::Fork { redo } => {
+                let arguments = redo.arguments().into_iter().chain(["--".into(), run.to_owned()]);
+                Ok(detach::start(client, arguments, Some(&[]))
+                    .await?
+                    .results
+                    .pop()
+                    .unwrap_or_else(Json::null))
+            }
+        }
+    }
+}
+
+impl Redo {
+    fn fork(&self) -> Fork {
+        let fork = self.from.iter().fold(Fork::new(), Fork::from).failed(self.failed).changed(self.changed);
+        fork.with(self.model.iter().fold(Resume::new(), Resume::model))
+    }
+
+    fn arguments(&self) -> Vec<String> {
+        let mut arguments = vec!["fork".to_owned(), "--detach".to_owned()];
+        arguments.extend(self.from.iter().map(|stage| format!("--from={stage}")));
+        arguments.extend(self.model.iter().map(|model| format!("--model={model}")));
+        arguments.extend(self.failed.then(|| "--failed".to_owned()));
+        arguments.extend(self.changed.then(|| "--changed".to_owned()));
+        arguments
+    }
+}
+
+impl<'a> Forecast<'a> {
+    fn of(plans: &'a [ForkPlan]) -> Self {
+        let redone = || plans.iter().flat_map(|plan| &plan.redo);
+        Self {
+            redone: redone().count(),
+            reused: plans.iter().map(|plan| plan.reused).sum(),
+            first_names: redone().take(8).map(|node| node.name.as_str()).collect(),
+            cost_usd: plans.iter().filter_map(|plan| plan.usage.cost_usd).reduce(|sum, usd| sum + usd),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+// The box in which a person steers a stage.
+
+import { act } from "./api.js";
+import { h, patch } from "./dom.js";
+import { button, toast } from "./parts.js";
+
+/** @type {Record<string, string>} */
+const RECEIPTS = {
+  steer: "Sent. The stage reads it before its next request.",
+  followUp: "Queued for after this turn.",
+  resume: "Sent, and the stage is resumed.",
+  held: "Held until the stage runs.",
+  prompt: "The stage had completed, so this became a chat with it.",
+};
+
+/** What has been typed and not sent, by run and stage. It outlasts a look at another stage. */
+const unsent = new Map();
+
+/**
+ * @param {string} run
+ * @param {string} stage
+ */
+export function composer(run, stage) {
+  const key = `${run} ${stage}`;
+  const box = h("textarea", {
+    rows: 2,
+    value: unsent.get(key) ?? "",
+    "aria-label": "Message",
+    "aria-keyshortcuts": "m",
+  });
+  const buttons = h("div.controls");
+  const element = h("footer.composer", { hidden: true }, box, buttons);
+  let isSending = false;
+
+  /** @param {string} delivery */
+  async function send(delivery) {
+    const text = box.value;
+    if (!text.trim() || isSending) return box.focus();
+    isSending = true;
+    /** @type {Sent[]} */
+    const [sent] = await act(run, { action: "send", stage, text, delivery }).finally(
+      () => (isSending = false),
+    );
+    if (sent.status !== "ok") return toast(`Not sent: ${sent.message}`);
+    if (box.value === text) box.value = "";
+    unsent.set(key, box.value);
+    toast(sent.message ?? RECEIPTS[sent.delivery] ?? "Sent");
+  }
+
+  box.oninput = () => unsent.set(key, box.value);
+  box.onkeydown = (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    buttons.querySelector("button")?.click();
+  };
+
+  /** @param {string | null} status The stage's, or nothing if it takes no messages. */
+  function update(status) {
+    // A stage that ends does not take with it what was being typed.
+    element.hidden = status === null && box.value === "";
+    box.placeholder = status === "paused" ? "Tell the paused stage something…" : "Steer this stage…";
+    patch(
+      buttons,
+      status !== null &&
+        button(status === "running" ? "Steer" : "Hold message", () => send("steer"), { kind: "primary" }),
+      status === "paused" && button("Send and resume", () => send("resume")),
+      status === "running" && button("Follow up", () => send("followUp")),
+      h(
+        "span.muted",
+        {},
+        status === null ? "The stage has ended, so this was not sent." : "Shift+Enter for a new line",
+      ),
+    );
+  }
+
+  return { element, update };
+}

@@ -1,0 +1,70 @@
+// A searchable list of nodes: all of a run's, or a group's.
+
+import { h, patch } from "./dom.js";
+import { STATUSES, money, taken, tally, tokens, word } from "./format.js";
+import { badge, chip, empty, searchBox } from "./parts.js";
+import { param, withParams } from "./route.js";
+import { virtualList } from "./virtual.js";
+
+/**
+ * What makes an element the link that opens `node`.
+ * @param {RunNode} node
+ */
+export function opens({ id }) {
+  return {
+    href: withParams({ stage: id }),
+    "aria-current": param("stage") === id,
+    "data-key": id,
+    "data-item": "",
+  };
+}
+
+/**
+ * @param {Board} board
+ * @param {() => RunNode[]} members
+ * @returns {View}
+ */
+export function nodeList(board, members = () => board.nodes) {
+  let [query, status] = ["", ""];
+  const list = virtualList(40, (/** @type {RunNode} */ node) =>
+    h(
+      "a.node-row",
+      opens(node),
+      h("span", {}, badge(node.status)),
+      h("b", { title: node.name }, node.name),
+      h("span.gist.extra", { "data-tone": node.error && "failed" }, node.error?.message ?? node.summary),
+      h("span.figure.extra", {}, tokens(node.usage) && `${tokens(node.usage)} tokens`),
+      h("span.figure.extra", {}, money(node.usage?.costUsd)),
+      h("span.figure", {}, taken(node, board.now)),
+    ),
+  );
+  const [chips, nothing] = [h("div.chips"), h("div")];
+
+  /** @param {{query?: string, status?: string}} changes */
+  function filter(changes) {
+    [query, status] = [changes.query?.toLowerCase() ?? query, changes.status ?? status];
+    list.element.scrollTo(0, 0);
+    update();
+  }
+
+  function update() {
+    const fits = (/** @type {RunNode} */ node) =>
+      node.id === query || node.name.toLowerCase().includes(query);
+    const found = query ? members().filter(fits) : members();
+    const counts = tally(found);
+    const each = STATUSES.filter((name) => counts[name] || name === status);
+    patch(
+      chips,
+      chip("All", found.length, !status, () => filter({ status: "" })),
+      ...each.map((name) =>
+        chip(word(name), counts[name] ?? 0, name === status, () => filter({ status: name })),
+      ),
+    );
+    const kept = status ? found.filter((node) => node.status === status) : found;
+    patch(nothing, kept.length === 0 && empty("search", "No node matches", "Try another word or filter."));
+    list.show(kept);
+  }
+
+  const search = searchBox("Search by name", "", (text) => filter({ query: text }));
+  return { element: h("div.nodes", {}, h("div.toolbar", {}, chips, search), nothing, list.element), update };
+}

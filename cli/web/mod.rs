@@ -1,0 +1,61 @@
+//! The web viewer: a page that is compiled in, and the JSON that it reads.
+
+mod actions;
+mod assets;
+mod guard;
+mod lists;
+mod markdown;
+mod problem;
+mod run;
+mod stage;
+mod values;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{any, get, post};
+use axum::{Router, middleware};
+use callboard_engine::limits;
+pub(crate) use guard::Guard;
+use problem::{Answer, Problem};
+use tokio::sync::Mutex;
+
+use crate::{Client, Error, Result, Roster};
+
+/// What all requests share.
+struct Site {
+    client: Client,
+    roster: Mutex<Roster>,
+    viewed: run::Viewed,
+}
+
+type Shared = axum::extract::State<Arc<Site>>;
+
+/// The whole site, behind its guard.
+pub(crate) fn routes(client: Client, guard: Guard) -> Router {
+    let site = Site { roster: Mutex::new(client.roster()), viewed: run::Viewed::default(), client };
+    Router::new()
+        .route("/api/runs", get(lists::runs))
+        .route("/api/questions", get(lists::questions))
+        .route("/api/runs/{run}", get(run::changes))
+        .route("/api/runs/{run}/rows", get(lists::rows))
+        .route("/api/runs/{run}/values", get(values::of_run))
+        .route("/api/runs/{run}/actions", post(actions::carry_out))
+        .route("/api/runs/{run}/stages/{stage}", get(stage::detail))
+        .route("/api/runs/{run}/stages/{stage}/live", get(stage::live))
+        .route("/api/{*rest}", any(async || Problem::no_such_page()))
+        .fallback(get(assets::serve))
+        // JSON's escapes can make a message longer than it is.
+        .layer(DefaultBodyLimit::max(2 * limits::VALUE_BYTES))
+        .layer(middleware::from_fn_with_state(Arc::new(guard), guard::check))
+        .with_state(Arc::new(site))
+}
+
+/// Does `work` on a thread of its own, so that it holds up no other request, and goes on if its caller leaves.
+async fn apart<T: Send + 'static, F: Future<Output = Result<T>>>(
+    work: impl FnOnce() -> F + Send + 'static,
+) -> Result<T> {
+    let runtime = tokio::runtime::Handle::current();
+    let done = tokio::task::spawn_blocking(move || runtime.block_on(work())).await;
+    done.map_err(|panic| Error::failed("PANICKED", panic))?
+}

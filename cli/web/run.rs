@@ -25,7 +25,7 @@ const KEEP: Duration = Duration::from_secs(30);
 /// The runs that pages are showing.
 #[derive(Default)]
 pub(super) struct Viewed {
-    runs: parking_lot::Mutex<HashMap<String, (Instant, Arc<Mutex<View>>)>>,
+    runs: parking_lot::Mutex<HashMap<String, Kept>>,
     /// One count for all, so that a run which is read anew is newer than any page's copy.
     version: AtomicU64,
 }
@@ -38,6 +38,9 @@ pub(super) struct View {
     nodes: Vec<Part>,
     diagram: Option<Part>,
 }
+
+/// A run, and when it was last asked for.
+type Kept = (Instant, Arc<Mutex<View>>);
 
 type Part = (u64, Arc<RawValue>);
 

@@ -4,6 +4,7 @@ mod api;
 mod browser;
 mod guard;
 mod page;
+mod timeline;
 
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;

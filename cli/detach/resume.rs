@@ -13,8 +13,9 @@ pub(crate) async fn resume(
     if before.owner.is_some() && before.batch.is_none() {
         return Json::of(&client.release(run, stage, message).await?);
     }
-    let message = message.map(|message| format!("--message={message}"));
-    let arguments =
-        ["resume", "--detach"].into_iter().chain(message.as_deref()).chain(["--", run]).chain(stage);
-    Json::of(&super::start(client, arguments.collect::<Vec<_>>(), Some(&[])).await?.results.pop())
+    // An argument could not hold every message, and other users could read it.
+    let flags = ["resume", "--detach"].into_iter().chain(message.map(|_| "--message-file=-"));
+    let arguments: Vec<_> = flags.chain(["--", run]).chain(stage).collect();
+    let started = super::start(client, arguments, Some(message.unwrap_or_default().as_bytes())).await?;
+    Ok(started.results.into_iter().next_back().unwrap_or_else(Json::null))
 }

@@ -126,14 +126,7 @@ impl Call<'_> {
         }
         let (run, stage) = (self.run().await?, self.given.stage_id.as_deref());
         let message = self.given.message.as_ref().or(self.given.text.as_ref());
-        let before = self.client.status(&run).await?;
-        if before.owner.is_some() && before.batch.is_none() {
-            return Answer::of(self.client.release(&run, stage, message.map(String::as_str)).await?);
-        }
-        // An argument could not hold every message, and other users could read it.
-        let flags = ["resume", "--detach"].into_iter().chain(message.map(|_| "--message-file=-"));
-        let input = message.map(String::as_bytes).unwrap_or_default();
-        self.detach(&flags.chain(["--", &run]).chain(stage).collect::<Vec<_>>(), input).await
+        Answer::of(detach::resume(self.client, &run, stage, message.map(String::as_str)).await?)
     }
 
     async fn wait(&self) -> Result<Answer> {

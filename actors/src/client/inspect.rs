@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use callboard_engine::conversation::Page;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, Result, RunStatus};
-use callboard_store::RunRow;
-use futures::{StreamExt, TryStreamExt};
+use callboard_engine::{Error, NodeId, Result};
+use callboard_store::{RunKey, RunRow};
 
 use super::follow::goes_on;
 use super::{Backoff, Client};
@@ -17,24 +17,7 @@ impl Client {
     /// Up to `limit` runs: those that could still do more and then the rest, each newest first. A batch
     /// counts as one.
     pub async fn runs(&self, limit: usize) -> Result<Vec<Run>> {
-        let store = self.store().await?;
-        let read = |row: RunRow| async move {
-            match store.load(&row).await {
-                Ok(tree) => self.with_prospects(Run::of(&tree, row.live_owner.as_deref(), now())).await,
-                Err(error) if error.is_database_down() => Err(error),
-                Err(error) => Ok(Run::unreadable(&row, &error)),
-            }
-        };
-        let mut runs: Vec<Run> =
-            futures::stream::iter(store.list_runs(limit).await?).then(read).try_collect().await?;
-        for batch in store.list_batches(limit).await? {
-            runs.push(self.batch_status(&batch).await?);
-        }
-        let is_open =
-            |run: &Run| run.resumable || matches!(run.status, RunStatus::Pending | RunStatus::Running);
-        runs.sort_by_key(|run| std::cmp::Reverse((is_open(run), run.created_at)));
-        runs.truncate(limit);
-        Ok(runs)
+        self.roster().runs(limit).await
     }
 
     /// One run.
@@ -86,14 +69,20 @@ impl Client {
     pub async fn transcript(&self, run: &str, stage: &str) -> Result<Vec<TranscriptEntry>> {
         let (row, tree, run) = self.load_around(run).await?;
         let id = conversation_of(&tree, run, stage)?;
-        let store = self.store().await?;
-        let mut pages = store.conversation(row.key, id).await?;
-        pages.extend(store.chat(row.key, id).await?.into_iter().map(|chat| chat.page));
+        let pages = self.pages(row.key, id).await?;
         let entries = || pages.iter().flat_map(|page| page.entries.iter().map(|entry| (entry, page.at)));
         let mut export = String::new();
         entries().for_each(|(entry, at)| transcript::export(entry, at, &mut export));
         let _ = tokio::fs::write(transcript_path(&run_dir(&tree.launch), id), export).await;
         Ok(entries().filter_map(|(entry, at)| TranscriptEntry::of(entry, at)).collect())
+    }
+
+    /// A stage's own conversation, and then the chat that has followed it.
+    pub(super) async fn pages(&self, run: RunKey, stage: NodeId) -> Result<Vec<Page>> {
+        let store = self.store().await?;
+        let mut pages = store.conversation(run, stage).await?;
+        pages.extend(store.chat(run, stage).await?.into_iter().map(|chat| chat.page));
+        Ok(pages)
     }
 
     pub(crate) async fn load(&self, run: &str) -> Result<(RunRow, Tree)> {

@@ -16,9 +16,7 @@ impl Watch {
 
     /// The conversation of the node with this id, which only a stage has. No file is written.
     pub async fn transcript(&self, id: &str) -> Result<Vec<TranscriptEntry>> {
-        let (store, id) = (self.client.store().await?, self.tree.select_one(id)?);
-        let mut pages = store.conversation(self.row.key, id).await?;
-        pages.extend(store.chat(self.row.key, id).await?.into_iter().map(|chat| chat.page));
+        let pages = self.client.pages(self.row.key, self.tree.select_one(id)?).await?;
         let entries = pages.iter().flat_map(|page| page.entries.iter().map(|entry| (entry, page.at)));
         Ok(entries.filter_map(|(entry, at)| TranscriptEntry::of(entry, at)).collect())
     }

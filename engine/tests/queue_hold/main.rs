@@ -65,6 +65,11 @@ impl Trial {
                     self.random.choice([Delivery::Auto, Delivery::Steer, Delivery::FollowUp]).unwrap();
                 let stage = if self.random.u8(..20) == 0 { "stage-*".into() } else { name };
                 self.post(|text| Command::Send { stage, text, delivery });
+                // Equal messages stay separate.
+                if delivery != Delivery::Auto && self.random.u8(..8) == 0 {
+                    let twin = self.inbox.0.back().unwrap().command.clone();
+                    self.post(|_| twin);
+                }
             }
             40..48 => self.post(|_| Command::Pause { stage: scope }),
             48..54 => self.post(|_| Command::Resume { stage: scope, message: None }),

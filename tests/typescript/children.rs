@@ -127,3 +127,13 @@ fn a_rust_parent_runs_a_file_as_its_child_even_if_that_loses_its_host() {
     assert_eq!(world.json(0, &["run", "file-parent"])["outputs"]["found"]["seen"], json!(world.project));
     assert_eq!(world.count("ran"), 2);
 }
+
+#[test]
+fn a_file_runs_a_rust_workflow_as_its_child() {
+    let world = world().using_example("fixture");
+    world.main(
+        r#"const { study } = await import("callboard/builtin");
+        return (await ctx.workflow(study, { inputs: { name: "cats" } })).outputs.found;"#,
+    );
+    assert_eq!(world.json(0, &["run", "file-parent"])["outputs"]["found"]["seen"], "re: sum cats");
+}

@@ -96,6 +96,9 @@ fn number(cell: &str, is_integer: bool, decimal_comma: bool) -> Result<Option<Js
         }
     };
     match (read('.'), read(',')) {
+        // Nobody gives a count three decimals with the mark that their file has for thousands.
+        (Some(grouped), Some(_)) if is_integer && !decimal_comma && digits.contains(',') => Ok(Some(grouped)),
+        (Some(_), Some(grouped)) if is_integer && decimal_comma && digits.contains('.') => Ok(Some(grouped)),
         (Some(one), Some(other)) if one != other && (decimal_comma || digits.contains(',')) => {
             Err(format!("{cell} could be {one} or {other}; write it as one of those"))
         }
@@ -131,6 +134,9 @@ fn numbers_are_read_as_people_write_them_and_never_guessed() {
         ("007", true, false, "7"),
         ("+5.0", true, false, "5"),
         ("1,234", true, false, "1234"),
+        ("15,000", true, false, "15000"),
+        ("15.000", true, true, "15000"),
+        ("15,000", true, true, "ambiguous"),
         ("1.234", true, false, "text"),
         ("1.234", true, true, "1234"),
         ("1.2E+03", true, false, "1200"),

@@ -87,7 +87,7 @@ impl App {
             Ok(cli) => cli,
             Err(error) => return explain(&error, &arguments),
         };
-        crate::logging::start()?;
+        crate::logging::start(&cli)?;
         tame_panics();
         let runtime = tokio::runtime::Runtime::new()?;
         let via = crate::detach::started_via().unwrap_or_else(|| "cli".into());

@@ -1,4 +1,4 @@
-//! The log on stderr: plain warnings, or whole records once `CALLBOARD_LOG` asks for them.
+//! The log on stderr: plain warnings, or whole records as text or as one JSON object a line.
 
 use std::fmt;
 
@@ -8,18 +8,36 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::{Error, Result, output};
+use crate::commands::{Cli, Command};
+use crate::output::Log;
+use crate::{Error, Result};
 
-pub(crate) fn start() -> Result<()> {
-    let asked = std::env::var("CALLBOARD_LOG").ok().filter(|filter| !filter.is_empty());
+pub(crate) fn start(cli: &Cli) -> Result<()> {
+    let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    // A worker's log is all that it has to show.
+    let is_worker = matches!(cli.command, Command::Worker(_));
+    let asked = setting("CALLBOARD_LOG").or_else(|| is_worker.then(|| "off,callboard=info".into()));
     let filter = EnvFilter::try_new(asked.as_deref().unwrap_or("off,callboard=warn")).map_err(|error| {
         Error::usage("INVALID_CONFIG", format!("CALLBOARD_LOG is not a log filter: {error}"))
             .with_help("give a level such as `debug`, or `callboard_store=debug`")
     })?;
+    let as_json = match setting("CALLBOARD_LOG_FORMAT").as_deref() {
+        None => is_worker && cli.json,
+        Some("json") => true,
+        Some("text") => false,
+        Some(other) => {
+            return Err(Error::usage("INVALID_CONFIG", format!("CALLBOARD_LOG_FORMAT is {other:?}"))
+                .with_help("give `text` or `json`"));
+        }
+    };
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false);
-    let logs = logs.with_writer(output::Log::default);
+    let logs = logs.with_writer(move || Log::new(as_json));
     // A program that has set up logging of its own keeps it.
-    let _ = if asked.is_some() { logs.try_init() } else { logs.event_format(Plain).try_init() };
+    let _ = match asked {
+        _ if as_json => logs.json().flatten_event(true).try_init(),
+        Some(_) => logs.try_init(),
+        None => logs.event_format(Plain).try_init(),
+    };
     Ok(())
 }
 

@@ -82,8 +82,7 @@ pub(crate) fn print(text: impl Into<Text>) {
 /// Writes a result to stdout as one line of JSON.
 pub(crate) fn json(value: &(impl Serialize + ?Sized)) {
     match serde_json::to_string(value) {
-        // JSON lets DEL and the C1 controls stand bare in a string, and terminals obey them.
-        Ok(text) => to_stdout(&(escape_controls(&text, |c| format!("\\u{:04x}", c as u32)) + "\n")),
+        Ok(text) => to_stdout(&(harmless_json(&text) + "\n")),
         Err(error) => drop(WRITE_FAILURE.set(error.to_string())),
     }
 }
@@ -123,6 +122,11 @@ pub(crate) fn harmless(text: &str) -> Cow<'_, str> {
     escape_controls(text, spell)
 }
 
+/// JSON lets DEL and the C1 controls stand bare in a string, and terminals obey them.
+fn harmless_json(text: &str) -> Cow<'_, str> {
+    escape_controls(text, |c| format!("\\u{:04x}", c as u32))
+}
+
 /// The first `limit` characters of `text`, on one line.
 pub(crate) fn one_line(text: &str, limit: usize) -> String {
     let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
@@ -150,12 +154,20 @@ fn to_stdout(text: &str) {
 }
 
 /// One log record, which goes to stderr when it is whole.
-#[derive(Default)]
-pub(crate) struct Log(Vec<u8>);
+pub(crate) struct Log {
+    record: Vec<u8>,
+    is_json: bool,
+}
+
+impl Log {
+    pub fn new(is_json: bool) -> Self {
+        Self { record: Vec::new(), is_json }
+    }
+}
 
 impl Write for Log {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
+        self.record.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -165,6 +177,7 @@ impl Write for Log {
 
 impl Drop for Log {
     fn drop(&mut self) {
-        note(String::from_utf8_lossy(&self.0));
+        let record = String::from_utf8_lossy(&self.record);
+        note(if self.is_json { harmless_json(&record) } else { Cow::Borrowed(&*record) });
     }
 }

@@ -15,7 +15,7 @@ RUN apt-get update \
     && install --directory --owner node /project
 COPY --from=build /source/target/release/callboard /usr/local/bin/
 USER 1000
-ENV HOME=/home/node CALLBOARD_LOG=callboard=info
+ENV HOME=/home/node CALLBOARD_LOG_FORMAT=json
 WORKDIR /project
 EXPOSE 9464
 # tini reaps what the agents' commands leave behind.

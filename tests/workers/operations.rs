@@ -1,4 +1,4 @@
-//! Health, metrics and traces.
+//! Health, metrics, logs and traces.
 
 use std::io::{Read, Write};
 use std::sync::Arc;
@@ -17,6 +17,26 @@ fn get(address: &str, path: &str) -> String {
     write!(socket, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
     socket.read_to_string(&mut reply).unwrap();
     reply
+}
+
+#[test]
+fn a_worker_logs_json_whatever_text_it_is_given() {
+    let world = World::new();
+    let odd = "a\u{1b}[2J\u{7f}\u{9b}\".ts";
+    world.write(&format!(".callboard/workflows/{odd}"), "export default 1;");
+    let worker = world.worker(&["--json"]);
+    world.json(
+        0,
+        &["run", "loop-until-done", "prompt=Go", "--model", "nonesuch/x", "--queue", "q", "--id", "r"],
+    );
+    until("it has let the run go", || worker.stderr().contains("released"));
+    worker.signal(Signal::SIGTERM);
+    let log = worker.finish().exits(0).stderr;
+    assert!(!log.contains(|c: char| c.is_control() && c != '\n'), "{log:?}");
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(lines.iter().any(|line| line["file"].as_str().is_some_and(|file| file.ends_with(odd))), "{log}");
+    let released = lines.iter().find(|line| line["message"] == "released").unwrap();
+    assert_eq!([&released["level"], &released["run"]], ["INFO", "r"]);
 }
 
 #[test]

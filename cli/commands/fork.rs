@@ -1,6 +1,8 @@
 //! `callboard fork`
 
 use std::collections::BTreeMap;
+use std::pin::pin;
+use std::time::Duration;
 
 use super::run::Tuning;
 use crate::context::Context;
@@ -8,6 +10,9 @@ use crate::exit::Status;
 use crate::output::{self, DIM, Text};
 use crate::table::{Table, cell, styled};
 use crate::{Fork, ForkPlan, Reason, Result, Usage, detach, foreground, units};
+
+/// How long the command works in silence.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Redo part of a run in a new one, reusing the rest
 #[derive(clap::Args)]
@@ -38,6 +43,9 @@ pub(crate) struct Args {
     /// Return once the fork is saved, and go on in a background process
     #[arg(long, conflicts_with = "dry_run")]
     detach: bool,
+    /// Return once the fork is saved, and leave it to the workers of this queue
+    #[arg(long, value_name = "Q", conflicts_with = "detach")]
+    queue: Option<String>,
     #[command(flatten)]
     tuning: Tuning,
 }
@@ -50,10 +58,15 @@ impl Args {
         let (client, resume) = (cx.client()?, self.tuning.resume().headless(cx.headless()));
         let fork = self.from.iter().fold(Fork::new(), Fork::from).failed(self.failed).changed(self.changed);
         let fork = self.id.iter().fold(fork, Fork::id).with(resume);
+        let fork = self.queue.iter().fold(fork, Fork::queue);
         if !self.dry_run {
-            return foreground::drive(cx, client.fork(&self.run, fork)).await;
+            let start = explained(client.fork(&self.run, fork));
+            return match self.queue {
+                Some(_) => foreground::drive_if_here(cx, start).await,
+                None => foreground::drive(cx, start).await,
+            };
         }
-        let plans = client.plan_fork(&self.run, &fork).await?;
+        let plans = explained(client.plan_fork(&self.run, &fork)).await?;
         match &plans[..] {
             [plan] => cx.show(plan, by_node),
             _ if cx.json => plans.iter().for_each(output::json),
@@ -62,6 +75,16 @@ impl Args {
         output::note(summary(&plans));
         Ok(Status::Done)
     }
+}
+
+/// Says what is going on if `work` takes a while, as it does for thousands of rows.
+async fn explained<T>(work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    if let Ok(done) = tokio::time::timeout(PATIENCE, &mut work).await {
+        return done;
+    }
+    output::note("working out what to reuse; no model or tool has been called yet");
+    work.await
 }
 
 fn by_node(plan: &ForkPlan) -> Text {

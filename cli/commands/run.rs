@@ -38,7 +38,7 @@ pub(crate) struct Args {
     /// Make a batch: one run for each row of this CSV or JSON Lines file
     #[arg(long, value_name = "FILE")]
     each: Option<PathBuf>,
-    /// The most rows in flight [default: 8]
+    /// The most rows in flight [default: 8; with --queue, all that its workers have room for]
     #[arg(long, value_name = "N", requires = "each", value_parser = clap::value_parser!(u32).range(1..))]
     jobs: Option<u32>,
     /// Run only the first rows, and project the cost of the whole file

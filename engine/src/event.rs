@@ -28,7 +28,7 @@ pub enum Event {
     Configured(Box<RunOptions>),
     /// The body made a call. Nodes are numbered in the order of these events.
     Added(NewNode),
-    /// A stage got its prompt after it was added, or a changed one.
+    /// A stage got its prompt after it was added, or a stage or a turn got a changed one.
     Prompted { node: NodeId, saw: u32, prompt: Digest },
     /// An attempt may be dispatched.
     Started(NodeId),
@@ -144,7 +144,7 @@ pub enum Call {
     /// A conversation, with a hash of its prompt once it has one.
     Stage { prompt: Option<Digest> },
     /// A further turn in that stage's conversation. It is replayed like a node, and never shown as one.
-    Turn { stage: NodeId },
+    Turn { stage: NodeId, prompt: Digest },
     /// A side effect.
     Tool { once: bool, returns_failure: bool },
     /// A question to a person.
@@ -233,6 +233,15 @@ impl Warning {
 }
 
 impl Call {
+    /// The hash of a stage's or a turn's prompt, which does not depend on the run's folder.
+    pub fn prompt(&self) -> Option<Digest> {
+        match *self {
+            Self::Stage { prompt } => prompt,
+            Self::Turn { prompt, .. } => Some(prompt),
+            _ => None,
+        }
+    }
+
     pub fn kind(&self) -> NodeKind {
         match self {
             Self::Stage { .. } | Self::Turn { .. } => NodeKind::Stage,

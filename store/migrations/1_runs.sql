@@ -31,24 +31,30 @@ CREATE TABLE callboard.runs (
 
 CREATE INDEX open_runs ON callboard.runs (key) WHERE open;
 CREATE INDEX runs_of_batches ON callboard.runs (batch) WHERE batch IS NOT NULL;
+-- A queue has one line for each batch, and line 0 for its other runs, so a batch that is held costs nothing.
+CREATE INDEX waiting_runs ON callboard.runs (queue, coalesce(batch, 0), key)
+    WHERE queue IS NOT NULL AND owner IS NULL AND status = 'pending';
+CREATE INDEX worked_runs ON callboard.runs (queue, key) WHERE queue IS NOT NULL AND owner IS NOT NULL;
 
--- Runs that were launched together from the rows of a file. `owner` is the executor that starts them.
--- Nothing may start one unless the `directive` is 'run'; `heeded` says that the owner has acted on it.
+-- Runs that were launched together from the rows of a file. `owner` is the executor that starts them,
+-- unless the workers of a `queue` do. Nothing may start one unless the `directive` is 'run'; `heeded`
+-- says that the owner has acted on it. Workers start none while the run `stuck_on` is blocked.
 CREATE TABLE callboard.batches (
     key         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     id          text COLLATE "C" NOT NULL UNIQUE,
     workflow    text NOT NULL,
     launch      bytea NOT NULL,
-    jobs        bigint NOT NULL,
+    jobs        bigint,
     file_rows   integer NOT NULL,
     fingerprint text NOT NULL,
     queue       text,
     owner       text,
     directive   text NOT NULL DEFAULT 'run' CHECK (directive IN ('run', 'pause', 'quit', 'cancel')),
-    heeded      boolean NOT NULL DEFAULT true
+    heeded      boolean NOT NULL DEFAULT true,
+    stuck_on    bigint
 );
 
--- The file as it was last read. A run of the batch that is not here has left it, and is not to be started.
+-- The file as it was last read. A run of the batch that is not here has left it and its queue.
 CREATE TABLE callboard.batch_rows (
     batch  bigint NOT NULL,
     place  integer NOT NULL,
@@ -57,8 +63,33 @@ CREATE TABLE callboard.batch_rows (
     others bytea,
     PRIMARY KEY (batch, place)
 );
-CREATE INDEX waiting_runs ON callboard.runs (queue, key) WHERE queue IS NOT NULL AND owner IS NULL AND status = 'pending';
-CREATE INDEX worked_runs ON callboard.runs (queue, key) WHERE queue IS NOT NULL AND owner IS NOT NULL;
+
+-- The batches whose rows workers may start.
+CREATE VIEW callboard.served_batches AS
+SELECT key, id, workflow, queue, jobs FROM callboard.batches
+WHERE queue IS NOT NULL AND directive = 'run' AND NOT EXISTS (
+    SELECT FROM callboard.runs WHERE runs.key = stuck_on AND status = 'blocked' AND runs.queue IS NOT NULL);
+
+-- How many rows of a batch a worker of these workflows may start, or null for any number.
+--
+-- It holds until the caller commits: the row's lock keeps a pause waiting, and the advisory lock other
+-- workers. It is a function so that it counts after it has that lock, and sees what they have taken.
+CREATE FUNCTION callboard.room(wanted bigint, workflows text[]) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    terms record;
+BEGIN
+    SELECT queue, jobs INTO terms FROM callboard.served_batches
+    WHERE key = wanted AND workflow = ANY (workflows) FOR SHARE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN 0;
+    ELSIF terms.jobs IS NULL THEN
+        RETURN NULL;
+    END IF;
+    PERFORM pg_advisory_xact_lock(hashtext('callboard.room'), hashtext(terms.queue));
+    RETURN (SELECT greatest(0, terms.jobs - count(*) FILTER (WHERE batch = wanted))
+        FROM callboard.runs WHERE queue = terms.queue AND owner IS NOT NULL);
+END
+$$;
 
 -- No foreign key: every write here already locks its run's row.
 CREATE TABLE callboard.journal (
@@ -82,15 +113,18 @@ CREATE TABLE callboard.executors (
 
 -- For people's own queries. It may gain columns, but never changes one.
 CREATE VIEW callboard.run_overview AS
-SELECT runs.id, workflow, queue,
+SELECT runs.id, runs.workflow, runs.queue,
     CASE WHEN status <> 'running' OR executors.id IS NOT NULL THEN status
-        WHEN queue IS NOT NULL AND owner IS NULL THEN 'waiting'
+        WHEN runs.queue IS NOT NULL AND runs.owner IS NULL THEN 'waiting'
         ELSE 'crashed' END AS status,
     open AND status <> 'pending' AND (status <> 'running'
-        OR (executors.id IS NULL AND (queue IS NULL OR owner IS NOT NULL))) AS resumable,
+        OR (executors.id IS NULL AND (runs.queue IS NULL OR runs.owner IS NOT NULL))) AS resumable,
     executors.name AS owner, nodes, completed AS completed_nodes, failed AS failed_nodes,
-    input_tokens, output_tokens, nano_usd / 1e9 AS cost_usd, created_at, updated_at
-FROM callboard.runs LEFT JOIN callboard.executors ON executors.id = runs.owner AND lease_until > now();
+    input_tokens, output_tokens, nano_usd / 1e9 AS cost_usd, created_at, updated_at,
+    batches.id AS batch
+FROM callboard.runs
+LEFT JOIN callboard.executors ON executors.id = runs.owner AND lease_until > now()
+LEFT JOIN callboard.batches ON batches.key = runs.batch;
 
 -- Commands on their way to a run's owner, which answers in the journal.
 CREATE TABLE callboard.inbox (

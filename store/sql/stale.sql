@@ -6,7 +6,8 @@ WITH leased AS (
     SELECT key, batch FROM callboard.runs
     WHERE extract(epoch FROM now() - updated_at) < $1
         OR owner IN (SELECT id FROM leased)
-        OR (queue IS NOT NULL AND status IN ('pending', 'running'))
+        OR (queue IS NOT NULL AND status IN ('pending', 'running')
+            AND (batch IS NULL OR batch IN (SELECT key FROM callboard.served_batches)))
         OR (NOT $2 AND open AND status <> 'failed'
             AND (batch IS NULL OR key IN (SELECT run FROM callboard.batch_rows WHERE batch_rows.batch = runs.batch)))
 )

@@ -34,7 +34,7 @@ macro_rules! select_members {
 }
 
 /// A batch's number in this database.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BatchKey(pub i64);
 
 /// What a batch's runs share, and how they are started.
@@ -42,13 +42,12 @@ pub struct BatchKey(pub i64);
 pub struct BatchTerms {
     /// Its id, workflow, shared inputs and options.
     pub launch: Launch,
-    /// The most rows in flight.
-    pub jobs: u32,
+    /// The most rows in flight, if that was given.
+    pub jobs: Option<u32>,
     /// The rows of its file, of which it may hold only the first.
     pub file_rows: u32,
     /// A hash of the rows that it holds.
     pub fingerprint: String,
-    pub queue: Option<String>,
 }
 
 /// What a batch was last told to do.
@@ -70,6 +69,8 @@ pub struct BatchRow {
     pub directive: Directive,
     /// Whether its owner has acted on the directive.
     pub heeded: bool,
+    /// Whether a queue's workers may start its rows.
+    pub is_served: bool,
     /// The executor that last took it, unless that has let go. It may have died since.
     pub owner: Option<String>,
     /// That executor's name, if it is alive.
@@ -100,6 +101,10 @@ pub enum Which {
     All,
     Open,
     Owned,
+    /// Owned, or left running: by a crash, or by a worker because they wait for an answer.
+    UnderWay,
+    /// Open, with more in their journals than a launch.
+    Begun,
     Failed,
 }
 
@@ -137,16 +142,16 @@ impl FromRow<'_, PgRow> for BatchRow {
             key: BatchKey(row.try_get("key")?),
             terms: BatchTerms {
                 launch: codec::decode(row.try_get("launch")?).map_err(undecodable)?,
-                jobs: row.try_get::<i64, _>("jobs")? as u32,
+                jobs: row.try_get::<Option<i64>, _>("jobs")?.map(|jobs| jobs as u32),
                 file_rows: row.try_get::<i32, _>("file_rows")? as u32,
                 fingerprint: row.try_get("fingerprint")?,
-                queue: row.try_get("queue")?,
             },
             directive: Directive::ALL
                 .into_iter()
                 .find(|one| one.as_str() == directive)
                 .unwrap_or(Directive::Pause),
             heeded: row.try_get("heeded")?,
+            is_served: row.try_get("is_served")?,
             owner: row.try_get("owner")?,
             live_owner,
             dead_owner,
@@ -167,11 +172,12 @@ impl FromRow<'_, PgRow> for Group {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let lock_file = row.try_get::<Option<&str>, _>("lock_file")?;
         let has_live_owner = lock_file.is_some_and(|file| !holder_is_dead(file.as_ref()));
+        let is_attended = has_live_owner || row.try_get("is_let_go")?;
         let figure = |name| row.try_get::<i64, _>(name).map(|figure| figure as u64);
         Ok(Self {
             first_place: row.try_get::<Option<i32>, _>("first_place")?.map(|place| place as u32),
             status: match RunStatus::named(row.try_get("status")?) {
-                Some(RunStatus::Running) if !has_live_owner => RunStatus::Crashed,
+                Some(RunStatus::Running) if !is_attended => RunStatus::Crashed,
                 status => status.unwrap_or(RunStatus::Blocked),
             },
             open: row.try_get("open")?,
@@ -191,6 +197,10 @@ impl FromRow<'_, PgRow> for Group {
 impl Store {
     pub async fn batch_by_id(&self, id: &str) -> Result<Option<BatchRow>> {
         select_batches!("WHERE batches.id = $1").bind(id).optional(&self.pool).await.map_err(unavailable)
+    }
+
+    pub async fn batch_by_key(&self, key: BatchKey) -> Result<Option<BatchRow>> {
+        select_batches!("WHERE key = $1").bind(key.0).optional(&self.pool).await.map_err(unavailable)
     }
 
     /// The batch with this id, or else the only one whose id starts so, if no run outside a batch does.
@@ -227,6 +237,8 @@ impl Store {
             Which::All => select_members!(""),
             Which::Open => select_members!("AND open"),
             Which::Owned => select_members!("AND leased"),
+            Which::UnderWay => select_members!("AND (owner IS NOT NULL OR status = 'running')"),
+            Which::Begun => select_members!("AND open AND head > 0"),
             Which::Failed => select_members!("AND (status = 'failed' OR status = 'blocked' AND NOT open)"),
         };
         let query = query.bind(batch.0).bind(after as i32).bind(i64::from(limit));
@@ -267,6 +279,12 @@ impl Store {
         query.bind(codec::encode(launch)).run(&self.pool).await.map(drop).map_err(unavailable)
     }
 
+    /// Keeps workers from starting the batch's rows for as long as `run` is blocked.
+    pub async fn hold_batch_for(&self, batch: BatchKey, run: RunKey) -> Result<()> {
+        let query = sqlx::query("UPDATE callboard.batches SET stuck_on = $2 WHERE key = $1");
+        query.bind(batch.0).bind(run.0).run(&self.pool).await.map(drop).map_err(unavailable)
+    }
+
     pub async fn release_batch(&self, batch: BatchKey, owner: &str) -> Result<()> {
         let query = sqlx::query("UPDATE callboard.batches SET owner = NULL WHERE key = $1 AND owner = $2");
         query.bind(batch.0).bind(owner).run(&self.pool).await.map(drop).map_err(unavailable)
@@ -292,13 +310,19 @@ impl Draft {
             .bind(&terms.launch.id)
             .bind(&terms.launch.workflow)
             .bind(codec::encode(&terms.launch))
-            .bind(i64::from(terms.jobs))
+            .bind(terms.jobs.map(i64::from))
             .bind(terms.file_rows as i32)
             .bind(&terms.fingerprint)
-            .bind(&terms.queue)
+            .bind(&terms.launch.options.queue)
             .bind(owner)
             .bind(seen.and_then(|seen| seen.dead_owner.as_deref()));
         Ok(query.fetch_optional(&mut self.0).await.map_err(unavailable)?.map(BatchKey))
+    }
+
+    /// Leaves the rows that a batch now lists to the workers of `queue`, and no others.
+    pub async fn enqueue(&mut self, batch: BatchKey, queue: &str) -> Result<()> {
+        let query = sqlx::query(include_str!("../sql/enqueue_batch.sql")).bind(batch.0).bind(queue);
+        query.execute(&mut self.0).await.map(drop).map_err(unavailable)
     }
 
     /// Makes `rows` the rows of a batch, in this order. Its other runs stay, and are not started.

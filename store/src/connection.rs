@@ -115,6 +115,9 @@ async fn timed<T>(within: Duration, work: impl Future<Output = sqlx::Result<T>>)
 }
 
 pub(crate) fn unavailable(error: sqlx::Error) -> Error {
+    if let Some(refusal) = crate::refusals::refusal(&error) {
+        return refusal;
+    }
     let cause = match &error {
         sqlx::Error::Database(refusal) => refusal.message().to_owned(),
         sqlx::Error::Io(cause) => describe(cause),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use callboard_engine::conductor::Summary;
 use callboard_engine::conversation::Page;
 use callboard_engine::tree::Tree;
-use callboard_engine::{NodeId, NodeStatus, Result, codec};
+use callboard_engine::{Error, NodeId, NodeStatus, Result, codec};
 use sqlx::Postgres;
 use sqlx::postgres::PgArguments;
 use sqlx::query::QueryAs;
@@ -51,7 +51,7 @@ pub struct Append {
 }
 
 /// What became of an [`Append`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Appended {
     /// It is in the journal, from this try or an earlier one whose reply was lost.
     Written,
@@ -59,6 +59,8 @@ pub enum Appended {
     Fenced,
     /// Postgres crashed, and lost the unflushed frames after this one.
     Behind { head: i64 },
+    /// Postgres will never take these frames.
+    Refused(Error),
 }
 
 impl Append {

@@ -16,6 +16,7 @@ mod migrations;
 mod pool;
 pub mod private;
 mod queues;
+mod refusals;
 mod runs;
 mod subscriptions;
 
@@ -30,4 +31,4 @@ pub use inbox::{Doorbell, Ring};
 pub use journal::{Admission, Append, Appended, Row};
 pub use locks::Lock;
 pub use queues::{Backlog, Demand};
-pub use runs::{Lease, RunKey, RunRow, no_such_run};
+pub use runs::{Found, Lease, RunKey, RunRow, no_such_run};

@@ -87,10 +87,7 @@ impl Store {
 
     /// The runs of `queue`, by status.
     pub async fn backlog(&self, queue: &str) -> Result<Vec<Backlog>> {
-        let query = sqlx::query_as(
-            "SELECT status, count(*), extract(epoch FROM now() - min(updated_at))::float8
-            FROM callboard.run_overview WHERE queue = $1 GROUP BY status",
-        );
+        let query = sqlx::query_as(include_str!("../sql/backlog.sql"));
         let groups = query.bind(queue).all(&self.pool).await.map_err(unavailable)?;
         Ok(groups.into_iter().map(|(status, runs, seconds)| Backlog { status, runs, seconds }).collect())
     }

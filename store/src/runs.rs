@@ -7,11 +7,11 @@ use callboard_engine::{Error, Result, RunStatus, codec};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
-use crate::Store;
 use crate::connection::unavailable;
 use crate::executors::holder_is_dead;
 use crate::journal::totals;
 use crate::pool::Fetch;
+use crate::{BatchKey, BatchRow, Store};
 
 /// A query for [`RunRow`]s.
 macro_rules! select_runs {
@@ -39,6 +39,7 @@ pub struct RunRow {
     pub uid: String,
     pub workflow: String,
     pub queue: Option<String>,
+    pub batch: Option<BatchKey>,
     pub format: i16,
     pub epoch: i64,
     /// The number of the last frame.
@@ -54,6 +55,13 @@ pub struct RunRow {
     pub(crate) dead_owner: Option<String>,
     /// Whether it is a queue's, and has no owner, alive or dead.
     is_let_go: bool,
+}
+
+/// What an id, or the start of one, stands for.
+#[derive(Debug)]
+pub enum Found {
+    Run(Box<RunRow>),
+    Batch(Box<BatchRow>),
 }
 
 /// Who has a run or a batch.
@@ -84,6 +92,7 @@ impl FromRow<'_, PgRow> for RunRow {
             uid: row.try_get("uid")?,
             workflow: row.try_get("workflow")?,
             queue: row.try_get("queue")?,
+            batch: row.try_get::<Option<i64>, _>("batch")?.map(BatchKey),
             format: row.try_get("format")?,
             epoch: row.try_get("epoch")?,
             head: row.try_get("head")?,
@@ -119,6 +128,18 @@ impl Store {
 
     /// The run with this id, or else the only one whose id starts so.
     pub async fn find_run(&self, prefix: &str) -> Result<RunRow> {
+        match self.find(prefix).await? {
+            Found::Run(row) => Ok(*row),
+            Found::Batch(batch) => {
+                let id = batch.terms.launch.id;
+                Err(Error::usage("RUN_IS_BATCH", format!("{id} is a batch, and this takes one run"))
+                    .with_help(format!("`callboard results {id}` has the id of each row's run")))
+            }
+        }
+    }
+
+    /// The run or batch with this id, or else the only one whose id starts so.
+    pub async fn find(&self, prefix: &str) -> Result<Found> {
         if callboard_engine::check_run_id(prefix).is_err() {
             return Err(no_such_run(prefix));
         }
@@ -128,13 +149,13 @@ impl Store {
         if rows.first().is_none_or(|first| first.id != prefix)
             && let Some(batch) = self.find_batch(prefix).await?
         {
-            let id = batch.terms.launch.id;
-            return Err(Error::usage("RUN_IS_BATCH", format!("{id} is a batch, and this takes one run"))
-                .with_help(format!("`callboard results {id}` has the id of each row's run")));
+            return Ok(Found::Batch(Box::new(batch)));
         }
         match &rows[..] {
             [] => Err(no_such_run(prefix)),
-            [first, others @ ..] if first.id == prefix || others.is_empty() => Ok(rows.swap_remove(0)),
+            [first, others @ ..] if first.id == prefix || others.is_empty() => {
+                Ok(Found::Run(Box::new(rows.swap_remove(0))))
+            }
             _ => {
                 let ids: Vec<_> = rows.iter().map(|row| row.id.as_str()).collect();
                 Err(Error::usage(
@@ -159,8 +180,11 @@ impl Store {
 
     /// The runs that were saved with `status` and could do more, oldest first. With a `queue`, only its own.
     pub async fn open_runs(&self, status: RunStatus, queue: Option<&str>) -> Result<Vec<RunRow>> {
-        let query =
-            select_runs!("WHERE open AND status = $1 AND ($2::text IS NULL OR queue = $2) ORDER BY key");
+        let query = select_runs!(
+            "WHERE open AND status = $1 AND ($2::text IS NULL OR queue = $2)
+                AND (batch IS NULL OR EXISTS (SELECT FROM callboard.batch_rows WHERE run = key))
+            ORDER BY key"
+        );
         query.bind(status.as_str()).bind(queue).all(&self.pool).await.map_err(unavailable)
     }
 

@@ -105,6 +105,15 @@ fn a_changed_turn_carries_on_the_turns_before_it() {
 }
 
 #[test]
+fn a_turn_that_names_the_runs_folder_has_not_changed() {
+    let world = World::with_fixture();
+    world.open_gate("name-folder");
+    world.json(0, &["run", "three-turns", "--id", "r"]);
+    assert!(world.model.requests()[2].last().ends_with("three-turns-r"));
+    assert_eq!(redone(&world, &["r", "--changed"]), [""; 0]);
+}
+
+#[test]
 fn failed_redoes_failures_that_a_completed_run_built_on() {
     let world = World::with_fixture();
     let answer = |prompt: String| Reply::text(prompt.to_uppercase());

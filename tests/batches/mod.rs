@@ -18,7 +18,7 @@ fn asked_after(world: &World, skipped: usize) -> Vec<String> {
 }
 
 /// One field of each row of a batch, as text.
-fn column(world: &World, batch: &str, pointer: &str) -> Vec<String> {
+pub(crate) fn column(world: &World, batch: &str, pointer: &str) -> Vec<String> {
     let rows = world.cli(&["results", batch, "--format", "jsonl"]).exits(0).json_lines();
     let text = |field: &serde_json::Value| field.as_str().map_or_else(|| field.to_string(), str::to_owned);
     rows.iter().map(|row| row.pointer(pointer).map(text).unwrap_or_default()).collect()

@@ -107,8 +107,10 @@ fn an_interrupt_or_a_crash_costs_only_the_rows_in_flight() {
         assert_eq!(world.json(0, &["status"])[0]["status"], status);
         world.cli(&["wait", "b"]).exits(3);
         gate.open();
-        world.cli(&["resume", "b"]).exits(0);
-        assert_eq!(world.model.requests().len(), 8);
+        world.cli(&["resume", "b", "--message", "Be brief"]).exits(0);
+        let mut asked = asked_after(&world, 4);
+        asked.retain(|last| !last.starts_with("Carry on"));
+        assert_eq!(asked, ["Be brief", "Be brief", "Profile E", "Profile F"]);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Queues and their workers, and what they do when processes and Postgres fail.
 
+mod batches;
 mod faults;
 mod operations;
 mod postgres;
@@ -17,7 +18,7 @@ impl World {
     /// A worker of the queue `q`, whose log the test can follow.
     fn worker_command(&self, options: &[&str]) -> std::process::Command {
         let mut command = self.command(&[&["worker", "--queue", "q"], options].concat());
-        command.env("CALLBOARD_LOG", "off,callboard=info");
+        command.env_remove("CALLBOARD_LOG");
         command
     }
 

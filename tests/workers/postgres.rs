@@ -5,11 +5,15 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
+use callboard::{Client, Ctx, Launch, Model, ModelCall, ModelError, Resume, RunStatus, Workflow};
+use callboard_engine::message;
+use futures::future::BoxFuture;
 use nix::sys::signal::Signal;
+use sqlx::{Connection, PgConnection};
 
 use super::free_port;
 use super::relay::{Relay, parts};
-use crate::support::{Gate, Process, Reply, World, until};
+use crate::support::{Gate, Process, RUNTIME, Reply, World, until};
 
 const CONNECTIONS: &str = "SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = 'callboard'";
@@ -37,6 +41,14 @@ impl Drop for Server {
             let _ = self.0.child.wait();
         }
     }
+}
+
+/// Makes every write to one of callboard's tables wait, until the connection that it gives is dropped.
+fn hold_up_writes(world: &World, table: &str) -> PgConnection {
+    let mut holder = RUNTIME.block_on(PgConnection::connect(&world.database_url())).unwrap();
+    let lock = sqlx::raw_sql(sqlx::AssertSqlSafe(format!("BEGIN; LOCK callboard.{table} IN SHARE MODE")));
+    RUNTIME.block_on(lock.execute(&mut holder)).unwrap();
+    holder
 }
 
 #[test]
@@ -119,6 +131,71 @@ fn a_worker_waits_for_a_postgres_that_takes_no_more_connections() {
 }
 
 #[test]
+fn a_commit_that_takes_three_leases_moves_no_run() {
+    let world = World::with_fixture().with_env("CALLBOARD_LEASE", "1s");
+    let workers = [(); 2].map(|()| world.worker(&[]));
+    world.enqueue("steps", "r");
+    world.until_effect("second");
+    let holder = hold_up_writes(&world, "journal");
+    world.open_gate("second");
+    let slow = format!("{CONNECTIONS} AND wait_event_type = 'Lock' AND now() - query_start > '3s'");
+    until("the commit has taken three leases", || world.sql(&slow) == ["1"]);
+    assert_eq!(world.effects(), ["first", "second"]);
+    drop(holder);
+    world.json(0, &["wait", "r"]);
+    assert_eq!(world.effects(), ["first", "second", "third"]);
+    assert_eq!(workers.iter().filter(|worker| worker.stderr().contains("claimed")).count(), 1);
+}
+
+#[test]
+fn a_frame_that_postgres_refuses_for_good_stops_only_its_own_run() {
+    let world = World::with_fixture();
+    world.enqueue_many("held", 8);
+    let worker = world.worker(&[]);
+    until("all are running", || world.effects().len() == 8);
+    let key = world.sql("SELECT key FROM callboard.runs WHERE id = 'r3'").remove(0);
+    world
+        .sql(&format!("ALTER TABLE callboard.journal ADD CONSTRAINT spoiled CHECK (run <> {key}) NOT VALID"));
+    world.open_gate("held");
+    world.until_count("completed", 7);
+    until("it says why", || worker.stderr().contains("DATABASE_REFUSED"));
+    assert_eq!(world.status("r3")["status"], "crashed");
+    world.sql("ALTER TABLE callboard.journal DROP CONSTRAINT spoiled");
+    let _other = world.worker(&[]);
+    world.json(0, &["wait", "r3"]);
+}
+
+#[test]
+fn a_launch_or_a_resume_that_is_dropped_while_it_is_saved_still_runs() {
+    let world = World::new();
+    let client = world.producer();
+    let workflow = Workflow::new("quick", |ctx: Ctx, (): ()| async move {
+        ctx.tool("nothing", (), |(), _| async { callboard::Result::<_>::Ok(()) }).await
+    });
+    // Drops `work` once its write to `runs` waits for a lock, and then lets that write through.
+    let drop_midway = |work: BoxFuture<'static, ()>| {
+        let _holder = hold_up_writes(&world, "runs");
+        let task = RUNTIME.spawn(work);
+        let waiting = format!("{CONNECTIONS} AND wait_event_type = 'Lock'");
+        until("its write waits", || world.sql(&waiting) == ["1"]);
+        task.abort();
+        assert!(RUNTIME.block_on(task).unwrap_err().is_cancelled());
+    };
+    world.json(0, &["status"]);
+    let (launcher, launch) = (client.clone(), Launch::new(&workflow, ()).id("launched"));
+    drop_midway(Box::pin(async move { drop(launcher.launch(launch).await) }));
+    world.until_count("completed", 1);
+
+    let stuck = Workflow::new("quick", |_: Ctx, (): ()| std::future::pending::<callboard::Result<()>>());
+    let handle = RUNTIME.block_on(client.launch(Launch::new(&stuck, ()).id("resumed"))).unwrap();
+    RUNTIME.block_on(handle.quit()).unwrap();
+    let (resumer, resume) = (client.clone(), Resume::new().workflow(&workflow));
+    drop_midway(Box::pin(async move { drop(resumer.resume("resumed", resume).await) }));
+    world.until_count("completed", 2);
+    RUNTIME.block_on(client.close());
+}
+
+#[test]
 fn everything_works_behind_pgbouncer_in_transaction_mode() {
     let world = World::with_fixture();
     let direct = world.database_url();
@@ -185,18 +262,40 @@ fn a_server_is_reached_over_tls_and_its_certificate_is_checked() {
     run("sslmode=disable".into()).exits(5);
 }
 
+/// Calls a tool this many times. It is no server, as a thousand turns would send that a million messages.
+struct Persistent(usize);
+
+impl Model for Persistent {
+    fn reply<'a>(&'a self, call: ModelCall<'a>) -> BoxFuture<'a, Result<message::Reply, ModelError>> {
+        let (turn, mut reply) = (call.request.messages.len() / 2, message::Reply::default());
+        if turn < self.0 {
+            let (id, name, arguments) = (format!("call-{turn}"), "absent".into(), "{}".into());
+            reply.tool_calls.push(message::ToolCall { id, name, arguments });
+        }
+        reply.text = format!("turn {turn}");
+        Box::pin(std::future::ready(Ok(reply)))
+    }
+}
+
 #[test]
-fn ten_times_the_turns_take_ten_times_the_bytes() {
+fn a_thousand_turns_take_ten_times_the_bytes_of_a_hundred() {
+    let workflow = Workflow::new("talk", |ctx: Ctx, (): ()| async move {
+        ctx.task("talk", "Go").model("own/persistent").await.map(drop)
+    });
     let stored = |turns: usize| {
-        let world = World::with_fixture();
-        world.write("callboard.toml", "[limits]\nmax_turns = 2000\n");
-        world.model.script(move |request| match request.turn() {
-            turn if turn < turns => Reply::call("absent", format!("{{\"turn\": {turn}}}")),
-            _ => Reply::text("done"),
+        let world = World::new();
+        let mut settings = world.producer().settings().clone();
+        settings.max_turns = 2000;
+        let client = Client::builder().settings(settings).cwd(&world.project);
+        let client = client.provider("own", Persistent(turns)).build().unwrap();
+        RUNTIME.block_on(async {
+            let run = client.launch(Launch::new(&workflow, ()).id("r")).await.unwrap().wait().await.unwrap();
+            assert_eq!(run.status, RunStatus::Completed, "{:?}", run.error);
+            assert_eq!(client.transcript("r", "talk").await.unwrap().len(), 2 * turns + 2);
+            client.close().await;
         });
-        world.json(0, &["run", "ask", "text=Go"]);
         world.sql("SELECT sum(length(frame)) FROM callboard.journal")[0].parse::<u64>().unwrap()
     };
-    let (short, long) = (stored(20), stored(200));
+    let (short, long) = (stored(100), stored(1000));
     assert!((5 * short..11 * short).contains(&long), "{short} and {long} bytes");
 }

@@ -1,5 +1,8 @@
 //! Admitting a new run.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use callboard_agent::{ModelChoice, ToolChoice};
 use callboard_engine::budget::Budget;
 use callboard_engine::conductor::Conductor;
@@ -14,7 +17,7 @@ use super::queue::{check_queue, check_same_queue};
 use super::{Batch, Client, Resume, RunHandle};
 use crate::Workflow;
 use crate::ctx::Place;
-use crate::runtime::{AskUser, Subagent, Takeoff, now};
+use crate::runtime::{AskUser, Executor, Subagent, Takeoff, now};
 
 /// A run to launch.
 #[derive(Clone, Debug)]
@@ -26,6 +29,13 @@ pub struct Launch {
     options: RunOptions,
     headless: bool,
     batch: Option<Batch>,
+}
+
+/// What became of saving a new run.
+pub(super) enum Admitted {
+    New(RunHandle),
+    /// This run has its id.
+    IdTaken(Box<RunRow>),
 }
 
 impl Launch {
@@ -91,7 +101,9 @@ impl Launch {
 }
 
 impl Client {
-    /// Checks the launch, saves the run and starts it in this process. On an error there is no run.
+    /// Checks the launch, saves the run and starts it in this process. On an error there is no run, or a
+    /// crashed one if Postgres went away while saving it. Dropping this future never leaves a saved run
+    /// unstarted.
     pub async fn launch(&self, launch: Launch) -> Result<RunHandle> {
         let Launch { workflow, inputs, id, options, headless, batch } = launch;
         id.iter().try_for_each(|id| check_run_id(id))?;
@@ -125,14 +137,27 @@ impl Client {
             at: now(),
         };
         check_paths(&launch)?;
-        if launch.options.queue.is_some() {
-            return match self.enqueue(&launch).await? {
-                Some(row) => {
-                    self.launch_again(row, &workflow, &launch.inputs, launch.options, headless).await
-                }
-                None => Ok(RunHandle::remote(self, launch.id)),
-            };
+        let admitted = if launch.options.queue.is_some() {
+            self.enqueue(&launch).await?
+        } else {
+            let start = self.clone().admit_here(executor.clone(), launch.clone(), workflow.clone(), headless);
+            uninterrupted(start).await?
+        };
+        match admitted {
+            Admitted::New(handle) => Ok(handle),
+            Admitted::IdTaken(row) => {
+                self.launch_again(*row, &workflow, &launch.inputs, launch.options, headless).await
+            }
         }
+    }
+
+    async fn admit_here(
+        self,
+        executor: Arc<Executor>,
+        launch: event::Launch,
+        workflow: Workflow,
+        headless: bool,
+    ) -> Result<Admitted> {
         let mut conductor = Conductor::new(Tree::new(launch.clone()), launch.at);
         conductor.claim(&executor.registration.name);
         let mut events = vec![Event::Launched(Box::new(launch.clone()))];
@@ -145,18 +170,19 @@ impl Client {
             owner: Some(executor.registration.id.clone()),
             frame: codec::encode(&events),
         };
-        let lease = match executor.admit(admission).await? {
+        let give_up = |_: &Error| abandon_if_saved(&executor, &launch);
+        let lease = match executor.admit(admission).await.inspect_err(give_up)? {
             Some(lease) => lease,
-            None => match executor.store.run_by_id(&launch.id).await?.ok_or_else(|| id_taken(&launch.id))? {
+            None => match executor.store.run_by_id(&launch.id).await.inspect_err(give_up)? {
                 // Ours after all: the reply to a first try was lost.
-                row if row.uid == launch.uid.to_string() => Lease { key: row.key, epoch: 1 },
-                row => {
-                    return self.launch_again(row, &workflow, &launch.inputs, launch.options, headless).await;
-                }
+                Some(row) if row.uid == launch.uid.to_string() => Lease { key: row.key, epoch: 1 },
+                Some(row) => return Ok(Admitted::IdTaken(Box::new(row))),
+                None => return Err(id_taken(&launch.id)),
             },
         };
         let place = root_place(&launch, launch.inputs.clone());
-        Ok(RunHandle::own(self, executor, Takeoff { conductor, lease, head: 0, workflow, place, headless }))
+        let takeoff = Takeoff { conductor, lease, head: 0, workflow, place, headless };
+        Ok(Admitted::New(RunHandle::own(&self, &executor, takeoff)))
     }
 
     /// Refuses options with which the run could only stop later.
@@ -209,6 +235,30 @@ impl Client {
         let id = row.id.clone();
         Ok(Box::pin(self.take_over(row, &resume)).await?.unwrap_or_else(|| RunHandle::remote(self, id)))
     }
+}
+
+/// Finishes `work` even if its caller stops waiting. Between saving a claim and starting the actors, that
+/// would leave a run with a live owner and nothing to run it.
+pub(super) async fn uninterrupted<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work).await.map_err(|error| Error::adopt("EXECUTOR_FAILED", error))?
+}
+
+/// Lets go of a launch that has failed, in case it was saved and only the reply was lost.
+fn abandon_if_saved(executor: &Arc<Executor>, launch: &event::Launch) {
+    let (executor, id, uid) = (Arc::downgrade(executor), launch.id.clone(), launch.uid.to_string());
+    tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            let Some(executor) = executor.upgrade() else { return };
+            let Ok(row) = executor.store.run_by_id(&id).await else { continue };
+            if let Some(ours) = row.filter(|row| row.uid == uid) {
+                executor.abandon(Lease { key: ours.key, epoch: 1 });
+            }
+            return;
+        }
+    });
 }
 
 /// The journal keeps paths as text.

@@ -1,14 +1,15 @@
 //! Leaving runs to a queue's workers.
 
-use callboard_engine::conductor::Conductor;
+use std::collections::HashMap;
+
 use callboard_engine::event::{self, Event, Warning};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, Result, RunStatus, check_run_id, codec};
 use callboard_store::{Admission, RunRow};
 
+use super::launch::Admitted;
 use super::{Client, Resume, RunHandle};
 use crate::Run;
-use crate::runtime::now;
 
 pub(super) fn check_queue(name: &str) -> Result<()> {
     check_run_id(name).map_err(|error| {
@@ -28,8 +29,8 @@ pub(super) fn check_same_queue(id: &str, first: Option<&str>, again: &event::Run
 }
 
 impl Client {
-    /// Saves a run for its queue. If its id is taken, it gives the run that has it.
-    pub(super) async fn enqueue(&self, launch: &event::Launch) -> Result<Option<RunRow>> {
+    /// Saves a run for its queue.
+    pub(super) async fn enqueue(&self, launch: &event::Launch) -> Result<Admitted> {
         let executor = self.executor().await?;
         let admission = Admission {
             id: launch.id.clone(),
@@ -43,11 +44,11 @@ impl Client {
             let row = executor.store.find_run(&launch.id).await?;
             // Otherwise it is ours after all: the reply to a first try was lost.
             if row.uid != launch.uid.to_string() {
-                return Ok(Some(row));
+                return Ok(Admitted::IdTaken(Box::new(row)));
             }
         }
         executor.store.wake_workers().await;
-        Ok(None)
+        Ok(Admitted::New(RunHandle::remote(self, launch.id.clone())))
     }
 
     /// Puts a run that has no live owner back on its queue, or gives nothing if it has changed.
@@ -57,13 +58,11 @@ impl Client {
         tree: Tree,
         resume: &Resume,
     ) -> Result<Option<RunHandle>> {
-        let options = self.merge_options(resume.options.clone(), tree.launch.options.clone()).await?;
+        // A row's batch may have joined its queue after the row began.
+        let old = event::RunOptions { queue: row.queue.clone(), ..tree.launch.options.clone() };
+        let options = self.merge_options(resume.options.clone(), old).await?;
         self.check_options(false, &options).await?;
-        let mut conductor = Conductor::new(tree, now());
-        conductor.reopen(resume.retry_unknown);
-        conductor.configure(options);
-        self.release_pauses(&mut conductor, resume)?;
-        if let Some((commit, summary)) = conductor.take_commit()
+        if let Some((commit, summary)) = self.reopen(tree, options, resume)?.take_commit()
             && self.store().await?.claim(row, "", &codec::encode(&commit.events), &summary).await?.is_none()
         {
             return Ok(None);
@@ -72,10 +71,26 @@ impl Client {
     }
 
     /// The ids of the runs with this status that could be resumed, oldest first. With a `queue`, only its own.
+    /// A batch that has the status too stands for its rows.
     pub async fn resumable(&self, status: RunStatus, queue: Option<&str>) -> Result<Vec<String>> {
         let saved = if status == RunStatus::Crashed { RunStatus::Running } else { status };
-        let rows = self.store().await?.open_runs(saved, queue).await?;
-        Ok(rows.into_iter().filter(|row| row.shown_status() == status).map(|row| row.id).collect())
+        let (store, mut ids, mut stands_in) = (self.store().await?, Vec::new(), HashMap::new());
+        for row in store.open_runs(saved, queue).await? {
+            if row.shown_status() != status {
+                continue;
+            }
+            if let Some(key) = row.batch.filter(|key| !stands_in.contains_key(key))
+                && let Some(batch) = store.batch_by_key(key).await?
+            {
+                let is_alike = self.batch_status(&batch).await?.status == status;
+                stands_in.insert(key, is_alike);
+                ids.extend(is_alike.then_some(batch.terms.launch.id));
+            }
+            if row.batch.is_none_or(|key| stands_in.get(&key) == Some(&false)) {
+                ids.push(row.id);
+            }
+        }
+        Ok(ids)
     }
 
     /// `run`, with a warning if it waits for a worker and there is none that could take it.

@@ -4,10 +4,11 @@ use callboard_engine::budget::Budget;
 use callboard_engine::command::Command;
 use callboard_engine::conductor::Conductor;
 use callboard_engine::event::{self, RunOptions};
-use callboard_engine::{Error, NodeId, Result, codec};
-use callboard_store::{Lease, RunRow};
+use callboard_engine::tree::Tree;
+use callboard_engine::{Error, Result, codec};
+use callboard_store::{Found, Lease, RunRow};
 
-use super::launch::root_place;
+use super::launch::{root_place, uninterrupted};
 use super::{Client, RunHandle};
 use crate::Workflow;
 use crate::runtime::{Takeoff, now};
@@ -81,15 +82,22 @@ impl Client {
     ///
     /// A paused run that has a live owner is released and stays with it. A run that has ended for good
     /// is left as it is. One that is running elsewhere is refused. A queue's run goes back to its queue.
-    pub async fn resume(&self, run: &str, mut resume: Resume) -> Result<RunHandle> {
-        if let Some(batch) = self.store().await?.find_batch(run).await? {
-            return Box::pin(self.resume_batch(batch, resume)).await;
+    pub async fn resume(&self, run: &str, resume: Resume) -> Result<RunHandle> {
+        match self.store().await?.find(run).await {
+            Ok(Found::Run(row)) => self.resume_run(*row, resume).await,
+            Ok(Found::Batch(batch)) => Box::pin(self.resume_batch(*batch, resume)).await,
+            // It may name a child run.
+            Err(error) if error.code == "RUN_NOT_FOUND" => {
+                let (root, _) = self.locate(run).await?;
+                let stage = Some(self.what_to_release(run, &root.id, resume.stage.as_deref()).await?);
+                self.resume_run(root, Resume { stage, ..resume }).await
+            }
+            Err(error) => Err(error),
         }
-        let (row, named) = self.locate(run).await?;
+    }
+
+    pub(super) async fn resume_run(&self, row: RunRow, resume: Resume) -> Result<RunHandle> {
         let id = row.id.clone();
-        if named != NodeId::ROOT {
-            resume.stage = Some(self.what_to_release(run, &id, resume.stage.as_deref()).await?);
-        }
         if let Some(handle) = self.take_over(row, &resume).await? {
             return Ok(handle);
         }
@@ -150,15 +158,6 @@ impl Client {
         }
     }
 
-    /// Releasing a pause, or saying something, goes on record with its sender.
-    pub(super) fn release_pauses(&self, conductor: &mut Conductor, resume: &Resume) -> Result<()> {
-        let (stage, message) = (resume.stage.clone(), resume.message.clone());
-        if conductor.tree().has_pause() || stage.is_some() || message.is_some() {
-            conductor.command(self.envelope(Command::Resume { stage, message }))?;
-        }
-        Ok(())
-    }
-
     /// Claims the run as `row` shows it, or gives nothing if it has changed. Every check comes before
     /// the claim, so that a failure leaves the run as it was.
     async fn claim(&self, row: &RunRow, resume: &Resume) -> Result<Option<RunHandle>> {
@@ -173,21 +172,37 @@ impl Client {
         self.check_options(workflow.needs_model(), &options).await?;
         workflow.set_up_worktree(&place.inputs, &place.cwd).await?;
         let executor = self.executor().await?;
+        let mut conductor = self.reopen(tree, options, resume)?;
+        conductor.claim(&executor.registration.name);
+        let Some((commit, summary)) = conductor.take_commit() else { return Ok(None) };
+        let (client, executor, row, headless) =
+            (self.clone(), executor.clone(), row.clone(), resume.headless);
+        uninterrupted(async move {
+            let frame = codec::encode(&commit.events);
+            let lease = executor.store.claim(&row, &executor.registration.id, &frame, &summary).await;
+            let lease =
+                lease.inspect_err(|_| executor.abandon(Lease { key: row.key, epoch: row.epoch + 1 }))?;
+            Ok(lease.map(|lease| {
+                if !summary.owned {
+                    return RunHandle::remote(&client, row.id);
+                }
+                let takeoff = Takeoff { conductor, lease, head: row.head + 1, workflow, place, headless };
+                RunHandle::own(&client, &executor, takeoff)
+            }))
+        })
+        .await
+    }
+
+    /// Carries out `resume` on a run that has no live owner. Nothing is saved yet.
+    pub(super) fn reopen(&self, tree: Tree, options: RunOptions, resume: &Resume) -> Result<Conductor> {
         let mut conductor = Conductor::new(tree, now());
         conductor.reopen(resume.retry_unknown);
         conductor.configure(options);
-        self.release_pauses(&mut conductor, resume)?;
-        conductor.claim(&executor.registration.name);
-        let Some((commit, summary)) = conductor.take_commit() else { return Ok(None) };
-        let frame = codec::encode(&commit.events);
-        let lease = executor.store.claim(row, &executor.registration.id, &frame, &summary).await;
-        let lease = lease.inspect_err(|_| executor.abandon(Lease { key: row.key, epoch: row.epoch + 1 }))?;
-        Ok(lease.map(|lease| {
-            if !summary.owned {
-                return RunHandle::remote(self, row.id.clone());
-            }
-            let (head, headless) = (row.head + 1, resume.headless);
-            RunHandle::own(self, executor, Takeoff { conductor, lease, head, workflow, place, headless })
-        }))
+        let (stage, message) = (resume.stage.clone(), resume.message.clone());
+        // Releasing a pause, or saying something, goes on record with its sender.
+        if conductor.tree().has_pause() || stage.is_some() || message.is_some() {
+            conductor.command(self.envelope(Command::Resume { stage, message }))?;
+        }
+        Ok(conductor)
     }
 }

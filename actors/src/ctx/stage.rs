@@ -307,7 +307,8 @@ impl State {
         let admission = match (stage, self.key) {
             (Some(stage), _) => {
                 let found = calls.replay.match_next(Digest::of(["turn", &stage.to_string()]));
-                let admission = Admission::new(found, name, Call::Turn { stage }, Work::Stage(work));
+                let call = Call::Turn { stage, prompt: work.digest };
+                let admission = Admission::new(found, name, call, Work::Stage(work));
                 Admission { terms, node: Some(NodeRef::default()), ..admission }
             }
             (None, Some(key)) => {

@@ -100,7 +100,8 @@ async fn append(line: &mut Line, waiting: &mut Vec<(Append, RootRef)>, services:
     }
     waiting.sort_by_key(|(append, _)| append.lease.key);
     let sent = Instant::now();
-    let verdicts = line.append(&waiting.iter().map(|(append, _)| append).collect::<Vec<_>>()).await?;
+    let verdicts =
+        line.append_or_isolate(&waiting.iter().map(|(append, _)| append).collect::<Vec<_>>()).await?;
     services.meter.committed(sent.elapsed());
     for ((_, root), verdict) in waiting.drain(..).zip(verdicts) {
         let _ = root.cast(RootMessage::Appended(verdict));

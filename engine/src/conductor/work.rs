@@ -62,7 +62,7 @@ impl Conductor {
     /// Notes the prompt that a stage has now.
     pub fn prompt(&mut self, id: NodeId, saw: u32, prompt: Digest) {
         let node = &self.tree[id];
-        if !node.is_settled() && matches!(node.call, Call::Stage { prompt: saved } if saved != Some(prompt)) {
+        if !node.is_settled() && node.is_stage() && node.call.prompt() != Some(prompt) {
             self.record(Event::Prompted { node: id, saw, prompt });
         }
     }

@@ -50,10 +50,13 @@ impl Tree {
             Event::Prompted { node: id, saw, prompt } => {
                 let node = self.unsettled(*id)?;
                 let (run, first) = (node.run, matches!(node.call, Call::Stage { prompt: None }));
-                require!(matches!(node.call, Call::Stage { .. }), "{id} is prompted, but is no stage");
+                require!(node.is_stage(), "{id} is prompted, but is no stage");
                 require!(*saw <= self.run(run).log.version(), "{id} has a parent that has not settled");
                 let node = self.node_mut(*id);
-                node.call = Call::Stage { prompt: Some(*prompt) };
+                node.call = match node.call {
+                    Call::Turn { stage, .. } => Call::Turn { stage, prompt: *prompt },
+                    _ => Call::Stage { prompt: Some(*prompt) },
+                };
                 // Moving a node that has settled before could close a cycle.
                 if first && node.ended_at.is_none() {
                     node.saw = *saw;
@@ -179,7 +182,7 @@ impl Tree {
         require!(run_is_live, "{id} belongs to a child run that is not running");
         require!(new.saw <= self.run(new.run).log.version(), "{id} has a parent that has not settled");
         match new.call {
-            Call::Turn { stage } => {
+            Call::Turn { stage, .. } => {
                 let owner = self.known(stage)?;
                 require!(owner.run == new.run && owner.is_shown(), "{id} is a turn of no stage of its run");
                 self.stage_mut(stage)?.last_turn = Some(id);

@@ -293,7 +293,7 @@ impl Tree {
 
     /// The stage whose conversation `id` speaks in: itself, unless it is a further turn.
     pub fn conversation_of(&self, id: NodeId) -> NodeId {
-        if let Call::Turn { stage } = self[id].call { stage } else { id }
+        if let Call::Turn { stage, .. } = self[id].call { stage } else { id }
     }
 
     /// The node that now speaks in `stage`'s conversation: its open further turn, or else itself.

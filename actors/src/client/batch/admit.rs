@@ -6,9 +6,11 @@ use callboard_engine::event::{self, Event, RunOptions, Warning};
 use callboard_engine::{Digest, Error, Json, Result, RunStatus, codec, limits, text};
 use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey};
 
-use super::{Batch, DEFAULT_JOBS, Source};
+use super::control::owned;
+use super::{Batch, Source};
 use crate::client::fork::id_taken;
-use crate::client::launch::check_paths;
+use crate::client::launch::{check_paths, uninterrupted};
+use crate::client::queue::check_same_queue;
 use crate::rows::{Row, Table};
 use crate::runtime::now;
 use crate::{Client, Resume, RunHandle, Workflow, text_file};
@@ -30,7 +32,7 @@ struct Checked {
 type Saved = HashMap<String, (RunKey, RunStatus, bool)>;
 
 impl Client {
-    /// Saves the batch and starts it in this process. On an error nothing has changed but its budget.
+    /// Saves the batch, and starts it here or leaves it to its queue. On an error nothing has changed but its budget.
     pub(in crate::client) async fn launch_batch(
         &self,
         batch: Batch,
@@ -59,11 +61,19 @@ impl Client {
             return Err(id_taken(&id));
         }
         if let Some(seen) = seen.as_ref().filter(|seen| seen.live_owner.is_some()) {
-            return self.join(seen, &fingerprint);
+            return if resume.options.queue.is_some() {
+                Err(owned(seen))
+            } else {
+                self.join(seen, &fingerprint)
+            };
         }
         let old = seen.as_ref().map(|seen| &seen.terms);
         let options = old.map(|old| old.launch.options.clone()).unwrap_or_default();
-        let options = self.batch_options(&id, &workflow, resume.options.clone(), options).await?;
+        // A batch that was tried here may go on to a queue, and then stays there.
+        if let Some(queue) = &options.queue {
+            check_same_queue(&id, Some(queue), &resume.options)?;
+        }
+        let options = self.batch_options(&id, Some(&workflow), resume.options.clone(), options).await?;
         let launch = event::Launch {
             id: id.clone(),
             uid: Digest::default(),
@@ -75,8 +85,8 @@ impl Client {
             at: now(),
         };
         check_paths(&launch)?;
-        let jobs = batch.jobs.or(old.map(|old| old.jobs)).unwrap_or(DEFAULT_JOBS);
-        let terms = BatchTerms { launch, jobs, file_rows: rows.len() as u32, fingerprint, queue: None };
+        let jobs = batch.jobs.or(old.and_then(|old| old.jobs));
+        let terms = BatchTerms { launch, jobs, file_rows: rows.len() as u32, fingerprint };
         let Some((mut draft, key)) = self.claim_batch(&terms, seen.as_ref()).await? else {
             let winner =
                 store.batch_by_id(&id).await?.filter(|won| won.terms.launch.workflow == workflow.name());
@@ -91,29 +101,58 @@ impl Client {
             warnings.push(Warning::new("ROWS_CHANGED", message));
         }
         draft.list(key, &listed).await?;
-        draft.commit().await?;
-        self.drive(key, terms, resume.workflow(&workflow), warnings).await
+        self.begin_batch(draft, key, terms, resume.workflow(&workflow), warnings).await
+    }
+
+    /// Saves the draft that claims a batch, and carries its rows on.
+    pub(super) async fn begin_batch(
+        &self,
+        mut draft: Draft,
+        key: BatchKey,
+        terms: BatchTerms,
+        resume: Resume,
+        warnings: Vec<Warning>,
+    ) -> Result<RunHandle> {
+        if let Some(queue) = &terms.launch.options.queue {
+            draft.enqueue(key, queue).await?;
+            draft.commit().await?;
+            // Nothing that is saved has them, and no handle stays to show them.
+            warnings.iter().for_each(|warning| tracing::warn!("{}: {}", warning.code, warning.message));
+            return self.requeue_rows(key, &terms, resume).await;
+        }
+        let client = self.clone();
+        uninterrupted(async move {
+            draft.commit().await?;
+            client.drive(key, terms, resume, warnings).await
+        })
+        .await
     }
 
     /// The options of a batch's runs. Its limits go to the budget that they share.
     pub(super) async fn batch_options(
         &self,
         id: &str,
-        workflow: &Workflow,
+        workflow: Option<&Workflow>,
         new: RunOptions,
         old: RunOptions,
     ) -> Result<RunOptions> {
         // Checked as a run's own first, so that limits which are refused are not saved.
         let own = RunOptions { shared_budget: None, ..old.clone() };
-        self.check_options(workflow.needs_model(), &self.merge_options(new.clone(), own).await?).await?;
+        let needs_model = workflow.is_some_and(Workflow::needs_model);
+        self.check_options(needs_model, &self.merge_options(new.clone(), own).await?).await?;
         let name = old.shared_budget.clone().or(new.shared_budget.clone()).unwrap_or_else(|| id.to_owned());
         self.set_shared_budget(&name, new.budget).await?;
-        let old = RunOptions { shared_budget: Some(name), workflow_budget: workflow.budget(), ..old };
+        let workflow_budget = workflow.map_or(old.workflow_budget, Workflow::budget);
+        let old = RunOptions { shared_budget: Some(name), workflow_budget, ..old };
         let options = self.merge_options(new, old).await?;
-        self.check_budget(&options).await.map(|()| options)
+        // Which models have prices is for a queue's workers to know.
+        if options.queue.is_none() {
+            self.check_budget(&options).await?;
+        }
+        Ok(options)
     }
 
-    /// A draft in which this process owns the batch, unless another has it.
+    /// A draft in which this process or its queue has the batch, unless another has it.
     pub(super) async fn claim_batch(
         &self,
         terms: &BatchTerms,
@@ -121,7 +160,8 @@ impl Client {
     ) -> Result<Option<(Draft, BatchKey)>> {
         let executor = self.executor().await?;
         let mut draft = executor.store.draft().await?;
-        let key = draft.claim_batch(terms, seen, Some(&executor.registration.id)).await?;
+        let owner = terms.launch.options.queue.is_none().then_some(executor.registration.id.as_str());
+        let key = draft.claim_batch(terms, seen, owner).await?;
         Ok(key.map(|key| (draft, key)))
     }
 
@@ -163,11 +203,13 @@ fn check(source: Source, workflow: &Workflow, shared: &Json) -> Result<(Vec<Chec
     }
     let (shared, mut repeats) = (shared.members().unwrap_or_default(), HashMap::<Digest, u32>::new());
     let mut checked = Vec::with_capacity(rows.len());
+    let mut ungiven: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
     for Row { number, values, others } in rows {
         let given =
             values.members().ok_or_else(|| Error::msg("it is not an object")).and_then(|mut members| {
                 let lacks = |key: &String| members.iter().all(|(own, _)| own != key);
                 members.extend(shared.iter().filter(|(key, _)| lacks(key)).cloned().collect::<Vec<_>>());
+                ungiven.retain(|name| members.iter().all(|(key, _)| key != name));
                 Json::object(members)
             });
         match given.and_then(|given| Ok((workflow.resolve_inputs(&given)?, given))) {
@@ -183,8 +225,7 @@ fn check(source: Source, workflow: &Workflow, shared: &Json) -> Result<(Vec<Chec
             }
         }
     }
-    let guess = |column: &String| match text::nearest(column, fields.iter().map(|field| field.name.as_str()))
-    {
+    let guess = |column: &String| match text::nearest(column, ungiven.iter().copied()) {
         Some(near) => format!("{column:?} (did you mean {near:?}?)"),
         None => format!("{column:?}"),
     };
@@ -238,7 +279,7 @@ async fn admit(
                     id,
                     uid: uid.to_string(),
                     workflow,
-                    queue: None,
+                    queue: shared.options.queue.clone(),
                     owner: None,
                     frame,
                 });

@@ -17,7 +17,7 @@ use crate::runtime::now;
 use crate::{Client, Resume, Run, RunHandle};
 
 /// How many rows are told at once.
-const AT_ONCE: usize = 16;
+pub(super) const AT_ONCE: usize = 16;
 
 impl Client {
     /// Pauses, quits or cancels a batch. Once this returns, no row starts.
@@ -56,6 +56,10 @@ impl Client {
         }
         match directive {
             Directive::Cancel => self.cancel_rows(batch.key, &batch.terms).await?,
+            // Workers would take up a row that has crashed or is answered.
+            _ if batch.terms.launch.options.queue.is_some() => {
+                self.tell_rows(batch.key, Which::UnderWay, command).await?
+            }
             _ => self.tell_rows(batch.key, Which::Owned, command).await?,
         }
         self.batch_status(&self.batch(&id).await?).await
@@ -93,7 +97,7 @@ impl Client {
         }
     }
 
-    /// Carries on every row that is unfinished or failed: in the batch's live owner, or else here.
+    /// Carries on every row that is unfinished or failed: in the batch's live owner or queue, or else here.
     pub(in crate::client) async fn resume_batch(&self, batch: BatchRow, resume: Resume) -> Result<RunHandle> {
         let (store, launch) = (self.store().await?, &batch.terms.launch);
         let id = launch.id.clone();
@@ -106,9 +110,13 @@ impl Client {
         if batch.live_owner.is_none() && store.members(batch.key, Which::Open, 0, 1).await?.is_empty() {
             return Ok(RunHandle::remote(self, id));
         }
-        let workflow = self.workflow_of(launch, &resume).await?;
-        let options =
-            self.batch_options(&id, &workflow, resume.options.clone(), launch.options.clone()).await?;
+        // The workflow of a queue's batch may be only on its workers.
+        let workflow = match launch.options.queue {
+            Some(_) => None,
+            None => Some(self.workflow_of(launch, &resume).await?),
+        };
+        let (new, old) = (resume.options.clone(), launch.options.clone());
+        let options = self.batch_options(&id, workflow.as_ref(), new, old).await?;
         if batch.live_owner.is_some() {
             if resume.options != RunOptions::default() {
                 self.tell_rows(batch.key, Which::Owned, Command::Configure(Box::new(options.clone())))
@@ -125,8 +133,7 @@ impl Client {
         let Some((draft, key)) = self.claim_batch(&terms, Some(&batch)).await? else {
             return Err(owned(&self.batch(&id).await?));
         };
-        draft.commit().await?;
-        self.drive(key, terms, resume.workflow(&workflow), Vec::new()).await
+        self.begin_batch(draft, key, terms, Resume { workflow, ..resume }, Vec::new()).await
     }
 
     /// Deletes a batch and all its runs, unless a live process has it or any of them.
@@ -140,7 +147,7 @@ impl Client {
     }
 }
 
-fn owned(batch: &BatchRow) -> Error {
+pub(super) fn owned(batch: &BatchRow) -> Error {
     let (id, owner) = (&batch.terms.launch.id, batch.live_owner.as_deref().unwrap_or("another process"));
     Error::refused("RUN_OWNED", format!("batch {id} is running on {owner}"))
         .with_help(format!("follow it with `callboard wait {id}`, or `callboard quit {id}` first"))

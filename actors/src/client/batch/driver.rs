@@ -6,15 +6,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use callboard_engine::event::Warning;
-use callboard_engine::{Error, Result, RunStatus};
+use callboard_engine::{Error, Result};
 use callboard_store::{BatchKey, BatchTerms, Directive, Member, Store, Which};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
-use super::PAGE;
 use super::inspect::failure_of;
+use super::{PAGE, has_no_listener, holds_up_batch, jobs_of};
 use crate::{Client, Resume, Run, RunHandle};
 
 /// How often the batch's directive is read.
@@ -168,7 +168,8 @@ impl Driver {
         while self.directive == Directive::Run
             && !self.is_leaving()
             && !self.is_resting
-            && self.starting.len() + self.running.len() < self.terms.jobs as usize
+            && jobs_of(&self.terms)
+                .is_none_or(|jobs| self.starting.len() + self.running.len() < jobs as usize)
         {
             if let Some(after) = self.read_to.filter(|_| self.waiting.is_empty()) {
                 self.waiting = self.store.members(self.key, Which::Open, after, PAGE).await?.into();
@@ -178,7 +179,10 @@ impl Driver {
             let (client, options) = (self.client.clone(), self.terms.launch.options.clone());
             let resume = Resume { options, ..self.resume.clone() };
             self.starting.spawn(async move {
-                let handle = client.take_over(row.run.clone(), &resume).await;
+                let mut handle = client.take_over(row.run.clone(), &resume).await;
+                if has_no_listener(&handle) {
+                    handle = client.take_over(row.run.clone(), &Resume { message: None, ..resume }).await;
+                }
                 let elsewhere = || RunHandle::remote(&client, row.run.id.clone());
                 let handle = handle.map(|handle| handle.unwrap_or_else(elsewhere));
                 (row, handle)
@@ -207,9 +211,8 @@ impl Driver {
     fn ended(&mut self, mut row: Member, run: Result<Run>) {
         match run {
             Ok(run) => {
-                // What blocks a run in the middle, such as its budget or a bad key, would block them all.
-                let is_stuck = run.status == RunStatus::Blocked && run.resumable && run.outputs.is_none();
-                if is_stuck && run.error.as_ref().is_some_and(|error| error.code != "TOO_MANY_CRASHES") {
+                let is_stuck = holds_up_batch(&run);
+                if is_stuck {
                     self.halt.get_or_insert(Ok(()));
                 }
                 let failure = failure_of(row.listing.number, &run).filter(|_| !is_stuck);

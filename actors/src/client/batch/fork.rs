@@ -50,14 +50,20 @@ impl Client {
             None => {}
         }
         let mut origins = Origins::new(self, &batch, &fork).await?;
-        let (mut new, unshared) =
-            (fork.resume.options.clone(), RunOptions { shared_budget: None, ..old.options.clone() });
+        let (mut new, unshared) = (fork.resume.options.clone(), fork.inherits(&old.options));
         if let Some(name) = &old.options.shared_budget {
             new.budget = new.budget.or(store.budget(name).await?.unwrap_or_default());
         }
-        let options = self.batch_options(&id, &origins.workflow, new, unshared).await?;
-        let launch = event::Launch { id: id.clone(), uid: origin, options, at: now(), ..old.clone() };
-        let terms = BatchTerms { launch, queue: None, ..batch.terms.clone() };
+        let options = self.batch_options(&id, Some(&origins.workflow), new, unshared).await?;
+        let launch = event::Launch {
+            id: id.clone(),
+            uid: origin,
+            options,
+            cwd: self.cwd_of_fork(old),
+            at: now(),
+            ..old.clone()
+        };
+        let terms = BatchTerms { launch, ..batch.terms.clone() };
         let (mut draft, key) = self.claim_batch(&terms, None).await?.ok_or_else(|| id_taken(&id))?;
         let (mut listed, mut folders) = (Vec::new(), Vec::new());
         while let Some(page) = origins.next().await? {
@@ -71,8 +77,7 @@ impl Client {
         }
         draft.list(key, &listed).await?;
         folders.into_iter().for_each(NewFolder::keep);
-        draft.commit().await?;
-        self.drive(key, terms, fork.resume.clone().workflow(&origins.workflow), Vec::new()).await
+        self.begin_batch(draft, key, terms, fork.resume.clone().workflow(&origins.workflow), Vec::new()).await
     }
 }
 

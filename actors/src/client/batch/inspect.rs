@@ -12,7 +12,7 @@ use callboard_store::{BatchKey, BatchRow, Directive, Group, Which};
 use futures::{Stream, TryStreamExt, stream};
 use serde::Serialize;
 
-use super::PAGE;
+use super::{PAGE, jobs_of};
 use crate::client::Backoff;
 use crate::runtime::now;
 use crate::{Client, Failure, Run, Usage};
@@ -29,8 +29,9 @@ pub struct BatchFigures {
     pub rows: BTreeMap<&'static str, u32>,
     /// The rows of its file, which are more than its own if it has a limit.
     pub file_rows: u32,
-    /// The most rows in flight.
-    pub jobs: u32,
+    /// The most rows in flight, unless only its workers' room limits that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<u32>,
     /// What the whole file would use, going by the rows that have completed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub projected: Option<Usage>,
@@ -109,18 +110,17 @@ impl Client {
         let updated_at = all.iter().map(|group| group.updated_at).max().unwrap_or(0);
         let mut run = Run::of(&Tree::new(terms.launch.clone()), batch.live_owner.as_deref(), now());
         run.status = status;
-        run.resumable = status != RunStatus::Running && count(&|group| group.open) > 0;
-        run.elapsed_ms =
-            if status == RunStatus::Running { now() } else { updated_at }.saturating_sub(terms.launch.at);
+        run.resumable = !goes_on(status) && count(&|group| group.open) > 0;
+        run.elapsed_ms = if goes_on(status) { now() } else { updated_at }.saturating_sub(terms.launch.at);
         run.usage = usage_of(&all).into();
         run.counts = groups.iter().map(|group| (as_node(group), group.runs)).collect();
         let mut rows = BTreeMap::new();
         groups.iter().for_each(|group| *rows.entry(group.status.as_str()).or_default() += group.runs);
         let projected = project(&groups, terms.file_rows).filter(|_| total < terms.file_rows);
-        run.batch = Some(BatchFigures { rows, file_rows: terms.file_rows, jobs: terms.jobs, projected });
-        if count(&|group| group.has_live_owner) > 0 {
-            for row in self.rows(batch.key, Which::Owned, 0, MOST_NAMED).await?.0 {
-                run.active_stages.push(format!("row {}", row.row));
+        run.batch = Some(BatchFigures { rows, file_rows: terms.file_rows, jobs: jobs_of(terms), projected });
+        if count(&|group| group.has_live_owner || group.status == RunStatus::Running) > 0 {
+            for row in self.rows(batch.key, Which::UnderWay, 0, MOST_NAMED).await?.0 {
+                run.active_stages.extend(row.run.owner.as_ref().map(|_| format!("row {}", row.row)));
                 run.warnings.extend(questions_of(&row));
             }
         }
@@ -147,7 +147,7 @@ impl Client {
             }
             _ => None,
         };
-        Ok(run)
+        self.with_prospects(run).await
     }
 
     /// Waits until nothing is carrying the batch or any of its rows on.
@@ -161,7 +161,7 @@ impl Client {
                     return Ok(None);
                 }
                 let run = self.batch_status(&batch).await?;
-                Ok::<_, Error>(Some(run).filter(|run| run.status != RunStatus::Running))
+                Ok::<_, Error>(Some(run).filter(|run| !goes_on(run.status)))
             };
             match look.await {
                 Ok(Some(run)) => return Ok(run),
@@ -174,14 +174,26 @@ impl Client {
     }
 }
 
+fn goes_on(status: RunStatus) -> bool {
+    matches!(status, RunStatus::Running | RunStatus::Pending)
+}
+
 fn status_of(batch: &BatchRow, groups: &[Group]) -> RunStatus {
     let any = |wanted: &dyn Fn(&Group) -> bool| groups.iter().any(wanted);
     let is_left = any(&|group| group.open && group.status != RunStatus::Failed);
-    let is_queued = batch.terms.queue.is_some()
-        && any(&|group| matches!(group.status, RunStatus::Pending | RunStatus::Crashed));
-    let goes_on = batch.directive == Directive::Run && (batch.live_owner.is_some() || is_queued);
-    if goes_on || any(&|group| group.status == RunStatus::Running) {
+    let is_driven = batch.directive == Directive::Run && batch.live_owner.is_some();
+    let runs = |group: &Group| {
+        group.status == RunStatus::Running || (group.status == RunStatus::Pending && group.has_live_owner)
+    };
+    let wants_worker = |group: &Group| match group.status {
+        RunStatus::Pending => batch.is_served,
+        RunStatus::Crashed => batch.terms.launch.options.queue.is_some(),
+        _ => false,
+    };
+    if is_driven || any(&runs) {
         RunStatus::Running
+    } else if any(&wants_worker) {
+        RunStatus::Pending
     } else if is_left && batch.directive == Directive::Run && batch.owner.is_some() {
         RunStatus::Crashed
     } else if any(&is_blocked) && !any(&|group| group.status == RunStatus::Paused) {

@@ -2,26 +2,46 @@
 //!
 //! Every row is an ordinary run, saved as `pending` before any starts. Its id is a hash of its inputs,
 //! so a row is found again wherever it moves in the file. The process that owns the batch claims them
-//! in order, as a worker would.
+//! in order, as a worker would. A queue's batch has no owner, and its workers do that.
 
 mod admit;
 mod control;
 mod driver;
 mod fork;
 mod inspect;
+mod queued;
 
 use std::path::PathBuf;
 
-use callboard_engine::{Json, Result};
+use callboard_engine::{Json, Result, RunStatus};
+use callboard_store::BatchTerms;
 pub(super) use driver::Driving;
 pub use inspect::page::Rows;
 pub use inspect::{BatchFigures, RowResult};
 use serde::Serialize;
 
-/// How many rows run at once, unless the batch says otherwise.
+use crate::Run;
+
+/// How many rows one process runs at once, unless the batch says otherwise.
 const DEFAULT_JOBS: u32 = 8;
 /// How many rows are read with one statement.
 const PAGE: u32 = 200;
+
+/// The most rows in flight.
+fn jobs_of(terms: &BatchTerms) -> Option<u32> {
+    terms.jobs.or(terms.launch.options.queue.is_none().then_some(DEFAULT_JOBS))
+}
+
+/// Whether what blocks this row in the middle, such as the budget or a bad key, would block them all.
+pub(super) fn holds_up_batch(row: &Run) -> bool {
+    let is_stuck = row.status == RunStatus::Blocked && row.resumable && row.outputs.is_none();
+    is_stuck && row.error.as_ref().is_some_and(|error| error.code != "TOO_MANY_CRASHES")
+}
+
+/// Whether a row has no stage to take a resume's message. It is then resumed without.
+fn has_no_listener<T>(resumed: &Result<T>) -> bool {
+    resumed.as_ref().is_err_and(|error| error.code == "STAGE_NOT_OPEN")
+}
 
 /// The rows for [`Launch::each`](crate::Launch::each).
 #[derive(Clone, Debug)]
@@ -50,7 +70,7 @@ impl Batch {
         Self { source: Source::File(path.into()), jobs: None, limit: None }
     }
 
-    /// Runs this many rows at once, in place of 8.
+    /// Runs this many rows at once, in place of 8, or of as many as a queue's workers have room for.
     pub fn jobs(self, rows: u32) -> Self {
         Self { jobs: Some(rows), ..self }
     }

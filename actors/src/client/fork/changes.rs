@@ -1,7 +1,6 @@
 //! Finding the stages whose prompt or model would now differ.
 
-use callboard_engine::conversation::{Entry, Source};
-use callboard_engine::event::{self, Answer, Call, Outcome, RunOptions};
+use callboard_engine::event::{self, Answer, Outcome, RunOptions};
 use callboard_engine::fork::{Plan, Reason, Relocation};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, Result};
@@ -17,12 +16,13 @@ impl Client {
     /// Replays `workflow` on the results of `origin`, in a folder of its own that is then removed.
     pub(super) async fn changes(
         &self,
-        (key, origin): (RunKey, &Tree),
+        origin: &Tree,
         workflow: &Workflow,
         options: &RunOptions,
     ) -> Result<Vec<(NodeId, Reason)>> {
         let id = format!("rehearsal-{}", uuid::Uuid::new_v4());
-        let launch = event::Launch { id, options: options.clone(), ..origin.launch.clone() };
+        let cwd = self.cwd_of_fork(&origin.launch);
+        let launch = event::Launch { id, options: options.clone(), cwd, ..origin.launch.clone() };
         let (from, to, whole) = (run_dir(&origin.launch), run_dir(&launch), Plan::whole(origin));
         let tree = Tree::load(whole.journal(launch, &Relocation::new(&from, &to))?.0)?;
         let _folder = NewFolder::copy(origin, &whole, from, to).await?;
@@ -31,13 +31,10 @@ impl Client {
         let scope = RunScope::new(services, store, RunKey(0), &tree, false);
         let place = root_place(&tree.launch, workflow.resolve_inputs(&tree.launch.inputs)?);
         let place = Place { id: origin.launch.id.clone(), ..place };
-        let (mut changes, mut turns) = (Vec::new(), Vec::new());
+        let mut changes = Vec::new();
         let compare = |id: NodeId, work: &StageWork| {
             let node = &tree[id];
-            if let Call::Turn { stage } = node.call {
-                turns.push((stage, id, work.digest));
-            }
-            if matches!(node.call, Call::Stage { prompt: Some(earlier) } if earlier != work.digest) {
+            if node.call.prompt().is_some_and(|earlier| earlier != work.digest) {
                 changes.push((id, Reason::PromptChanged));
             } else if let Some(Outcome::Answer(answer)) = &node.outcome
                 && self.has_other_model(answer, work, options)
@@ -46,14 +43,6 @@ impl Client {
             }
         };
         let rehearsed = rehearse(&tree, scope, (workflow.clone(), place), compare).await?;
-        // Only its stage's conversation has the prompt of a further turn.
-        for (stage, turn, prompt) in turns {
-            let pages = self.store().await?.conversation(key, stage).await?;
-            let is_same = |entry: &Entry| matches!(entry, Entry::User { source, .. } if *source == Source::Prompt(turn, prompt));
-            if !pages.iter().flat_map(|page| &page.entries).any(is_same) {
-                changes.push((turn, Reason::PromptChanged));
-            }
-        }
         let saved = origin.nodes().filter(|(_, node)| node.is_settled() && node.is_authored());
         let unreached: Vec<_> =
             saved.map(|(id, _)| id).filter(|id| !rehearsed.reached.contains(id)).collect();

@@ -3,6 +3,7 @@
 mod changes;
 mod files;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use callboard_engine::event::{self, Event, RunOptions};
@@ -28,6 +29,7 @@ pub struct Fork {
     failed: bool,
     changed: bool,
     pub(super) id: Option<String>,
+    queue: Option<String>,
     pub(super) resume: Resume,
 }
 
@@ -99,6 +101,16 @@ impl Fork {
     pub fn with(self, resume: Resume) -> Self {
         Self { resume, ..self }
     }
+
+    /// Leaves the fork to the workers of this queue. Without it a fork runs here, wherever the original ran.
+    pub fn queue(self, queue: impl Into<String>) -> Self {
+        Self { queue: Some(queue.into()), ..self }
+    }
+
+    /// What it takes over of the original's options.
+    pub(super) fn inherits(&self, options: &RunOptions) -> RunOptions {
+        RunOptions { shared_budget: None, queue: self.queue.clone(), ..options.clone() }
+    }
 }
 
 impl Origin {
@@ -151,6 +163,7 @@ impl Client {
             // A commit whose reply is lost may have been saved.
             folder.keep();
             draft.commit().await?;
+            store.wake_workers().await;
         }
         let (row, tree) = self.load(&id).await?;
         if tree.forked_from.as_ref() != Some(&origin_id) {
@@ -167,9 +180,15 @@ impl Client {
         launch: &event::Launch,
         fork: &Fork,
     ) -> Result<(Workflow, RunOptions)> {
-        let old = RunOptions { shared_budget: None, ..launch.options.clone() };
-        let options = self.merge_options(fork.resume.options.clone(), old).await?;
-        Ok((self.workflow_of(launch, &fork.resume).await?, options))
+        let options = self.merge_options(fork.resume.options.clone(), fork.inherits(&launch.options)).await?;
+        let file = launch.file.clone().filter(|file| launch.options.queue.is_none() || file.exists());
+        let here = event::Launch { cwd: self.cwd_of_fork(launch), file, ..launch.clone() };
+        Ok((self.workflow_of(&here, &fork.resume).await?, options))
+    }
+
+    /// The original's folder, unless that was a worker's, which may be on another machine.
+    pub(super) fn cwd_of_fork(&self, origin: &event::Launch) -> PathBuf {
+        if origin.options.queue.is_some() { self.cwd().to_owned() } else { origin.cwd.clone() }
     }
 
     pub(super) async fn origin(
@@ -182,7 +201,7 @@ impl Client {
     ) -> Result<Origin> {
         let mut chosen = Vec::new();
         if fork.changed && tree.counts.total() > 0 {
-            chosen = Box::pin(self.changes((row.key, &tree), workflow, options)).await?;
+            chosen = Box::pin(self.changes(&tree, workflow, options)).await?;
         }
         if fork.failed {
             let failed =
@@ -205,13 +224,14 @@ impl Client {
         batch: Option<BatchKey>,
     ) -> Result<(RunKey, NewFolder)> {
         let (tree, plan, uid) = (&origin.tree, origin.plan(), Digest::of([uuid::Uuid::new_v4()]));
-        let launch = event::Launch { id: id.clone(), uid, options, at: now(), ..tree.launch.clone() };
+        let (queue, cwd) = (options.queue.clone(), self.cwd_of_fork(&tree.launch));
+        let launch = event::Launch { id: id.clone(), uid, options, cwd, at: now(), ..tree.launch.clone() };
         let (from, to) = (run_dir(&tree.launch), run_dir(&launch));
         let moved = Relocation::new(&from, &to);
         let (frames, summary) = plan.journal(launch, &moved)?;
         let mut frames = frames.into_iter();
         let (workflow, frame) = (tree.launch.workflow.clone(), frames.next().unwrap_or_default());
-        let admission = Admission { id, uid: uid.to_string(), workflow, queue: None, owner: None, frame };
+        let admission = Admission { id, uid: uid.to_string(), workflow, queue, owner: None, frame };
         let key = draft.admit(std::slice::from_ref(&admission), batch).await?.pop().flatten();
         let (key, mut head) = (key.ok_or_else(|| id_taken(&admission.id))?, frames.len() as i64);
         let row = |stream, seq, frame| Row { stream, seq, frame: Arc::new(frame) };

@@ -12,6 +12,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::quarantine::Pass;
 use super::{Phase, Shared, Worker};
+use crate::client::batch::holds_up_batch;
 use crate::client::launch::root_place;
 use crate::runtime::{RootMessage, Takeoff, now};
 use crate::{Run, Workflow};
@@ -41,6 +42,10 @@ impl Worker {
                         tracing::info!(run, workflow = left.name, status = %left.status, code, "released");
                         if left.status == RunStatus::Pending {
                             executor.store.wake_workers().await;
+                        }
+                        if let Some(batch) = row.batch.filter(|_| holds_up_batch(&left)) {
+                            // If this is lost, the next row is blocked too and does the same.
+                            let _ = executor.store.hold_batch_for(batch, row.key).await;
                         }
                     }
                     Some(Err(error)) => tracing::warn!(run, code = error.code, "{error}"),
@@ -74,6 +79,13 @@ impl Worker {
         let Some(pass) = pass.filter(|_| *self.0.phase.borrow() == Phase::Serving) else {
             return Ok(Intake::NotNow);
         };
+        // A batch's options may have changed since its rows were saved. A resume tells those that had begun.
+        let is_behind = row.head == 0 || conductor.tree().launch.options.queue.is_none();
+        if let Some(batch) = row.batch.filter(|_| is_behind)
+            && let Some(batch) = executor.store.batch_by_key(batch).await?
+        {
+            conductor.configure(batch.terms.launch.options);
+        }
         conductor.move_to(client.cwd());
         let launch = conductor.tree().launch.clone();
         let inputs = match workflow.resolve_inputs(&launch.inputs) {

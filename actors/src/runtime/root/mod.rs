@@ -275,9 +275,11 @@ impl Root {
             Request::Call(target, terms, asked) => {
                 let id = match target {
                     Target::New(new, node) => self.add(new, node),
-                    Target::Known { node, saw, call: Call::Stage { prompt: Some(prompt) } } => {
-                        node.get().inspect(|&id| conductor.prompt(id, saw, prompt))
-                    }
+                    Target::Known {
+                        node,
+                        saw,
+                        call: Call::Stage { prompt: Some(prompt) } | Call::Turn { prompt, .. },
+                    } => node.get().inspect(|&id| conductor.prompt(id, saw, prompt)),
                     Target::Known { node, .. } => node.get(),
                 };
                 if let Some(id) = id {
@@ -357,6 +359,7 @@ impl Root {
                 self.in_flight = Some((effects, summary));
             }
             Appended::Fenced => return Err(Stop::Displaced),
+            Appended::Refused(cause) => return Err(Stop::Crashed(cause)),
         }
         Ok(())
     }

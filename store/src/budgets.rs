@@ -39,23 +39,25 @@ impl Store {
 
     /// Shows `decide` the limits and what all other shares have used, and saves what it says that this
     /// one has spent and holds. No other share is balanced meanwhile. `ran_ms` is how long this share's
-    /// runs have been running since it was last balanced.
+    /// runs have been running since it was last balanced. `decide` is also told whether the budget
+    /// already has this share.
     pub async fn balance(
         &self,
         share: &Share,
         ran_ms: u64,
-        decide: impl FnOnce(Budget, Tally) -> Tally,
+        decide: impl FnOnce(Budget, Tally, bool) -> Tally,
     ) -> Result<()> {
         let mut tx = self.pool.begin().await.map_err(unavailable)?;
         let (limits, elapsed_ms) = lock(&mut tx, &share.budget, ran_ms).await?;
-        let others = query_as(include_str!("../sql/other_shares.sql")).bind(&share.budget).bind(&share.id);
-        let others: Vec<(i64, i64, i64, i64, String)> =
-            others.fetch_all(&mut *tx).await.map_err(unavailable)?;
+        let shares = query_as(include_str!("../sql/shares.sql")).bind(&share.budget).bind(&share.id);
+        let shares: Vec<(i64, i64, i64, i64, String, bool)> =
+            shares.fetch_all(&mut *tx).await.map_err(unavailable)?;
+        let (own, others): (Vec<_>, Vec<_>) = shares.into_iter().partition(|share| share.5);
         let amount = |tokens: i64, nano_usd: i64| Amount { tokens: tokens as u64, nano_usd: nano_usd as u64 };
         let alive = others.iter().filter(|other| !other.4.is_empty() && !is_dead(&other.4));
         let spent = others.iter().map(|other| amount(other.0, other.1)).sum();
         let held = alive.map(|other| amount(other.2, other.3)).sum();
-        let Tally { spent, held, .. } = decide(limits, Tally { spent, held, elapsed_ms });
+        let Tally { spent, held, .. } = decide(limits, Tally { spent, held, elapsed_ms }, !own.is_empty());
         let figures = [spent.tokens, spent.nano_usd, held.tokens, held.nano_usd].map(bigint);
         let save = query(include_str!("../sql/save_share.sql")).bind(&share.budget).bind(&share.id);
         save.bind(&share.executor).bind(figures).execute(&mut *tx).await.map_err(unavailable)?;

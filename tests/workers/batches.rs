@@ -102,6 +102,18 @@ fn one_budget_holds_the_batch_on_every_worker_until_it_is_raised() {
 }
 
 #[test]
+fn a_worker_does_not_charge_a_batch_for_a_deleted_one_of_the_same_id() {
+    let world = with_rows();
+    let _worker = world.worker(&[]);
+    for _ in 0..2 {
+        enqueue(&world, &["--limit", "2", "--jobs", "1", "--max-tokens", "30"]);
+        world.cli(&["wait", "b"]).exits(0);
+        world.cli(&["delete", "b", "-y"]).exits(0);
+    }
+    assert_eq!(world.model.requests().len(), 4);
+}
+
+#[test]
 fn a_batch_that_was_tried_here_goes_to_a_queue_without_the_rows_that_have_left_its_file() {
     let world = with_rows();
     world.model.script(|request| match request.prompt().as_str() {

@@ -121,6 +121,13 @@ impl Purse {
         self.state.lock().ours
     }
 
+    /// Forgets what has been spent and warned of.
+    pub fn start_over(&self) {
+        let mut state = self.state.lock();
+        state.ours.spent = Amount::default();
+        state.warned.clear();
+    }
+
     fn changed(self: &Arc<Self>) {
         match &self.keeper {
             Some(keeper) => keeper.notify_one(),

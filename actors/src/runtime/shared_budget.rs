@@ -73,7 +73,14 @@ impl Keeper {
             counted += Duration::from_millis(ms);
             let ran = self.members.lock().values().any(|(_, running)| running.load(Relaxed));
             self.rounds.send_modify(|(begun, _)| *begun += 1);
-            let decide = |limits, others| self.purse.balance(limits, others);
+            let was_saved = self.rounds.borrow().1 > 0;
+            let decide = |limits, others, is_known: bool| {
+                // The budget has been deleted with its batch, and a new one has its name.
+                if was_saved && !is_known {
+                    self.purse.start_over();
+                }
+                self.purse.balance(limits, others)
+            };
             match store.balance(&share, if ran { ms } else { 0 }, decide).await {
                 Ok(()) => {
                     self.tell_members();

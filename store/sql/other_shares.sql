@@ -1,5 +1,0 @@
--- The other shares of a budget, each with its executor's lock file if its lease still runs.
-SELECT spent_tokens, spent_nano_usd, held_tokens, held_nano_usd, coalesce(lock_file, '')
-FROM callboard.budget_shares AS shares
-LEFT JOIN callboard.executors ON executors.id = shares.executor AND lease_until > clock_timestamp()
-WHERE budget = $1 AND shares.id <> $2

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 const MARGIN: f64 = 0.95;
 /// After a first burst the pace grows by this factor a step, and by no more than so many requests.
 const LEAP: (f64, f64) = (6.0, 25.0);
-/// A rate that rests on fewer requests than this, at a pace that was leaping, is still a guess.
+/// Fewer requests than this give only a rough rate.
 const FAIR_SAMPLE: usize = 20;
 
 #[derive(Clone, Copy)]
@@ -77,9 +77,12 @@ impl Pace {
             }
             Trust::Guess | Trust::Measured => {}
         }
+        let is_well_known = self.accepted * self.stake >= FAIR_SAMPLE as f64;
         let trust = match self.trust {
             Trust::Burst { .. } | Trust::Guess if !is_over => self.trust,
             Trust::Burst { .. } if sent.len() < FAIR_SAMPLE => Trust::Guess,
+            // A hiccup just after a hold leaves too short a round to show the rate.
+            Trust::Measured if is_well_known && accepted < self.accepted * 0.7 => Trust::Guess,
             // A burst that straddled two windows counts double, so only a steeper fall is a surprise.
             _ if accepted < self.accepted * 0.4 => Trust::Guess,
             _ => Trust::Measured,

@@ -140,6 +140,18 @@ async fn a_low_limit_is_not_leapt_over() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stray_refusal_does_not_halve_the_pace_for_long() {
+    let policy: Policy = |now, served| !(10.0..10.05).contains(&now) && bucket(now, served, 3.0);
+    // The second comes half a second after the hold that the first began.
+    let twice: Policy = |now, served| {
+        ![10.0, 11.55].iter().any(|at| (*at..at + 0.05).contains(&now)) && bucket(now, served, 3.0)
+    };
+    let once = flood(&serve("", policy, Advice::Always(1.0)).0, 1000).await;
+    let twice = flood(&serve("", twice, Advice::Always(1.0)).0, 1000).await;
+    assert!(twice < once + 5.0, "{once} s, and {twice} s with a second refusal");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_limit_by_the_minute_is_learnt() {
     let (agent, _) = serve("", |now, served| since(served, now - 60.0) < 100, Advice::Always(60.0));
     let took = flood(&agent, 1000).await;

@@ -81,3 +81,18 @@ fn only_what_has_changed_is_sent_again_and_mistakes_get_clear_errors() {
     assert_eq!(names(&ui.get(&since)), ["confirm", "write"]);
     assert_eq!(ui.get("/api/questions"), json!([]));
 }
+
+#[test]
+fn a_stage_in_a_further_turn_is_running() {
+    let (world, gate) = (World::with_fixture(), Gate::default());
+    world.model.script(move |request| match request.turn() {
+        0 => Reply::text("first"),
+        _ => Reply::text("second").held_by(&gate),
+    });
+    let _run = world.start(&["run", "handle", "--id", "r"]);
+    world.model.until_requests(2);
+    let ui = Ui::start(&world, &[]);
+    assert_eq!(ui.get("/api/runs/r")["nodes"][0][1]["status"], "running");
+    assert_eq!(ui.get("/api/runs/r/stages/talk")["status"], "running");
+    assert_eq!(phases(&ui).last().unwrap(), "model");
+}

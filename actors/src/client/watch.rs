@@ -1,7 +1,7 @@
 //! Keeping a run's state at hand while it changes.
 
-mod turns;
 mod details;
+mod turns;
 
 use std::time::Duration;
 

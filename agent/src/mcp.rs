@@ -174,11 +174,8 @@ impl McpTool {
         let mut parameters = Arc::unwrap_or_clone(tool.input_schema);
         parameters.entry("type").or_insert("object".into());
         parameters.entry("properties").or_insert(json!({}));
-        let spec = ToolSpec {
-            name: tool_name(&format!("{}{}", server.prefix, tool.name)),
-            description: tool.description.unwrap_or_default().into_owned(),
-            parameters: Value::Object(parameters),
-        };
+        let name = tool_name(&format!("{}{}", server.prefix, tool.name));
+        let spec = ToolSpec::new(name, tool.description.unwrap_or_default(), Value::Object(parameters));
         Arc::new(Self {
             spec,
             name_at_server: tool.name.into_owned(),

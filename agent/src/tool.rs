@@ -1,19 +1,21 @@
 //! What a model may call.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use callboard_engine::message::Part;
 use futures::future::BoxFuture;
 
 /// A tool as a model sees it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ToolSpec {
     /// What the model calls it.
     pub name: String,
     /// What it does and when to use it.
-    pub description: String,
+    pub description: Arc<str>,
     /// The JSON Schema of its arguments. Providers require an object at the root.
-    pub parameters: serde_json::Value,
+    pub parameters: Arc<serde_json::Value>,
 }
 
 /// One call of a tool.
@@ -36,6 +38,17 @@ pub struct ToolOutput {
     pub is_error: bool,
     /// Whether this is the stage's answer, so that the model is not asked again.
     pub ends_turn: bool,
+}
+
+impl ToolSpec {
+    /// A tool whose arguments fit the JSON Schema `parameters`.
+    pub fn new(
+        name: impl Into<String>,
+        description: impl Into<Arc<str>>,
+        parameters: serde_json::Value,
+    ) -> Self {
+        Self { name: name.into(), description: description.into(), parameters: parameters.into() }
+    }
 }
 
 impl ToolOutput {

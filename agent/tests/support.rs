@@ -126,7 +126,7 @@ pub fn request(messages: &[Message]) -> Request<'_> {
 }
 
 pub fn tool(name: &str, parameters: Value) -> ToolSpec {
-    ToolSpec { name: name.into(), description: format!("The {name} tool"), parameters }
+    ToolSpec::new(name, format!("The {name} tool"), parameters)
 }
 
 pub async fn ask(agent: &Agent) -> Result<Reply, ModelError> {

@@ -59,7 +59,7 @@ impl CustomTool {
             description.into_iter().chain(prompt_snippet).chain(prompt_guidelines.into_iter().flatten());
         let (description, parameters) = (about.collect::<Vec<_>>().join("\n"), modernize(parameters));
         let schema = Schema::new(parameters.clone())?;
-        let spec = ToolSpec { name, description, parameters };
+        let spec = ToolSpec::new(name, description, parameters);
         Ok(Arc::new(Self { spec, schema, host: caller.host.clone(), run: caller.run, execute, prepare }))
     }
 

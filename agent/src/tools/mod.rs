@@ -117,7 +117,7 @@ impl Builtins {
 
 fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
     let parameters = json!({"type": "object", "properties": properties, "required": required});
-    ToolSpec { name: name.into(), description: description.into(), parameters }
+    ToolSpec::new(name, description, parameters)
 }
 
 /// Tells work on a blocking thread that nobody awaits it any more.

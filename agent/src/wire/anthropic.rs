@@ -7,11 +7,19 @@ use super::{
     Answer, Decoder, Kept, Outgoing, arguments, cut_off, failure, parse, push_turn, refusal, text_at,
     thinking_budget,
 };
-use crate::{ModelCall, ModelError, Thinking};
+use crate::{ModelCall, ModelError, Thinking, ToolSpec};
 
 /// The protocol requires a cap. This one is for models that we know nothing about.
 const UNLISTED_MAX_TOKENS: u32 = 16_384;
 const USUAL_MAX_TOKENS: u32 = 32_000;
+
+pub(super) fn tools(tools: &[ToolSpec]) -> Value {
+    let tool = |tool: &ToolSpec| {
+        let schema = without_root_union(&tool.parameters);
+        json!({"name": tool.name, "description": tool.description, "input_schema": schema})
+    };
+    tools.iter().map(tool).collect()
+}
 
 pub(super) fn request(out: Outgoing<'_>) -> Value {
     let ModelCall { model, thinking, request, .. } = out.call;
@@ -48,12 +56,6 @@ pub(super) fn request(out: Outgoing<'_>) -> Value {
         turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
     if !request.system.trim().is_empty() {
         body["system"] = json!([{"type": "text", "text": request.system, "cache_control": cached}]);
-    }
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter();
-        body["tools"] = tools
-            .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": without_root_union(&tool.parameters)}))
-            .collect();
     }
     if let Some(level) = thinking {
         add_thinking(&mut body, model, level, max_tokens);

@@ -8,20 +8,21 @@ use super::{
     Answer, Decoder, Kept, Outgoing, arguments, count_at, cut_off, data_url, effort, failure, has_image,
     parse, refusal, text_at,
 };
-use crate::{ModelCall, ModelError};
+use crate::{ModelCall, ModelError, ToolSpec};
+
+pub(super) fn tools(tools: &[ToolSpec]) -> Value {
+    let tool = |tool: &ToolSpec| {
+        let function =
+            json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
+        json!({"type": "function", "function": function})
+    };
+    tools.iter().map(tool).collect()
+}
 
 pub(super) fn request(out: Outgoing<'_>, is_openrouter: bool) -> Value {
     let ModelCall { model, thinking, request, .. } = out.call;
     let mut body = json!({"model": model, "stream": true, "stream_options": {"include_usage": true}});
     body["messages"] = messages(out).into();
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter().map(|tool| {
-            let function =
-                json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
-            json!({"type": "function", "function": function})
-        });
-        body["tools"] = tools.collect();
-    }
     if let Some(max_tokens) = out.max_tokens() {
         body["max_tokens"] = max_tokens.into();
     }

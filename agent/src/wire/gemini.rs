@@ -7,10 +7,17 @@ use super::{
     Answer, Decoder, Kept, Outgoing, arguments, count_at, cut_off, failure, malformed, parse, push_turn,
     refusal, text_at, thinking_budget,
 };
-use crate::{ModelCall, ModelError, ModelErrorKind, Thinking};
+use crate::{ModelCall, ModelError, ModelErrorKind, Thinking, ToolSpec};
 
 /// What Google documents for calls that Gemini did not make itself.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+
+pub(super) fn tools(tools: &[ToolSpec]) -> Value {
+    let tools = tools.iter().map(|tool| {
+        json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters})
+    });
+    json!([{"functionDeclarations": tools.collect::<Value>()}])
+}
 
 pub(super) fn request(out: Outgoing<'_>) -> Value {
     let ModelCall { model, thinking, request, .. } = out.call;
@@ -49,12 +56,6 @@ pub(super) fn request(out: Outgoing<'_>) -> Value {
     body["contents"] = turns.into_iter().map(|(role, parts)| json!({"role": role, "parts": parts})).collect();
     if !request.system.is_empty() {
         body["systemInstruction"] = json!({"parts": [{"text": request.system}]});
-    }
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter().map(|tool| {
-            json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters})
-        });
-        body["tools"] = json!([{"functionDeclarations": tools.collect::<Value>()}]);
     }
     if let Some(max_tokens) = out.max_tokens() {
         body["generationConfig"]["maxOutputTokens"] = max_tokens.into();

@@ -6,15 +6,18 @@ mod failure;
 mod gemini;
 mod responses;
 mod sse;
+mod toolsets;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use callboard_engine::message::{Part, Reply, ToolCall, Usage};
 use callboard_engine::{Result, describe};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Response, Url};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
@@ -50,6 +53,14 @@ struct Outgoing<'a> {
     id: &'a str,
     max_output: Option<u32>,
     sends_signatures: bool,
+}
+
+#[derive(Serialize)]
+struct Body {
+    #[serde(flatten)]
+    rest: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<Arc<RawValue>>,
 }
 
 /// Builds a reply from a stream's events.
@@ -93,6 +104,7 @@ pub(crate) struct Endpoint {
     base: Url,
     headers: HeaderMap,
     client: OnceLock<Result<Client, String>>,
+    toolsets: toolsets::Toolsets,
 }
 
 impl Endpoint {
@@ -112,7 +124,7 @@ impl Endpoint {
         let ours = key.into_iter().chain(version).map(|(name, value)| (name.to_owned(), value));
         let mut headers = http::headers(&format!("the key of {name}"), ours.collect())?;
         headers.extend(http::headers(&format!("providers.{name}"), extra)?);
-        Ok(Self { api, base, headers, client: OnceLock::new() })
+        Ok(Self { api, base, headers, client: OnceLock::new(), toolsets: Default::default() })
     }
 
     fn client(&self) -> Result<&Client, ModelError> {
@@ -146,6 +158,13 @@ impl Endpoint {
             }
         };
         url.set_path(&path);
+        let write_tools = match self.api {
+            Api::Chat | Api::OpenRouter => chat::tools,
+            Api::Responses => responses::tools,
+            Api::Anthropic => anthropic::tools,
+            Api::Gemini => gemini::tools,
+        };
+        let body = Body { rest: body, tools: self.toolsets.json(out.call.request.tools, write_tools) };
         Ok((self.client()?.post(url).json(&body), decoder))
     }
 

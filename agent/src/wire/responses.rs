@@ -7,7 +7,16 @@ use super::{
     Answer, Decoder, Kept, Outgoing, count_at, cut_off, data_url, effort, failure, has_image, parse, refusal,
     text_at,
 };
-use crate::{ModelCall, ModelError, Thinking};
+use crate::{ModelCall, ModelError, Thinking, ToolSpec};
+
+pub(super) fn tools(tools: &[ToolSpec]) -> Value {
+    // Strict mode, the default here, would refuse most schemas or make their optional fields required.
+    let tools = tools.iter().map(|tool| {
+        json!({"type": "function", "name": tool.name, "description": tool.description,
+               "parameters": tool.parameters, "strict": false})
+    });
+    tools.collect()
+}
 
 pub(super) fn request(out: Outgoing<'_>) -> Value {
     let ModelCall { model, thinking, request, .. } = out.call;
@@ -28,14 +37,6 @@ pub(super) fn request(out: Outgoing<'_>) -> Value {
     body["input"] = input.into();
     if !request.system.is_empty() {
         body["instructions"] = request.system.into();
-    }
-    if !request.tools.is_empty() {
-        // Strict mode, the default here, would refuse most schemas or make their optional fields required.
-        let tools = request.tools.iter().map(|tool| {
-            json!({"type": "function", "name": tool.name, "description": tool.description,
-                   "parameters": tool.parameters, "strict": false})
-        });
-        body["tools"] = tools.collect();
     }
     if let Some(max_tokens) = out.max_tokens() {
         body["max_output_tokens"] = max_tokens.max(16).into();

@@ -36,11 +36,7 @@ static TOOL: LazyLock<Arc<dyn AgentTool>> = LazyLock::new(|| {
         },
         "required": ["question"],
     });
-    Arc::new(AskUser(ToolSpec {
-        name: ASK_USER_QUESTION.into(),
-        description: description.into(),
-        parameters,
-    }))
+    Arc::new(AskUser(ToolSpec::new(ASK_USER_QUESTION, description, parameters)))
 });
 
 impl AskUser {

@@ -26,7 +26,7 @@ impl StructuredOutput {
             definitions.into_iter().for_each(|(key, definitions)| parameters[key] = definitions);
         }
         let description = "Give your final answer. Call this once, when your work is done.".to_owned();
-        let spec = ToolSpec { name: STRUCTURED_OUTPUT.into(), description, parameters };
+        let spec = ToolSpec::new(STRUCTURED_OUTPUT, description, parameters);
         Ok(Self { spec, schema: Schema::new(schema.clone())?, wrapped })
     }
 

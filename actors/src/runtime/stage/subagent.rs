@@ -32,7 +32,7 @@ static TOOL: LazyLock<Arc<dyn AgentTool>> = LazyLock::new(|| {
     let task =
         json!({"type": "string", "description": "All that the agent needs to know, and what to report"});
     let parameters = json!({"type": "object", "properties": {"task": task}, "required": ["task"]});
-    Arc::new(Subagent(ToolSpec { name: SUBAGENT.into(), description: description.into(), parameters }))
+    Arc::new(Subagent(ToolSpec::new(SUBAGENT, description, parameters)))
 });
 
 impl Subagent {

@@ -98,7 +98,14 @@ CREATE TABLE callboard.journal (
     stream integer NOT NULL,
     frame  bytea NOT NULL,
     PRIMARY KEY (run, stream, seq)
-);
+) WITH (toast_tuple_target = 8160);
+
+-- The default compression takes longer than all the rest of a write. Not every Postgres has lz4.
+DO $$ BEGIN
+    EXECUTE 'ALTER TABLE callboard.journal ALTER frame SET COMPRESSION lz4';
+EXCEPTION WHEN feature_not_supported OR syntax_error THEN
+    ALTER TABLE callboard.journal ALTER frame SET STORAGE EXTERNAL;
+END $$;
 
 -- One row a process that owns runs. Its runs are free to take once `lease_until` has passed, or at
 -- once if `lock_file` is on this machine and nobody holds it.
@@ -176,7 +183,14 @@ CREATE TABLE callboard.budget_shares (
     PRIMARY KEY (budget, id)
 );
 
--- The one way in which an owner writes: a batch of frames for many runs, given in order of key.
+-- Says whether this transaction waits for the disk. A server that is set to wait for more is left to do so.
+CREATE FUNCTION callboard.commit_with(flush boolean) RETURNS text LANGUAGE sql AS $$
+    SELECT CASE WHEN NOT flush THEN set_config('synchronous_commit', 'off', true)
+        WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true)
+        ELSE 'on' END
+$$;
+
+-- How an owner writes: a batch of frames for many runs, given in order of key.
 --
 -- Invariant: only the current epoch extends a journal, and only from its head. A takeover raises the
 -- epoch on the row that this locks, so the two cannot overlap, and a frame sent twice is written once.
@@ -193,13 +207,8 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force
 DECLARE
     heads bigint[] := new_heads;
     accepted integer[];
+    waits text := callboard.commit_with(flush);
 BEGIN
-    -- A server that is set to wait for more than its own disk is left to do so.
-    IF NOT flush THEN
-        SET LOCAL synchronous_commit = off;
-    ELSIF current_setting('synchronous_commit') = 'off' THEN
-        SET LOCAL synchronous_commit = on;
-    END IF;
     -- width_bucket is a binary search, which gives a run's place in the arrays.
     WITH advanced AS (
         UPDATE callboard.runs

@@ -99,6 +99,10 @@ impl Line {
         rows.map(|row| T::from_row(&row).map_err(unavailable)).collect()
     }
 
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.route == Route::Pooler
+    }
+
     pub fn is_connected(&self) -> bool {
         self.connection.is_some()
     }

@@ -126,6 +126,11 @@ impl Line {
     /// Writes a batch, which must be sorted by run, in one statement. After an error it is safe to
     /// send the same batch again.
     pub async fn append(&mut self, batch: &[&Append]) -> Result<Vec<Appended>> {
+        if let [append] = batch
+            && self.append_one(append).await?
+        {
+            return Ok(vec![Appended::Written]);
+        }
         let rows: Vec<(i32, &Row)> = (1..)
             .zip(batch)
             .flat_map(|(place, append)| append.rows.iter().map(move |row| (place, row)))
@@ -153,6 +158,24 @@ impl Line {
             _ => Appended::Written,
         };
         Ok(batch.iter().zip(heads).map(verdict).collect())
+    }
+
+    /// Whether `append` was a lone frame, and is now written.
+    async fn append_one(&mut self, append: &Append) -> Result<bool> {
+        // Behind a pooler the statement would be planned anew each time.
+        let ([row], false) = (&append.rows[..], self.is_pooled()) else { return Ok(false) };
+        let Append { lease, summary, .. } = append;
+        let query = sqlx::query_as::<_, ()>(include_str!("../sql/append_one.sql"))
+            .bind(append.needs_flush)
+            .bind(lease.key.0)
+            .bind(lease.epoch)
+            .bind(append.old_head)
+            .bind(summary.status.as_str())
+            .bind(summary.open)
+            .bind(summary.owned)
+            .bind(row.frame.as_slice());
+        let query = totals(summary).into_iter().fold(query, QueryAs::bind);
+        Ok(!self.fetch(COMMIT_WITHIN, query).await?.is_empty())
     }
 }
 

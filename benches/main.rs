@@ -5,6 +5,7 @@ mod chart;
 mod limits;
 mod mock;
 mod peers;
+mod processes;
 mod relay;
 mod rig;
 mod side_by_side;
@@ -27,7 +28,7 @@ struct Args {
     /// Leave out the TypeScript workflow, which needs Node.
     #[arg(long)]
     rust_only: bool,
-    /// How often callboard is measured. The median is reported.
+    /// How often each workload is measured; a slow peer less often. The median is reported.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     repeat: u32,
     /// Draw the side-by-side figures in this SVG file.
@@ -47,7 +48,7 @@ impl Args {
 fn main() -> ExitCode {
     match std::env::var(worker::ROLE).as_deref() {
         Ok("command line") => worker::app().main(),
-        Ok(_) => worker::serve(),
+        Ok(_) => callboard::runtime().unwrap().block_on(worker::serve()),
         Err(_) => measure(Args::parse()),
     }
 }

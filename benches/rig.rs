@@ -1,4 +1,4 @@
-//! The Postgres that everything is measured on, and reading processes' memory.
+//! The Postgres that everything is measured on.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -7,6 +7,8 @@ use callboard::{Client, Settings};
 use callboard_store::private::PrivatePostgres;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use tokio::process::Command;
+
+use crate::processes::cpu_seconds;
 
 /// A throw-away private Postgres, with the settings that users get.
 pub struct Rig {
@@ -50,6 +52,11 @@ impl Rig {
         Database { url: format!("{}&dbname={name}", self.url), model_url: String::new(), project, home }
     }
 
+    /// The processor time of Postgres's present processes.
+    pub async fn cpu_seconds(&self) -> f64 {
+        cpu_seconds(self.postgres.status().await.unwrap().pid.unwrap())
+    }
+
     pub async fn stop(&self) {
         self.postgres.stop().await.unwrap();
         let _ = std::fs::remove_dir_all(self.folder.path());
@@ -82,25 +89,6 @@ pub async fn sql(url: &str, statement: &str) -> String {
     let rows = connection.fetch_all(sqlx::raw_sql(AssertSqlSafe(statement))).await.unwrap();
     connection.close().await.unwrap();
     rows.first().map(|row| row.try_get_unchecked(0).unwrap()).unwrap_or_default()
-}
-
-/// A process and all below it.
-pub fn descendants(pid: u32) -> Vec<u32> {
-    let parent_of = |pid: u32| status_field(pid, "PPid:").map(|parent| parent as u32);
-    let all = std::fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    all.filter(|&other| std::iter::successors(Some(other), |&pid| parent_of(pid)).any(|above| above == pid))
-        .collect()
-}
-
-pub fn peak_mib(pid: u32) -> f64 {
-    status_field(pid, "VmHWM:").unwrap_or(0) as f64 / 1024.0
-}
-
-fn status_field(pid: u32, name: &str) -> Option<u64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }
 
 pub fn median(mut figures: Vec<f64>) -> f64 {

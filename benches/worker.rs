@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
-use crate::rig::{Database, descendants, peak_mib};
+use crate::processes::{cpu_seconds, peak_mib};
+use crate::rig::Database;
 use crate::workloads::{Done, Job, bench};
 
 /// Makes the benchmark's binary a `worker`, or the `command line` with the measured workflow in it.
@@ -55,7 +56,6 @@ pub fn app() -> App {
     App::new().workflow("bench", bench)
 }
 
-#[tokio::main]
 pub async fn serve() -> ExitCode {
     let client = app().into_client().build().unwrap();
     let (mut orders, mut workflows) =
@@ -135,7 +135,11 @@ impl Worker {
 
     /// The sum of the peaks of all its processes.
     pub fn peak_mib(&self) -> f64 {
-        descendants(self.child.id().unwrap()).into_iter().map(peak_mib).sum()
+        peak_mib(self.child.id().unwrap())
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        cpu_seconds(self.child.id().unwrap())
     }
 
     pub async fn crash(mut self) {

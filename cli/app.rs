@@ -89,7 +89,7 @@ impl App {
         };
         crate::logging::start(&cli)?;
         tame_panics();
-        let runtime = tokio::runtime::Runtime::new()?;
+        let runtime = crate::runtime()?;
         let via = crate::detach::started_via().unwrap_or_else(|| "cli".into());
         let cx = Context::new(self.into_client().via(via), cli.json, cli.no_input);
         let status = runtime.block_on(async {

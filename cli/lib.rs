@@ -25,6 +25,7 @@ mod table;
 mod targets;
 mod terminal;
 pub mod testing;
+mod threads;
 mod units;
 mod watch;
 mod web;
@@ -33,6 +34,12 @@ pub use app::App;
 pub use callboard_actors::*;
 pub use callboard_typescript::WorkflowFiles;
 pub use callboard_workflows as builtin;
+pub use threads::runtime;
+
+/// glibc's allocator grows a thread's heap a page at a time, which slows the start of a wide fan-out.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Compiles and runs the code in the guide.
 #[cfg(doctest)]

@@ -117,9 +117,14 @@ async fn streams(rig: &Rig) {
 async fn growth(rig: &Rig) {
     for (shape, sliding) in [("waves", false), ("a sliding window", true)] {
         for n in [10_000, 100_000, 1_000_000] {
-            let mut worker = Worker::warm(&rig.database().await, RUST).await;
-            let micros = worker.time(RUST, &Job { sliding, ..waves(n) }, 1).await * 1e6 / n as f64;
-            let (mib, bytes) = (worker.peak_mib(), worker.peak_mib() * 1_048_576.0 / n as f64);
+            let mut samples = Vec::new();
+            for _ in 0..3 {
+                let mut worker = Worker::warm(&rig.database().await, RUST).await;
+                samples.push((worker.time(RUST, &Job { sliding, ..waves(n) }, 1).await, worker.peak_mib()));
+            }
+            let (seconds, mib) = samples.into_iter().unzip();
+            let (micros, mib) = (median(seconds) * 1e6 / n as f64, median(mib));
+            let bytes = mib * 1_048_576.0 / n as f64;
             println!("  {n} steps in {shape}: {micros:.1} µs and {bytes:.0} bytes a step ({mib:.0} MiB)");
         }
     }
@@ -215,23 +220,31 @@ async fn distance(rig: &Rig) {
     );
 }
 
+/// What several workers get out of one Postgres, and what a step costs each side.
 async fn fleet(rig: &Rig) {
-    for (shape, job, runs) in [("fanout", waves(100_000), 1), ("runs", Job { width: 1, ..waves(5) }, 4000)] {
+    let chain = |n| Job { width: 1, ..waves(n) };
+    let shapes = [("fanout", waves(100_000), 1), ("runs", chain(5), 4000), ("chain", chain(4000), 1)];
+    for (shape, job, runs) in shapes {
         for size in [1, 2, 4] {
             let database = rig.database().await;
             let mut workers = join_all((0..size).map(|_| Worker::warm(&database, RUST))).await;
-            let wal = sql(&database.url, "SELECT pg_current_wal_lsn()").await;
-            let seconds =
-                milliseconds(join_all(workers.iter_mut().map(|worker| worker.time(RUST, &job, runs)))).await
-                    / 1000.0;
-            let bytes: f64 =
-                sql(&database.url, &format!("SELECT pg_current_wal_lsn() - '{wal}'")).await.parse().unwrap();
-            let steps = (job.n as usize * runs * size) as f64;
+            let before = meters(rig, &workers).await;
+            let work = join_all(workers.iter_mut().map(|worker| worker.time(RUST, &job, runs)));
+            let seconds = milliseconds(work).await / 1000.0;
+            let (after, steps) = (meters(rig, &workers).await, (job.n as usize * runs * size) as f64);
+            let [ours, theirs, wal] = [0, 1, 2].map(|meter| (after[meter] - before[meter]) / steps);
             println!(
-                "  {shape} on {size} workers: {:.0} steps a second, {:.0} bytes of WAL a step",
-                steps / seconds,
-                bytes / steps
+                "  {shape} on {size} workers: {:.0} steps a second; a step takes {ours:.1} µs of our processor \
+                 time, {theirs:.1} µs of Postgres's and {wal:.0} bytes of WAL",
+                steps / seconds
             );
+            join_all(workers.into_iter().map(Worker::stop)).await;
         }
     }
+}
+
+/// Microseconds of the workers' and of Postgres's processor time, and bytes of WAL.
+async fn meters(rig: &Rig, workers: &[Worker]) -> [f64; 3] {
+    let (ours, theirs) = (workers.iter().map(Worker::cpu_seconds).sum::<f64>(), rig.cpu_seconds().await);
+    [ours * 1e6, theirs * 1e6, sql(&rig.url, "SELECT pg_current_wal_lsn() - '0/0'").await.parse().unwrap()]
 }

@@ -15,6 +15,9 @@ use crate::workloads::Job;
 const WORKLOADS: [(&str, u64); 5] =
     [("fanout", 10_000), ("chain", 2000), ("runs", 1000), ("agents", 1000), ("replay", 10_000)];
 
+/// A peer is measured again, twice at a time, until it has taken this long.
+const PEER_SECONDS: f64 = 5.0;
+
 /// One workload's figures: ours in Rust and TypeScript, and then the peers'.
 pub struct Row {
     pub title: String,
@@ -35,11 +38,18 @@ pub async fn report(rig: &Rig, args: &Args) {
             for _ in 0..args.repeat {
                 samples.push(measure(rig.database().await, language, workload, n).await);
             }
-            let (seconds, mib) = samples.into_iter().unzip();
-            figures.push((name, Some(Figure { seconds: median(seconds), peak_rss_mib: Some(median(mib)) })));
+            figures.push((name, middle(samples)));
         }
         for peer in PEERS.into_iter().filter(|_| !args.alone) {
-            figures.push((peer, peers::measure(rig, peer, workload, n).await));
+            let mut samples = Vec::<(f64, f64)>::new();
+            while samples.len() < args.repeat as usize
+                && (samples.len().is_multiple_of(2)
+                    || samples.iter().map(|(seconds, _)| seconds).sum::<f64>() < PEER_SECONDS)
+                && let Some(figure) = peers::measure(rig, peer, workload, n).await
+            {
+                samples.push((figure.seconds, figure.peak_rss_mib.unwrap_or(f64::NAN)));
+            }
+            figures.push((peer, middle(samples)));
         }
         rows.push(Row { title: format!("{workload} {n}"), figures });
     }
@@ -60,6 +70,11 @@ pub async fn report(rig: &Rig, args: &Args) {
     if let Some(path) = &args.chart {
         std::fs::write(path, crate::chart::draw(&rows)).unwrap();
     }
+}
+
+fn middle(samples: Vec<(f64, f64)>) -> Option<Figure> {
+    let (seconds, mib): (Vec<_>, _) = samples.into_iter().unzip();
+    (!seconds.is_empty()).then(|| Figure { seconds: median(seconds), peak_rss_mib: Some(median(mib)) })
 }
 
 /// Seconds and peak MiB.

@@ -105,7 +105,8 @@ impl App {
     /// A client that finds what the command line would: your workflows, then workflow files, then built-ins.
     pub fn into_client(self) -> ClientBuilder {
         let builtins = callboard_workflows::all();
-        self.client.source(WorkflowFiles::new(builtins.clone())).source(builtins)
+        let importable = self.client.clone().source(builtins.clone()).compiled_in();
+        self.client.source(WorkflowFiles::new(importable)).source(builtins)
     }
 }
 

@@ -50,7 +50,7 @@ fn a_message_reaches_exactly_one_of_two_nested_namesakes() {
     world.json(0, &["send", "r", text(&second["id"]), "Be brief"]);
     held.open();
     assert_eq!(seen(process.finish().exits(0).json()), json!([false, true]));
-    assert_eq!(world.json(2, &["resume", "r.n2"])["error"]["code"], "RUN_NOT_FOUND");
+    assert_eq!(world.json(4, &["resume", "r.n2"])["error"]["code"], "NOT_PAUSED");
 }
 
 #[test]

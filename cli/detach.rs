@@ -66,8 +66,13 @@ pub(crate) fn report_admission() {
 
 /// Carries out this process's own command in the background, and reports its admission.
 pub(crate) async fn repeat(cx: &Context) -> Result<Status> {
-    let client = cx.client()?;
-    let Detached { results, log, status } = start(client, std::env::args_os().skip(1), None).await?;
+    repeat_with(cx, None).await
+}
+
+/// The same, with one more argument at its end.
+pub(crate) async fn repeat_with(cx: &Context, last: Option<&str>) -> Result<Status> {
+    let (client, arguments) = (cx.client()?, std::env::args_os().skip(1).chain(last.map(OsString::from)));
+    let Detached { results, log, status } = start(client, arguments, None).await?;
     for result in &results {
         let id = run_id(result);
         cx.show(result, |result| id.clone().unwrap_or_else(|| result.pretty()));

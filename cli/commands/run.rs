@@ -9,7 +9,7 @@ use super::budget::BudgetFlags;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::inputs::Inputs;
-use crate::{Batch, Launch, Result, Resume, Workflow, detach, foreground};
+use crate::{Batch, Json, Launch, Result, Resume, Workflow, detach, foreground, terminal};
 
 /// Run a workflow and print its outputs
 #[derive(clap::Args)]
@@ -49,6 +49,9 @@ pub(crate) struct Args {
     /// The only agent tools allowed
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     tools: Option<Vec<String>>,
+    /// Report missing inputs, and do not ask for them
+    #[arg(long)]
+    no_picker: bool,
     /// Print help, or a workflow's inputs when it is named
     #[arg(short, long, display_order = 999)]
     help: bool,
@@ -78,23 +81,31 @@ impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let Some(name) = &self.workflow else { return Ok(print_help()) };
         if self.detach && !self.help && !detach::enter_background() {
-            return detach::repeat(cx).await;
+            let entered = terminal::enter_inputs(cx, name, &self.inputs, self.may_ask()).await?;
+            return detach::repeat_with(cx, entered.as_ref().map(Json::as_str)).await;
         }
         let client = cx.client()?;
         let workflow = client.workflow(name).await?;
         if self.help {
             return super::inputs::show(cx, &workflow);
         }
-        let launch = self.launch(&workflow)?.headless(cx.headless());
+        let mut inputs = self.inputs.read(&workflow)?;
+        if self.may_ask() {
+            inputs = terminal::complete_inputs(cx, &workflow, inputs).await?;
+        }
+        let launch = self.launch(&workflow, inputs)?.headless(cx.headless());
         if let Some(queue) = &self.queue {
             return foreground::drive_if_here(cx, client.launch(launch.queue(queue))).await;
         }
-        foreground::drive(cx, client.launch(launch)).await
+        foreground::drive(cx, terminal::auto_attach(cx, &workflow, client.launch(launch))).await
     }
 
-    fn launch(&self, workflow: &Workflow) -> Result<Launch> {
-        let mut launch =
-            Launch::new(workflow, self.inputs.read(workflow)?).budget(self.tuning.budget.budget());
+    fn may_ask(&self) -> bool {
+        !self.no_picker && self.each.is_none()
+    }
+
+    fn launch(&self, workflow: &Workflow, inputs: Json) -> Result<Launch> {
+        let mut launch = Launch::new(workflow, inputs).budget(self.tuning.budget.budget());
         if let Some(file) = &self.each {
             let batch = self.jobs.into_iter().fold(Batch::from_file(file), Batch::jobs);
             launch =

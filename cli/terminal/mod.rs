@@ -26,6 +26,7 @@ use viewer::{Leaving, Start, Viewer};
 
 use crate::context::Context;
 use crate::exit::Status;
+use crate::inputs::Inputs;
 use crate::{Client, Error, Json, Result, Run, RunHandle, Workflow, detach, output, report};
 
 /// What the journal says that the viewer's commands came through.
@@ -73,7 +74,6 @@ pub(crate) async fn pick_to_resume(cx: &Context) -> Result<Option<String>> {
 }
 
 /// `given`, and what the person adds if required inputs are missing from it.
-#[allow(dead_code)]
 pub(crate) async fn complete_inputs(cx: &Context, workflow: &Workflow, given: Json) -> Result<Json> {
     match form::Form::for_missing(workflow, &given)?.filter(|_| is_available(cx)) {
         Some(form) => form.fill(&mut Screen::open()?).await,
@@ -81,8 +81,25 @@ pub(crate) async fn complete_inputs(cx: &Context, workflow: &Workflow, given: Js
     }
 }
 
+/// All the inputs, if `given` lacks some, for a launch that another process will make.
+pub(crate) async fn enter_inputs(
+    cx: &Context,
+    workflow: &str,
+    given: &Inputs,
+    may_ask: bool,
+) -> Result<Option<Json>> {
+    // A file may be a pipe, which that process could not read again.
+    let has_files = given.file.is_some() || given.words.iter().any(|word| word.contains("=@"));
+    if !may_ask || has_files || !is_available(cx) {
+        return Ok(None);
+    }
+    let workflow = cx.client()?.workflow(workflow).await?;
+    let Some(form) = form::Form::for_missing(&workflow, &given.read(&workflow)?)? else { return Ok(None) };
+    let mut screen = Screen::open()?;
+    form.fill(&mut screen).await.map(Some)
+}
+
 /// Awaits `launch` and, if the workflow asks for that, shows its run until that stops or the person leaves.
-#[allow(dead_code)]
 pub(crate) async fn auto_attach(
     cx: &Context,
     workflow: &Workflow,

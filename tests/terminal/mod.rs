@@ -2,6 +2,7 @@
 
 mod chat;
 mod graph;
+mod launch;
 mod pickers;
 mod pty;
 mod questions;

@@ -6,6 +6,8 @@ use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 use std::sync::{LazyLock, OnceLock};
 
+use callboard_engine::text::escape_controls;
+pub(crate) use callboard_engine::text::harmless;
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{MultiProgress, ProgressDrawTarget};
 use serde::Serialize;
@@ -113,15 +115,6 @@ pub(crate) fn has_colour(stream: &impl IsTerminal) -> bool {
     is_animated(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-/// `text` with every control character but line ends and tabs spelled out, as in `\x1b`.
-pub(crate) fn harmless(text: &str) -> Cow<'_, str> {
-    let spell = |c: char| format!("\\x{:02x}", c as u32);
-    if text.contains("\r\n") {
-        return escape_controls(&text.replace("\r\n", "\n"), spell).into_owned().into();
-    }
-    escape_controls(text, spell)
-}
-
 /// JSON lets DEL and the C1 controls stand bare in a string, and terminals obey them.
 fn harmless_json(text: &str) -> Cow<'_, str> {
     escape_controls(text, |c| format!("\\u{:04x}", c as u32))
@@ -132,15 +125,6 @@ pub(crate) fn one_line(text: &str, limit: usize) -> String {
     let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
     let line: String = words.flat_map(str::chars).take(limit.saturating_add(1)).collect();
     callboard_engine::text::summarize(&harmless(&line), limit)
-}
-
-fn escape_controls(text: &str, spell: impl Fn(char) -> String) -> Cow<'_, str> {
-    let (mut escaped, mut from) = (String::new(), 0);
-    for (at, c) in text.char_indices().filter(|(_, c)| c.is_control() && !matches!(c, '\n' | '\t')) {
-        escaped.extend([&text[from..at], &spell(c)]);
-        from = at + c.len_utf8();
-    }
-    if from == 0 { text.into() } else { (escaped + &text[from..]).into() }
 }
 
 fn to_stdout(text: &str) {

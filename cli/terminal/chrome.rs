@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 
 use super::text::{self, Lines};
 use super::theme::{ACCENT, BAD, BOLD, DIM, GOOD, Look, PLAIN, WARN};
-use crate::{Counts, Error, NodeStatus, Run, Usage, report, units};
+use crate::{Counts, Error, NodeKind, NodeStatus, Run, Usage, report, units};
 
 /// A key, and what it does.
 pub(super) type Hint = (&'static str, &'static str);
@@ -198,6 +198,11 @@ pub(super) fn spending(usage: &Usage) -> [Span<'static>; 2] {
     let tokens = Some(units::tokens(usage)).filter(|tokens| !tokens.is_empty());
     let cost = tokens.as_ref().map(|_| units::cost(usage));
     [tokens.map(|tokens| tokens + " tokens"), cost].map(|part| Span::styled(part.unwrap_or_default(), DIM))
+}
+
+/// What people call a node of this kind.
+pub(super) fn noun(kind: NodeKind) -> &'static str {
+    if kind == NodeKind::Prompt { "question" } else { kind.as_str() }
 }
 
 /// An error, with what to do about it.

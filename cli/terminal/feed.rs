@@ -88,7 +88,7 @@ fn show_open_turn(node: &mut Node, turns: &HashMap<String, NodeStatus>) {
 }
 
 pub(super) fn time_taken(node: &Node, run: &Run) -> String {
-    let goes_on = matches!(node.status, NodeStatus::Running | NodeStatus::AwaitingInput);
+    let goes_on = matches!(node.status, NodeStatus::Running | NodeStatus::AwaitingInput | NodeStatus::Paused);
     span(node.started_at, node.ended_at, goes_on, run)
 }
 
@@ -198,7 +198,7 @@ impl Feed {
         if following.is_due() || following.signs != signs {
             let began = Instant::now();
             if node.kind == NodeKind::Stage {
-                let transcript = self.client.transcript(run, &id).await;
+                let transcript = self.watch.transcript(&id).await;
                 let answers = |entry: &TranscriptEntry| {
                     entry.tool_name.as_deref() == Some(callboard_engine::question::ASK_USER_QUESTION)
                 };

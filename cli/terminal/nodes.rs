@@ -40,9 +40,12 @@ impl NodeList {
         self.title = card.map_or("find", |card| &card.label).to_owned();
         let names = members.iter().map(|&place| Span::raw(&snapshot.nodes[place].name).width());
         self.longest_name = names.max().unwrap_or(0);
+        let filter = self.list.filter.text();
         let words = members.into_iter().map(|place| {
             let node = &snapshot.nodes[place];
-            (place, format!("{} {} {}", node.name, Look::of_node(node.status, run).word, node.id))
+            // Ids are not in the list, so a part of one would match for no reason that shows.
+            let id = if filter.split_whitespace().any(|word| word == node.id) { &*node.id } else { "" };
+            (place, format!("{} {} {id}", node.name, Look::of_node(node.status, run).word))
         });
         self.list.narrow(words, self.selected.as_ref().and_then(|id| snapshot.place_of(id)));
     }

@@ -70,17 +70,10 @@ impl Orders {
 
     /// A run that no process has goes to a background one, so that it outlives the viewer.
     pub fn resume(&mut self, run: &Run) {
-        let has_owner = run.owner.is_some();
+        let words = if run.owner.is_some() { "Resumed." } else { "Resumed in the background." };
         self.add(async move |client, run| {
-            let resumed = if has_owner {
-                client.release(&run, None, None).await.map(|_| "Resumed.")
-            } else {
-                let started = detach::start(&client, ["resume", "--detach", "--", &run], Some(&[])).await;
-                started.map(
-                    |started| if started.log.is_some() { "Resumed in the background." } else { "Resumed." },
-                )
-            };
-            Done::of(resumed.map(|words| Some(Notice::good(words))))
+            let resumed = detach::resume(&client, &run, None, None).await;
+            Done::of(resumed.map(|_| Some(Notice::good(words))))
         });
     }
 

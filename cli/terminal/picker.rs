@@ -1,18 +1,20 @@
 //! Choosing a run from a list that keeps itself up to date.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crossterm::event::KeyCode;
 use futures::future::LocalBoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use ratatui::text::{Line, Span};
+use tokio::sync::Mutex;
 
 use super::chrome::{self, Hint, Notice, Page};
 use super::list::{Column, List};
 use super::screen::{Input, Screen};
 use super::text;
 use super::theme::{ACCENT, BAD, DIM, Look, PLAIN, WARN};
-use crate::{Client, Error, NodeStatus, Result, Run, RunStatus, report, units};
+use crate::{Client, Error, NodeStatus, Result, Roster, Run, RunStatus, report, units};
 
 const MOST_RUNS: usize = 500;
 const MOST_ROWS: usize = 10_000;
@@ -32,6 +34,7 @@ pub(super) enum Among {
 
 pub(super) struct Picker {
     client: Client,
+    roster: Rc<Mutex<Roster>>,
     among: Among,
     runs: Vec<Run>,
     list: List,
@@ -44,9 +47,11 @@ pub(super) struct Picker {
 
 impl Picker {
     pub async fn open(client: &Client, among: Among) -> Result<Self> {
-        let runs = read(client, &among).await?;
+        let mut roster = client.roster();
+        let runs = read(client, &mut roster, &among).await?;
         let mut picker = Self {
             client: client.clone(),
+            roster: Rc::new(Mutex::new(roster)),
             shows_ended: among != Among::All || !runs.iter().any(is_open),
             is_filtering: among == Among::Stopped,
             among,
@@ -113,11 +118,8 @@ impl Picker {
                 self.doomed = self.selected().map(|run| run.run_id.clone());
             }
             _ if self.list.moves(input) => {}
-            _ if self.is_filtering => {
-                if self.list.types(input) {
-                    self.narrow(None);
-                }
-            }
+            _ if self.is_filtering && self.list.types(input) => self.narrow(None),
+            _ if self.is_filtering => {}
             Some(KeyCode::Char('j')) => self.list.step(1),
             Some(KeyCode::Char('k')) => self.list.step(-1),
             Some(KeyCode::Char('/')) => self.is_filtering = true,
@@ -144,11 +146,12 @@ impl Picker {
 
     /// The runs as they are after `pause`, and how long it took to read them.
     fn read_after(&self, pause: Duration) -> LocalBoxFuture<'static, (Result<Vec<Run>>, Duration)> {
-        let (client, among) = (self.client.clone(), self.among.clone());
+        let (client, roster, among) = (self.client.clone(), self.roster.clone(), self.among.clone());
         let reading = async move {
             tokio::time::sleep(pause).await;
-            let began = Instant::now();
-            (read(&client, &among).await, began.elapsed())
+            let (mut roster, began) = (roster.lock().await, Instant::now());
+            let runs = read(&client, &mut roster, &among).await;
+            (runs, began.elapsed())
         };
         reading.boxed_local()
     }
@@ -239,11 +242,11 @@ impl Picker {
     }
 }
 
-async fn read(client: &Client, among: &Among) -> Result<Vec<Run>> {
+async fn read(client: &Client, roster: &mut Roster, among: &Among) -> Result<Vec<Run>> {
     if let Among::Rows(batch) = among {
         return client.results(batch).take(MOST_ROWS).map_ok(|row| row.run).try_collect().await;
     }
-    let mut runs = client.runs(MOST_RUNS).await?;
+    let mut runs = roster.runs(MOST_RUNS).await?;
     if *among == Among::Stopped {
         let is_readable =
             |run: &Run| matches!(run.status, RunStatus::Completed | RunStatus::Skipped | RunStatus::Failed);

@@ -103,3 +103,30 @@ fn a_further_turn_of_a_stage_is_steered_like_its_first() {
     owner.finish().exits(0);
     assert_eq!(heard(&world), ["One", "Two", "Three"]);
 }
+
+#[test]
+fn a_stage_of_a_child_run_chats_too() {
+    let world = World::with_fixture();
+    world.json(0, &["run", "household", "--id", "r"]);
+    let terminal = Terminal::open(&world, &["connect", "r"]);
+    terminal.shows(&[" member-1 ", " own "]).click(" member-2 ").shows(&["re: Task 2", "Ask about"]);
+    terminal.press(&["Why?", ENTER]).shows(&["re: Why?"]);
+    assert_eq!(heard(&world), ["Task 2", "Why?"]);
+}
+
+#[test]
+fn a_conversation_that_is_damaged_or_missing_is_explained_and_not_replaced() {
+    let world = World::with_fixture();
+    world.json(0, &["run", "ask", "text=Work", "--id", "r"]);
+    let harms = [
+        (r"UPDATE callboard.journal SET frame = '\x01ff' WHERE stream > 0", "cannot be read"),
+        ("DELETE FROM callboard.journal WHERE stream > 0", "is missing"),
+    ];
+    for (harm, reason) in harms {
+        world.sql(harm);
+        let mut terminal = Terminal::open(&world, &["attach", "r", "ask"]);
+        terminal.shows(&["re: Work", "Read-only", reason]).press(&["Why?", ENTER, &ctrl('c')]);
+        terminal.exits(0);
+    }
+    assert_eq!(world.model.requests().len(), 1);
+}

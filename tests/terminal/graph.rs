@@ -68,7 +68,8 @@ fn ten_thousand_nodes_fold_into_groups_that_open_into_a_searchable_list() {
     terminal.shows(&["10,000 completed", "double ×5,000", "▼", "q leave"]);
     assert_eq!(terminal.text().matches("double ×5,000").count(), 2);
     terminal.press(&[DOWN, ENTER]).shows(&["waves › double", "NAME", "5,000"]);
-    terminal.press(&["n10000"]).shows(&["1 of 5,000"]).press(&[ENTER]).shows(&["result", "9998"]);
+    terminal.press(&["7777"]).shows(&["Nothing matches"]);
+    terminal.press(&[&ctrl('u'), "n10000"]).shows(&["1 of 5,000"]).press(&[ENTER]).shows(&["result", "9998"]);
 }
 
 #[test]

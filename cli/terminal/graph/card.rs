@@ -3,11 +3,11 @@
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::terminal::chrome::{bar, spending, tally};
+use crate::terminal::chrome::{bar, noun, spending, tally};
 use crate::terminal::feed::{Snapshot, gist, time_taken};
 use crate::terminal::text::{self, counted};
 use crate::terminal::theme::{ACCENT, BAD, BOLD, DIM, Look, PLAIN, WARN};
-use crate::{Node, NodeKind, NodeStatus, Run, RunStatus, units};
+use crate::{Node, NodeStatus, Run, RunStatus, units};
 
 /// The corners, clockwise from the top left, then the top, the side, and where a wire leaves.
 type Border = [&'static str; 7];
@@ -55,19 +55,19 @@ impl CardView<'_> {
         let top = vec![edge(format!("{top_left}{flat}")), title, edge(rest + top_right)];
 
         let half = width / 2 - 1;
-        let parents = match node.parent_count {
-            2.. if size == 1 => {
-                format!("{} parents", units::count(node.parent_count as u64).replace(".0", ""))
-            }
-            _ => String::new(),
-        };
+        let count = text::thousands(node.parent_count);
         let parents =
-            if parents.len() + 2 <= half && !parents.is_empty() { format!(" {parents} ") } else { parents };
-        let parents = Some(parents).filter(|parents| parents.len() <= half).unwrap_or_default();
+            [format!(" {count} parents "), format!(" ↑{count} ")].map(|words| Span::styled(words, DIM));
+        let is_shown = |parents: &Span<'_>| size == 1 && node.parent_count > 1 && parents.width() < half;
+        let parents = parents.into_iter().find(is_shown).unwrap_or_default();
         let middle = if leads_on { outlet } else { flat };
         let bottom = vec![
-            edge(format!("{bottom_left}{}{middle}{}", flat.repeat(half), flat.repeat(half - parents.len()))),
-            Span::styled(parents, DIM),
+            edge(format!(
+                "{bottom_left}{}{middle}{}",
+                flat.repeat(half),
+                flat.repeat(half - parents.width())
+            )),
+            parents,
             edge(bottom_right.into()),
         ];
 
@@ -117,7 +117,8 @@ impl CardView<'_> {
             _ if node.held > 0 => Span::styled(format!("{} held", node.held), WARN),
             (_, NodeStatus::Pending) => Span::styled(self.blocker(), DIM),
             _ if tokens.content.is_empty() => Span::styled(noun(node.kind), DIM),
-            _ => tokens,
+            _ if tokens.width() + cost.width() < width => tokens,
+            _ => Span::styled(units::tokens(&usage) + " tok", DIM),
         };
         [
             text::spread(look, Span::styled(time.unwrap_or_default(), DIM), width),
@@ -151,8 +152,4 @@ impl CardView<'_> {
             _ => "waits for a resume",
         }
     }
-}
-
-fn noun(kind: NodeKind) -> &'static str {
-    if kind == NodeKind::Prompt { "question" } else { kind.as_str() }
 }

@@ -26,6 +26,10 @@ impl StageView {
         self.painted.take_if(|(made_for, _)| *made_for != wanted);
         let (_, lines) =
             self.painted.get_or_insert_with(|| (wanted, format.transcript(&self.transcript, wanted.1)));
+        if self.answering.is_some() {
+            // A question belongs just over its answer.
+            page.take_top(page.height().saturating_sub(lines.len() + tail.len() + 1));
+        }
         self.scroll.draw(page, &[lines, &tail]);
     }
 
@@ -142,7 +146,7 @@ fn heading(page: &mut Page<'_>, detail: &NodeDetail, run: &Run) {
     page.top(text::spread(chrome::trail([&*run.name, &node.name]), state, page.width()));
     let attempts =
         if node.attempts > 1 { text::counted(node.attempts as usize, "attempt") } else { String::new() };
-    let facts = [&*node.id, node.model.as_deref().unwrap_or(node.kind.as_str()), &attempts];
+    let facts = [&*node.id, node.model.as_deref().unwrap_or(chrome::noun(node.kind)), &attempts];
     let facts: Line<'_> = text::dotted(facts.map(|fact| text::span(fact, DIM)));
     page.top(text::spread(
         facts,

@@ -54,8 +54,14 @@ pub(super) fn spawn_under<A: Actor>(
 }
 
 /// Turns a panic in `work` into an error about `what`.
-pub(crate) async fn contain<T>(what: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(what, &*panic)))
+///
+/// It is no `async fn`, which would take twice the room of `work`.
+pub(crate) fn contain<T>(
+    what: &str,
+    work: impl Future<Output = Result<T>>,
+) -> impl Future<Output = Result<T>> {
+    let blame = move |panic: Box<dyn Any + Send>| Err(panicked(what, &*panic));
+    AssertUnwindSafe(work).catch_unwind().map(move |caught| caught.unwrap_or_else(blame))
 }
 
 pub(super) fn panicked(what: &str, panic: &(dyn Any + Send)) -> Error {

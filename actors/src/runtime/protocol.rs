@@ -60,6 +60,8 @@ pub(crate) enum RootMessage {
     Inspect(Box<dyn FnOnce(&Tree) + Send>),
     /// The mailbox has been worked through, so a commit would now hold all that is ready.
     Flush,
+    /// The actors that were last started have had a turn.
+    DispatchMore,
     Appended(Appended),
 }
 

@@ -217,6 +217,8 @@ impl Endpoint {
             }
             _ => {}
         }
+        // They would keep the buffer that they came in for as long as the stream lasts.
+        *response.headers_mut() = HeaderMap::new();
         let mut events = sse::Events::default();
         loop {
             let chunk = timeout(stall, response.chunk()).await.map_err(silent)?;

@@ -14,12 +14,17 @@ use crate::runtime::run::{self, Results};
 use crate::runtime::{Asked, RootMessage, Work, job, stage, tool};
 use crate::worktree::Temporary;
 
+/// A wide wave starts this many actors at a time. Quick ones end before the next are made, and the first
+/// requests go out before the last are prepared.
+const DISPATCH_AT_ONCE: usize = 64;
+
 impl Root {
     pub(super) fn carry_out(&mut self, effects: Vec<Effect>) {
         let mut results: HashMap<NodeId, Results> = HashMap::new();
+        let is_dispatching = !self.due.is_empty();
         for effect in effects {
             match effect {
-                Effect::Dispatch(attempt) => self.dispatch(attempt),
+                Effect::Dispatch(attempt) => self.due.push_back(attempt),
                 Effect::Abort(node) => {
                     // The agent's queue is held before its turn is cut short, so that nothing slips out.
                     let is_paused = self.conductor.tree()[node].status == NodeStatus::Paused;
@@ -67,6 +72,21 @@ impl Root {
         }
         for (run, results) in results {
             self.bodies.get(&run).map(|body| body.cast(results));
+        }
+        if !is_dispatching {
+            self.dispatch_some();
+        }
+    }
+
+    pub(super) fn dispatch_some(&mut self) {
+        for left in (0..DISPATCH_AT_ONCE).rev() {
+            let Some(attempt) = self.due.pop_front() else { return };
+            // Tokio runs the task that was spawned last first, so this one is spawned last but one.
+            if left == 0 && !self.due.is_empty() {
+                let me = self.me.clone();
+                tokio::spawn(async move { me.cast(RootMessage::DispatchMore).ok() });
+            }
+            self.dispatch(attempt);
         }
     }
 

@@ -9,7 +9,7 @@ mod frames;
 mod restart;
 mod tripwire;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -58,6 +58,9 @@ struct Root {
     in_flight: Option<(Vec<Effect>, Summary)>,
     observed: Observed,
     flush_is_queued: bool,
+    /// Attempts whose starts are saved, and that have no actor yet. No frame is sent while there are any,
+    /// so none begins after a pause has been acknowledged.
+    due: VecDeque<Attempt>,
     asked: HashMap<NodeId, Asked>,
     /// The work of subagents that have not settled, by identity.
     errands: HashMap<Digest, Work>,
@@ -128,6 +131,7 @@ impl Actor for RootActor {
             in_flight: None,
             observed: Observed::default(),
             flush_is_queued: false,
+            due: VecDeque::new(),
             asked: HashMap::new(),
             errands: HashMap::new(),
             guests: HashMap::new(),
@@ -251,6 +255,7 @@ impl Root {
                 look(conductor.tree());
                 return Ok(());
             }
+            RootMessage::DispatchMore => self.dispatch_some(),
             RootMessage::Flush => {
                 self.flush_is_queued = false;
                 return self.flush();
@@ -323,7 +328,7 @@ impl Root {
     }
 
     fn flush(&mut self) -> Result<(), Stop> {
-        while self.in_flight.is_none() {
+        while self.in_flight.is_none() && self.due.is_empty() {
             let Some((commit, summary)) = self.conductor.take_commit() else {
                 if !self.conductor.is_owned() {
                     return Err(Stop::Released);

@@ -129,7 +129,7 @@ impl Models {
                 agent.ask_unless_down(model, request, &watch).await
             }
         };
-        let reply = permit.send(asking).await?;
+        let reply = permit.send(Box::pin(asking)).await?;
         span.replied(reply.as_ref().map(|reply| reply.usage));
         match reply {
             Ok(reply) => {
@@ -208,7 +208,7 @@ async fn summarise(
     let (agent, permit) = (&cue.scope.services.agent, Permit::obtain(cue, model, &request).await?);
     let watch = |activity| permit.watch(activity);
     let span = Call::to_model(&cue.scope, cue.attempt.node, &model.id);
-    let summary = permit.send(agent.compact(model, request, overflowed, &watch)).await?;
+    let summary = permit.send(Box::pin(agent.compact(model, request, overflowed, &watch))).await?;
     span.replied(summary.as_ref().map(|summary| summary.as_ref().map(|it| it.usage).unwrap_or_default()));
     let Some(summary) = summary? else { return Ok(None) };
     permit.spend(summary.usage);

@@ -101,7 +101,7 @@ impl<'a> Permit<'a> {
 
     /// Awaits the request, unless the run winds down while a rate limit or a back-off holds it,
     /// or its failed tries use up a budget.
-    pub async fn send<T>(&self, request: impl Future<Output = T>) -> Result<T, Halt> {
+    pub async fn send<T>(&self, request: impl Future<Output = T> + Unpin) -> Result<T, Halt> {
         let mut request = std::pin::pin!(self.delay.unless_called_off(request));
         std::future::poll_fn(|context| match request.as_mut().poll(context) {
             Poll::Ready(reply) => Poll::Ready(reply.ok_or(Halt::CalledOff)),

@@ -77,3 +77,50 @@ fn a_cancel_ends_a_childs_tools_and_waits_and_keeps_what_was_saved() {
     assert!((200..=240).contains(&text(&world.stages("r")[0]["summary"]).chars().count()));
     assert_eq!(world.count("tried"), 1);
 }
+
+#[test]
+fn releasing_one_child_of_a_paused_run_leaves_the_others_paused_at_any_depth() {
+    let world = world();
+    world.main(
+        r#"const leaf = (name) => flow(name, async (ctx) => { await ctx.tool(name, {}, () => gate(name)); effect(`${name} went on`) });
+        const pair = flow("pair", async (ctx) => void await Promise.all(["a", "b"].map((name) => ctx.workflow(leaf(name)))));
+        await Promise.all([ctx.workflow(pair), ctx.workflow(leaf("c"))]);"#,
+    );
+    let (process, leaves) = (world.start(RUN), ["a", "b", "c"]);
+    leaves.iter().for_each(|leaf| world.until_effect(leaf));
+    world.json(0, &["pause", "r"]);
+    leaves.iter().for_each(|leaf| world.open_gate(leaf));
+    world.until_completed("r", 3);
+    world.json(0, &["resume", "r", "workflow:a"]);
+    let status = |name: &str| world.json(0, &["stage", "r", &format!("workflow:{name}")])["status"].take();
+    until("it has ended", || status("a") == "completed");
+    assert_eq!(world.status("r")["status"], "paused");
+    assert_eq!(leaves.map(|leaf| world.count(&format!("{leaf} went on"))), [1, 0, 0]);
+    world.json(0, &["resume", "r", "workflow:pair"]);
+    until("the pair has ended", || status("pair") == "completed");
+    assert_eq!(world.count("c went on"), 0);
+    world.cli(RESUME);
+    process.finish().exits(0);
+}
+
+#[test]
+fn a_paused_child_does_not_go_on_when_its_run_replays() {
+    let world = world();
+    world.main(
+        r#"const child = flow("child", async (ctx) => { effect("child"); await ctx.tool("slow", {}, () => gate("slow")) });
+        const dies = async ({ attempt }) => (await gate("die"), attempt === 1 && process.exit(1));
+        await Promise.all([ctx.workflow(child), ctx.tool("dies", {}, dies)]);"#,
+    );
+    let process = world.start(RUN);
+    ["slow", "die"].iter().for_each(|gate| world.until_effect(gate));
+    world.json(0, &["pause", "r", "workflow:child"]);
+    world.open_gate("slow");
+    world.until_completed("r", 1);
+    world.open_gate("die");
+    until("the rest has replayed", || world.statuses("r").contains(&"dies:completed".into()));
+    assert_eq!(world.json(0, &["stage", "r", "workflow:child"])["status"], "pending");
+    assert_eq!(world.count("child"), 1);
+    world.cli(RESUME);
+    process.finish().exits(0);
+    assert_eq!(["child", "slow"].map(|effect| world.count(effect)), [2, 1]);
+}

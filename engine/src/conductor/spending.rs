@@ -30,9 +30,7 @@ impl Conductor {
 
     /// The same for the time since `run`, the root or a child, first started.
     pub fn watch_time_of(&mut self, run: NodeId, budget: Budget, holder: &Holder) -> Option<Duration> {
-        let began_ms = self.tree.run(run).began_ms;
-        let elapsed_ms = self.tree.elapsed_at(self.now).saturating_sub(began_ms);
-        let tally = Tally { elapsed_ms, ..Tally::default() };
+        let tally = Tally { elapsed_ms: self.tree.elapsed_in(run, self.now), ..Tally::default() };
         budget.warnings(&tally, holder).into_iter().for_each(|warning| self.warn(warning));
         let Some(mark) = budget.exceeded(&tally) else { return budget.time_to_next_mark(tally.elapsed_ms) };
         self.run_out(mark, holder);

@@ -105,7 +105,8 @@ impl Conductor {
             if self.tree[id].status != NodeStatus::Pending {
                 continue;
             }
-            if self.tree.is_held(self.tree[id].run) {
+            // A paused child does not even replay, as results that it has not seen would let its code go on.
+            if self.tree.is_held(id) {
                 self.slots.set_aside(id);
                 continue;
             }

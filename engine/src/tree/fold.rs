@@ -270,7 +270,9 @@ impl Tree {
         let order = log.version();
         log.push(id, saw, shown, earlier);
         self.set_status(id, outcome.status());
-        self.held_children.remove(&id);
+        if self.is_child_run(id) {
+            self.open_gate(id);
+        }
         let (now, claims) = (self.now, self.claims);
         let node = self.node_mut(id);
         node.cut_off &= match outcome {

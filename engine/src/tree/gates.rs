@@ -56,21 +56,105 @@ impl Tree {
         named.iter().any(|&id| self.is_child_run(id) && is_closed(id))
     }
 
+    /// The time that `run` has spent running since it first started, up to a moment after the last event.
+    pub(crate) fn elapsed_in(&self, run: NodeId, now: u64) -> u64 {
+        let run = self.run(run);
+        run.held_since.unwrap_or_else(|| self.elapsed_at(now)).saturating_sub(run.began_ms)
+    }
+
+    /// `child`, and the unfinished runs below it.
+    fn with_runs_below(&self, child: NodeId) -> Vec<NodeId> {
+        let below = self.open_nodes(child).into_iter().filter(|&id| self.is_child_run(id));
+        below.chain([child]).collect()
+    }
+
     pub(super) fn close_gates(&mut self, scope: &Scope) {
         let Scope::Stages(named) = scope else { return self.held = true };
         let children: Vec<_> = named.iter().copied().filter(|&id| self.is_child_run(id)).collect();
-        self.held_children.extend(children);
+        children.into_iter().for_each(|child| self.close_gate(child));
     }
 
-    /// Releasing anything lets the runs around it go on, while their other stages stay paused.
+    /// Releasing anything lets the runs around it go on, while their other stages and child runs stay paused.
     pub(super) fn open_gates(&mut self, scope: &Scope) {
-        let mut held = std::mem::take(&mut self.held_children);
+        let opened: BTreeSet<_> = match scope {
+            Scope::Run => self.runs.keys().copied().collect(),
+            Scope::Stages(named) => {
+                let around = named.iter().flat_map(|&id| self.lineage(id));
+                let inside = named.iter().filter(|&&id| self.is_child_run(id));
+                let all = around.chain(inside.flat_map(|&child| self.with_runs_below(child)));
+                let opened = all.filter(|&id| self.is_child_run(id)).chain([NodeId::ROOT]).collect();
+                self.hold_children_beside(&opened);
+                opened
+            }
+        };
         self.held = false;
-        if let Scope::Stages(named) = scope {
-            let around: BTreeSet<_> = named.iter().flat_map(|&id| self.lineage(id)).collect();
-            let named: BTreeSet<_> = named.iter().collect();
-            held.retain(|&run| !around.contains(&run) && !self.lineage(run).any(|id| named.contains(&id)));
-            self.held_children = held;
+        opened.into_iter().for_each(|run| self.open_gate(run));
+    }
+
+    /// Gives a gate of its own to each child that is behind one which is about to open.
+    fn hold_children_beside(&mut self, opened: &BTreeSet<NodeId>) {
+        let calls = opened.iter().filter(|&&run| self.is_held(run)).flat_map(|&run| &self.run(run).nodes);
+        let stays = |id: &NodeId| self.is_child_run(*id) && !self[*id].is_settled() && !opened.contains(id);
+        let beside: Vec<_> = calls.copied().filter(stays).collect();
+        beside.into_iter().for_each(|child| self.close_gate(child));
+    }
+
+    fn close_gate(&mut self, child: NodeId) {
+        self.held_children.insert(child);
+        for run in self.with_runs_below(child) {
+            self.runs.entry(run).or_default().held_since.get_or_insert(self.elapsed_ms);
         }
+    }
+
+    pub(super) fn open_gate(&mut self, run: NodeId) {
+        self.held_children.remove(&run);
+        if let Some(run) = self.runs.get_mut(&run)
+            && let Some(since) = run.held_since.take()
+        {
+            run.began_ms = run.began_ms.saturating_add(self.elapsed_ms.saturating_sub(since));
+        }
+    }
+}
+
+#[test]
+fn the_clock_of_a_child_stands_still_behind_any_closed_gate() {
+    use crate::event::{Call, Child, Event, Launch, NewNode, RunOptions};
+    use crate::{CallKey, Digest, Json};
+
+    let mut tree = Tree::new(Launch {
+        id: "run".into(),
+        uid: Digest::default(),
+        workflow: "test".into(),
+        file: None,
+        inputs: Json::empty_object(),
+        cwd: "/".into(),
+        options: RunOptions::default(),
+        at: 0,
+    });
+    let children @ [outer, inner, other] = [1, 2, 3].map(NodeId);
+    let add = |run, call| {
+        let key = CallKey { identity: Digest::default(), ordinal: 1 };
+        Event::Added(NewNode { run, key, name: "call".into(), call, saw: 0 })
+    };
+    let mut events = vec![Event::Claimed { owner: "owner".into() }];
+    for (id, run) in children.into_iter().zip([NodeId::ROOT, outer, NodeId::ROOT]) {
+        let child = Child { workflow: "child".into(), inputs: Json::empty_object() };
+        events.extend([add(run, Call::Workflow(Box::new(child))), Event::Started(id)]);
+    }
+    let tool = Call::Tool { once: false, returns_failure: false };
+    events.extend([add(NodeId::ROOT, tool), Event::Started(NodeId(4))]);
+    events.iter().for_each(|event| tree.apply(event).unwrap());
+
+    let only = |run| Scope::Stages(vec![run]);
+    for (event, elapsed) in [
+        (Event::Paused(only(outer)), [0, 0, 1]),
+        (Event::Unpaused(only(inner)), [1, 1, 2]),
+        (Event::Paused(Scope::Run), [1, 1, 2]),
+        (Event::Unpaused(only(other)), [1, 1, 3]),
+        (Event::Unpaused(Scope::Run), [2, 2, 4]),
+    ] {
+        tree.apply(&event).unwrap();
+        tree.apply(&Event::Clock(tree.now + 1)).unwrap();
+        assert_eq!(children.map(|run| tree.elapsed_in(run, tree.now)), elapsed, "after {event:?}");
     }
 }

@@ -67,8 +67,10 @@ pub struct RunState {
     pub log: SettleLog,
     /// What a child run has spent, with the runs below it.
     pub usage: Usage,
-    /// The tree's [`Tree::elapsed_ms`] when it first started.
-    pub began_ms: u64,
+    /// The tree's [`Tree::elapsed_ms`] when it first started, plus the time for which it was paused by itself.
+    began_ms: u64,
+    /// The tree's [`Tree::elapsed_ms`] when its gate, or that of a child run around it, closed.
+    held_since: Option<u64>,
 }
 
 /// One call of a body.

@@ -192,7 +192,8 @@ impl State {
 
     /// Sets the pace from the requests that were accepted just before a hold.
     fn judge_round(&mut self, wait: Duration, now: Instant) {
-        let is_over = now - self.round.began >= SECOND;
+        let lasted = now - self.round.began;
+        let is_over = lasted >= SECOND;
         if self.round.accepted.is_empty() {
             self.pace.get_or_insert(Pace::blind(wait));
             self.barren_rounds += u32::from(is_over);
@@ -200,7 +201,7 @@ impl State {
             let sent = self.round.accepted.make_contiguous();
             self.pace = Some(match self.pace {
                 None => Pace::first(sent, self.round.unbroken, wait),
-                Some(last) => last.corrected(sent, wait, is_over),
+                Some(last) => last.corrected(sent, wait, lasted, is_over),
             });
             self.barren_rounds = 0;
         }

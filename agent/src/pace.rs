@@ -10,6 +10,10 @@ const MARGIN: f64 = 0.95;
 const LEAP: (f64, f64) = (6.0, 25.0);
 /// Fewer requests than this give only a rough rate.
 const FAIR_SAMPLE: usize = 20;
+/// The least share of the pace that such a sample leaves.
+const ROUGH_FALL: f64 = 0.8;
+/// A pace that is too high for a low limit is refused within so many requests.
+const SOON_REFUSED: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pace {
@@ -62,8 +66,9 @@ impl Pace {
         Self { accepted, trust, stake: stake(wait) }
     }
 
-    /// The same after a refusal at this pace. `is_over` says that its round lasted long enough to tell.
-    pub fn corrected(self, sent: &[Instant], wait: Duration, is_over: bool) -> Self {
+    /// The same after a refusal at this pace, in a round that has `lasted` so long. `is_over` says that this
+    /// is long enough to tell.
+    pub fn corrected(self, sent: &[Instant], wait: Duration, lasted: Duration, is_over: bool) -> Self {
         let (recent, mut accepted) = latest(sent, 2.0 * stake(wait), wait);
         match self.trust {
             // Two windows' worth can pass in no time, if they straddle the turn of the window.
@@ -78,11 +83,15 @@ impl Pace {
             Trust::Guess | Trust::Measured => {}
         }
         let is_well_known = self.accepted * self.stake >= FAIR_SAMPLE as f64;
+        let had_room =
+            sent.len() >= SOON_REFUSED && self.after(lasted).is_some_and(|rate| rate < self.accepted);
         let trust = match self.trust {
             Trust::Burst { .. } | Trust::Guess if !is_over => self.trust,
             Trust::Burst { .. } if sent.len() < FAIR_SAMPLE => Trust::Guess,
             // A hiccup just after a hold leaves too short a round to show the rate.
             Trust::Measured if is_well_known && accepted < self.accepted * 0.7 => Trust::Guess,
+            // A busy server refuses some requests at any pace, and must not wear it down to nothing.
+            Trust::Measured if !is_well_known && had_room => Trust::Guess,
             // A burst that straddled two windows counts double, so only a steeper fall is a surprise.
             _ if accepted < self.accepted * 0.4 => Trust::Guess,
             _ => Trust::Measured,
@@ -90,6 +99,9 @@ impl Pace {
         // Part of a window has room to spare, so a slightly higher figure only confirms the last one.
         if is_over && accepted < self.accepted * 1.4 {
             accepted = accepted.min(self.accepted);
+        }
+        if sent.len() < FAIR_SAMPLE && !matches!(self.trust, Trust::Burst { .. }) {
+            accepted = accepted.max(self.accepted * ROUGH_FALL);
         }
         Self { accepted, trust, stake: stake(wait) }
     }

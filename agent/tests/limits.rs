@@ -152,6 +152,18 @@ async fn a_stray_refusal_does_not_halve_the_pace_for_long() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn refusals_that_come_at_any_pace_do_not_wear_it_down() {
+    let (agent, server) = serve("", |_, _| fastrand::u8(..20) > 0, Advice::Nothing);
+    let lane = async || {
+        for _ in 0..20 {
+            ask(&agent).await.unwrap();
+        }
+    };
+    join_all((0..50).map(|_| lane())).await;
+    assert!(server.began.elapsed() < Duration::from_secs(250), "{:?}", server.began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_limit_by_the_minute_is_learnt() {
     let (agent, _) = serve("", |now, served| since(served, now - 60.0) < 100, Advice::Always(60.0));
     let took = flood(&agent, 1000).await;

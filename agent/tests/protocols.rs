@@ -282,7 +282,10 @@ async fn each_level_of_thinking_becomes_one_that_the_model_takes() {
     let cases = [
         ("chat", "any", "/reasoning_effort", "none minimal low medium high xhigh max"),
         ("openrouter", "any", "/reasoning/effort", "none minimal low medium high xhigh max"),
-        ("responses", "gpt-5-mini", "/reasoning/effort", "none minimal low medium high xhigh max"),
+        ("responses", "o3", "/reasoning/effort", "low low low medium high high high"),
+        ("responses", "gpt-5-mini", "/reasoning/effort", "minimal minimal low medium high high high"),
+        ("responses", "gpt-5.1", "/reasoning/effort", "none low low medium high high high"),
+        ("responses", "gpt-5.4-mini", "/reasoning/effort", "none low low medium high xhigh xhigh"),
         ("responses", "gpt-6.1-sol", "/reasoning/effort", "none low low medium high xhigh max"),
         ("responses", "gpt-6-astra", "/reasoning/effort", "low low low medium high xhigh max"),
         ("responses", "gpt-4.1", "/reasoning", "- - - - - - -"),
@@ -393,4 +396,35 @@ async fn loose_chat_servers_are_understood() {
     let sent = mock.seen().remove(2);
     assert_eq!((sent.uri.as_str(), sent.headers.get("authorization")), ("/v1/chat/completions", None));
     assert_eq!(sent.body["messages"][2]["tool_calls"][1]["function"]["arguments"], "{}");
+}
+
+#[tokio::test]
+async fn a_chat_server_s_whole_bill_is_counted() {
+    let upstream = json!({"upstream_inference_cost": 1});
+    for (mut usage, output_tokens, nano_usd) in [
+        (json!({"total_tokens": 15}), 5, None),
+        (json!({"total_tokens": 115}), 105, None),
+        (json!({"cost": 1, "is_byok": false, "cost_details": upstream}), 5, Some(1_000_000_000)),
+        (json!({"cost": 0.05, "is_byok": true, "cost_details": upstream}), 5, Some(1_050_000_000)),
+    ] {
+        (usage["prompt_tokens"], usage["completion_tokens"]) = (10.into(), 5.into());
+        let stream = [delta(json!({"content": "Hi"})), json!({"usage": usage}), json!("[DONE]")];
+        let mock = Mock::start(move |_| events(&stream)).await;
+        let counted = ask(&mock.agent("chat", "")).await.unwrap().usage;
+        assert_eq!((counted.output_tokens, counted.nano_usd), (output_tokens, nano_usd), "{usage}");
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_gemini_signed_over_chat_goes_back_with_its_signature() {
+    let call = |id| json!({"id": id, "type": "function", "function": {"name": "look", "arguments": "{}"}});
+    let mut calls = json!([call("a"), call("b")]);
+    calls[0]["extra_content"] = json!({"google": {"thought_signature": "signed"}});
+    let stream = [delta(json!({"tool_calls": calls})), finish("tool_calls")];
+    let mock = Mock::start(move |_| events(&stream)).await;
+    let agent = mock.agent("chat", "");
+    let messages = [user("Hello"), Message::Assistant(ask(&agent).await.unwrap())];
+    agent.ask(&model("mock/m"), request(&messages), &|_| ()).await.unwrap();
+    let sent = mock.seen().remove(1).body["messages"].as_array().unwrap().last().cloned();
+    assert_eq!(sent, Some(json!({"role": "assistant", "content": "", "tool_calls": calls})));
 }

@@ -10,6 +10,9 @@ use super::{
 };
 use crate::{ModelCall, ModelError, ToolSpec};
 
+/// The field in which Gemini signs a call. A signed reply keeps a list of these, one for each call.
+const EXTRAS: &str = "extra_content";
+
 pub(super) fn tools(tools: &[ToolSpec]) -> Value {
     let tool = |tool: &ToolSpec| {
         let function =
@@ -76,12 +79,17 @@ fn user(parts: &[Part]) -> Value {
 
 fn assistant(reply: &Reply, signed: Option<Value>) -> Value {
     let mut message = signed.filter(Value::is_object).unwrap_or_else(|| json!({}));
+    let extras = message.as_object_mut().and_then(|fields| fields.remove(EXTRAS)).unwrap_or_default();
     message["role"] = "assistant".into();
     message["content"] = reply.text.as_str().into();
     if !reply.tool_calls.is_empty() {
-        let calls = reply.tool_calls.iter().map(|call| {
+        let calls = reply.tool_calls.iter().enumerate().map(|(at, call)| {
             let function = json!({"name": call.name, "arguments": arguments(call).to_string()});
-            json!({"id": call.id, "type": "function", "function": function})
+            let mut call = json!({"id": call.id, "type": "function", "function": function});
+            if !extras[at].is_null() {
+                call[EXTRAS] = extras[at].clone();
+            }
+            call
         });
         message["tool_calls"] = calls.collect();
     }
@@ -119,6 +127,7 @@ struct CallDelta {
     id: Option<String>,
     #[serde(default)]
     function: Value,
+    extra_content: Option<Value>,
 }
 
 #[derive(Default)]
@@ -126,6 +135,7 @@ pub(super) struct Stream {
     answer: Answer,
     /// The index that the server gave each of the reply's calls.
     call_indexes: Vec<Option<u64>>,
+    call_extras: Vec<Option<Value>>,
     reasoning_details: Vec<Value>,
     /// Servers that use this field, such as DeepSeek's, want it back with the calls that it led to.
     sent_reasoning_content: bool,
@@ -188,11 +198,16 @@ impl Stream {
         if continued.is_none() {
             self.kept.add(1024 + id.len() + name.len())?;
             self.call_indexes.push(piece.index);
+            self.call_extras.push(None);
             calls.push(ToolCall { id, ..ToolCall::default() });
         }
         let at = continued.unwrap_or(calls.len() - 1);
         if !name.is_empty() {
             calls[at].name = name.to_owned();
+        }
+        if let Some(extra) = piece.extra_content {
+            self.kept.add(extra.to_string().len())?;
+            self.call_extras[at] = Some(extra);
         }
         match &piece.function["arguments"] {
             Value::Null => Ok(()),
@@ -204,11 +219,15 @@ impl Stream {
     fn usage(&mut self, counts: &Value) {
         let (usage, details) = (&mut self.answer.reply.usage, &counts["prompt_tokens_details"]);
         usage.input_tokens = count_at(counts, "prompt_tokens");
-        usage.output_tokens = count_at(counts, "completion_tokens");
+        // xAI counts reasoning only in the total.
+        let beyond_input = count_at(counts, "total_tokens").saturating_sub(usage.input_tokens);
+        usage.output_tokens = count_at(counts, "completion_tokens").max(beyond_input);
         usage.cached_input_tokens = count_at(details, "cached_tokens");
-        // OpenRouter says what it charged.
-        usage.nano_usd =
-            counts["cost"].as_f64().filter(|usd| *usd > 0.0).map(|usd| (usd * 1e9).round() as u64);
+        // OpenRouter says what it charged. With the user's own key that is only a fee, beside the provider's bill.
+        let upstream = counts["cost_details"]["upstream_inference_cost"].as_f64();
+        let usd = counts["cost"].as_f64().unwrap_or(0.0)
+            + upstream.filter(|_| counts["is_byok"] == true).unwrap_or(0.0);
+        usage.nano_usd = (usd > 0.0).then(|| (usd * 1e9).round() as u64);
         self.answer.cache_written = count_at(details, "cache_write_tokens");
         self.kept.unbilled = 0;
     }
@@ -256,6 +275,8 @@ impl Decoder for Stream {
         let reply = &mut self.answer.reply;
         if !self.reasoning_details.is_empty() {
             reply.signed = Some(json!({"reasoning_details": self.reasoning_details}).to_string());
+        } else if self.call_extras.iter().any(Option::is_some) {
+            reply.signed = Some(json!({EXTRAS: self.call_extras}).to_string());
         } else if self.sent_reasoning_content && !reply.tool_calls.is_empty() {
             reply.signed = Some(json!({"reasoning_content": reply.thinking}).to_string());
         }

@@ -53,13 +53,19 @@ pub(super) fn request(out: Outgoing<'_>) -> Value {
     body
 }
 
-/// Only the first GPT-5 models take `minimal`, and Astra cannot stop thinking.
+/// OpenAI refuses a level that the model lacks.
 fn nearest_offered(model: &str, level: Thinking) -> Thinking {
-    match level {
-        Thinking::Minimal if model != "gpt-5" && !model.starts_with("gpt-5-") => Thinking::Low,
-        Thinking::Off if model.contains("astra") => Thinking::Low,
-        level => level,
-    }
+    use Thinking::{High, Low, Max, Minimal, Off, XHigh};
+    let (least, most) = match model.trim_start_matches("gpt-").split('-').next() {
+        Some("o1" | "o3" | "o4") => (Low, High),
+        Some("5") => (Minimal, High),
+        Some("5.1") if !model.contains("codex-max") => (Off, High),
+        Some("5.1" | "5.2" | "5.3" | "5.4" | "5.5") => (Off, XHigh),
+        _ if model.contains("astra") => (Low, Max),
+        _ => (Off, Max),
+    };
+    // Only the first GPT-5 models take `minimal`.
+    if level == Minimal && least != Minimal { Low } else { level.clamp(least, most) }
 }
 
 fn content(parts: &[Part]) -> Value {

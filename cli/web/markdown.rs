@@ -9,7 +9,10 @@ pub(super) fn render(text: &str) -> String {
     let mut closers = Vec::new();
     let events = Parser::new_ext(text, options).map(|event| match event {
         Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
-        Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
+        // A fence's language would become a class, and with a tab in it any class of the page's own.
+        Event::Start(Tag::HtmlBlock | Tag::CodeBlock(_)) => {
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
+        }
         Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
         Event::Start(Tag::Link { link_type, ref dest_url, .. })
             if link_type == LinkType::Email || is_followable(dest_url) =>
@@ -47,6 +50,7 @@ mod tests {
             ("**a** `<b>`", "<p><strong>a</strong> <code>&lt;b&gt;</code></p>"),
             ("a <img src=x>", "<p>a &lt;img src=x&gt;</p>"),
             ("<script>x()</script>", "<pre><code>&lt;script&gt;x()&lt;/script&gt;</code></pre>"),
+            ("```a\ttoasts\nb\n```", "<pre><code>b\n</code></pre>"),
             ("![a](https://b.test/c)", "<p>![a](https://b.test/c)</p>"),
             ("[a](JavaScript:x) [b](/api/runs)", "<p>[a](JavaScript:x) [b](/api/runs)</p>"),
             ("[![a](b)](https://c.test)", "<p><a href=\"https://c.test\">![a](b)</a></p>"),

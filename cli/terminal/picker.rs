@@ -52,7 +52,7 @@ impl Picker {
         let mut picker = Self {
             client: client.clone(),
             roster: Rc::new(Mutex::new(roster)),
-            shows_ended: among != Among::All || !runs.iter().any(is_open),
+            shows_ended: among != Among::All || !runs.iter().any(Run::is_open),
             is_filtering: among == Among::Stopped,
             among,
             runs,
@@ -163,7 +163,7 @@ impl Picker {
     }
 
     fn narrow(&mut self, keep: Option<usize>) {
-        let offered = self.runs.iter().enumerate().filter(|(_, run)| self.shows_ended || is_open(run));
+        let offered = self.runs.iter().enumerate().filter(|(_, run)| self.shows_ended || run.is_open());
         let words =
             |run: &Run| format!("{} {} {} {}", run.name, run.run_id, Look::of_run(run).word, inputs(run));
         self.list.narrow(offered.map(|(place, run)| (place, words(run))), keep);
@@ -256,10 +256,6 @@ async fn read(client: &Client, roster: &mut Roster, among: &Among) -> Result<Vec
         runs.sort_by_key(|run| std::cmp::Reverse(run.created_at));
     }
     Ok(runs)
-}
-
-fn is_open(run: &Run) -> bool {
-    run.resumable || matches!(run.status, RunStatus::Pending | RunStatus::Running)
 }
 
 fn name(run: &Run) -> Span<'static> {

@@ -188,6 +188,17 @@ impl Store {
         query.bind(status.as_str()).bind(queue).all(&self.pool).await.map_err(unavailable)
     }
 
+    /// The runs that have begun and have neither ended nor failed, oldest first. One that is pending has
+    /// begun if it was ever claimed.
+    pub async fn runs_under_way(&self) -> Result<Vec<RunRow>> {
+        let query = select_runs!(
+            "WHERE open AND status <> 'failed' AND (status <> 'pending' OR epoch > 1)
+                AND (batch IS NULL OR EXISTS (SELECT FROM callboard.batch_rows WHERE run = key))
+            ORDER BY key"
+        );
+        query.all(&self.pool).await.map_err(unavailable)
+    }
+
     /// Claims `run` as it was read, for `owner` or only to write `frame`. It gives nothing if the run
     /// has changed since, or has a live owner.
     pub async fn claim(

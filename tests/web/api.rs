@@ -96,3 +96,22 @@ fn a_stage_in_a_further_turn_is_running() {
     assert_eq!(ui.get("/api/runs/r/stages/talk")["status"], "running");
     assert_eq!(phases(&ui).last().unwrap(), "model");
 }
+
+#[test]
+fn the_inbox_has_the_question_of_a_run_that_is_back_in_its_queue() {
+    let world = World::with_fixture();
+    world.json(0, &["run", "approval", "--queue", "q", "--id", "r"]);
+    let worker = world.start(&["worker", "--queue", "q"]);
+    world.until_run("r", "it waits", |run| run["awaitingInput"][0].is_object() && run["owner"].is_null());
+    worker.crash();
+    world.json(0, &["pause", "r"]);
+    assert_eq!(world.json(0, &["resume", "r", "--detach"])["status"], "pending");
+    let ui = Ui::start(&world, &[]);
+    let question = &ui.get("/api/questions")[0]["awaitingInput"][0];
+    assert_eq!(question["message"], "Who?");
+    assert_eq!(
+        ui.act("r", json!({"action": "answer", "promptId": question["promptId"], "text": "Ada"})).0,
+        200
+    );
+    assert_eq!(ui.get("/api/questions"), json!([]));
+}

@@ -29,6 +29,13 @@ impl Client {
     }
 }
 
+impl Run {
+    /// Whether it could still do more. Lists have such runs first.
+    pub fn is_open(&self) -> bool {
+        self.resumable || matches!(self.status, RunStatus::Pending | RunStatus::Running)
+    }
+}
+
 impl Roster {
     /// As [`Client::runs`].
     pub async fn runs(&mut self, limit: usize) -> Result<Vec<Run>> {
@@ -40,22 +47,14 @@ impl Roster {
         for batch in store.list_batches(limit).await? {
             runs.push(client.batch_status(&batch).await?);
         }
-        let is_open =
-            |run: &Run| run.resumable || matches!(run.status, RunStatus::Pending | RunStatus::Running);
-        runs.sort_by_key(|run| std::cmp::Reverse((is_open(run), run.created_at)));
+        runs.sort_by_key(|run| std::cmp::Reverse((run.is_open(), run.created_at)));
         runs.truncate(limit);
         Ok(runs)
     }
 
     /// Every run that has an open question, oldest first. The rows of batches are among them.
     pub async fn asking(&mut self) -> Result<Vec<Run>> {
-        let (store, mut rows) = (self.client.store().await?, Vec::new());
-        for status in [RunStatus::Running, RunStatus::Paused, RunStatus::Blocked] {
-            rows.extend(store.open_runs(status, None).await?);
-        }
-        // A run can change its status between two of those queries.
-        rows.sort_by_key(|row| row.key);
-        rows.dedup_by_key(|row| row.key);
+        let rows = self.client.store().await?.runs_under_way().await?;
         let mut runs = self.open.read(&self.client, rows).await?;
         runs.retain(|run| !run.awaiting_input.is_empty());
         Ok(runs)

@@ -36,8 +36,8 @@ pub(super) struct Totals {
 
 impl Snapshot {
     pub fn of(watch: &Watch) -> Self {
-        let (mut nodes, diagram, turns) = (watch.nodes(), Diagram::of(&watch.outline()), watch.open_turns());
-        nodes.iter_mut().for_each(|node| show_open_turn(node, &turns));
+        let (mut nodes, diagram) = (watch.nodes(), Diagram::of(&watch.outline()));
+        watch.show_open_turns(&mut nodes);
         let mut index = HashMap::with_capacity(nodes.len());
         for (card, members) in diagram.cards.iter().map(|card| &card.members).enumerate() {
             index.extend(members.iter().map(|&place| (nodes[place].id.clone(), (place, card))));
@@ -80,11 +80,6 @@ impl Totals {
     pub fn time_taken(&self, run: &Run) -> String {
         span(self.started_at, self.ended_at, self.counts.of(NodeStatus::Running) > 0, run)
     }
-}
-
-/// A stage that is taking a further turn is shown as that turn stands.
-fn show_open_turn(node: &mut Node, turns: &HashMap<String, NodeStatus>) {
-    node.status = turns.get(&node.id).copied().unwrap_or(node.status);
 }
 
 pub(super) fn time_taken(node: &Node, run: &Run) -> String {
@@ -188,7 +183,7 @@ impl Feed {
     async fn look_into(&mut self, run: &str, following: &mut Following) -> Result<()> {
         let id = following.id.clone();
         let mut detail = self.watch.node(&id)?;
-        show_open_turn(&mut detail.node, &self.watch.open_turns());
+        self.watch.show_open_turns([&mut detail.node]);
         let node = &detail.node;
         if following.activity.is_none() && node.kind == NodeKind::Stage {
             following.activity = Some(self.client.activity(run, Some(&id)).await?);

@@ -17,7 +17,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use super::lists::Brief;
 use super::{Answer, Shared, Site, apart};
 use crate::diagram::Diagram;
-use crate::{Node, NodeStatus, Result, Span, Watch};
+use crate::{Node, Result, Span, Watch};
 
 /// How long a run that nobody looks at stays in memory, as long as others are looked at.
 const KEEP: Duration = Duration::from_secs(30);
@@ -98,25 +98,18 @@ impl Site {
     }
 }
 
-/// A stage that is in a further turn stands as that turn does.
-pub(super) fn show_turn(node: &mut Node, open_turns: &HashMap<String, NodeStatus>) {
-    if let Some(&status) = open_turns.get(&node.id) {
-        (node.status, node.ended_at) = (status, None);
-    }
-}
-
 impl View {
     fn redraw(&mut self, version: u64) -> Result<()> {
         let part = |old: Option<&Part>, new: Box<RawValue>| match old {
             Some(old) if old.1.get() == new.get() => old.clone(),
             _ => (version, new.into()),
         };
-        let (mut timelines, turns) = (self.watch.timelines(), self.watch.open_turns());
-        let parts = self.watch.nodes().into_iter().enumerate().map(|(place, mut node)| {
+        let (mut timelines, mut nodes) = (self.watch.timelines(), self.watch.nodes());
+        self.watch.show_open_turns(&mut nodes);
+        let parts = nodes.into_iter().enumerate().map(|(place, mut node)| {
             let spans = timelines.remove(&node.id).unwrap_or_default();
             // The diagram has the edges.
             node.parents.clear();
-            show_turn(&mut node, &turns);
             Ok(part(self.nodes.get(place), to_raw_value(&Row { node, spans })?))
         });
         self.nodes = parts.collect::<Result<_>>()?;

@@ -10,7 +10,6 @@ use futures::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::run::show_turn;
 use super::values::{Field, Passage, fields};
 use super::{Answer, Problem, Shared, apart, markdown};
 use crate::{Activity, NodeDetail, NodeKind, Role, TranscriptEntry};
@@ -65,7 +64,7 @@ pub(super) async fn detail(
     let detail = apart(move || async move {
         let view = site.view(&run).await?;
         let mut node = view.watch.node(&stage)?;
-        show_turn(&mut node.node, &view.watch.open_turns());
+        view.watch.show_open_turns([&mut node.node]);
         let is_stage = node.node.kind == NodeKind::Stage;
         let entries = if is_stage { view.watch.transcript(&node.node.id).await? } else { Vec::new() };
         drop(view);

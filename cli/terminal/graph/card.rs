@@ -20,8 +20,8 @@ const DOUBLE: Border = ["╔", "╗", "╝", "╚", "═", "║", "╤"];
 const URGENCY: [NodeStatus; 6] = [
     NodeStatus::AwaitingInput,
     NodeStatus::Running,
-    NodeStatus::Paused,
     NodeStatus::Failed,
+    NodeStatus::Paused,
     NodeStatus::Pending,
     NodeStatus::Completed,
 ];

@@ -2,21 +2,29 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use futures::future::{AbortHandle, LocalBoxFuture, abortable};
+use futures::future::{AbortHandle, Abortable, LocalBoxFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::chrome::Notice;
 use super::feed::{News, Update};
-use crate::{Client, Delivery, Result, Run, Sent, detach};
+use crate::commands::send;
+use crate::{Client, Delivery, Result, Role, Run, Sent, TranscriptEntry, detach, units};
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Message {
+    pub stage: String,
+    pub text: String,
+}
 
 /// How an order ended.
 #[derive(Default)]
 pub(super) struct Done {
     pub notice: Option<Notice>,
-    /// A stage, and the message that did not reach it.
-    pub undelivered: Option<(String, String)>,
+    /// The message that it carried, and whether that failed to reach its stage.
+    pub message: Option<Message>,
+    pub is_undelivered: bool,
     /// The stage whose chat has had a turn.
     pub chatted: Option<String>,
 }
@@ -28,27 +36,29 @@ pub(super) struct Orders {
     line: VecDeque<LocalBoxFuture<'static, Done>>,
     chats: FuturesUnordered<LocalBoxFuture<'static, Done>>,
     stops: HashMap<String, Vec<AbortHandle>>,
+    unconfirmed: Vec<Message>,
 }
 
 impl Orders {
     pub fn new(client: &Client, run: &str) -> Self {
-        let (line, chats, stops) = Default::default();
-        Self { client: client.clone(), run: run.to_owned(), line, chats, stops }
+        let (line, chats, stops, unconfirmed) = Default::default();
+        Self { client: client.clone(), run: run.to_owned(), line, chats, stops, unconfirmed }
     }
 
     /// The next order to end. It is safe to drop before it is done.
     pub async fn next(&mut self) -> Done {
         let Self { line, chats, .. } = self;
-        tokio::select! {
+        let done = tokio::select! {
             Some(done) = Self::first_of(line) => done,
             Some(done) = chats.next() => done,
             else => std::future::pending().await,
+        };
+        if let Some(place) =
+            self.unconfirmed.iter().position(|message| Some(message) == done.message.as_ref())
+        {
+            self.unconfirmed.remove(place);
         }
-    }
-
-    /// The next order to end that is no chat, unless there is none.
-    pub async fn next_command(&mut self) -> Option<Done> {
-        Self::first_of(&mut self.line).await
+        done
     }
 
     async fn first_of(line: &mut VecDeque<LocalBoxFuture<'static, Done>>) -> Option<Done> {
@@ -58,7 +68,12 @@ impl Orders {
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.line.is_empty()
+        !self.line.is_empty() || !self.chats.is_empty()
+    }
+
+    /// The messages of the orders that have not ended, oldest first.
+    pub fn unconfirmed(&self) -> &[Message] {
+        &self.unconfirmed
     }
 
     pub fn pause(&mut self, stage: Option<String>) {
@@ -78,11 +93,13 @@ impl Orders {
     }
 
     pub fn send(&mut self, stage: String, text: String, delivery: Delivery) {
+        let message = Message { stage, text };
+        self.unconfirmed.push(message.clone());
         self.add(async move |client, run| {
-            let sent = client.send(&run, &stage, &text, delivery).await;
+            let sent = send::deliver(&client, &run, &message.stage, &message.text, delivery).await;
             let arrived = sent.as_ref().is_ok_and(|sent| sent.iter().all(|sent| sent.status == "ok"));
             let done = Done::of(sent.map(|sent| sent.first().and_then(remark)));
-            Done { undelivered: (!arrived).then_some((stage, text)), ..done }
+            Done { message: Some(message), is_undelivered: !arrived, ..done }
         });
     }
 
@@ -94,22 +111,37 @@ impl Orders {
 
     /// Saves the message at once, and has it answered after those before it.
     pub fn chat(&mut self, stage: String, text: String, updates: UnboundedSender<Update>) {
-        let (client, run, id) = (self.client.clone(), self.run.clone(), stage.clone());
-        let (turn, stop) = abortable(async move {
-            let relay = |activity| drop(updates.send(Update::Node(id.clone(), News::Activity(activity))));
-            let Err(error) = client.chat(&run, &id, &text, relay).await else { return Done::default() };
-            let said = client.transcript(&run, &id).await.unwrap_or_default();
-            let is_saved = said.iter().rev().any(|entry| entry.text == text);
-            Done { undelivered: (!is_saved).then_some((id, text)), ..Done::of(Err(error)) }
-        });
+        let (client, run, began) = (self.client.clone(), self.run.clone(), units::since(0));
+        let (stop, stopped) = AbortHandle::new_pair();
         self.stops.entry(stage.clone()).or_default().push(stop);
-        self.chats
-            .push(turn.map(|done| Done { chatted: Some(stage), ..done.unwrap_or_default() }).boxed_local());
+        self.unconfirmed.push(Message { stage: stage.clone(), text: text.clone() });
+        let turn = async move {
+            let relay = |activity| drop(updates.send(Update::Node(stage.clone(), News::Activity(activity))));
+            let reply = Abortable::new(client.chat(&run, &stage, &text, relay), stopped).await;
+            // A turn can fail, or be stopped, before its message is saved.
+            let is_it = |entry: &TranscriptEntry| {
+                entry.role == Role::User && entry.timestamp >= began && entry.text == text
+            };
+            let is_saved = matches!(reply, Ok(Ok(_)))
+                || client.transcript(&run, &stage).await.is_ok_and(|said| said.iter().any(is_it));
+            let notice = reply.ok().and_then(Result::err).as_ref().map(Notice::of_error);
+            Done {
+                notice,
+                chatted: Some(stage.clone()),
+                message: Some(Message { stage, text }),
+                is_undelivered: !is_saved,
+            }
+        };
+        self.chats.push(turn.boxed_local());
     }
 
     /// The messages that have had no reply stay saved, and go in before the next.
     pub fn stop_chat(&mut self, stage: &str) {
         self.stops.remove(stage).iter().flatten().for_each(AbortHandle::abort);
+    }
+
+    pub fn stop_chats(&mut self) {
+        self.stops.values().flatten().for_each(AbortHandle::abort);
     }
 
     fn add(&mut self, order: impl AsyncFnOnce(Client, String) -> Done + 'static) {

@@ -12,7 +12,7 @@ use super::drafts::Drafts;
 use super::feed::{Feed, News, Snapshot, Update};
 use super::graph::GraphView;
 use super::nodes::{self, NodeList};
-use super::orders::{Done, Orders};
+use super::orders::{Done, Message, Orders};
 use super::screen::{Input, Screen};
 use super::sheet::{self, Scroll, Sheet};
 use super::stage::{StageView, Wish};
@@ -66,7 +66,7 @@ impl Viewer {
             sheet: None,
             focus: watch::Sender::new(None),
             stages: HashMap::new(),
-            drafts: Drafts::load(client, &run),
+            drafts: Drafts::of(client, &run),
             orders: Orders::new(client, &run.run_id),
             notice: None,
             ends_with_run: start == Start::Launch,
@@ -88,7 +88,10 @@ impl Viewer {
         let leaving = self.interact(screen).await;
         // What was typed before leaving still goes out, or else is kept as a draft.
         let deadline = tokio::time::Instant::now() + PARTING;
-        while let Ok(Some(done)) = tokio::time::timeout_at(deadline, self.orders.next_command()).await {
+        self.orders.stop_chats();
+        while self.orders.is_busy()
+            && let Ok(done) = tokio::time::timeout_at(deadline, self.orders.next()).await
+        {
             done.notice.iter().for_each(|notice| output::note(notice.text()));
             self.finish(done);
         }
@@ -98,16 +101,24 @@ impl Viewer {
                 "the last command has had no answer yet; check the run before you repeat it",
             );
         }
-        self.stages.iter().for_each(|(id, stage)| stage.put_away(id, &mut self.drafts));
-        if let Err(error) = self.drafts.save() {
+        for Message { stage, text } in self.orders.unconfirmed().iter().rev() {
+            self.stages.entry(stage.clone()).or_default().give_back(text);
+        }
+        if let Err(error) = self.save_drafts() {
             output::warn("HOME_UNUSABLE", format!("what you had typed was not kept: {error}"));
         }
         leaving
     }
 
+    fn save_drafts(&mut self) -> std::io::Result<()> {
+        self.drafts.save(self.stages.iter().flat_map(|(id, stage)| stage.typed(id)).collect())
+    }
+
     async fn interact(&mut self, screen: &mut Screen) -> Result<Leaving> {
         loop {
             if !screen.is_behind() {
+                // A terminal that is closed gives no time to save. A failure is reported on leaving.
+                let _ = self.save_drafts();
                 screen.take_mouse(!self.open_stage().is_some_and(|stage| stage.is_copying))?;
                 screen.draw(|area, buffer| self.draw(&mut Page::new(area, buffer)))?;
             }
@@ -161,7 +172,7 @@ impl Viewer {
 
     fn finish(&mut self, done: Done) {
         self.notice = done.notice.or(self.notice.take());
-        if let Some((stage, text)) = done.undelivered {
+        if let Some(Message { stage, text }) = done.message.filter(|_| done.is_undelivered) {
             self.stages.entry(stage).or_default().give_back(&text);
         }
         if let Some(stage) = done.chatted {

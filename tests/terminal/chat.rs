@@ -1,6 +1,7 @@
 //! A stage's chat, while it runs and afterwards.
 
 use callboard_engine::mailbox::NUDGE;
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::pty::{ENTER, ESC, Terminal, ctrl};
@@ -84,6 +85,68 @@ fn a_draft_outlasts_the_view_and_the_viewer() {
     terminal.exits(0);
     Terminal::open(&world, &["attach", "r", "ask"]).shows(&["❯ half a", "  thought"]);
     assert_eq!(world.model.requests().len(), 1, "a pasted line end sends nothing");
+}
+
+#[test]
+fn a_draft_outlasts_a_closed_terminal_and_another_viewer() {
+    let world = World::with_fixture();
+    world.json(0, &["run", "household", "--id", "r"]);
+    let mut other = Terminal::open(&world, &["attach", "r", "member-1"]);
+    other.shows(&["Ask about"]);
+    let terminal = Terminal::open(&world, &["attach", "r", "member-2"]);
+    terminal
+        .shows(&["Ask about"])
+        .press(&["a thought"])
+        .shows(&["❯ a thought"])
+        .signal(&world, Signal::SIGHUP);
+    other.press(&["another", &ctrl('c')]);
+    other.exits(0);
+    Terminal::open(&world, &["attach", "r", "member-2"]).shows(&["❯ a thought"]);
+    let mut terminal = Terminal::open(&world, &["attach", "r", "member-1"]);
+    terminal.shows(&["❯ another", "re: Task 1"]).press(&[ENTER]).shows(&["re: another"]).press(&[&ctrl('c')]);
+    terminal.exits(0);
+    Terminal::open(&world, &["attach", "r", "member-1"]).shows(&["re: another", "Ask about"]);
+}
+
+#[test]
+fn a_chat_that_is_stopped_or_left_at_once_keeps_its_message() {
+    let world = World::with_fixture();
+    world.json(0, &["run", "ask", "text=Work", "--id", "r"]);
+    let _never = reply_slowly(&world, "let me think");
+    let mut terminal = Terminal::open(&world, &["attach", "r", "ask"]);
+    terminal.shows(&["Ask about"]).press(&["Why?", ENTER, ESC, &ctrl('o')]).shows(&["ctrl+o less", "Why?"]);
+    terminal.press(&["How?", ENTER, &ctrl('c')]);
+    terminal.exits(0);
+    Terminal::open(&world, &["attach", "r", "ask"]).shows(&["Why?", "How?"]);
+}
+
+#[test]
+fn messages_that_a_silent_owner_has_not_confirmed_are_kept_on_leaving() {
+    let world = World::with_fixture();
+    let _never = reply_slowly(&world, "slow work");
+    let owner = start(&world, &["ask", "text=Work"]);
+    world.model.until_requests(1);
+    let mut terminal = Terminal::open(&world, &["attach", "r", "ask"]);
+    terminal.shows(&["Steer this stage"]);
+    owner.signal(Signal::SIGSTOP);
+    terminal.press(&["first", ENTER, "second", ENTER, "third", &ctrl('c')]);
+    terminal.exits(0).shows(&["OWNER_SILENT"]);
+    Terminal::open(&world, &["attach", "r", "ask"]).shows(&["❯ first", "   second", "   third"]);
+}
+
+#[test]
+fn enter_resumes_a_paused_stage_whose_run_has_no_process() {
+    let world = World::with_fixture();
+    let gate = reply_slowly(&world, "slow work");
+    let owner = start(&world, &["ask", "text=Work"]);
+    world.model.until_requests(1);
+    world.json(0, &["quit", "r"]);
+    owner.finish().exits(3);
+    gate.open();
+    let terminal = Terminal::open(&world, &["attach", "r", "ask"]);
+    terminal.shows(&["Enter resumes it"]).press(&["Go on", ENTER]).shows(&["✓ completed"]);
+    world.json(0, &["wait", "r"]);
+    assert_eq!(heard(&world), ["Work", "Go on"]);
 }
 
 #[test]

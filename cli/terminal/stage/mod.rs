@@ -64,14 +64,16 @@ pub(super) struct StageView {
 
 impl StageView {
     pub fn new(id: &str, drafts: &mut Drafts) -> Self {
-        Self { composer: Editor::new(&drafts.take(id).unwrap_or_default()), ..Self::default() }
+        Self { composer: Editor::new(&drafts.open(id).unwrap_or_default()), ..Self::default() }
     }
 
-    pub fn put_away(&self, id: &str, drafts: &mut Drafts) {
-        drafts.keep(id, self.composer.text());
-        if let Some(answering) = &self.answering {
-            drafts.keep(&format!("?{}", answering.question.prompt_id), answering.editor.text());
-        }
+    /// Its message and its answer so far, each under the id that it has as a draft.
+    pub fn typed(&self, id: &str) -> impl Iterator<Item = (String, String)> + use<> {
+        let answer = self
+            .answering
+            .as_ref()
+            .map(|answering| (format!("?{}", answering.question.prompt_id), answering.editor.text()));
+        [(id.to_owned(), self.composer.text())].into_iter().chain(answer)
     }
 
     /// Forgets what was live, as nothing is heard of a stage while it is closed.
@@ -103,7 +105,7 @@ impl StageView {
                     // A question must not take the keys from a message that is half written.
                     self.is_composing = detail.node.kind == NodeKind::Stage && !self.composer.is_empty();
                     self.answering = detail.question.clone().map(|question| {
-                        let draft = drafts.take(&format!("?{}", question.prompt_id));
+                        let draft = drafts.open(&format!("?{}", question.prompt_id));
                         Answering::new(question, draft)
                     });
                 }

@@ -122,7 +122,10 @@ impl StageView {
         if is_busy && !self.is_copying {
             lines.push(Span::styled(format!("{} {}", spinner(), self.doing(unsaved.is_some())), BUSY).into());
         } else if run.owner.is_none() && run.resumable && matches!(mode, Mode::Paused | Mode::Waiting) {
-            let note = "No process has this run. What you send is saved; r on the graph resumes it.";
+            let note = match mode {
+                Mode::Paused => "No process has this run. Enter resumes the stage in a background one.",
+                _ => "No process has this run. What you send is saved; r on the graph resumes it.",
+            };
             lines.extend(text::paragraph(note, DIM, format.width));
         }
         lines.pop_if(|line| line.spans.is_empty());

@@ -14,7 +14,7 @@ const PAGE: &str = include_str!("assets/index.html");
 
 const FILES: &[(&str, &str)] = files! {
     "icon.svg" "base.css" "lists.css" "run.css" "stage.css"
-    "api.js" "dom.js" "format.js" "keys.js" "main.js" "parts.js" "route.js" "virtual.js"
+    "api.js" "dom.js" "draft.js" "format.js" "keys.js" "main.js" "parts.js" "route.js" "virtual.js"
     "batch.js" "inbox.js" "question.js" "runs.js"
     "cost.js" "fork.js" "graph.js" "header.js" "nodes.js" "run.js" "timeline.js" "values.js"
     "composer.js" "stage.js" "transcript.js"

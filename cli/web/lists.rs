@@ -50,7 +50,7 @@ pub(super) struct Place {
 #[derive(Serialize)]
 pub(super) struct Page {
     rows: Vec<Brief>,
-    /// What the next page comes `after`, if there may be one.
+    /// What the next page comes `after`, if there is one.
     next: Option<u32>,
 }
 

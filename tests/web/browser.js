@@ -32,6 +32,7 @@ const steps = {
   press: (key) => page.keyboard.press(key),
   see: (selector) => page.locator(selector).first().waitFor(),
   lose: (selector) => page.locator(selector).first().waitFor({ state: "hidden" }),
+  typed: (selector) => page.locator(selector).inputValue(),
   texts: (selector) => page.locator(selector).allInnerTexts(),
 };
 

@@ -79,6 +79,12 @@ impl Browser {
         self.step(&["lose", selector]);
     }
 
+    /// What a text box holds.
+    #[track_caller]
+    pub fn typed(&mut self, selector: &str) -> String {
+        self.step(&["typed", selector]).as_str().unwrap().to_owned()
+    }
+
     #[track_caller]
     pub fn texts(&mut self, selector: &str) -> Vec<String> {
         serde_json::from_value(self.step(&["texts", selector])).unwrap()

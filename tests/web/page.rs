@@ -183,3 +183,55 @@ fn a_batch_shows_its_rows_and_is_paused_and_resumed() {
     page.click("a.run-row");
     page.see(".card[data-tone=failed]", "plan");
 }
+
+#[test]
+fn runs_are_searched_and_a_batch_is_paged_to_its_last_row() {
+    let world = World::with_fixture();
+    world.write("topics.jsonl", (1..=100).map(|n| format!("{{\"topic\": \"t{n}\"}}\n")).collect::<String>());
+    world.cli(&["run", "briefing", "--each", "topics.jsonl", "--queue", "q", "--id", "b"]).exits(0);
+    world.cli(&["run", "briefing", "topic=Tides", "--queue", "q", "--id", "alone"]).exits(0);
+    let ui = Ui::start(&world, &[]);
+    let mut page = Browser::at(&ui.url);
+    page.fill("input", "tIDES");
+    page.lose("a.run-row:has(.tag)");
+    page.open(&format!("{}/?q=tIDES", ui.origin));
+    page.see("a.run-row", "alone");
+    assert_eq!(page.texts("a.run-row code"), ["alone"]);
+    page.fill("input", "fog");
+    page.see(".empty", "No run matches");
+    page.click(".top nav a[href='/']");
+    assert_eq!(page.typed("input"), "");
+
+    page.click("a.run-row:has(.tag)");
+    for (last, rows, button) in [("Row 50", 1..=50, "Next rows"), ("Row 100", 51..=100, "First rows")] {
+        page.see("a.run-row", last);
+        assert_eq!(page.texts("a.run-row b"), rows.map(|row| format!("Row {row}")).collect::<Vec<_>>());
+        assert_eq!(page.texts(".more button"), [button]);
+        page.push(button);
+    }
+    page.see("a.run-row", "Row 50");
+}
+
+#[test]
+fn what_is_typed_outlasts_a_reload_until_it_is_sent() {
+    let world = World::with_fixture();
+    world.model.script(|_| Reply::call("ask_user_question", json!({"question": "Which sea?"})));
+    world.json(0, &["run", "ask", "text=Work", "--id", "r", "--detach"]);
+    let ui = Ui::start(&world, &[]);
+    let mut page = Browser::at(&format!("{}/runs/r?token={}", ui.origin, ui.token));
+    page.fill(".question input", "the North");
+    page.click(".card");
+    page.fill("textarea", "half a thought");
+    let link = page.url();
+    page.open(&link);
+    page.see(".composer", "Hold message");
+    assert_eq!(
+        [page.typed(".panel .question input"), page.typed("textarea")],
+        ["the North", "half a thought"]
+    );
+    page.push("Hold message");
+    page.see(".toast", "Held");
+    page.open(&link);
+    assert_eq!(page.typed("textarea"), "");
+    world.json(0, &["cancel", "r"]);
+}

@@ -2,6 +2,7 @@
 
 import { act } from "./api.js";
 import { h, patch } from "./dom.js";
+import { dropDraft, keepDraft } from "./draft.js";
 import { button, toast } from "./parts.js";
 
 /** @type {Record<string, string>} */
@@ -13,18 +14,14 @@ const RECEIPTS = {
   prompt: "The stage had completed, so this became a chat with it.",
 };
 
-/** What has been typed and not sent, by run and stage. It outlasts a look at another stage. */
-const unsent = new Map();
-
 /**
  * @param {string} run
  * @param {string} stage
  */
 export function composer(run, stage) {
-  const key = `${run} ${stage}`;
+  const key = `message ${run} ${stage}`;
   const box = h("textarea", {
     rows: 2,
-    value: unsent.get(key) ?? "",
     "aria-label": "Message",
     "aria-keyshortcuts": "m",
   });
@@ -42,12 +39,14 @@ export function composer(run, stage) {
       () => (isSending = false),
     );
     if (sent.status !== "ok") return toast(`Not sent: ${sent.message}`);
-    if (box.value === text) box.value = "";
-    unsent.set(key, box.value);
+    if (box.value === text) {
+      box.value = "";
+      dropDraft(key);
+    }
     toast(sent.message ?? RECEIPTS[sent.delivery] ?? "Sent");
   }
 
-  box.oninput = () => unsent.set(key, box.value);
+  keepDraft(box, key);
   box.onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();

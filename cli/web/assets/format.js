@@ -2,9 +2,9 @@
 
 /** @type {Record<string, string>} */
 const WORDS = {
-  awaiting_input: "Needs input",
+  awaiting_input: "Awaiting input",
   rate_limited: "Rate-limited",
-  person: "Needs input",
+  person: "Awaiting input",
   prompt: "Question",
   workflow: "Child run",
 };
@@ -50,7 +50,7 @@ export const shortId = (id) => (/^[\da-f]{8}-[\da-f]{4}-/.test(id) ? id.slice(0,
 /** @param {Usage | undefined} usage */
 export function tokens(usage) {
   const total = usage ? usage.inputTokens + usage.outputTokens : 0;
-  return total > 0 ? compact.format(total) : "";
+  return total > 0 ? compact.format(total).replace("K", "k") : "";
 }
 
 /** @param {number | null | undefined} usd */

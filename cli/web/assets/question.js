@@ -2,6 +2,7 @@
 
 import { act, runPath } from "./api.js";
 import { h } from "./dom.js";
+import { dropDraft, keepDraft } from "./draft.js";
 import { count, dotted, shortId } from "./format.js";
 import { button, icon, toast } from "./parts.js";
 
@@ -12,9 +13,11 @@ import { button, icon, toast } from "./parts.js";
  * @param {boolean} namesRun
  */
 function form({ run, question }, namesRun) {
+  const key = `answer ${run.runId} ${question.promptId}`;
   const answer = async (/** @type {string} */ text) => {
     /** @type {Sent} */
     const sent = await act(run.runId, { action: "answer", promptId: question.promptId, text });
+    dropDraft(key);
     toast(sent.message ?? "Answered");
   };
   const controls = h("div.controls");
@@ -35,6 +38,7 @@ function form({ run, question }, namesRun) {
     };
     const placeholder = kind === "custom" ? "Your answer, in JSON" : "Your answer";
     Object.assign(box, { value: question.initial ?? "", placeholder, ariaLabel: placeholder, onkeydown });
+    keepDraft(box, key);
     controls.append(box, send);
   }
   const href = `${runPath(run.runId)}?stage=${encodeURIComponent(question.stageId)}`;

@@ -14,7 +14,7 @@ const SEARCHED = 1000;
 const FILTERS = [
   ["", "All", () => true],
   ["running", "Running", (run) => ["running", "pending"].includes(run.status)],
-  ["asking", "Needs input", (run) => run.awaitingInput.length > 0],
+  ["asking", "Awaiting input", (run) => run.awaitingInput.length > 0],
   ["paused", "Paused", (run) => run.status === "paused"],
   ["failed", "Failed", (run) => ["failed", "blocked", "crashed"].includes(run.status)],
   ["completed", "Completed", (run) => ["completed", "skipped"].includes(run.status)],
@@ -122,6 +122,15 @@ export function runsPage(signal) {
   }
 
   const hurry = poll(signal, read, troubleIn(page));
-  addEventListener("routed", () => (extent() > searched ? hurry() : draw()), { signal });
+
+  function follow() {
+    // A link or the Back button can change the search too.
+    const box = search.querySelector("input");
+    if (box && box.value !== (param("q") ?? "")) box.value = param("q") ?? "";
+    if (extent() > searched) hurry();
+    else draw();
+  }
+
+  addEventListener("routed", follow, { signal });
   return page;
 }

@@ -24,8 +24,8 @@ pub enum Rows {
 }
 
 impl Client {
-    /// Up to `limit` rows of the batch with this whole id, and what the next page comes `after` if there may
-    /// be one. The first comes after 0.
+    /// Up to `limit` rows of the batch with this whole id, and what the next page comes `after` if there is
+    /// one. The first comes after 0.
     pub async fn results_page(
         &self,
         batch: &str,
@@ -39,8 +39,10 @@ impl Client {
             Rows::Unfinished => Which::Open,
             Rows::Failed => Which::Failed,
         };
-        let (rows, last) = self.rows(self.batch(batch).await?.key, which, after, limit).await?;
-        let next = last.filter(|_| rows.len() == limit as usize);
-        Ok((rows, next))
+        let batch = self.batch(batch).await?.key;
+        let (rows, last) = self.rows(batch, which, after, limit).await?;
+        let Some(last) = last.filter(|_| rows.len() == limit as usize) else { return Ok((rows, None)) };
+        let is_last_page = self.store().await?.members(batch, which, last, 1).await?.is_empty();
+        Ok((rows, (!is_last_page).then_some(last)))
     }
 }

@@ -88,7 +88,7 @@ fn a_send_that_the_run_s_end_overtakes_is_refused_and_leaves_no_trace() {
     let world = world.with_env("CALLBOARD_LEASE", "60s");
     let owner = world.start(&["run", "ask", "text=Work", "--id", "r"]);
     world.model.until_requests(1);
-    owner.signal(Signal::SIGSTOP);
+    owner.freeze();
     let inbox = || world.sql("SELECT count(*)::text FROM callboard.inbox");
     let cancel = world.start(&["cancel", "r"]);
     until("the cancel is posted", || inbox() == ["1"]);

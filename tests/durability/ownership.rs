@@ -48,7 +48,7 @@ fn a_frozen_owner_that_wakes_after_a_takeover_writes_nothing(language: Language)
     let frozen =
         Process::start(world.command(&["run", "steps", "--id", "r", "--json"]).env("CALLBOARD_LEASE", "1s"));
     world.until_effect("second");
-    frozen.signal(Signal::SIGSTOP);
+    frozen.freeze();
     world.until_run("r", "its lease has run out", |run| run["status"] == "crashed");
     world.open_gate("second");
     world.json(0, &["resume", "r"]);
@@ -63,7 +63,7 @@ fn a_late_owner_that_nobody_replaced_still_owns(language: Language) {
     let world = language(World::new()).with_env("CALLBOARD_LEASE", "1s");
     let late = world.start(&["run", "steps", "--id", "r"]);
     world.until_effect("second");
-    late.signal(Signal::SIGSTOP);
+    late.freeze();
     world.until_run("r", "its lease has run out", |run| run["status"] == "crashed");
     late.signal(Signal::SIGCONT);
     world.open_gate("second");

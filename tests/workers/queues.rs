@@ -87,7 +87,7 @@ fn a_frozen_workers_run_is_taken_over_once_its_lease_is_out() {
     let frozen = world.worker(&[]);
     world.enqueue("steps", "r");
     world.until_effect("second");
-    frozen.signal(Signal::SIGSTOP);
+    frozen.freeze();
     world.open_gate("second");
     let _other = world.worker(&[]);
     world.json(0, &["wait", "r"]);
@@ -102,7 +102,7 @@ fn a_worker_that_has_just_arrived_does_not_believe_an_expired_lease() {
     let late = world.worker(&["--jobs", "1"]);
     world.enqueue("held", "r");
     world.until_effect("r");
-    late.signal(Signal::SIGSTOP);
+    late.freeze();
     world.until_count("crashed", 1);
     let world = world.with_env("CALLBOARD_LEASE", "1h");
     let _new = world.worker(&[]);

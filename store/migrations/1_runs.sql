@@ -38,7 +38,8 @@ CREATE INDEX worked_runs ON callboard.runs (queue, key) WHERE queue IS NOT NULL 
 
 -- Runs that were launched together from the rows of a file. `owner` is the executor that starts them,
 -- unless the workers of a `queue` do. Nothing may start one unless the `directive` is 'run'; `heeded`
--- says that the owner has acted on it. Workers start none while the run `stuck_on` is blocked.
+-- says that the owner has acted on it. Workers start none while the run `stuck_on` stays blocked
+-- as it was in `stuck_epoch`.
 CREATE TABLE callboard.batches (
     key         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     id          text COLLATE "C" NOT NULL UNIQUE,
@@ -51,7 +52,8 @@ CREATE TABLE callboard.batches (
     owner       text,
     directive   text NOT NULL DEFAULT 'run' CHECK (directive IN ('run', 'pause', 'quit', 'cancel')),
     heeded      boolean NOT NULL DEFAULT true,
-    stuck_on    bigint
+    stuck_on    bigint,
+    stuck_epoch bigint
 );
 
 -- The file as it was last read. A run of the batch that is not here has left it and its queue.
@@ -68,7 +70,8 @@ CREATE TABLE callboard.batch_rows (
 CREATE VIEW callboard.served_batches AS
 SELECT key, id, workflow, queue, jobs FROM callboard.batches
 WHERE queue IS NOT NULL AND directive = 'run' AND NOT EXISTS (
-    SELECT FROM callboard.runs WHERE runs.key = stuck_on AND status = 'blocked' AND runs.queue IS NOT NULL);
+    SELECT FROM callboard.runs
+    WHERE runs.key = stuck_on AND epoch = stuck_epoch AND status = 'blocked' AND runs.queue IS NOT NULL);
 
 -- How many rows of a batch a worker of these workflows may start, or null for any number.
 --

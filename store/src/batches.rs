@@ -11,7 +11,7 @@ use crate::executors::holder_is_dead;
 use crate::journal::column;
 use crate::pool::Fetch;
 use crate::runs::Ownership;
-use crate::{Draft, RunKey, RunRow, Store};
+use crate::{Draft, Lease, RunKey, RunRow, Store};
 
 /// A query for [`BatchRow`]s.
 macro_rules! select_batches {
@@ -279,10 +279,12 @@ impl Store {
         query.bind(codec::encode(launch)).run(&self.pool).await.map(drop).map_err(unavailable)
     }
 
-    /// Keeps workers from starting the batch's rows for as long as `run` is blocked.
-    pub async fn hold_batch_for(&self, batch: BatchKey, run: RunKey) -> Result<()> {
-        let query = sqlx::query("UPDATE callboard.batches SET stuck_on = $2 WHERE key = $1");
-        query.bind(batch.0).bind(run.0).run(&self.pool).await.map(drop).map_err(unavailable)
+    /// Keeps workers from starting the batch's rows until the run that was blocked under `lease` is claimed.
+    pub async fn hold_batch_for(&self, batch: BatchKey, lease: Lease) -> Result<()> {
+        let query =
+            sqlx::query("UPDATE callboard.batches SET stuck_on = $2, stuck_epoch = $3 WHERE key = $1");
+        let query = query.bind(batch.0).bind(lease.key.0).bind(lease.epoch);
+        query.run(&self.pool).await.map(drop).map_err(unavailable)
     }
 
     pub async fn release_batch(&self, batch: BatchKey, owner: &str) -> Result<()> {

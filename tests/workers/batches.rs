@@ -168,3 +168,15 @@ fn a_fork_runs_here_unless_it_is_given_a_queue() {
     world.cli(&["wait", "there"]).exits(0);
     assert_eq!(world.model.requests().len(), 7);
 }
+
+#[test]
+fn a_row_that_once_held_the_batch_does_not_hold_it_when_it_is_blocked_for_good() {
+    let world = with_rows();
+    world.model.script(|_| Reply::text("dead end"));
+    let _worker = world.worker(&["--jobs", "1"]);
+    enqueue(&world, &["--max-tokens", "30"]);
+    world.cli(&["wait", "b"]).exits(3);
+    world.cli(&["resume", "b", "--max-tokens", "1000"]).exits(0);
+    world.cli(&["wait", "b"]).exits(1);
+    assert_eq!(world.model.requests().len(), 6);
+}

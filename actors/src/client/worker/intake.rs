@@ -36,6 +36,7 @@ impl Worker {
         let (run, executor) = (row.id.as_str(), &self.0.executor);
         let wait = match self.claim(&row, workflow).await {
             Ok(Intake::Claimed(takeoff, pass)) => {
+                let lease = takeoff.lease;
                 match self.attend(*takeoff, pass).await {
                     Some(Ok(left)) => {
                         let code = left.error.as_ref().map(|error| error.code.as_str());
@@ -45,7 +46,7 @@ impl Worker {
                         }
                         if let Some(batch) = row.batch.filter(|_| holds_up_batch(&left)) {
                             // If this is lost, the next row is blocked too and does the same.
-                            let _ = executor.store.hold_batch_for(batch, row.key).await;
+                            let _ = executor.store.hold_batch_for(batch, lease).await;
                         }
                     }
                     Some(Err(error)) => tracing::warn!(run, code = error.code, "{error}"),

@@ -321,10 +321,11 @@ impl Draft {
         Ok(query.fetch_optional(&mut self.0).await.map_err(unavailable)?.map(BatchKey))
     }
 
-    /// Leaves the rows that a batch now lists to the workers of `queue`, and no others.
-    pub async fn enqueue(&mut self, batch: BatchKey, queue: &str) -> Result<()> {
-        let query = sqlx::query(include_str!("../sql/enqueue_batch.sql")).bind(batch.0).bind(queue);
-        query.execute(&mut self.0).await.map(drop).map_err(unavailable)
+    /// Leaves the rows that a batch now lists to the workers of `queue`, and no others. It gives the ids of
+    /// the others that a worker still has.
+    pub async fn enqueue(&mut self, batch: BatchKey, queue: &str) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(include_str!("../sql/enqueue_batch.sql")).bind(batch.0).bind(queue);
+        query.fetch_all(&mut self.0).await.map_err(unavailable)
     }
 
     /// Makes `rows` the rows of a batch, in this order. Its other runs stay, and are not started.

@@ -180,3 +180,20 @@ fn a_row_that_once_held_the_batch_does_not_hold_it_when_it_is_blocked_for_good()
     world.cli(&["wait", "b"]).exits(1);
     assert_eq!(world.model.requests().len(), 6);
 }
+
+#[test]
+fn a_running_row_that_leaves_the_file_is_quit_and_goes_on_when_it_comes_back() {
+    let world = with_rows();
+    let gate = hold_replies(&world);
+    let _worker = world.worker(&[]);
+    enqueue(&world, &["--limit", "1"]);
+    world.model.until_requests(1);
+    let row = column(&world, "b", "/runId").remove(0);
+    world.write("in.csv", "company\nB\n");
+    enqueue(&world, &[]);
+    assert_eq!(world.status(&row)["status"], "paused");
+    gate.open();
+    world.write("in.csv", ROWS);
+    world.cli(&HERE).exits(0);
+    assert_eq!(world.status(&row)["status"], "completed");
+}

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use callboard_engine::command::Command;
 use callboard_engine::event::{self, Event, RunOptions, Warning};
 use callboard_engine::{Digest, Error, Json, Result, RunStatus, codec, limits, text};
 use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey};
@@ -114,11 +115,14 @@ impl Client {
         warnings: Vec<Warning>,
     ) -> Result<RunHandle> {
         if let Some(queue) = &terms.launch.options.queue {
-            draft.enqueue(key, queue).await?;
+            let dropped = draft.enqueue(key, queue).await?;
             draft.commit().await?;
             // Nothing that is saved has them, and no handle stays to show them.
             warnings.iter().for_each(|warning| tracing::warn!("{}: {}", warning.code, warning.message));
-            return self.requeue_rows(key, &terms, resume).await;
+            let handle = self.requeue_rows(key, &terms, resume).await;
+            // No later command on the batch reaches them.
+            self.tell_runs(dropped, &Command::Quit).await?;
+            return handle;
         }
         let client = self.clone();
         uninterrupted(async move {

@@ -83,18 +83,21 @@ impl Client {
             let rows = store.members(batch, which, after, PAGE).await?;
             let Some(last) = rows.last() else { return Ok(()) };
             after = last.place;
-            let tell = |id: String| {
-                let (client, command) = (self.clone(), command.clone());
-                async move {
-                    match client.command(&id, command).await {
-                        Err(error) if !error.is_already_ended() && error.code != "NOT_PAUSED" => Err(error),
-                        _ => Ok(()),
-                    }
-                }
-            };
-            let ids: Vec<_> = rows.into_iter().map(|row| row.run.id).collect();
-            stream::iter(ids).map(tell).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+            self.tell_runs(rows.into_iter().map(|row| row.run.id).collect(), &command).await?;
         }
+    }
+
+    pub(super) async fn tell_runs(&self, ids: Vec<String>, command: &Command) -> Result<()> {
+        let tell = |id: String| {
+            let (client, command) = (self.clone(), command.clone());
+            async move {
+                match client.command(&id, command).await {
+                    Err(error) if !error.is_already_ended() && error.code != "NOT_PAUSED" => Err(error),
+                    _ => Ok(()),
+                }
+            }
+        };
+        stream::iter(ids).map(tell).buffer_unordered(AT_ONCE).try_collect().await
     }
 
     /// Carries on every row that is unfinished or failed: in the batch's live owner or queue, or else here.

@@ -59,6 +59,8 @@ fn a_batch_spreads_over_the_workers_and_is_paused_and_resumed_as_one() {
         column(&world, "b", "/status"),
         ["paused", "paused", "paused", "paused", "pending", "pending"]
     );
+    let alone = world.cli(&["resume", &column(&world, "b", "/runId")[5]]).exits(0);
+    assert!(alone.stderr.contains("its batch is held"), "{alone:?}");
     let resumed = world.json(0, &["resume", "--status", "paused", "--queue", "q", "--model", "openai/other"]);
     assert_eq!((resumed.as_array().unwrap().len(), &resumed[0]["runId"]), (1, &json!("b")));
     world.cli(&["wait", "b"]).exits(0);

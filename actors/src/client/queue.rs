@@ -98,7 +98,9 @@ impl Client {
         let waits = matches!(run.status, RunStatus::Pending | RunStatus::Crashed);
         let Some(queue) = run.queue.as_deref().filter(|_| waits) else { return Ok(run) };
         let workers = self.store().await?.workers_of(queue).await?;
-        let message = if workers.is_empty() {
+        let message = if let Some(batch) = self.batch_that_holds(&run).await? {
+            format!("no worker takes it while its batch is held; `callboard resume {batch}` releases that")
+        } else if workers.is_empty() {
             format!("the queue {queue} has no worker; start one with `callboard worker --queue {queue}`")
         } else if workers.iter().flatten().all(|workflow| *workflow != run.name) {
             format!("no worker of the queue {queue} takes {}; add it to a worker's project", run.name)
@@ -107,5 +109,13 @@ impl Client {
         };
         run.warnings.insert(0, Warning::new("NO_WORKER", message));
         Ok(run)
+    }
+
+    /// The id of the batch of a waiting row, if that is paused or blocked.
+    async fn batch_that_holds(&self, run: &Run) -> Result<Option<String>> {
+        let store = self.store().await?;
+        let row = store.run_by_id(&run.run_id).await?.filter(|row| row.status == RunStatus::Pending);
+        let Some(key) = row.and_then(|row| row.batch) else { return Ok(None) };
+        Ok(store.batch_by_key(key).await?.filter(|batch| !batch.is_served).map(|held| held.terms.launch.id))
     }
 }

@@ -13,6 +13,9 @@ use crate::pool::Fetch;
 use crate::runs::Ownership;
 use crate::{Draft, Lease, RunKey, RunRow, Store};
 
+/// The rows from which a batch does not wait for autovacuum to tell the planner of it.
+const LARGE: usize = 2000;
+
 /// A query for [`BatchRow`]s.
 macro_rules! select_batches {
     ($rest:literal) => {
@@ -344,6 +347,11 @@ impl Draft {
                 .bind(column(rows, |(_, listing)| listing.number as i32))
                 .bind(column(rows, |(_, listing)| listing.others.as_ref().map(codec::encode)));
             query.execute(&mut self.0).await.map_err(unavailable)?;
+        }
+        // Workers keep plans from when the tables were small, and those would scan every run for each claim.
+        if rows.len() >= LARGE {
+            let analyze = sqlx::raw_sql("ANALYZE (SKIP_LOCKED) callboard.runs, callboard.batch_rows");
+            analyze.execute(&mut self.0).await.map_err(unavailable)?;
         }
         Ok(())
     }

@@ -199,3 +199,11 @@ fn a_running_row_that_leaves_the_file_is_quit_and_goes_on_when_it_comes_back() {
     world.cli(&HERE).exits(0);
     assert_eq!(world.status(&row)["status"], "completed");
 }
+
+#[test]
+fn the_planner_knows_of_a_large_batch_as_soon_as_it_is_saved() {
+    let world = World::with_fixture();
+    world.write("in.csv", format!("company\n{}", "A\n".repeat(2000)));
+    enqueue(&world, &[]);
+    assert_eq!(world.sql("SELECT reltuples FROM pg_class WHERE oid = 'callboard.runs'::regclass"), ["2000"]);
+}

@@ -53,7 +53,8 @@ CREATE TABLE callboard.batches (
     directive   text NOT NULL DEFAULT 'run' CHECK (directive IN ('run', 'pause', 'quit', 'cancel')),
     heeded      boolean NOT NULL DEFAULT true,
     stuck_on    bigint,
-    stuck_epoch bigint
+    stuck_epoch bigint,
+    created_at  timestamptz NOT NULL DEFAULT now()
 );
 
 -- The file as it was last read. A run of the batch that is not here has left it and its queue.
@@ -130,7 +131,7 @@ SELECT runs.id, runs.workflow, runs.queue,
     open AND status <> 'pending' AND (status <> 'running'
         OR (executors.id IS NULL AND (runs.queue IS NULL OR runs.owner IS NOT NULL))) AS resumable,
     executors.name AS owner, nodes, completed AS completed_nodes, failed AS failed_nodes,
-    input_tokens, output_tokens, nano_usd / 1e9 AS cost_usd, created_at, updated_at,
+    input_tokens, output_tokens, nano_usd / 1e9 AS cost_usd, runs.created_at, updated_at,
     batches.id AS batch
 FROM callboard.runs
 LEFT JOIN callboard.executors ON executors.id = runs.owner AND lease_until > now()

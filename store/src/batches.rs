@@ -74,6 +74,9 @@ pub struct BatchRow {
     pub heeded: bool,
     /// Whether a queue's workers may start its rows.
     pub is_served: bool,
+    pub created_at: u64,
+    /// The time in which any row has been running, unless they count against a budget of another name.
+    pub elapsed_ms: Option<u64>,
     /// The executor that last took it, unless that has let go. It may have died since.
     pub owner: Option<String>,
     /// That executor's name, if it is alive.
@@ -155,6 +158,8 @@ impl FromRow<'_, PgRow> for BatchRow {
                 .unwrap_or(Directive::Pause),
             heeded: row.try_get("heeded")?,
             is_served: row.try_get("is_served")?,
+            created_at: row.try_get::<i64, _>("created_at")? as u64,
+            elapsed_ms: row.try_get::<Option<i64>, _>("elapsed_ms")?.map(|ms| ms as u64),
             owner: row.try_get("owner")?,
             live_owner,
             dead_owner,

@@ -217,3 +217,21 @@ fn results_are_a_table_in_which_formulas_stay_text() {
         "{table}"
     );
 }
+
+#[test]
+fn the_time_of_short_rows_adds_up_over_repeats_and_counts_against_the_budget() {
+    let world = with_rows("A B C D E F G H I J");
+    let run =
+        |limit| world.cli(&["run", "nap", "--each", "in.csv", "--id", "b", "--jobs=1", "--max-time", limit]);
+    let times = || {
+        let listed = world.json(0, &["status"]);
+        ["createdAt", "elapsedMs"].map(|field| listed[0][field].as_u64().unwrap())
+    };
+    assert!(run("500ms").exits(3).stderr.contains("BUDGET_EXCEEDED"));
+    let [created, first] = times();
+    run("1h").exits(0);
+    let whole = times();
+    assert!(whole[0] == created && first >= 500 && whole[1] >= first.max(900), "{first} and then {whole:?}");
+    run("1h").exits(0);
+    assert_eq!(times(), whole);
+}

@@ -27,6 +27,8 @@ struct Keeper {
     purse: Arc<Purse>,
     /// The runs that use it, and whether each is running.
     members: Mutex<HashMap<ActorId, (RootRef, Arc<AtomicBool>)>>,
+    /// Whether one has stopped running since the last round, whose time is still to be counted.
+    has_stopped: AtomicBool,
     /// How many rounds of balancing have begun, and the last that was saved.
     rounds: watch::Sender<(u64, u64)>,
 }
@@ -41,8 +43,8 @@ pub(super) struct Membership {
 impl Executor {
     pub(super) fn join_budget(&self, name: &str, root: &RootRef) -> Membership {
         let start = || {
-            let rounds = watch::Sender::default();
-            let keeper = Arc::new(Keeper { purse: Purse::shared(name), members: Mutex::default(), rounds });
+            let (members, has_stopped, rounds) = Default::default();
+            let keeper = Arc::new(Keeper { purse: Purse::shared(name), members, has_stopped, rounds });
             let (id, executor) = (uuid::Uuid::new_v4().to_string(), self.registration.id.clone());
             let share = Share { budget: name.to_owned(), id, executor };
             let (serving, store) = (keeper.clone(), self.store.clone());
@@ -71,7 +73,8 @@ impl Keeper {
             }
             let ms = counted.elapsed().as_millis() as u64;
             counted += Duration::from_millis(ms);
-            let ran = self.members.lock().values().any(|(_, running)| running.load(Relaxed));
+            let runs = self.members.lock().values().any(|(_, running)| running.load(Relaxed));
+            let ran = self.has_stopped.swap(false, Relaxed) || runs;
             self.rounds.send_modify(|(begun, _)| *begun += 1);
             let was_saved = self.rounds.borrow().1 > 0;
             let decide = |limits, others, is_known: bool| {
@@ -117,7 +120,9 @@ impl Membership {
     }
 
     pub fn set_running(&self, running: bool) {
-        self.running.store(running, Relaxed);
+        if self.running.swap(running, Relaxed) && !running {
+            self.keeper.has_stopped.store(true, Relaxed);
+        }
     }
 
     /// Waits until all that the purse knows now is saved, and it knows what others have saved. If

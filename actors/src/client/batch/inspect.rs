@@ -111,7 +111,8 @@ impl Client {
         let mut run = Run::of(&Tree::new(terms.launch.clone()), batch.live_owner.as_deref(), now());
         run.status = status;
         run.resumable = !goes_on(status) && count(&|group| group.open) > 0;
-        run.elapsed_ms = if goes_on(status) { now() } else { updated_at }.saturating_sub(terms.launch.at);
+        let age = if goes_on(status) { now() } else { updated_at }.saturating_sub(batch.created_at);
+        (run.created_at, run.elapsed_ms) = (batch.created_at, batch.elapsed_ms.unwrap_or(age));
         run.usage = usage_of(&all).into();
         run.counts = groups.iter().map(|group| (as_node(group), group.runs)).collect();
         let mut rows = BTreeMap::new();

@@ -300,6 +300,13 @@ impl Store {
         query.bind(batch.0).bind(owner).run(&self.pool).await.map(drop).map_err(unavailable)
     }
 
+    /// Undoes the claim that saved `launch`, but no later one by the same owner: each has its own time.
+    pub async fn abandon_batch(&self, batch: BatchKey, owner: &str, launch: &Launch) -> Result<()> {
+        let query = "UPDATE callboard.batches SET owner = NULL WHERE key = $1 AND owner = $2 AND launch = $3";
+        let query = sqlx::query(query).bind(batch.0).bind(owner).bind(codec::encode(launch));
+        query.run(&self.pool).await.map(drop).map_err(unavailable)
+    }
+
     /// Ends the rows that nothing has touched, each with `frame`.
     pub async fn cancel_unstarted(&self, batch: BatchKey, frame: &[u8]) -> Result<()> {
         let query = sqlx::query(include_str!("../sql/cancel_unstarted.sql")).bind(batch.0).bind(frame);

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use callboard::{Client, Ctx, Launch, Model, ModelCall, ModelError, Resume, RunStatus, Workflow};
+use callboard::{Batch, Client, Ctx, Launch, Model, ModelCall, ModelError, Resume, RunStatus, Workflow};
 use callboard_engine::message;
 use futures::future::BoxFuture;
 use nix::sys::signal::Signal;
@@ -192,6 +192,30 @@ fn a_launch_or_a_resume_that_is_dropped_while_it_is_saved_still_runs() {
     let (resumer, resume) = (client.clone(), Resume::new().workflow(&workflow));
     drop_midway(Box::pin(async move { drop(resumer.resume("resumed", resume).await) }));
     world.until_count("completed", 2);
+    RUNTIME.block_on(client.close());
+}
+
+#[test]
+fn a_batch_whose_commit_reply_is_lost_is_let_go_by_a_client_that_lives_on() {
+    let world = World::new();
+    let (relay, mut settings) = (Relay::to(&world.database_url()), world.producer().settings().clone());
+    settings.database_url = Some(relay.url.clone());
+    let client = Client::builder().settings(settings).cwd(&world.project).build().unwrap();
+    let workflow = Workflow::new("quick", |ctx: Ctx, (): ()| async move {
+        ctx.tool("nothing", (), |(), _| async { callboard::Result::<_>::Ok(()) }).await
+    });
+    let launch = Launch::new(&workflow, ()).each(Batch::new([serde_json::json!({})])).id("b");
+    world.json(0, &["status"]);
+    let holder = hold_up_writes(&world, "batch_rows");
+    let (launcher, first) = (client.clone(), launch.clone());
+    let launching = RUNTIME.spawn(async move { launcher.launch(first).await });
+    until("its write waits", || world.sql(&format!("{CONNECTIONS} AND wait_event_type = 'Lock'")) == ["1"]);
+    relay.lose_a_commit();
+    drop(holder);
+    assert!(RUNTIME.block_on(launching).unwrap().unwrap_err().is_database_down());
+    world.cli(&["wait", "b"]).exits(3);
+    let batch = RUNTIME.block_on(async { client.launch(launch).await?.wait().await }).unwrap();
+    assert_eq!(batch.status, RunStatus::Completed);
     RUNTIME.block_on(client.close());
 }
 

@@ -1,8 +1,8 @@
 //! The network between callboard and a test's Postgres, which the test can break.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use parking_lot::Mutex;
 use sqlx::postgres::PgConnectOptions;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UnixStream};
@@ -14,9 +14,15 @@ use crate::support::RUNTIME;
 pub struct Relay {
     pub url: String,
     breakage: watch::Sender<Breakage>,
-    loses_replies: Arc<AtomicBool>,
+    doomed: Doomed,
     server: JoinHandle<()>,
 }
+
+/// How the reply that is to be lost begins.
+type Doomed = Arc<Mutex<Option<&'static [u8]>>>;
+
+const BIND_COMPLETE: &[u8] = b"2";
+const COMMITTED: &[u8] = b"C\0\0\0\x0bCOMMIT";
 
 #[derive(Clone, Copy)]
 enum Breakage {
@@ -36,15 +42,15 @@ impl Relay {
         let (folder, port, user, database) = parts(url);
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("postgres://{user}@{}/{database}?sslmode=disable", listener.local_addr().unwrap());
-        let (breakage, loses_replies) = (watch::Sender::new(Breakage::Cut), Arc::<AtomicBool>::default());
-        let (orders, lose) = (breakage.clone(), loses_replies.clone());
+        let (breakage, doomed) = (watch::Sender::new(Breakage::Cut), Doomed::default());
+        let (orders, lose) = (breakage.clone(), doomed.clone());
         let server = RUNTIME.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 let socket = format!("{folder}/.s.PGSQL.{port}");
                 tokio::spawn(carry(client, socket, orders.subscribe(), lose.clone()));
             }
         });
-        Self { url, breakage, loses_replies, server }
+        Self { url, breakage, doomed, server }
     }
 
     /// Closes every connection.
@@ -59,7 +65,12 @@ impl Relay {
 
     /// Closes the connection of the next statement that changes or reads rows, once it has been carried out.
     pub fn lose_a_reply(&self) {
-        self.loses_replies.store(true, SeqCst);
+        *self.doomed.lock() = Some(BIND_COMPLETE);
+    }
+
+    /// The same for the next `COMMIT`.
+    pub fn lose_a_commit(&self) {
+        *self.doomed.lock() = Some(COMMITTED);
     }
 }
 
@@ -74,9 +85,8 @@ async fn carry(
     mut client: TcpStream,
     socket: String,
     mut breakage: watch::Receiver<Breakage>,
-    lose: Arc<AtomicBool>,
+    lose: Doomed,
 ) -> std::io::Result<()> {
-    const BIND_COMPLETE: u8 = b'2';
     client.set_nodelay(true)?;
     let mut server = UnixStream::connect(socket).await?;
     let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
@@ -88,7 +98,7 @@ async fn carry(
             },
             read = server.read(&mut down) => match read? {
                 0 => return Ok(()),
-                _ if down[0] == BIND_COMPLETE && lose.swap(false, SeqCst) => return Ok(()),
+                _ if lose.lock().take_if(|start| down.starts_with(start)).is_some() => return Ok(()),
                 length => client.write_all(&down[..length]).await?,
             },
             _ = breakage.changed() => break,

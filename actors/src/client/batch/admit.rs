@@ -1,6 +1,7 @@
 //! Checking a batch's rows, and saving those that are new.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use callboard_engine::command::Command;
 use callboard_engine::event::{self, Event, RunOptions, Warning};
@@ -10,10 +11,10 @@ use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing,
 use super::control::owned;
 use super::{Batch, Source};
 use crate::client::fork::id_taken;
-use crate::client::launch::{check_paths, uninterrupted};
+use crate::client::launch::{check_paths, once_postgres_is_back, uninterrupted};
 use crate::client::queue::check_same_queue;
 use crate::rows::{Row, Table};
-use crate::runtime::now;
+use crate::runtime::{Executor, now};
 use crate::{Client, Resume, RunHandle, Workflow, text_file};
 
 /// The longest id that leaves room for what a row's id adds to it.
@@ -33,7 +34,7 @@ struct Checked {
 type Saved = HashMap<String, (RunKey, RunStatus, bool)>;
 
 impl Client {
-    /// Saves the batch, and starts it here or leaves it to its queue. On an error nothing has changed but its budget.
+    /// Saves the batch, and starts it here or leaves it to its queue. On an error no row has started here.
     pub(in crate::client) async fn launch_batch(
         &self,
         batch: Batch,
@@ -124,9 +125,9 @@ impl Client {
             self.tell_runs(dropped, &Command::Quit).await?;
             return handle;
         }
-        let client = self.clone();
+        let (client, executor) = (self.clone(), self.executor().await?.clone());
         uninterrupted(async move {
-            draft.commit().await?;
+            draft.commit().await.inspect_err(|_| abandon_if_saved(&executor, key, terms.launch.clone()))?;
             client.drive(key, terms, resume, warnings).await
         })
         .await
@@ -179,6 +180,14 @@ impl Client {
         Err(Error::refused("RUN_OWNED", format!("batch {id} is running on {owner}, with other rows"))
             .with_help(format!("`callboard quit {id}` first, and then repeat this command")))
     }
+}
+
+/// Lets go of a batch whose commit has failed, in case it was saved and only the reply was lost.
+fn abandon_if_saved(executor: &Arc<Executor>, batch: BatchKey, launch: event::Launch) {
+    once_postgres_is_back(executor, move |executor| {
+        let launch = launch.clone();
+        async move { executor.store.abandon_batch(batch, &executor.registration.id, &launch).await }
+    });
 }
 
 /// The id that was asked for, or a new one.

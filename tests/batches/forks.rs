@@ -180,3 +180,12 @@ fn a_fork_that_names_nothing_is_refused() {
     assert_eq!(world.json(2, &["fork", "r", "--from", "nonesuch"])["error"]["code"], "STAGE_NOT_FOUND");
     assert_eq!(world.json(0, &["status"]).as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn another_image_is_a_changed_prompt() {
+    let world = World::with_fixture();
+    world.json(0, &["run", "caption", "--id", "r"]);
+    assert_eq!(redone(&world, &["r", "--changed"]), [""; 0]);
+    world.write("prompts/AAAA", "BBBB");
+    assert_eq!(redone(&world, &["r", "--changed"]), ["caption promptChanged"]);
+}

@@ -174,9 +174,11 @@ impl Ctx {
         } else {
             prompt::compose(&prompt, &previous, &reads)
         };
-        let digest = Digest::of([&*self.scope().anonymous.text(&text)]);
+        let images = options.images.take().unwrap_or_default();
+        let pictured = images.iter().map(|(Part::Text(data) | Part::Image { data, .. })| data.as_str());
+        let digest = Digest::of([&*self.scope().anonymous.text(&text)].into_iter().chain(pictured));
         let mut content = Part::only_text(text);
-        content.extend(options.images.take().unwrap_or_default());
+        content.extend(images);
         limits::check_size("a prompt", conversation::weight(&content))?;
         Ok(Arc::new(StageWork {
             name,

@@ -76,4 +76,7 @@ fn a_list_input_takes_the_rows_of_a_csv_file() {
     let expected = r#"[[{"company":"007","staff":1200}],["Acme, Inc","Bolt"],[{"Company":"007","Staff":"1.200","Note":"x"}]]"#;
     assert_eq!(run["outputs"]["result"], expected);
     assert!(world.cli(&["run", "echo-lists", "names=@rows.csv"]).exits(2).stderr.contains("one column"));
+    world.write("units.csv", "Company,Revenue\n,USD m\nAcme,12\n");
+    let refused = world.json(2, &["run", "echo-lists", "any=@units.csv"]);
+    assert!(refused["error"]["message"].as_str().unwrap().contains("row 2: it could be units"), "{refused}");
 }

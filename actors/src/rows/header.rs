@@ -1,7 +1,7 @@
 //! Finding a table's delimiter and its header, below any title.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Names;
 use super::split::{Cells, Split};
@@ -9,6 +9,8 @@ use super::split::{Cells, Split};
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// How many rows from the top are looked at.
 const SAMPLE: usize = 50;
+/// What people write for a figure that they do not have.
+const NO_FIGURE: [&str; 12] = ["", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "null", "none", "unknown"];
 
 /// The delimiter, and the row of the names of the columns. Nothing, if no row has any of `names`.
 pub(super) fn find(text: &str, names: &Names) -> Option<(char, Cells)> {
@@ -44,4 +46,73 @@ fn by_shape(rows: Vec<Cells>) -> Option<(usize, Cells)> {
     let width = rows.iter().filter(|row| row.cells.len() == length).map(Cells::width).max()?;
     let header = rows.into_iter().find(|row| row.width() >= width && row.filled() >= width.min(2))?;
     Some((if length > 1 { alike } else { 0 }, header))
+}
+
+/// A row next to `header` that looks like more of it, and why. It is for tables with no schema, where
+/// nothing else would keep such a row from being dropped or taken for data.
+pub(super) fn second_row(text: &str, delimiter: char, header: &Cells) -> Option<(u32, &'static str)> {
+    let rows: Vec<_> = Split::new(text, delimiter).take(SAMPLE).flatten().collect();
+    let (above, below) = rows.split_at(rows.iter().position(|row| row.row == header.row)?);
+    let (columns, mut seen) = (0..header.width(), HashSet::new());
+    let is_unnamed = |&column: &usize| header.cell(column).is_empty() || !seen.insert(header.cell(column));
+    let unnamed: Vec<_> = columns.clone().filter(is_unnamed).collect();
+    if let Some(above) = above.last().filter(|above| above.row + 1 == header.row && above.filled() > 1)
+        && unnamed.iter().any(|&column| !above.cell(column).is_empty())
+    {
+        return Some((above.row, "it names columns that the row below it leaves blank or repeats"));
+    }
+    let (next, data) = below[1..].split_first().filter(|(_, data)| !data.is_empty())?;
+    let is_full = |column: usize| data.iter().all(|row| !row.cell(column).is_empty());
+    // A first column with no name is an index.
+    let fills_in = unnamed.iter().any(|&column| column > 0 && !next.cell(column).is_empty());
+    if fills_in && next.cell(0).is_empty() && is_full(0) {
+        return Some((next.row, "it names columns that the row above it leaves blank or repeats"));
+    }
+    let has_figures = |&column: &usize| {
+        let mut given = data.iter().map(|row| row.cell(column)).filter(|cell| !is_no_figure(cell)).peekable();
+        given.peek().is_some() && given.all(is_figure)
+    };
+    let over_figures: Vec<_> = columns.filter(has_figures).map(|column| next.cell(column)).collect();
+    let is_label = |cell: &&str| !is_no_figure(cell) && (is_aside(cell) || !cell.contains(char::is_numeric));
+    if over_figures.iter().any(is_label) && !over_figures.iter().any(|cell| is_figure(cell)) {
+        return Some((next.row, "it has words where the rows below it have numbers"));
+    }
+    let is_all_asides = |row: &Cells| row.cells.iter().all(|cell| cell.is_empty() || is_aside(cell));
+    (is_all_asides(next) && !data.iter().any(is_all_asides)).then_some((next.row, "it is all in brackets"))
+}
+
+fn is_no_figure(cell: &str) -> bool {
+    NO_FIGURE.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// Whether it is a number, with any signs and marks.
+fn is_figure(cell: &str) -> bool {
+    cell.contains(char::is_numeric) && !cell.contains(char::is_alphabetic)
+}
+
+fn is_aside(cell: &str) -> bool {
+    [('(', ')'), ('[', ']')].iter().any(|&(open, close)| cell.starts_with(open) && cell.ends_with(close))
+}
+
+#[test]
+fn a_second_header_row_is_told_from_data() {
+    for (text, expected) in [
+        ("Company,Revenue,Staff\n,USD m,people\nA,1,2\nB,3,4", Some(2)),
+        ("Who,Figures,Figures\nCompany,Revenue,Staff\nA,$1.5,2", Some(2)),
+        ("Company,Figures,\n,Revenue,Staff\nA,1,2\nB,3,4", Some(1)),
+        (",2023,,2024,\nCompany,Sales,Staff,Sales,Staff\nA,1,2,3,4", Some(1)),
+        ("Company,Sales,Sales\n,2023,2024\nA,1,2", Some(2)),
+        ("Company,Area\nname,[m2]\nA,1", Some(2)),
+        ("Company,City\n(legal name),(of the seat)\nA,Bonn", Some(2)),
+        ("Company,Staff\nA,n/a\nB,2\nC,3", None),
+        ("Company,Staff,Founded\nA,many,1990\nB,2,1991", None),
+        ("Company,Zip\nA,SW1A 1AA\nB,10001", None),
+        ("Company,City\n,Bonn\nB,Rome", None),
+        (",Company,Staff\n0,A,1\n1,B,2", None),
+        ("Exported on 1 May, by us\nCompany,City,Staff\nA,Bonn,1\nB,Rome,2", None),
+        ("Company,Staff\nA,many", None),
+    ] {
+        let (delimiter, header) = find(text, &Names::new(&[])).unwrap();
+        assert_eq!(second_row(text, delimiter, &header).map(|(row, _)| row), expected, "{text}");
+    }
 }

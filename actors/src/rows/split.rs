@@ -23,6 +23,11 @@ pub(super) struct Split<'a> {
 }
 
 impl Cells {
+    /// It is blank if the row ends before `column`.
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
     pub fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }

@@ -5,11 +5,14 @@ use std::time::Duration;
 use callboard_engine::{Error, Result, describe};
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::query::QueryAs;
-use sqlx::{ConnectOptions, Connection, Either, FromRow, PgConnection, Postgres};
+use sqlx::{ConnectOptions, Connection, Either, Executor, FromRow, PgConnection, Postgres};
 
 use crate::pool::{self, Pool, Route};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
+
+/// A line keeps its plans, and one that was made while a table was tiny would go on reading all of it.
+const SET_UP: &str = "SET enable_seqscan = off; SET jit = off";
 
 /// A database with callboard's schema in it.
 #[derive(Clone, Debug)]
@@ -23,6 +26,7 @@ pub struct Line {
     options: PgConnectOptions,
     route: Route,
     connection: Option<PgConnection>,
+    is_set_up: bool,
 }
 
 impl Store {
@@ -38,7 +42,7 @@ impl Store {
             connection = timed(CONNECT_WITHIN, options.connect()).await?;
         }
         timed(Duration::from_secs(60), crate::migrations::apply(&mut connection)).await?;
-        let line = Line { options: options.clone(), route, connection: Some(connection) };
+        let line = Line { options: options.clone(), route, connection: Some(connection), is_set_up: false };
         Ok((Self::lazy(options, route, pool_size.max(1)), line))
     }
 
@@ -50,7 +54,7 @@ impl Store {
     /// A new line, which connects when it is first used.
     pub fn line(&self) -> Line {
         let options = PgConnectOptions::clone(&self.pool.connect_options());
-        Line { options, route: self.pool.route, connection: None }
+        Line { options, route: self.pool.route, connection: None, is_set_up: false }
     }
 
     /// The same database on a connection of its own, for use in another runtime.
@@ -89,12 +93,15 @@ impl Line {
     where
         T: for<'r> FromRow<'r, PgRow> + Send + 'static,
     {
-        let mut connection = match self.connection.take() {
-            Some(connection) => connection,
-            None => timed(CONNECT_WITHIN, self.options.connect()).await?,
+        let (mut connection, is_set_up) = match self.connection.take() {
+            Some(connection) => (connection, self.is_set_up),
+            None => (timed(CONNECT_WITHIN, self.options.connect()).await?, false),
         };
+        if !is_set_up && self.route == Route::Direct {
+            timed(CONNECT_WITHIN, connection.execute(sqlx::raw_sql(SET_UP))).await?;
+        }
         let outputs = self.route.run(&mut connection, query, within).await.map_err(unavailable)?;
-        self.connection = Some(connection);
+        (self.connection, self.is_set_up) = (Some(connection), true);
         let rows = outputs.into_iter().filter_map(Either::right);
         rows.map(|row| T::from_row(&row).map_err(unavailable)).collect()
     }

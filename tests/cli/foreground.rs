@@ -81,6 +81,8 @@ fn an_interrupt_ends_the_command_while_postgres_is_away() {
     world.cli(&["db", "stop"]).exits(0);
     patient.signal(Signal::SIGINT);
     hasty.signal(Signal::SIGINT);
+    // As `timeout` does.
+    patient.signal(Signal::SIGINT);
     hasty.signal(Signal::SIGTERM);
     let [patient, hasty] = [patient, hasty].map(|run| run.finish().exits(3));
     assert_has(&patient.stderr, &["the database has not answered", " resume patient"]);

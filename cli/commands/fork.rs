@@ -44,7 +44,7 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "dry_run")]
     detach: bool,
     /// Return once the fork is saved, and leave it to the workers of this queue
-    #[arg(long, value_name = "Q", conflicts_with = "detach")]
+    #[arg(long, value_name = "Q")]
     queue: Option<String>,
     #[command(flatten)]
     tuning: Tuning,
@@ -52,7 +52,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        if self.detach && !detach::enter_background() {
+        if self.detach && self.queue.is_none() && !detach::enter_background() {
             return detach::repeat(cx).await;
         }
         let (client, resume) = (cx.client()?, self.tuning.resume().headless(cx.headless()));

@@ -33,7 +33,7 @@ pub(crate) struct Args {
     #[arg(long)]
     detach: bool,
     /// Return once the run is admitted, and leave it to the workers of this queue
-    #[arg(long, value_name = "Q", conflicts_with = "detach")]
+    #[arg(long, value_name = "Q")]
     queue: Option<String>,
     /// Make a batch: one run for each row of this CSV or JSON Lines file
     #[arg(long, value_name = "FILE")]
@@ -80,7 +80,7 @@ impl Tuning {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let Some(name) = &self.workflow else { return Ok(print_help()) };
-        if self.detach && !self.help && !detach::enter_background() {
+        if self.detach && self.queue.is_none() && !self.help && !detach::enter_background() {
             let entered = terminal::enter_inputs(cx, name, &self.inputs, self.may_ask()).await?;
             return detach::repeat_with(cx, entered.as_ref().map(Json::as_str)).await;
         }

@@ -31,7 +31,7 @@ impl World {
 
     #[track_caller]
     fn enqueue(&self, workflow: &str, id: &str) -> serde_json::Value {
-        self.json(0, &["run", workflow, "--queue", "q", "--id", id])
+        self.json(0, &["run", workflow, "--queue", "q", "--detach", "--id", id])
     }
 
     /// A client of its database in the test's own process.

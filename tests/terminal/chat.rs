@@ -128,7 +128,7 @@ fn messages_that_a_silent_owner_has_not_confirmed_are_kept_on_leaving() {
     world.model.until_requests(1);
     let mut terminal = Terminal::open(&world, &["attach", "r", "ask"]);
     terminal.shows(&["Steer this stage"]);
-    owner.signal(Signal::SIGSTOP);
+    owner.freeze();
     terminal.press(&["first", ENTER, "second", ENTER, "third", &ctrl('c')]);
     terminal.exits(0).shows(&["OWNER_SILENT"]);
     Terminal::open(&world, &["attach", "r", "ask"]).shows(&["❯ first", "   second", "   third"]);

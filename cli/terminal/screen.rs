@@ -134,7 +134,8 @@ impl Screen {
 
     /// Whether more input is there already, so that drawing can wait for it.
     pub fn is_behind(&mut self) -> bool {
-        self.drawn.elapsed() < TICK && crossterm::event::poll(Duration::ZERO).unwrap_or(false)
+        // With no time at all, crossterm would not look.
+        self.drawn.elapsed() < TICK && crossterm::event::poll(Duration::from_millis(1)).unwrap_or(false)
     }
 
     fn read(&mut self, event: Option<Event>) -> Input {

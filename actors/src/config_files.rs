@@ -29,13 +29,13 @@ impl ConfigFiles {
         // A link that leads nowhere is a mistake to report, not an absent file.
         for path in paths.into_iter().filter(|path| path.symlink_metadata().is_ok()) {
             let text = text_file::read_up_to(&path, MOST_BYTES).map_err(|error| {
-                Error::usage("INVALID_CONFIG", error).with_help("save it as a TOML text file, or remove it")
+                Error::usage("CONFIG_INVALID", error).with_help("save it as a TOML text file, or remove it")
             })?;
             let text = text_file::lines(&text).collect::<Vec<_>>().join("\n");
             let table = text.parse::<Table>().map_err(|error| {
                 // Its own rendering would quote the line, which may hold a key.
                 let line = line_at(&text, error.span().map_or(0, |span| span.start));
-                Error::usage("INVALID_CONFIG", format!("{}:{line}: {}", path.display(), error.message()))
+                Error::usage("CONFIG_INVALID", format!("{}:{line}: {}", path.display(), error.message()))
                     .with_help("write it as TOML, with straight quotes around text: key = \"value\"")
             })?;
             merge(&mut all.merged, table);
@@ -78,7 +78,7 @@ impl ConfigFiles {
             None => format!("the keys here are {}", keys.join(", ")),
         };
         let place = place.unwrap_or_else(|| NAME.into());
-        Error::usage("INVALID_CONFIG", format!("{place}: `{}`: {problem}", path.join("."))).with_help(help)
+        Error::usage("CONFIG_INVALID", format!("{place}: `{}`: {problem}", path.join("."))).with_help(help)
     }
 }
 

@@ -113,7 +113,7 @@ impl Settings {
         }
         let lease = env.get("CALLBOARD_LEASE").map(|text| {
             Lease::try_from(text.clone()).map_err(|help| {
-                Error::usage("INVALID_CONFIG", format!("CALLBOARD_LEASE is {text:?}")).with_help(help)
+                Error::usage("CONFIG_INVALID", format!("CALLBOARD_LEASE is {text:?}")).with_help(help)
             })
         });
         Ok(Self {

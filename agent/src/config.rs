@@ -138,7 +138,7 @@ fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::E
 }
 
 pub(crate) fn invalid(message: impl fmt::Display) -> Error {
-    Error::usage("INVALID_CONFIG", message).with_help("correct it in callboard.toml or the environment")
+    Error::usage("CONFIG_INVALID", message).with_help("correct it in callboard.toml or the environment")
 }
 
 /// Parses an address that was given as `setting`. The error leaves it out, as it may hold a password.

@@ -113,7 +113,7 @@ fn bad_config_is_refused() {
     ] {
         assert_eq!(
             try_agent(wrong, &[]).err().map(|error| error.code.clone()).as_deref(),
-            Some("INVALID_CONFIG"),
+            Some("CONFIG_INVALID"),
             "{wrong}"
         );
     }

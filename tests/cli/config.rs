@@ -68,11 +68,11 @@ fn a_mistake_is_named_with_its_file_line_and_nearest_key() {
         ("[providers.openai]\napi_key = opensesame", ":2: ", "quotes"),
     ] {
         world.write("callboard.toml", text);
-        let words = refusal(&world, &["list"], 2, "INVALID_CONFIG");
+        let words = refusal(&world, &["list"], 2, "CONFIG_INVALID");
         assert_has(&words, &[&format!("project/callboard.toml{place}"), advice]);
         assert!(!words.contains("opensesame"), "{words}");
     }
     world.write("callboard.toml", "[limits]\nmax_turns = 9");
     write_users(&world, "[limits]\nmax_dept = 2");
-    assert_has(&refusal(&world, &["list"], 2, "INVALID_CONFIG"), &["/callboard/callboard.toml:2"]);
+    assert_has(&refusal(&world, &["list"], 2, "CONFIG_INVALID"), &["/callboard/callboard.toml:2"]);
 }

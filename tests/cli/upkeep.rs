@@ -49,5 +49,5 @@ fn doctor_names_what_is_wrong() {
     let world = world.without_env("OPENAI_BASE_URL").without_env("CALLBOARD_MODEL");
     assert_has(&world.cli(&["doctor"]).exits(5).stdout, &["failed   model", "ANTHROPIC_API_KEY"]);
     world.write("callboard.toml", "[limit]");
-    assert_eq!(world.json(2, &["doctor"])[0]["code"], "INVALID_CONFIG");
+    assert_eq!(world.json(2, &["doctor"])[0]["code"], "CONFIG_INVALID");
 }

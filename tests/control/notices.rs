@@ -106,7 +106,7 @@ fn a_bad_hook_is_refused_before_anything_runs() {
     for table in ["on = []", "on = ['finished']", "webhook = 'example.test'", "comand = 'true'"] {
         assert_eq!(
             with_hook(table).json(2, &["run", "approve"])["error"]["code"],
-            "INVALID_CONFIG",
+            "CONFIG_INVALID",
             "{table}"
         );
     }

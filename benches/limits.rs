@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use callboard::{Delivery, Json, NodeStatus, Resume};
+use callboard::view::NodeStatus;
+use callboard::{Delivery, Json, Resume};
 use futures::future::join_all;
 use serde_json::json;
 

@@ -1,22 +1,21 @@
 //! The command line as a library: from arguments to an exit code.
 
-mod adapter;
-
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use callboard_engine::BoxError;
 use clap::error::ErrorKind as ClapError;
 use clap::{CommandFactory, Parser};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::adapter::Adapter;
 use crate::commands::Cli;
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{ClientBuilder, Ctx, Error, Model, Result, Source, Workflow, WorkflowFiles, output, report};
+use crate::model::Model;
+use crate::{BoxError, ClientBuilder, Ctx, Error, Result, Source, Workflow, WorkflowFiles, output, report};
 
 /// The whole `callboard` command line, with your workflows in it.
 ///
@@ -72,6 +71,11 @@ impl App {
     /// Adds a provider, whose models are named `<name>/<id>`.
     pub fn provider(self, name: impl Into<String>, provider: impl Model + 'static) -> Self {
         Self { client: self.client.provider(name, provider) }
+    }
+
+    /// Adds an agent runtime, which stages name as the model `<name>/<agent>`.
+    pub fn adapter(self, name: impl Into<String>, adapter: impl Adapter + 'static) -> Self {
+        Self { client: self.client.adapter(name, adapter) }
     }
 
     /// Carries out the command in this process's arguments, on a runtime of its own.

@@ -1,7 +1,5 @@
-//! A durable executor for multi-stage LLM-agent workflows.
-//!
-//! [`App`] gives your own binary the whole command line, with your workflows in it. [`Client`]
-//! launches, inspects and controls runs from code. A workflow's body works through [`Ctx`].
+#![doc = include_str!("lib.md")]
+#![warn(missing_docs)]
 
 mod app;
 mod ask;
@@ -30,11 +28,110 @@ mod units;
 mod watch;
 mod web;
 
-pub use app::App;
-pub use callboard_actors::*;
+// The fronts use more than the lists below, which are all that users can reach.
+use callboard_actors::*;
+
+// Defining workflows, and what a body hands to its `Ctx`.
+pub use callboard_actors::{
+    Budget, Ctx, Exit, Options, Retry, Task, TaskResult, ToolCall, Workflow, keep_context,
+};
 pub use callboard_typescript::WorkflowFiles;
-pub use callboard_workflows as builtin;
+
+// Running them.
+pub use app::App;
+pub use callboard_actors::{
+    Batch, Client, ClientBuilder, Delivery, Fork, Launch, Notices, Resume, Run, RunHandle, RunStatus, Serve,
+    Settings, Worker,
+};
 pub use threads::runtime;
+
+// Values and errors.
+pub use callboard_actors::{BoxError, Error, ErrorDetails, ErrorKind, Json, Result};
+
+/// The calls that a [`Ctx`] makes, with their options and results.
+///
+/// A body seldom names these: it sets options on a call, and awaits it.
+pub mod call {
+    pub use callboard_actors::{
+        Chain, Child, ChildResult, GitWorktree, MaxOutput, McpServers, ModelAttempt, Models, NoTools,
+        OutputMode, Parallel, Previous, Reduce, Stage, Subscription, TaskCall, Tool, ToolOutcome, Turn, Ui,
+        setup_git_worktree,
+    };
+}
+
+/// What a [`Client`] tells of runs and their nodes. These serialise to what `--json` prints.
+pub mod view {
+    pub use callboard_actors::{
+        Activity, BatchFigures, Counts, Failure, ForkPlan, HeldMessage, Node, NodeDetail, NodeKind,
+        NodeStatus, OpenQuestion, Reason, Redo, Role, RowResult, RunEvent, Sent, StageActivity,
+        TranscriptCall, TranscriptEntry, Usage, Waiting, Warning,
+    };
+}
+
+/// Where workflows are found, and what they take and give.
+///
+/// A `Vec<Workflow>` and [`WorkflowFiles`] are sources. Implement [`Source`] for any other place, and add it
+/// with [`App::source`].
+pub mod source {
+    pub use callboard_actors::{Diagnostic, Field, Listing, Source};
+}
+
+/// Your own providers of models, and your own tools for models to call.
+///
+/// Add a [`Model`](model::Model) with [`App::provider`], and give a stage an [`AgentTool`] with
+/// [`Options::custom_tool`].
+///
+/// ```
+/// use callboard::model::{BoxFuture, Message, Model, ModelCall, ModelError, Part, Reply};
+///
+/// /// Says what it was last told.
+/// struct Parrot;
+///
+/// impl Model for Parrot {
+///     fn reply<'a>(&'a self, call: ModelCall<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+///         Box::pin(async move {
+///             let text = match call.request.messages.last() {
+///                 Some(Message::User(parts)) => Part::text_of(parts),
+///                 _ => String::new(),
+///             };
+///             call.stream(&text);
+///             Ok(Reply::new(text))
+///         })
+///     }
+/// }
+///
+/// // Its models are `parrot/<anything>`.
+/// let app = callboard::App::new().provider("parrot", Parrot);
+/// ```
+pub mod model {
+    pub use callboard_actors::model::{
+        Message, Model, ModelCall, ModelError, ModelErrorKind, Reply, Request, Thinking, ToolCall,
+        ToolResult, Usage,
+    };
+    pub use callboard_actors::{AgentTool, ModelInfo, Part, ToolInput, ToolOutput, ToolSpec};
+    pub use futures::future::BoxFuture;
+}
+
+/// Other agent runtimes as stages. Such an agent keeps its own conversation and runs its own tools.
+///
+/// Add an [`Adapter`](adapter::Adapter) with [`App::adapter`]. Its replies and errors are those of [`model`].
+pub mod adapter {
+    pub use callboard_actors::adapter::{Adapter, AdapterSession, Opening, QueueHold, Turn};
+}
+
+/// The built-in workflows, to launch with a [`Client`] or to run as children with [`Ctx::workflow`].
+pub mod builtin {
+    pub use callboard_workflows::{
+        adversarial_verification, all, classify_and_act, fan_out_and_synthesize, generate_and_filter, goal,
+        loop_until_done, open_claude_design, ralph, tournament,
+    };
+}
+
+/// The crates whose types are part of this API, in the versions that it uses.
+pub mod reexports {
+    #[doc(no_inline)]
+    pub use {futures, schemars, serde, serde_json, tokio};
+}
 
 /// glibc's allocator grows a thread's heap a page at a time, which slows the start of a wide fan-out.
 #[cfg(feature = "mimalloc")]

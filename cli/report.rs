@@ -60,7 +60,7 @@ pub(crate) fn next_steps(run: &Run) -> Text {
     }
     if let Some(error) = &run.error {
         text = text.and(failure(error));
-        if let Some((node, name)) = error.node_id.as_ref().zip(error.node_name.as_ref()) {
+        if let Some((node, name)) = error.stage_id.as_ref().zip(error.stage_name.as_ref()) {
             text.line(format!("  in {}: {program} stage {id} {node}", output::one_line(name, 80)));
         }
     }

@@ -26,11 +26,13 @@ pub enum Activity {
     /// The reply is whole.
     Replied,
     /// The reply calls a tool.
+    #[non_exhaustive]
     ToolCalled {
         /// The tool.
         name: String,
     },
     /// A tool has answered.
+    #[non_exhaustive]
     ToolEnded {
         /// The tool.
         name: String,

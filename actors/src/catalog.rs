@@ -23,6 +23,7 @@ pub trait Source: Send + Sync {
     }
 
     /// Those of its workflows that are part of this program, and so need no looking for.
+    #[doc(hidden)]
     fn compiled_in(&self) -> &[Workflow] {
         &[]
     }

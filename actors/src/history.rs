@@ -175,8 +175,8 @@ fn tell(tree: &Tree, event: &Event) -> Vec<RunEvent> {
                 ..RunEvent::new(ending.status.as_str())
             };
             match ending.error.as_ref().map(|error| Failure::of(error, Some(tree))) {
-                Some(Failure { code, message, node_id, node_name, .. }) => {
-                    RunEvent { stage_id: node_id, stage_name: node_name, ..ended.because(&code, &message) }
+                Some(Failure { code, message, stage_id, stage_name, .. }) => {
+                    RunEvent { stage_id, stage_name, ..ended.because(&code, &message) }
                 }
                 None => ended,
             }

@@ -95,7 +95,7 @@ impl TranscriptEntry {
     }
 
     fn of_reply(reply: &Reply) -> Self {
-        let call = |ToolCall { id, name, arguments }| TranscriptCall { id, name, arguments };
+        let call = |ToolCall { id, name, arguments, .. }| TranscriptCall { id, name, arguments };
         let tool_calls = reply.tool_calls.iter().cloned().map(call).collect();
         Self {
             text: reply.text.clone(),
@@ -111,21 +111,19 @@ impl TranscriptEntry {
     }
 
     fn into_message(self) -> Message {
-        let call = |TranscriptCall { id, name, arguments }| ToolCall { id, name, arguments };
+        let call = |TranscriptCall { id, name, arguments }| ToolCall::new(id, name, arguments);
         match self.role {
             Role::User => Message::User(Part::only_text(self.text)),
-            Role::Assistant => Message::Assistant(Reply {
-                text: self.text,
-                tool_calls: self.tool_calls.into_iter().map(call).collect(),
-                ..Reply::default()
-            }),
-            Role::Tool => Message::Tool(ToolResult {
-                call_id: self.tool_call_id.unwrap_or_default(),
-                name: self.tool_name.unwrap_or_default(),
-                content: Part::only_text(self.text),
-                is_error: self.is_error,
-                ends_turn: false,
-            }),
+            Role::Assistant => {
+                Message::Assistant(Reply::new(self.text).calling(self.tool_calls.into_iter().map(call)))
+            }
+            Role::Tool => {
+                let (call_id, name) =
+                    (self.tool_call_id.unwrap_or_default(), self.tool_name.unwrap_or_default());
+                let mut result = ToolResult::new(call_id, name, Part::only_text(self.text));
+                result.is_error = self.is_error;
+                Message::Tool(result)
+            }
         }
     }
 }

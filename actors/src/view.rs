@@ -93,10 +93,10 @@ pub struct Failure {
     pub help: Option<String>,
     /// The stage or tool where it began.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub node_id: Option<String>,
+    pub stage_id: Option<String>,
     /// That node's name.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub node_name: Option<String>,
+    pub stage_name: Option<String>,
 }
 
 /// Tokens and money spent.
@@ -263,6 +263,7 @@ impl Run {
     }
 
     /// Where the export of the conversation of `node`, one of its stages, goes.
+    #[doc(hidden)]
     pub fn transcript_path(&self, node: &Node) -> Option<PathBuf> {
         let id = node.id.rsplit(':').next()?.parse().ok().filter(|_| node.kind == NodeKind::Stage)?;
         Some(transcript_path(&self.dir, id))
@@ -318,15 +319,15 @@ impl Failure {
             code: error.code.clone(),
             message: error.message.clone(),
             help: error.help.clone(),
-            node_id: origin.map(|(tree, id)| tree.graph_id(tree.conversation_of(id))),
-            node_name: origin.map(|(tree, id)| tree[id].name.to_string()),
+            stage_id: origin.map(|(tree, id)| tree.graph_id(tree.conversation_of(id))),
+            stage_name: origin.map(|(tree, id)| tree[id].name.to_string()),
         }
     }
 }
 
 impl From<message::Usage> for Usage {
     fn from(usage: message::Usage) -> Self {
-        let message::Usage { input_tokens, cached_input_tokens, output_tokens, nano_usd } = usage;
+        let message::Usage { input_tokens, cached_input_tokens, output_tokens, nano_usd, .. } = usage;
         Self {
             input_tokens,
             cached_input_tokens,

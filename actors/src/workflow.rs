@@ -112,7 +112,7 @@ impl Workflow {
 
     /// Refuses to launch it when no model is configured, instead of blocking at its first stage.
     #[must_use]
-    pub fn requiring_model(self) -> Self {
+    pub fn require_model(self) -> Self {
         Self { needs_model: true, ..self }
     }
 
@@ -165,6 +165,7 @@ impl Workflow {
     }
 
     /// Whether a launch at a terminal opens the live view.
+    #[doc(hidden)]
     pub fn auto_attaches(&self) -> bool {
         self.auto_attach
     }

@@ -297,7 +297,10 @@ impl AcpSession {
         match answer.map_err(ModelError::unavailable)?.map(|response| response.stop_reason) {
             Ok(StopReason::Refusal) => Err(ModelError::new(ModelErrorKind::Refused, "the agent declined")),
             Ok(StopReason::Cancelled) => Err(ModelError::unavailable("the agent cancelled its turn")),
-            Ok(reason) => Ok(Reply { hit_output_limit: reason != StopReason::EndTurn, ..reply }),
+            Ok(reason) => {
+                reply.hit_output_limit = reason != StopReason::EndTurn;
+                Ok(reply)
+            }
             Err(error) => Err(session.fail(kind_of(&error), error.to_string()).await),
         }
     }

@@ -90,13 +90,8 @@ impl Drop for Meter<'_> {
     fn drop(&mut self) {
         let (used, input_tokens) = (std::mem::take(self.used.get_mut()), self.input_tokens);
         if used != Used::default() {
-            let (output_tokens, nano_usd) = ((used.streamed_bytes / BYTES_PER_TOKEN) as u64, used.nano_usd);
-            (self.watch)(Activity::Wasted(Usage {
-                input_tokens,
-                output_tokens,
-                nano_usd,
-                ..Usage::default()
-            }));
+            let usage = Usage::new(input_tokens, (used.streamed_bytes / BYTES_PER_TOKEN) as u64);
+            (self.watch)(Activity::Wasted(usage.costing(used.nano_usd)));
         }
     }
 }
@@ -191,11 +186,9 @@ impl Session {
             reply.usage.input_tokens = input_tokens;
             reply.usage.output_tokens = estimate_reply(&reply);
         }
-        let answer = schema.and_then(|_| closing_json(&reply.text)).map(|json| ToolCall {
-            id: format!("call_{}", request.messages.len()),
-            name: STRUCTURED_OUTPUT.into(),
-            arguments: json.to_owned(),
-        });
+        let answer = schema
+            .and_then(|_| closing_json(&reply.text))
+            .map(|json| ToolCall::new(format!("call_{}", request.messages.len()), STRUCTURED_OUTPUT, json));
         reply.tool_calls = answer.into_iter().collect();
         Ok(reply)
     }

@@ -128,7 +128,7 @@ fn rebuild(messages: &[Message], last: usize, summary: &str, budget: usize, step
     // The task stays whole. Later requests do too, unless they would crowd out the work.
     let later = parts.iter_mut().skip(1).filter_map(|part| match part {
         Part::Text(text) => Some(text),
-        Part::Image { .. } => None,
+        _ => None,
     });
     let later: Vec<&mut String> = later.collect();
     let cap = fair_cap(later.iter().map(|text| text.len()).collect(), budget / 4).max(1000);

@@ -26,7 +26,7 @@ impl Model for DryRun {
             Some(tool) => {
                 let value = Sampler { root: &tool.parameters, made: 0 }.sample(&tool.parameters, 0, 0);
                 let (name, arguments) = (tool.name.clone(), value.to_string());
-                reply.tool_calls.push(ToolCall { id: String::new(), name, arguments });
+                reply.tool_calls.push(ToolCall::new("", name, arguments));
             }
             None => reply.text = format!("[dry run] No model was asked for the stage \"{}\".", request.stage),
         }

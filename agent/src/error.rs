@@ -84,11 +84,13 @@ impl ModelError {
     }
 
     /// Whether a fallback model should be tried.
+    #[doc(hidden)]
     pub fn tries_next_model(&self) -> bool {
         self.kind != ModelErrorKind::Refused
     }
 
     /// Whether every other stage would meet this too, so that the run should stop and wait for a resume.
+    #[doc(hidden)]
     pub fn blocks_run(&self) -> bool {
         use ModelErrorKind::*;
         match self.kind {
@@ -98,6 +100,7 @@ impl ModelError {
     }
 
     /// Whether a shorter conversation could succeed.
+    #[doc(hidden)]
     pub fn is_overflow(&self) -> bool {
         self.kind == ModelErrorKind::Overflow
     }

@@ -1,5 +1,9 @@
 //! The model providers and agent tools of callboard. This crate talks to the world, one call at a time, and
 //! knows nothing of runs or actors. Start at [`Agent`].
+//!
+//! This crate is internal, and may change in any release. Depend on `callboard`.
+
+#![warn(missing_docs)]
 
 mod acp;
 mod adapter;

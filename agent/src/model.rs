@@ -87,6 +87,7 @@ impl FromStr for Thinking {
 
 /// A conversation that awaits its next reply.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Request<'a> {
     /// The name of the stage that asks.
     pub stage: &'a str,
@@ -98,6 +99,23 @@ pub struct Request<'a> {
     pub tools: &'a [ToolSpec],
     /// A cap on the reply's tokens.
     pub max_tokens: Option<u32>,
+}
+
+impl<'a> Request<'a> {
+    #[doc(hidden)]
+    pub fn new(stage: &'a str, system: &'a str, messages: &'a [Message]) -> Self {
+        Self { stage, system, messages, tools: &[], max_tokens: None }
+    }
+
+    #[doc(hidden)]
+    pub fn offering(self, tools: &'a [ToolSpec]) -> Self {
+        Self { tools, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn capped_at(self, max_tokens: Option<u32>) -> Self {
+        Self { max_tokens, ..self }
+    }
 }
 
 /// What a call to a model is doing.

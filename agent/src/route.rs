@@ -258,10 +258,7 @@ impl Route {
     }
 
     fn priced(&self, usage: Usage, cache_written: u64) -> Usage {
-        Usage {
-            nano_usd: usage.nano_usd.or(self.price.map(|price| price.of(&usage, cache_written))),
-            ..usage
-        }
+        usage.costing(usage.nano_usd.or(self.price.map(|price| price.of(&usage, cache_written))))
     }
 
     /// Fills in what the provider left out.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callboard_engine::message::Part;
+use callboard_engine::message::{Part, ToolResult};
 use futures::future::BoxFuture;
 
 /// A tool as a model sees it.
@@ -20,6 +20,7 @@ pub struct ToolSpec {
 
 /// One call of a tool.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct ToolInput {
     /// The id that the model gave the call.
     pub call_id: String,
@@ -31,6 +32,7 @@ pub struct ToolInput {
 
 /// What a tool answers.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct ToolOutput {
     /// What the model is told.
     pub content: Vec<Part>,
@@ -51,15 +53,41 @@ impl ToolSpec {
     }
 }
 
+impl ToolInput {
+    /// A call with these `arguments`, which are the text of a JSON object.
+    pub fn new(call_id: impl Into<String>, arguments: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
+        Self { call_id: call_id.into(), arguments: arguments.into(), cwd: cwd.into() }
+    }
+}
+
 impl ToolOutput {
-    /// A successful call.
+    /// A successful call that answers with text and pictures.
+    pub fn new(content: Vec<Part>) -> Self {
+        Self { content, ..Self::default() }
+    }
+
+    /// A successful call that answers with text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { content: Part::only_text(text), ..Self::default() }
+        Self::new(Part::only_text(text))
     }
 
     /// A failed call. The model reads the text and carries on.
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::text(text) }
+    }
+
+    /// With `true`, makes this the stage's answer, so that the model is not asked again.
+    #[must_use]
+    pub fn ending_turn(self, ends_turn: bool) -> Self {
+        Self { ends_turn, ..self }
+    }
+
+    /// This as the answer to a call of the tool `name`.
+    #[doc(hidden)]
+    pub fn into_result(self, call_id: String, name: String) -> ToolResult {
+        let mut result = ToolResult::new(call_id, name, self.content);
+        (result.is_error, result.ends_turn) = (self.is_error, self.ends_turn);
+        result
     }
 }
 

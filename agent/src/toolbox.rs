@@ -22,8 +22,9 @@ pub struct ToolChoice {
     pub only: Option<Vec<String>>,
 }
 
-/// Which tools [`ToolChoice::no_tools`] takes away.
+/// Which tools the option `no_tools` takes away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum NoTools {
     /// Every tool.
     All,

@@ -54,7 +54,7 @@ fn reply_bytes(reply: &Reply) -> usize {
 fn parts_bytes(parts: &[Part]) -> usize {
     let bytes = |part: &Part| match part {
         Part::Text(text) => text.len(),
-        Part::Image { .. } => IMAGE_BYTES,
+        _ => IMAGE_BYTES,
     };
     parts.iter().map(bytes).sum()
 }
@@ -72,8 +72,9 @@ pub(crate) fn cut_tool_results(request: &Request<'_>, room: u64) -> Option<Vec<M
     let cap = fair_cap(sizes.clone(), budget).max(SHORTEST_RESULT);
     let cut = |(message, size): (&Message, &usize)| match message {
         Message::Tool(result) if *size > cap => {
-            let content = Part::only_text(cut_middle(&Part::text_of(&result.content), cap));
-            Message::Tool(callboard_engine::message::ToolResult { content, ..result.clone() })
+            let mut result = result.clone();
+            result.content = Part::only_text(cut_middle(&Part::text_of(&result.content), cap));
+            Message::Tool(result)
         }
         _ => message.clone(),
     };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{Lines, on_receive_notification, on_receive_request};
-use callboard_agent::{Activity, Agent, ModelErrorKind, Request, Session};
+use callboard_agent::{Activity, Agent, ModelErrorKind, Session};
 use callboard_engine::message::Message;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -166,7 +166,7 @@ async fn the_stage_s_tools_decide_permissions_and_the_form_of_the_answer() {
     let (agent, _) = set_up().await;
     let ask = async |name: &str| {
         let (tools, messages) = ([tool(name, json!({"type": "object"}))], [user("edit")]);
-        open(&agent, None).await.ask(Request { tools: &tools, ..request(&messages) }, &|_| ()).await.unwrap()
+        open(&agent, None).await.ask(request(&messages).offering(&tools), &|_| ()).await.unwrap()
     };
     assert_eq!(ask("read").await.text, "no");
     assert_eq!(ask("write").await.text, "yes");

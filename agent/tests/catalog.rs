@@ -1,4 +1,4 @@
-use callboard_agent::{Agent, AgentConfig, ModelChoice, Request};
+use callboard_agent::{Agent, AgentConfig, ModelChoice};
 use callboard_engine::ErrorKind;
 use callboard_engine::message::Usage;
 use serde_json::{Value, json};
@@ -32,8 +32,7 @@ fn one_key_is_enough_for_a_priced_default() {
 #[test]
 fn long_prompts_cost_more_unless_config_sets_the_price() {
     let cost = |config: &str, input_tokens| {
-        agent(config, &[])
-            .cost(&model("openai/gpt-5.5"), &Usage { input_tokens, output_tokens: 10, ..Usage::default() })
+        agent(config, &[]).cost(&model("openai/gpt-5.5"), &Usage::new(input_tokens, 10))
     };
     assert_eq!(cost("", 1000), Some(1000 * 5000 + 10 * 30_000));
     assert_eq!(cost("", 300_000), Some(300_000 * 10_000 + 10 * 45_000));
@@ -162,10 +161,7 @@ async fn a_dry_run_meets_schemas() {
         json!({"$ref": "#/$defs/node", "$defs": {"node": node}}),
     ] {
         let tools = [tool("structured_output", schema.clone())];
-        let reply = agent
-            .ask(&model("dry-run"), Request { tools: &tools, ..request(&messages) }, &|_| ())
-            .await
-            .unwrap();
+        let reply = agent.ask(&model("dry-run"), request(&messages).offering(&tools), &|_| ()).await.unwrap();
         let value: Value = serde_json::from_str(&reply.tool_calls[0].arguments).unwrap();
         assert!(jsonschema::is_valid(&schema, &value), "{value} for {schema}");
     }

@@ -49,7 +49,9 @@ impl Model for Server {
             }
             self.served.lock().push(now);
             sleep(Duration::from_millis(200)).await;
-            Ok(Reply { usage: Usage { input_tokens: 1000, ..Usage::default() }, ..Reply::default() })
+            let mut reply = Reply::default();
+            reply.usage = Usage::new(1000, 0);
+            Ok(reply)
         })
     }
 }

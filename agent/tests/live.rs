@@ -1,6 +1,5 @@
 //! Needs a llama.cpp server with a window of at most 32,768 tokens. `scripts/test-live` runs this.
 
-use callboard_agent::Request;
 use callboard_engine::message::{Message, Part, ToolResult};
 use serde_json::json;
 
@@ -24,10 +23,7 @@ async fn llama_cpp_through_both_of_its_routes() {
     let tools = [tool("ls", path)];
     for model in ["openai/default", "anthropic/default"].map(model) {
         let ask = async |messages: &[Message]| {
-            agent
-                .ask(&model, Request { tools: &tools, max_tokens: Some(200), ..request(messages) }, &|_| ())
-                .await
-                .unwrap()
+            agent.ask(&model, request(messages).offering(&tools).capped_at(Some(200)), &|_| ()).await.unwrap()
         };
         let question = user("What is in this folder?");
         let reply = ask(std::slice::from_ref(&question)).await;
@@ -39,7 +35,7 @@ async fn llama_cpp_through_both_of_its_routes() {
 
         // Far larger than the window, so that the server's own refusal has to be understood.
         let content = Part::only_text("notes about the garden.txt\n".repeat(10_000));
-        let result = ToolResult { call_id: call.id, name: call.name, content, ..Default::default() };
+        let result = ToolResult::new(call.id, call.name, content);
         let reply = ask(&[question, Message::Assistant(reply), Message::Tool(result)]).await;
         assert!(
             reply.usage.output_tokens > 0 && Some(reply.usage.input_tokens) < agent.window(&model),

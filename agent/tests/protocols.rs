@@ -1,7 +1,7 @@
 //! A conversation with thinking, two calls and a picture, against mocks that refuse what the real APIs refuse.
 
 use axum::response::Response;
-use callboard_agent::{Activity, Candidate, ModelError, ModelErrorKind, Request, Thinking};
+use callboard_agent::{Activity, Candidate, ModelError, ModelErrorKind, Thinking};
 use callboard_engine::message::{Message, Part, Reply, ToolResult, Usage};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -185,7 +185,7 @@ async fn converse(api: &str, server: Server, nano_usd: u64) -> Value {
                 *streamed.lock() += &text;
             }
         };
-        agent.ask(&candidate, Request { tools: &tools, ..request(messages) }, &watch).await
+        agent.ask(&candidate, request(messages).offering(&tools), &watch).await
     };
 
     let reply = ask(&[user("Look twice")]).await.unwrap();
@@ -198,21 +198,16 @@ async fn converse(api: &str, server: Server, nano_usd: u64) -> Value {
         reply.tool_calls.iter().map(|call| (call.name.as_str(), call.arguments.as_str())).collect();
     assert_eq!(calls, [("look", r#"{"at":"x"}"#), ("look", "{}")]);
     assert_ne!(reply.tool_calls[0].id, reply.tool_calls[1].id);
-    assert_eq!(
-        reply.usage,
-        Usage { input_tokens: 100, cached_input_tokens: 60, output_tokens: 7, nano_usd: Some(nano_usd) }
-    );
+    let Usage { input_tokens, cached_input_tokens, output_tokens, nano_usd: cost, .. } = reply.usage;
+    assert_eq!((input_tokens, cached_input_tokens, output_tokens, cost), (100, 60, 7, Some(nano_usd)));
 
     let contents =
         [vec![Part::Image { mime_type: "image/png".into(), data: PNG_BASE64.into() }], Part::only_text("")];
-    let results = reply.tool_calls.iter().zip(contents).map(|(call, content)| {
-        Message::Tool(ToolResult {
-            call_id: call.id.clone(),
-            name: call.name.clone(),
-            content,
-            ..Default::default()
-        })
-    });
+    let results = reply
+        .tool_calls
+        .iter()
+        .zip(contents)
+        .map(|(call, content)| Message::Tool(ToolResult::new(&call.id, &call.name, content)));
     let mut messages = vec![user("Look twice"), Message::Assistant(reply.clone())];
     messages.extend(results.chain([user("And hurry")]));
     assert_eq!(ask(&messages).await.unwrap().text, "Done");
@@ -227,7 +222,9 @@ async fn converse(api: &str, server: Server, nano_usd: u64) -> Value {
         (ModelErrorKind::Rejected, "mock/m: HTTP 400 unanswered call")
     );
     // One model's signature is never shown to another.
-    messages[1] = Message::Assistant(Reply { model: "other/m".into(), ..reply });
+    let mut foreign = reply;
+    foreign.model = "other/m".into();
+    messages[1] = Message::Assistant(foreign);
     assert_eq!(ask(&messages).await.unwrap_err().message, "mock/m: HTTP 400 bad signature");
     second
 }
@@ -319,12 +316,8 @@ async fn thinking_that_is_bound_to_another_conversation_is_left_out() {
     .await;
     let signed =
         json!([{"type": "thinking", "thinking": "", "signature": SIGNATURE}, {"type": "text", "text": "Hi"}]);
-    let reply = Reply {
-        text: "Hi".into(),
-        signed: Some(signed.to_string()),
-        model: "mock/m".into(),
-        ..Reply::default()
-    };
+    let mut reply = Reply::new("Hi");
+    (reply.signed, reply.model) = (Some(signed.to_string()), "mock/m".into());
     let messages = [user("Hello"), Message::Assistant(reply), user("Go on")];
     mock.agent("anthropic", "").ask(&model("mock/m"), request(&messages), &|_| ()).await.unwrap();
     assert_eq!(mock.seen()[1].body["messages"][1]["content"], json!([{"type": "text", "text": "Hi"}]));

@@ -111,18 +111,12 @@ pub fn user(text: impl Into<String>) -> Message {
 
 /// A reply that calls `read`, and its result.
 pub fn step(id: &str, result: String) -> [Message; 2] {
-    let call = ToolCall { id: id.into(), name: "read".into(), arguments: "{}".into() };
-    let result = ToolResult {
-        call_id: id.into(),
-        name: "read".into(),
-        content: Part::only_text(result),
-        ..Default::default()
-    };
-    [Message::Assistant(Reply { tool_calls: vec![call], ..Reply::default() }), Message::Tool(result)]
+    let reply = Reply::default().calling([ToolCall::new(id, "read", "{}")]);
+    [Message::Assistant(reply), Message::Tool(ToolResult::new(id, "read", Part::only_text(result)))]
 }
 
 pub fn request(messages: &[Message]) -> Request<'_> {
-    Request { stage: "test", system: "Be brief.", messages, tools: &[], max_tokens: None }
+    Request::new("test", "Be brief.", messages)
 }
 
 pub fn tool(name: &str, parameters: Value) -> ToolSpec {
@@ -141,7 +135,7 @@ pub async fn call(agent: &Agent, cwd: &Path, name: &str, arguments: Value) -> To
     let choice = ToolChoice { tools: Some(strings(&[name])), ..ToolChoice::default() };
     let (tools, warnings) = agent.toolbox(&choice, Vec::new()).await;
     assert_eq!(warnings, [""; 0]);
-    tools[0].call(ToolInput { call_id: "1".into(), arguments: arguments.to_string(), cwd: cwd.into() }).await
+    tools[0].call(ToolInput::new("1", arguments.to_string(), cwd)).await
 }
 
 #[track_caller]

@@ -49,11 +49,7 @@ async fn pages_come_as_text_and_private_addresses_need_leave() {
     let (tools, _) = agent
         .toolbox(&ToolChoice { only: Some(strings(&["read"])), ..ToolChoice::default() }, Vec::new())
         .await;
-    let input = ToolInput {
-        call_id: "1".into(),
-        arguments: json!({"path": at("/page")}).to_string(),
-        cwd: ".".into(),
-    };
+    let input = ToolInput::new("1", json!({"path": at("/page")}).to_string(), ".");
     fails(tools[0].call(input).await, "may not fetch");
 }
 

@@ -59,6 +59,6 @@ pub(super) fn time_taken(node: &Node) -> String {
 /// The node inside a failed child run where the failure began, which the graph does not show.
 pub(super) fn origin(node: &Node) -> Option<String> {
     let error = node.error.as_ref()?;
-    let (id, name) = error.node_id.as_ref().filter(|id| **id != node.id).zip(error.node_name.as_ref())?;
+    let (id, name) = error.stage_id.as_ref().filter(|id| **id != node.id).zip(error.stage_name.as_ref())?;
     Some(format!("{} ({id})", output::one_line(name, 48)))
 }

@@ -191,6 +191,7 @@ pub struct Answer {
 
 /// One model's try at a stage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ModelAttempt {
     /// The model, as `provider/id`.
     pub model: String,
@@ -222,6 +223,13 @@ impl RunOptions {
     /// The limits on this run alone.
     pub fn own_budget(&self) -> Budget {
         self.budget.or(self.workflow_budget)
+    }
+}
+
+impl ModelAttempt {
+    #[doc(hidden)]
+    pub fn new(model: String, thinking: Option<String>, error: Option<String>) -> Self {
+        Self { model, thinking, error }
     }
 }
 

@@ -45,6 +45,7 @@ impl Json {
 
     /// `{}` in place of `null`, which is what `()` and a body that returns nothing give.
     #[must_use]
+    #[doc(hidden)]
     pub fn or_empty_object(self) -> Self {
         if self.as_str() == "null" { Self::empty_object() } else { self }
     }
@@ -154,12 +155,14 @@ impl Json {
 
     /// The text with every object's keys sorted and its strings spelled alike, so that equal values
     /// compare and hash alike. Numbers stay as they were written, so nothing is rounded.
+    #[doc(hidden)]
     pub fn canonical(&self) -> String {
         let mut text = String::with_capacity(self.0.len());
         write_canonical(&self.0, &mut text).map_or_else(|_| self.0.to_string(), |()| text)
     }
 
     /// Whether the two differ at most in the order of their keys and in how their strings are escaped.
+    #[doc(hidden)]
     pub fn is_equivalent(&self, other: &Self) -> bool {
         self == other || self.canonical() == other.canonical()
     }

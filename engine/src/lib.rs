@@ -3,6 +3,8 @@
 //! A run's journal is a list of [`event::Event`]s, which [`tree::Tree`] folds into its state. While a
 //! run has an owner, a [`conductor::Conductor`] turns what happens into further events, and into
 //! effects to carry out once those are committed.
+//!
+//! This crate is internal, and may change in any release. Depend on `callboard`.
 
 pub mod budget;
 pub mod codec;
@@ -10,20 +12,26 @@ pub mod command;
 pub mod conductor;
 pub mod conversation;
 pub mod ending;
+#[warn(missing_docs)]
 mod error;
 pub mod event;
 pub mod fork;
 pub mod graph;
 mod ids;
+#[warn(missing_docs)]
 mod json;
 pub mod limits;
 pub mod mailbox;
+#[warn(missing_docs)]
 pub mod message;
+#[warn(missing_docs)]
 pub mod prompt;
 pub mod question;
 pub mod replay;
+#[warn(missing_docs)]
 pub mod retry;
 pub mod schema;
+#[warn(missing_docs)]
 mod status;
 pub mod text;
 pub mod tree;

@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-/// One message of a conversation.
+/// One message of a conversation. There will be no other kinds, so a provider can match them all.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
     /// From the workflow or a person.
@@ -17,6 +17,7 @@ pub enum Message {
 
 /// A piece of a user's message or a tool's result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Part {
     /// Plain text.
     Text(String),
@@ -31,6 +32,7 @@ pub enum Part {
 
 /// One whole reply of a model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Reply {
     /// What it said.
     pub text: String,
@@ -51,6 +53,7 @@ pub struct Reply {
 
 /// A model's request to run a tool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolCall {
     /// Ties the result to the call.
     pub id: String,
@@ -62,6 +65,7 @@ pub struct ToolCall {
 
 /// What a tool answered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolResult {
     /// The [`ToolCall::id`] that this answers.
     pub call_id: String,
@@ -77,6 +81,7 @@ pub struct ToolResult {
 
 /// Tokens and money spent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Usage {
     /// All tokens sent, cached ones included.
     pub input_tokens: u64,
@@ -86,6 +91,47 @@ pub struct Usage {
     pub output_tokens: u64,
     /// The cost in billionths of a US dollar, if the model has a price.
     pub nano_usd: Option<u64>,
+}
+
+impl Reply {
+    /// A reply that says `text` and calls no tool. Set any other field afterwards.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Adds calls of tools.
+    #[must_use]
+    pub fn calling(mut self, calls: impl IntoIterator<Item = ToolCall>) -> Self {
+        self.tool_calls.extend(calls);
+        self
+    }
+}
+
+impl ToolCall {
+    /// A call of the tool `name`, whose `arguments` are the text of a JSON object.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        Self { id: id.into(), name: name.into(), arguments: arguments.into() }
+    }
+}
+
+impl ToolResult {
+    /// What a call that succeeded answered.
+    pub fn new(call_id: impl Into<String>, name: impl Into<String>, content: Vec<Part>) -> Self {
+        Self { call_id: call_id.into(), name: name.into(), content, ..Self::default() }
+    }
+}
+
+impl Usage {
+    /// This many tokens, with none cached and no cost.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, ..Self::default() }
+    }
+
+    /// Sets the cost, in billionths of a US dollar.
+    #[must_use]
+    pub fn costing(self, nano_usd: Option<u64>) -> Self {
+        Self { nano_usd, ..self }
+    }
 }
 
 impl AddAssign for Usage {
@@ -103,15 +149,16 @@ impl Part {
         vec![Self::Text(text.into())]
     }
 
+    /// Its text, or else a mark that stands for it. A provider sends this for a kind that it cannot take.
+    pub fn as_text(&self) -> &str {
+        match self {
+            Self::Text(text) => text,
+            Self::Image { .. } => "[image]",
+        }
+    }
+
     /// The text of a message, with a mark where each picture stands.
     pub fn text_of(parts: &[Self]) -> String {
-        let texts: Vec<&str> = parts
-            .iter()
-            .map(|part| match part {
-                Self::Text(text) => text.as_str(),
-                Self::Image { .. } => "[image]",
-            })
-            .collect();
-        texts.join("\n")
+        parts.iter().map(Self::as_text).collect::<Vec<_>>().join("\n")
     }
 }

@@ -60,6 +60,7 @@ pub fn keep_context(text: &str) -> String {
 
 /// How much of an answer a workflow is handed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct MaxOutput {
     /// The most bytes.
     pub bytes: usize,
@@ -70,6 +71,11 @@ pub struct MaxOutput {
 impl MaxOutput {
     /// The whole answer.
     pub const ALL: Self = Self { bytes: usize::MAX, lines: usize::MAX };
+
+    /// At most this many bytes and lines.
+    pub fn new(bytes: usize, lines: usize) -> Self {
+        Self { bytes, lines }
+    }
 }
 
 impl Default for MaxOutput {

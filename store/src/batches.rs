@@ -191,12 +191,8 @@ impl FromRow<'_, PgRow> for Group {
             open: row.try_get("open")?,
             has_live_owner,
             runs: figure("runs")? as u32,
-            usage: Usage {
-                input_tokens: figure("input_tokens")?,
-                output_tokens: figure("output_tokens")?,
-                nano_usd: row.try_get::<Option<i64>, _>("nano_usd")?.map(|nano| nano as u64),
-                ..Usage::default()
-            },
+            usage: Usage::new(figure("input_tokens")?, figure("output_tokens")?)
+                .costing(row.try_get::<Option<i64>, _>("nano_usd")?.map(|nano| nano as u64)),
             updated_at: figure("updated_at")?,
         })
     }

@@ -1,4 +1,6 @@
 //! The Postgres journal, claims and inbox of callboard. All SQL is in this crate.
+//!
+//! This crate is internal, and may change in any release. Depend on `callboard`.
 
 mod activity;
 mod batches;

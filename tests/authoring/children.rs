@@ -123,9 +123,9 @@ fn a_failure_in_a_child_leads_to_its_stage_and_a_resume_retries_only_that() {
     except(&world, "sum", Reply::refusal(400, "too vague"));
     let run = world.json(1, &["run", "family", "--id", "r"]);
     assert_error(&run, "CHILD_FAILED", "failed with status");
-    assert_eq!([&run["error"]["nodeId"], &run["error"]["nodeName"]], ["r.n2:n5", "sum"]);
+    assert_eq!([&run["error"]["stageId"], &run["error"]["stageName"]], ["r.n2:n5", "sum"]);
     assert_eq!(graph(&world), ["n1 before completed", "n2 workflow:study failed n1"]);
-    assert_eq!(world.stages("r")[1]["error"]["nodeId"], "r.n2:n5");
+    assert_eq!(world.stages("r")[1]["error"]["stageId"], "r.n2:n5");
     for command in [&["status", "r"][..], &["stages", "r"], &["stage", "r", "n2"]] {
         let shown = world.cli(command).exits(0).stdout;
         assert!(shown.contains("r.n2:n5"), "{command:?}: {shown}");

@@ -25,7 +25,7 @@ fn further_turns_are_saved_one_by_one_and_add_no_nodes() {
 fn a_failed_further_turn_is_all_that_a_resume_repeats() {
     let world = World::with_fixture();
     except(&world, "two", Reply::refusal(400, "no"));
-    assert_eq!(world.json(1, &["run", "chat", "--id", "r"])["error"]["nodeId"], "n1");
+    assert_eq!(world.json(1, &["run", "chat", "--id", "r"])["error"]["stageId"], "n1");
     answer_all(&world);
     assert_eq!(found(&world, &["resume", "r"]), json!(["re: one", "re: two", "re: three"]));
     assert_eq!(world.model.requests().len(), 4);

@@ -1,6 +1,7 @@
 //! Talking with completed stages, and watching live ones.
 
-use callboard::{Activity, Client, Settings};
+use callboard::view::Activity;
+use callboard::{Client, Settings};
 use futures::StreamExt;
 use serde_json::json;
 

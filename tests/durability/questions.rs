@@ -21,7 +21,7 @@ fn a_headless_failure_that_the_body_caught_is_replayed() {
 #[test]
 fn a_question_that_failed_its_run_is_asked_again_and_then_stays_open() {
     let world = World::with_fixture();
-    assert_eq!(world.json(1, &["run", "consent", "--id", "r"])["error"]["nodeName"], "confirm");
+    assert_eq!(world.json(1, &["run", "consent", "--id", "r"])["error"]["stageName"], "confirm");
     world.json(0, &["resume", "r", "--detach"]);
     let asked = world.until_run("r", "it asks", |run| run["awaitingInput"][0].is_object());
     world.json(0, &["quit", "r"]);

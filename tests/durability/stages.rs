@@ -113,7 +113,7 @@ fn the_first_failure_skips_its_siblings_and_a_resume_runs_them() {
     let process = world.start(&["run", "fail-fast", "--id", "r", "--json"]);
     world.model.until_requests(3);
     gate.open();
-    assert_eq!(process.finish().exits(1).json()["error"]["nodeName"], "bad");
+    assert_eq!(process.finish().exits(1).json()["error"]["stageName"], "bad");
     assert_eq!(
         each(&world, "r", "status"),
         ["good completed", "bad failed", "slow skipped", "queued skipped"]

@@ -48,7 +48,7 @@ fn no_attempts_at_all_is_refused_before_the_tool_runs() {
 fn a_caught_failure_still_fails_the_run_and_is_all_that_a_resume_repeats() {
     let world = World::with_fixture();
     let run = world.json(1, &["run", "caught", "--id", "r"]);
-    assert_eq!((&run["error"]["message"], &run["error"]["nodeName"]), (&json!("broken"), &json!("fragile")));
+    assert_eq!((&run["error"]["message"], &run["error"]["stageName"]), (&json!("broken"), &json!("fragile")));
     assert_eq!(run["resumable"], true);
     world.open_gate("mended");
     world.json(0, &["resume", "r"]);

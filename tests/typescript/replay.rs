@@ -155,7 +155,7 @@ fn a_failure_that_was_seen_replays_and_one_that_was_rethrown_is_retried() {
     );
     let failed = world.json(1, RUN);
     assert_eq!(
-        (&failed["error"]["message"], &failed["error"]["nodeName"]),
+        (&failed["error"]["message"], &failed["error"]["stageName"]),
         (&json!("wrapped"), &json!("rethrown"))
     );
     let asked = world.model.asked("seen").len();

@@ -49,7 +49,7 @@ fn a_thrown_failure_fails_the_run_even_if_it_is_caught_and_runs_again_on_resume(
         effect(`${error instanceof TypeError} ${error?.message}`);"#,
     );
     let error = &world.json(1, RUN)["error"];
-    assert_eq!((&error["message"], &error["nodeName"]), (&json!("broken"), &json!("fragile")));
+    assert_eq!((&error["message"], &error["stageName"]), (&json!("broken"), &json!("fragile")));
     assert_has(&error["help"], "main.ts:2");
     world.open_gate("mended");
     world.json(0, RESUME);
@@ -205,5 +205,5 @@ fn of_two_caught_failures_the_one_that_was_called_first_fails_the_run() {
         second = ctx.tool("second", {}, () => { throw new Error("early") }).catch(() => {});
         await first;"#,
     );
-    assert_eq!(world.json(1, RUN)["error"]["nodeName"], "first");
+    assert_eq!(world.json(1, RUN)["error"]["stageName"], "first");
 }

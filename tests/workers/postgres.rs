@@ -5,8 +5,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use callboard::{Batch, Client, Ctx, Launch, Model, ModelCall, ModelError, Resume, RunStatus, Workflow};
-use callboard_engine::message;
+use callboard::model::{self, Model, ModelCall, ModelError};
+use callboard::{Batch, Client, Ctx, Launch, Resume, RunStatus, Workflow};
+
 use futures::future::BoxFuture;
 use nix::sys::signal::Signal;
 use sqlx::{Connection, PgConnection};
@@ -290,11 +291,10 @@ fn a_server_is_reached_over_tls_and_its_certificate_is_checked() {
 struct Persistent(usize);
 
 impl Model for Persistent {
-    fn reply<'a>(&'a self, call: ModelCall<'a>) -> BoxFuture<'a, Result<message::Reply, ModelError>> {
-        let (turn, mut reply) = (call.request.messages.len() / 2, message::Reply::default());
+    fn reply<'a>(&'a self, call: ModelCall<'a>) -> BoxFuture<'a, Result<model::Reply, ModelError>> {
+        let (turn, mut reply) = (call.request.messages.len() / 2, model::Reply::default());
         if turn < self.0 {
-            let (id, name, arguments) = (format!("call-{turn}"), "absent".into(), "{}".into());
-            reply.tool_calls.push(message::ToolCall { id, name, arguments });
+            reply.tool_calls.push(model::ToolCall::new(format!("call-{turn}"), "absent", "{}"));
         }
         reply.text = format!("turn {turn}");
         Box::pin(std::future::ready(Ok(reply)))

@@ -78,11 +78,7 @@ impl CustomTool {
         let response = self.host.invoke(self.run, self.execute, request).await?.to_value()?;
         let Response { content, terminate } = serde_json::from_value(response)
             .map_err(|error| Error::msg(format!("the tool did not give {{content: [blocks]}}: {error}")))?;
-        Ok(ToolOutput {
-            content: convert(content),
-            ends_turn: terminate == Some(true),
-            ..ToolOutput::default()
-        })
+        Ok(ToolOutput::new(convert(content)).ending_turn(terminate == Some(true)))
     }
 }
 

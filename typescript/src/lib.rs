@@ -3,6 +3,8 @@
 //! A Node process, the host (`host/`), runs the author's code and forwards each `ctx` call here, where
 //! it is made on the same [`Ctx`](callboard_actors::Ctx) that Rust workflows use. The host checks and
 //! decides nothing, so both languages behave alike.
+//!
+//! This crate is internal, and may change in any release. Depend on `callboard`.
 
 mod body;
 mod calls;

@@ -187,12 +187,14 @@ impl From<Block> for Part {
 impl From<Limits> for MaxOutput {
     fn from(Limits { bytes, lines }: Limits) -> Self {
         let usual = Self::default();
-        Self { bytes: bytes.unwrap_or(usual.bytes), lines: lines.unwrap_or(usual.lines) }
+        Self::new(bytes.unwrap_or(usual.bytes), lines.unwrap_or(usual.lines))
     }
 }
 
 impl From<Servers> for McpServers {
     fn from(Servers { allow, deny }: Servers) -> Self {
-        Self { allow, deny: deny.unwrap_or_default() }
+        let mut servers = Self::default();
+        (servers.allow, servers.deny) = (allow, deny.unwrap_or_default());
+        servers
     }
 }

@@ -19,7 +19,7 @@ const NO_REPORT: &str = "A verifier gave no valid report, so the candidate is un
 pub fn adversarial_verification() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Solve a task, have verifiers attack the result, and repair it until it stands")
-        .requiring_model()
+        .require_model()
 }
 
 #[derive(Deserialize, JsonSchema)]

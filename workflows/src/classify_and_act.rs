@@ -17,7 +17,7 @@ const NAME: &str = "classify-and-act";
 pub fn classify_and_act() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Put a request in a category, ask a person if in doubt, and act on it")
-        .requiring_model()
+        .require_model()
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -21,7 +21,7 @@ const GAPS_IN_PROMPT: usize = 20;
 pub fn fan_out_and_synthesize() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Split a task, study the slices side by side, and merge the reports")
-        .requiring_model()
+        .require_model()
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -19,7 +19,7 @@ const NAME: &str = "generate-and-filter";
 pub fn generate_and_filter() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Generate many ideas side by side, and narrow them to a ranked shortlist")
-        .requiring_model()
+        .require_model()
 }
 
 #[derive(Deserialize, JsonSchema)]

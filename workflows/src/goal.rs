@@ -26,7 +26,7 @@ pub fn goal() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Implement an objective in turns, until two of three reviewers find it met")
         .worktree_from_inputs("git_worktree_dir", Some("base_branch"))
-        .requiring_model()
+        .require_model()
 }
 
 #[derive(Deserialize, JsonSchema)]

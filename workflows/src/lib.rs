@@ -1,5 +1,9 @@
 //! The built-in workflows of callboard. They use only the public [`Ctx`](callboard_actors::Ctx), so
 //! each is also an example to copy.
+//!
+//! This crate is internal, and may change in any release. Depend on `callboard`.
+
+#![warn(missing_docs)]
 
 /// The file `prompts/<name>.md` with its `{placeholders}` filled in. The compiler checks them, and a
 /// value goes in as it is, whatever it looks like.

@@ -16,7 +16,7 @@ const NAME: &str = "loop-until-done";
 pub fn loop_until_done() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Work in rounds until an evaluator finds proof that the task is done")
-        .requiring_model()
+        .require_model()
 }
 
 #[derive(Deserialize, JsonSchema)]

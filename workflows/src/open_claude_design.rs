@@ -22,7 +22,7 @@ const NAME: &str = "open-claude-design";
 pub fn open_claude_design() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Design a page or component in rounds of preview and feedback, and export its spec")
-        .requiring_model()
+        .require_model()
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -20,7 +20,7 @@ pub fn ralph() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Research, implement and review in rounds, until two reviewers both approve")
         .worktree_from_inputs("git_worktree_dir", Some("base_branch"))
-        .requiring_model()
+        .require_model()
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -16,7 +16,7 @@ const NAME: &str = "tournament";
 pub fn tournament() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Make several whole attempts, and judge them in pairs until one is left")
-        .requiring_model()
+        .require_model()
 }
 
 #[derive(Deserialize, JsonSchema)]

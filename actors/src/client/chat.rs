@@ -107,8 +107,7 @@ impl Chat<'_> {
                 }
                 Step::Ask => {
                     let (stage, messages) = (&self.tree[self.stage].name, conversation.messages());
-                    let request =
-                        Request { stage, system: &system, messages, tools: &specs, max_tokens: None };
+                    let request = Request::new(stage, &system, messages).offering(&specs);
                     let show = |activity| Activity::of_call(activity).into_iter().for_each(watch);
                     Entry::Assistant(agent.ask(&model, request, &show).await?)
                 }
@@ -150,13 +149,13 @@ impl Chat<'_> {
     async fn call(
         &self,
         tools: &[Arc<dyn AgentTool>],
-        ToolCall { id, name, arguments }: ToolCall,
+        ToolCall { id, name, arguments, .. }: ToolCall,
     ) -> Result<ToolResult> {
         let tool = tools.iter().find(|tool| tool.spec().name == name);
         if tool.is_some_and(|tool| tool.changes_things()) {
             self.save(Entry::ToolStarted { call_id: id.clone() }).await?;
         }
-        let input = ToolInput { call_id: id.clone(), arguments, cwd: self.tree.launch.cwd.clone() };
+        let input = ToolInput::new(&id, arguments, &self.tree.launch.cwd);
         let output = contain("the tool", async {
             let tool = tool.ok_or_else(|| Error::msg(format!("There is no tool {name:?} here.")))?;
             let output = tool.call(input).await;
@@ -168,12 +167,6 @@ impl Chat<'_> {
                 *text = self.client.0.services.agent.mask(text);
             }
         }
-        Ok(ToolResult {
-            call_id: id,
-            name,
-            content: output.content,
-            is_error: output.is_error,
-            ends_turn: false,
-        })
+        Ok(output.ending_turn(false).into_result(id, name))
     }
 }

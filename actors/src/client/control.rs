@@ -99,6 +99,7 @@ impl Commanded {
 
 impl Client {
     /// The whole id of the run that `run` means.
+    #[doc(hidden)]
     pub async fn run_id(&self, run: &str) -> Result<String> {
         match self.store().await?.find_batch(run).await? {
             Some(batch) => Ok(batch.terms.launch.id),
@@ -108,6 +109,7 @@ impl Client {
 
     /// Releases what is paused, and leaves carrying it on to the run's owner. [`Self::resume`] also
     /// takes up a run that has none.
+    #[doc(hidden)]
     pub async fn release(&self, run: &str, stage: Option<&str>, message: Option<&str>) -> Result<Run> {
         let (stage, message) = (stage.map(str::to_owned), message.map(str::to_owned));
         Ok(self.command(run, Command::Resume { stage, message }).await?.run())
@@ -161,6 +163,7 @@ impl Client {
     }
 
     /// The ids of up to `limit` runs that have not ended, newest first.
+    #[doc(hidden)]
     pub async fn unfinished(&self, limit: usize) -> Result<Vec<String>> {
         self.store().await?.unfinished_runs(limit).await
     }
@@ -197,6 +200,7 @@ impl Client {
     }
 
     /// What the journal says that its commands came through. See [`ClientBuilder::via`](crate::ClientBuilder::via).
+    #[doc(hidden)]
     pub fn via(&self) -> &str {
         &self.0.via
     }

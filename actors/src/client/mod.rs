@@ -91,6 +91,7 @@ impl ClientBuilder {
     }
 
     /// Names this program in the journal's record of its commands.
+    #[doc(hidden)]
     pub fn via(self, program: impl Into<String>) -> Self {
         Self { via: Some(program.into()), ..self }
     }

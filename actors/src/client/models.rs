@@ -12,6 +12,7 @@ impl Client {
     }
 
     /// The id of the model for runs that name none, or why there is none.
+    #[doc(hidden)]
     pub fn default_model(&self) -> Result<String> {
         let named = self.settings().model.as_deref();
         let mut candidates = self.0.services.agent.candidates(&ModelChoice::default(), named)?;

@@ -52,6 +52,7 @@ pub struct Join {
 
 impl Client {
     /// A run's graph, for drawing.
+    #[doc(hidden)]
     pub async fn outline(&self, run: &str) -> Result<Outline> {
         Ok(self.watch(run).await?.outline())
     }

@@ -12,12 +12,14 @@ use crate::runtime::run_dir;
 impl Client {
     /// The ids of the runs and batches that have ended, and have not changed for `age`. With `unfinished`
     /// it adds those that are paused, crashed or blocked. It leaves out any that a process or a queue has.
+    #[doc(hidden)]
     pub async fn older_than(&self, age: Duration, unfinished: bool) -> Result<Vec<String>> {
         self.store().await?.stale(age, unfinished, None).await
     }
 
     /// Deletes one of [`Self::older_than`], with its logs, and with `files` its folders too. It does nothing, and gives
     /// `false`, if the run has been taken up since.
+    #[doc(hidden)]
     pub async fn prune(&self, id: &str, age: Duration, files: bool) -> Result<bool> {
         let store = self.store().await?;
         let (run, batch) = (store.run_by_id(id).await?, store.batch_by_id(id).await?);
@@ -53,6 +55,7 @@ impl Client {
     }
 
     /// The folder for the logs of the background processes that have had the run or batch `id` on this machine.
+    #[doc(hidden)]
     pub fn logs_of(&self, id: &str) -> PathBuf {
         self.settings().home.join("logs").join(id)
     }

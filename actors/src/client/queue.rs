@@ -72,6 +72,7 @@ impl Client {
 
     /// The ids of the runs with this status that could be resumed, oldest first. With a `queue`, only its own.
     /// A batch that has the status too stands for its rows.
+    #[doc(hidden)]
     pub async fn resumable(&self, status: RunStatus, queue: Option<&str>) -> Result<Vec<String>> {
         let saved = if status == RunStatus::Crashed { RunStatus::Running } else { status };
         let (store, mut ids, mut stands_in) = (self.store().await?, Vec::new(), HashMap::new());

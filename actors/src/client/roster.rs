@@ -24,6 +24,7 @@ type State = (i64, i64, bool);
 
 impl Client {
     /// A list for a viewer to read as often as it draws.
+    #[doc(hidden)]
     pub fn roster(&self) -> Roster {
         Roster { client: self.clone(), listed: Shelf::default(), open: Shelf::default() }
     }

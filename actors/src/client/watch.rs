@@ -24,6 +24,7 @@ pub struct Watch {
 
 impl Client {
     /// Reads a run, for a viewer to [refresh](Watch::refresh) as often as it draws.
+    #[doc(hidden)]
     pub async fn watch(&self, run: &str) -> Result<Watch> {
         let (row, tree, named) = self.load_around(run).await?;
         Ok(Watch { client: self.clone(), row, tree, named })

@@ -91,6 +91,7 @@ pub enum OutputMode {
 
 /// Which MCP servers a stage may use.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct McpServers {
     /// Only these, if set.
     pub allow: Option<Vec<String>>,

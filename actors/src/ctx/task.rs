@@ -175,7 +175,10 @@ impl Ctx {
             prompt::compose(&prompt, &previous, &reads)
         };
         let images = options.images.take().unwrap_or_default();
-        let pictured = images.iter().map(|(Part::Text(data) | Part::Image { data, .. })| data.as_str());
+        let pictured = images.iter().map(|part| match part {
+            Part::Image { data, .. } => data.as_str(),
+            other => other.as_text(),
+        });
         let digest = Digest::of([&*self.scope().anonymous.text(&text)].into_iter().chain(pictured));
         let mut content = Part::only_text(text);
         content.extend(images);

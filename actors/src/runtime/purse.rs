@@ -147,7 +147,7 @@ impl Purse {
             }
             let appetite = state.appetites.get(&forecast.model).copied().unwrap_or_default();
             let usage = appetite.estimate(forecast.input_tokens, forecast.max_tokens);
-            let amount = Amount::from(Usage { nano_usd: (forecast.price)(&usage), ..usage });
+            let amount = Amount::from(usage.costing((forecast.price)(&usage)));
             let verdict = match state.limits.exceeded(&total) {
                 Some(mark) => Err(mark.error(&self.holder)),
                 None if state.limits.admits(&total, amount) => {

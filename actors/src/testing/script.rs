@@ -21,8 +21,7 @@ pub struct Scripted(Result<Reply, String>);
 impl Scripted {
     /// Calls one of the stage's tools, which really runs.
     pub fn call(tool: &str, arguments: Value) -> Self {
-        let call = ToolCall { id: String::new(), name: tool.to_owned(), arguments: arguments.to_string() };
-        Self(Ok(Reply { tool_calls: vec![call], ..Reply::default() }))
+        Self(Ok(Reply::default().calling([ToolCall::new("", tool, arguments.to_string())])))
     }
 
     /// Fails the stage with this message.
@@ -33,7 +32,7 @@ impl Scripted {
 
 impl From<String> for Scripted {
     fn from(text: String) -> Self {
-        Self(Ok(Reply { text, ..Reply::default() }))
+        Self(Ok(Reply::new(text)))
     }
 }
 

@@ -111,10 +111,10 @@ fn text_block(text: &str) -> Option<Value> {
 
 fn blocks(parts: &[Part]) -> Vec<Value> {
     let block = |part: &Part| match part {
-        Part::Text(text) => text_block(text),
         Part::Image { mime_type, data } => Some(
             json!({"type": "image", "source": {"type": "base64", "media_type": mime_type, "data": data}}),
         ),
+        other => text_block(other.as_text()),
     };
     let blocks: Vec<Value> = parts.iter().filter_map(block).collect();
     if blocks.is_empty() { text_block("(empty)").into_iter().collect() } else { blocks }
@@ -166,7 +166,7 @@ impl Stream {
             "tool_use" => {
                 let input = start["input"].as_object().filter(|input| !input.is_empty());
                 let arguments = input.map(|_| start["input"].to_string()).unwrap_or_default();
-                Block::Call(ToolCall { id: text("id"), name: text("name"), arguments })
+                Block::Call(ToolCall::new(text("id"), text("name"), arguments))
             }
             _ => Block::Opaque(start.clone()),
         };

@@ -67,10 +67,10 @@ fn messages(out: Outgoing<'_>) -> Vec<Value> {
 
 fn user(parts: &[Part]) -> Value {
     let part = |part: &Part| match part {
-        Part::Text(text) => json!({"type": "text", "text": text}),
         Part::Image { mime_type, data } => {
             json!({"type": "image_url", "image_url": {"url": data_url(mime_type, data)}})
         }
+        other => json!({"type": "text", "text": other.as_text()}),
     };
     let content =
         if has_image(parts) { parts.iter().map(part).collect() } else { Value::from(Part::text_of(parts)) };
@@ -199,7 +199,7 @@ impl Stream {
             self.kept.add(1024 + id.len() + name.len())?;
             self.call_indexes.push(piece.index);
             self.call_extras.push(None);
-            calls.push(ToolCall { id, ..ToolCall::default() });
+            calls.push(ToolCall::new(id, "", ""));
         }
         let at = continued.unwrap_or(calls.len() - 1);
         if !name.is_empty() {

@@ -77,8 +77,8 @@ pub(super) fn request(out: Outgoing<'_>) -> Value {
 fn part(part: &Part) -> Value {
     match part {
         Part::Text(text) if text.is_empty() => json!({"text": "(empty)"}),
-        Part::Text(text) => json!({"text": text}),
         Part::Image { mime_type, data } => json!({"inlineData": {"mimeType": mime_type, "data": data}}),
+        other => json!({"text": other.as_text()}),
     }
 }
 
@@ -107,7 +107,7 @@ impl Stream {
         if let Some(function) = part.get("functionCall") {
             let [id, name] = ["id", "name"].map(|field| text_at(function, field).to_owned());
             let arguments = function.get("args").map(Value::to_string).unwrap_or_default();
-            reply.tool_calls.push(ToolCall { id, name, arguments });
+            reply.tool_calls.push(ToolCall::new(id, name, arguments));
         } else if part["thought"] == true {
             reply.thinking += text;
         } else {

@@ -70,10 +70,10 @@ fn nearest_offered(model: &str, level: Thinking) -> Thinking {
 
 fn content(parts: &[Part]) -> Value {
     let part = |part: &Part| match part {
-        Part::Text(text) => json!({"type": "input_text", "text": text}),
         Part::Image { mime_type, data } => {
             json!({"type": "input_image", "image_url": data_url(mime_type, data), "detail": "auto"})
         }
+        other => json!({"type": "input_text", "text": other.as_text()}),
     };
     if has_image(parts) { parts.iter().map(part).collect() } else { Part::text_of(parts).into() }
 }
@@ -167,7 +167,7 @@ impl Decoder for Stream {
                 "function_call" => {
                     let [id, name, arguments] =
                         ["call_id", "name", "arguments"].map(|field| text_at(item, field).to_owned());
-                    reply.tool_calls.push(ToolCall { id, name, arguments });
+                    reply.tool_calls.push(ToolCall::new(id, name, arguments));
                 }
                 _ => {}
             }

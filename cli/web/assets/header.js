@@ -87,7 +87,7 @@ function notices({ error, status, exitReason, warnings }) {
   /** @type {(tone: string, text: string) => HTMLElement} */
   const notice = (tone, text) => h("div.notice", { "data-tone": tone }, icon(tone), h("p.message", {}, text));
   const origin =
-    error?.nodeId && h("a.button", { href: withParams({ stage: error.nodeId }) }, "Open the stage");
+    error?.stageId && h("a.button", { href: withParams({ stage: error.stageId }) }, "Open the stage");
   const list = warnings.map(({ code, message }) =>
     h("li", {}, h("code.code", {}, code), " ", ...prose(message)),
   );

@@ -4,8 +4,8 @@ interface Failure {
   code: string;
   message: string;
   help?: string | null;
-  nodeId?: string;
-  nodeName?: string;
+  stageId?: string;
+  stageName?: string;
 }
 
 interface Usage {

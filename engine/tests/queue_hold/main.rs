@@ -124,12 +124,8 @@ impl Trial {
     }
 
     fn reply(&mut self, stage: NodeId, tools: &[&str]) {
-        let call = |(id, name): (u32, &&str)| ToolCall {
-            id: id.to_string(),
-            name: (*name).into(),
-            arguments: String::new(),
-        };
-        let reply = Reply { tool_calls: (0..).zip(tools).map(call).collect(), ..Reply::default() };
+        let call = |(id, name): (u32, &&str)| ToolCall::new(id.to_string(), *name, "");
+        let reply = Reply::default().calling((0..).zip(tools).map(call));
         self.owner.iter_mut().for_each(|owner| owner.reply(stage, reply.clone()));
     }
 

@@ -197,10 +197,7 @@ impl Owner {
                     break Report::Asks { call_id: calls[0].id.clone(), question, may_ask: true };
                 }
                 (Step::RunTools(calls), _) => {
-                    actor.add(Entry::ToolResult(ToolResult {
-                        call_id: calls[0].id.clone(),
-                        ..ToolResult::default()
-                    }));
+                    actor.add(Entry::ToolResult(ToolResult::new(&calls[0].id, "", Vec::new())));
                     if calls.len() > 1 {
                         break Report::At(Boundary::AmongTools);
                     }

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use callboard::{Client, Delivery, Role, RunStatus};
+use callboard::view::Role;
+use callboard::{Client, Delivery, RunStatus};
 use fleet::{Fault, Fleet, WORKERS};
 use parking_lot::Mutex;
 

@@ -144,7 +144,7 @@ impl Client {
                     groups.iter().filter(|group| is_blocked(group)).filter_map(|group| group.first_place);
                 let (first, _) = self.rows(batch.key, Which::All, places.min().unwrap_or(1) - 1, 1).await?;
                 let error = first.into_iter().find_map(|row| row.run.error);
-                error.map(|error| Failure { node_id: None, node_name: None, ..error })
+                error.map(|error| Failure { stage_id: None, stage_name: None, ..error })
             }
             _ => None,
         };
@@ -239,8 +239,8 @@ fn project(groups: &[Group], file_rows: u32) -> Option<Usage> {
     let done: Vec<_> = groups.iter().filter(is_done).copied().collect();
     let (usage, rows) = (usage_of(&done), done.iter().map(|group| group.runs).sum::<u32>());
     let scale = |figure: u64| (figure as f64 * f64::from(file_rows) / f64::from(rows)).round() as u64;
-    let (input_tokens, output_tokens) = (scale(usage.input_tokens), scale(usage.output_tokens));
-    let whole = message::Usage { input_tokens, output_tokens, nano_usd: usage.nano_usd.map(scale), ..usage };
+    let whole = message::Usage::new(scale(usage.input_tokens), scale(usage.output_tokens))
+        .costing(usage.nano_usd.map(scale));
     (rows > 0).then(|| whole.into())
 }
 

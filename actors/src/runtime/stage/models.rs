@@ -196,7 +196,7 @@ fn system_prompt(cue: &Cue) -> String {
 }
 
 fn request<'a>(cue: &'a Cue, system: &'a str, messages: &'a [Message], tools: &'a [ToolSpec]) -> Request<'a> {
-    Request { stage: &cue.work.name, system, messages, tools, max_tokens: cue.work.options.max_tokens }
+    Request::new(&cue.work.name, system, messages).offering(tools).capped_at(cue.work.options.max_tokens)
 }
 
 async fn summarise(
@@ -221,11 +221,7 @@ fn checked(reply: Reply) -> Result<Reply, Error> {
 }
 
 fn attempt(candidate: &Candidate, error: Option<String>) -> ModelAttempt {
-    ModelAttempt {
-        model: candidate.id.clone(),
-        thinking: candidate.thinking.map(|level| level.as_str().to_owned()),
-        error,
-    }
+    ModelAttempt::new(candidate.id.clone(), candidate.thinking.map(|level| level.as_str().to_owned()), error)
 }
 
 impl From<ModelError> for Miss {

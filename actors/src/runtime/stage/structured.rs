@@ -50,7 +50,7 @@ impl AgentTool for StructuredOutput {
 
     fn call(&self, input: ToolInput) -> BoxFuture<'_, ToolOutput> {
         let output = match self.accept(&input.arguments) {
-            Ok(value) => ToolOutput { ends_turn: true, ..ToolOutput::text(value.to_string()) },
+            Ok(value) => ToolOutput::text(value.to_string()).ending_turn(true),
             Err(error) => ToolOutput::error(format!("the arguments do not match the schema: {error}")),
         };
         std::future::ready(output).boxed()

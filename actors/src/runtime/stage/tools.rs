@@ -114,8 +114,7 @@ impl Toolbox {
     async fn start(&self, stage: &ActorCell, cwd: &std::path::Path, call: ToolCall) -> ToolResult {
         let output = match self.find(&call).cloned() {
             Some(tool) => {
-                let input =
-                    ToolInput { call_id: call.id.clone(), arguments: call.arguments, cwd: cwd.to_owned() };
+                let input = ToolInput::new(&call.id, call.arguments, cwd);
                 let (reply, output) = oneshot::channel();
                 job::spawn(stage, |_| async move {
                     let output = job::contain("the tool", async {
@@ -140,7 +139,6 @@ impl Toolbox {
                 ))
             }
         };
-        let ToolOutput { content, is_error, ends_turn } = output;
-        ToolResult { call_id: call.id, name: call.name, content, is_error, ends_turn }
+        output.into_result(call.id, call.name)
     }
 }

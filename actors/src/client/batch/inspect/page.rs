@@ -26,6 +26,7 @@ pub enum Rows {
 impl Client {
     /// Up to `limit` rows of the batch with this whole id, and what the next page comes `after` if there is
     /// one. The first comes after 0.
+    #[doc(hidden)]
     pub async fn results_page(
         &self,
         batch: &str,

@@ -9,6 +9,7 @@ mod builtins;
 mod cli;
 mod control;
 mod durability;
+mod packages;
 mod terminal;
 mod typescript;
 mod web;

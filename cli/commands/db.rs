@@ -12,6 +12,7 @@ use crate::{Error, Result, report};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   callboard db status
+  callboard db stop && callboard db start
   psql \"$(callboard db url)\"")]
 pub(crate) struct Args {
     #[arg(value_enum)]

@@ -11,7 +11,7 @@ use crate::exit::Status;
 use crate::output::{BAD, DIM, GOOD, Text, WARN};
 use crate::{Client, Error, Result};
 
-/// Check the settings, database, model and workflows
+/// Check the settings, database, model, workflows, Node and git
 #[derive(clap::Args)]
 #[command(after_help = "It starts the private Postgres if that is in use, and sends nothing to any model.
 
@@ -41,7 +41,8 @@ impl Args {
             checks.push(Check::required("model", client.default_model()));
             checks.push(Check::optional("workflows", workflows(client).await));
         }
-        checks.push(Check::optional("node", version_of("node", "TypeScript workflows").await));
+        checks.push(Check::optional("node", node().await));
+        checks.push(Check::optional("npm", version_of("npm", "TypeScript workflows").await));
         checks.push(Check::optional("git", version_of("git", "worktrees").await));
         cx.show(&checks, |checks| checks.iter().fold(Text::default(), |text, check| text.and(check.lines())));
         Ok(checks.iter().map(|check| check.exit).max().unwrap_or(Status::Done))
@@ -108,6 +109,12 @@ async fn workflows(client: &Client) -> Result<String> {
         )
         .with_help("`callboard list` shows them all"))
     })
+}
+
+async fn node() -> Result<String> {
+    // This gives up on a program that hangs.
+    version_of("node", "TypeScript workflows").await?;
+    callboard_typescript::node_version().await
 }
 
 async fn version_of(program: &str, needed_for: &str) -> Result<String> {

@@ -43,6 +43,9 @@ mod delete;
 mod doctor;
 mod mcp;
 
+#[cfg(test)]
+mod help_examples;
+
 /// Declares the commands, in the order in which help lists them.
 macro_rules! commands {
     ($($(#[$attribute:meta])* $name:ident($arguments:ty),)*) => {

@@ -1,5 +1,8 @@
 //! Help, completions, `db` and `doctor`.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
 use super::assert_has;
 use crate::support::World;
 
@@ -27,6 +30,22 @@ fn every_command_has_an_example_and_completes() {
 }
 
 #[test]
+fn bash_completes_options_whatever_the_program_is_called() {
+    let mut world = World::new();
+    let callboard = std::mem::replace(&mut world.binary, "bash".into());
+    let press_tab = r#"
+        eval "$("./$0" completions bash)"
+        COMP_WORDS=("$0" run --max-c) COMP_CWORD=2
+        "$(complete -p "$0" | sed 's/.*-F \([^ ]*\).*/\1/')" "$0" --max-c run
+        echo "${COMPREPLY[@]}"
+    "#;
+    for name in ["callboard", "my-app"] {
+        symlink(&callboard, world.project.join(name)).unwrap();
+        assert_eq!(world.cli(&["-c", press_tab, name]).exits(0).stdout, "--max-cost\n", "{name}");
+    }
+}
+
+#[test]
 fn the_private_postgres_starts_and_stops() {
     let world = World::with_private_postgres();
     let running = |action| world.json(0, &["db", action])["running"] == true;
@@ -50,4 +69,14 @@ fn doctor_names_what_is_wrong() {
     assert_has(&world.cli(&["doctor"]).exits(5).stdout, &["failed   model", "ANTHROPIC_API_KEY"]);
     world.write("callboard.toml", "[limit]");
     assert_eq!(world.json(2, &["doctor"])[0]["code"], "CONFIG_INVALID");
+}
+
+#[test]
+fn doctor_warns_of_a_node_that_cannot_run_workflow_files() {
+    let world = World::new();
+    assert_has(&world.cli(&["doctor"]).exits(0).stdout, &["ok       node", "ok       npm"]);
+    let node = world.write("bin/node", "#!/bin/sh\necho v18.1.0\n");
+    fs::set_permissions(&node, Permissions::from_mode(0o755)).unwrap();
+    let world = world.with_env("PATH", node.parent().unwrap().display());
+    assert_has(&world.cli(&["doctor"]).exits(0).stdout, &["warning  node", "20 or newer", "warning  npm"]);
 }

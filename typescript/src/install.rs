@@ -46,7 +46,7 @@ pub(crate) struct Installation {
 
 impl Installation {
     pub async fn ensure(home: &Path) -> Result<Self> {
-        let node = find_program("node").ok_or_else(|| no_node("Node.js is not on the PATH"))?;
+        let node = find_node()?;
         let version = Digest::of(FILES.iter().map(|(_, content)| content)).to_string();
         let installation = Self { node, dir: home.join("node").join(&version[..16]) };
         if !installation.script().is_file() {
@@ -67,15 +67,7 @@ impl Installation {
 
     /// Refuses a Node that is broken or too old. This starts it, so it is kept off the usual path.
     pub async fn check_node(&self) -> Result<()> {
-        let version = run(Command::new(&self.node).arg("--version")).await;
-        let version =
-            version.map_err(|error| no_node(&format!("{} does not run: {error}", self.node.display())))?;
-        let major =
-            version.trim_start_matches('v').split('.').next().and_then(|major| major.parse::<u32>().ok());
-        if major.is_some_and(|major| major >= OLDEST_NODE) {
-            return Ok(());
-        }
-        Err(no_node(&format!("{} is {}", self.node.display(), version.trim())))
+        supported_version(&self.node).await.map(drop)
     }
 
     /// Builds it aside under a lock and then moves it into place, so that it is whole or absent.
@@ -104,6 +96,26 @@ impl Installation {
         run(Command::new(&self.node).arg("build.js").current_dir(&host)).await?;
         Ok(fs::rename(draft, &self.dir)?)
     }
+}
+
+/// The version of the Node that would run workflow files, or why it cannot.
+pub async fn node_version() -> Result<String> {
+    supported_version(&find_node()?).await
+}
+
+fn find_node() -> Result<PathBuf> {
+    find_program("node").ok_or_else(|| no_node("Node.js is not on the PATH"))
+}
+
+async fn supported_version(node: &Path) -> Result<String> {
+    let version = run(Command::new(node).arg("--version")).await;
+    let version = version.map_err(|error| no_node(&format!("{} does not run: {error}", node.display())))?;
+    let version = version.trim();
+    let major = version.trim_start_matches('v').split('.').next().and_then(|major| major.parse::<u32>().ok());
+    if major.is_some_and(|major| major >= OLDEST_NODE) {
+        return Ok(version.to_owned());
+    }
+    Err(no_node(&format!("{} is {version}", node.display())))
 }
 
 pub(crate) fn find_program(name: &str) -> Option<PathBuf> {

@@ -27,5 +27,6 @@ mod venue;
 mod wire;
 
 pub use editor::provide_types;
+pub use install::node_version;
 pub use lint::{Mention, mentions};
 pub use source::WorkflowFiles;

@@ -2,11 +2,13 @@
 
 use callboard_engine::budget::{Amount, Budget, Tally};
 use callboard_engine::{Error, Result, codec};
-use sqlx::{PgConnection, query, query_as, query_scalar};
+use sqlx::postgres::PgRow;
+use sqlx::{FromRow, PgConnection, Row, query, query_as, query_scalar};
 
-use crate::Store;
 use crate::connection::unavailable;
+use crate::executors::holder_is_dead;
 use crate::pool::Fetch;
+use crate::{Store, bigint};
 
 /// One process's dealings with a shared budget, for as long as it has runs that use it.
 #[derive(Debug)]
@@ -15,6 +17,28 @@ pub struct Share {
     /// Random.
     pub id: String,
     pub executor: String,
+}
+
+/// What one share has used.
+struct Use {
+    spent: Amount,
+    /// Nothing, if its executor is dead.
+    held: Amount,
+    is_own: bool,
+}
+
+impl FromRow<'_, PgRow> for Use {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        let figure = |name: &str| row.try_get::<i64, _>(name).map(|figure| figure as u64);
+        let held = Amount { tokens: figure("held_tokens")?, nano_usd: figure("held_nano_usd")? };
+        let lock_file = row.try_get::<Option<&str>, _>("lock_file")?;
+        let is_alive = lock_file.is_some_and(|file| !holder_is_dead(file.as_ref()));
+        Ok(Self {
+            spent: Amount { tokens: figure("spent_tokens")?, nano_usd: figure("spent_nano_usd")? },
+            held: if is_alive { held } else { Amount::default() },
+            is_own: row.try_get("is_own")?,
+        })
+    }
 }
 
 impl Store {
@@ -50,27 +74,16 @@ impl Store {
         let mut tx = self.pool.begin().await.map_err(unavailable)?;
         let (limits, elapsed_ms) = lock(&mut tx, &share.budget, ran_ms).await?;
         let shares = query_as(include_str!("../sql/shares.sql")).bind(&share.budget).bind(&share.id);
-        let shares: Vec<(i64, i64, i64, i64, String, bool)> =
-            shares.fetch_all(&mut *tx).await.map_err(unavailable)?;
-        let (own, others): (Vec<_>, Vec<_>) = shares.into_iter().partition(|share| share.5);
-        let amount = |tokens: i64, nano_usd: i64| Amount { tokens: tokens as u64, nano_usd: nano_usd as u64 };
-        let alive = others.iter().filter(|other| !other.4.is_empty() && !is_dead(&other.4));
-        let spent = others.iter().map(|other| amount(other.0, other.1)).sum();
-        let held = alive.map(|other| amount(other.2, other.3)).sum();
+        let shares: Vec<Use> = shares.fetch_all(&mut *tx).await.map_err(unavailable)?;
+        let (own, others): (Vec<_>, Vec<_>) = shares.into_iter().partition(|share| share.is_own);
+        let spent = others.iter().map(|other| other.spent).sum();
+        let held = others.iter().map(|other| other.held).sum();
         let Tally { spent, held, .. } = decide(limits, Tally { spent, held, elapsed_ms }, !own.is_empty());
         let figures = [spent.tokens, spent.nano_usd, held.tokens, held.nano_usd].map(bigint);
         let save = query(include_str!("../sql/save_share.sql")).bind(&share.budget).bind(&share.id);
         save.bind(&share.executor).bind(figures).execute(&mut *tx).await.map_err(unavailable)?;
         tx.commit().await.map_err(unavailable)
     }
-}
-
-fn is_dead(lock_file: &str) -> bool {
-    crate::executors::holder_is_dead(lock_file.as_ref())
-}
-
-fn bigint(figure: u64) -> i64 {
-    i64::try_from(figure).unwrap_or(i64::MAX)
 }
 
 /// Locks a budget and moves its clock on. It gives the limits and the time used.

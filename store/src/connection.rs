@@ -26,7 +26,6 @@ pub struct Line {
     options: PgConnectOptions,
     route: Route,
     connection: Option<PgConnection>,
-    is_set_up: bool,
 }
 
 impl Store {
@@ -42,7 +41,8 @@ impl Store {
             connection = timed(CONNECT_WITHIN, options.connect()).await?;
         }
         timed(Duration::from_secs(60), crate::migrations::apply(&mut connection)).await?;
-        let line = Line { options: options.clone(), route, connection: Some(connection), is_set_up: false };
+        set_up_line(&mut connection, route).await?;
+        let line = Line { options: options.clone(), route, connection: Some(connection) };
         Ok((Self::lazy(options, route, pool_size.max(1)), line))
     }
 
@@ -53,13 +53,23 @@ impl Store {
 
     /// A new line, which connects when it is first used.
     pub fn line(&self) -> Line {
-        let options = PgConnectOptions::clone(&self.pool.connect_options());
-        Line { options, route: self.pool.route, connection: None, is_set_up: false }
+        Line { options: self.options(), route: self.pool.route, connection: None }
     }
 
     /// The same database on a connection of its own, for use in another runtime.
     pub fn apart(&self) -> Self {
-        Self::lazy(PgConnectOptions::clone(&self.pool.connect_options()), self.pool.route, 1)
+        Self::lazy(self.options(), self.pool.route, 1)
+    }
+
+    /// Opens a transaction on a connection of its own.
+    pub(crate) async fn begin(&self) -> Result<PgConnection> {
+        let mut connection = timed(CONNECT_WITHIN, self.options().connect()).await?;
+        timed(CONNECT_WITHIN, connection.execute(sqlx::raw_sql("BEGIN"))).await?;
+        Ok(connection)
+    }
+
+    pub(crate) fn options(&self) -> PgConnectOptions {
+        PgConnectOptions::clone(&self.pool.connect_options())
     }
 
     /// Whether it is behind a pooler, which passes on no notifications.
@@ -93,15 +103,16 @@ impl Line {
     where
         T: for<'r> FromRow<'r, PgRow> + Send + 'static,
     {
-        let (mut connection, is_set_up) = match self.connection.take() {
-            Some(connection) => (connection, self.is_set_up),
-            None => (timed(CONNECT_WITHIN, self.options.connect()).await?, false),
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => {
+                let mut connection = timed(CONNECT_WITHIN, self.options.connect()).await?;
+                set_up_line(&mut connection, self.route).await?;
+                connection
+            }
         };
-        if !is_set_up && self.route == Route::Direct {
-            timed(CONNECT_WITHIN, connection.execute(sqlx::raw_sql(SET_UP))).await?;
-        }
         let outputs = self.route.run(&mut connection, query, within).await.map_err(unavailable)?;
-        (self.connection, self.is_set_up) = (Some(connection), true);
+        self.connection = Some(connection);
         let rows = outputs.into_iter().filter_map(Either::right);
         rows.map(|row| T::from_row(&row).map_err(unavailable)).collect()
     }
@@ -121,7 +132,14 @@ impl Line {
     }
 }
 
-async fn timed<T>(within: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+async fn set_up_line(connection: &mut PgConnection, route: Route) -> Result<()> {
+    if route == Route::Direct {
+        timed(CONNECT_WITHIN, connection.execute(sqlx::raw_sql(SET_UP))).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn timed<T>(within: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
     pool::within(within, work).await.map_err(unavailable)
 }
 
@@ -130,6 +148,9 @@ pub(crate) fn unavailable(error: sqlx::Error) -> Error {
         return refusal;
     }
     let cause = match &error {
+        sqlx::Error::Decode(cause) if let Some(unreadable) = cause.downcast_ref::<Error>() => {
+            return unreadable.clone();
+        }
         sqlx::Error::Database(refusal) => refusal.message().to_owned(),
         sqlx::Error::Io(cause) => describe(cause),
         sqlx::Error::PoolTimedOut => "no connection could be made in time".to_owned(),

@@ -1,25 +1,25 @@
 //! Admitting runs that take many statements, as a batch or a fork does. All are saved, or none.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use callboard_engine::conductor::Summary;
 use callboard_engine::{Result, codec};
-use sqlx::postgres::PgConnectOptions;
-use sqlx::{ConnectOptions, Connection, PgConnection};
+use sqlx::{Connection, PgConnection};
 
-use crate::connection::unavailable;
+use crate::connection::timed;
 use crate::journal::{column, totals};
 use crate::{Admission, BatchKey, Row, RunKey, Store};
+
+/// How long a statement of a draft may take. It may move a million rows, or wait for a draft that does.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
 
 /// An open transaction, on a connection of its own. Dropping it saves nothing.
 pub struct Draft(pub(crate) PgConnection);
 
 impl Store {
     pub async fn draft(&self) -> Result<Draft> {
-        let options = PgConnectOptions::clone(&self.pool.connect_options());
-        let mut connection = options.connect().await.map_err(unavailable)?;
-        sqlx::raw_sql("BEGIN").execute(&mut connection).await.map_err(unavailable)?;
-        Ok(Draft(connection))
+        self.begin().await.map(Draft)
     }
 }
 
@@ -31,8 +31,7 @@ impl Draft {
         batch: Option<BatchKey>,
     ) -> Result<Vec<Option<RunKey>>> {
         let query = crate::journal::admission(runs, batch);
-        let keys: HashMap<_, _> =
-            query.fetch_all(&mut self.0).await.map_err(unavailable)?.into_iter().collect();
+        let keys: HashMap<_, _> = timed(PATIENCE, query.fetch_all(&mut self.0)).await?.into_iter().collect();
         Ok(column(runs, |run| keys.get(&run.uid).copied().map(RunKey)))
     }
 
@@ -45,7 +44,7 @@ impl Draft {
             .bind(column(rows, |row| row.stream.0 as i32))
             .bind(column(rows, |row| row.seq))
             .bind(column(rows, |row| row.frame.as_slice()));
-        query.execute(&mut self.0).await.map(drop).map_err(unavailable)
+        timed(PATIENCE, query.execute(&mut self.0)).await.map(drop)
     }
 
     /// Says how far the journal of a run of this draft goes.
@@ -53,11 +52,11 @@ impl Draft {
         let query = "UPDATE callboard.runs
             SET head = $2, format = $3, nodes = ($4::bigint[])[1], completed = $4[2], failed = $4[3] WHERE key = $1";
         let query = sqlx::query(query).bind(run.0).bind(head).bind(i16::from(codec::FORMAT));
-        query.bind(totals(summary)).execute(&mut self.0).await.map(drop).map_err(unavailable)
+        timed(PATIENCE, query.bind(totals(summary)).execute(&mut self.0)).await.map(drop)
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        sqlx::raw_sql("COMMIT").execute(&mut self.0).await.map_err(unavailable)?;
+        timed(PATIENCE, sqlx::raw_sql("COMMIT").execute(&mut self.0)).await?;
         let _ = self.0.close().await;
         Ok(())
     }

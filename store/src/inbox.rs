@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use callboard_engine::command::Envelope;
 use callboard_engine::{NodeId, Result, codec};
-use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
+use sqlx::postgres::{PgListener, PgPoolOptions};
 use tokio::time::Instant;
 
 use crate::connection::unavailable;
@@ -64,13 +64,6 @@ impl Store {
         query.one(&self.pool).await.map_err(unavailable)
     }
 
-    /// The ids of the runs that have not ended, newest first.
-    pub async fn unfinished_runs(&self, limit: usize) -> Result<Vec<String>> {
-        let query = include_str!("../sql/unfinished.sql");
-        let query = sqlx::query_scalar(query).bind(i64::try_from(limit).unwrap_or(i64::MAX));
-        query.all(&self.pool).await.map_err(unavailable)
-    }
-
     pub fn doorbell(&self, executor: &str) -> Doorbell {
         Doorbell {
             store: self.clone(),
@@ -82,9 +75,8 @@ impl Store {
 
     /// Listens on a connection of its own.
     pub(crate) async fn listen(&self, channel: &str) -> sqlx::Result<PgListener> {
-        let options = PgConnectOptions::clone(&self.pool.connect_options());
         let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
-        let mut listener = PgListener::connect_with(&pool.connect_lazy_with(options)).await?;
+        let mut listener = PgListener::connect_with(&pool.connect_lazy_with(self.options())).await?;
         listener.eager_reconnect(false);
         // Behind a pooler it would be some server connection that listened, for good and for nobody.
         if !self.is_pooled() {

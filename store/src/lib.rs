@@ -34,3 +34,8 @@ pub use journal::{Admission, Append, Appended, Row};
 pub use locks::Lock;
 pub use queues::{Backlog, Demand};
 pub use runs::{Found, Lease, RunKey, RunRow, no_such_run};
+
+/// `figure` as a parameter. Postgres has no unsigned numbers.
+fn bigint(figure: impl TryInto<i64>) -> i64 {
+    figure.try_into().unwrap_or(i64::MAX)
+}

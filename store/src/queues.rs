@@ -7,7 +7,7 @@ use callboard_engine::{Result, codec};
 use crate::connection::unavailable;
 use crate::executors::holder_is_dead;
 use crate::pool::Fetch;
-use crate::{Registration, RunKey, RunRow, Store, inbox};
+use crate::{Registration, RunKey, RunRow, Store, bigint, inbox};
 
 /// What starts the notification that a queue has a new run.
 pub(crate) const QUEUED: &str = "queued";
@@ -49,7 +49,7 @@ impl Store {
             .bind(demand.workflows)
             .bind(i16::from(codec::FORMAT))
             .bind(demand.except.iter().map(|key| key.0).collect::<Vec<_>>())
-            .bind(i64::try_from(demand.room).unwrap_or(i64::MAX))
+            .bind(bigint(demand.room))
             .bind(dead.map(|(id, _)| id).collect::<Vec<_>>())
             .bind(demand.believes_expiry);
         let mut rows: Vec<RunRow> = query.all(&self.pool).await.map_err(unavailable)?;

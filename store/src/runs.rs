@@ -11,7 +11,7 @@ use crate::connection::unavailable;
 use crate::executors::holder_is_dead;
 use crate::journal::totals;
 use crate::pool::Fetch;
-use crate::{BatchKey, BatchRow, Store};
+use crate::{BatchKey, BatchRow, Store, bigint};
 
 /// A query for [`RunRow`]s.
 macro_rules! select_runs {
@@ -81,6 +81,11 @@ impl Ownership {
     }
 }
 
+/// A status that only a later release knows counts as blocked.
+pub(crate) fn status_named(name: &str) -> RunStatus {
+    RunStatus::named(name).unwrap_or(RunStatus::Blocked)
+}
+
 impl FromRow<'_, PgRow> for RunRow {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let Ownership { live_owner, dead_owner } = Ownership::of(row)?;
@@ -96,7 +101,7 @@ impl FromRow<'_, PgRow> for RunRow {
             format: row.try_get("format")?,
             epoch: row.try_get("epoch")?,
             head: row.try_get("head")?,
-            status: RunStatus::named(row.try_get("status")?).unwrap_or(RunStatus::Blocked),
+            status: status_named(row.try_get("status")?),
             open: row.try_get("open")?,
             created_at: row.try_get::<i64, _>("created_at")? as u64,
             live_owner,
@@ -169,7 +174,7 @@ impl Store {
 
     /// Up to `limit` runs that are in no batch: the open ones and then the rest, each newest first.
     pub async fn list_runs(&self, limit: usize) -> Result<Vec<RunRow>> {
-        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let limit = bigint(limit);
         let open = select_runs!("WHERE open AND batch IS NULL ORDER BY key DESC LIMIT $1").bind(limit);
         let mut rows = open.all(&self.pool).await.map_err(unavailable)?;
         let ended = select_runs!("WHERE NOT open AND batch IS NULL ORDER BY key DESC LIMIT $1")
@@ -196,6 +201,13 @@ impl Store {
                 AND (batch IS NULL OR EXISTS (SELECT FROM callboard.batch_rows WHERE run = key))
             ORDER BY key"
         );
+        query.all(&self.pool).await.map_err(unavailable)
+    }
+
+    /// The ids of the runs that have not ended, newest first.
+    pub async fn unfinished_runs(&self, limit: usize) -> Result<Vec<String>> {
+        let query = include_str!("../sql/unfinished.sql");
+        let query = sqlx::query_scalar(query).bind(bigint(limit));
         query.all(&self.pool).await.map_err(unavailable)
     }
 
@@ -230,11 +242,7 @@ impl Store {
 
     /// Leaves a run as a crash would, although its executor lives on. It does nothing unless that is `owner`.
     pub async fn give_back(&self, lease: Lease, owner: &str) -> Result<()> {
-        // A queue's run with no owner at all would look parked, so it gets one who is nobody.
-        let query = sqlx::query(
-            "UPDATE callboard.runs SET epoch = epoch + 1, owner = CASE WHEN queue IS NOT NULL THEN '' END
-            WHERE key = $1 AND epoch = $2 AND owner = $3",
-        );
+        let query = sqlx::query(include_str!("../sql/give_back.sql"));
         let query = query.bind(lease.key.0).bind(lease.epoch).bind(owner);
         query.run(&self.pool).await.map(drop).map_err(unavailable)
     }

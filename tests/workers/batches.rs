@@ -207,3 +207,24 @@ fn the_planner_knows_of_a_large_batch_as_soon_as_it_is_saved() {
     enqueue(&world, &[]);
     assert_eq!(world.sql("SELECT reltuples FROM pg_class WHERE oid = 'callboard.runs'::regclass"), ["2000"]);
 }
+
+#[test]
+fn a_row_that_cannot_be_read_holds_up_no_other() {
+    let world = with_rows();
+    world.model.script(|request| Reply::text(request.prompt()));
+    enqueue(&world, &["--jobs", "1"]);
+    world.sql("UPDATE callboard.journal SET frame = '' WHERE run = (SELECT min(key) FROM callboard.runs)");
+    let worker = world.worker(&["--jobs", "2"]);
+    until("the other rows are done", || worker.stderr().matches("released").count() == 5);
+    assert!(worker.stderr().contains("RUN_CORRUPT"));
+}
+
+#[test]
+fn a_batch_of_a_later_release_is_refused_and_hides_no_run() {
+    let world = with_rows();
+    enqueue(&world, &[]);
+    world.enqueue("held", "r");
+    world.sql("UPDATE callboard.batches SET launch = set_byte(launch, 0, 200)");
+    assert_eq!(world.json(5, &["resume", "b"])["error"]["code"], "RUN_FORMAT_NEWER");
+    assert_eq!(world.json(0, &["status"])[0]["runId"], "r");
+}

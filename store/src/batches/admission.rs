@@ -1,0 +1,66 @@
+//! Creating a batch, or changing its terms and its rows.
+
+use callboard_engine::{Result, codec};
+
+use crate::connection::timed;
+use crate::draft::PATIENCE;
+use crate::journal::column;
+use crate::{BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey};
+
+/// The rows from which a batch does not wait for autovacuum to tell the planner of it.
+const LARGE: usize = 2000;
+
+impl Draft {
+    /// Creates the batch that was read as `seen`, or changes its terms, for `owner` or for a queue. It
+    /// gives nothing if the batch has a live owner, or its id is taken by something else.
+    pub async fn claim_batch(
+        &mut self,
+        terms: &BatchTerms,
+        seen: Option<&BatchRow>,
+        owner: Option<&str>,
+    ) -> Result<Option<BatchKey>> {
+        let query = sqlx::query_scalar(include_str!("../../sql/claim_batch.sql"))
+            .bind(&terms.launch.id)
+            .bind(&terms.launch.workflow)
+            .bind(codec::encode(&terms.launch))
+            .bind(terms.jobs.map(i64::from))
+            .bind(terms.file_rows as i32)
+            .bind(&terms.fingerprint)
+            .bind(&terms.launch.options.queue)
+            .bind(owner)
+            .bind(seen.and_then(|seen| seen.dead_owner.as_deref()));
+        Ok(timed(PATIENCE, query.fetch_optional(&mut self.0)).await?.map(BatchKey))
+    }
+
+    /// Leaves the rows that a batch now lists to the workers of `queue`, and no others. It gives the ids of
+    /// the others that a worker still has.
+    pub async fn enqueue(&mut self, batch: BatchKey, queue: &str) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(include_str!("../../sql/enqueue_batch.sql")).bind(batch.0).bind(queue);
+        timed(PATIENCE, query.fetch_all(&mut self.0)).await
+    }
+
+    /// Makes `rows` the rows of a batch, in this order. Its other runs stay, and are not started.
+    pub async fn list(&mut self, batch: BatchKey, rows: &[(RunKey, Listing)]) -> Result<()> {
+        let clear = sqlx::query("DELETE FROM callboard.batch_rows WHERE batch = $1").bind(batch.0);
+        timed(PATIENCE, clear.execute(&mut self.0)).await?;
+        const AT_ONCE: usize = 5000;
+        for (rows, before) in rows.chunks(AT_ONCE).zip((0..).step_by(AT_ONCE)) {
+            let query = "INSERT INTO callboard.batch_rows (batch, place, run, number, others)
+                SELECT $1, $2 + place, run, number, others
+                FROM unnest($3::bigint[], $4::integer[], $5::bytea[]) WITH ORDINALITY AS rows (run, number, others, place)";
+            let query = sqlx::query(query)
+                .bind(batch.0)
+                .bind::<i32>(before)
+                .bind(column(rows, |(run, _)| run.0))
+                .bind(column(rows, |(_, listing)| listing.number as i32))
+                .bind(column(rows, |(_, listing)| listing.others.as_ref().map(codec::encode)));
+            timed(PATIENCE, query.execute(&mut self.0)).await?;
+        }
+        // Workers keep plans from when the tables were small, and those would scan every run for each claim.
+        if rows.len() >= LARGE {
+            let analyze = sqlx::raw_sql("ANALYZE (SKIP_LOCKED) callboard.runs, callboard.batch_rows");
+            timed(PATIENCE, analyze.execute(&mut self.0)).await?;
+        }
+        Ok(())
+    }
+}

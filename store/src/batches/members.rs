@@ -1,0 +1,139 @@
+//! Reading the rows of a batch, one by one or summed up.
+
+use callboard_engine::message::Usage;
+use callboard_engine::{Json, Result, RunStatus, codec};
+use sqlx::postgres::PgRow;
+use sqlx::{FromRow, Row};
+
+use super::undecodable;
+use crate::connection::unavailable;
+use crate::executors::holder_is_dead;
+use crate::pool::Fetch;
+use crate::runs::status_named;
+use crate::{BatchKey, RunKey, RunRow, Store};
+
+/// A query for the [`Member`]s of batch `$1` after the place `$2`, at most `$3` of them.
+macro_rules! select_members {
+    ($condition:literal) => {
+        sqlx::query_as::<_, Member>(concat!(
+            "SELECT place, number, others, run_row.* FROM callboard.batch_rows, LATERAL (",
+            include_str!("../../sql/select_runs.sql"),
+            " WHERE runs.key = batch_rows.run OFFSET 0) AS run_row WHERE batch_rows.batch = $1 AND place > $2 ",
+            $condition,
+            " ORDER BY place LIMIT $3"
+        ))
+    };
+}
+
+/// A run as a row of its batch.
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// Its place in the batch, from 1.
+    pub place: u32,
+    pub listing: Listing,
+    pub run: RunRow,
+}
+
+/// What the file says of a row, apart from its inputs.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    pub number: u32,
+    /// Its cells that are no inputs.
+    pub others: Option<Json>,
+}
+
+/// Which of a batch's rows to read.
+#[derive(Clone, Copy, Debug)]
+pub enum Which {
+    All,
+    Open,
+    Owned,
+    /// Owned, or left running: by a crash, or by a worker because they wait for an answer.
+    UnderWay,
+    /// Open, with more in their journals than a launch.
+    Begun,
+    Failed,
+}
+
+/// Runs of a batch that stand alike.
+#[derive(Clone, Copy, Debug)]
+pub struct Group {
+    /// The place of the first, or nothing if their rows have left the file.
+    pub first_place: Option<u32>,
+    /// As people see it.
+    pub status: RunStatus,
+    pub open: bool,
+    pub has_live_owner: bool,
+    pub runs: u32,
+    pub usage: Usage,
+    pub updated_at: u64,
+}
+
+impl FromRow<'_, PgRow> for Member {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        let others = row.try_get::<Option<&[u8]>, _>("others")?.map(codec::decode).transpose();
+        let listing =
+            Listing { number: row.try_get::<i32, _>("number")? as u32, others: others.map_err(undecodable)? };
+        Ok(Self { place: row.try_get::<i32, _>("place")? as u32, listing, run: RunRow::from_row(row)? })
+    }
+}
+
+impl FromRow<'_, PgRow> for Group {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        let lock_file = row.try_get::<Option<&str>, _>("lock_file")?;
+        let has_live_owner = lock_file.is_some_and(|file| !holder_is_dead(file.as_ref()));
+        let is_attended = has_live_owner || row.try_get("is_let_go")?;
+        let figure = |name| row.try_get::<i64, _>(name).map(|figure| figure as u64);
+        Ok(Self {
+            first_place: row.try_get::<Option<i32>, _>("first_place")?.map(|place| place as u32),
+            status: match status_named(row.try_get("status")?) {
+                RunStatus::Running if !is_attended => RunStatus::Crashed,
+                status => status,
+            },
+            open: row.try_get("open")?,
+            has_live_owner,
+            runs: figure("runs")? as u32,
+            usage: Usage::new(figure("input_tokens")?, figure("output_tokens")?)
+                .costing(row.try_get::<Option<i64>, _>("nano_usd")?.map(|nano| nano as u64)),
+            updated_at: figure("updated_at")?,
+        })
+    }
+}
+
+impl Store {
+    /// Up to `limit` rows of a batch that come after the place `after`, in order.
+    pub async fn members(
+        &self,
+        batch: BatchKey,
+        which: Which,
+        after: u32,
+        limit: u32,
+    ) -> Result<Vec<Member>> {
+        let query = match which {
+            Which::All => select_members!(""),
+            Which::Open => select_members!("AND open"),
+            Which::Owned => select_members!("AND leased"),
+            Which::UnderWay => select_members!("AND (owner IS NOT NULL OR status = 'running')"),
+            Which::Begun => select_members!("AND open AND head > 0"),
+            Which::Failed => select_members!("AND (status = 'failed' OR status = 'blocked' AND NOT open)"),
+        };
+        let query = query.bind(batch.0).bind(after as i32).bind(i64::from(limit));
+        query.all(&self.pool).await.map_err(unavailable)
+    }
+
+    /// The id, key, status and openness of every run that a batch has had.
+    pub async fn runs_of_batch(&self, batch: BatchKey) -> Result<Vec<(String, RunKey, RunStatus, bool)>> {
+        let query = sqlx::query_as("SELECT id, key, status, open FROM callboard.runs WHERE batch = $1");
+        let rows: Vec<(String, i64, String, bool)> =
+            query.bind(batch.0).all(&self.pool).await.map_err(unavailable)?;
+        Ok(rows
+            .into_iter()
+            .map(|(id, key, name, open)| (id, RunKey(key), status_named(&name), open))
+            .collect())
+    }
+
+    pub async fn tally(&self, batch: BatchKey) -> Result<Vec<Group>> {
+        let query = sqlx::query_as(include_str!("../../sql/tally_batch.sql")).bind(batch.0);
+        query.all(&self.pool).await.map_err(unavailable)
+    }
+}

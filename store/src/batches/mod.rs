@@ -1,0 +1,192 @@
+//! Batches: which runs are the rows of a file, and which process starts them.
+
+mod admission;
+mod members;
+
+use callboard_engine::event::Launch;
+use callboard_engine::{Result, codec};
+pub use members::{Group, Listing, Member, Which};
+use sqlx::postgres::PgRow;
+use sqlx::{FromRow, Row};
+
+use crate::connection::unavailable;
+use crate::pool::Fetch;
+use crate::runs::Ownership;
+use crate::{Lease, Store, bigint};
+
+/// A query for [`BatchRow`]s.
+macro_rules! select_batches {
+    ($rest:literal) => {
+        sqlx::query_as::<_, BatchRow>(concat!(include_str!("../../sql/select_batches.sql"), $rest))
+    };
+}
+
+/// A batch's number in this database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BatchKey(pub i64);
+
+/// What a batch's runs share, and how they are started.
+#[derive(Clone, Debug)]
+pub struct BatchTerms {
+    /// Its id, workflow, shared inputs and options.
+    pub launch: Launch,
+    /// The most rows in flight, if that was given.
+    pub jobs: Option<u32>,
+    /// The rows of its file, of which it may hold only the first.
+    pub file_rows: u32,
+    /// A hash of the rows that it holds.
+    pub fingerprint: String,
+}
+
+/// What a batch was last told to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Directive {
+    Run,
+    /// Start no row.
+    Pause,
+    /// Quit the rows in flight, and let go.
+    Quit,
+    /// Start no row, and let go once those in flight have ended.
+    Cancel,
+}
+
+#[derive(Clone, Debug)]
+pub struct BatchRow {
+    pub key: BatchKey,
+    pub terms: BatchTerms,
+    pub directive: Directive,
+    /// Whether its owner has acted on the directive.
+    pub heeded: bool,
+    /// Whether a queue's workers may start its rows.
+    pub is_served: bool,
+    pub created_at: u64,
+    /// The time in which any row has been running, unless they count against a budget of another name.
+    pub elapsed_ms: Option<u64>,
+    /// The executor that last took it, unless that has let go. It may have died since.
+    pub owner: Option<String>,
+    /// That executor's name, if it is alive.
+    pub live_owner: Option<String>,
+    dead_owner: Option<String>,
+}
+
+impl Directive {
+    const ALL: [Self; 4] = [Self::Run, Self::Pause, Self::Quit, Self::Cancel];
+
+    fn as_str(self) -> &'static str {
+        ["run", "pause", "quit", "cancel"][self as usize]
+    }
+}
+
+fn undecodable(error: callboard_engine::Error) -> sqlx::Error {
+    sqlx::Error::Decode(error.into())
+}
+
+impl FromRow<'_, PgRow> for BatchRow {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        let (Ownership { live_owner, dead_owner }, directive) =
+            (Ownership::of(row)?, row.try_get::<&str, _>("directive")?);
+        Ok(Self {
+            key: BatchKey(row.try_get("key")?),
+            terms: BatchTerms {
+                launch: codec::decode(row.try_get("launch")?).map_err(undecodable)?,
+                jobs: row.try_get::<Option<i64>, _>("jobs")?.map(|jobs| jobs as u32),
+                file_rows: row.try_get::<i32, _>("file_rows")? as u32,
+                fingerprint: row.try_get("fingerprint")?,
+            },
+            directive: Directive::ALL
+                .into_iter()
+                .find(|one| one.as_str() == directive)
+                .unwrap_or(Directive::Pause),
+            heeded: row.try_get("heeded")?,
+            is_served: row.try_get("is_served")?,
+            created_at: row.try_get::<i64, _>("created_at")? as u64,
+            elapsed_ms: row.try_get::<Option<i64>, _>("elapsed_ms")?.map(|ms| ms as u64),
+            owner: row.try_get("owner")?,
+            live_owner,
+            dead_owner,
+        })
+    }
+}
+
+impl Store {
+    pub async fn batch_by_id(&self, id: &str) -> Result<Option<BatchRow>> {
+        select_batches!("WHERE batches.id = $1").bind(id).optional(&self.pool).await.map_err(unavailable)
+    }
+
+    pub async fn batch_by_key(&self, key: BatchKey) -> Result<Option<BatchRow>> {
+        select_batches!("WHERE key = $1").bind(key.0).optional(&self.pool).await.map_err(unavailable)
+    }
+
+    /// The batch with this id, or else the only one whose id starts so, if no run outside a batch does.
+    pub async fn find_batch(&self, prefix: &str) -> Result<Option<BatchRow>> {
+        if callboard_engine::check_run_id(prefix).is_err() {
+            return Ok(None);
+        }
+        let query = select_batches!(
+            "WHERE batches.id >= $1 AND batches.id < $1 || '~' AND (batches.id = $1 OR NOT EXISTS (
+                SELECT FROM callboard.runs WHERE id >= $1 AND id < $1 || '~' AND batch IS NULL))
+            ORDER BY batches.id LIMIT 2"
+        );
+        let found = query.bind(prefix).all(&self.pool).await.map_err(unavailable)?;
+        let is_alone = found.len() == 1;
+        Ok(found.into_iter().next().filter(|first| is_alone || first.terms.launch.id == prefix))
+    }
+
+    /// Up to `limit` batches, newest first. One that cannot be read is left out, so that it hides no other.
+    pub async fn list_batches(&self, limit: usize) -> Result<Vec<BatchRow>> {
+        let query = concat!(include_str!("../../sql/select_batches.sql"), "ORDER BY key DESC LIMIT $1");
+        let rows = sqlx::query(query).bind(bigint(limit)).all(&self.pool).await.map_err(unavailable)?;
+        let read = |row: &PgRow| {
+            let id = row.try_get::<&str, _>("id").unwrap_or_default();
+            let batch = BatchRow::from_row(row).map_err(unavailable);
+            batch.inspect_err(|error| tracing::warn!("the batch {id} is not listed: {error}")).ok()
+        };
+        Ok(rows.iter().filter_map(read).collect())
+    }
+
+    /// Tells a batch's owner, now or to come, what to do.
+    pub async fn direct(&self, batch: BatchKey, directive: Directive) -> Result<()> {
+        let query = sqlx::query("UPDATE callboard.batches SET directive = $2, heeded = false WHERE key = $1");
+        query.bind(batch.0).bind(directive.as_str()).run(&self.pool).await.map(drop).map_err(unavailable)
+    }
+
+    /// Says that `owner` has acted on `directive`, unless another has come since.
+    pub async fn heed(&self, batch: BatchKey, owner: &str, directive: Directive) -> Result<()> {
+        let query =
+            "UPDATE callboard.batches SET heeded = true WHERE key = $1 AND owner = $2 AND directive = $3";
+        let query = sqlx::query(query).bind(batch.0).bind(owner).bind(directive.as_str());
+        query.run(&self.pool).await.map(drop).map_err(unavailable)
+    }
+
+    /// Changes what the rows that are yet to start are given.
+    pub async fn amend_batch(&self, batch: BatchKey, launch: &Launch) -> Result<()> {
+        let query = sqlx::query("UPDATE callboard.batches SET launch = $2 WHERE key = $1").bind(batch.0);
+        query.bind(codec::encode(launch)).run(&self.pool).await.map(drop).map_err(unavailable)
+    }
+
+    /// Keeps workers from starting the batch's rows until the run that was blocked under `lease` is claimed.
+    pub async fn hold_batch_for(&self, batch: BatchKey, lease: Lease) -> Result<()> {
+        let query =
+            sqlx::query("UPDATE callboard.batches SET stuck_on = $2, stuck_epoch = $3 WHERE key = $1");
+        let query = query.bind(batch.0).bind(lease.key.0).bind(lease.epoch);
+        query.run(&self.pool).await.map(drop).map_err(unavailable)
+    }
+
+    pub async fn release_batch(&self, batch: BatchKey, owner: &str) -> Result<()> {
+        let query = sqlx::query("UPDATE callboard.batches SET owner = NULL WHERE key = $1 AND owner = $2");
+        query.bind(batch.0).bind(owner).run(&self.pool).await.map(drop).map_err(unavailable)
+    }
+
+    /// Undoes the claim that saved `launch`, but no later one by the same owner: each has its own time.
+    pub async fn abandon_batch(&self, batch: BatchKey, owner: &str, launch: &Launch) -> Result<()> {
+        let query = "UPDATE callboard.batches SET owner = NULL WHERE key = $1 AND owner = $2 AND launch = $3";
+        let query = sqlx::query(query).bind(batch.0).bind(owner).bind(codec::encode(launch));
+        query.run(&self.pool).await.map(drop).map_err(unavailable)
+    }
+
+    /// Ends the rows that nothing has touched, each with `frame`.
+    pub async fn cancel_unstarted(&self, batch: BatchKey, frame: &[u8]) -> Result<()> {
+        let query = sqlx::query(include_str!("../../sql/cancel_unstarted.sql")).bind(batch.0).bind(frame);
+        query.bind(i16::from(codec::FORMAT)).run(&self.pool).await.map(drop).map_err(unavailable)
+    }
+}

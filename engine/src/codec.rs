@@ -1,7 +1,17 @@
 //! A frame's bytes: the format number, a checksum, then bincode.
 //!
-//! bincode has no field names, so a journalled struct can never gain a field. Evolve the format by
-//! appending enum variants and raising [`FORMAT`].
+//! bincode has no names: it numbers an enum's variants and puts a struct's fields one after another.
+//! So a stored type never gains, loses or moves a field, and an enum grows only at its end.
+//!
+//! | To store a new | Append a variant to |
+//! |-|-|
+//! | fact about a run or a node | `Event`, and record it beside the event that it adds to |
+//! | fact about a message | `Entry`, likewise |
+//! | option of a run or a batch | `LaterOption` |
+//! | command | `Command` |
+//!
+//! Then raise [`FORMAT`], so that an older build leaves such a run alone and does not call it damaged.
+//! `engine/tests/format/` fails until that is done, and holds the bytes of every format so far.
 
 use bincode::config::{Config, standard};
 use serde::Serialize;

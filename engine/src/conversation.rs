@@ -245,7 +245,7 @@ fn outcome_unknown(call: &ToolCall) -> ToolResult {
 
 /// Roughly the bytes in a message.
 pub fn weight(content: &[Part]) -> usize {
-    content.iter().map(|(Part::Text(data) | Part::Image { data, .. })| data.len()).sum()
+    content.iter().map(|part| part.payload().len()).sum()
 }
 
 impl Entry {

@@ -113,7 +113,13 @@ pub struct RunOptions {
     pub workflow_budget: Budget,
     /// The name of a further budget, which it shares with other runs.
     pub shared_budget: Option<String>,
+    /// Where further options go, since a stored struct cannot gain a field.
+    pub later: Vec<LaterOption>,
 }
+
+/// An option of a run that format 1 does not have.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LaterOption {}
 
 /// How many of a run's requests to models are held back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -217,6 +223,13 @@ pub enum Scope {
     Run,
     /// Stages, and child runs with all that is in them.
     Stages(Vec<NodeId>),
+}
+
+impl Default for Launch {
+    fn default() -> Self {
+        let (id, uid, workflow, file, cwd, options, at) = Default::default();
+        Self { id, uid, workflow, file, inputs: Json::empty_object(), cwd, options, at }
+    }
 }
 
 impl RunOptions {

@@ -17,6 +17,7 @@ mod error;
 pub mod event;
 pub mod fork;
 pub mod graph;
+pub mod identity;
 mod ids;
 #[warn(missing_docs)]
 mod json;

@@ -12,6 +12,8 @@ pub const NODES: usize = 1_000_000;
 pub const ROWS: usize = 1_000_000;
 /// The most takeovers in a row of a run that crashes before it saves anything.
 pub const BARREN_TAKEOVERS: u32 = 5;
+/// The size at which a frame is closed and another begun.
+pub(crate) const FRAME_BYTES: usize = 8 << 20;
 
 /// Refuses `what` if it is larger than [`VALUE_BYTES`].
 pub fn check_size(what: &str, bytes: usize) -> Result<()> {

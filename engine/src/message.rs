@@ -157,6 +157,12 @@ impl Part {
         }
     }
 
+    /// Its text, or a picture's base64.
+    pub(crate) fn payload(&self) -> &str {
+        let (Self::Text(data) | Self::Image { data, .. }) = self;
+        data
+    }
+
     /// The text of a message, with a mark where each picture stands.
     pub fn text_of(parts: &[Self]) -> String {
         parts.iter().map(Self::as_text).collect::<Vec<_>>().join("\n")

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Error, Json, Result};
+use crate::{Error, Json, Result};
 
 /// The tool through which a model asks a person.
 pub const ASK_USER_QUESTION: &str = "ask_user_question";
@@ -46,18 +46,6 @@ impl Question {
             Form::Editor(_) => "editor",
             Form::Custom => "custom",
         }
-    }
-
-    /// What finds its saved answer again.
-    pub fn identity(&self) -> Digest {
-        let details = match &self.form {
-            Form::Select(choices) => choices.as_slice(),
-            Form::Editor(initial) => std::slice::from_ref(initial),
-            _ => &[],
-        };
-        Digest::of(
-            ["prompt", self.kind(), &self.message].into_iter().chain(details.iter().map(String::as_str)),
-        )
     }
 
     /// The value that `text` stands for, if it answers this question.

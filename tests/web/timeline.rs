@@ -4,20 +4,11 @@ use callboard_engine::conductor::{Attempt, Conductor, Report, Terms};
 use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, Event, Launch, NewNode};
 use callboard_engine::tree::Tree;
-use callboard_engine::{CallKey, Digest, Error, Json, NodeId, Phase, codec};
+use callboard_engine::{CallKey, Digest, Error, NodeId, Phase, codec};
 
 #[test]
 fn a_change_of_phase_causes_no_commit_and_is_saved_with_the_next() {
-    let launch = Launch {
-        id: "r".into(),
-        uid: Digest::default(),
-        workflow: "test".into(),
-        file: None,
-        inputs: Json::empty_object(),
-        cwd: "/".into(),
-        options: Default::default(),
-        at: 0,
-    };
+    let launch = Launch::default();
     let mut frames = vec![codec::encode(&vec![Event::Launched(Box::new(launch))])];
     let mut conductor = Conductor::new(Tree::load(&frames).unwrap(), 0);
     let mut commits = |conductor: &mut Conductor| {

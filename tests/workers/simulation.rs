@@ -221,13 +221,8 @@ fn simulate(seed: u64, checks_epoch: bool) -> Checked {
     let (mut random, mut witness) = (fastrand::Rng::with_seed(seed), Witness::default());
     let launch = Launch {
         id: "r".into(),
-        uid: Digest::default(),
-        workflow: "waves".into(),
-        file: None,
-        inputs: Json::empty_object(),
-        cwd: "/".into(),
         options: RunOptions { queue: Some("q".into()), ..RunOptions::default() },
-        at: 0,
+        ..Launch::default()
     };
     let events = codec::encode(&vec![Event::Launched(Box::new(launch))]);
     let frames = vec![Frame { events, pages: Vec::new(), is_flushed: true }];

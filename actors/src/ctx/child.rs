@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use callboard_engine::event::{self, Call, Outcome};
-use callboard_engine::{Digest, Error, Json, Result, RunStatus};
+use callboard_engine::{Error, Json, Result, RunStatus, identity};
 use serde::Serialize;
 
 use super::calls::Admission;
@@ -78,12 +78,7 @@ impl Plan {
         }
         let inputs = workflow.resolve_inputs(&inputs?)?;
         workflow.budget().check()?;
-        let identity = Digest::of([
-            "workflow",
-            &name,
-            workflow.name(),
-            &ctx.scope().anonymous.json_text(&inputs.canonical()),
-        ]);
+        let identity = identity::child(&name, workflow.name(), &inputs, &ctx.scope().anonymous);
         let call = Call::Workflow(Box::new(event::Child {
             workflow: workflow.name().into(),
             inputs: inputs.clone(),

@@ -7,11 +7,12 @@ use std::task::{Context, Poll};
 
 use callboard_engine::conductor::Lane;
 use callboard_engine::event::Outcome;
-use callboard_engine::{Error, Result};
+use callboard_engine::{Error, Result, identity};
 
 use super::lazy::Lazy;
-use super::task::{stage_admission, task_identity};
+use super::task::stage_admission;
 use super::{Ctx, Options, Task, TaskResult};
+use crate::runtime::StageWork;
 
 /// A call of [`Ctx::chain`]. Await it for every step's result.
 #[must_use = "a call does nothing until it is awaited"]
@@ -152,10 +153,11 @@ impl Plan {
             let number = calls.new_group();
             let lane = concurrency.map_or(calls.lane, |width| Lane { number, width });
             // Every step gets its chance at a saved result with its own prompt before any takes another's.
-            let same = works.iter().map(|work| calls.replay.match_prompt(task_identity(work), work.digest));
+            let same =
+                works.iter().map(|work| calls.replay.match_prompt(identity::task(&work.name), work.digest));
             let same: Vec<_> = same.collect();
-            let admit = |(work, same): (&Arc<_>, _)| {
-                let mut admission = stage_admission(&mut calls, task_identity(work), same, work);
+            let admit = |(work, same): (&Arc<StageWork>, _)| {
+                let mut admission = stage_admission(&mut calls, identity::task(&work.name), same, work);
                 (admission.terms.lane, admission.terms.fail_fast) = (Some(lane), fail_fast.then_some(number));
                 calls.admit(admission)
             };

@@ -11,7 +11,7 @@ use callboard_engine::event::{Call, Outcome};
 use callboard_engine::mailbox::{Letter, Queue};
 use callboard_engine::message::Part;
 use callboard_engine::replay::Settlement;
-use callboard_engine::{CallKey, Digest, Error, NodeId, Result, conversation, limits};
+use callboard_engine::{CallKey, Error, NodeId, Result, conversation, identity, limits};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
@@ -75,8 +75,8 @@ impl Ctx {
         let mut calls = self.calls();
         calls.check_open()?;
         calls.note_work();
-        if !calls.replay.might_match(identity(&name)) {
-            let (key, _) = calls.replay.match_next(identity(&name));
+        if !calls.replay.might_match(identity::stage(&name)) {
+            let (key, _) = calls.replay.match_next(identity::stage(&name));
             calls.declare(key, name.clone(), state.node.clone());
             state.key = Some(key);
             state.listener = Some(Listener { node: state.node.clone(), replayed: false, sent: 0 });
@@ -91,10 +91,6 @@ impl Ctx {
             last_turn: Mutex::new(None),
         })))
     }
-}
-
-fn identity(name: &str) -> Digest {
-    Digest::of(["stage", name])
 }
 
 impl Stage {
@@ -306,7 +302,7 @@ impl State {
         let name = work.name.clone();
         let admission = match (stage, self.key) {
             (Some(stage), _) => {
-                let found = calls.replay.match_next(Digest::of(["turn", &stage.to_string()]));
+                let found = calls.replay.match_next(identity::turn(stage));
                 let call = Call::Turn { stage, prompt: work.digest };
                 let admission = Admission::new(found, name, call, Work::Stage(work));
                 Admission { terms, node: Some(NodeRef::default()), ..admission }
@@ -317,10 +313,10 @@ impl State {
                 Admission { terms, node: Some(self.node.clone()), declared: true, ..admission }
             }
             (None, None) => {
-                let same = calls.replay.match_prompt(identity(&name), work.digest);
+                let same = calls.replay.match_prompt(identity::stage(&name), work.digest);
                 Admission {
                     node: Some(self.node.clone()),
-                    ..stage_admission(calls, identity(&name), same, &work)
+                    ..stage_admission(calls, identity::stage(&name), same, &work)
                 }
             }
         };

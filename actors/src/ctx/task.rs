@@ -10,7 +10,7 @@ use callboard_engine::event::{Call, ModelAttempt, Outcome, Warning};
 use callboard_engine::message::Part;
 use callboard_engine::prompt::{self, Previous};
 use callboard_engine::replay::{Saved, Settlement};
-use callboard_engine::{CallKey, Digest, Error, Json, Result, conversation, limits};
+use callboard_engine::{CallKey, Digest, Error, Json, Result, conversation, identity, limits};
 use serde::de::DeserializeOwned;
 
 use super::calls::{Admission, Calls};
@@ -150,7 +150,7 @@ impl Ctx {
         let pending = {
             let mut calls = self.calls();
             calls.check_open()?;
-            let identity = task_identity(&work);
+            let identity = identity::task(&work.name);
             let same = calls.replay.match_prompt(identity, work.digest);
             let admission = stage_admission(&mut calls, identity, same, &work);
             calls.admit(admission)
@@ -175,11 +175,7 @@ impl Ctx {
             prompt::compose(&prompt, &previous, &reads)
         };
         let images = options.images.take().unwrap_or_default();
-        let pictured = images.iter().map(|part| match part {
-            Part::Image { data, .. } => data.as_str(),
-            other => other.as_text(),
-        });
-        let digest = Digest::of([&*self.scope().anonymous.text(&text)].into_iter().chain(pictured));
+        let digest = identity::prompt(&text, &images, &self.scope().anonymous);
         let mut content = Part::only_text(text);
         content.extend(images);
         limits::check_size("a prompt", conversation::weight(&content))?;
@@ -239,10 +235,6 @@ impl Ctx {
         }
         Ok(())
     }
-}
-
-pub(super) fn task_identity(work: &StageWork) -> Digest {
-    Digest::of(["task", &work.name])
 }
 
 /// The admission of a stage: as the saved one with the `same` prompt, else as the next of its name.

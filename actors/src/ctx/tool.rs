@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use callboard_engine::event::{Call, Outcome};
 use callboard_engine::retry::{Retry, TOOL_ABORTED};
-use callboard_engine::{BoxError, CallKey, Digest, Error, Json, Result};
+use callboard_engine::{BoxError, CallKey, Digest, Error, Json, Result, identity};
 use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -133,8 +133,7 @@ impl<T: DeserializeOwned> Plan<T> {
         let pending = {
             let Self { ctx, name, args, run, retry, timeout, once, .. } = self;
             retry.iter().try_for_each(Retry::check)?;
-            let mode = if returns_failure { "tool that returns failure" } else { "tool" };
-            let identity = Digest::of([mode, &name, &ctx.scope().anonymous.json_text(&args?.canonical())]);
+            let identity = identity::tool(&name, &args?, returns_failure, &ctx.scope().anonymous);
             let mut calls = ctx.calls();
             calls.check_open()?;
             let found = calls.replay.match_next(identity);

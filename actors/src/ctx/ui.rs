@@ -2,7 +2,7 @@
 
 use callboard_engine::event::{Call, Outcome};
 use callboard_engine::question::{Form, Question};
-use callboard_engine::{Error, Json, Result, limits};
+use callboard_engine::{Error, Json, Result, identity, limits};
 use serde::de::DeserializeOwned;
 
 use super::Ctx;
@@ -58,7 +58,7 @@ impl Ui {
     async fn ask<T: DeserializeOwned>(self, message: String, form: Form) -> Result<T> {
         limits::check_size("a question", message.len())?;
         let question = Question { message, form };
-        let (kind, identity) = (question.kind(), self.0.scope().anonymous.question(&question).identity());
+        let (kind, identity) = (question.kind(), identity::question(&question, &self.0.scope().anonymous));
         let pending = {
             let mut calls = self.0.calls();
             calls.check_open()?;

@@ -30,9 +30,6 @@ use crate::retry::OUTCOME_UNKNOWN;
 use crate::tree::Tree;
 use crate::{Error, NodeId, NodeStatus, Phase, limits};
 
-/// The size at which a commit is closed and another begun.
-const COMMIT_BYTES: usize = 8 << 20;
-
 /// Why a run lets its work in flight finish and starts no more.
 #[derive(Clone, Debug)]
 pub enum WindDown {
@@ -106,7 +103,7 @@ impl Conductor {
 
     /// Sets the time of the inputs that follow. Call it before each one.
     pub fn at(&mut self, now: u64) -> &mut Self {
-        if self.draft.weight > COMMIT_BYTES {
+        if self.draft.weight > limits::FRAME_BYTES {
             self.sealed.push_back((std::mem::take(&mut self.draft), Summary::of(&self.tree)));
         }
         self.now = now;

@@ -8,11 +8,10 @@ use super::{Plan, Relocation};
 use crate::conductor::Summary;
 use crate::conversation::{Entry, Page, Source};
 use crate::event::{Event, Launch, NewNode};
+use crate::limits::FRAME_BYTES;
 use crate::message::Usage;
 use crate::tree::Tree;
 use crate::{NodeId, Result, codec};
-
-const FRAME_BYTES: usize = 8 << 20;
 
 impl Plan<'_> {
     /// The fork's first frames of events, and the run that they make.

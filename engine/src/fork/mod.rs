@@ -11,7 +11,7 @@ use std::collections::HashSet;
 pub use relocation::Relocation;
 use serde::Serialize;
 
-use crate::event::{Call, Outcome};
+use crate::event::Outcome;
 use crate::tree::Tree;
 use crate::{NodeId, NodeStatus, RunStatus};
 
@@ -119,13 +119,13 @@ impl<'a> Plan<'a> {
     }
 
     fn calls(&self) -> impl Iterator<Item = NodeId> {
-        let has_calls = |id| self.is_child(id) && !self.tree.run(id).nodes.is_empty();
+        let has_calls = |id| self.tree.is_child_run(id) && !self.tree.run(id).nodes.is_empty();
         self.tree.nodes().filter(move |(id, node)| node.is_authored() && !has_calls(*id)).map(|(id, _)| id)
     }
 
     /// The root and every child run, each before those inside it.
     fn runs(&self) -> Vec<NodeId> {
-        let children = self.tree.nodes().map(|(id, _)| id).filter(|&id| self.is_child(id));
+        let children = self.tree.nodes().map(|(id, _)| id).filter(|&id| self.tree.is_child_run(id));
         std::iter::once(NodeId::ROOT).chain(children).collect()
     }
 
@@ -149,7 +149,7 @@ impl<'a> Plan<'a> {
                 && (node.order >= built_on || waves.contains(&node.saw))
             {
                 self.retry(id);
-                if self.is_child(id) {
+                if self.tree.is_child_run(id) {
                     self.cut(id);
                 }
             }
@@ -172,7 +172,7 @@ impl<'a> Plan<'a> {
     fn retry(&mut self, id: NodeId) {
         let failed = self.tree[id].status == NodeStatus::Failed;
         let reason = if failed { Reason::Failed } else { Reason::Unfinished };
-        let has_begun = self.is_child(id) && !self.tree.run(id).nodes.is_empty();
+        let has_begun = self.tree.is_child_run(id) && !self.tree.run(id).nodes.is_empty();
         if self.reuses(id) {
             self.set(id, if has_begun { Fate::Reentered } else { Fate::Redone(reason) });
         }
@@ -187,10 +187,6 @@ impl<'a> Plan<'a> {
     /// Whether what comes after this node may get another result from it.
     fn changes(&self, id: NodeId) -> bool {
         !matches!(self.fate(id), Fate::Reused | Fate::Redone(Reason::NotReached))
-    }
-
-    fn is_child(&self, id: NodeId) -> bool {
-        matches!(self.tree[id].call, Call::Workflow(_))
     }
 
     fn fate(&self, id: NodeId) -> Fate {

@@ -42,7 +42,7 @@ impl Relocation {
         replace(text, &self.escaped)
     }
 
-    pub fn question(&self, question: &Question) -> Question {
+    fn question(&self, question: &Question) -> Question {
         let mut question = question.clone();
         self.edit(&mut question.message);
         match &mut question.form {

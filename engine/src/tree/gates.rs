@@ -118,19 +118,10 @@ impl Tree {
 
 #[test]
 fn the_clock_of_a_child_stands_still_behind_any_closed_gate() {
-    use crate::event::{Call, Child, Event, Launch, NewNode, RunOptions};
+    use crate::event::{Call, Child, Event, Launch, NewNode};
     use crate::{CallKey, Digest, Json};
 
-    let mut tree = Tree::new(Launch {
-        id: "run".into(),
-        uid: Digest::default(),
-        workflow: "test".into(),
-        file: None,
-        inputs: Json::empty_object(),
-        cwd: "/".into(),
-        options: RunOptions::default(),
-        at: 0,
-    });
+    let mut tree = Tree::new(Launch::default());
     let children @ [outer, inner, other] = [1, 2, 3].map(NodeId);
     let add = |run, call| {
         let key = CallKey { identity: Digest::default(), ordinal: 1 };

@@ -3,22 +3,24 @@
 mod fold;
 mod frontier;
 mod gates;
+mod node;
+mod retrying;
 mod select;
 mod timeline;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use frontier::SettleLog;
+pub use node::{Node, StageState};
 pub use timeline::Span;
 
 use crate::command::Verdict;
 use crate::ending::Ending;
-use crate::event::{Call, Event, Launch, Outcome, Waiting, Warning};
-use crate::mailbox::Mailbox;
+use crate::event::{Call, Event, Launch, Waiting, Warning};
 use crate::message::Usage;
-use crate::question::{Inquiry, Question};
-use crate::{CallKey, Counts, NodeId, NodeKind, NodeStatus, Result, RunStatus, codec};
+use crate::question::Question;
+use crate::{Counts, NodeId, Result, RunStatus, codec};
 
 /// A root run and everything under it.
 #[derive(Clone, Debug)]
@@ -71,96 +73,6 @@ pub struct RunState {
     began_ms: u64,
     /// The tree's [`Tree::elapsed_ms`] when its gate, or that of a child run around it, closed.
     held_since: Option<u64>,
-}
-
-/// One call of a body.
-#[derive(Clone, Debug)]
-pub struct Node {
-    pub run: NodeId,
-    pub key: CallKey,
-    pub name: Arc<str>,
-    pub call: Call,
-    /// How much of its run's log the body had seen.
-    pub saw: u32,
-    pub status: NodeStatus,
-    pub attempts: u32,
-    /// Failed attempts since it was added or reopened.
-    pub failures: u32,
-    /// Whether its last attempt may have taken effect without saying so.
-    pub cut_off: bool,
-    pub outcome: Option<Outcome>,
-    /// The place of its outcome in its run's log.
-    pub order: u32,
-    /// The value of [`Tree::claims`] when it settled.
-    pub settled_in: u32,
-    pub added_at: u64,
-    pub started_at: Option<u64>,
-    pub ended_at: Option<u64>,
-    pub stage: Option<Box<StageState>>,
-}
-
-/// What only a stage has.
-#[derive(Clone, Debug, Default)]
-pub struct StageState {
-    pub mailbox: Mailbox,
-    /// Its further turns' included.
-    pub usage: Usage,
-    pub model: Option<Arc<str>>,
-    pub last_turn: Option<NodeId>,
-    pub subagents: Vec<NodeId>,
-    pub parent: Option<NodeId>,
-    pub inquiry: Option<Box<Inquiry>>,
-}
-
-impl Node {
-    /// Holds a number that a fork does not use. It is in no run's list of calls.
-    fn vacant() -> Self {
-        Self {
-            run: NodeId::ROOT,
-            key: CallKey { identity: Default::default(), ordinal: 0 },
-            name: "".into(),
-            call: Call::Tool { once: false, returns_failure: false },
-            saw: 0,
-            status: NodeStatus::Cancelled,
-            attempts: 0,
-            failures: 0,
-            cut_off: false,
-            outcome: Some(Outcome::Cancelled),
-            order: 0,
-            settled_in: 0,
-            added_at: 0,
-            started_at: None,
-            ended_at: None,
-            stage: None,
-        }
-    }
-
-    fn is_vacant(&self) -> bool {
-        self.key.ordinal == 0
-    }
-
-    pub fn is_settled(&self) -> bool {
-        self.outcome.is_some()
-    }
-
-    /// Whether people see it. A further turn shows as part of its stage.
-    pub fn is_shown(&self) -> bool {
-        !matches!(self.call, Call::Turn { .. }) && !self.is_vacant()
-    }
-
-    /// Whether its run's body made it.
-    pub fn is_authored(&self) -> bool {
-        self.parent().is_none() && !self.is_vacant()
-    }
-
-    /// The stage whose model handed it its work, if it is a subagent.
-    pub fn parent(&self) -> Option<NodeId> {
-        self.stage.as_ref()?.parent
-    }
-
-    pub fn is_stage(&self) -> bool {
-        self.call.kind() == NodeKind::Stage
-    }
 }
 
 impl Tree {
@@ -325,45 +237,6 @@ impl Tree {
             }
         }
         open
-    }
-
-    /// The calls that a resume of the ended run tries again: those that failed or were stopped with
-    /// nothing built on them, tools that threw, and whatever the run's own error came from.
-    pub(crate) fn worth_retrying(&self) -> Vec<NodeId> {
-        let mut blamed = HashSet::new();
-        let mut errors: Vec<_> = self.ending.iter().flat_map(|ending| &ending.error).collect();
-        while let Some(error) = errors.pop() {
-            blamed.extend(error.node);
-            errors.extend(&error.errors);
-        }
-        let mut retried = BTreeSet::new();
-        let mut runs = vec![NodeId::ROOT];
-        while let Some(run) = runs.pop() {
-            let ids = &self.run(run).nodes;
-            let built_on = ids.iter().map(|&id| self[id].saw).max().unwrap_or(0);
-            for &id in ids {
-                let node = &self[id];
-                let retry = match (&node.outcome, &node.call) {
-                    (None | Some(Outcome::Value(_) | Outcome::Answer(_) | Outcome::Ending(_)), _) => false,
-                    (Some(Outcome::Failed(error)), Call::Tool { returns_failure, .. }) => {
-                        !returns_failure || error.code == crate::retry::TOOL_ABORTED
-                    }
-                    // Its parent has been told of a failure, but never of being stopped with it.
-                    (Some(outcome), _) if !node.is_authored() => {
-                        *outcome == Outcome::Cancelled
-                            && node.parent().is_some_and(|parent| retried.contains(&parent))
-                    }
-                    _ => node.order >= built_on || blamed.contains(&id),
-                };
-                if retry {
-                    retried.insert(id);
-                }
-                if matches!(node.call, Call::Workflow(_)) && (retry || !node.is_settled()) {
-                    runs.push(id);
-                }
-            }
-        }
-        retried.into_iter().collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use callboard_engine::command::{Envelope, Verdict};
 use callboard_engine::conductor::{Attempt, Commit, Conductor, Effect, Lane, Report, Terms};
 use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
-use callboard_engine::event::{Call, Child, Event, Launch, NewNode, RunOptions};
+use callboard_engine::event::{Call, Child, Event, Launch, NewNode};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::{Message, Part, Reply, ToolResult};
 use callboard_engine::question::{ASK_USER_QUESTION, Form, Question};
@@ -48,16 +48,7 @@ struct Actor {
 
 impl Disk {
     pub fn new() -> Self {
-        let launch = Launch {
-            id: "run".into(),
-            uid: Digest::default(),
-            workflow: "test".into(),
-            file: None,
-            inputs: Json::empty_object(),
-            cwd: "/".into(),
-            options: RunOptions::default(),
-            at: 0,
-        };
+        let launch = Launch { id: "run".into(), ..Launch::default() };
         let add = |id: NodeId, run, kind: &str, call| {
             let key = CallKey { identity: Digest::of([id.to_string()]), ordinal: 1 };
             Event::Added(NewNode { run, key, name: format!("{kind}-{id}").into(), call, saw: 0 })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use callboard_engine::command::Command;
 use callboard_engine::event::{self, Event, RunOptions, Warning};
-use callboard_engine::{Digest, Error, Json, Result, RunStatus, codec, limits, text};
+use callboard_engine::{Digest, Error, Json, Result, RunStatus, codec, identity, limits, text};
 use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey};
 
 use super::control::owned;
@@ -54,7 +54,7 @@ impl Client {
         let checking = tokio::task::spawn_blocking(move || check(batch.source, &checker, &for_all));
         let (rows, mut warnings) = checking.await.map_err(|error| Error::adopt("PANICKED", error))??;
         let limit = batch.limit.unwrap_or(usize::MAX).min(rows.len());
-        let fingerprint = Digest::of(rows[..limit].iter().map(|row| row.identity.to_string())).to_string();
+        let fingerprint = identity::batch(rows[..limit].iter().map(|row| row.identity)).to_string();
         let store = self.store().await?;
         let seen = store.batch_by_id(&id).await?;
         if store.run_by_id(&id).await?.is_some()
@@ -227,9 +227,9 @@ fn check(source: Source, workflow: &Workflow, shared: &Json) -> Result<(Vec<Chec
             });
         match given.and_then(|given| Ok((workflow.resolve_inputs(&given)?, given))) {
             Ok((inputs, given)) => {
-                let same = Digest::of([given.canonical()]);
+                let same = identity::inputs(&given);
                 let before = *repeats.entry(same).and_modify(|count| *count += 1).or_default();
-                let identity = Digest::of([same.to_string(), before.to_string()]);
+                let identity = identity::row(same, before);
                 checked.push(Checked { identity, inputs, listing: Listing { number, others } });
             }
             Err(error) => {

@@ -17,8 +17,7 @@ use callboard_engine::conductor::{Attempt, Report};
 use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
 use callboard_engine::event::{Answer, RunOptions, Warning};
 use callboard_engine::mailbox::Boundary;
-use callboard_engine::message::Part;
-use callboard_engine::{Digest, Error, Json, NodeId, Phase};
+use callboard_engine::{Error, Json, NodeId, Phase, identity};
 pub(crate) use files::write_output;
 pub(crate) use guest::Guest;
 use models::Models;
@@ -112,8 +111,7 @@ impl Session {
         let work = self.cue.work.clone();
         let toolbox = Toolbox::assemble(&self.cue).await?;
         self.load().await?;
-        // Its exact text, paths and all: a stage whose run has moved has to be told where its files are now.
-        let prompt = Source::Prompt(self.cue.attempt.node, Digest::of([Part::text_of(&work.content)]));
+        let prompt = Source::Prompt(self.cue.attempt.node, identity::told(&work.content));
         let rules = Rules {
             needs_structured: work.options.schema.is_some(),
             max_replies: self.cue.scope.settings().max_turns,

@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use callboard_agent::{AgentTool, ToolInput, ToolOutput, ToolSpec};
-use callboard_engine::Digest;
 use callboard_engine::conductor::{Errand, Report};
 use callboard_engine::conversation::SUBAGENT;
+use callboard_engine::identity;
 use callboard_engine::message::{Part, ToolCall};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -53,9 +53,7 @@ impl Subagent {
         let (cue, reply) = (&session.cue, session.conversation.replies_ever());
         let (mut errands, mut work) = (Vec::new(), Vec::new());
         for (index, (call, task)) in calls.iter().map_while(|call| Some((call, read(call)?))).enumerate() {
-            // Counted from the reply's last call, which stays put as earlier ones are answered.
-            let place = format!("{SUBAGENT} {} {reply} {}", cue.attempt.node, calls.len() - index);
-            let identity = Digest::of([place]);
+            let identity = identity::subagent(cue.attempt.node, reply, calls.len() - index);
             errands.push(Errand { call_id: call.id.clone(), identity });
             work.push((identity, Arc::new(work_for(&cue.work, task))));
         }
@@ -79,10 +77,11 @@ fn work_for(parent: &StageWork, task: String) -> StageWork {
     if depth == DEEPEST {
         options.excluded_tools.get_or_insert_default().push(SUBAGENT.into());
     }
+    let content = Part::only_text(task);
     StageWork {
         name: format!("{}/{SUBAGENT}", parent.name).into(),
-        digest: Digest::of([&task]),
-        content: Part::only_text(task),
+        digest: identity::told(&content),
+        content,
         cwd: parent.cwd.clone(),
         output: None,
         isolation: None,

@@ -1,17 +1,19 @@
 //! Limits on what a run may spend, and the arithmetic that keeps requests in flight within them.
 
-use std::iter::Sum;
-use std::ops::{Add, Sub};
+mod amount;
+mod appetite;
+mod mark;
+
 use std::time::Duration;
 
+pub use amount::{Amount, Tally};
+pub use appetite::Appetite;
+use mark::Measure;
+pub use mark::{BUDGET_EXCEEDED, Holder, Mark};
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Launch, Warning};
-use crate::message::Usage;
+use crate::event::Warning;
 use crate::{Error, Result};
-
-/// The code of the error that blocks a run whose budget is spent.
-pub const BUDGET_EXCEEDED: &str = "BUDGET_EXCEEDED";
 
 const WARN_AT_PERCENT: u8 = 80;
 
@@ -23,48 +25,6 @@ pub struct Budget {
     tokens: Option<u64>,
     ms: Option<u64>,
     warn_at_percent: Option<u8>,
-}
-
-/// Tokens and money: spent, or set aside for requests in flight.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Amount {
-    pub tokens: u64,
-    pub nano_usd: u64,
-}
-
-/// How much of a budget is gone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    pub spent: Amount,
-    /// Set aside for requests in flight.
-    pub held: Amount,
-    pub elapsed_ms: u64,
-}
-
-/// A limit that has been reached, or nearly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mark {
-    measure: Measure,
-    limit: u64,
-    used: u64,
-}
-
-/// Whose budget it is, which decides how it is raised.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Holder {
-    /// The run, or the batch, with this id.
-    Whole(String),
-    /// A child workflow of the run. A limit that is set on the run takes the place of its own.
-    Child { run: String, workflow: String },
-    /// A workflow in a run whose resume would change the budget that it shares.
-    Member { run: String, workflow: String },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Measure {
-    Cost,
-    Tokens,
-    Time,
 }
 
 impl Budget {
@@ -101,21 +61,6 @@ impl Budget {
             ms: self.ms.or(other.ms),
             warn_at_percent: self.warn_at_percent.or(other.warn_at_percent),
         }
-    }
-
-    /// The limit on cost in US dollars, if there is one.
-    pub fn cost_limit(&self) -> Option<f64> {
-        self.usd.filter(|usd| *usd > 0.0)
-    }
-
-    /// The limit on tokens, if there is one.
-    pub fn token_limit(&self) -> Option<u64> {
-        self.tokens.filter(|tokens| *tokens > 0)
-    }
-
-    /// The limit on time, if there is one.
-    pub fn time_limit(&self) -> Option<Duration> {
-        self.ms.filter(|ms| *ms > 0).map(Duration::from_millis)
     }
 }
 
@@ -165,10 +110,22 @@ impl Budget {
     }
 
     /// How much more running time brings the warning, or else the limit.
-    pub fn time_to_next_mark(&self, elapsed_ms: u64) -> Option<Duration> {
-        let limit = self.ms.filter(|ms| *ms > 0)?;
+    pub(crate) fn time_to_next_mark(&self, elapsed_ms: u64) -> Option<Duration> {
+        let limit = self.ms_limit()?;
         let next = [share(limit, self.percent()), limit].into_iter().find(|mark| *mark > elapsed_ms)?;
         Some(Duration::from_millis(next - elapsed_ms))
+    }
+
+    pub fn cost_limit(&self) -> Option<f64> {
+        self.usd.filter(|usd| *usd > 0.0)
+    }
+
+    fn token_limit(&self) -> Option<u64> {
+        self.tokens.filter(|tokens| *tokens > 0)
+    }
+
+    fn ms_limit(&self) -> Option<u64> {
+        self.ms.filter(|ms| *ms > 0)
     }
 
     fn percent(&self) -> u8 {
@@ -180,7 +137,7 @@ impl Budget {
         let marks = [
             (Measure::Cost, nano_usd, tally.spent.nano_usd),
             (Measure::Tokens, self.token_limit(), tally.spent.tokens),
-            (Measure::Time, self.ms.filter(|ms| *ms > 0), tally.elapsed_ms),
+            (Measure::Time, self.ms_limit(), tally.elapsed_ms),
         ];
         marks.into_iter().filter_map(|(measure, limit, used)| Some(Mark { measure, limit: limit?, used }))
     }
@@ -188,78 +145,6 @@ impl Budget {
 
 fn share(limit: u64, percent: u8) -> u64 {
     (u128::from(limit) * u128::from(percent.min(100))).div_ceil(100) as u64
-}
-
-impl Holder {
-    /// The holder of a run's own budget, or of that of its `child` workflow.
-    pub fn of(launch: &Launch, child: Option<&str>) -> Self {
-        let (run, workflow) = (launch.id.clone(), child.unwrap_or(&launch.workflow).to_owned());
-        match (&launch.options.shared_budget, child) {
-            (Some(_), _) => Self::Member { run, workflow },
-            (None, Some(_)) => Self::Child { run, workflow },
-            (None, None) => Self::Whole(run),
-        }
-    }
-}
-
-impl Mark {
-    fn name(self, holder: &Holder) -> String {
-        let limit = self.measure.say(self.limit);
-        match holder {
-            Holder::Whole(_) => format!("the budget of {limit}"),
-            Holder::Child { workflow, .. } | Holder::Member { workflow, .. } => {
-                format!("the budget of {limit} for {workflow}")
-            }
-        }
-    }
-
-    /// The error that blocks a run.
-    pub fn error(self, holder: &Holder) -> Error {
-        let Self { measure, limit, used } = self;
-        let more = limit.max(used).saturating_mul(2);
-        let (flag, more) = match measure {
-            Measure::Cost => ("--max-cost", dollars(more)),
-            Measure::Tokens => ("--max-tokens", more.to_string()),
-            Measure::Time => ("--max-time", time(more.div_ceil(1000).saturating_mul(1000))),
-        };
-        let help = match holder {
-            Holder::Whole(id) => format!("raise it with `callboard resume {id} {flag} {more}`"),
-            Holder::Child { run, workflow } => format!(
-                "raise `budget` in {workflow} and resume, or limit the whole run instead with \
-                 `callboard resume {run} {flag} LIMIT`"
-            ),
-            Holder::Member { run, workflow } => {
-                format!("raise `budget` in {workflow}, then `callboard resume {run}`")
-            }
-        };
-        Error::failed(BUDGET_EXCEEDED, format!("{} is used up", self.name(holder))).with_help(help)
-    }
-
-    /// How long calls in flight may go on once time is up. Other limits let them finish.
-    pub fn grace(self) -> Option<Duration> {
-        (self.measure == Measure::Time).then(|| Duration::from_millis((self.limit / 10).clamp(500, 30_000)))
-    }
-}
-
-impl Measure {
-    fn say(self, figure: u64) -> String {
-        match self {
-            Self::Cost => format!("${}", dollars(figure)),
-            Self::Tokens => format!("{figure} tokens"),
-            Self::Time => time(figure),
-        }
-    }
-}
-
-fn dollars(nano_usd: u64) -> String {
-    let fraction = format!("{:09}", nano_usd % 1_000_000_000);
-    format!("{}.{:0<2}", nano_usd / 1_000_000_000, fraction.trim_end_matches('0'))
-}
-
-fn time(ms: u64) -> String {
-    let units = [(3_600_000, "h"), (60_000, "m"), (1000, "s")];
-    let (size, unit) = units.into_iter().find(|(size, _)| ms.is_multiple_of(*size)).unwrap_or((1, "ms"));
-    format!("{}{unit}", ms / size)
 }
 
 /// The error for a model whose replies a limit on cost could not count.
@@ -271,71 +156,10 @@ pub fn unpriced(model: &str) -> Error {
         ))
 }
 
-/// What one model's replies have taken beyond their requests, from which the next is estimated.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Appetite {
-    /// The most output tokens, and the most input tokens beyond the estimate.
-    most: Option<(u64, u64)>,
-}
-
-impl Appetite {
-    /// What is allowed for a reply until there has been one.
-    const FIRST_GUESS: u64 = 32_000;
-
-    pub fn learn(&mut self, estimated_input: u64, usage: &Usage) {
-        let (output, input) = self.most.get_or_insert_default();
-        *output = usage.output_tokens.max(*output);
-        *input = usage.input_tokens.saturating_sub(estimated_input).max(*input);
-    }
-
-    /// The usage to set aside for a request: twice the longest reply so far, unless it caps its own.
-    pub fn estimate(&self, estimated_input: u64, max_tokens: Option<u32>) -> Usage {
-        let (output, input) =
-            self.most.map_or((Self::FIRST_GUESS, 0), |(output, input)| (output.saturating_mul(2), input));
-        Usage {
-            input_tokens: estimated_input.saturating_add(input).max(1),
-            output_tokens: max_tokens.map_or(output, |cap| output.min(cap.into())),
-            ..Usage::default()
-        }
-    }
-}
-
-impl From<Usage> for Amount {
-    fn from(usage: Usage) -> Self {
-        let tokens = usage.input_tokens.saturating_add(usage.output_tokens);
-        Self { tokens, nano_usd: usage.nano_usd.unwrap_or(0) }
-    }
-}
-
-impl Add for Amount {
-    type Output = Self;
-    fn add(self, other: Self) -> Self {
-        Self {
-            tokens: self.tokens.saturating_add(other.tokens),
-            nano_usd: self.nano_usd.saturating_add(other.nano_usd),
-        }
-    }
-}
-
-impl Sub for Amount {
-    type Output = Self;
-    fn sub(self, other: Self) -> Self {
-        Self {
-            tokens: self.tokens.saturating_sub(other.tokens),
-            nano_usd: self.nano_usd.saturating_sub(other.nano_usd),
-        }
-    }
-}
-
-impl Sum for Amount {
-    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
-        amounts.fold(Self::default(), Add::add)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::message::Usage;
 
     fn tokens(tokens: u64) -> Amount {
         Amount { tokens, nano_usd: 0 }

@@ -1,0 +1,48 @@
+//! Which failures a resume takes back.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::Tree;
+use crate::NodeId;
+use crate::event::{Call, Outcome};
+
+impl Tree {
+    /// The calls that a resume of the ended run tries again: those that failed or were stopped with
+    /// nothing built on them, tools that threw, and whatever the run's own error came from.
+    pub(crate) fn worth_retrying(&self) -> Vec<NodeId> {
+        let mut blamed = HashSet::new();
+        let mut errors: Vec<_> = self.ending.iter().flat_map(|ending| &ending.error).collect();
+        while let Some(error) = errors.pop() {
+            blamed.extend(error.node);
+            errors.extend(&error.errors);
+        }
+        let mut retried = BTreeSet::new();
+        let mut runs = vec![NodeId::ROOT];
+        while let Some(run) = runs.pop() {
+            let ids = &self.run(run).nodes;
+            let built_on = ids.iter().map(|&id| self[id].saw).max().unwrap_or(0);
+            for &id in ids {
+                let node = &self[id];
+                let retry = match (&node.outcome, &node.call) {
+                    (None | Some(Outcome::Value(_) | Outcome::Answer(_) | Outcome::Ending(_)), _) => false,
+                    (Some(Outcome::Failed(error)), Call::Tool { returns_failure, .. }) => {
+                        !returns_failure || error.code == crate::retry::TOOL_ABORTED
+                    }
+                    // Its parent has been told of a failure, but never of being stopped with it.
+                    (Some(outcome), _) if !node.is_authored() => {
+                        *outcome == Outcome::Cancelled
+                            && node.parent().is_some_and(|parent| retried.contains(&parent))
+                    }
+                    _ => node.order >= built_on || blamed.contains(&id),
+                };
+                if retry {
+                    retried.insert(id);
+                }
+                if matches!(node.call, Call::Workflow(_)) && (retry || !node.is_settled()) {
+                    runs.push(id);
+                }
+            }
+        }
+        retried.into_iter().collect()
+    }
+}

@@ -22,7 +22,10 @@ fn a_paused_stage_holds_messages_and_then_streams_from_another_process() {
     let owner = start(&world, &["ask", "text=Work"]);
     world.model.until_requests(1);
     let terminal = Terminal::open(&world, &["attach", "r", "ask"]);
-    terminal.shows(&["running", "Work", "esc pause"]).press(&[ESC]).shows(&["‖ paused", "enter resume"]);
+    terminal
+        .shows(&["running", "Work", "● first half,", "esc pause"])
+        .press(&[ESC])
+        .shows(&["‖ paused", "enter resume"]);
     terminal.press(&["go left", &ctrl('s'), "then rest", &ctrl('f')]);
     terminal.shows(&["held · steer", "go left", "held · follow-up", "then rest"]);
     assert_eq!((&world.stages("r")[0]["held"], world.model.requests().len()), (&json!(2), 1));

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use callboard_engine::NodeId;
@@ -19,11 +18,11 @@ const BROADCAST_EVERY: Duration = Duration::from_millis(40);
 /// JSON can make text six times as long, and a notification holds under 8,000 bytes.
 const PIECE_BYTES: usize = 1000;
 const MESSAGE_BYTES: usize = 7900;
+/// A late watcher misses the start of a reply that is longer than this.
+const DRAFT_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Audience {
-    /// All that a stage looks at while nobody watches.
-    present: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -32,22 +31,33 @@ struct State {
     /// Until when each stage is watched. The root stands for all.
     watched: HashMap<NodeId, Instant>,
     unsent: HashMap<NodeId, Vec<Activity>>,
+    /// What has come of each reply that is on its way, for a watcher who is late.
+    drafts: HashMap<NodeId, String>,
 }
 
 impl Audience {
     pub fn admit(self: &Arc<Self>, stage: NodeId, root: &RootRef, store: &Store, run: RunKey) {
         let mut state = self.state.lock();
-        state.watched.insert(stage, Instant::now() + INTEREST);
-        if !self.present.swap(true, Relaxed) {
+        if state.watched.is_empty() {
             tokio::spawn(self.clone().relay(root.clone(), store.clone(), run));
+        }
+        // Requests do not say who asks, so only a stage's first watcher is caught up.
+        if state.watched.insert(stage, Instant::now() + INTEREST).is_none()
+            && let Some(text) = state.drafts.get(&stage).cloned()
+        {
+            state.unsent.entry(stage).or_default().extend([Activity::Asking, Activity::Text { text }]);
         }
     }
 
     pub fn show(&self, stage: NodeId, activity: Activity) {
-        if !self.present.load(Relaxed) {
-            return;
-        }
         let mut state = self.state.lock();
+        match (&activity, state.drafts.get_mut(&stage)) {
+            (Activity::Asking, _) => drop(state.drafts.insert(stage, String::new())),
+            (Activity::Text { text }, Some(draft)) if draft.len() + text.len() <= DRAFT_BYTES => {
+                *draft += text
+            }
+            _ => drop(state.drafts.remove(&stage)),
+        }
         if state.watched.contains_key(&stage) || state.watched.contains_key(&NodeId::ROOT) {
             let unsent = state.unsent.entry(stage).or_default();
             match (unsent.last_mut(), activity) {
@@ -55,6 +65,11 @@ impl Audience {
                 (_, activity) => unsent.push(activity),
             }
         }
+    }
+
+    /// Says that the stage's request is over, however it ended.
+    pub fn forget_draft(&self, stage: NodeId) {
+        self.state.lock().drafts.remove(&stage);
     }
 
     async fn relay(self: Arc<Self>, root: RootRef, store: Store, run: RunKey) {
@@ -65,7 +80,7 @@ impl Audience {
                 let unsent = std::mem::take(&mut state.unsent);
                 state.watched.retain(|_, until| *until > now);
                 if state.watched.is_empty() {
-                    return self.present.store(false, Relaxed);
+                    return;
                 }
                 unsent
             };

@@ -123,3 +123,9 @@ impl<'a> Permit<'a> {
         }
     }
 }
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        self.cue.scope.audience.forget_draft(self.cue.stage);
+    }
+}

@@ -28,6 +28,7 @@ fn a_thousand_stages_that_start_at_once_stop_at_the_budget_and_a_resume_pays_onl
 
     let done = world.json(0, &["resume", "r", "--max-tokens", "off"]);
     assert_eq!((&done["outputs"]["result"], world.model.requests().len()), (&json!("1000"), 1000));
+    assert_eq!(warnings(&done, "BUDGET_LOW"), [""; 0], "that limit is gone");
 }
 
 #[test]

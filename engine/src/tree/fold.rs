@@ -45,7 +45,13 @@ impl Tree {
             Event::Released { crashed } => self.release(*crashed),
             Event::Parked => self.parked = true,
             Event::Moved(cwd) => self.launch.cwd.clone_from(cwd),
-            Event::Configured(options) => self.launch.options = (**options).clone(),
+            Event::Configured(options) => {
+                // Those warnings were about limits that no longer hold.
+                if options.budget != self.launch.options.budget {
+                    self.warnings.retain(|warning| warning.code != "BUDGET_LOW");
+                }
+                self.launch.options = (**options).clone();
+            }
             Event::Added(node) => self.add(node)?,
             Event::Prompted { node: id, saw, prompt } => {
                 let node = self.unsettled(*id)?;

@@ -13,6 +13,7 @@ mod values;
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
 use axum::routing::{any, get, post};
 use axum::{Router, middleware};
 use callboard_engine::limits;
@@ -35,6 +36,8 @@ type Shared = axum::extract::State<Arc<Site>>;
 pub(crate) fn routes(client: Client, guard: Guard) -> Router {
     let site = Site { roster: Mutex::new(client.roster()), viewed: run::Viewed::default(), client };
     Router::new()
+        // The guard answers for it, if the token is wrong.
+        .route("/api/token", get(async || StatusCode::NO_CONTENT))
         .route("/api/runs", get(lists::runs))
         .route("/api/questions", get(lists::questions))
         .route("/api/runs/{run}", get(run::changes))

@@ -16,7 +16,10 @@ fn a_person_watches_a_run_and_steers_a_paused_stage() {
         _ => Reply::text("**Moon** first, and then the sun").held_by(&second),
     });
     let ui = Ui::start(&world, &[]);
-    let mut page = Browser::at(&ui.url);
+    let old_link = format!("{}/?token=old", ui.origin);
+    let mut page = Browser::at(&old_link);
+    page.see(".empty", "The token is missing or old");
+    page.open(&ui.url);
     page.see(".empty", "No runs yet");
     assert!(!page.url().contains(&ui.token));
 
@@ -25,6 +28,7 @@ fn a_person_watches_a_run_and_steers_a_paused_stage() {
     page.click("a.run-row");
     page.click(".card[data-tone=running]");
     page.see(".said", "Plan tides");
+    page.see(".draft:not(.late)", "Never");
     page.push("Pause stage");
     page.see(".card", "Paused");
     page.fill("textarea", "Mind the <moon>");
@@ -61,9 +65,7 @@ fn a_person_watches_a_run_and_steers_a_paused_stage() {
 
     page.open(&format!("{}/runs/other", ui.origin));
     page.see(".empty", "There is no run");
-    page.open(&format!("{}/?token=old", ui.origin));
-    page.see(".empty", "The token is missing or old");
-    page.open(&ui.url);
+    page.open(&old_link);
     page.see(".run-row", "briefing");
     ui.process.crash();
     page.see(".trouble", "SERVER_UNREACHABLE");
@@ -136,7 +138,7 @@ fn a_crashed_run_shows_as_that_and_is_resumed_from_the_page() {
     page.see(".card", "Running");
     run.crash();
     page.see(".run-header .badge", "Crashed");
-    page.see(".card", "Pending");
+    page.see(".card", "Stopped");
     page.press("p");
     page.see(".card", "Running");
     // The run does not depend on the server that resumed it.

@@ -15,14 +15,18 @@ export class Problem extends Error {
   }
 }
 
-/** Moves the token from the address into this origin's storage, so that a copied link does not give it away. */
-export function keepToken() {
+/**
+ * Moves the token from the address into this origin's storage, so that a copied link does not give it away.
+ * One that the server refuses is dropped, as all tabs share the one that is kept.
+ */
+export async function keepToken() {
   const url = new URL(location.href);
   const token = url.searchParams.get("token");
   if (token === null) return;
-  localStorage.setItem("token", token);
   url.searchParams.delete("token");
   history.replaceState(null, "", url);
+  const refusal = await request("/token", {}, token).then(() => null, Problem.of);
+  if (refusal?.code !== "TOKEN_REQUIRED") localStorage.setItem("token", token);
 }
 
 /**
@@ -37,11 +41,8 @@ export function runPath(...parts) {
  * @param {string} path
  * @param {RequestInit} options
  */
-async function request(path, options) {
-  const headers = {
-    authorization: `Bearer ${localStorage.getItem("token")}`,
-    "content-type": "application/json",
-  };
+async function request(path, options, token = localStorage.getItem("token")) {
+  const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
   const response = await fetch(`/api${path}`, { ...options, headers }).catch(() => {
     const help = "check that `callboard ui` is still running; your runs go on without it";
     throw new Problem({ code: "SERVER_UNREACHABLE", message: "the server does not answer", help });

@@ -1,4 +1,4 @@
-// Figures and states in words.
+// Figures and states in words, as `cli/units.rs` and `cli/report/states.rs` write them.
 
 /** @type {Record<string, string>} */
 const WORDS = {
@@ -11,20 +11,20 @@ const WORDS = {
 
 export const PHASES = ["model", "tool", "rate_limited", "person", "paused", "waiting"];
 
-/** The statuses of nodes, in the order of a progress bar. */
+/** The statuses of nodes, in the order of a progress bar. A running one with no process is `stopped`. */
 export const STATUSES = [
   "completed",
   "skipped",
   "failed",
   "cancelled",
   "running",
+  "stopped",
   "awaiting_input",
   "paused",
   "pending",
 ];
 
 const whole = new Intl.NumberFormat("en");
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 /** @param {string} text */
 export const capitalise = (text) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -45,39 +45,44 @@ export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const sum = (numbers) => numbers.reduce((total, n) => total + n, 0);
 
 /** @param {string} id */
-export const shortId = (id) => (/^[\da-f]{8}-[\da-f]{4}-/.test(id) ? id.slice(0, 8) : id);
+export const shortId = (id) => (/^[^-]{8}(-[^-]{4}){3}-[^-]{12}$/.test(id) ? id.slice(0, 8) : id);
 
 /** @param {Usage | undefined} usage */
 export function tokens(usage) {
   const total = usage ? usage.inputTokens + usage.outputTokens : 0;
-  return total > 0 ? compact.format(total).replace("K", "k") : "";
+  if (total < 1000) return total > 0 ? String(total) : "";
+  return total < 999_950 ? `${(total / 1e3).toFixed(1)}k` : `${(total / 1e6).toFixed(1)}M`;
 }
+
+/** @param {Usage | undefined} usage */
+export const tokensNamed = (usage) => tokens(usage) && `${tokens(usage)} tokens`;
 
 /** @param {number | null | undefined} usd */
 export function money(usd) {
   if (usd == null) return "";
-  if (usd > 0 && usd < 0.0001) return "<$0.0001";
-  const digits = usd > 0 && usd < 0.1 ? 4 : 2;
-  return `$${usd.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+  if (usd === 0) return "$0";
+  return usd < 0.0001 ? "<$0.0001" : `$${usd.toFixed(usd < 0.1 ? 4 : 2)}`;
 }
 
 /** @param {number} ms */
 export function duration(ms) {
-  if (ms < 1000) return `${Math.round(Math.max(ms, 0))}ms`;
-  if (ms < 59_950) return `${(ms / 1000).toFixed(1)}s`;
-  const seconds = Math.round(ms / 1000);
-  const [minutes, hours, days] = [60, 3600, 86_400].map((unit) => Math.floor(seconds / unit));
-  if (hours === 0) return `${minutes}m ${seconds % 60}s`;
-  return days === 0 ? `${hours}h ${minutes % 60}m` : `${count(days)}d ${hours % 24}h`;
+  const seconds = Math.floor(ms / 1000);
+  const padded = (/** @type {number} */ n) => String(Math.floor(n)).padStart(2, "0");
+  if (seconds < 1) return `${Math.floor(Math.max(ms, 0))}ms`;
+  if (seconds < 10) return `${seconds}.${Math.floor((ms % 1000) / 100)}s`;
+  if (seconds < 60) return `${seconds}s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m${padded(seconds % 60)}s`;
+  return `${Math.floor(seconds / 3600)}h${padded((seconds % 3600) / 60)}m`;
 }
 
 /** @param {number} at */
 export function ago(at) {
-  const minutes = Math.floor((Date.now() - at) / 60_000);
-  if (minutes < 1) return "just now";
-  if (minutes < 60) return `${minutes} min ago`;
-  if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;
-  return new Date(at).toLocaleDateString(undefined, { dateStyle: "medium" });
+  const seconds = Math.max(Date.now() - at, 0) / 1000;
+  const [unit, size] = Object.entries({ d: 86_400, h: 3600, m: 60 }).find(([, n]) => seconds >= n) ?? [
+    "s",
+    1,
+  ];
+  return `${Math.floor(seconds / size)}${unit} ago`;
 }
 
 /**

@@ -1,7 +1,7 @@
 // The run's graph. The server has laid it out; only the cards and edges in sight are drawn.
 
 import { h, onViewport, patch, svg } from "./dom.js";
-import { STATUSES, count, dotted, money, taken, tally, tokens, usageOf, word } from "./format.js";
+import { STATUSES, count, dotted, money, taken, tally, tokensNamed, usageOf, word } from "./format.js";
 import { opens } from "./nodes.js";
 import { bar, button, icon } from "./parts.js";
 import { param, withParams } from "./route.js";
@@ -15,6 +15,7 @@ const [LEAST_ZOOM, LEAST_FIT, MOST_ZOOM] = [0.2, 0.7, 1.6];
 const URGENCY = [
   "awaiting_input",
   "running",
+  "stopped",
   "failed",
   "paused",
   "pending",
@@ -83,7 +84,7 @@ function busRows({ cards, edges }, rows) {
 function nodeCard(node, now) {
   const phase = node.status === "running" && node.spans.at(-1)?.phase;
   const state = word(phase === "rate_limited" ? phase : node.status);
-  const spent = money(node.usage?.costUsd) || (tokens(node.usage) && `${tokens(node.usage)} tokens`);
+  const spent = money(node.usage?.costUsd) || tokensNamed(node.usage);
   const tag = node.held > 0 ? `${count(node.held)} held` : node.kind !== "stage" && word(node.kind);
   return h(
     "a.card",
@@ -178,7 +179,8 @@ export function graphView(board) {
   function showWork() {
     const having = (/** @type {(node: RunNode) => boolean} */ fits) =>
       board.diagram.cards.find((card) => card.members.some((member) => fits(board.nodes[member])));
-    const isBusy = (/** @type {RunNode} */ node) => URGENCY.slice(0, 4).includes(node.status);
+    const isBusy = (/** @type {RunNode} */ node) =>
+      URGENCY.slice(0, URGENCY.indexOf("pending")).includes(node.status);
     const { x, y } = corner(
       having((node) => node.id === param("stage")) ?? having(isBusy) ?? board.diagram.cards[0],
     );

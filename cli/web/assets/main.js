@@ -61,7 +61,7 @@ async function countQuestions() {
   return 3000;
 }
 
-keepToken();
+await keepToken();
 root.dataset.theme = localStorage.getItem("theme") ?? "";
 const brand = h(
   "a.brand",

@@ -1,7 +1,7 @@
 // A searchable list of nodes: all of a run's, or a group's.
 
 import { h, patch } from "./dom.js";
-import { STATUSES, money, taken, tally, tokens, word } from "./format.js";
+import { STATUSES, money, taken, tally, tokensNamed, word } from "./format.js";
 import { badge, chip, empty, searchBox } from "./parts.js";
 import { param, withParams } from "./route.js";
 import { virtualList } from "./virtual.js";
@@ -33,7 +33,7 @@ export function nodeList(board, members = () => board.nodes) {
       h("span", {}, badge(node.status)),
       h("b", { title: node.name }, node.name),
       h("span.gist.extra", { "data-tone": node.error && "failed" }, node.error?.message ?? node.summary),
-      h("span.figure.extra", {}, tokens(node.usage) && `${tokens(node.usage)} tokens`),
+      h("span.figure.extra", {}, tokensNamed(node.usage)),
       h("span.figure.extra", {}, money(node.usage?.costUsd)),
       h("span.figure", {}, taken(node, board.now)),
     ),

@@ -17,6 +17,7 @@ const ICONS = {
   cancelled: `${RING}M3.7 12.3l8.6-8.6`,
   skipped: `${RING}M5.2 8h5.4M8.5 5.8l2.2 2.2l-2.2 2.2`,
   paused: `${RING}M6.5 5.8v4.4M9.5 5.8v4.4`,
+  stopped: `${RING}M6 6h4v4h-4z`,
   awaiting_input: `${RING}M6.3 6.5a1.7 1.7 0 1 1 2.5 1.5c-.5.3-.8.5-.8 1M8 11.2v.1`,
   pending: RING,
   running: "M8 1.75a6.25 6.25 0 1 1-6.25 6.25",

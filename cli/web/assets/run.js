@@ -130,10 +130,10 @@ function horizon({ run, now }, nodes) {
 }
 
 /**
- * What a dead owner was running waits for the next.
+ * Without an owner, what was running is not.
  * @param {RunNode} node
  */
-const cutOff = (node) => (node.status === "running" ? { ...node, status: "pending" } : node);
+const cutOff = (node) => (node.status === "running" ? { ...node, status: "stopped" } : node);
 
 /**
  * @param {string} id
@@ -157,7 +157,7 @@ export function runPage(id, signal) {
     }
     saved.length = changes.nodeCount;
     for (const [place, node] of changes.nodes) saved[place] = node;
-    board.nodes = changes.run.status === "crashed" ? saved.map(cutOff) : saved;
+    board.nodes = changes.run.owner ? saved : saved.map(cutOff);
     Object.assign(board, {
       run: changes.run,
       diagram: changes.diagram ?? board.diagram,

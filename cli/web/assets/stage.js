@@ -4,20 +4,20 @@ import { act, get, listen, poll, runPath } from "./api.js";
 import { composer } from "./composer.js";
 import { h, patch } from "./dom.js";
 import { openFork } from "./fork.js";
-import { PHASES, counted, dotted, isOpen, money, taken, tokens, word } from "./format.js";
+import { PHASES, counted, dotted, isOpen, money, taken, tokensNamed, word } from "./format.js";
 import { badge, bar, button, fields, icon, problem, troubleIn } from "./parts.js";
 import { questionList } from "./question.js";
 import { go, param, withParams } from "./route.js";
 import { legend, timeByPhase } from "./timeline.js";
 import { transcript } from "./transcript.js";
 
-const UNSETTLED = ["pending", "running", "paused", "awaiting_input"];
+const UNSETTLED = ["pending", "running", "stopped", "paused", "awaiting_input"];
 
 /** @type {Record<string, string>} */
 const DOINGS = {
   model: "Waiting for the model",
   tool: "Running",
-  rate_limited: "Held back by a rate limit, or waiting to retry",
+  rate_limited: "Waiting on a rate limit or retry",
   waiting: "Waiting for its turn",
 };
 
@@ -29,7 +29,6 @@ function heading({ run, now }, node) {
   const tell = (/** @type {string} */ action) => () => act(run.runId, { action, stage: node.id });
   const canHold = node.kind === "stage" && UNSETTLED.includes(node.status) && isOpen(run);
   const attempts = node.attempts > 1 && counted(node.attempts, "attempt");
-  const used = tokens(node.usage) && `${tokens(node.usage)} tokens`;
   const time = timeByPhase([node], now);
   const controls = [
     canHold && node.status !== "paused" && button("Pause stage", tell("pause"), { icon: "pause" }),
@@ -41,7 +40,7 @@ function heading({ run, now }, node) {
     node.id.split(":").at(-1),
     node.model ?? (node.kind !== "stage" && word(node.kind)),
     taken(node, now),
-    used,
+    tokensNamed(node.usage),
     money(node.usage?.costUsd),
     attempts,
   );
@@ -52,8 +51,10 @@ function heading({ run, now }, node) {
  * @param {string} title
  * @param {Letter} letter
  */
-const unread = (title, { text }) =>
-  h("article.said.held", {}, h("div.byline", {}, h("b", {}, title)), h("div.bubble.plain", {}, text));
+function unread(title, { delivery, text }) {
+  const byline = h("b", {}, dotted(title, delivery === "followUp" ? "follow-up" : delivery));
+  return h("article.said.held", {}, h("div.byline", {}, byline), h("div.bubble.plain", {}, text));
+}
 
 /**
  * @param {Board} board
@@ -130,7 +131,7 @@ export function stagePanel(board, stage, signal) {
       patch(
         after,
         ...detail.heldMessages.map((letter) =>
-          unread(letter.delivery === "followUp" ? "Held for after this turn" : "Held", letter),
+          unread(detail.status === "running" && board.run.owner ? "Queued" : "Held", letter),
         ),
         ...detail.undelivered.map((letter) => unread("Never delivered", letter)),
         detail.error && problem(detail.error),

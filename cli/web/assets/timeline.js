@@ -95,6 +95,13 @@ function ticks(shown, start, most) {
 }
 
 /**
+ * Exact within the first minute, where ticks can be close together.
+ * @param {number} ms
+ */
+const tickLabel = (ms) =>
+  ms >= 1000 && ms < 60_000 ? `${ms / 1000}s` : duration(ms).replace(/(?<=[mh])00[sm]$|(?<=^0)ms/, "");
+
+/**
  * @param {Board} board
  * @returns {View}
  */
@@ -168,13 +175,7 @@ export function timelineView(board) {
     const marks = ticks(shown, start, Math.max(Math.floor(chart.clientWidth / 90), 3));
     patch(
       axis,
-      ...marks.map((at) =>
-        h(
-          "span",
-          { style: { left: `${percent(start + at)}%` } },
-          at ? duration(at).replace(/\.0(?=s)| 0[smh]$/, "") : "0",
-        ),
-      ),
+      ...marks.map((at) => h("span", { style: { left: `${percent(start + at)}%` } }, tickLabel(at))),
     );
     const isBusy = (/** @type {Span} */ span) => span.phase !== "waiting" && isShown(span);
     list.show(isZoomed ? board.nodes.filter((node) => node.spans.some(isBusy)) : board.nodes);

@@ -9,7 +9,7 @@ const LONG_LINES = 10;
 /** @type {Record<string, string>} */
 const SOURCES = {
   prompt: "Prompt",
-  steer: "Steering",
+  steer: "Steer",
   followUp: "Follow-up",
   nudge: "Resumed",
   correction: "Correction",

@@ -33,9 +33,8 @@ fn a_thousand_stages_that_start_at_once_stop_at_the_budget_and_a_resume_pays_onl
 
 #[test]
 fn an_ample_budget_lets_requests_go_side_by_side_and_a_short_one_shows_who_waits() {
-    let (world, gate) = (World::with_fixture(), Gate::default());
-    let held = gate.clone();
-    world.model.script(move |_| Reply::text("done").held_by(&held));
+    let world = World::with_fixture();
+    let gate = world.model.hold(|_| Reply::text("done"));
     let process = world.start(&["run", "crowd", "n=20", "--max-tokens", "180k", "--id", "r"]);
     let run = world.until_run("r", "all have asked or wait", |run| {
         run["waiting"]["budget"].as_u64().unwrap() + world.model.requests().len() as u64 == 20
@@ -114,9 +113,8 @@ fn a_limit_on_time_cuts_off_what_does_not_end_and_covers_resumes() {
 
 #[test]
 fn a_paused_run_s_live_owner_takes_new_limits() {
-    let (world, gate) = (World::with_fixture(), Gate::default());
-    let held = gate.clone();
-    world.model.script(move |_| Reply::text("done").held_by(&held));
+    let world = World::with_fixture();
+    let gate = world.model.hold(|_| Reply::text("done"));
     let process = world.start(&["--json", "run", "thrifty", "--id", "r"]);
     world.model.until_requests(1);
     world.json(0, &["pause", "r"]);
@@ -147,8 +145,8 @@ fn runs_in_two_processes_share_one_budget() {
 
 #[test]
 fn what_a_dead_process_held_of_a_shared_budget_is_free_again() {
-    let (world, never) = (World::with_fixture(), Gate::default());
-    world.model.script(move |_| Reply::text("done").held_by(&never));
+    let world = World::with_fixture();
+    world.model.hold(|_| Reply::text("done"));
     let process = world.start(&["run", "sharing", "prefix=a", "runs=1", "tokens=600", "ms=0"]);
     let held = "SELECT id FROM callboard.budget_shares WHERE held_tokens > 600";
     world.model.until_requests(1);
@@ -160,8 +158,8 @@ fn what_a_dead_process_held_of_a_shared_budget_is_free_again() {
 
 #[test]
 fn shared_time_blocks_every_run() {
-    let (world, never) = (World::with_fixture(), Gate::default());
-    world.model.script(move |_| Reply::text("done").held_by(&never));
+    let world = World::with_fixture();
+    world.model.hold(|_| Reply::text("done"));
     let run = world.json(0, &["run", "sharing", "prefix=a", "runs=2", "tokens=0", "ms=1000"]);
     assert_eq!(run["outputs"]["result"], "blocked blocked");
     assert_eq!(world.status("a1")["error"]["message"], "the budget of 1s is used up");

@@ -9,11 +9,9 @@ mod provider;
 mod subagents;
 mod tools;
 
-use std::process::Command;
-
 use serde_json::Value;
 
-use crate::support::{World, until};
+use crate::support::{World, is_running, until};
 
 /// Input and output tokens together.
 fn tokens(run: &Value) -> u64 {
@@ -26,23 +24,10 @@ fn warnings(run: &Value, code: &str) -> Vec<String> {
     all.map(|warning| warning["message"].as_str().unwrap().to_owned()).collect()
 }
 
-/// Each node's name and status.
-fn statuses(world: &World, run: &str) -> Vec<String> {
-    let text = |value: &Value| value.as_str().unwrap().to_owned();
-    world
-        .stages(run)
-        .iter()
-        .map(|node| format!("{} {}", text(&node["name"]), text(&node["status"])))
-        .collect()
-}
-
-/// Waits until the process has ended. One that nobody has reaped has.
+/// Waits until the process has ended.
 #[track_caller]
 fn until_gone(pid: &str) {
-    until(&format!("process {pid} has gone"), || {
-        let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
-        matches!(state.trim_ascii().first(), None | Some(b'Z'))
-    });
+    until(&format!("process {pid} has gone"), || !is_running(pid));
 }
 
 /// The lines of `callboard.toml` that have the fixture play this program.

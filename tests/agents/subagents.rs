@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{statuses, tokens, warnings};
+use super::{tokens, warnings};
 use crate::support::{Gate, Reply, Request, World, until};
 
 fn delegate(tasks: &[&str]) -> Reply {
@@ -36,7 +36,10 @@ fn a_subagent_is_a_stage_whose_answer_is_paid_for_once() {
     let (world, gate) = world_with_slow_subagent();
     let process = world.start(&["run", "job", "text=Lead", "--id", "r"]);
     until_slow(&world);
-    assert_eq!(statuses(&world, "r"), ["job pending", "job/subagent-1 completed", "job/subagent-2 running"]);
+    assert_eq!(
+        world.each("r", "status"),
+        ["job pending", "job/subagent-1 completed", "job/subagent-2 running"]
+    );
     assert_eq!(world.stages("r")[2]["parents"], json!(["n1"]));
     process.crash();
     gate.open();
@@ -52,7 +55,10 @@ fn a_subagent_is_steered_by_its_name_and_paused_with_its_parent() {
     until_slow(&world);
     assert_eq!(world.json(0, &["send", "r", "job/subagent-2", "Hurry"])["delivery"], "steer");
     world.json(0, &["pause", "r", "job"]);
-    assert_eq!(statuses(&world, "r"), ["job paused", "job/subagent-1 completed", "job/subagent-2 paused"]);
+    assert_eq!(
+        world.each("r", "status"),
+        ["job paused", "job/subagent-1 completed", "job/subagent-2 paused"]
+    );
     gate.open();
     world.json(0, &["resume", "r", "job"]);
     process.finish().exits(0);
@@ -105,7 +111,7 @@ fn a_subagent_stops_with_its_parent_and_carries_on_with_it() {
     world.model.until_requests(3);
     failure.open();
     process.finish().exits(1);
-    assert_eq!(statuses(&world, "r"), ["item-0 skipped", "item-1 failed", "item-0/subagent-1 cancelled"]);
+    assert_eq!(world.each("r", "status"), ["item-0 skipped", "item-1 failed", "item-0/subagent-1 cancelled"]);
     world.model.script(|_| Reply::text("done"));
     assert_eq!(world.json(0, &["resume", "r"])["counts"]["completed"], 3);
 }

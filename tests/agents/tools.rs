@@ -1,11 +1,9 @@
 //! The tools that a model calls: which may run, what they leave behind and what they may see.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use super::{program, until_gone, warnings};
-use crate::support::{Gate, Reply, World, until_some};
+use crate::support::{Gate, Reply, World, files_under, until_some};
 
 fn bash(command: &str) -> serde_json::Value {
     json!({"command": command})
@@ -93,9 +91,8 @@ fn a_tool_that_was_not_offered_does_not_run_when_it_is_called() {
 
 #[test]
 fn a_tool_that_is_not_available_is_warned_of_before_the_first_request() {
-    let (world, gate) = (World::with_fixture(), Gate::default());
-    let held = gate.clone();
-    world.model.script(move |_| Reply::text("from memory").held_by(&held));
+    let world = World::with_fixture();
+    let gate = world.model.hold(|_| Reply::text("from memory"));
     let process = world.start(&["run", "job", "text=Look it up", "tools=[\"web_search\"]", "--id", "r"]);
     world.model.until_requests(1);
     let warned = warnings(&world.status("r"), "TOOL_UNAVAILABLE");
@@ -107,14 +104,6 @@ fn a_tool_that_is_not_available_is_warned_of_before_the_first_request() {
         world.json(2, &["run", "job", "text=Go", "--tools", "web_search"])["error"]["code"],
         "TOOL_UNAVAILABLE"
     );
-}
-
-fn text_under(folder: &Path) -> String {
-    let read = |path: &Path| match path.is_dir() {
-        true => text_under(path),
-        false => String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned(),
-    };
-    std::fs::read_dir(folder).unwrap().map(|entry| read(&entry.unwrap().path())).collect()
 }
 
 #[test]
@@ -136,7 +125,8 @@ fn a_key_reaches_no_tool_journal_transcript_or_log() {
     assert!(environment.contains("PATH=") && !environment.contains("CALLBOARD_DATABASE_URL"));
     let journal = world.sql("SELECT encode(frame, 'escape') FROM callboard.journal").concat();
     assert!(journal.contains("Incorrect API key provided: [secret]"));
-    let files = text_under(&world.project.join(".callboard")) + &text_under(&world.home);
+    let folders = [world.project.join(".callboard"), world.home.clone()];
+    let files: String = folders.iter().flat_map(|folder| files_under(folder).into_values()).collect();
     let transcript = world.cli(&["transcript", "r", "job"]).exits(0).stdout;
     for (place, text) in
         [("environment", environment), ("journal", journal), ("files", files), ("transcript", transcript)]

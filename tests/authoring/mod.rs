@@ -8,13 +8,10 @@ mod outputs;
 mod rehearsal;
 mod worktrees;
 
-use std::path::Path;
-use std::process::Command;
-
 use callboard_engine::mailbox::NUDGE;
 use serde_json::Value;
 
-use crate::support::{Gate, Reply, World};
+use crate::support::{Gate, Reply, World, commit, git};
 
 /// What a workflow of the fixture returned.
 #[track_caller]
@@ -62,20 +59,4 @@ fn graph(world: &World) -> Vec<String> {
 fn assert_error(run: &Value, code: &str, part: &str) {
     let error = &run["error"];
     assert!(error["code"] == code && error["message"].as_str().unwrap().contains(part), "{run:#}");
-}
-
-#[track_caller]
-fn git(dir: &Path, args: &[&str]) -> String {
-    let mut git = Command::new("git");
-    git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(args).current_dir(dir);
-    let output = git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).output().unwrap();
-    assert!(output.status.success(), "git {args:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
-}
-
-/// Commits all that is in the project, which becomes a repository if it is none.
-fn commit(world: &World, message: &str) {
-    for args in [&["init", "-qb", "main"][..], &["add", "-A"], &["commit", "-qm", message, "--allow-empty"]] {
-        git(&world.project, args);
-    }
 }

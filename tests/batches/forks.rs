@@ -1,12 +1,9 @@
 //! `fork`: what it redoes, what it reuses, and that the original stays as it was.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-
 use serde_json::{Value, json};
 
 use super::asked_after;
-use crate::support::{Gate, Reply, World};
+use crate::support::{Gate, Reply, World, files_under};
 
 /// A world in which the run `r` of `book` has completed, after five requests.
 fn with_book() -> World {
@@ -22,20 +19,12 @@ fn redone(world: &World, args: &[&str]) -> Vec<String> {
     plan["redo"].as_array().unwrap().iter().map(say).collect()
 }
 
-fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let contents = |path: PathBuf| match path.is_dir() {
-        true => files(&path),
-        false => BTreeMap::from([(path.clone(), std::fs::read(path).unwrap())]),
-    };
-    std::fs::read_dir(folder).unwrap().flat_map(|entry| contents(entry.unwrap().path())).collect()
-}
-
 #[test]
 fn a_fork_redoes_a_stage_of_a_child_and_what_follows_in_a_folder_of_its_own() {
     let world = with_book();
     let (old, new) =
         (world.project.join(".callboard/runs/book-r"), world.project.join(".callboard/runs/book-r2"));
-    let before = (files(&old), world.status("r"), world.stages("r"));
+    let before = (files_under(&old), world.status("r"), world.stages("r"));
     let plan = redone(&world, &["r", "--from", "chapter-2"]);
     assert_eq!(plan, ["chapter-2 named", "edit follows", "ending follows", "print follows"]);
     let fork = world.json(0, &["fork", "r", "--from", "chapter-2", "--id", "r2"]);
@@ -46,7 +35,7 @@ fn a_fork_redoes_a_stage_of_a_child_and_what_follows_in_a_folder_of_its_own() {
     assert_eq!(fork["forkedFrom"], "r");
     assert_eq!(world.read(new.join("index.txt")), format!("kept in {}", new.display()));
     assert!(world.model.requests()[5..].iter().all(|request| !request.prompt().contains("book-r/")));
-    assert_eq!((files(&old), world.status("r"), world.stages("r")), before);
+    assert_eq!((files_under(&old), world.status("r"), world.stages("r")), before);
 
     let parents = |run: &str| {
         let stages = world.stages(run);
@@ -68,7 +57,7 @@ fn a_fork_redoes_a_stage_of_a_child_and_what_follows_in_a_folder_of_its_own() {
 fn changed_finds_new_prompts_and_models_and_a_dry_run_calls_nothing() {
     let world = with_book();
     let runs = world.project.join(".callboard/runs");
-    let before = files(&runs);
+    let before = files_under(&runs);
     assert_eq!(redone(&world, &["r", "--changed"]), [""; 0]);
     assert_eq!(redone(&world, &["r", "--changed", "--model", "openai/other"])[0], "outline modelChanged");
     world.write("prompts/outline", "a new outline");
@@ -79,7 +68,7 @@ fn changed_finds_new_prompts_and_models_and_a_dry_run_calls_nothing() {
         redone(&world, &["r", "--changed"]),
         ["edit promptChanged", "ending follows", "print follows"]
     );
-    assert_eq!((world.model.requests().len(), world.effects().len(), files(&runs)), (5, 2, before));
+    assert_eq!((world.model.requests().len(), world.effects().len(), files_under(&runs)), (5, 2, before));
     assert_eq!(world.json(0, &["status"]).as_array().unwrap().len(), 1);
 
     world.json(0, &["fork", "r", "--changed", "--id", "f"]);

@@ -6,7 +6,7 @@ mod guide;
 mod pruning;
 mod rows;
 
-use crate::support::World;
+use crate::support::{World, plain};
 
 /// The first line of the last message of each request after the first `skipped`, sorted.
 fn asked_after(world: &World, skipped: usize) -> Vec<String> {
@@ -20,6 +20,5 @@ fn asked_after(world: &World, skipped: usize) -> Vec<String> {
 /// One field of each row of a batch, as text.
 pub(crate) fn column(world: &World, batch: &str, pointer: &str) -> Vec<String> {
     let rows = world.cli(&["results", batch, "--format", "jsonl"]).exits(0).json_lines();
-    let text = |field: &serde_json::Value| field.as_str().map_or_else(|| field.to_string(), str::to_owned);
-    rows.iter().map(|row| row.pointer(pointer).map(text).unwrap_or_default()).collect()
+    rows.iter().map(|row| row.pointer(pointer).map(plain).unwrap_or_default()).collect()
 }

@@ -9,23 +9,18 @@ use serde_json::Value;
 
 use super::cast::{self, Cast};
 use super::{design, everything};
-use crate::support::{Gate, World, until};
+use crate::support::{Gate, World, files_under, until};
 
 /// The files that stages and the workflow wrote.
-fn files(dir: &Path, found: &mut BTreeMap<PathBuf, String>) {
-    for path in std::fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
-        match path.file_name().unwrap().to_str().unwrap() {
-            "transcripts" => {}
-            _ if path.is_dir() => files(&path, found),
-            _ => drop(found.insert(path.clone(), std::fs::read_to_string(path).unwrap())),
-        }
-    }
+fn files(world: &World) -> BTreeMap<PathBuf, String> {
+    let mut files = files_under(&world.project);
+    files.retain(|path, _| path.iter().all(|part| part != "transcripts"));
+    files
 }
 
 /// Everything that a run left, but for where and when it ran.
 fn remains(world: &World) -> Vec<String> {
-    let (run, mut written) = (world.status("r"), BTreeMap::new());
-    files(&world.project, &mut written);
+    let (run, written) = (world.status("r"), files(world));
     let nodes = world
         .stages("r")
         .into_iter()
@@ -79,8 +74,7 @@ fn check(name: &str, least_kills: usize) -> (World, Vec<BTreeMap<PathBuf, String
         process.crash();
         known = seen.lock().len();
         saved.extend(world.stages("r").into_iter().filter(|node| node["status"] == "completed"));
-        disks.push(BTreeMap::new());
-        files(&world.project, disks.last_mut().unwrap());
+        disks.push(files(&world));
         std::fs::remove_dir_all(&world.project).unwrap();
         std::fs::create_dir(&world.project).unwrap();
         process = world.start(&["resume", "r"]);

@@ -1,7 +1,6 @@
 //! Talking with completed stages, and watching live ones.
 
 use callboard::view::Activity;
-use callboard::{Client, Settings};
 use futures::StreamExt;
 use serde_json::json;
 
@@ -54,9 +53,7 @@ fn another_process_sees_a_stage_stream() {
     let (world, gate) = streaming();
     let _owner = world.start(&["run", "members", "n=2", "--id", "r"]);
     world.model.until_requests(2);
-    let mut settings = Settings::from_env().unwrap();
-    settings.database_url = Some(world.database_url());
-    let client = Client::builder().settings(settings).build().unwrap();
+    let client = world.client();
     let refused = RUNTIME.block_on(client.chat("r", "member-2", "Hello", |_| {})).unwrap_err();
     assert_eq!(refused.code, "STAGE_NOT_COMPLETED");
     let mut activity = RUNTIME.block_on(client.activity("r", Some("member-2"))).unwrap();

@@ -19,9 +19,8 @@ use crate::support::{Gate, Reply, Request, World};
 
 /// A world whose model stops in mid-reply until the gate is open.
 fn streaming() -> (World, Gate) {
-    let (world, gate) = (World::with_fixture(), Gate::default());
-    let held = gate.clone();
-    world.model.script(move |request| Reply::text(format!("reply {}", request.turn())).held_by(&held));
+    let world = World::with_fixture();
+    let gate = world.model.hold(|request| Reply::text(format!("reply {}", request.turn())));
     (world, gate)
 }
 
@@ -40,7 +39,6 @@ trait Control {
     /// Sends with this delivery, and gives what really happened.
     fn send(&self, stage: &str, text: &str, delivery: &str) -> String;
     fn events(&self, kind: &str) -> Vec<Value>;
-    fn until_asked(&self, questions: usize) -> Vec<Value>;
     /// Kills the background process that owns the run.
     fn crash_owner(&self);
 }
@@ -55,12 +53,6 @@ impl Control for World {
     fn events(&self, kind: &str) -> Vec<Value> {
         let all = self.cli(&["events", "r", "--json"]).exits(0).json_lines();
         all.into_iter().filter(|event| event["kind"] == kind).collect()
-    }
-
-    #[track_caller]
-    fn until_asked(&self, questions: usize) -> Vec<Value> {
-        let open = |run: &Value| run["awaitingInput"].as_array().unwrap().clone();
-        open(&self.until_run("r", "it asks", |run| open(run).len() == questions))
     }
 
     fn crash_owner(&self) {

@@ -22,12 +22,4 @@ mod replay;
 mod stages;
 mod tools;
 
-use serde_json::Value;
-
 use crate::support::World;
-
-/// Each node's name with this field of it.
-fn each(world: &World, run: &str, field: &str) -> Vec<String> {
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    world.stages(run).iter().map(|node| format!("{} {}", plain(&node["name"]), plain(&node[field]))).collect()
-}

@@ -1,6 +1,5 @@
 //! Questions in runs that have somebody to answer at one time and nobody at another.
 
-use super::each;
 use crate::support::World;
 
 #[test]
@@ -15,7 +14,7 @@ fn a_headless_failure_that_the_body_caught_is_replayed() {
         run["status"] == "completed" || run["awaitingInput"][0].is_object()
     });
     assert_eq!(run["outputs"]["result"], "default", "{run}");
-    assert_eq!(each(&world, "r", "status"), ["input failed", "default completed"]);
+    assert_eq!(world.each("r", "status"), ["input failed", "default completed"]);
 }
 
 #[test]
@@ -30,5 +29,5 @@ fn a_question_that_failed_its_run_is_asked_again_and_then_stays_open() {
     assert_eq!(blocked["awaitingInput"], asked["awaitingInput"]);
     world.json(0, &["send", "r", "confirm", "yes"]);
     assert_eq!(world.json(0, &["resume", "r"])["outputs"]["result"], "true");
-    assert_eq!(each(&world, "r", "status"), ["confirm completed"]);
+    assert_eq!(world.each("r", "status"), ["confirm completed"]);
 }

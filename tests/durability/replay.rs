@@ -1,6 +1,6 @@
 //! A resumed body takes the same path, and builds the same graph.
 
-use super::{Language, each};
+use super::Language;
 use crate::support::World;
 
 in_both_languages!(a_killed_run_repeats_only_the_call_in_flight,);
@@ -15,7 +15,7 @@ fn a_killed_run_repeats_only_the_call_in_flight(language: Language) {
     world.open_gate("second");
     assert_eq!(world.json(0, &["resume", "r"])["outputs"]["result"], "first second third");
     assert_eq!(world.effects(), ["first", "second", "second", "third"]);
-    assert_eq!(each(&world, "r", "cached"), ["first true", "second false", "third false"]);
+    assert_eq!(world.each("r", "cached"), ["first true", "second false", "third false"]);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn edges_follow_execution_across_a_crash() {
     process.crash();
     world.open_gate("c");
     world.json(0, &["resume", "r"]);
-    assert_eq!(each(&world, "r", "parents"), ["a []", r#"b ["n1"]"#, r#"c ["n1"]"#, r#"d ["n2","n3"]"#]);
+    assert_eq!(world.each("r", "parents"), ["a []", r#"b ["n1"]"#, r#"c ["n1"]"#, r#"d ["n2","n3"]"#]);
 }
 
 #[test]

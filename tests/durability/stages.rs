@@ -3,7 +3,6 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::each;
 use crate::support::{Gate, Reply, World};
 
 #[test]
@@ -114,10 +113,7 @@ fn the_first_failure_skips_its_siblings_and_a_resume_runs_them() {
     world.model.until_requests(3);
     gate.open();
     assert_eq!(process.finish().exits(1).json()["error"]["stageName"], "bad");
-    assert_eq!(
-        each(&world, "r", "status"),
-        ["good completed", "bad failed", "slow skipped", "queued skipped"]
-    );
+    assert_eq!(world.each("r", "status"), ["good completed", "bad failed", "slow skipped", "queued skipped"]);
     assert!(world.model.asked("queued").is_empty());
     world.model.script(|request| Reply::text(format!("{} mended", request.prompt())));
     let run = world.json(0, &["resume", "r"]);

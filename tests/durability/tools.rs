@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::each;
 use crate::support::{Gate, Reply, World, until};
 
 #[test]
@@ -10,7 +9,7 @@ fn a_panicking_tool_fails_only_its_node() {
     let world = World::with_fixture();
     let run = world.json(0, &["run", "panics", "--id", "r"]);
     assert_eq!(run["outputs"]["result"], "sibling, the tool panicked: boom");
-    assert_eq!(each(&world, "r", "status"), ["bomb failed", "sibling completed"]);
+    assert_eq!(world.each("r", "status"), ["bomb failed", "sibling completed"]);
 }
 
 #[test]
@@ -53,8 +52,8 @@ fn a_caught_failure_still_fails_the_run_and_is_all_that_a_resume_repeats() {
     world.open_gate("mended");
     world.json(0, &["resume", "r"]);
     assert_eq!(world.effects(), ["before", "after"]);
-    assert_eq!(each(&world, "r", "attempts"), ["before 1", "fragile 2", "after 1"]);
-    assert_eq!(each(&world, "r", "parents"), ["before []", r#"fragile ["n1"]"#, r#"after ["n2"]"#]);
+    assert_eq!(world.each("r", "attempts"), ["before 1", "fragile 2", "after 1"]);
+    assert_eq!(world.each("r", "parents"), ["before []", r#"fragile ["n1"]"#, r#"after ["n2"]"#]);
 }
 
 #[test]
@@ -95,7 +94,7 @@ fn a_run_waits_for_calls_that_its_body_left_behind() {
     assert_eq!(world.status("r")["status"], "running");
     world.open_gate("slow");
     assert_eq!(process.finish().exits(0).json()["outputs"]["result"], "fast");
-    assert_eq!(each(&world, "r", "status"), ["slow completed", "fast completed"]);
+    assert_eq!(world.each("r", "status"), ["slow completed", "fast completed"]);
 }
 
 #[test]
@@ -107,7 +106,7 @@ fn an_exit_skips_open_stages_and_cannot_be_undone() {
     world.open_gate("check");
     let run = process.finish().exits(0).json();
     assert_eq!((&run["status"], &run["outputs"]), (&json!("skipped"), &json!({"result": "early"})));
-    assert_eq!(each(&world, "r", "summary"), ["endless workflow-exit: nothing to do", r#"check "check""#]);
+    assert_eq!(world.each("r", "summary"), ["endless workflow-exit: nothing to do", r#"check "check""#]);
 }
 
 #[test]
@@ -121,5 +120,5 @@ fn a_large_result_is_stored_and_one_over_the_limit_is_named() {
     assert_eq!(world.json(0, &["run", "sized", "n=5000000"])["outputs"]["result"], "5000000");
     let error = &world.json(1, &["run", "sized", "n=40000000", "--id", "r"])["error"];
     assert!(error["message"].as_str().unwrap().contains("32 MiB"), "{error}");
-    assert_eq!(each(&world, "r", "status"), ["large failed"]);
+    assert_eq!(world.each("r", "status"), ["large failed"]);
 }

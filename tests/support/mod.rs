@@ -1,8 +1,6 @@
 //! What every test starts from. Only the model is scripted.
 
-// No one group of tests uses all of it.
-#![allow(dead_code)]
-
+mod files;
 mod model;
 mod postgres;
 mod process;
@@ -11,13 +9,12 @@ mod world;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-#[allow(unused_imports)]
-pub use {
-    model::{Gate, Model, Reply, Request},
-    postgres::query,
-    process::{Finished, Process},
-    world::World,
-};
+pub use files::{commit, files_under, git};
+pub use model::{Gate, Model, Reply, Request};
+pub use postgres::query;
+pub use process::{Finished, Process, is_running};
+use serde_json::Value;
+pub use world::World;
 
 /// Only a test that is failing waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
@@ -44,4 +41,9 @@ pub fn until_some<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     until_some(what, || holds().then_some(()));
+}
+
+/// A string as its text, and any other value as JSON.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

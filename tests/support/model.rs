@@ -69,6 +69,14 @@ impl Model {
         *self.shared.script.lock() = Arc::new(script);
     }
 
+    /// The same, but each reply stops halfway until the gate that this gives is opened.
+    pub fn hold(&self, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Gate {
+        let gate = Gate::default();
+        let held = gate.clone();
+        self.script(move |request| script(request).held_by(&held));
+        gate
+    }
+
     /// Every request so far, in order.
     pub fn requests(&self) -> Vec<Request> {
         self.shared.requests.lock().clone()

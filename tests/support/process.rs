@@ -125,3 +125,9 @@ impl Finished {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
+
+/// A process that has ended and that nobody has reaped is not.
+pub fn is_running(pid: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
+    !matches!(state.trim_ascii().first(), None | Some(b'Z'))
+}

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use callboard::{Client, Settings, WorkflowFiles};
 use serde_json::Value;
 
-use super::{Finished, Model, Process, postgres, until, until_some};
+use super::{Finished, Model, Process, plain, postgres, until, until_some};
 
 /// What a command inherits from the tests' own environment. Keys and callboard's settings are not among it.
 const INHERITED: &[&str] =
@@ -102,6 +103,23 @@ impl World {
         serde_json::from_value(self.json(0, &["stages", run])).unwrap()
     }
 
+    /// Each node's name with this field of it.
+    #[track_caller]
+    pub fn each(&self, run: &str, field: &str) -> Vec<String> {
+        self.stages(run)
+            .iter()
+            .map(|node| format!("{} {}", plain(&node["name"]), plain(&node[field])))
+            .collect()
+    }
+
+    /// A client of its database in the test's own process, with the project's workflow files.
+    pub fn client(&self) -> Client {
+        let mut settings = Settings::from_env().unwrap();
+        (settings.home, settings.database_url) = (self.home.clone(), Some(self.database_url()));
+        let files = WorkflowFiles::new(Vec::new()).home(&self.home);
+        Client::builder().settings(settings).cwd(&self.project).source(files).build().unwrap()
+    }
+
     /// Waits until the run exists and `holds` for it, and gives it.
     #[track_caller]
     pub fn until_run(&self, run: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
@@ -117,6 +135,13 @@ impl World {
         self.until_run(run, &format!("{nodes} nodes have completed"), |run| {
             run["counts"]["completed"] == nodes
         });
+    }
+
+    /// Waits until the run `r` has this many open questions, and gives them.
+    #[track_caller]
+    pub fn until_asked(&self, questions: usize) -> Vec<Value> {
+        let open = |run: &Value| run["awaitingInput"].as_array().unwrap().clone();
+        open(&self.until_run("r", "it asks", |run| open(run).len() == questions))
     }
 
     /// Writes a file in the project, with its folders.

@@ -5,7 +5,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::pty::{ENTER, ESC, Terminal, ctrl};
-use super::{reply_slowly, start};
+use super::start;
 use crate::support::{Gate, Reply, World};
 
 /// What the user had said by the model's last request.
@@ -18,7 +18,7 @@ fn heard(world: &World) -> Vec<String> {
 #[test]
 fn a_paused_stage_holds_messages_and_then_streams_from_another_process() {
     let world = World::with_fixture();
-    let gate = reply_slowly(&world, "first half, second part");
+    let gate = world.model.hold(|_| Reply::text("first half, second part"));
     let owner = start(&world, &["ask", "text=Work"]);
     world.model.until_requests(1);
     let terminal = Terminal::open(&world, &["attach", "r", "ask"]);
@@ -62,7 +62,7 @@ fn a_chat_after_the_end_changes_nothing_and_esc_holds_its_message() {
     let world = World::with_fixture();
     world.json(0, &["run", "ask", "text=Work", "--id", "r"]);
     let state = || (world.status("r"), world.stages("r"), world.cli(&["events", "r"]).stdout);
-    let (before, _never) = (state(), reply_slowly(&world, "well, let me think"));
+    let (before, _never) = (state(), world.model.hold(|_| Reply::text("well, let me think")));
     let terminal = Terminal::open(&world, &["attach", "r", "ask"]);
     terminal
         .shows(&["re: Work", "Ask about its work"])
@@ -115,7 +115,7 @@ fn a_draft_outlasts_a_closed_terminal_and_another_viewer() {
 fn a_chat_that_is_stopped_or_left_at_once_keeps_its_message() {
     let world = World::with_fixture();
     world.json(0, &["run", "ask", "text=Work", "--id", "r"]);
-    let _never = reply_slowly(&world, "let me think");
+    let _never = world.model.hold(|_| Reply::text("let me think"));
     let mut terminal = Terminal::open(&world, &["attach", "r", "ask"]);
     terminal.shows(&["Ask about"]).press(&["Why?", ENTER, ESC, &ctrl('o')]).shows(&["ctrl+o less", "Why?"]);
     terminal.press(&["How?", ENTER, &ctrl('c')]);
@@ -126,7 +126,7 @@ fn a_chat_that_is_stopped_or_left_at_once_keeps_its_message() {
 #[test]
 fn messages_that_a_silent_owner_has_not_confirmed_are_kept_on_leaving() {
     let world = World::with_fixture();
-    let _never = reply_slowly(&world, "slow work");
+    let _never = world.model.hold(|_| Reply::text("slow work"));
     let owner = start(&world, &["ask", "text=Work"]);
     world.model.until_requests(1);
     let mut terminal = Terminal::open(&world, &["attach", "r", "ask"]);
@@ -140,7 +140,7 @@ fn messages_that_a_silent_owner_has_not_confirmed_are_kept_on_leaving() {
 #[test]
 fn enter_resumes_a_paused_stage_whose_run_has_no_process() {
     let world = World::with_fixture();
-    let gate = reply_slowly(&world, "slow work");
+    let gate = world.model.hold(|_| Reply::text("slow work"));
     let owner = start(&world, &["ask", "text=Work"]);
     world.model.until_requests(1);
     world.json(0, &["quit", "r"]);

@@ -10,7 +10,7 @@ mod screen;
 
 use vt100::Color;
 
-use crate::support::{Gate, Process, Reply, World};
+use crate::support::{Process, World};
 
 const RED: Color = Color::Idx(1);
 const GREEN: Color = Color::Idx(2);
@@ -21,12 +21,4 @@ fn start(world: &World, workflow: &[&str]) -> Process {
     let owner = world.start(&[&["run", "--id", "r"], workflow].concat());
     world.until_run("r", "it is saved", |_| true);
     owner
-}
-
-/// Has the model answer with `text`, and stop halfway until the gate is open.
-fn reply_slowly(world: &World, text: &'static str) -> Gate {
-    let gate = Gate::default();
-    let held = gate.clone();
-    world.model.script(move |_| Reply::text(text).held_by(&held));
-    gate
 }

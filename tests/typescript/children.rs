@@ -92,9 +92,9 @@ fn a_finished_child_replays_without_its_code_and_an_exit_stops_an_open_one() {
     world.open_gate("exit");
     assert_eq!(seen(second.finish().exits(0).json()), json!(["done", "cut"]));
     assert_eq!(["body done", "body cut", "tool cut"].map(|effect| world.count(effect)), [1, 2, 1]);
-    let statuses = world.statuses("r");
+    let statuses = world.each("r", "status");
     assert!(
-        ["workflow:child:skipped", "open:skipped"].iter().all(|node| statuses.contains(&(*node).into())),
+        ["workflow:child skipped", "open skipped"].iter().all(|node| statuses.contains(&(*node).into())),
         "{statuses:?}"
     );
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{Gate, Reply, until};
+use crate::support::{Reply, until};
 
 #[test]
 fn open_questions_and_their_answers_outlast_their_owner() {
@@ -17,27 +17,26 @@ fn open_questions_and_their_answers_outlast_their_owner() {
         return [await Promise.all([pick(), pick()]), (await ctx.task("asks", { prompt: "x" })).text];"#,
     );
     world.json(0, DETACH);
-    let asked = world.until_questions(2);
+    let asked = world.until_asked(2);
     world.json(0, &["quit", "r"]);
     let [first, second] = [0, 1].map(|at| text(&asked[at]["stageId"]));
     assert_eq!(world.json(2, &["send", "r", second, "c"])["error"]["code"], "INVALID_ANSWER");
     world.json(0, &["send", "r", second, "b"]);
     world.json(0, &["resume", "r", "--detach"]);
-    assert_eq!(world.until_questions(1), asked[..1]);
+    assert_eq!(world.until_asked(1), asked[..1]);
     world.json(0, &["send", "r", first, "a"]);
 
-    assert_eq!(world.until_questions(1)[0]["message"], "Why?");
+    assert_eq!(world.until_asked(1)[0]["message"], "Why?");
     world.json(0, &["quit", "r"]);
     world.json(0, &["send", "r", "asks", "because"]);
     assert_eq!(seen(world.json(0, RESUME)), json!([["a", "b"], "The user answered: because"]));
-    assert_eq!(world.statuses("r"), ["select:completed", "select:completed", "asks:completed"]);
+    assert_eq!(world.each("r", "status"), ["select completed", "select completed", "asks completed"]);
 }
 
 #[test]
 fn a_message_reaches_exactly_one_of_two_nested_namesakes() {
-    let (world, held) = (world(), Gate::default());
-    let gate = held.clone();
-    world.model.script(move |request| Reply::text(request.texts("user").join("|")).held_by(&gate));
+    let world = world();
+    let held = world.model.hold(|request| Reply::text(request.texts("user").join("|")));
     world.main(
         r#"const child = flow("child", async (ctx) => (await ctx.task("talk", { prompt: ctx.runId })).text);
         const children = await Promise.all([ctx.workflow(child), ctx.workflow(child)]);
@@ -67,7 +66,7 @@ fn a_cancel_ends_a_childs_tools_and_waits_and_keeps_what_was_saved() {
     world.until_effect("works");
     until("one tool waits to be tried again", || {
         world.count("tried") == 1
-            && world.statuses("r") == ["long:completed", "waits:pending", "works:running"]
+            && world.each("r", "status") == ["long completed", "waits pending", "works running"]
     });
     assert_eq!(world.json(4, &["send", "r", "works", "hello"])["status"], "noop");
     world.json(0, &["cancel", "r"]);
@@ -117,7 +116,7 @@ fn a_paused_child_does_not_go_on_when_its_run_replays() {
     world.open_gate("slow");
     world.until_completed("r", 1);
     world.open_gate("die");
-    until("the rest has replayed", || world.statuses("r").contains(&"dies:completed".into()));
+    until("the rest has replayed", || world.each("r", "status").contains(&"dies completed".into()));
     assert_eq!(world.json(0, &["stage", "r", "workflow:child"])["status"], "pending");
     assert_eq!(world.count("child"), 1);
     world.cli(RESUME);

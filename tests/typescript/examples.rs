@@ -26,8 +26,11 @@ fn the_starter_runs_and_every_path_of_its_types_leads_somewhere() {
         let path = text(&path[0]).replace("builtin/*", "builtin/goal").replace('*', "value");
         assert!(world.project.join(".callboard").join(&path).exists(), "{path}");
     }
-    commit_all(&world);
-    assert_eq!(git(&world, &["ls-files"]), ".callboard/tsconfig.json\n.callboard/workflows/my-flow.ts\n");
+    commit(&world, "Start");
+    assert_eq!(
+        git(&world.project, &["ls-files"]),
+        ".callboard/tsconfig.json\n.callboard/workflows/my-flow.ts"
+    );
 }
 
 #[test]
@@ -60,7 +63,7 @@ fn an_editor_knows_the_types_of_the_starter_and_of_the_built_ins() {
 fn review_reviews_each_changed_file() {
     let world = world();
     ["a.rs", "b.rs", "same.rs"].iter().for_each(|file| drop(world.write(file, "old")));
-    commit_all(&world);
+    commit(&world, "Start");
     assert_eq!(world.json(0, &["run", &example("review")])["status"], "skipped");
     ["a.rs", "b.rs"].iter().for_each(|file| drop(world.write(file, "new")));
     world.model.script(|request| match request.prompt() {

@@ -5,12 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::*;
-use crate::support::until;
-
-fn is_running(pid: &str) -> bool {
-    let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
-    !matches!(state.trim_ascii().first(), None | Some(b'Z'))
-}
+use crate::support::{is_running, until};
 
 #[test]
 fn first_commands_race_to_one_installation_after_a_failed_one() {
@@ -198,9 +193,8 @@ fn a_paused_run_whose_host_dies_keeps_its_owner_and_replays_on_resume() {
 fn a_paused_stage_stays_so_while_the_rest_of_its_run_replays() {
     use crate::support::{Gate, Reply};
 
-    let (world, held) = (world(), Gate::default());
-    let gate = held.clone();
-    world.model.script(move |_| Reply::text("done").held_by(&gate));
+    let world = world();
+    let held = world.model.hold(|_| Reply::text("done"));
     world.main(
         r#"const work = async ({ attempt }) => (await gate("die"), attempt === 1 && process.exit(1));
         const child = flow("child", async (ctx) => (await ctx.task("talk", { prompt: "x" })).text);
@@ -211,7 +205,7 @@ fn a_paused_stage_stays_so_while_the_rest_of_its_run_replays() {
     world.json(0, &["pause", "r", "talk"]);
     world.open_gate("die");
     world.until_completed("r", 1);
-    assert!(world.statuses("r").contains(&"talk:paused".into()));
+    assert!(world.each("r", "status").contains(&"talk paused".into()));
     held.open();
     world.json(0, RESUME);
     assert_eq!(seen(process.finish().exits(0).json()), "done");

@@ -16,10 +16,9 @@ mod worktrees;
 
 use std::path::Path;
 
-use callboard::{Client, Settings, WorkflowFiles};
 use serde_json::Value;
 
-use crate::support::World;
+use crate::support::{World, commit, git, plain};
 
 /// What every file of [`World::flow`] starts with, on its first line.
 const IMPORTS: &str = r#"import assert from "node:assert/strict"; import fs from "node:fs"; import { workflow } from "callboard"; import { Type } from "typebox"; import { caught, effect, flow, gate, isOpen } from "./lib/kit.js";"#;
@@ -75,28 +74,6 @@ impl World {
         nodes.iter().map(edge).collect()
     }
 
-    /// Each node of a run as `name:status`.
-    fn statuses(&self, run: &str) -> Vec<String> {
-        self.stages(run)
-            .iter()
-            .map(|node| format!("{}:{}", text(&node["name"]), text(&node["status"])))
-            .collect()
-    }
-
-    /// A client in this process, with the project's workflow files.
-    fn client(&self) -> Client {
-        let mut settings = Settings::from_env().unwrap();
-        (settings.home, settings.database_url) = (self.home.clone(), Some(self.database_url()));
-        let files = WorkflowFiles::new(Vec::new()).home(&self.home);
-        Client::builder().settings(settings).cwd(&self.project).source(files).build().unwrap()
-    }
-
-    /// Waits until `r` has this many open questions, and gives them.
-    fn until_questions(&self, count: usize) -> Vec<Value> {
-        let open = |run: &Value| run["awaitingInput"].as_array().unwrap().clone();
-        open(&self.until_run("r", "it asks", |run| open(run).len() == count))
-    }
-
     fn count(&self, effect: &str) -> usize {
         self.effects().iter().filter(|line| *line == effect).count()
     }
@@ -129,20 +106,6 @@ fn text(value: &Value) -> &str {
 
 #[track_caller]
 fn assert_has(whole: &Value, part: &str) {
-    let whole = whole.as_str().map_or_else(|| whole.to_string(), str::to_owned);
+    let whole = plain(whole);
     assert!(whole.contains(part), "{part:?} is not in {whole}");
-}
-
-fn git(world: &World, args: &[&str]) -> String {
-    let mut git = std::process::Command::new("git");
-    git.args(["-c", "user.name=Test", "-c", "user.email=test@example.com"]).args(args);
-    let output = git.current_dir(&world.project).env_clear().envs(&world.env).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
-fn commit_all(world: &World) {
-    git(world, &["init", "-q"]);
-    git(world, &["add", "."]);
-    git(world, &["commit", "-qm", "Start"]);
 }

@@ -73,8 +73,8 @@ fn parallel_steps_fail_fast_drain_or_settle() {
         assert.deepEqual([bad.ok, /refuse 3/.test(bad.error.message), good.ok, good.value.text], [false, true, true, "good"]);"#,
     );
     assert_eq!(
-        world.statuses("r")[..4],
-        ["refuse:failed", "unstarted:skipped", "refuse 1:failed", "fine:completed"]
+        world.each("r", "status")[..4],
+        ["refuse failed", "unstarted skipped", "refuse 1 failed", "fine completed"]
     );
     assert!(world.model.asked("unstarted").is_empty());
 }
@@ -95,9 +95,7 @@ fn stages_wait_for_the_runs_slots_unless_parallel_asks_for_more() {
     );
     for (id, input, at_once) in [("a", "wide=false", 2), ("b", "max_concurrency=3", 3), ("c", "wide=true", 5)]
     {
-        let held = Gate::default();
-        let gate = held.clone();
-        world.model.script(move |_| Reply::text("done").held_by(&gate));
+        let held = world.model.hold(|_| Reply::text("done"));
         let run = world.start(&["run", "main", "--id", id, input]);
         world.until_run(id, "all are asked for", |run| {
             run["counts"]["running"] == at_once && run["counts"]["pending"] == 6 - at_once
@@ -167,8 +165,8 @@ fn a_stage_handle_holds_a_conversation() {
         await turn;"#,
     );
     assert_eq!(
-        world.statuses("r"),
-        ["talk:completed", "fresh:completed", "fork:completed", "hung:cancelled"]
+        world.each("r", "status"),
+        ["talk completed", "fresh completed", "fork completed", "hung cancelled"]
     );
     let after = world.model.requests().into_iter().find(|request| request.last().ends_with("after")).unwrap();
     assert!(after.turn() < 5, "it was not compacted: {after:?}");

@@ -52,11 +52,11 @@ fn stages_work_in_reusable_and_temporary_worktrees() {
             return one.text.match(/saved to: (.*) \(/)[1];
         });"#,
     );
-    commit_all(&world);
+    commit(&world, "Start");
     let answer = seen(world.json(0, RUN));
     assert!(world.read(text(&answer)).starts_with("linked\n"));
-    assert_eq!(git(&world, &["status", "--porcelain"]), "");
-    assert_eq!(git(&world, &["worktree", "list"]).lines().count(), 3);
+    assert_eq!(git(&world.project, &["status", "--porcelain"]), "");
+    assert_eq!(git(&world.project, &["worktree", "list"]).lines().count(), 3);
 }
 
 #[test]
@@ -76,11 +76,11 @@ fn a_temporary_worktree_starts_at_its_base_with_included_files_and_hooks() {
     world.main(
         r#"return (await ctx.task("t", { prompt: "x", worktree: true, baseBranch: "earlier" })).text;"#,
     );
-    commit_all(&world);
-    git(&world, &["config", "core.hooksPath", "hooks"]);
-    git(&world, &["branch", "earlier"]);
+    commit(&world, "Start");
+    git(&world.project, &["config", "core.hooksPath", "hooks"]);
+    git(&world.project, &["branch", "earlier"]);
     world.write("version.txt", "new ");
-    git(&world, &["commit", "-qam", "Move on"]);
+    git(&world.project, &["commit", "-qam", "Move on"]);
     assert_eq!(seen(world.json(0, RUN)), "old included hooked");
     world.write("version.txt", "uncommitted");
     assert_has(&world.json(1, &["run", "main"])["error"]["message"], "changes");

@@ -128,9 +128,8 @@ fn text_stays_text_and_a_question_is_answered_and_the_run_forked() {
 
 #[test]
 fn a_crashed_run_shows_as_that_and_is_resumed_from_the_page() {
-    let (world, gate) = (World::with_fixture(), Gate::default());
-    let held = gate.clone();
-    world.model.script(move |_| Reply::text("planned").held_by(&held));
+    let world = World::with_fixture();
+    let gate = world.model.hold(|_| Reply::text("planned"));
     let run = world.start(&["run", "briefing", "topic=tides", "--id", "r"]);
     world.model.until_requests(1);
     let ui = Ui::start(&world, &[]);

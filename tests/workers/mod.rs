@@ -8,7 +8,7 @@ mod queues;
 mod relay;
 mod simulation;
 
-use callboard::{Client, Ctx, Launch, Settings, Workflow};
+use callboard::{Ctx, Launch, Workflow};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -34,16 +34,9 @@ impl World {
         self.json(0, &["run", workflow, "--queue", "q", "--detach", "--id", id])
     }
 
-    /// A client of its database in the test's own process.
-    fn producer(&self) -> Client {
-        let mut settings = Settings::from_env().unwrap();
-        (settings.database_url, settings.home) = (Some(self.database_url()), self.home.clone());
-        Client::builder().settings(settings).cwd(&self.project).build().unwrap()
-    }
-
     /// Queues `count` runs, named `r0` and so on.
     fn enqueue_many(&self, workflow: &str, count: usize) {
-        let client = self.producer();
+        let client = self.client();
         let launches = (0..count).map(|number| client.launch(queued(workflow, number)));
         RUNTIME.block_on(futures::future::try_join_all(launches)).unwrap();
         RUNTIME.block_on(client.close());

@@ -14,7 +14,7 @@ use sqlx::{Connection, PgConnection};
 
 use super::free_port;
 use super::relay::{Relay, parts};
-use crate::support::{Gate, Process, RUNTIME, Reply, World, until};
+use crate::support::{Process, RUNTIME, Reply, World, until};
 
 const CONNECTIONS: &str = "SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = 'callboard'";
@@ -83,10 +83,9 @@ fn a_launch_while_postgres_is_down_fails_and_leaves_no_run() {
 
 #[test]
 fn two_hundred_stages_need_no_more_connections_than_one() {
-    let (world, gate) = (World::with_fixture(), Gate::default());
+    let world = World::with_fixture();
     world.write("callboard.toml", "[database]\npool_size = 2\n[providers.openai]\nconcurrency = 200\n");
-    let held = gate.clone();
-    world.model.script(move |_| Reply::text("ok").held_by(&held));
+    let gate = world.model.hold(|_| Reply::text("ok"));
     world.json(0, &["run", "wide", "n=200", "--queue", "q", "--id", "r"]);
     let _worker = world.worker(&[]);
     world.model.until_requests(200);
@@ -169,7 +168,7 @@ fn a_frame_that_postgres_refuses_for_good_stops_only_its_own_run() {
 #[test]
 fn a_launch_or_a_resume_that_is_dropped_while_it_is_saved_still_runs() {
     let world = World::new();
-    let client = world.producer();
+    let client = world.client();
     let workflow = Workflow::new("quick", |ctx: Ctx, (): ()| async move {
         ctx.tool("nothing", (), |(), _| async { callboard::Result::<_>::Ok(()) }).await
     });
@@ -199,7 +198,7 @@ fn a_launch_or_a_resume_that_is_dropped_while_it_is_saved_still_runs() {
 #[test]
 fn a_batch_whose_commit_reply_is_lost_is_let_go_by_a_client_that_lives_on() {
     let world = World::new();
-    let (relay, mut settings) = (Relay::to(&world.database_url()), world.producer().settings().clone());
+    let (relay, mut settings) = (Relay::to(&world.database_url()), world.client().settings().clone());
     settings.database_url = Some(relay.url.clone());
     let client = Client::builder().settings(settings).cwd(&world.project).build().unwrap();
     let workflow = Workflow::new("quick", |ctx: Ctx, (): ()| async move {
@@ -238,9 +237,8 @@ fn everything_works_behind_pgbouncer_in_transaction_mode() {
         .arg(world.write("pgbouncer.ini", config));
     let _pooler = Server::start(&mut pgbouncer, Path::new(&folder), "process up");
     let url = format!("postgres://{user}@127.0.0.1:{listen}/{database}");
-    let (world, gate) = (world.with_env("CALLBOARD_DATABASE_URL", url), Gate::default());
-    let held = gate.clone();
-    world.model.script(move |request| Reply::text(request.last()).held_by(&held));
+    let world = world.with_env("CALLBOARD_DATABASE_URL", url);
+    let gate = world.model.hold(|request| Reply::text(request.last()));
     let _workers = [(); 2].map(|()| world.worker(&["--jobs", "32"]));
     world.enqueue("two-replies", "steered");
     world.model.until_requests(1);
@@ -308,7 +306,7 @@ fn a_thousand_turns_take_ten_times_the_bytes_of_a_hundred() {
     });
     let stored = |turns: usize| {
         let world = World::new();
-        let mut settings = world.producer().settings().clone();
+        let mut settings = world.client().settings().clone();
         settings.max_turns = 2000;
         let client = Client::builder().settings(settings).cwd(&world.project);
         let client = client.provider("own", Persistent(turns)).build().unwrap();

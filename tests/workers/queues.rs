@@ -49,9 +49,8 @@ fn status_says_when_no_worker_can_take_a_run() {
 
 #[test]
 fn a_drain_lets_a_call_finish_and_requeues_the_rest_unpaused() {
-    let (world, gate) = (World::with_fixture(), Gate::default());
-    let held = gate.clone();
-    world.model.script(move |request| Reply::text(request.prompt()).held_by(&held));
+    let world = World::with_fixture();
+    let gate = world.model.hold(|request| Reply::text(request.prompt()));
     let old = world.worker(&[]);
     world.enqueue("two-replies", "r");
     world.model.until_requests(1);
@@ -130,9 +129,8 @@ fn a_run_that_waits_for_an_answer_gives_up_its_slot() {
 
 #[test]
 fn a_paused_run_gives_up_its_slot_and_a_resume_requeues_it() {
-    let (world, gate) = (World::with_fixture(), Gate::default());
-    let held = gate.clone();
-    world.model.script(move |_| Reply::text("ok").held_by(&held));
+    let world = World::with_fixture();
+    let gate = world.model.hold(|_| Reply::text("ok"));
     let _worker = world.worker(&[]);
     world.enqueue("two-replies", "r");
     world.model.until_requests(1);

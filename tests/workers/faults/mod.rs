@@ -85,7 +85,7 @@ fn endure(runs: usize, rounds: usize) {
     let seed = std::env::var("SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
     println!("SEED={seed} repeats this order of faults");
     let (world, mut random, began) = (fleet::world(), fastrand::Rng::with_seed(seed), Instant::now());
-    let (client, traffic, mut fleet) = (world.producer(), Traffic::begin(&world), Fleet::new(&world));
+    let (client, traffic, mut fleet) = (world.client(), Traffic::begin(&world), Fleet::new(&world));
     let launching = RUNTIME.spawn(traffic.clone().launch(client.clone(), runs));
     let steering = [(); 3].map(|()| RUNTIME.spawn(traffic.clone().steer(client.clone())));
     let mut plan: Vec<_> = ROUND.iter().flat_map(|&(fault, share)| vec![fault; share * rounds]).collect();
@@ -176,7 +176,7 @@ fn a_fleet_loses_and_repeats_nothing_under_a_thousand_faults() {
 #[test]
 fn the_checker_fails_without_the_epoch_check() {
     let world = fleet::world();
-    let (client, traffic) = (world.producer(), Traffic::begin(&world));
+    let (client, traffic) = (world.client(), Traffic::begin(&world));
     world.json(0, &["status"]);
     let fenced = world.sql("SELECT pg_get_functiondef('callboard.append'::regproc)").remove(0);
     let unfenced = fenced.replace("epoch = epochs[i]", "true");

@@ -51,7 +51,8 @@ pub enum Thinking {
 }
 
 impl Thinking {
-    const ALL: [Self; 7] =
+    /// Every level, from the least.
+    pub const ALL: [Self; 7] =
         [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
 
     /// The levels that can be asked of `model`. One that its provider lacks becomes the nearest that it has.

@@ -4,7 +4,7 @@ import { encodeDetails, encodeValue } from "./values.js";
 import { HOST, type Sender, flushBeforeWork, query, report } from "./wire.js";
 
 /** A function of the author's that callboard may call. */
-export type Lent = (argument: never, invocation: Invocation) => unknown;
+type Lent = (argument: never, invocation: Invocation) => unknown;
 
 /** A result, or the error in its place. */
 type Waiter = (outcome: [value: unknown, error?: WireError]) => void;

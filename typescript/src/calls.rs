@@ -1,22 +1,22 @@
-//! From a host's report of a `ctx` call to that call on the [`Ctx`], and from its result to JavaScript's.
+//! From a host's report of a `ctx` call to that call on the [`Ctx`].
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_actors::{Ctx, Exit, Retry, Stage, TaskResult, ToolOutcome, Workflow};
-use callboard_engine::{Error, Json, Result, RunStatus};
+use callboard_actors::{Ctx, Exit, Retry, Stage, TaskResult, Workflow};
+use callboard_engine::{Error, Result, RunStatus};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Deserialize;
 
 use crate::body;
 use crate::definition::Identity;
 use crate::errors::type_error;
 use crate::host::Host;
 use crate::options::{Earlier, Fields};
+use crate::results::{Answer, Settled};
 use crate::wire::{Reply, Report, reply};
 
 pub(crate) type Call = BoxFuture<'static, Result<Reply>>;
@@ -248,95 +248,4 @@ fn milliseconds(fields: &mut Fields, key: &str) -> Result<Option<Duration>> {
             .map_err(|_| type_error(format!("the option {key} must be a number of milliseconds")))
     };
     fields.take(key)?.map(duration).transpose()
-}
-
-/// `TaskResult` in `types/index.d.ts`.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Answer<'a> {
-    name: &'a str,
-    stage_name: &'a str,
-    text: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    structured: Option<&'a Json>,
-    session_id: &'a str,
-    session_file: &'a Path,
-    model: &'a str,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    attempted_models: Vec<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    model_attempts: Vec<Value>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    artifacts: &'a [Json],
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    warnings: &'a [String],
-}
-
-impl<'a> Answer<'a> {
-    fn of(result: &'a TaskResult) -> Self {
-        let attempts = result.model_attempts.iter().map(|attempt| {
-            let (model, level, error) = (&attempt.model, &attempt.thinking, &attempt.error);
-            without_nulls(
-                json!({"model": model, "success": error.is_none(), "reasoningLevel": level, "error": error}),
-            )
-        });
-        Self {
-            name: &result.name,
-            stage_name: &result.name,
-            text: &result.text,
-            structured: result.structured.as_ref(),
-            session_id: &result.session_id,
-            session_file: &result.session_file,
-            model: &result.model,
-            attempted_models: result.model_attempts.iter().map(|attempt| attempt.model.as_str()).collect(),
-            model_attempts: attempts.collect(),
-            artifacts: &result.artifacts,
-            warnings: &result.warnings,
-        }
-    }
-}
-
-/// `Settled` and `ToolOutcome` in `types/index.d.ts`.
-#[derive(Serialize)]
-struct Settled<T> {
-    ok: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    value: Option<T>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    attempts: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cached: Option<bool>,
-}
-
-impl<T> Settled<T> {
-    fn of(result: Result<T, &Error>) -> Self {
-        let error = result.as_ref().err().map(|error| {
-            without_nulls(json!({
-                "name": error.name.as_deref().unwrap_or("Error"),
-                "message": error.message,
-                "code": error.code,
-                "exitCode": error.exit_code,
-                "stdout": error.stdout,
-                "stderr": error.stderr,
-            }))
-        });
-        Self { ok: error.is_none(), value: result.ok(), error, attempts: None, cached: None }
-    }
-}
-
-impl<'a> Settled<&'a Json> {
-    fn of_tool(outcome: &'a ToolOutcome<Json>) -> Self {
-        Self {
-            attempts: Some(outcome.attempts),
-            cached: Some(outcome.cached),
-            ..Self::of(outcome.result.as_ref())
-        }
-    }
-}
-
-fn without_nulls(mut object: Value) -> Value {
-    object.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
-    object
 }

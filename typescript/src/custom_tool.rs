@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::calls::Caller;
-use crate::definition::modernize;
 use crate::host::Host;
 use crate::options::{Block, convert};
+use crate::typebox::modernize;
 use crate::wire::check_numbers;
 
 /// What `lendTool` in `host/context.ts` makes of a tool.

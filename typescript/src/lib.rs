@@ -1,8 +1,8 @@
 //! Runs TypeScript and JavaScript workflow files.
 //!
 //! A Node process, the host (`host/`), runs the author's code and forwards each `ctx` call here, where
-//! it is made on the same [`Ctx`](callboard_actors::Ctx) that Rust workflows use. The host checks and
-//! decides nothing, so both languages behave alike.
+//! it is made on the same [`Ctx`](callboard_actors::Ctx) that Rust workflows use. The host decides
+//! nothing about a call, so both languages behave alike.
 //!
 //! This crate is internal, and may change in any release. Depend on `callboard`.
 
@@ -21,8 +21,10 @@ mod options;
 mod packages;
 mod places;
 mod queries;
+mod results;
 mod source;
 mod stage;
+mod typebox;
 mod venue;
 mod wire;
 

@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 
 use crate::calls::Caller;
 use crate::custom_tool::{CustomTool, Lent};
-use crate::definition::modernize;
 use crate::errors::type_error;
+use crate::typebox::modernize;
 
 /// Options of Atomic's that ask for nothing which callboard leaves undone.
 const HARMLESS: [&str; 5] =

@@ -7,8 +7,8 @@ use callboard_engine::schema::Schema;
 use callboard_engine::{Error, Result, normalize_name};
 use serde_json::json;
 
-use crate::definition::modernize;
 use crate::errors::type_error;
+use crate::typebox::modernize;
 use crate::wire::{Reply, Report, reply};
 
 pub(crate) async fn answer(query: &Report, builtins: &[Workflow]) -> Result<Reply> {

@@ -1,6 +1,7 @@
 //! The members of a stage handle.
 
 use callboard_actors::{Part, Stage, TaskResult};
+use callboard_agent::Thinking;
 use callboard_engine::{Error, Result};
 use futures::FutureExt;
 use serde::Deserialize;
@@ -10,8 +11,6 @@ use crate::calls::{Call, Caller, finish};
 use crate::errors::{admission_closed, type_error};
 use crate::options::{Block, Fields, Model, convert};
 use crate::wire::{Reply, Report, reply};
-
-const THINKING_LEVELS: [&str; 7] = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 /// A member of `Stage` in `types/index.d.ts`, with its arguments.
 #[derive(Deserialize)]
@@ -102,10 +101,10 @@ impl Caller {
             Member::SetModel(model) => reply(&stage.set_model(model)?),
             Member::SetThinkingLevel(level) => reply(&stage.set_thinking_level(&level)?),
             Member::CycleThinkingLevel => {
-                let now = stage
-                    .thinking_level()
-                    .and_then(|now| THINKING_LEVELS.iter().position(|level| *level == now));
-                let next = THINKING_LEVELS[(now.unwrap_or(0) + 1) % THINKING_LEVELS.len()];
+                let levels = Thinking::ALL.map(Thinking::as_str);
+                let now =
+                    stage.thinking_level().and_then(|now| levels.iter().position(|level| *level == now));
+                let next = levels[(now.unwrap_or(0) + 1) % levels.len()];
                 stage.set_thinking_level(next).and_then(|()| reply(&next))
             }
             Member::IsStreaming => reply(&stage.is_streaming()),

@@ -280,11 +280,13 @@ export interface ImageBlock {
 /** A tool of the workflow's own that a stage's model may call. What it throws is shown to the model. */
 export interface CustomTool<Parameters extends TSchema = TSchema> {
   name: string;
+  /** Accepted for Atomic's files. It has no effect. */
   label?: string;
   description: string;
   parameters: Parameters;
   promptSnippet?: string;
   promptGuidelines?: readonly string[];
+  /** Accepted for Atomic's files. It has no effect. */
   executionMode?: "sequential" | "parallel";
   /** Mends the model's arguments before they are checked. */
   prepareArguments?(args: unknown): unknown;
@@ -410,7 +412,7 @@ export function workflowNamesEqual(a: string, b: string): boolean;
 export function resolveInputs<S extends Schemas>(schemas: S, values: Record<string, unknown>): Values<S>;
 
 /** Makes a reusable git worktree, or checks the one that is there. */
-export function setupGitWorktree(options: { gitWorktreeDir: string; baseBranch?: string; cwd: string }): {
+export function setupGitWorktree(options: { gitWorktreeDir: string; baseBranch?: string; cwd?: string }): {
   worktreeRoot: string;
   cwd: string;
   repositoryRoot: string;

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use crate::adapter::Adapter;
 use crate::commands::Cli;
-use crate::context::Context;
+use crate::context::{Context, asks_for_json};
 use crate::exit::Status;
 use crate::model::Model;
 use crate::{BoxError, ClientBuilder, Ctx, Error, Result, Source, Workflow, WorkflowFiles, output, report};
@@ -81,7 +81,7 @@ impl App {
     /// Carries out the command in this process's arguments, on a runtime of its own.
     pub fn main(self) -> ExitCode {
         let arguments: Vec<OsString> = std::env::args_os().collect();
-        let json = arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json");
+        let json = asks_for_json(&arguments);
         let status = self.carry_out(arguments).and_then(|status| output::written().map(|()| status));
         status.unwrap_or_else(|error| report::error(&error, json)).into()
     }

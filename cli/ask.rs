@@ -9,8 +9,8 @@ use indicatif::ProgressDrawTarget;
 use tokio::net::unix::pipe::Receiver;
 
 use crate::context::Context;
-use crate::output::{self, BOLD, DIM, LIVE, Text, WARN};
-use crate::{Client, Error, ErrorKind, OpenQuestion, Result, RunHandle};
+use crate::output::{self, ASKS, BOLD, DIM, LIVE, Text, WARN};
+use crate::{Client, Error, ErrorKind, OpenQuestion, Result, RunHandle, report};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
@@ -50,8 +50,8 @@ pub(crate) async fn relay_questions(cx: &Context, handle: &RunHandle) -> Infalli
             }
         };
         let Some(answer) = answer else {
-            let (run, stage) = (handle.id(), &question.stage_id);
-            output::note(format!("\nthe input has ended; answer with: callboard send {run} {stage} ANSWER"));
+            let (program, run, stage) = (report::program(), handle.id(), &question.stage_id);
+            output::note(format!("\nthe input has ended; answer with: {program} send {run} {stage} ANSWER"));
             break;
         };
         submit(client, handle, &question, &answer).await;
@@ -90,7 +90,7 @@ async fn ask(question: &OpenQuestion) -> Option<String> {
         _ => "",
     };
     let mut text = Text::default();
-    text.line(Text::styled(WARN.bold(), "? ").with(BOLD, &question.message).with(DIM, hint));
+    text.line(Text::styled(ASKS.bold(), "? ").with(BOLD, &question.message).with(DIM, hint));
     for (number, choice) in (1..).zip(&question.choices) {
         text.line(Text::styled(DIM, format!("  {number}) ")).and(choice));
     }

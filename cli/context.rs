@@ -1,8 +1,10 @@
 //! What every command is given.
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::sync::LazyLock;
 
+use futures::TryStreamExt;
 use serde::Serialize;
 
 use crate::output::{self, Text};
@@ -48,10 +50,15 @@ impl Context {
     /// The same for a run. As JSON, a batch is a line for each of its runs.
     pub async fn show_run<T: Into<Text>>(&self, run: &Run, for_people: impl FnOnce(&Run) -> T) -> Result<()> {
         if self.json && run.batch.is_some() && !crate::detach::is_background() {
-            return crate::commands::results::print_lines(self.client()?, &run.run_id).await;
+            return self.show_rows(&run.run_id).await;
         }
         self.show(run, for_people);
         Ok(())
+    }
+
+    /// Prints each run of a batch as a line of JSON.
+    pub async fn show_rows(&self, batch: &str) -> Result<()> {
+        self.client()?.results(batch).map_ok(|row| output::json(&row)).try_collect().await
     }
 
     pub async fn close(&self) {
@@ -59,4 +66,9 @@ impl Context {
             client.close().await;
         }
     }
+}
+
+/// Whether a command line has `--json`, even if it cannot be parsed.
+pub(crate) fn asks_for_json(arguments: &[OsString]) -> bool {
+    arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json")
 }

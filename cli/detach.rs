@@ -4,34 +4,31 @@
 //! and then, once its run is admitted, an empty line. If it fails before that, it exits as it would
 //! have in the foreground.
 
-mod resume;
-
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
 
-pub(crate) use resume::resume;
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use crate::context::Context;
+use crate::context::{Context, asks_for_json};
 use crate::exit::Status;
 use crate::output::{self, BOLD, Text};
-use crate::{Client, Error, ErrorKind, Json, Result, Run, report};
+use crate::{Client, Error, ErrorKind, Json, Result, report};
 
 /// Unlike a variable, a process's name is not handed down to the programs that it starts.
 const NAME: &str = "callboard-detached-";
 
 /// What a background process said before it went on alone, or ended.
-pub(crate) struct Detached {
+struct Detached {
     /// The JSON documents that it printed.
-    pub results: Vec<Json>,
+    results: Vec<Json>,
     /// Where its progress and logs go. Nothing, if it had no work to stay for.
-    pub log: Option<PathBuf>,
-    pub status: Status,
+    log: Option<PathBuf>,
+    status: Status,
 }
 
 /// Whether this is a background process.
@@ -82,28 +79,51 @@ pub(crate) async fn repeat_with(cx: &Context, last: Option<&str>) -> Result<Stat
                     "running in the background, logging to {}\nfollow it with: ",
                     log.display()
                 ))
-                .with(BOLD, format!("callboard wait {}", report::short_id(&id))),
+                .with(BOLD, format!("{} wait {}", report::program(), report::short_id(&id))),
             ),
-            (None, Some(id)) => output::note(summary(&client.status(&id).await?)),
+            (None, Some(id)) => output::note(report::summary(&client.status(&id).await?)),
             (_, None) => {}
         }
     }
     Ok(status)
 }
 
-fn summary(run: &Run) -> Text {
-    report::headline(run).and("\n").and(report::next_steps(run))
+/// Has a background process carry out the command `arguments`, which must have `--detach` among them and
+/// reads `input`. It gives the run once that has been admitted.
+pub(crate) async fn delegate(
+    client: &Client,
+    arguments: impl IntoIterator<Item: Into<OsString>>,
+    input: &[u8],
+) -> Result<Json> {
+    Ok(start(client, arguments, Some(input)).await?.results.pop().unwrap_or_else(Json::null))
 }
 
-/// Starts the command `arguments`, which must have `--detach` among them, in a background process.
-/// It returns once that has been admitted, or with its error. With no `input`, it reads this one's.
-pub(crate) async fn start(
+/// Resumes from a front that must not become the run's owner. It releases the run if it has a live owner,
+/// and else has a background process take it up. It gives the run.
+pub(crate) async fn resume(
+    client: &Client,
+    run: &str,
+    stage: Option<&str>,
+    message: Option<&str>,
+) -> Result<Json> {
+    let before = client.status(run).await?;
+    if before.owner.is_some() && before.batch.is_none() {
+        return Json::of(&client.release(run, stage, message).await?);
+    }
+    // An argument could not hold every message, and other users could read it.
+    let flags = ["resume", "--detach"].into_iter().chain(message.map(|_| "--message-file=-"));
+    let arguments: Vec<_> = flags.chain(["--", run]).chain(stage).collect();
+    delegate(client, arguments, message.unwrap_or_default().as_bytes()).await
+}
+
+/// Returns once the process has been admitted, or with its error. With no `input`, it reads this one's.
+async fn start(
     client: &Client,
     arguments: impl IntoIterator<Item: Into<OsString>>,
     input: Option<&[u8]>,
 ) -> Result<Detached> {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
-    let has_json = arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json");
+    let has_json = asks_for_json(&arguments);
     // Until the run's id is known, the log is beside the folders of runs.
     let folder = client.logs_of("");
     let log = std::fs::create_dir_all(&folder)

@@ -19,6 +19,7 @@ mod progress;
 #[cfg(doctest)]
 mod readme;
 mod report;
+mod sending;
 mod table;
 mod targets;
 mod terminal;

@@ -9,10 +9,10 @@ use std::sync::{LazyLock, OnceLock};
 use callboard_engine::text::escape_controls;
 pub(crate) use callboard_engine::text::harmless;
 use clap::builder::styling::{AnsiColor, Style};
-use indicatif::{MultiProgress, ProgressDrawTarget};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
-use crate::{Error, Result};
+use crate::{Error, Result, units};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -20,6 +20,7 @@ pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const BUSY: Style = AnsiColor::Cyan.on_default();
 pub(crate) const WARN: Style = AnsiColor::Yellow.on_default();
+pub(crate) const ASKS: Style = AnsiColor::Magenta.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default();
 
 /// The lines that are redrawn at the foot of stderr. Everything else is printed above them.
@@ -96,7 +97,23 @@ pub(crate) fn note(text: impl Into<Text>) {
 }
 
 pub(crate) fn warn(code: &str, message: impl Display) {
-    note(Text::styled(WARN.bold(), format!("warning[{code}]")).and(format!(": {message}")));
+    note(warning(code, message));
+}
+
+pub(crate) fn warning(code: &str, message: impl Display) -> Text {
+    Text::styled(WARN.bold(), format!("warning[{code}]")).and(format!(": {message}"))
+}
+
+/// A place among the [`LIVE`] lines, which shows its message and nothing else.
+pub(crate) fn live_lines() -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg}").expect("a valid template");
+    LIVE.add(ProgressBar::no_length().with_style(style))
+}
+
+/// The frame of a spinner that is due now.
+pub(crate) fn spinner() -> &'static str {
+    const FRAMES: [&str; 8] = ["⠋", "⠙", "⠹", "⠼", "⠴", "⠦", "⠧", "⠏"];
+    FRAMES[(units::now() / 125) as usize % FRAMES.len()]
 }
 
 /// Fails if a result was lost for any reason but that its reader had gone.

@@ -1,14 +1,14 @@
 //! A run's progress on stderr: two lines that are redrawn at a terminal, and a few plain ones elsewhere.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::io::stderr;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
 use crate::output::{self, DIM, LIVE, Text};
-use crate::{NodeStatus, Run, RunHandle, report};
+use crate::{NodeStatus, Run, RunHandle, Warning, report};
 
 const REDRAW: Duration = Duration::from_millis(100);
 /// A run that is owned elsewhere is read from the database each time.
@@ -17,21 +17,20 @@ const FIRST_PLAIN_LINE: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// Further warnings of one code are only counted.
 const WARNINGS_OF_A_KIND: usize = 3;
-const SPINNER: [char; 6] = ['⠋', '⠙', '⠸', '⠴', '⠦', '⠇'];
 const BAR_WIDTH: usize = 16;
 
 pub(crate) struct Progress {
     bar: Option<ProgressBar>,
     /// When the last plain line was printed, and how long to leave before the next.
     plain: (Instant, Duration),
-    warnings_seen: usize,
+    warnings_seen: HashSet<Warning>,
     warnings_by_code: HashMap<String, usize>,
 }
 
 impl Progress {
     pub fn new() -> Self {
         let plain = (Instant::now(), FIRST_PLAIN_LINE);
-        Self { bar: None, plain, warnings_seen: 0, warnings_by_code: HashMap::new() }
+        Self { bar: None, plain, warnings_seen: HashSet::new(), warnings_by_code: HashMap::new() }
     }
 
     /// Keeps up with the run until this future is dropped.
@@ -58,7 +57,10 @@ impl Progress {
         unshown.sort();
         for (code, count) in unshown {
             let (more, id) = (count - WARNINGS_OF_A_KIND, report::short_id(&run.run_id));
-            output::warn(code, format!("at least {more} more like that; see `callboard status {id}`"));
+            output::warn(
+                code,
+                format!("at least {more} more like that; see `{} status {id}`", report::program()),
+            );
         }
     }
 
@@ -84,25 +86,20 @@ impl Progress {
         if !run.awaiting_input.is_empty() {
             return self.clear();
         }
-        let bar = self.bar.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template("{msg}").expect("a valid template");
-            LIVE.add(ProgressBar::no_length().with_style(style))
-        });
-        let spinner = SPINNER[(bar.elapsed().as_millis() / REDRAW.as_millis()) as usize % SPINNER.len()];
+        let bar = self.bar.get_or_insert_with(output::live_lines);
         let settled = [NodeStatus::Completed, NodeStatus::Failed, NodeStatus::Skipped, NodeStatus::Cancelled];
         let settled: usize = settled.into_iter().map(|status| run.counts.of(status) as usize).sum();
         let filled = settled * BAR_WIDTH / run.counts.total().max(1) as usize;
-        let style = report::run_style(run.status);
-        let lines = Text::styled(style, format!("{spinner} {}", run.status))
+        let style = report::states::run_style(run.status);
+        let lines = Text::styled(style, format!("{} {}", output::spinner(), run.status))
             .and(format!(": {}\n  ", report::figures(run)))
             .with(style, "━".repeat(filled))
-            .with(DIM, format!("{} {}", "─".repeat(BAR_WIDTH - filled), in_flight(run)));
+            .with(DIM, format!("{} {}", "─".repeat(BAR_WIDTH - filled), report::in_flight(run)));
         bar.set_message(lines.render(output::has_colour(&stderr())));
     }
 
     fn warn(&mut self, run: &Run) {
-        for warning in run.warnings.iter().skip(self.warnings_seen) {
-            self.warnings_seen += 1;
+        for warning in run.warnings.iter().filter(|warning| self.warnings_seen.insert((*warning).clone())) {
             let count = self.warnings_by_code.entry(warning.code.clone()).or_default();
             *count += 1;
             if *count <= WARNINGS_OF_A_KIND {
@@ -116,17 +113,4 @@ impl Drop for Progress {
     fn drop(&mut self) {
         self.clear();
     }
-}
-
-/// The first few nodes in flight, by name, in half a line.
-pub(crate) fn in_flight(run: &Run) -> String {
-    let mut names: Vec<_> = run.active_stages.iter().take(3).map(|name| output::one_line(name, 40)).collect();
-    while names.join(", ").chars().count() > 44 {
-        names.pop();
-    }
-    if names.len() == run.active_stages.len() {
-        return names.join(", ");
-    }
-    let more = (run.counts.of(NodeStatus::Running) as usize).saturating_sub(names.len());
-    format!("{} and {more} more", names.join(", "))
 }

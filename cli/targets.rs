@@ -48,18 +48,13 @@ where
     told.collect()
 }
 
-/// An error as `--json` prints it.
-pub(crate) fn describe(error: &Error) -> serde_json::Value {
-    serde_json::json!({"code": error.code, "message": error.message, "help": error.help})
-}
-
 fn serialize_error<S: serde::Serializer>(error: &Error, serializer: S) -> Result<S::Ok, S::Error> {
-    describe(error).serialize(serializer)
+    report::error_json(error).serialize(serializer)
 }
 
 /// Reports a run that a command has taken effect on.
 pub(crate) async fn show_one(cx: &Context, run: &Run) -> Result<Status> {
-    cx.show_run(run, |run| report::headline(run).and("\n").and(report::next_steps(run))).await?;
+    cx.show_run(run, report::summary).await?;
     Ok(Status::Done)
 }
 

@@ -1,4 +1,4 @@
-//! Times, counts and money, short enough to take in at a glance.
+//! Times, counts and money, short enough to take in at a glance. The page writes them alike.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -14,9 +14,13 @@ pub(crate) fn duration(ms: u64) -> String {
     }
 }
 
-/// The milliseconds since a time that is given in milliseconds since 1970.
+/// In milliseconds since 1970.
+pub(crate) fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_millis() as u64)
+}
+
 pub(crate) fn since(at: u64) -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_millis() as u64).saturating_sub(at)
+    now().saturating_sub(at)
 }
 
 pub(crate) fn ago(at: u64) -> String {
@@ -44,11 +48,18 @@ pub(crate) fn tokens(usage: &Usage) -> String {
     }
 }
 
+/// The same, with the word.
+pub(crate) fn tokens_named(usage: &Usage) -> String {
+    let tokens = tokens(usage);
+    if tokens.is_empty() { tokens } else { tokens + " tokens" }
+}
+
 /// The cost, or nothing if it is not known.
 pub(crate) fn cost(usage: &Usage) -> String {
     match usage.cost_usd {
         None => String::new(),
         Some(0.0) => "$0".into(),
+        Some(..0.0001) => "<$0.0001".into(),
         Some(usd @ ..0.1) => format!("${usd:.4}"),
         Some(usd) => format!("${usd:.2}"),
     }
@@ -56,8 +67,46 @@ pub(crate) fn cost(usage: &Usage) -> String {
 
 /// Tokens and cost in words, unless nothing is spent.
 pub(crate) fn spending(usage: &Usage) -> Option<String> {
-    let tokens = Some(tokens(usage)).filter(|tokens| !tokens.is_empty())?;
-    Some(
-        usage.cost_usd.map_or(format!("{tokens} tokens"), |_| format!("{tokens} tokens and {}", cost(usage))),
-    )
+    let tokens = Some(tokens_named(usage)).filter(|tokens| !tokens.is_empty())?;
+    Some(if usage.cost_usd.is_some() { format!("{tokens} and {}", cost(usage)) } else { tokens })
+}
+
+pub(crate) fn total(usages: impl IntoIterator<Item = Usage>) -> Usage {
+    usages.into_iter().fold(Usage::default(), |mut sum, more| {
+        sum.input_tokens = sum.input_tokens.saturating_add(more.input_tokens);
+        sum.cached_input_tokens = sum.cached_input_tokens.saturating_add(more.cached_input_tokens);
+        sum.output_tokens = sum.output_tokens.saturating_add(more.output_tokens);
+        sum.cost_usd = sum.cost_usd.into_iter().chain(more.cost_usd).reduce(|a, b| a + b);
+        sum
+    })
+}
+
+#[test]
+fn the_page_writes_figures_as_the_commands_do() {
+    let (mut calls, mut ours) = (Vec::new(), Vec::new());
+    let mut compare = |call: String, written: String| {
+        calls.push(call);
+        ours.push(written);
+    };
+    for n in [0, 999, 1000, 9_999, 59_999, 65_000, 999_949, 999_951, 3_600_000, 200_000_000] {
+        let mut usage = Usage::default();
+        (usage.output_tokens, usage.cost_usd) = (n, Some(n as f64 / 7e4));
+        compare(format!("duration({n})"), duration(n));
+        compare(format!("tokens({{inputTokens: 0, outputTokens: {n}}})"), tokens(&usage));
+        compare(format!("money({n} / 7e4)"), cost(&usage));
+        usage.cost_usd = Some(n as f64 / 7e7);
+        compare(format!("money({n} / 7e7)"), cost(&usage));
+    }
+    for age in [90_000, 5_400_000, 200_000_000] {
+        compare(format!("ago(Date.now() - {age})"), ago(now() - age));
+    }
+    for id in ["3f2a9c1e-0000-4000-8000-000000000000", "3f2a9c1e-0000-4000-8000-000000000000-7", "nightly"] {
+        compare(format!("shortId({id:?})"), crate::report::short_id(id).into());
+    }
+    let script =
+        format!("{}console.log(JSON.stringify([{}]))", include_str!("web/assets/format.js"), calls.join(","));
+    let node =
+        std::process::Command::new("node").args(["--input-type=module", "-e", &script]).output().unwrap();
+    assert!(node.status.success(), "{node:?}");
+    assert_eq!(serde_json::from_slice::<Vec<String>>(&node.stdout).unwrap(), ours);
 }

@@ -3,12 +3,12 @@
 use std::io::stderr;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
 use crate::context::Context;
 use crate::exit::Status;
 use crate::interrupt::Interrupts;
-use crate::output::{self, LIVE, Text};
+use crate::output::{self, Text};
 use crate::{Result, Run};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -23,10 +23,7 @@ pub(crate) async fn follow<V: serde::Serialize + ?Sized>(
     for_people: impl Fn(&V) -> Text,
 ) -> Result<Status> {
     let (mut interrupts, mut end) = (Interrupts::listen()?, std::pin::pin!(end));
-    let live = (!cx.json && output::is_animated(&stderr())).then(|| {
-        let style = ProgressStyle::with_template("{msg}").expect("a valid template");
-        LIVE.add(ProgressBar::no_length().with_style(style))
-    });
+    let live = (!cx.json && output::is_animated(&stderr())).then(output::live_lines);
     let (mut printed, mut is_last) = (None, false);
     loop {
         let asked = Instant::now();

@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, DIM, Text};
 use crate::table::{Table, cell, styled};
-use crate::{Fork, ForkPlan, Reason, Result, Usage, detach, foreground, units};
+use crate::{Fork, ForkPlan, Reason, Result, detach, foreground, units};
 
 /// How long the command works in silence.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -106,13 +106,9 @@ fn by_name(plans: &[ForkPlan]) -> Text {
 }
 
 fn summary(plans: &[ForkPlan]) -> String {
-    let (mut redone, mut reused, mut usage) = (0, 0, Usage::default());
-    for plan in plans {
-        (redone, reused) = (redone + plan.redo.len(), reused + plan.reused);
-        usage.input_tokens += plan.usage.input_tokens;
-        usage.output_tokens += plan.usage.output_tokens;
-        usage.cost_usd = usage.cost_usd.into_iter().chain(plan.usage.cost_usd).reduce(|sum, usd| sum + usd);
-    }
+    let redone: usize = plans.iter().map(|plan| plan.redo.len()).sum();
+    let reused: usize = plans.iter().map(|plan| plan.reused).sum();
+    let usage = units::total(plans.iter().map(|plan| plan.usage));
     let spent = units::spending(&usage).map(|spent| format!("; last time those took {spent}"));
     format!("a fork would reuse {reused} and redo {redone}{}", spent.unwrap_or_default())
 }

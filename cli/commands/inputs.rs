@@ -1,11 +1,9 @@
 //! `callboard inputs`
 
-use serde_json::json;
-
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{BOLD, DIM, Text, WARN};
-use crate::{Field, Result, Workflow};
+use crate::{Field, Result, Workflow, report};
 
 /// Show what a workflow takes and gives
 #[derive(clap::Args)]
@@ -26,15 +24,14 @@ impl Args {
 pub(super) fn show(cx: &Context, workflow: &Workflow) -> Result<Status> {
     let (name, description) = (workflow.name(), workflow.description());
     let (inputs, outputs) = (workflow.inputs()?, workflow.outputs()?);
-    let all = json!({"name": name, "description": description, "inputs": inputs, "outputs": outputs});
-    cx.show(&all, |_| {
+    cx.show(&report::definition(workflow)?, |_| {
         let required = inputs.iter().filter(|field| field.required);
         let required: String = required.map(|field| format!(" {}=<{}>", field.name, field.kind)).collect();
         let mut text = Text::default();
         if !description.is_empty() {
             text.line(format!("{description}\n"));
         }
-        text.line(Text::styled(BOLD, "Usage:").and(format!(" callboard run {name}{required}")));
+        text.line(Text::styled(BOLD, "Usage:").and(format!(" {} run {name}{required}", report::program())));
         text.and(section("Inputs", &inputs, true)).and(section("Outputs", &outputs, false))
     });
     Ok(Status::Done)
@@ -46,7 +43,8 @@ fn section(title: &str, fields: &[Field], given_by_caller: bool) -> Text {
         text.line(Text::from("\n").with(BOLD, format!("{title}:")));
     }
     for field in fields {
-        let mut line = Text::from("  ").with(BOLD, &field.name).with(DIM, format!("  {}", kind(field)));
+        let mut line =
+            Text::from("  ").with(BOLD, &field.name).with(DIM, format!("  {}", report::field_kind(field)));
         match &field.default {
             Some(default) => line = line.with(DIM, format!(", default {default}")),
             None if field.required && given_by_caller => line = line.with(DIM, ", ").with(WARN, "required"),
@@ -58,14 +56,4 @@ fn section(title: &str, fields: &[Field], given_by_caller: bool) -> Text {
         }
     }
     text
-}
-
-pub(crate) fn kind(field: &Field) -> String {
-    match (field.schema.get("minimum"), field.schema.get("maximum")) {
-        _ if !field.choices.is_empty() => field.choices.join(" | "),
-        (Some(least), Some(most)) => format!("{} from {least} to {most}", field.kind),
-        (Some(least), None) => format!("{} from {least}", field.kind),
-        (None, Some(most)) => format!("{} up to {most}", field.kind),
-        (None, None) => field.kind.into(),
-    }
 }

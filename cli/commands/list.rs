@@ -5,8 +5,9 @@ use serde_json::json;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, BOLD, DIM, Text};
+pub(super) use crate::report::explain;
 use crate::table::{Table, cell, styled};
-use crate::{Diagnostic, Result, Workflow};
+use crate::{Result, Workflow};
 
 /// List the workflows, and the files that did not load
 #[derive(clap::Args)]
@@ -39,14 +40,5 @@ impl Args {
             output::warn(&diagnostic.code, explain(diagnostic));
         }
         Ok(Status::Done)
-    }
-}
-
-/// What is wrong, and where, unless the message says so itself.
-pub(super) fn explain(diagnostic: &Diagnostic) -> String {
-    let file = diagnostic.file.as_ref().map(|file| file.display().to_string());
-    match file.filter(|file| !diagnostic.message.contains(file)) {
-        Some(file) => format!("{file}: {}", diagnostic.message),
-        None => diagnostic.message.clone(),
     }
 }

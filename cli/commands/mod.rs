@@ -6,6 +6,7 @@ use crate::exit::Status;
 
 mod budget;
 mod fork;
+mod listen;
 mod prune;
 pub(crate) mod results;
 mod resume;

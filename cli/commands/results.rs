@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Client, Error, Json, Result, RowResult, output};
+use crate::{Error, Json, Result, RowResult, output};
 
 /// How many rows are written at once.
 const AT_ONCE: usize = 500;
@@ -56,7 +56,7 @@ impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let client = cx.client()?;
         match self.format.unwrap_or(if cx.json { Format::Jsonl } else { Format::Csv }) {
-            Format::Jsonl => print_lines(client, &self.run).await?,
+            Format::Jsonl => cx.show_rows(&self.run).await?,
             Format::Csv => {
                 let (mut sheet, mut rows) = (Sheet::default(), pin!(client.results(&self.run)));
                 while let Some(row) = rows.try_next().await? {
@@ -67,11 +67,6 @@ impl Args {
         }
         Ok(Status::Done)
     }
-}
-
-/// Prints each run of a batch as a line of JSON.
-pub(crate) async fn print_lines(client: &Client, batch: &str) -> Result<()> {
-    client.results(batch).map_ok(|row| output::json(&row)).try_collect().await
 }
 
 impl Sheet {

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use callboard_actors::text_file;
+
+use super::resume_all;
 use super::run::Tuning;
-use super::{resume_all, send, status};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::{Result, Resume, RunStatus, detach, foreground, output, report, terminal};
@@ -73,7 +75,7 @@ impl Args {
             resume = resume.message(message);
         }
         if let Some(file) = &self.message_file {
-            resume = resume.message(send::read(file)?);
+            resume = resume.message(text_file::read(file)?);
         }
         Ok(resume)
     }
@@ -82,7 +84,7 @@ impl Args {
 async fn list(cx: &Context) -> Result<Status> {
     let mut runs = cx.client()?.runs(MOST_LISTED).await?;
     runs.retain(|run| run.resumable);
-    cx.show(&runs[..], status::table);
+    cx.show(&runs[..], report::run_table);
     output::note(match runs.first() {
         Some(run) => format!("choose one: {} resume {}", report::program(), report::short_id(&run.run_id)),
         None => "no run is waiting to be resumed".into(),

@@ -2,7 +2,6 @@
 
 use futures::{StreamExt, stream};
 
-use super::status;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::interrupt::Interrupts;
@@ -46,7 +45,7 @@ pub(super) async fn execute(
     };
     let exits = outcomes.iter().map(|outcome| outcome.as_ref().map_or_else(|exit| *exit, Status::of_run));
     let (exit, runs) = (exits.max(), outcomes.into_iter().flatten().collect::<Vec<_>>());
-    cx.show(&runs[..], status::table);
+    cx.show(&runs[..], report::run_table);
     if exit.is_none() {
         output::note(format!("no run there is {status}"));
     }

@@ -1,14 +1,14 @@
 //! `callboard send`
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use callboard_engine::limits;
+use callboard_actors::text_file;
 
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, BOLD, Text};
-use crate::{Client, Delivery, Error, Result, RunStatus, Sent, detach};
+use crate::sending::{How, alone, deliver};
+use crate::{Result, Sent};
 
 /// Answer a question, or tell a stage something
 #[derive(clap::Args)]
@@ -31,41 +31,9 @@ pub(crate) struct Args {
     delivery: How,
 }
 
-/// How a message should reach a stage.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum How {
-    /// Answer an open question, resume a paused stage, or steer a running one
-    Auto,
-    /// Only as the answer to an open question
-    Answer,
-    /// As a turn of its own
-    Prompt,
-    /// After the tool calls under way
-    Steer,
-    /// After the turn
-    #[value(name = "followUp", aliases = ["follow-up", "followup"])]
-    FollowUp,
-    /// With the release of a paused stage
-    Resume,
-}
-
-impl From<How> for Delivery {
-    fn from(how: How) -> Self {
-        match how {
-            How::Auto => Self::Auto,
-            How::Answer => Self::Answer,
-            How::Prompt => Self::Prompt,
-            How::Steer => Self::Steer,
-            How::FollowUp => Self::FollowUp,
-            How::Resume => Self::Resume,
-        }
-    }
-}
-
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        let text = self.file.as_deref().map_or_else(|| Ok(self.text.unwrap_or_default()), read)?;
+        let text = self.file.as_deref().map_or_else(|| Ok(self.text.unwrap_or_default()), text_file::read)?;
         let sent = deliver(cx.client()?, &self.run, &self.stage, &text, self.delivery.into()).await?;
         match alone(&sent, &self.stage) {
             Some(only) => cx.show(only, |_| lines(&sent)),
@@ -76,42 +44,6 @@ impl Args {
         advice.dedup();
         advice.into_iter().for_each(output::note);
         Ok(if sent.iter().any(|sent| sent.status == "ok") { Status::Done } else { Status::Refused })
-    }
-}
-
-/// Sends a message. If it releases a run that no process owns, one is started in the background.
-pub(crate) async fn deliver(
-    client: &Client,
-    run: &str,
-    stage: &str,
-    text: &str,
-    delivery: Delivery,
-) -> Result<Vec<Sent>> {
-    let mut sent = client.send(run, stage, text, delivery).await?;
-    if sent.iter().any(|sent| sent.delivery == "resume" && !sent.attended) {
-        let started = detach::start(client, ["resume", "--detach", "--", run, stage], Some(&[])).await;
-        for sent in sent.iter_mut().filter(|sent| sent.status == "ok") {
-            sent.message = Some(match &started {
-                Err(error) if error.code != "RUN_OWNED" => {
-                    format!(
-                        "saved, but the run could not be carried on here ({error}); use `callboard resume {run}`"
-                    )
-                }
-                _ => {
-                    (sent.workflow_status, sent.attended) = (RunStatus::Running, true);
-                    format!("the run goes on in the background; follow it with `callboard wait {run}`")
-                }
-            });
-        }
-    }
-    Ok(sent)
-}
-
-/// The one receipt of a message that was not sent to a glob.
-pub(crate) fn alone<'a>(sent: &'a [Sent], selector: &str) -> Option<&'a Sent> {
-    match sent {
-        [only] if only.stage_name == selector || !selector.contains(['*', '?', '[', '{']) => Some(only),
-        _ => None,
     }
 }
 
@@ -131,21 +63,4 @@ fn lines(sent: &[Sent]) -> Text {
         text.line(Text::styled(BOLD, stage).and(" ").and(what));
     }
     text
-}
-
-/// A message from a file, or from standard input.
-pub(super) fn read(file: &Path) -> Result<String> {
-    let source: std::io::Result<Box<dyn Read>> = if file == "-" {
-        Ok(Box::new(std::io::stdin()))
-    } else {
-        std::fs::File::open(file).map(|file| Box::new(file) as _)
-    };
-    let unreadable = |cause: String| {
-        Error::usage("INVALID_USAGE", format!("cannot read {}: {cause}", file.display()))
-            .with_help("name a file of UTF-8 text")
-    };
-    let mut bytes = Vec::new();
-    let read = source.and_then(|source| source.take(limits::VALUE_BYTES as u64 + 1).read_to_end(&mut bytes));
-    limits::check_size("the message", read.map_err(|error| unreadable(error.to_string()))?)?;
-    String::from_utf8(bytes).map_err(|error| unreadable(error.to_string()))
 }

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use serde_json::json;
 
-use super::worker::{address, bind};
+use super::listen::{address, bind};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::interrupt::Interrupts;

@@ -1,6 +1,6 @@
 //! `callboard worker`
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use axum::Router;
@@ -9,12 +9,12 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use tokio::net::TcpListener;
 
+use super::listen::{address, bind};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::interrupt::Interrupts;
-use crate::{Error, Result, Serve, Worker};
+use crate::{Result, Serve, Worker};
 
 /// Run a queue's runs, beside any number of other workers
 #[derive(clap::Args)]
@@ -63,19 +63,6 @@ impl Args {
             never = heed => never,
         }
     }
-}
-
-pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
-    let loopback = port.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-    loopback.or_else(|_| text.parse()).map_err(|_| "give a port, or an address such as 0.0.0.0:9464")
-}
-
-pub(super) async fn bind(address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address).await.map_err(|error| {
-        Error::environment("LISTEN_FAILED", format!("cannot listen on {address}: {error}"))
-            .with_help("give another address to --listen; port 0 takes any that is free")
-    })
 }
 
 fn routes(worker: Worker) -> Router {

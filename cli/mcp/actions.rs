@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::inspect::MOST_READ;
 use super::parameters::{Action, Format, Parameters};
 use super::{Server, failure};
-use crate::commands::reload::Reloaded;
-use crate::commands::send::{self, How};
 use crate::output::Text;
+use crate::report::{Reloaded, definition};
+use crate::sending::{self, How};
 use crate::{Client, Delivery, Error, Result, RunStatus, Workflow, detach, targets};
 
 const USUAL_WAIT: f64 = 30.0;
@@ -54,28 +54,23 @@ impl Answer {
 
 impl Server {
     pub(super) async fn act(&self, given: Parameters) -> Result<Answer> {
-        let action = given.action.unwrap_or(Action::Run);
-        if let Action::Reload = action {
-            return Ok(self.reload().await?.with("reason", given.reason));
-        }
-        let client = self.client.read().clone()?;
-        let call = Call { client: &client, given: &given };
-        match action {
-            Action::Run => call.launch().await,
-            Action::Wait => call.wait().await,
-            Action::List => call.list().await,
-            Action::Get | Action::Inputs => {
-                Answer::of(definition(&client.workflow(call.workflow()?).await?)?)
-            }
-            Action::Models => Answer::of(json!({"models": call.models()})),
-            Action::Status => call.status().await,
-            Action::Stages => call.stages().await,
-            Action::Stage => Answer::of(client.stage(&call.run().await?, call.stage()?).await?),
-            Action::Transcript => call.transcript().await,
-            Action::Send => call.send(self.may_answer).await,
-            Action::Pause | Action::Interrupt => call.hold(false).await,
-            Action::Quit => call.hold(true).await,
-            Action::Resume | Action::Reload => call.resume().await.map(Answer::controlled),
+        let client = self.client.read().clone();
+        let call = || Ok::<_, Error>(Call { client: client.as_ref().map_err(Error::clone)?, given: &given });
+        match given.action.unwrap_or(Action::Run) {
+            Action::Run => call()?.launch().await,
+            Action::Wait => call()?.wait().await,
+            Action::List => call()?.list().await,
+            Action::Get | Action::Inputs => call()?.definition().await,
+            Action::Models => Answer::of(json!({"models": call()?.models()})),
+            Action::Status => call()?.status().await,
+            Action::Stages => call()?.stages().await,
+            Action::Stage => call()?.node().await,
+            Action::Transcript => call()?.transcript().await,
+            Action::Send => call()?.send(self.may_answer).await,
+            Action::Pause | Action::Interrupt => call()?.hold(false).await,
+            Action::Quit => call()?.hold(true).await,
+            Action::Resume => call()?.resume().await.map(Answer::controlled),
+            Action::Reload => Ok(self.reload().await?.with("reason", &given.reason)),
         }
     }
 
@@ -109,13 +104,10 @@ impl Call<'_> {
         targets::run_or_newest(self.client, self.given.run_id.as_deref()).await
     }
 
-    async fn detach(&self, arguments: &[&str], input: &[u8]) -> Result<Answer> {
-        Answer::of(detach::start(self.client, arguments, Some(input)).await?.results.pop())
-    }
-
     async fn launch(&self) -> Result<Answer> {
         let inputs = serde_json::to_vec(&self.given.inputs.clone().unwrap_or_default())?;
-        self.detach(&["run", "--detach", "--inputs", "-", "--", self.workflow()?], &inputs).await
+        let arguments = ["run", "--detach", "--inputs", "-", "--", self.workflow()?];
+        Answer::of(detach::delegate(self.client, arguments, &inputs).await?)
     }
 
     async fn resume(&self) -> Result<Answer> {
@@ -158,9 +150,16 @@ impl Call<'_> {
 
     async fn list(&self) -> Result<Answer> {
         let listing = self.client.workflows().await;
-        let brief = |workflow: &Workflow| json!({"name": workflow.name(), "description": workflow.description(), "inputs": workflow.inputs().ok()});
+        let brief = |workflow: &Workflow| {
+            let (name, description) = (workflow.name(), workflow.description());
+            json!({"name": name, "description": description, "inputs": workflow.inputs().ok()})
+        };
         let workflows: Vec<_> = listing.workflows.iter().map(brief).collect();
         Answer::of(json!({"workflows": workflows, "diagnostics": listing.diagnostics}))
+    }
+
+    async fn definition(&self) -> Result<Answer> {
+        Answer::of(definition(&self.client.workflow(self.workflow()?).await?)?)
     }
 
     fn models(&self) -> Vec<Value> {
@@ -229,16 +228,9 @@ impl Call<'_> {
             return Answer::of(self.client.answer(run, prompt, payload).await?);
         }
         let delivery = if how == How::Auto && !may_answer { Delivery::Message } else { how.into() };
-        let sent = send::deliver(self.client, run, self.stage()?, payload, delivery).await?;
-        send::alone(&sent, self.stage()?).map_or_else(|| Answer::of(json!({"sent": sent})), Answer::of)
+        let sent = sending::deliver(self.client, run, self.stage()?, payload, delivery).await?;
+        sending::alone(&sent, self.stage()?).map_or_else(|| Answer::of(json!({"sent": sent})), Answer::of)
     }
-}
-
-fn definition(workflow: &Workflow) -> Result<Value> {
-    let (inputs, outputs) = (workflow.inputs()?, workflow.outputs()?);
-    Ok(
-        json!({"name": workflow.name(), "description": workflow.description(), "inputs": inputs, "outputs": outputs}),
-    )
 }
 
 fn missing(parameter: &str, finder: &str) -> Error {

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::actions::{Answer, Call};
-use crate::commands::{stages, status};
 use crate::{Error, Node, NodeKind, NodeStatus, Result, Role, Run, RunStatus, TranscriptEntry, report};
 
 /// How many runs are looked through, and how many runs or stages are given unless `limit` says.
@@ -29,7 +28,7 @@ impl Call<'_> {
         if let Some(run) = &self.given.run_id {
             let run = self.client.status(run).await?;
             let answer = Answer::of(&run)?.with("tools", self.last_tools(&run).await);
-            return Ok(answer.or_text(self.given.format, || status::details(&run)));
+            return Ok(answer.or_text(self.given.format, || report::run_details(&run)));
         }
         let (filter, limit) = (self.filter()?, self.given.limit.unwrap_or(MOST_GIVEN));
         let mut runs = self.client.runs(if filter.is_some() { limit.max(MOST_READ) } else { limit }).await?;
@@ -48,7 +47,7 @@ impl Call<'_> {
                 "awaitingInput": run.awaiting_input, "exitReason": run.exit_reason, "error": run.error,
             }));
         }
-        Ok(Answer::of(json!({"runs": brief}))?.or_text(self.given.format, || status::table(&runs)))
+        Ok(Answer::of(json!({"runs": brief}))?.or_text(self.given.format, || report::run_table(&runs)))
     }
 
     /// The run's latest `ctx.tool` calls, those that did not complete before any that did. A batch has none
@@ -82,7 +81,11 @@ impl Call<'_> {
             "runId": run.run_id, "stages": described.collect::<Vec<_>>(), "total": total,
             "awaitingInput": run.awaiting_input,
         });
-        Ok(Answer::of(all)?.or_text(self.given.format, || stages::table(&nodes)))
+        Ok(Answer::of(all)?.or_text(self.given.format, || report::node_table(&nodes)))
+    }
+
+    pub async fn node(&self) -> Result<Answer> {
+        Answer::of(self.client.stage(&self.run().await?, self.stage()?).await?)
     }
 
     pub async fn transcript(&self) -> Result<Answer> {

@@ -14,7 +14,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use crate::{Client, ClientBuilder, Error, Result, targets};
+use crate::{Client, ClientBuilder, Error, Result, report};
 
 const TOOL: &str = "workflow";
 
@@ -85,7 +85,9 @@ impl ServerHandler for Server {
         Ok(match answer {
             Ok(actions::Answer { value, text, failed }) => {
                 let mut result = CallToolResult::structured(value);
-                text.into_iter().for_each(|text| result.content = vec![ContentBlock::text(text)]);
+                if let Some(text) = text {
+                    result.content = vec![ContentBlock::text(text)];
+                }
                 result.is_error = Some(failed);
                 result
             }
@@ -96,5 +98,5 @@ impl ServerHandler for Server {
 }
 
 fn failure(error: &Error) -> Value {
-    json!({"status": "failed", "code": error.code, "error": targets::describe(error)})
+    json!({"status": "failed", "code": error.code, "error": report::error_json(error)})
 }

@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 
 use super::text::{self, Lines};
 use super::theme::{ACCENT, BAD, BOLD, DIM, GOOD, Look, PLAIN, WARN};
-use crate::{Counts, Error, NodeKind, NodeStatus, Run, Usage, report, units};
+use crate::{Counts, Error, Node, NodeKind, NodeStatus, Run, Usage, report, units};
 
 /// A key, and what it does.
 pub(super) type Hint = (&'static str, &'static str);
@@ -156,9 +156,7 @@ pub(super) fn run_heading(page: &mut Page<'_>, run: &Run, within: Option<&str>) 
     name.extend(["  ".into(), text::span(report::short_id(&run.run_id), DIM)]);
     let state = text::dotted([Look::of_run(run).span(), units::duration(run.elapsed_ms).into()]);
     page.top(text::spread(name, state, page.width()));
-    let waits = [(run.waiting.rate_limit, "rate-limited"), (run.waiting.budget, "over budget")];
-    let waits = waits.into_iter().filter(|(count, _)| *count > 0);
-    let waits = waits.map(|(count, why)| Span::styled(format!("{count} {why}"), WARN));
+    let waits = report::states::waits(run).map(|wait| Span::styled(wait, WARN));
     let (spent, waits) = (text::dotted(spending(&run.usage)), waits.collect::<Vec<_>>());
     let line = |in_words| text::dotted(tally(&run.counts, run, in_words).into_iter().chain(waits.clone()));
     let in_words = line(true).width() + spent.width() < page.width();
@@ -195,14 +193,23 @@ pub(super) fn bar(counts: &Counts, run: &Run, width: usize) -> Line<'static> {
 
 /// Tokens and cost. Either may be empty.
 pub(super) fn spending(usage: &Usage) -> [Span<'static>; 2] {
-    let tokens = Some(units::tokens(usage)).filter(|tokens| !tokens.is_empty());
-    let cost = tokens.as_ref().map(|_| units::cost(usage));
-    [tokens.map(|tokens| tokens + " tokens"), cost].map(|part| Span::styled(part.unwrap_or_default(), DIM))
+    let tokens = units::tokens_named(usage);
+    let cost = if tokens.is_empty() { String::new() } else { units::cost(usage) };
+    [tokens, cost].map(|part| Span::styled(part, DIM))
+}
+
+/// Nothing for a first attempt.
+pub(super) fn attempts(node: &Node) -> String {
+    if node.attempts > 1 { text::counted(node.attempts as usize, "attempt") } else { String::new() }
 }
 
 /// What people call a node of this kind.
 pub(super) fn noun(kind: NodeKind) -> &'static str {
-    if kind == NodeKind::Prompt { "question" } else { kind.as_str() }
+    match kind {
+        NodeKind::Prompt => "question",
+        NodeKind::Workflow => "child run",
+        _ => kind.as_str(),
+    }
 }
 
 /// An error, with what to do about it.

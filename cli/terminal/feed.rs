@@ -63,15 +63,9 @@ impl Snapshot {
 impl Totals {
     fn of(members: &[usize], nodes: &[Node]) -> Self {
         let members = || members.iter().map(|&place| &nodes[place]);
-        let mut usage = Usage::default();
-        for more in members().filter_map(|node| node.usage) {
-            usage.input_tokens = usage.input_tokens.saturating_add(more.input_tokens);
-            usage.output_tokens = usage.output_tokens.saturating_add(more.output_tokens);
-            usage.cost_usd = [usage.cost_usd, more.cost_usd].into_iter().flatten().reduce(|a, b| a + b);
-        }
         Self {
             counts: members().map(|node| (node.status, 1)).collect(),
-            usage,
+            usage: units::total(members().filter_map(|node| node.usage)),
             started_at: members().filter_map(|node| node.started_at).min(),
             ended_at: members().filter_map(|node| node.ended_at).max(),
         }

@@ -158,8 +158,7 @@ impl Entry {
 
     fn draw(&mut self, page: &mut Page<'_>, has_focus: bool, height: usize) {
         let name = text::span(&self.field.name, if has_focus { ACCENT.bold() } else { BOLD });
-        let kind =
-            if self.choices.is_empty() { crate::commands::inputs::kind(&self.field) } else { String::new() };
+        let kind = if self.choices.is_empty() { report::field_kind(&self.field) } else { String::new() };
         let required = Span::styled(if self.is_missing() { "required" } else { "" }, WARN);
         page.top(text::dotted([name, text::span(&kind, DIM), required]));
         let default = self.field.default.as_ref().and_then(|default| Json::of(default).ok());

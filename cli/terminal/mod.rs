@@ -139,7 +139,7 @@ async fn browse(cx: &Context, run: Option<&str>, start: Start<'_>) -> Result<Sta
             Err(error) => return Err(error),
         }
         if let Ok(Ok(run)) = tokio::time::timeout(viewer::PARTING, client.status(run)).await {
-            output::note(report::headline(&run).and("\n").and(report::next_steps(&run)));
+            output::note(report::summary(&run));
         }
         Ok(())
     })

@@ -9,8 +9,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::chrome::Notice;
 use super::feed::{News, Update};
-use crate::commands::send;
-use crate::{Client, Delivery, Result, Role, Run, Sent, TranscriptEntry, detach, units};
+use crate::{Client, Delivery, Result, Role, Run, Sent, TranscriptEntry, detach, sending, units};
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Message {
@@ -96,7 +95,7 @@ impl Orders {
         let message = Message { stage, text };
         self.unconfirmed.push(message.clone());
         self.add(async move |client, run| {
-            let sent = send::deliver(&client, &run, &message.stage, &message.text, delivery).await;
+            let sent = sending::deliver(&client, &run, &message.stage, &message.text, delivery).await;
             let arrived = sent.as_ref().is_ok_and(|sent| sent.iter().all(|sent| sent.status == "ok"));
             let done = Done::of(sent.map(|sent| sent.first().and_then(remark)));
             Done { message: Some(message), is_undelivered: !arrived, ..done }
@@ -111,7 +110,7 @@ impl Orders {
 
     /// Saves the message at once, and has it answered after those before it.
     pub fn chat(&mut self, stage: String, text: String, updates: UnboundedSender<Update>) {
-        let (client, run, began) = (self.client.clone(), self.run.clone(), units::since(0));
+        let (client, run, began) = (self.client.clone(), self.run.clone(), units::now());
         let (stop, stopped) = AbortHandle::new_pair();
         self.stops.entry(stage.clone()).or_default().push(stop);
         self.unconfirmed.push(Message { stage: stage.clone(), text: text.clone() });

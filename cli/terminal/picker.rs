@@ -14,7 +14,7 @@ use super::list::{Column, List};
 use super::screen::{Input, Screen};
 use super::text;
 use super::theme::{ACCENT, BAD, DIM, Look, PLAIN, WARN};
-use crate::{Client, Error, NodeStatus, Result, Roster, Run, RunStatus, report, units};
+use crate::{Client, Error, Result, Roster, Run, RunStatus, report, units};
 
 const MOST_RUNS: usize = 500;
 const MOST_ROWS: usize = 10_000;
@@ -201,7 +201,7 @@ impl Picker {
             Column::words("WORKFLOW", longest(|run| name(run).width()).min(width * 3 / 10).max(8)),
             Column::words("STATUS", longest(|run| Look::of_run(run).span().width()).max(6)),
             Column::words("", if_room(100, 10)),
-            Column::figure("DONE", longest(|run| progress(run).len()).max(4)),
+            Column::figure("DONE", longest(|run| report::done(run).len()).max(4)),
             Column::figure("COST", if_room(90, 7)),
             Column::figure("STARTED", if_room(60, 8)),
             Column::words("INPUTS", 1),
@@ -216,7 +216,7 @@ impl Picker {
                 name(run).into(),
                 Look::of_run(run).span().into(),
                 chrome::bar(&run.counts, run, 10),
-                progress(run).into(),
+                report::done(run).into(),
                 dim(&units::cost(&run.usage)),
                 dim(&units::ago(run.created_at)),
                 dim(&inputs(run)),
@@ -259,11 +259,7 @@ async fn read(client: &Client, roster: &mut Roster, among: &Among) -> Result<Vec
 }
 
 fn name(run: &Run) -> Span<'static> {
-    text::span(&format!("{}{}", run.name, if run.batch.is_some() { " (batch)" } else { "" }), PLAIN)
-}
-
-fn progress(run: &Run) -> String {
-    format!("{}/{}", run.counts.of(NodeStatus::Completed), run.counts.total())
+    text::span(&report::title(run), PLAIN)
 }
 
 /// The start of a run's inputs, which tell it from others of its workflow.

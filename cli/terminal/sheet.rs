@@ -7,8 +7,7 @@ use super::chrome::{Hint, Page};
 use super::screen::Input;
 use super::text::{self, Lines};
 use super::theme::{ACCENT, BOLD, DIM, PLAIN};
-use crate::Run;
-use crate::commands::status;
+use crate::{Run, report};
 
 pub(super) const HINTS: &[Hint] = &[("↑↓", "scroll"), ("esc", "back")];
 
@@ -110,7 +109,7 @@ impl Sheet {
     pub fn lines(self, run: &Run, width: usize) -> Lines {
         if let Self::Facts = self {
             // The heading has its first line already.
-            let facts = status::details(run).render(false);
+            let facts = report::run_details(run).render(false);
             return text::paragraph(facts.split_once('\n').map_or("", |(_, rest)| rest), PLAIN, width);
         }
         let mut lines = Lines::new();

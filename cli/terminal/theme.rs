@@ -3,7 +3,9 @@
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::Span;
 
-use crate::{NodeStatus, Run, RunStatus, units};
+use crate::output::spinner;
+use crate::report::states;
+use crate::{NodeStatus, Run, RunStatus};
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const BOLD: Style = Style::new().add_modifier(Modifier::BOLD);
@@ -23,26 +25,23 @@ pub(super) struct Look {
 }
 
 impl Look {
-    /// Without an owner, what was running is not.
     pub fn of_node(status: NodeStatus, run: &Run) -> Self {
-        let (mark, word, style) = match status {
-            NodeStatus::Running if run.owner.is_none() => ("■", "stopped", WARN),
-            NodeStatus::Running => (spinner(), "running", BUSY),
-            NodeStatus::AwaitingInput => ("?", "awaiting input", ACCENT),
-            NodeStatus::Paused => ("‖", "paused", WARN),
-            NodeStatus::Completed => ("✓", "completed", GOOD),
-            NodeStatus::Failed => ("✗", "failed", BAD),
-            NodeStatus::Pending => ("○", "pending", DIM),
-            other => ("–", other.as_str(), DIM),
+        let (mark, style) = match status {
+            NodeStatus::Running if states::has_stopped(run) => ("■", WARN),
+            NodeStatus::Running => (spinner(), BUSY),
+            NodeStatus::AwaitingInput => ("?", ACCENT),
+            NodeStatus::Paused => ("‖", WARN),
+            NodeStatus::Completed => ("✓", GOOD),
+            NodeStatus::Failed => ("✗", BAD),
+            NodeStatus::Pending => ("○", DIM),
+            _ => ("–", DIM),
         };
-        Self { mark, word, style }
+        Self { mark, word: states::node_word(status, run), style }
     }
 
     pub fn of_run(run: &Run) -> Self {
         let (mark, style) = match run.status {
-            RunStatus::Running if !run.awaiting_input.is_empty() => {
-                return Self::of_node(NodeStatus::AwaitingInput, run);
-            }
+            _ if states::is_asking(run) => return Self::of_node(NodeStatus::AwaitingInput, run),
             RunStatus::Running => (spinner(), BUSY),
             RunStatus::Paused => ("‖", WARN),
             RunStatus::Completed => ("✓", GOOD),
@@ -56,9 +55,4 @@ impl Look {
     pub fn span(self) -> Span<'static> {
         Span::styled(format!("{} {}", self.mark, self.word), self.style)
     }
-}
-
-pub(super) fn spinner() -> &'static str {
-    const FRAMES: [&str; 8] = ["⠋", "⠙", "⠹", "⠼", "⠴", "⠦", "⠧", "⠏"];
-    FRAMES[(units::since(0) / 125) as usize % FRAMES.len()]
 }

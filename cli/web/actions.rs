@@ -5,8 +5,8 @@ use axum::extract::{Path, State};
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Shared, apart};
-use crate::commands::send::{self, How};
-use crate::{Client, Fork, ForkPlan, Json, Result, Resume, detach};
+use crate::sending::{self, How};
+use crate::{Client, Delivery, Fork, ForkPlan, Json, Result, Resume, detach, units};
 
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
@@ -57,18 +57,14 @@ impl Action {
             Self::Cancel => client.cancel(run).await.map(|_| Json::null()),
             Self::Send { stage, text, delivery } => {
                 // A steer must not become the answer to a question that was asked while it was typed.
-                let delivery = if delivery == How::Auto { crate::Delivery::Message } else { delivery.into() };
-                Json::of(&send::deliver(client, run, &stage, &text, delivery).await?)
+                let delivery = if delivery == How::Auto { Delivery::Message } else { delivery.into() };
+                Json::of(&sending::deliver(client, run, &stage, &text, delivery).await?)
             }
             Self::Answer { prompt_id, text } => Json::of(&client.answer(run, &prompt_id, &text).await?),
             Self::PlanFork { redo } => Json::of(&Forecast::of(&client.plan_fork(run, &redo.fork()).await?)),
             Self::Fork { redo } => {
                 let arguments = redo.arguments().into_iter().chain(["--".into(), run.to_owned()]);
-                Ok(detach::start(client, arguments, Some(&[]))
-                    .await?
-                    .results
-                    .pop()
-                    .unwrap_or_else(Json::null))
+                detach::delegate(client, arguments, &[]).await
             }
         }
     }
@@ -97,7 +93,7 @@ impl<'a> Forecast<'a> {
             redone: redone().count(),
             reused: plans.iter().map(|plan| plan.reused).sum(),
             first_names: redone().take(8).map(|node| node.name.as_str()).collect(),
-            cost_usd: plans.iter().filter_map(|plan| plan.usage.cost_usd).reduce(|sum, usd| sum + usd),
+            cost_usd: units::total(plans.iter().map(|plan| plan.usage)).cost_usd,
         }
     }
 }

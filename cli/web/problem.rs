@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use crate::{Error, ErrorKind, targets};
+use crate::{Error, ErrorKind, report};
 
 /// A reply in JSON, or why there is none.
 pub(super) type Answer<T> = Result<Json<T>, Problem>;
@@ -51,6 +51,6 @@ impl From<QueryRejection> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({"error": targets::describe(&self.1)}))).into_response()
+        (self.0, Json(json!({"error": report::error_json(&self.1)}))).into_response()
     }
 }

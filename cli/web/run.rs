@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
@@ -17,7 +17,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use super::lists::Brief;
 use super::{Answer, Shared, Site, apart};
 use crate::diagram::Diagram;
-use crate::{Node, Result, Span, Watch};
+use crate::{Node, Result, Span, Watch, units};
 
 /// How long a run that nobody looks at stays in memory, as long as others are looked at.
 const KEEP: Duration = Duration::from_secs(30);
@@ -62,7 +62,7 @@ pub(super) struct Known {
 pub(super) struct Changes {
     run: Brief,
     /// This machine's time, in milliseconds since 1970.
-    now: u128,
+    now: u64,
     version: u64,
     node_count: usize,
     /// Each with its place.
@@ -133,8 +133,7 @@ impl View {
 
 impl Changes {
     fn only(run: Brief) -> Self {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        Self { run, now, version: 0, node_count: 0, nodes: Vec::new(), diagram: None }
+        Self { run, now: units::now(), version: 0, node_count: 0, nodes: Vec::new(), diagram: None }
     }
 }
 

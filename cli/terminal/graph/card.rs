@@ -3,7 +3,7 @@
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::terminal::chrome::{bar, noun, spending, tally};
+use crate::terminal::chrome::{attempts, bar, noun, spending, tally};
 use crate::terminal::feed::{Snapshot, gist, time_taken};
 use crate::terminal::text::{self, counted};
 use crate::terminal::theme::{ACCENT, BAD, BOLD, DIM, Look, PLAIN, WARN};
@@ -95,8 +95,7 @@ impl CardView<'_> {
             (Some(parent), 1) => format!("after {}", self.snapshot.nodes[parent].name),
             (_, count) => counted(count, "parent"),
         };
-        let attempts =
-            if node.attempts > 1 { counted(node.attempts as usize, "attempt") } else { String::new() };
+        let attempts = attempts(node);
         let facts = [&*node.id, &parents, &attempts, node.model.as_deref().unwrap_or_default()];
         let facts = [name].into_iter().chain(facts.map(|fact| text::span(fact, DIM)));
         let said = text::span(gist(node, self.run), if node.error.is_some() { BAD } else { PLAIN });

@@ -4,10 +4,11 @@ use ratatui::text::{Line, Span};
 
 use super::transcript::{Format, spaced};
 use super::{Mode, StageView};
+use crate::output::spinner;
 use crate::terminal::chrome::{self, Hint, Notice, Page};
 use crate::terminal::feed::time_taken;
 use crate::terminal::text::{self, Lines};
-use crate::terminal::theme::{ACCENT, BAD, BOLD, BUSY, DIM, GOOD, Look, WARN, spinner};
+use crate::terminal::theme::{ACCENT, BAD, BOLD, BUSY, DIM, GOOD, Look, WARN};
 use crate::{NodeDetail, NodeKind, NodeStatus, Role, Run, report};
 
 impl StageView {
@@ -135,7 +136,7 @@ impl StageView {
     fn doing(&self, is_writing: bool) -> &'static str {
         let last = self.transcript.last();
         match last.filter(|entry| entry.role == Role::Assistant && !entry.tool_calls.is_empty()) {
-            _ if self.live.is_waiting => "waiting on a rate limit or a retry",
+            _ if self.live.is_waiting => "waiting on a rate limit or retry",
             _ if is_writing => "writing",
             Some(_) => "using tools",
             None => "working",
@@ -147,8 +148,7 @@ fn heading(page: &mut Page<'_>, detail: &NodeDetail, run: &Run) {
     let node = &detail.node;
     let state = text::dotted([Look::of_node(node.status, run).span(), time_taken(node, run).into()]);
     page.top(text::spread(chrome::trail([&*run.name, &node.name]), state, page.width()));
-    let attempts =
-        if node.attempts > 1 { text::counted(node.attempts as usize, "attempt") } else { String::new() };
+    let attempts = chrome::attempts(node);
     let facts = [&*node.id, node.model.as_deref().unwrap_or(chrome::noun(node.kind)), &attempts];
     let facts: Line<'_> = text::dotted(facts.map(|fact| text::span(fact, DIM)));
     page.top(text::spread(

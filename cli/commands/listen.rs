@@ -1,0 +1,21 @@
+//! The `--listen` of `worker` and `ui`.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use tokio::net::TcpListener;
+
+use crate::{Error, Result};
+
+/// Reads `[HOST:]PORT`. A port alone is on loopback.
+pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
+    let loopback = port.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+    loopback.or_else(|_| text.parse()).map_err(|_| "give a port, or an address such as 0.0.0.0:9464")
+}
+
+pub(super) async fn bind(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| {
+        Error::environment("LISTEN_FAILED", format!("cannot listen on {address}: {error}"))
+            .with_help("give another address to --listen; port 0 takes any that is free")
+    })
+}

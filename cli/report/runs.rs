@@ -1,0 +1,173 @@
+//! A run in a line or in full, and a table of many.
+
+use super::{facts, failure, program, states, values};
+use crate::context::Context;
+use crate::exit::Status;
+use crate::output::{self, ASKS, BOLD, DIM, Text};
+use crate::table::{Table, cell, styled};
+use crate::{NodeStatus, Run, RunStatus, units};
+
+/// Reports where a run has got to: its outputs on stdout, and the rest on stderr.
+pub(crate) async fn outcome(cx: &Context, run: &Run) -> Status {
+    if let Err(unread) =
+        cx.show_run(run, |run| run.outputs.as_ref().map(values::outputs).unwrap_or_default()).await
+    {
+        return super::error(&unread, cx.json);
+    }
+    output::note(summary(run));
+    for warning in run.warnings.iter().filter(|warning| warning.code == "NO_WORKER") {
+        output::warn(&warning.code, &warning.message);
+    }
+    Status::of_run(run)
+}
+
+/// Its headline, and what follows from that.
+pub(crate) fn summary(run: &Run) -> Text {
+    headline(run).and("\n").and(next_steps(run))
+}
+
+/// A run's status and figures, on one line.
+pub(crate) fn headline(run: &Run) -> Text {
+    Text::styled(states::run_style(run.status).bold(), run.status)
+        .and(format!(" {} {}  ", run.name, short_id(&run.run_id)))
+        .with(DIM, figures(run))
+}
+
+/// Why a run has stopped, and the commands that follow from that.
+fn next_steps(run: &Run) -> Text {
+    let (mut text, id, program) = (Text::default(), &run.run_id, program());
+    if let Some(reason) = &run.exit_reason {
+        text.line(format!("reason: {reason}"));
+    }
+    if let Some(error) = &run.error {
+        text = text.and(failure(error));
+        if let Some((node, name)) = error.stage_id.as_ref().zip(error.stage_name.as_ref()) {
+            text.line(format!("  in {}: {program} stage {id} {node}", output::one_line(name, 80)));
+        }
+    }
+    if let Some(batch) = &run.batch {
+        if let Some(spending) = batch.projected.as_ref().and_then(units::spending) {
+            text.line(format!("going by these, all {} rows would take about {spending}", batch.file_rows));
+        }
+        if run.counts.total() < batch.file_rows && run.status == RunStatus::Completed {
+            text.line(format!("to run the rest, repeat the command with `--id {id}` and without `--limit`"));
+        }
+        text.line(Text::from("see its rows with: ").with(BOLD, format!("{program} results {id}")));
+    }
+    if run.resumable {
+        text.line(Text::from("resume it with: ").with(BOLD, format!("{program} resume {id}")));
+    }
+    text
+}
+
+/// Nodes by status, then tokens, cost and time.
+pub(crate) fn figures(run: &Run) -> String {
+    use NodeStatus::{AwaitingInput, Cancelled, Failed, Paused, Running, Skipped};
+    let of = |status| run.counts.of(status);
+    let mut parts = vec![format!("{} {}done", done(run), if run.batch.is_some() { "rows " } else { "" })];
+    // A child run counts as running for as long as it is open, even if nothing in it moves.
+    let is_held = run.batch.is_none() && (run.status == RunStatus::Paused || states::has_stopped(run));
+    let is_still = is_held && run.active_stages.is_empty();
+    let others = [Running, AwaitingInput, Paused, Failed, Skipped, Cancelled].into_iter();
+    let others = others.filter(|&status| of(status) > 0 && !(is_still && status == Running));
+    parts.extend(others.map(|status| format!("{} {}", of(status), states::node_word(status, run))));
+    parts.extend(states::waits(run));
+    parts.extend([units::tokens_named(&run.usage), units::cost(&run.usage), units::duration(run.elapsed_ms)]);
+    parts.retain(|part| !part.is_empty());
+    parts.join(", ")
+}
+
+/// The first few nodes in flight, by name, in half a line.
+pub(crate) fn in_flight(run: &Run) -> String {
+    let mut names: Vec<_> = run.active_stages.iter().take(3).map(|name| output::one_line(name, 40)).collect();
+    while names.join(", ").chars().count() > 44 {
+        names.pop();
+    }
+    if names.len() == run.active_stages.len() {
+        return names.join(", ");
+    }
+    let more = (run.counts.of(NodeStatus::Running) as usize).saturating_sub(names.len());
+    format!("{} and {more} more", names.join(", "))
+}
+
+pub(crate) fn run_table(runs: &[Run]) -> Text {
+    let row = |run: &Run| {
+        [
+            cell(short_id(&run.run_id)),
+            cell(title(run)),
+            if states::is_asking(run) {
+                styled(ASKS, states::node_word(NodeStatus::AwaitingInput, run))
+            } else {
+                styled(states::run_style(run.status), run.status)
+            },
+            cell(done(run)),
+            cell(units::tokens(&run.usage)),
+            cell(units::cost(&run.usage)),
+            cell(units::duration(run.elapsed_ms)),
+            cell(units::ago(run.created_at)),
+            cell(run.error.as_ref().map_or("", |error| &error.code)),
+        ]
+    };
+    let heading = ["RUN", "WORKFLOW", "STATUS", "DONE", "TOKENS", "COST", "TIME", "STARTED", "ERROR"];
+    Table::new(heading, runs.iter().map(row)).into()
+}
+
+pub(crate) fn run_details(run: &Run) -> Text {
+    let mut text = Text::default();
+    text.line(headline(run));
+    let in_flight = if run.status == RunStatus::Running { in_flight(run) } else { String::new() };
+    let known = [
+        ("id", run.run_id.clone()),
+        ("fork of", run.forked_from.clone().unwrap_or_default()),
+        ("started", units::ago(run.created_at)),
+        ("queue", run.queue.clone().unwrap_or_default()),
+        ("owner", run.owner.clone().unwrap_or_default()),
+        ("running", in_flight),
+        ("files", if run.dir.exists() { run.dir.display().to_string() } else { String::new() }),
+    ];
+    text = text.and(facts(known));
+    let inputs = run.inputs.members().unwrap_or_default();
+    if !inputs.is_empty() {
+        text.line(Text::styled(DIM, "inputs"));
+    }
+    for (key, input) in inputs {
+        let input = output::one_line(&values::value(&input), 200);
+        text.line(Text::styled(BOLD, format!("  {key}:")).and(format!(" {input}")));
+    }
+    if let Some(outputs) = run.outputs.as_ref().filter(|outputs| outputs.as_str() != "{}") {
+        text.line(Text::styled(DIM, "outputs"));
+        text = text.and(values::members(outputs, "  "));
+    }
+    for warning in &run.warnings {
+        text.line(output::warning(&warning.code, &warning.message));
+    }
+    for question in &run.awaiting_input {
+        text.line(Text::styled(ASKS, "question").and(format!(": {}", question.message)));
+        if !question.choices.is_empty() {
+            text.line(format!("  choices: {}", question.choices.join(", ")));
+        }
+        text.line(format!(
+            "  answer it with: {} send {} {} ANSWER",
+            program(),
+            run.run_id,
+            question.stage_id
+        ));
+    }
+    text.and(next_steps(run))
+}
+
+/// Its workflow, marked if it stands for a batch.
+pub(crate) fn title(run: &Run) -> String {
+    if run.batch.is_some() { format!("{} (batch)", run.name) } else { run.name.clone() }
+}
+
+/// Its completed nodes or rows, out of all.
+pub(crate) fn done(run: &Run) -> String {
+    format!("{}/{}", run.counts.of(NodeStatus::Completed), run.counts.total())
+}
+
+/// The start of a generated id, which is enough to name it. An id that a person chose stays whole.
+pub(crate) fn short_id(id: &str) -> &str {
+    let generated = id.len() == 36 && id.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    id.get(..8).filter(|_| generated).unwrap_or(id)
+}

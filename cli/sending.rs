@@ -1,0 +1,71 @@
+//! Sending a message to a stage, as every front does it.
+
+use crate::{Client, Delivery, Result, RunStatus, Sent, detach};
+
+/// How a message should reach a stage.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum How {
+    /// Answer an open question, resume a paused stage, or steer a running one
+    Auto,
+    /// Only as the answer to an open question
+    Answer,
+    /// As a turn of its own
+    Prompt,
+    /// After the tool calls under way
+    Steer,
+    /// After the turn
+    #[value(name = "followUp", aliases = ["follow-up", "followup"])]
+    FollowUp,
+    /// With the release of a paused stage
+    Resume,
+}
+
+impl From<How> for Delivery {
+    fn from(how: How) -> Self {
+        match how {
+            How::Auto => Self::Auto,
+            How::Answer => Self::Answer,
+            How::Prompt => Self::Prompt,
+            How::Steer => Self::Steer,
+            How::FollowUp => Self::FollowUp,
+            How::Resume => Self::Resume,
+        }
+    }
+}
+
+/// Sends a message. If it releases a run that no process owns, one is started in the background.
+pub(crate) async fn deliver(
+    client: &Client,
+    run: &str,
+    stage: &str,
+    text: &str,
+    delivery: Delivery,
+) -> Result<Vec<Sent>> {
+    let mut sent = client.send(run, stage, text, delivery).await?;
+    if sent.iter().any(|sent| sent.delivery == "resume" && !sent.attended) {
+        let started = detach::delegate(client, ["resume", "--detach", "--", run, stage], &[]).await;
+        for sent in sent.iter_mut().filter(|sent| sent.status == "ok") {
+            sent.message = Some(match &started {
+                Err(error) if error.code != "RUN_OWNED" => {
+                    format!(
+                        "saved, but the run could not be carried on here ({error}); use `callboard resume {run}`"
+                    )
+                }
+                _ => {
+                    (sent.workflow_status, sent.attended) = (RunStatus::Running, true);
+                    format!("the run goes on in the background; follow it with `callboard wait {run}`")
+                }
+            });
+        }
+    }
+    Ok(sent)
+}
+
+/// The one receipt of a message that was not sent to a glob.
+pub(crate) fn alone<'a>(sent: &'a [Sent], selector: &str) -> Option<&'a Sent> {
+    match sent {
+        [only] if only.stage_name == selector || !selector.contains(['*', '?', '[', '{']) => Some(only),
+        _ => None,
+    }
+}

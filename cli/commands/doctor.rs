@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::process::Command;
 
-use super::{db, list};
+use super::db;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{BAD, DIM, GOOD, Text, WARN};
-use crate::{Client, Error, Result};
+use crate::{Client, Error, Result, report};
 
 /// Check the settings, database, model, workflows, Node and git
 #[derive(clap::Args)]
@@ -105,7 +105,7 @@ async fn workflows(client: &Client) -> Result<String> {
         let passed_over = listing.diagnostics.len();
         Err(Error::usage(
             &first.code,
-            format!("{found}, {passed_over} passed over: {}", list::explain(first)),
+            format!("{found}, {passed_over} passed over: {}", report::explain(first)),
         )
         .with_help("`callboard list` shows them all"))
     })

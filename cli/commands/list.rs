@@ -5,9 +5,8 @@ use serde_json::json;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, BOLD, DIM, Text};
-pub(super) use crate::report::explain;
 use crate::table::{Table, cell, styled};
-use crate::{Result, Workflow};
+use crate::{Result, Workflow, report};
 
 /// List the workflows, and the files that did not load
 #[derive(clap::Args)]
@@ -37,7 +36,7 @@ impl Args {
             Text::from(Table::new(["NAME", "DESCRIPTION", "FILE"], listing.workflows.iter().map(row)))
         });
         for diagnostic in listing.diagnostics.iter().filter(|_| !cx.json) {
-            output::warn(&diagnostic.code, explain(diagnostic));
+            output::warn(&diagnostic.code, report::explain(diagnostic));
         }
         Ok(Status::Done)
     }

@@ -1,5 +1,8 @@
 //! `fork`: what it redoes, what it reuses, and that the original stays as it was.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use super::asked_after;
@@ -44,7 +47,7 @@ fn a_fork_redoes_a_stage_of_a_child_and_what_follows_in_a_folder_of_its_own() {
         stages
             .iter()
             .map(|stage| (stage["name"].to_string(), of(stage)))
-            .collect::<BTreeMap<_, std::collections::BTreeSet<_>>>()
+            .collect::<BTreeMap<_, BTreeSet<_>>>()
     };
     assert_eq!(parents("r2"), parents("r"));
     world.cli(&["delete", "r", "-y"]).exits(0);

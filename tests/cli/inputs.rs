@@ -82,6 +82,7 @@ fn help_for_a_workflow_shows_its_inputs() {
     let world = World::with_fixture();
     let help = world.cli(&["run", "echo", "--help"]).exits(0).stdout;
     assert_has(&help, &["Returns its inputs", "Any words", "integer from 1, default 4", "fast | 1"]);
+    assert_has(&help, &[&format!("Usage: {} run echo", world.binary.display())]);
     assert_eq!(world.cli(&["inputs", "echo"]).exits(0).stdout, help);
     assert_eq!(world.json(0, &["inputs", "loud"])["inputs"][0]["required"], true);
 }

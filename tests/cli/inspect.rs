@@ -89,3 +89,12 @@ fn the_list_has_your_workflows_first_and_says_what_it_passed_over() {
     assert_has(&listed.stderr, &["warning[DUPLICATE_NAME]: echo"]);
     assert_eq!(world.json(0, &["list"])["diagnostics"][0]["code"], "DUPLICATE_NAME");
 }
+
+#[test]
+fn list_and_reload_name_the_file_that_did_not_load() {
+    let world = World::new().with_node();
+    world.write(".callboard/workflows/empty.ts", "");
+    for command in ["list", "reload"] {
+        assert_has(&world.cli(&[command]).exits(0).stderr, &["warning[INVALID_DEFINITION]", "empty.ts"]);
+    }
+}

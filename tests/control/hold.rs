@@ -44,7 +44,7 @@ fn a_pause_and_its_messages_survive_a_crash_and_take_more_without_an_owner() {
     assert_eq!(world.send("ask", "last", "followUp"), "held");
     owner.crash();
     assert_eq!(world.json(3, &["wait", "r"])["status"], "paused");
-    world.write("message", "a\0b");
+    world.write("message", "\u{feff}a\0b");
     let sent = world.json(0, &["send", "r", "ask", "--file", "message", "--delivery", "steer"]);
     assert_eq!((&sent["delivery"], &sent["workflowStatus"]), (&json!("held"), &json!("paused")));
     assert!(sent["message"].as_str().unwrap().contains("callboard resume r"));

@@ -12,7 +12,7 @@ use crate::support::{Process, Reply, World, until};
 fn identical_questions_each_get_their_own_answer_across_a_restart() {
     let world = World::with_fixture();
     world.json(0, &["run", "triplets", "--id", "r", "--detach"]);
-    let asked = world.until_asked(3);
+    let asked = world.until_questions(3);
     world.crash_owner();
     let ids = column(&asked, "stageId");
     assert_eq!(world.send(ids[2], "third", "auto"), "answer");
@@ -29,11 +29,11 @@ fn a_wrong_answer_is_refused_and_the_right_one_is_on_record() {
     let world = World::with_fixture();
     world.json(0, &["run", "interview", "--id", "r", "--detach"]);
     for (question, wrong, right) in [("select", "blue", "green"), ("confirm", "maybe", "no")] {
-        assert_eq!(world.until_asked(1)[0]["promptKind"], question);
+        assert_eq!(world.until_questions(1)[0]["promptKind"], question);
         assert_eq!(world.json(2, &["send", "r", question, wrong])["error"]["code"], "INVALID_ANSWER");
         world.send(question, right, "auto");
     }
-    assert_eq!(world.until_asked(1)[0]["initial"], "a draft");
+    assert_eq!(world.until_questions(1)[0]["initial"], "a draft");
     world.send("editor", "--final", "auto");
     assert_eq!(world.json(0, &["wait", "r"])["outputs"]["result"], "green false --final");
     let answers = world.events("answered");
@@ -45,7 +45,7 @@ fn a_wrong_answer_is_refused_and_the_right_one_is_on_record() {
 fn an_answer_while_paused_is_kept_until_the_resume() {
     let world = World::with_fixture();
     world.json(0, &["run", "approve", "--id", "r", "--detach"]);
-    world.until_asked(1);
+    world.until_questions(1);
     world.json(0, &["pause", "r"]);
     assert_eq!(world.json(0, &["send", "r", "confirm", "true"])["workflowStatus"], "paused");
     world.json(0, &["quit", "r"]);
@@ -73,7 +73,7 @@ fn a_model_s_question_is_saved_and_never_asked_twice() {
         _ => Reply::text("done"),
     });
     world.json(0, &["run", "ask", "text=Work", "--id", "r", "--detach"]);
-    let first = world.until_asked(1).remove(0);
+    let first = world.until_questions(1).remove(0);
     assert_eq!(
         (&first["choices"], &world.stages("r")[0]["status"]),
         (&json!(["this", "that"]), &json!("awaiting_input"))
@@ -84,7 +84,7 @@ fn a_model_s_question_is_saved_and_never_asked_twice() {
     world.json(0, &["resume", "r", "--detach"]);
     world.json(2, &["send", "r", "ask", "neither"]);
     assert_eq!(world.send("ask", "that", "auto"), "answer");
-    assert_ne!(world.until_asked(1)[0]["promptId"], first["promptId"]);
+    assert_ne!(world.until_questions(1)[0]["promptId"], first["promptId"]);
     world.json(0, &["quit", "r"]);
     assert_eq!(world.send("ask", "because", "auto"), "answer");
     world.json(0, &["resume", "r"]);

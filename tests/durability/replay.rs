@@ -12,6 +12,7 @@ fn a_killed_run_repeats_only_the_call_in_flight(language: Language) {
     process.crash();
     let crashed = world.status("r");
     assert!(crashed["status"] == "crashed" && crashed["resumable"] == true, "{crashed}");
+    assert!(world.cli(&["status", "r"]).stdout.contains("1/2 done, 1 stopped"));
     world.open_gate("second");
     assert_eq!(world.json(0, &["resume", "r"])["outputs"]["result"], "first second third");
     assert_eq!(world.effects(), ["first", "second", "second", "third"]);

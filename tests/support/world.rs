@@ -139,7 +139,7 @@ impl World {
 
     /// Waits until the run `r` has this many open questions, and gives them.
     #[track_caller]
-    pub fn until_asked(&self, questions: usize) -> Vec<Value> {
+    pub fn until_questions(&self, questions: usize) -> Vec<Value> {
         let open = |run: &Value| run["awaitingInput"].as_array().unwrap().clone();
         open(&self.until_run("r", "it asks", |run| open(run).len() == questions))
     }

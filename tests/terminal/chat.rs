@@ -40,7 +40,7 @@ fn a_paused_stage_holds_messages_and_then_streams_from_another_process() {
 }
 
 #[test]
-fn tool_calls_are_brief_until_asked_for_and_replies_are_rendered() {
+fn tool_calls_are_brief_until_questions_for_and_replies_are_rendered() {
     let world = World::with_fixture();
     world.write("notes.txt", "one\ntwo\nthree\nfour\nfive\nlast line\n");
     world.model.script(|request| match request.turn() {

@@ -17,16 +17,16 @@ fn open_questions_and_their_answers_outlast_their_owner() {
         return [await Promise.all([pick(), pick()]), (await ctx.task("asks", { prompt: "x" })).text];"#,
     );
     world.json(0, DETACH);
-    let asked = world.until_asked(2);
+    let asked = world.until_questions(2);
     world.json(0, &["quit", "r"]);
     let [first, second] = [0, 1].map(|at| text(&asked[at]["stageId"]));
     assert_eq!(world.json(2, &["send", "r", second, "c"])["error"]["code"], "INVALID_ANSWER");
     world.json(0, &["send", "r", second, "b"]);
     world.json(0, &["resume", "r", "--detach"]);
-    assert_eq!(world.until_asked(1), asked[..1]);
+    assert_eq!(world.until_questions(1), asked[..1]);
     world.json(0, &["send", "r", first, "a"]);
 
-    assert_eq!(world.until_asked(1)[0]["message"], "Why?");
+    assert_eq!(world.until_questions(1)[0]["message"], "Why?");
     world.json(0, &["quit", "r"]);
     world.json(0, &["send", "r", "asks", "because"]);
     assert_eq!(seen(world.json(0, RESUME)), json!([["a", "b"], "The user answered: because"]));

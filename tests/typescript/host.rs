@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::*;
-use crate::support::{is_running, until};
+use crate::support::{Reply, is_running, until};
 
 #[test]
 fn first_commands_race_to_one_installation_after_a_failed_one() {
@@ -191,8 +191,6 @@ fn a_paused_run_whose_host_dies_keeps_its_owner_and_replays_on_resume() {
 
 #[test]
 fn a_paused_stage_stays_so_while_the_rest_of_its_run_replays() {
-    use crate::support::{Gate, Reply};
-
     let world = world();
     let held = world.model.hold(|_| Reply::text("done"));
     world.main(

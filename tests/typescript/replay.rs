@@ -185,7 +185,7 @@ fn turns_and_answers_are_replayed_in_a_headless_resume() {
     let client = world.client();
     let launch = async { client.launch(Launch::new(&client.workflow("main").await?, ()).id("r")).await };
     RUNTIME.block_on(launch).unwrap();
-    let questions = world.until_asked(5);
+    let questions = world.until_questions(5);
     for (question, answer) in questions.iter().zip(["Ann", "yes", "y", "final", "[1]"]) {
         RUNTIME.block_on(client.send("r", text(&question["stageId"]), answer, Delivery::Auto)).unwrap();
     }

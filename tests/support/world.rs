@@ -21,7 +21,7 @@ pub struct World {
     pub binary: PathBuf,
     /// The whole environment of its commands.
     pub env: BTreeMap<String, String>,
-    folder: tempfile::TempDir,
+    _folder: tempfile::TempDir,
 }
 
 impl World {
@@ -45,7 +45,7 @@ impl World {
             |name: &str| INHERITED.contains(&name) || name.to_lowercase().starts_with("npm_config_");
         let env = std::env::vars().filter(|(name, _)| is_inherited(name)).collect();
         let (url, binary) = (model.url(), env!("CARGO_BIN_EXE_callboard").into());
-        Self { model, project, home: home.clone(), binary, env, folder }
+        Self { model, project, home: home.clone(), binary, env, _folder: folder }
             .with_env("HOME", user.display())
             .with_env("USER", "tester")
             .with_env("CALLBOARD_HOME", home.display())

@@ -3,6 +3,9 @@
 //! Configured limits are kept from the start. Beyond them, requests flow freely until one is refused. Then all
 //! wait as long as the provider asked, and go on evenly spaced, a little below the rate that it had accepted.
 //! The pace creeps up again, and is forgotten once it has long met no refusal.
+//!
+//! A busy server refuses some requests at any pace. So a refusal that names no wait, and has no other
+//! close to it, holds back only its own caller.
 
 use std::collections::VecDeque;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -22,6 +25,8 @@ const MINUTE: Duration = Duration::from_secs(60);
 const SHORTEST_HOLD: Duration = Duration::from_millis(100);
 /// How much lateness of the timer is made up for.
 const CATCH_UP: Duration = Duration::from_millis(20);
+/// Two refusals within so many requests are taken for a limit.
+const CLOSE: u64 = 2;
 /// Bounds the memory of a round.
 const MOST_REMEMBERED: usize = 16_384;
 
@@ -43,6 +48,9 @@ pub(crate) struct Limiter {
 
 struct State {
     next_request: Instant,
+    /// How many requests have gone out, and the number of the one that was last refused.
+    requests: u64,
+    last_refused: Option<u64>,
     hold: Option<(Instant, ModelError)>,
     last_served: Instant,
     round: Round,
@@ -74,6 +82,7 @@ impl Round {
 /// Leave to send one request.
 pub(crate) struct Ticket<'a> {
     limiter: &'a Limiter,
+    number: u64,
     sent: Instant,
     _slot: Option<SemaphorePermit<'a>>,
 }
@@ -83,6 +92,8 @@ impl Limiter {
         let now = Instant::now();
         let state = State {
             next_request: now,
+            requests: 0,
+            last_refused: None,
             hold: None,
             last_served: now,
             round: Round::new(now),
@@ -121,7 +132,7 @@ impl Limiter {
                 let free_at = state.free_at(&self.limits, tokens, began, now)?;
                 if free_at <= now && (first_in_line.is_some() || self.line.try_lock().is_ok()) {
                     state.send(&self.limits, tokens, now);
-                    return Ok(Ticket { limiter: self, sent: now, _slot: slot });
+                    return Ok(Ticket { limiter: self, number: state.requests, sent: now, _slot: slot });
                 }
                 free_at
             };
@@ -161,7 +172,7 @@ impl State {
     }
 
     fn send(&mut self, limits: &Limits, tokens: u64, now: Instant) {
-        self.hold = None;
+        (self.hold, self.requests) = (None, self.requests + 1);
         if let Some(wait) = self.round.wait.take() {
             self.judge_round(wait, now);
         }
@@ -226,22 +237,27 @@ impl Ticket<'_> {
         state.spend(&self.limiter.limits, extra_tokens, now);
     }
 
-    /// The request met a rate limit.
-    pub fn refused(self, error: &ModelError) {
+    /// The request met a rate limit. If the others are not held, it gives the wait of this caller alone.
+    pub fn refused(self, error: &ModelError) -> Option<Duration> {
         debug_assert_eq!(error.kind, ModelErrorKind::RateLimited);
         let mut state = self.limiter.state.lock();
         let back_off =
             Duration::from_secs(1 << state.barren_rounds.min(5)).mul_f64(1.0 + fastrand::f64() / 20.0);
         let wait = error.retry_after.map_or(back_off, |asked| asked.max(SHORTEST_HOLD));
+        let is_alone =
+            state.last_refused.replace(self.number).is_none_or(|last| last.abs_diff(self.number) > CLOSE);
+        let place = state.round.accepted.binary_search(&self.sent).ok();
+        place.into_iter().for_each(|place| _ = state.round.accepted.remove(place));
+        if is_alone && error.retry_after.is_none() {
+            return Some(wait);
+        }
         state.hold_for(wait, error);
         // A refusal from an earlier round says nothing about the present pace.
         if self.sent >= state.round.began {
-            if let Ok(at) = state.round.accepted.binary_search(&self.sent) {
-                state.round.accepted.remove(at);
-                state.round.unbroken = state.round.unbroken.min(at);
-            }
+            state.round.unbroken = state.round.unbroken.min(place.unwrap_or(usize::MAX));
             state.round.wait = state.round.wait.max(Some(wait));
         }
+        None
     }
 
     /// The request met a fault, which holds the others only if the provider asked for that.

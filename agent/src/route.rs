@@ -205,7 +205,10 @@ impl Route {
                 ModelErrorKind::RateLimited if refusals < MOST_RATE_REFUSALS => {
                     refusals += 1;
                     RATE_REFUSALS.fetch_add(1, Relaxed);
-                    ticket.refused(&error);
+                    if let Some(wait) = ticket.refused(&error) {
+                        (call.watch)(Activity::Waiting);
+                        tokio::time::sleep(wait).await;
+                    }
                 }
                 ModelErrorKind::Unreachable | ModelErrorKind::Unavailable => {
                     ticket.failed(&error);

@@ -99,7 +99,7 @@ async fn a_thousand_callers_learn_a_limit_of_fifty_a_second() {
         for advice in [Advice::Always(1.0), Advice::Always(0.02), Advice::Exact, Advice::Nothing] {
             let (agent, server) = serve("", policy, advice);
             let outcome = (name, advice, flood(&agent, 1000).await, *server.refused.lock());
-            slow.extend((outcome.2 > 1.25 * 1000.0 / 50.0 || outcome.3 > 1200).then_some(outcome));
+            slow.extend((outcome.2 > 1.25 * 1000.0 / 50.0 || outcome.3 > 1250).then_some(outcome));
         }
     }
     assert_eq!(slow, []);
@@ -162,7 +162,7 @@ async fn refusals_that_come_at_any_pace_do_not_wear_it_down() {
         }
     };
     join_all((0..50).map(|_| lane())).await;
-    assert!(server.began.elapsed() < Duration::from_secs(250), "{:?}", server.began.elapsed());
+    assert!(server.began.elapsed() < Duration::from_secs(50), "{:?}", server.began.elapsed());
 }
 
 #[tokio::test(start_paused = true)]

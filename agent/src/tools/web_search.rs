@@ -87,7 +87,7 @@ impl SearchService {
             match response.status() {
                 StatusCode::TOO_MANY_REQUESTS => {
                     limited.retry_after = wire::retry_after(response.headers());
-                    ticket.refused(&limited);
+                    tokio::time::sleep(ticket.refused(&limited).unwrap_or_default()).await;
                 }
                 status if status.is_success() => {
                     ticket.served(0);

@@ -9,6 +9,7 @@ mod hold;
 mod mcp;
 mod notices;
 mod questions;
+mod stopping;
 
 use callboard_engine::mailbox::NUDGE;
 use nix::sys::signal::{Signal, kill};

@@ -1,5 +1,7 @@
 //! Carrying on a run that has stopped.
 
+use std::time::{Duration, Instant};
+
 use callboard_engine::budget::Budget;
 use callboard_engine::command::Command;
 use callboard_engine::conductor::Conductor;
@@ -8,10 +10,14 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Error, Result, codec};
 use callboard_store::{Found, Lease, RunRow};
 
+use super::control::Commanded;
 use super::launch::{root_place, uninterrupted};
-use super::{Client, RunHandle};
+use super::{Backoff, Client, RunHandle};
 use crate::Workflow;
 use crate::runtime::{Takeoff, now};
+
+/// How long a resume waits for an owner that is finishing its last calls.
+const STOP_WITHIN: Duration = Duration::from_secs(30);
 
 /// How to resume a run.
 #[derive(Clone, Debug, Default)]
@@ -96,22 +102,52 @@ impl Client {
         }
     }
 
-    pub(super) async fn resume_run(&self, row: RunRow, resume: Resume) -> Result<RunHandle> {
-        let id = row.id.clone();
-        if let Some(handle) = self.take_over(row, &resume).await? {
-            return Ok(handle);
-        }
-        self.configure_paused(&id, resume.options).await?;
-        match self.command(&id, Command::Resume { stage: resume.stage, message: resume.message }).await {
-            Err(error) if error.code == "NOT_PAUSED" => {
-                let owner = self.store().await?.find_run(&id).await?.live_owner;
-                let owner = owner.unwrap_or_else(|| "another process".into());
-                Err(Error::refused("RUN_OWNED", format!("run {id} is running on {owner}")).with_help(
-                    format!("follow it with `callboard wait {id}`, or `callboard quit {id}` first"),
-                ))
+    pub(super) async fn resume_run(&self, mut row: RunRow, mut resume: Resume) -> Result<RunHandle> {
+        let (store, id, deadline) = (self.store().await?, row.id.clone(), Instant::now() + STOP_WITHIN);
+        loop {
+            if let Some(handle) = self.take_over(row.clone(), &resume).await? {
+                return Ok(handle);
             }
-            released => released.map(|_| RunHandle::remote(self, id)),
+            match self.ask_owner_to_release(&id, &resume).await {
+                // The owner let go before the command reached it. The message is saved, and nothing runs.
+                Ok(Commanded { row, tree, .. })
+                    if row.live_owner.is_none()
+                        && row.queue.is_none()
+                        && tree.ending.is_none()
+                        && !tree.held =>
+                {
+                    resume.message = None;
+                }
+                Ok(_) => return Ok(RunHandle::remote(self, id)),
+                Err(error) if error.code == "NOT_PAUSED" => {
+                    let owner = store.refresh(&row).await?.live_owner;
+                    let owner = owner.unwrap_or_else(|| "another process".into());
+                    return Err(Error::refused("RUN_OWNED", format!("run {id} is running on {owner}"))
+                        .with_help(format!(
+                            "follow it with `callboard wait {id}`, or `callboard quit {id}` first"
+                        )));
+                }
+                // The owner is about to stop, or just has.
+                Err(error) if error.code == "RUN_OWNED" || error.is_already_ended() => {
+                    let mut backoff = Backoff::up_to(Duration::from_millis(100));
+                    let still_has_it = |now: RunRow| now.live_owner.is_some() && now.epoch == row.epoch;
+                    while still_has_it(store.refresh(&row).await?) {
+                        if Instant::now() > deadline {
+                            return Err(error);
+                        }
+                        backoff.wait().await;
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+            row = store.refresh(&row).await?;
         }
+    }
+
+    async fn ask_owner_to_release(&self, id: &str, resume: &Resume) -> Result<Commanded> {
+        self.configure_paused(id, resume.options.clone()).await?;
+        self.command(id, Command::Resume { stage: resume.stage.clone(), message: resume.message.clone() })
+            .await
     }
 
     /// Hands new options to the live owner of a run that is about to be released.

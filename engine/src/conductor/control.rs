@@ -1,6 +1,6 @@
 //! Carrying out commands, whether or not the run has an owner.
 
-use super::{Conductor, Effect};
+use super::{Conductor, Effect, WindDown};
 use crate::command::{Command, CommandRecord, Delivery, Envelope, Handling, Receipt, Verdict};
 use crate::ending::Ending;
 use crate::event::{Call, Event, Outcome, Scope};
@@ -106,6 +106,15 @@ impl Conductor {
     fn resume(&mut self, selector: Option<&str>, message: Option<&str>) -> Verdict {
         let message = message.filter(|text| !text.trim().is_empty());
         limits::check_size("the message", message.map_or(0, str::len))?;
+        // The owner would stop all the same, so the sender has to take the run over once it has.
+        if let Some(WindDown::Block(cause)) = self.winding_down.as_ref().filter(|_| self.is_owned()) {
+            let run = &self.tree.launch.id;
+            return Err(Error::refused(
+                "RUN_OWNED",
+                format!("run {run} is finishing its calls in flight: {cause}"),
+            )
+            .with_help(format!("`callboard wait {run}`, and then resume it")));
+        }
         let scope =
             selector.map_or(Ok(Scope::Run), |selector| self.open_stages(selector).map(Scope::Stages))?;
         let mut stages = self.tree.stages_in(&scope);

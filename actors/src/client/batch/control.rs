@@ -92,7 +92,12 @@ impl Client {
             let (client, command) = (self.clone(), command.clone());
             async move {
                 match client.command(&id, command).await {
-                    Err(error) if !error.is_already_ended() && error.code != "NOT_PAUSED" => Err(error),
+                    Err(error)
+                        if !error.is_already_ended()
+                            && !matches!(&*error.code, "NOT_PAUSED" | "RUN_OWNED") =>
+                    {
+                        Err(error)
+                    }
                     _ => Ok(()),
                 }
             }

@@ -3,11 +3,11 @@
 use callboard_engine::budget::{Amount, Budget, Tally};
 use callboard_engine::{Error, Result, codec};
 use sqlx::postgres::PgRow;
-use sqlx::{FromRow, PgConnection, Row, query, query_as, query_scalar};
+use sqlx::{FromRow, Row, query, query_as, query_scalar};
 
-use crate::connection::unavailable;
+use crate::connection::{timed, unavailable};
 use crate::executors::holder_is_dead;
-use crate::pool::Fetch;
+use crate::pool::{Fetch, LONGEST_SILENCE, Transaction};
 use crate::{Store, bigint};
 
 /// One process's dealings with a shared budget, for as long as it has runs that use it.
@@ -47,10 +47,12 @@ impl Store {
         let mut tx = self.pool.begin().await.map_err(unavailable)?;
         let create =
             query("INSERT INTO callboard.budgets (name, limits) VALUES ($1, $2) ON CONFLICT DO NOTHING");
-        create.bind(name).bind(codec::encode(&limits)).execute(&mut *tx).await.map_err(unavailable)?;
+        timed(LONGEST_SILENCE, create.bind(name).bind(codec::encode(&limits)).execute(tx.connection()))
+            .await?;
         let limits = limits.or(lock(&mut tx, name, 0).await?.0);
         let update = query("UPDATE callboard.budgets SET limits = $2 WHERE name = $1");
-        update.bind(name).bind(codec::encode(&limits)).execute(&mut *tx).await.map_err(unavailable)?;
+        timed(LONGEST_SILENCE, update.bind(name).bind(codec::encode(&limits)).execute(tx.connection()))
+            .await?;
         tx.commit().await.map_err(unavailable)
     }
 
@@ -74,22 +76,22 @@ impl Store {
         let mut tx = self.pool.begin().await.map_err(unavailable)?;
         let (limits, elapsed_ms) = lock(&mut tx, &share.budget, ran_ms).await?;
         let shares = query_as(include_str!("../sql/shares.sql")).bind(&share.budget).bind(&share.id);
-        let shares: Vec<Use> = shares.fetch_all(&mut *tx).await.map_err(unavailable)?;
+        let shares: Vec<Use> = timed(LONGEST_SILENCE, shares.fetch_all(tx.connection())).await?;
         let (own, others): (Vec<_>, Vec<_>) = shares.into_iter().partition(|share| share.is_own);
         let spent = others.iter().map(|other| other.spent).sum();
         let held = others.iter().map(|other| other.held).sum();
         let Tally { spent, held, .. } = decide(limits, Tally { spent, held, elapsed_ms }, !own.is_empty());
         let figures = [spent.tokens, spent.nano_usd, held.tokens, held.nano_usd].map(bigint);
         let save = query(include_str!("../sql/save_share.sql")).bind(&share.budget).bind(&share.id);
-        save.bind(&share.executor).bind(figures).execute(&mut *tx).await.map_err(unavailable)?;
+        timed(LONGEST_SILENCE, save.bind(&share.executor).bind(figures).execute(tx.connection())).await?;
         tx.commit().await.map_err(unavailable)
     }
 }
 
 /// Locks a budget and moves its clock on. It gives the limits and the time used.
-async fn lock(tx: &mut PgConnection, name: &str, ran_ms: u64) -> Result<(Budget, u64)> {
+async fn lock(tx: &mut Transaction, name: &str, ran_ms: u64) -> Result<(Budget, u64)> {
     let row = query_as(include_str!("../sql/lock_budget.sql")).bind(name).bind(bigint(ran_ms));
-    let row: Option<(Vec<u8>, i64)> = row.fetch_optional(tx).await.map_err(unavailable)?;
+    let row: Option<(Vec<u8>, i64)> = timed(LONGEST_SILENCE, row.fetch_optional(tx.connection())).await?;
     let (limits, elapsed_ms) = row.ok_or_else(|| no_such_budget(name))?;
     Ok((codec::decode(&limits)?, elapsed_ms as u64))
 }

@@ -69,7 +69,7 @@ impl Store {
     }
 
     pub(crate) fn options(&self) -> PgConnectOptions {
-        PgConnectOptions::clone(&self.pool.connect_options())
+        PgConnectOptions::clone(&self.pool.connections.connect_options())
     }
 
     /// Whether it is behind a pooler, which passes on no notifications.
@@ -78,7 +78,7 @@ impl Store {
     }
 
     pub async fn close(&self) {
-        self.pool.close().await;
+        self.pool.connections.close().await;
     }
 }
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use callboard_engine::Result;
 
-use crate::connection::unavailable;
+use crate::connection::{timed, unavailable};
+use crate::draft::PATIENCE;
 use crate::executors::holder_is_dead;
 use crate::pool::Fetch;
 use crate::{BatchRow, RunRow, Store};
@@ -18,17 +19,17 @@ impl Store {
 
     /// Deletes a batch with its runs and its budget, or else names the live process that has any of them.
     pub async fn delete_batch(&self, batch: &BatchRow) -> Result<Option<String>> {
-        let mut tx = self.pool.begin().await.map_err(unavailable)?;
+        let mut draft = self.draft().await?;
         let lock = sqlx::query_as(include_str!("../sql/lock_batch.sql")).bind(batch.key.0);
         let owners: Vec<(Option<String>, Option<String>)> =
-            lock.fetch_all(&mut *tx).await.map_err(unavailable)?;
+            timed(PATIENCE, lock.fetch_all(&mut draft.0)).await?;
         let mut leased = owners.into_iter().filter_map(|(name, lock_file)| name.zip(lock_file));
         if let Some((name, _)) = leased.find(|(_, lock_file)| !holder_is_dead(lock_file.as_ref())) {
-            return Ok(Some(name));
+            return draft.commit().await.map(|()| Some(name));
         }
         let delete = sqlx::query(include_str!("../sql/delete_batch.sql")).bind(batch.key.0);
-        delete.bind(&batch.terms.launch.id).execute(&mut *tx).await.map_err(unavailable)?;
-        tx.commit().await.map(|()| None).map_err(unavailable)
+        timed(PATIENCE, delete.bind(&batch.terms.launch.id).execute(&mut draft.0)).await?;
+        draft.commit().await.map(|()| None)
     }
 
     /// The runs and batches that nothing has or has changed for `age`: all of them, or `only` this one.

@@ -1,4 +1,4 @@
-//! Admitting runs that take many statements, as a batch or a fork does. All are saved, or none.
+//! Changes that take many statements, as a batch or a fork does. All are saved, or none.
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -1,6 +1,5 @@
 //! Running one statement, on Postgres itself or behind a pooler, without ever waiting for good.
 
-use std::ops::Deref;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -11,7 +10,7 @@ use sqlx::query::{Query, QueryAs, QueryScalar};
 use sqlx::{Either, Execute, Executor, FromRow, PgConnection, PgPool, Postgres};
 
 /// How long a server may send nothing in answer to a read.
-const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 /// A pooler may change servers between parsing a statement and running it, except in a transaction.
 /// The time-out frees the rows of a process that freezes before it commits.
@@ -36,6 +35,9 @@ pub(crate) struct Pool {
 
 /// A connection in the middle of a statement. It is closed, not reused, if the statement is given up.
 struct Busy(Option<PoolConnection<Postgres>>);
+
+/// A transaction on one of the pool's connections. Dropping it closes that, and saves nothing.
+pub(crate) struct Transaction(Busy);
 
 impl Route {
     pub async fn of(connection: &mut PgConnection) -> sqlx::Result<Self> {
@@ -83,19 +85,29 @@ impl Pool {
         drop(busy.0.take());
         Ok(outputs)
     }
+
+    pub async fn begin(&self) -> sqlx::Result<Transaction> {
+        let mut transaction = Transaction(Busy(Some(self.connections.acquire().await?)));
+        within(LONGEST_SILENCE, transaction.connection().execute(sqlx::raw_sql("BEGIN"))).await?;
+        Ok(transaction)
+    }
+}
+
+impl Transaction {
+    pub fn connection(&mut self) -> &mut PgConnection {
+        self.0.0.as_mut().expect("only a commit takes the connection")
+    }
+
+    pub async fn commit(mut self) -> sqlx::Result<()> {
+        within(LONGEST_SILENCE, self.connection().execute(sqlx::raw_sql("COMMIT"))).await?;
+        drop(self.0.0.take());
+        Ok(())
+    }
 }
 
 impl Drop for Busy {
     fn drop(&mut self) {
         drop(self.0.take().map(PoolConnection::detach));
-    }
-}
-
-impl Deref for Pool {
-    type Target = PgPool;
-
-    fn deref(&self) -> &PgPool {
-        &self.connections
     }
 }
 

@@ -1,0 +1,258 @@
+//! One value of every variant of every stored enum, and so of every stored struct.
+//!
+//! The fields of a value all differ, so that swapping two of one type shows.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use callboard_engine::budget::Budget;
+use callboard_engine::command::{Command, CommandRecord, Delivery, Envelope, Handling, Receipt};
+use callboard_engine::conversation::{Entry, Page, Source};
+use callboard_engine::ending::Ending;
+use callboard_engine::event::{
+    Answer, Call, Child, Event, LaterOption, Launch, ModelAttempt, NewNode, Outcome, RunOptions, Scope,
+    Waiting, Warning,
+};
+use callboard_engine::mailbox::{Boundary, Letter, Queue};
+use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
+use callboard_engine::question::{Form, Question};
+use callboard_engine::{CallKey, Digest, Error, ErrorKind, Json, NodeId, Phase, RunStatus};
+
+use crate::Ledger;
+
+const NODE: NodeId = NodeId(300);
+
+fn some(text: &str) -> Option<String> {
+    Some(text.to_owned())
+}
+
+fn digest() -> Digest {
+    Digest::of(["digest"])
+}
+
+fn json() -> Json {
+    Json::parse(r#"{"é":1.0}"#).unwrap()
+}
+
+fn error() -> Error {
+    let mut error = Error::refused("CODE", "message").with_help("help");
+    (error.name, error.stdout, error.stderr) = (some("name"), some("out"), some("err"));
+    (error.exit_code, error.errors, error.node) = (Some(-2), vec![Error::failed("C", "cause")], Some(NODE));
+    error
+}
+
+fn usage() -> Usage {
+    let mut usage = Usage::new(3, 2).costing(Some(1 << 40));
+    usage.cached_input_tokens = 1;
+    usage
+}
+
+fn budget() -> Budget {
+    Budget::new().max_cost(0.5).max_tokens(7).max_time(Duration::from_secs(1)).warn_at_percent(9)
+}
+
+fn options() -> Box<RunOptions> {
+    Box::new(RunOptions {
+        model: some("model"),
+        concurrency: Some(4),
+        tools: Some(vec!["read".into()]),
+        queue: some("queue"),
+        budget: budget(),
+        workflow_budget: Budget::new(),
+        shared_budget: some("shared"),
+        later: Vec::new(),
+    })
+}
+
+fn launch() -> Box<Launch> {
+    Box::new(Launch {
+        id: "id".into(),
+        uid: digest(),
+        workflow: "workflow".into(),
+        file: Some("/file".into()),
+        inputs: json(),
+        cwd: "/cwd".into(),
+        options: *options(),
+        at: 1 << 41,
+    })
+}
+
+fn question() -> Box<Question> {
+    Box::new(Question { message: "message".into(), form: Form::Confirm })
+}
+
+fn ending() -> Arc<Ending> {
+    Arc::new(Ending {
+        status: RunStatus::Failed,
+        resumable: true,
+        outputs: Some(json()),
+        error: Some(error()),
+        exited: false,
+        exit_reason: some("reason"),
+    })
+}
+
+fn content() -> Vec<Part> {
+    Part::only_text("content")
+}
+
+fn record(verdict: Result<Vec<Receipt>, Error>) -> Box<CommandRecord> {
+    Box::new(CommandRecord {
+        id: 1 << 100,
+        action: "action".into(),
+        by: "by".into(),
+        via: "via".into(),
+        verdict,
+    })
+}
+
+#[test]
+fn events_never_change() {
+    let (mut ledger, node) = (Ledger::open(), NODE);
+    let (key, call) = (CallKey { identity: digest(), ordinal: 2 }, Call::Stage { prompt: None });
+    let mut waiting = Waiting::default();
+    (waiting.rate_limit, waiting.budget) = (1, 2);
+    let letter = Box::new(Letter { queue: Queue::Resume, content: content(), from_author: true });
+    let events = [
+        Event::Launched(launch()),
+        Event::Clock(1 << 41),
+        Event::Claimed { owner: "owner".into() },
+        Event::Released { crashed: true },
+        Event::Configured(options()),
+        Event::Added(NewNode { run: node, key, name: "name".into(), call, saw: 3 }),
+        Event::Prompted { node, saw: 3, prompt: digest() },
+        Event::Started(node),
+        Event::AttemptFailed { node, error: error() },
+        Event::Suspended(node),
+        Event::Spent { node, model: "model".into(), usage: usage() },
+        Event::Settled { node, outcome: Outcome::Cancelled },
+        Event::Reopened(vec![node]),
+        Event::Warned(Warning::new("CODE", "message")),
+        Event::Paused(Scope::Run),
+        Event::Unpaused(Scope::Run),
+        Event::Queued { node, letter },
+        Event::Delivered { node, boundary: Boundary::BeforeRequest },
+        Event::Commanded(record(Ok(vec![Receipt { node, handling: Handling::Held }]))),
+        Event::Ended(ending()),
+        Event::Asked { node, question: question() },
+        Event::Answered { node, answer: json() },
+        Event::Heard(node),
+        Event::Waiting(waiting),
+        Event::Delegated { parent: node, subagent: NodeId(301) },
+        Event::Parked,
+        Event::Moved("/cwd".into()),
+        Event::Forked("origin".into()),
+        Event::Vacated(3),
+        Event::Placed { node, saw: 3 },
+        Event::Entered { node, phase: Phase::Tool, at: 1 << 41 },
+    ];
+    ledger.variants("Event", events);
+    ledger.value("a frame of events", &vec![Event::Parked, Event::Commanded(record(Err(error())))]);
+    let calls = [
+        Call::Stage { prompt: Some(digest()) },
+        Call::Turn { stage: node, prompt: digest() },
+        Call::Tool { once: true, returns_failure: false },
+        Call::Prompt(question()),
+        Call::Workflow(Box::new(Child { workflow: "workflow".into(), inputs: json() })),
+    ];
+    ledger.variants("Call", calls);
+    let answer = Answer {
+        text: "text".into(),
+        structured: Some(json()),
+        model: "model".into(),
+        model_attempts: vec![ModelAttempt::new("first".into(), some("high"), some("error"))],
+        artifacts: vec![Json::null()],
+        warnings: vec!["warning".into()],
+    };
+    let outcomes = [
+        Outcome::Value(json()),
+        Outcome::Answer(Arc::new(answer)),
+        Outcome::Ending(ending()),
+        Outcome::Failed(error()),
+        Outcome::Skipped("reason".into()),
+        Outcome::Cancelled,
+    ];
+    ledger.variants("Outcome", outcomes);
+    ledger.variants::<LaterOption>("LaterOption", []);
+    ledger.variants("Scope", [Scope::Run, Scope::Stages(vec![node])]);
+    let (select, editor) = (Form::Select(vec!["choice".into()]), Form::Editor("text".into()));
+    ledger.variants("Form", [Form::Input, Form::Confirm, select, editor, Form::Custom]);
+    ledger.variants("Queue", [Queue::Steer, Queue::FollowUp, Queue::Resume]);
+    let answered = Boundary::Answered { structured: true };
+    ledger.variants("Boundary", [Boundary::Opening, Boundary::AmongTools, Boundary::BeforeRequest, answered]);
+    let kinds = [ErrorKind::Failed, ErrorKind::Usage, ErrorKind::Refused, ErrorKind::Environment];
+    ledger.variants("ErrorKind", kinds);
+    ledger.variants("RunStatus", RunStatus::ALL.iter().copied());
+    ledger.variants("Phase", Phase::ALL.iter().copied());
+    ledger.close();
+}
+
+#[test]
+fn conversations_never_change() {
+    let mut ledger = Ledger::open();
+    let mut reply = Reply::new("text").calling([ToolCall::new("id", "name", "{}")]);
+    (reply.thinking, reply.signed, reply.hit_output_limit) = ("thinking".into(), some("signed"), true);
+    (reply.model, reply.usage) = ("model".into(), usage());
+    let mut result = ToolResult::new("id", "name", content());
+    result.is_error = true;
+    let messages = || vec![Message::User(content())];
+    let entries = [
+        Entry::User { content: content(), source: Source::Nudge },
+        Entry::Assistant(reply.clone()),
+        Entry::ToolStarted { call_id: "id".into() },
+        Entry::ToolResult(result.clone()),
+        Entry::Inherited(Message::User(content())),
+        Entry::Replaced { messages: messages(), model: "model".into(), usage: usage() },
+        Entry::StartedOver(messages()),
+        Entry::SessionOpened { model: "model".into(), token: some("token") },
+    ];
+    ledger.value("a page", &Page { at: 1 << 41, entries: entries[..1].to_vec() });
+    ledger.variants("Entry", entries);
+    let prompt = Source::Prompt(NODE, digest());
+    ledger.variants(
+        "Source",
+        [prompt, Source::Steer, Source::FollowUp, Source::Nudge, Source::Correction, Source::Chat],
+    );
+    ledger.variants("Message", [Message::User(content()), Message::Assistant(reply), Message::Tool(result)]);
+    let image = Part::Image { mime_type: "image/png".into(), data: "AAAA".into() };
+    ledger.variants("Part", [Part::Text("text".into()), image]);
+    ledger.close();
+}
+
+#[test]
+fn commands_never_change() {
+    use Delivery as D;
+    use Handling as H;
+    let mut ledger = Ledger::open();
+    let commands = [
+        Command::Pause { stage: some("stage") },
+        Command::Resume { stage: some("stage"), message: some("message") },
+        Command::Quit,
+        Command::Cancel,
+        Command::Send { stage: "stage".into(), text: "text".into(), delivery: D::Steer },
+        Command::Answer { prompt: "prompt".into(), text: "text".into() },
+        Command::Configure(options()),
+    ];
+    ledger.variants("Command", commands);
+    ledger.value(
+        "an envelope",
+        &Envelope { id: 1 << 100, command: Command::Quit, by: "by".into(), via: "via".into() },
+    );
+    ledger
+        .variants("Delivery", [D::Auto, D::Answer, D::Prompt, D::Steer, D::FollowUp, D::Resume, D::Message]);
+    let noop = H::Noop("reason".into());
+    ledger.variants(
+        "Handling",
+        [H::Answered, H::Steered, H::FollowedUp, H::Paused, H::Resumed, H::Held, H::Chat, noop],
+    );
+    ledger.close();
+}
+
+#[test]
+fn the_columns_of_batches_and_budgets_never_change() {
+    let mut ledger = Ledger::open();
+    ledger.value("a batch's launch", &launch());
+    ledger.value("a row's other cells", &json());
+    ledger.value("a shared budget", &budget());
+    ledger.close();
+}

@@ -14,6 +14,7 @@ use agent_client_protocol::v1::schema::{
     SessionId, SessionNotification, SessionUpdate, StopReason, TextContent, ToolKind,
 };
 use agent_client_protocol::{Agent, Client, Lines, on_receive_notification, on_receive_request};
+use callboard_engine::limits::VALUE_BYTES;
 use callboard_engine::message::{Part, Reply};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -34,7 +35,6 @@ const START_TIME: Duration = Duration::from_secs(120);
 const STOP_TIME: Duration = Duration::from_secs(30);
 /// Long, as an agent says nothing while one of its tools runs.
 const STALL_TIMEOUT: Duration = Duration::from_secs(1800);
-const LARGEST_REPLY: usize = 32 << 20;
 
 pub(crate) struct Acp {
     pub agents: BTreeMap<String, AcpAgent>,
@@ -284,10 +284,9 @@ impl AcpSession {
                     return Err(session.fail(ModelErrorKind::Unavailable, why).await);
                 }
             }
-            if reply.text.len() + reply.thinking.len() > LARGEST_REPLY {
-                return Err(session
-                    .fail(ModelErrorKind::Rejected, "the reply is larger than the limit of 32 MiB".into())
-                    .await);
+            if reply.text.len() + reply.thinking.len() > VALUE_BYTES {
+                let ModelError { kind, message, .. } = ModelError::too_large();
+                return Err(session.fail(kind, message).await);
             }
         };
         session.pending = None;

@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use callboard_engine::conversation::STRUCTURED_OUTPUT;
 use callboard_engine::message::{Message, Part, Reply, ToolCall, Usage};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use crate::compact::transcript;
-use crate::dry_run::STRUCTURED_OUTPUT;
 use crate::model::Watch;
 use crate::secrets::Secrets;
 use crate::window::{estimate_reply, estimate_tokens};

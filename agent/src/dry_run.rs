@@ -2,6 +2,7 @@
 
 mod pattern;
 
+use callboard_engine::conversation::STRUCTURED_OUTPUT;
 use callboard_engine::message::{Message, Reply, ToolCall};
 use futures::future::BoxFuture;
 use serde_json::{Map, Value, json};
@@ -9,7 +10,6 @@ use serde_json::{Map, Value, json};
 use crate::{Model, ModelCall, ModelError};
 
 pub(crate) const DRY_RUN: &str = "dry-run";
-pub(crate) const STRUCTURED_OUTPUT: &str = "structured_output";
 /// Ends schemas that refer to themselves.
 const DEEPEST: usize = 24;
 /// Bounds the work for a schema that asks for a huge value.

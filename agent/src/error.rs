@@ -72,6 +72,10 @@ impl ModelError {
         Self::new(ModelErrorKind::Unavailable, message)
     }
 
+    pub(crate) fn too_large() -> Self {
+        Self::new(ModelErrorKind::Rejected, "the reply is larger than the limit of 32 MiB")
+    }
+
     pub(crate) fn with_help(mut self, help: impl fmt::Display) -> Self {
         self.help = Some(help.to_string());
         self

@@ -1,10 +1,8 @@
 //! HTTP clients, made on first use.
 
 use std::net::IpAddr;
-use std::sync::Once;
 use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{ClientBuilder, Response, Url};
 
@@ -12,7 +10,7 @@ use crate::config::invalid;
 
 /// The settings that all our clients share. None follows redirects, which could carry a key elsewhere.
 pub(crate) fn builder() -> ClientBuilder {
-    raise_open_file_limit();
+    crate::open_files::raise_limit();
     reqwest::Client::builder()
         .user_agent(concat!("callboard/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(30))
@@ -35,17 +33,6 @@ pub(crate) fn builder_for(url: &Url) -> ClientBuilder {
 /// The host of a URL, if that is an address.
 pub(crate) fn literal_address(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
-}
-
-/// Each stream takes a socket and each process a few pipes, and the usual soft limit is 1,024 or 256.
-pub(crate) fn raise_open_file_limit() {
-    static RAISED: Once = Once::new();
-    RAISED.call_once(|| {
-        let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return };
-        // macOS may refuse anything above 10,240, whatever the hard limit says.
-        let mut wanted = [hard.min(1 << 20), hard.min(10_240)].into_iter().filter(|limit| *limit > soft);
-        wanted.find(|limit| setrlimit(Resource::RLIMIT_NOFILE, *limit, hard).is_ok());
-    });
 }
 
 /// Checks the headers of `setting`, and marks them so that they are never logged.

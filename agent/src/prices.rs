@@ -1,9 +1,6 @@
-//! The windows and list prices of well-known models.
+//! The windows and list prices of well-known models, from the price list of LiteLLM 1.114.2 on 2026-12-25.
 
 use callboard_engine::message::Usage;
-
-/// When the table below was taken from the price list of LiteLLM 1.114.2.
-pub const PRICES_AS_OF: &str = "2026-12-25";
 
 /// US dollars for a million tokens.
 #[derive(Clone, Copy, Debug, Default)]

@@ -28,7 +28,7 @@ pub struct ProcessGroup {
 impl ProcessGroup {
     /// Starts `command` in a new group. It must not read the terminal, as the group is in the background.
     pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
-        crate::http::raise_open_file_limit();
+        crate::open_files::raise_limit();
         let lifeline = match &mut *LIFELINE.lock() {
             Some((reader, _)) => reader.try_clone()?,
             unmade => unmade.insert(io::pipe()?).0.try_clone()?,

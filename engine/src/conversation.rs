@@ -262,7 +262,13 @@ impl Entry {
     /// Roughly the bytes that it takes.
     pub fn weight(&self) -> usize {
         let of_reply = |reply: &Reply| {
-            reply.text.len() + reply.tool_calls.iter().map(|call| call.arguments.len()).sum::<usize>()
+            let arguments = reply.tool_calls.iter().map(|call| &call.arguments);
+            [&reply.text, &reply.thinking]
+                .into_iter()
+                .chain(&reply.signed)
+                .chain(arguments)
+                .map(String::len)
+                .sum::<usize>()
         };
         let of_message = |message: &Message| match message {
             Message::User(content) | Message::Tool(ToolResult { content, .. }) => weight(content),

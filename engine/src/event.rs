@@ -302,7 +302,10 @@ impl Event {
             Self::Added(NewNode { call: Call::Prompt(question), .. }) => question.message.len(),
             Self::Added(node) => node.name.len(),
             Self::Settled { outcome: Outcome::Value(value), .. } => value.as_str().len(),
-            Self::Settled { outcome: Outcome::Answer(answer), .. } => answer.text.len(),
+            Self::Settled { outcome: Outcome::Answer(answer), .. } => {
+                let values = answer.structured.iter().chain(&answer.artifacts);
+                answer.text.len() + values.map(|value| value.as_str().len()).sum::<usize>()
+            }
             Self::Settled { outcome: Outcome::Ending(ending), .. } => {
                 ending.outputs.as_ref().map_or(0, |outputs| outputs.as_str().len())
             }
@@ -314,4 +317,11 @@ impl Event {
         };
         32 + payload
     }
+}
+
+#[test]
+fn a_structured_answer_counts_toward_the_size_of_its_frame() {
+    let answer = Answer { structured: Json::of(&"x".repeat(1000)).ok(), ..Answer::default() };
+    let event = Event::Settled { node: NodeId(1), outcome: Outcome::Answer(answer.into()) };
+    assert!(event.weight() >= crate::codec::encode(&event).len());
 }

@@ -53,9 +53,12 @@ pub fn compose(prompt: &str, previous: &[Previous], reads: &[PathBuf]) -> String
     format!("[Read from: {}]\n\n{body}", paths.join(", "))
 }
 
+/// The tags of [`keep_context`].
+pub const KEEP_TAGS: (&str, &str) = ("<keepContext>", "</keepContext>");
+
 /// Marks `text` so that compacting a conversation keeps it word for word.
 pub fn keep_context(text: &str) -> String {
-    format!("<keepContext>\n{text}\n</keepContext>")
+    [KEEP_TAGS.0, text, KEEP_TAGS.1].join("\n")
 }
 
 /// How much of an answer a workflow is handed.

@@ -37,6 +37,24 @@ pub fn escape_controls(text: &str, spell: impl Fn(char) -> String) -> Cow<'_, st
     if from == 0 { text.into() } else { (escaped + &text[from..]).into() }
 }
 
+/// `json` with U+FFFD for each escaped half of a surrogate pair that lacks its other half, as Rust's text cannot hold one.
+pub fn without_lone_surrogates(json: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let (mut clean, mut rest) = (String::new(), json);
+    while let Some(at) = rest.find('\\') {
+        clean += &rest[..at];
+        rest = &rest[at..];
+        let length = match (unit(rest), rest.get(6..).and_then(unit)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 12,
+            (Some(0xD800..0xE000), _) => 6,
+            _ => rest.ceil_char_boundary(2),
+        };
+        clean += if length == 6 { "\\ufffd" } else { &rest[..length] };
+        rest = &rest[length..];
+    }
+    clean + rest
+}
+
 /// The choice that `typed` is most likely a slip for.
 pub fn nearest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = summarize(&typed.to_lowercase(), 200);

@@ -3,10 +3,9 @@
 use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use serde_json::{Value, json};
 
-use super::{
-    Answer, Decoder, Kept, Outgoing, arguments, cut_off, failure, parse, push_turn, refusal, text_at,
-    thinking_budget,
-};
+use super::incoming::{Decoder, Kept, cut_off, parse, refusal, text_at};
+use super::outgoing::{Outgoing, arguments, push_turn, thinking_budget};
+use super::{Answer, failure};
 use crate::{ModelCall, ModelError, Thinking, ToolSpec};
 
 /// The protocol requires a cap. This one is for models that we know nothing about.

@@ -4,10 +4,9 @@ use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    Answer, Decoder, Kept, Outgoing, arguments, count_at, cut_off, data_url, effort, failure, has_image,
-    parse, refusal, text_at,
-};
+use super::incoming::{Decoder, Kept, count_at, cut_off, parse, refusal, text_at};
+use super::outgoing::{Outgoing, arguments, data_url, effort, has_image};
+use super::{Answer, failure};
 use crate::{ModelCall, ModelError, ToolSpec};
 
 /// The field in which Gemini signs a call. A signed reply keeps a list of these, one for each call.

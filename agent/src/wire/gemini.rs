@@ -3,10 +3,9 @@
 use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use serde_json::{Value, json};
 
-use super::{
-    Answer, Decoder, Kept, Outgoing, arguments, count_at, cut_off, failure, malformed, parse, push_turn,
-    refusal, text_at, thinking_budget,
-};
+use super::incoming::{Decoder, Kept, count_at, cut_off, malformed, parse, refusal, text_at};
+use super::outgoing::{Outgoing, arguments, push_turn, thinking_budget};
+use super::{Answer, failure};
 use crate::{ModelCall, ModelError, ModelErrorKind, Thinking, ToolSpec};
 
 /// What Google documents for calls that Gemini did not make itself.

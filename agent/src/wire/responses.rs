@@ -3,10 +3,9 @@
 use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use serde_json::{Value, json};
 
-use super::{
-    Answer, Decoder, Kept, Outgoing, count_at, cut_off, data_url, effort, failure, has_image, parse, refusal,
-    text_at,
-};
+use super::incoming::{Decoder, Kept, count_at, cut_off, parse, refusal, text_at};
+use super::outgoing::{Outgoing, data_url, effort, has_image};
+use super::{Answer, failure};
 use crate::{ModelCall, ModelError, Thinking, ToolSpec};
 
 pub(super) fn tools(tools: &[ToolSpec]) -> Value {

@@ -1,5 +1,7 @@
 //! Splits a stream of bytes into the data of server-sent events.
 
+use callboard_engine::limits::VALUE_BYTES;
+
 use crate::ModelError;
 
 #[derive(Default)]
@@ -18,8 +20,8 @@ impl Events {
     ) -> Result<bool, ModelError> {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.line.extend_from_slice(piece);
-            if self.line.len() + self.data.len() > 2 * super::LARGEST_REPLY {
-                return Err(super::too_large());
+            if self.line.len() + self.data.len() > 2 * VALUE_BYTES {
+                return Err(ModelError::too_large());
             }
             if !piece.ends_with(b"\n") {
                 break;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Json, structure};
-use crate::{Error, Result};
+use crate::{Error, Result, text};
 
 impl Json {
     /// Reads the value as a `T`, refusing what a `T` cannot hold. `3.0` and `1e3` are integers, as they
@@ -31,7 +31,7 @@ impl Json {
                 (self.key_at(fault.column()), format!(" at line 1 column {}", fault.column()));
             let mut error = Error::from(fault);
             if let Some((key, cause)) = key.zip(error.message.strip_suffix(&column)) {
-                error.message = format!("{cause} in {}", crate::text::summarize(key, 80));
+                error.message = format!("{cause} in {}", text::summarize(key, 80));
             }
             error
         })
@@ -53,15 +53,8 @@ impl Json {
 
     /// A copy to inspect, in which a lone surrogate is U+FFFD and a very long number is rounded.
     pub fn to_value(&self) -> Result<Value> {
-        static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i-u)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
-                .expect("a valid pattern")
-        });
-        self.decode_as_written().or_else(|_| {
-            let mend =
-                |found: &Captures| if found.get(1).is_some() { r"\ufffd" } else { &found[0] }.to_owned();
-            Self(ESCAPES.replace_all(&self.0, mend).into()).decode_as_written()
-        })
+        self.decode_as_written()
+            .or_else(|_| Self(text::without_lone_surrogates(&self.0).into()).decode_as_written())
     }
 
     /// The members of an object in their order, where the last of a repeated key wins.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::batches::column;
-use crate::support::{Gate, Process, Reply, World, until};
+use crate::support::{Process, Reply, World, until};
 
 const HERE: [&str; 6] = ["run", "profile", "--each", "in.csv", "--id", "b"];
 const ROWS: &str = "company\nA\nB\nC\nD\nE\nF\n";
@@ -12,14 +12,6 @@ fn with_rows() -> World {
     let world = World::with_fixture();
     world.write("in.csv", ROWS);
     world
-}
-
-/// Holds every reply back until the gate that it gives is opened.
-fn hold_replies(world: &World) -> Gate {
-    let gate = Gate::default();
-    let held = gate.clone();
-    world.model.script(move |request| Reply::text(request.prompt()).held_by(&held));
-    gate
 }
 
 #[track_caller]
@@ -45,7 +37,7 @@ fn overtake(world: &World, id: &str) {
 #[test]
 fn a_batch_spreads_over_the_workers_and_is_paused_and_resumed_as_one() {
     let world = with_rows();
-    let gate = hold_replies(&world);
+    let gate = world.model.hold(|request| Reply::text(request.prompt()));
     assert!(enqueue(&world, &[]).contains("NO_WORKER"));
     assert_eq!(batch(&world)["status"], "pending");
     let workers = [(); 2].map(|()| world.worker(&["--jobs", "2"]));
@@ -75,7 +67,7 @@ fn a_batch_spreads_over_the_workers_and_is_paused_and_resumed_as_one() {
 #[test]
 fn jobs_caps_the_rows_in_flight_on_all_workers_and_cancel_ends_the_rest() {
     let world = with_rows();
-    hold_replies(&world);
+    world.model.hold(|request| Reply::text(request.prompt()));
     let _workers = [(); 3].map(|()| world.worker(&[]));
     enqueue(&world, &["--jobs", "2"]);
     world.model.until_requests(2);
@@ -142,7 +134,7 @@ fn a_batch_that_was_tried_here_goes_to_a_queue_without_the_rows_that_have_left_i
 #[test]
 fn the_rows_of_a_killed_worker_go_to_another() {
     let world = with_rows();
-    let gate = hold_replies(&world);
+    let gate = world.model.hold(|request| Reply::text(request.prompt()));
     let first = world.worker(&[]);
     enqueue(&world, &["--jobs", "2"]);
     world.model.until_requests(2);
@@ -186,7 +178,7 @@ fn a_row_that_once_held_the_batch_does_not_hold_it_when_it_is_blocked_for_good()
 #[test]
 fn a_running_row_that_leaves_the_file_is_quit_and_goes_on_when_it_comes_back() {
     let world = with_rows();
-    let gate = hold_replies(&world);
+    let gate = world.model.hold(|request| Reply::text(request.prompt()));
     let _worker = world.worker(&[]);
     enqueue(&world, &["--limit", "1"]);
     world.model.until_requests(1);

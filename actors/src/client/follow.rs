@@ -53,9 +53,9 @@ impl Client {
 
     /// What one stage, or every stage, does from now until the run has ended for good.
     ///
-    /// It works from any process, and costs the run's owner nothing once the stream is dropped. Nothing
-    /// comes through a pooler in transaction mode, and what is missed is not repeated: [`Self::transcript`]
-    /// has each whole reply.
+    /// It works from any process. A stage's first watcher also gets the start of a reply that is on its way.
+    /// Nothing comes through a pooler in transaction mode, and what is missed later is not repeated:
+    /// [`Self::transcript`] has each whole reply.
     pub async fn activity(
         &self,
         run: &str,

@@ -77,8 +77,8 @@ function figures(run) {
         `All ${count(run.batch?.fileRows ?? 0)} rows, projected`,
         money(projected.costUsd) || tokens(projected),
       ),
-    run.waiting.rateLimit > 0 && figure("Rate-limited", count(run.waiting.rateLimit)),
-    run.waiting.budget > 0 && figure("Held by the budget", count(run.waiting.budget)),
+    run.waiting.rateLimit > 0 && figure("Waiting on a rate limit or retry", count(run.waiting.rateLimit)),
+    run.waiting.budget > 0 && figure("Waiting on the budget", count(run.waiting.budget)),
   ];
 }
 

@@ -35,7 +35,7 @@ impl Model for DryRun {
     }
 }
 
-/// Makes up a value for a JSON Schema. It does not attempt `not`, conditions or a `pattern` that looks around.
+/// Makes up a value for a JSON Schema. It does not attempt `not`, conditions or a `pattern` that refers back.
 struct Sampler<'a> {
     root: &'a Value,
     made: usize,

@@ -37,6 +37,10 @@ fn a_dry_run_meets_what_typebox_can_ask_for() {
             Type.TemplateLiteral("v${number}.${'beta' | 'rc'}"),
             Type.Record(Type.String(), Type.Integer({ minimum: 3 }), { minProperties: 2 }),
             Type.String({ pattern: /^[a-f]{4}$/ }),
+            ...[
+                /^(?=.*[A-Z])(?=.*\d)(?=.*[!@#])(?!.*\s).{12,}$/, /^(?!a|dry)[a-z]+$/, /^(?=.{5,8}$)(?=.*\d)[a-z0-9]+$/,
+                /^[a-z]{3}(?<![ab]aa)$/, /(?<=v)\d+(?=px)/, /^(?!\.)(?!.*(\.\.|[)]))[A-Z.]+@x\.org$/,
+            ].map((pattern) => Type.String({ pattern })),
             ...["date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uri", "uuid", "json-pointer"].map((format) => Type.String({ format })),
             Type.Tuple([Type.Enum(["a", "b"]), Type.Null()]),
             Type.Intersect([Type.Object({ a: Type.Boolean() }), Type.Object({ b: Type.Number({ maximum: 0 }) })]),

@@ -1,29 +1,40 @@
 //! Making up a text that matches a regular expression.
 
+mod lookaround;
+
 use regex::Regex;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 /// What is taken from a class that has a choice. These mean the same to Rust and to JavaScript.
 const PLAIN: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ1234567890";
+/// A pattern whose shortest match has more bytes is not attempted.
+const LONGEST: usize = 1 << 20;
 
 /// `wanted` if it matches `pattern`, or else the shortest text found of at least `least` characters.
-/// `nth` varies it. Gives nothing for a pattern that looks around or refers back.
+/// `nth` varies it. Gives nothing for a pattern that refers back.
 pub(super) fn meet(pattern: &str, wanted: &str, least: usize, nth: usize) -> Option<String> {
-    // Compiling it also refuses a pattern whose shortest match is huge.
-    let (regex, parsed) = (Regex::new(pattern).ok()?, regex_syntax::parse(pattern).ok()?);
+    let Ok(parsed) = regex_syntax::parse(pattern) else {
+        return lookaround::search(pattern, wanted, least, nth);
+    };
+    let regex = Regex::new(pattern).ok()?;
     if regex.is_match(wanted) {
         return Some(wanted.to_owned());
     }
+    let text = make_up(&parsed, least, nth)?;
+    let padding = "-".repeat(least.saturating_sub(text.chars().count()));
+    [format!("{text}{padding}"), format!("{padding}{text}")].into_iter().find(|text| regex.is_match(text))
+}
+
+/// A text for `pattern`, whose repeats bring it as near to `least` characters as they can.
+fn make_up(pattern: &Hir, least: usize, nth: usize) -> Option<String> {
+    pattern.properties().minimum_len().filter(|bytes| *bytes <= LONGEST)?;
     let write = |spare| {
         let mut writer = Writer { text: String::new(), spare, nth };
-        writer.write(&parsed);
+        writer.write(pattern);
         writer.text
     };
-    let lacking = |text: &str| least.saturating_sub(text.chars().count());
     let shortest = write(0);
-    let text = write(lacking(&shortest).max(shortest.is_empty().into()));
-    let padding = "-".repeat(lacking(&text));
-    [format!("{text}{padding}"), format!("{padding}{text}")].into_iter().find(|text| regex.is_match(text))
+    Some(write(least.saturating_sub(shortest.chars().count()).max(shortest.is_empty().into())))
 }
 
 struct Writer {

@@ -48,15 +48,22 @@ fn by_shape(rows: Vec<Cells>) -> Option<(usize, Cells)> {
     Some((if length > 1 { alike } else { 0 }, header))
 }
 
-/// A row next to `header` that looks like more of it, and why. It is for tables with no schema, where
-/// nothing else would keep such a row from being dropped or taken for data.
-pub(super) fn second_row(text: &str, delimiter: char, header: &Cells) -> Option<(u32, &'static str)> {
+/// A row next to `header` that looks like more of it, and why. Nothing else would keep such a row from
+/// being dropped or taken for data.
+pub(super) fn second_row(
+    text: &str,
+    delimiter: char,
+    header: &Cells,
+    names: &Names,
+) -> Option<(u32, &'static str)> {
     let rows: Vec<_> = Split::new(text, delimiter).take(SAMPLE).flatten().collect();
     let (above, below) = rows.split_at(rows.iter().position(|row| row.row == header.row)?);
     let (columns, mut seen) = (0..header.width(), HashSet::new());
     let is_unnamed = |&column: &usize| header.cell(column).is_empty() || !seen.insert(header.cell(column));
     let unnamed: Vec<_> = columns.clone().filter(is_unnamed).collect();
-    if let Some(above) = above.last().filter(|above| above.row + 1 == header.row && above.filled() > 1)
+    // A header that was found by its names needs nothing from above.
+    if names.is_empty()
+        && let Some(above) = above.last().filter(|above| above.row + 1 == header.row && above.filled() > 1)
         && unnamed.iter().any(|&column| !above.cell(column).is_empty())
     {
         return Some((above.row, "it names columns that the row below it leaves blank or repeats"));
@@ -72,9 +79,16 @@ pub(super) fn second_row(text: &str, delimiter: char, header: &Cells) -> Option<
         let mut given = data.iter().map(|row| row.cell(column)).filter(|cell| !is_no_figure(cell)).peekable();
         given.peek().is_some() && given.all(is_figure)
     };
-    let over_figures: Vec<_> = columns.filter(has_figures).map(|column| next.cell(column)).collect();
+    let figures: Vec<_> = columns.filter(has_figures).collect();
+    let over_figures: Vec<_> = figures.iter().map(|&column| next.cell(column)).collect();
     let is_label = |cell: &&str| !is_no_figure(cell) && (is_aside(cell) || !cell.contains(char::is_numeric));
-    if over_figures.iter().any(is_label) && !over_figures.iter().any(|cell| is_figure(cell)) {
+    // Words in a field of numbers get the schema's own error.
+    let takes_words = |column: usize| {
+        names.find(header.cell(column)).is_none_or(|field| !matches!(field.kind, "number" | "integer"))
+    };
+    if figures.iter().any(|&column| takes_words(column) && is_label(&next.cell(column)))
+        && !over_figures.iter().any(|cell| is_figure(cell))
+    {
         return Some((next.row, "it has words where the rows below it have numbers"));
     }
     let is_all_asides = |row: &Cells| row.cells.iter().all(|cell| cell.is_empty() || is_aside(cell));
@@ -113,6 +127,10 @@ fn a_second_header_row_is_told_from_data() {
         ("Company,Staff\nA,many", None),
     ] {
         let (delimiter, header) = find(text, &Names::new(&[])).unwrap();
-        assert_eq!(second_row(text, delimiter, &header).map(|(row, _)| row), expected, "{text}");
+        assert_eq!(
+            second_row(text, delimiter, &header, &Names::new(&[])).map(|(row, _)| row),
+            expected,
+            "{text}"
+        );
     }
 }

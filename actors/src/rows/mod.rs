@@ -86,9 +86,7 @@ impl Table {
 
     fn read_delimited(&mut self, name: &str, text: &str, names: &Names) -> Result<()> {
         let (delimiter, header) = header::find(text, names).ok_or_else(|| no_header(name, text, names))?;
-        if names.is_empty()
-            && let Some((row, sign)) = header::second_row(text, delimiter, &header)
-        {
+        if let Some((row, sign)) = header::second_row(text, delimiter, &header, names) {
             let message = format!("{name}, row {row}: it could be units or more of the header, as {sign}");
             return Err(invalid(message).with_help(
                 "put each column's name and unit in one row; if this row is data, move it further down",

@@ -30,6 +30,20 @@ struct File {
     worktree: Option<Worktree>,
     #[serde(default)]
     workflow_notifications: Notifications,
+    status_file: Option<bool>,
+    // These two are only checked: every run is saved, and none is resumed unasked.
+    #[serde(rename = "persistRuns")]
+    _persist_runs: Option<bool>,
+    #[serde(rename = "resumeInFlight")]
+    _resume_in_flight: Option<ResumeInFlight>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ResumeInFlight {
+    Ask,
+    Auto,
+    Never,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +67,7 @@ pub(crate) struct Limits {
     pub default_concurrency: Option<NonZeroU32>,
     pub symlink_directories: Option<Vec<PathBuf>>,
     pub notifications: Notifications,
+    pub status_file: Option<bool>,
 }
 
 impl Limits {
@@ -62,6 +77,7 @@ impl Limits {
         Self {
             max_depth: files.iter().find_map(|file| file.max_depth),
             default_concurrency: files.iter().find_map(|file| file.default_concurrency),
+            status_file: files.iter().find_map(|file| file.status_file),
             notifications: Notifications {
                 enabled: files.iter().find_map(|file| file.workflow_notifications.enabled),
                 notify_on: files.iter().find_map(|file| file.workflow_notifications.notify_on.clone()),

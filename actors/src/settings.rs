@@ -35,6 +35,8 @@ pub struct Settings {
     pub max_turns: u32,
     /// The folders of a checkout that a temporary worktree links to.
     pub symlink_directories: Vec<PathBuf>,
+    /// Whether each run keeps a `status.json` in its folder.
+    pub status_file: bool,
     /// Where notices go.
     pub notices: crate::Notices,
     /// The `callboard.toml` files that were read, of which the last wins.
@@ -49,11 +51,12 @@ pub struct Settings {
 struct Tables {
     database: Database,
     limits: Limits,
+    runs: Runs,
     worktree: Worktree,
     notices: crate::Notices,
 }
 
-const TABLES: &[&str] = &["database", "limits", "worktree", "notices"];
+const TABLES: &[&str] = &["database", "limits", "runs", "worktree", "notices"];
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,6 +72,12 @@ struct Limits {
     default_concurrency: Option<NonZeroU32>,
     max_depth: Option<u32>,
     max_turns: Option<NonZeroU32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Runs {
+    status_file: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -105,7 +114,7 @@ impl Settings {
 
     fn with_files(files: &ConfigFiles, atomic: atomic::Limits) -> Result<Self> {
         files.allow_only(&[AgentConfig::TABLES, TABLES].concat())?;
-        let Tables { database, limits, worktree, notices } = files.tables(TABLES)?;
+        let Tables { database, limits, runs, worktree, notices } = files.tables(TABLES)?;
         let mut env = environment();
         if let Some(url) = database.url {
             // This is where the agent looks for the password that it must mask.
@@ -132,6 +141,7 @@ impl Settings {
                 .symlink_directories
                 .or(atomic.symlink_directories)
                 .unwrap_or_else(|| vec!["node_modules".into()]),
+            status_file: runs.status_file.or(atomic.status_file).unwrap_or(false),
             notices: notices.or(atomic.notifications),
             files: files.paths(),
             agent: files.tables(AgentConfig::TABLES)?,

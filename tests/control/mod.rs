@@ -9,6 +9,7 @@ mod hold;
 mod mcp;
 mod notices;
 mod questions;
+mod status_file;
 mod stopping;
 
 use callboard_engine::mailbox::NUDGE;

@@ -14,7 +14,7 @@ use super::chat::Chat;
 use super::follow::goes_on;
 use super::{Backoff, Client, child};
 use crate::Run;
-use crate::runtime::{RootMessage, RootRef, now};
+use crate::runtime::{RootMessage, RootRef, StatusFile, now};
 
 /// How long a live owner has to answer. The inbox keeps a command twice as long.
 pub(super) const ANSWER_WITHIN: Duration = Duration::from_secs(30);
@@ -273,6 +273,9 @@ impl Client {
         }
         if !tree.is_open() {
             crate::worktree::remove_settled(&tree).await;
+        }
+        if self.settings().status_file && row.live_owner.is_none() {
+            StatusFile::write(&child::view(&row, &tree, NodeId::ROOT)).await;
         }
         Ok(Commanded { row, tree, named, receipts: verdict? })
     }

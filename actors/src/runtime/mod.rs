@@ -22,6 +22,7 @@ mod run;
 mod scope;
 mod shared_budget;
 mod stage;
+mod status_file;
 mod tool;
 mod traffic;
 mod writer;
@@ -38,6 +39,7 @@ pub(crate) use root::{Point, RootRef, TRIPPED, Takeoff, Tripwire};
 pub(crate) use run::Alarm;
 pub(crate) use scope::{RunScope, Services, run_dir, transcript_path};
 pub(crate) use stage::{AskUser, Subagent, write_output};
+pub(crate) use status_file::StatusFile;
 
 /// Milliseconds since 1970.
 pub(crate) fn now() -> u64 {

@@ -29,7 +29,7 @@ pub(crate) use tripwire::{Point, TRIPPED, Tripwire};
 use super::run::Results;
 use super::shared_budget::Membership;
 use super::stage::Guest;
-use super::{Asked, Executor, NodeRef, Request, RootMessage, RunScope, Target, Work, job, now};
+use super::{Asked, Executor, NodeRef, Request, RootMessage, RunScope, StatusFile, Target, Work, job, now};
 use crate::ctx::Place;
 use crate::telemetry::Observed;
 use crate::{Run, Workflow};
@@ -80,6 +80,7 @@ struct Root {
     /// What the outermost body is started from.
     entry: (Workflow, Place),
     restart: Option<Restart>,
+    status_file: Option<StatusFile>,
 }
 
 /// Why a root stops.
@@ -123,6 +124,7 @@ impl Actor for RootActor {
             notifier.subscribe(lease, head).await;
         }
         let mut root = Root {
+            status_file: StatusFile::keep(&me, &scope, &executor.registration.name),
             me,
             executor,
             scope,
@@ -378,7 +380,11 @@ impl Root {
         match stop {
             Stop::Released => {
                 crate::worktree::remove_settled(self.conductor.tree()).await;
-                Ok(Run::of(self.conductor.tree(), None, now()))
+                let run = Run::of(self.conductor.tree(), None, now());
+                if let Some(file) = self.status_file.take() {
+                    file.close(&run).await;
+                }
+                Ok(run)
             }
             Stop::Displaced => {
                 Err(Error::refused("RUN_TAKEN_OVER", format!("another process has taken over run {id}"))

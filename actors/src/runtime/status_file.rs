@@ -1,0 +1,81 @@
+//! Keeps `status.json` in a run's folder, for tools that would rather watch a file than call a command.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use callboard_engine::Result;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::{RootMessage, RootRef, RunScope, now};
+use crate::Run;
+
+const REFRESH_EVERY: Duration = Duration::from_secs(1);
+
+/// The status file of a run that this process owns. Dropping it leaves the file as it is.
+pub(crate) struct StatusFile {
+    stop: oneshot::Sender<()>,
+    refreshing: JoinHandle<()>,
+}
+
+impl StatusFile {
+    /// Starts refreshing it, if the settings ask for one.
+    pub(super) fn keep(root: &RootRef, scope: &Arc<RunScope>, owner: &str) -> Option<Self> {
+        scope.settings().status_file.then(|| {
+            let (stop, stopped) = oneshot::channel();
+            Self {
+                stop,
+                refreshing: tokio::spawn(refresh(root.clone(), scope.clone(), owner.into(), stopped)),
+            }
+        })
+    }
+
+    /// Writes the run as its owner leaves it, after any refresh that is under way.
+    pub(super) async fn close(self, run: &Run) {
+        drop(self.stop);
+        let _ = self.refreshing.await;
+        Self::write(run).await;
+    }
+
+    /// Replaces the file in one step, if the run's folder is on this machine. A failure harms no run.
+    pub(crate) async fn write(run: &Run) -> bool {
+        let draft = run.dir.join(format!(".status-{}.json", std::process::id()));
+        let replace = async {
+            tokio::fs::write(&draft, serde_json::to_string(run)? + "\n").await?;
+            Result::<()>::Ok(tokio::fs::rename(&draft, run.dir.join("status.json")).await?)
+        };
+        let replaced = replace.await;
+        if let Err(error) = &replaced
+            && run.dir.is_dir()
+        {
+            tracing::warn!("cannot write status.json in {}: {error}", run.dir.display());
+            let _ = tokio::fs::remove_file(&draft).await;
+        }
+        replaced.is_ok()
+    }
+}
+
+async fn refresh(root: RootRef, scope: Arc<RunScope>, owner: Arc<str>, mut stopped: oneshot::Receiver<()>) {
+    if let Ok(Err(error)) = tokio::task::spawn_blocking(move || scope.create_dir().map(drop)).await {
+        return tracing::warn!("no status.json is kept: {error}");
+    }
+    loop {
+        let ((reply, seen), owner) = (oneshot::channel(), owner.clone());
+        let _ = root.cast(RootMessage::Inspect(Box::new(move |tree| {
+            // An ending is written only once it is saved, by `close`.
+            let _ = reply.send(tree.ending.is_none().then(|| Run::of(tree, Some(&*owner), now())));
+        })));
+        let seen = tokio::select! {
+            seen = seen => seen,
+            _ = &mut stopped => return,
+        };
+        if let Ok(Some(run)) = seen
+            && !StatusFile::write(&run).await
+        {
+            return;
+        }
+        if tokio::time::timeout(REFRESH_EVERY, &mut stopped).await.is_ok() {
+            return;
+        }
+    }
+}

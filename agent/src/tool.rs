@@ -99,6 +99,11 @@ pub trait AgentTool: Send + Sync {
     /// Whether a call can have effects. Such a call is not repeated after a crash.
     fn changes_things(&self) -> bool;
 
+    /// Whether calls that change things may run beside one another, when one reply makes several.
+    fn may_overlap(&self) -> bool {
+        false
+    }
+
     /// Runs one call. Dropping the future cancels it and ends its processes.
     fn call(&self, input: ToolInput) -> BoxFuture<'_, ToolOutput>;
 }

@@ -47,6 +47,11 @@ pub fn question(question: &Question, folder: &Relocation) -> Digest {
     Digest::of(["prompt", question.kind()].into_iter().chain(texts.iter().map(Cow::as_ref)))
 }
 
+/// A [`question`] to which its author gave a key.
+pub fn keyed(question: Digest, key: &str) -> Digest {
+    Digest::of(["keyed", &question.to_string(), key])
+}
+
 /// A call of the `subagent` tool in `parent`'s `reply`th reply. It is counted from the reply's last
 /// call, which stays put as earlier ones are answered.
 pub fn subagent(parent: NodeId, reply: u32, from_last: usize) -> Digest {

@@ -123,3 +123,26 @@ fn a_paused_child_does_not_go_on_when_its_run_replays() {
     process.finish().exits(0);
     assert_eq!(["child", "slow"].map(|effect| world.count(effect)), [2, 1]);
 }
+
+#[test]
+fn a_custom_question_is_known_by_its_identity_and_withdrawn_by_its_signal() {
+    let world = world();
+    world.main(
+        r#"const ask = (options) => ctx.ui.custom(() => {}, { label: "Same", ...options });
+        const timer = new AbortController(), late = caught(() => ask({ signal: timer.signal }));
+        const keys = isOpen("end") ? ["b", "a"] : ["a", "b"];
+        const answers = await Promise.all(keys.map(async (key) => key + (await ask({ replayIdentity: key }))));
+        if (!isOpen("end")) timer.abort();
+        const codes = [(await late).code, (await caught(() => ask({ signal: AbortSignal.abort() }))).code];
+        await ctx.tool("end", {}, () => gate("end"));
+        return [answers, codes];"#,
+    );
+    world.json(0, DETACH);
+    for (question, answer) in world.until_questions(3)[1..].iter().zip(["1", "2"]) {
+        world.json(0, &["send", "r", text(&question["stageId"]), answer]);
+    }
+    world.until_effect("end");
+    assert_eq!(world.json(0, &["quit", "r"])["awaitingInput"], json!([]));
+    world.open_gate("end");
+    assert_eq!(seen(world.json(0, RESUME)), json!([["b2", "a1"], ["CANCELLED", "CANCELLED"]]));
+}

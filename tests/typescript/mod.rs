@@ -9,6 +9,7 @@ mod host;
 mod models;
 mod replay;
 mod resuming;
+mod shortcuts;
 mod stages;
 mod tools;
 mod values;

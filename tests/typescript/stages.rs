@@ -266,3 +266,46 @@ fn fallback_levels_session_folders_and_mcp_lists_reach_the_stage() {
         return 1;"#,
     );
 }
+
+#[test]
+fn aborting_a_compaction_stops_only_that() {
+    let (world, never) = (world(), Gate::default());
+    world.model.script(move |request| match request.last().as_str() {
+        "one" | "two" | "three" => Reply::text("hay ".repeat(10_000)),
+        _ => Reply::text("A summary").held_by(&never),
+    });
+    world.completes(
+        r#"const stage = ctx.stage("s"), first = stage.prompt("one");
+        stage.abortCompaction();
+        await first;
+        await stage.prompt("two");
+        const compaction = caught(() => stage.compact());
+        stage.abortCompaction();
+        assert.equal((await compaction).code, "CANCELLED");
+        await stage.prompt("three");"#,
+    );
+    assert_eq!(world.model.requests().pop().unwrap().texts("user"), ["one", "two", "three"]);
+}
+
+#[test]
+fn parallel_custom_tools_overlap_and_none_is_repeated_after_a_crash() {
+    let world = world();
+    world.model.script(|request| match request.turn() {
+        0 => Reply::call("work", json!({"at": "a"})).and_call("work", json!({"at": "b"})),
+        _ => Reply::text("done"),
+    });
+    world.main(
+        r#"const work = {
+            name: "work", description: "", parameters: Type.Object({ at: Type.String() }), executionMode: "parallel",
+            execute: async (_, { at }) => ({ content: [{ type: "text", text: await gate(at) }] }),
+        };
+        await ctx.task("t", { prompt: "x", customTools: [work] });"#,
+    );
+    let first = world.start(RUN);
+    ["a", "b"].into_iter().for_each(|call| world.until_effect(call));
+    first.crash();
+    world.json(0, RESUME);
+    let results = world.model.requests().pop().unwrap().texts("tool");
+    assert!(results.len() == 2 && results.iter().all(|result| result.contains("unknown")), "{results:?}");
+    assert_eq!(world.effects(), ["a", "b"]);
+}

@@ -23,9 +23,9 @@ export function createContext(run: Run, { runId, cwd, inputs }: Setting): Workfl
       return { content: result?.content, terminate: result?.terminate };
     });
     const prepare = tool.prepareArguments && run.lend((args) => tool.prepareArguments?.(args));
-    const { name, description, promptSnippet, promptGuidelines } = tool;
+    const { name, description, promptSnippet, promptGuidelines, executionMode } = tool;
     const parameters = tool.parameters && plainSchema(tool.parameters);
-    const lent = { name, description, parameters, promptSnippet, promptGuidelines, execute, prepare };
+    const lent = { name, description, parameters, promptSnippet, promptGuidelines, executionMode, execute, prepare };
     lentTools.set(tool, lent);
     return lent;
   }
@@ -38,6 +38,20 @@ export function createContext(run: Run, { runId, cwd, inputs }: Setting): Workfl
       customTools: Array.isArray(customTools) ? customTools.map(lendTool) : customTools,
       schema: schema && plainSchema(schema),
     });
+  }
+
+  async function askForJson<T>({ signal, ...options }: { signal?: AbortSignal }): Promise<T> {
+    const id = signal && run.newId();
+    // It is asked even if the signal has fired, so that a replay finds the answer that came before that.
+    const answer = run.call<T>("ui", { custom: plainOptions({ ...options, signal: id }) });
+    const withdraw = () => void run.call("withdraw", id).catch(() => {});
+    if (signal?.aborted) withdraw();
+    signal?.addEventListener("abort", withdraw);
+    try {
+      return await answer;
+    } finally {
+      signal?.removeEventListener("abort", withdraw);
+    }
   }
 
   const models = () => run.query<Pick<Models, "currentModel" | "preferredProvider"> & { available: ModelInfo[] }>("models");
@@ -87,7 +101,7 @@ export function createContext(run: Run, { runId, cwd, inputs }: Setting): Workfl
       confirm: (message) => run.call("ui", { confirm: message ?? "" }),
       select: (message, options) => run.call("ui", { select: [message, options] }),
       editor: (initial) => run.call("ui", { editor: initial ?? "" }),
-      custom: (_factory, options) => run.call("ui", { custom: plainOptions(options ?? {}) }),
+      custom: (_factory, options) => askForJson(options ?? {}),
     },
     exit(options) {
       if (typeof options !== "object" || options === null) throw run.exit(options, "");

@@ -28,6 +28,7 @@ export function createStage(run: Run, name: string, options: unknown): Stage {
     followUp: async (text) => void (await call("followUp", text)),
     compact: async () => void (await call("compact")),
     abort: async () => void (await call("abort")),
+    abortCompaction: () => read("abortCompaction"),
     setModel: async (model) => read("setModel", model),
     setThinkingLevel: (level) => read("setThinkingLevel", level),
     cycleThinkingLevel: () => read("cycleThinkingLevel"),
@@ -40,7 +41,6 @@ export function createStage(run: Run, name: string, options: unknown): Stage {
   for (const property of PROPERTIES) Object.defineProperty(stage, property, { get: () => read(property) });
   return Object.defineProperties(stage as Stage, {
     agent: { get: unsupported("stage.agent") },
-    abortCompaction: { value: unsupported("stage.abortCompaction") },
     cycleModel: { value: unsupported("stage.cycleModel") },
     navigateTree: { value: unsupported("stage.navigateTree") },
   });

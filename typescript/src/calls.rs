@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_actors::{Ctx, Exit, Retry, Stage, TaskResult, Workflow};
+use callboard_actors::{Ctx, Exit, Retry, Stage, TaskResult, Ui, Workflow};
 use callboard_engine::{Error, Result, RunStatus};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
@@ -29,6 +29,8 @@ pub(crate) struct Caller {
     /// A handle that could not be made fails when it is used, as the host has not waited to hear.
     pub stages: HashMap<u32, Result<Stage>>,
     children: HashMap<u32, Workflow>,
+    /// The questions that have an abort signal, by the number that the host gave it.
+    abortable: HashMap<u32, Ui>,
 }
 
 #[derive(Deserialize)]
@@ -43,7 +45,7 @@ enum Question {
 
 impl Caller {
     pub fn new(ctx: Ctx, host: Arc<Host>, run: u32) -> Self {
-        Self { ctx, host, run, stages: HashMap::new(), children: HashMap::new() }
+        Self { ctx, host, run, stages: HashMap::new(), children: HashMap::new(), abortable: HashMap::new() }
     }
 
     pub fn call(&mut self, report: &Report) -> Result<Call> {
@@ -59,6 +61,10 @@ impl Caller {
             "reduce" => self.reduce(report),
             "workflow" => self.child(report),
             "ui" => self.ask(report.details()?),
+            "withdraw" => {
+                self.abortable.remove(&report.details::<u32>()?).iter().for_each(Ui::withdraw);
+                Ok(std::future::ready(reply(&())).boxed())
+            }
             "member" => self.call_member(report),
             other => Err(type_error(format!("there is no call {other}"))),
         }
@@ -127,7 +133,7 @@ impl Caller {
         };
         let steps = steps.into_iter().map(step).collect::<Result<Vec<_>>>()?;
         let ctx = self.ctx_for(&mut shared)?;
-        let task = shared.take::<String>("task")?;
+        let task = shared.take("task")?.map(|task| self.expand(task, &shared)).transpose()?;
         shared.take::<String>("prompt")?;
         let answers = |results: Vec<TaskResult>| reply(&results.iter().map(Answer::of).collect::<Vec<_>>());
         if report.kind == "chain" {
@@ -203,7 +209,7 @@ impl Caller {
         Ok(finish(child, |result| reply(&result)))
     }
 
-    fn ask(&self, question: Question) -> Result<Call> {
+    fn ask(&mut self, question: Question) -> Result<Call> {
         let ui = self.ctx.ui();
         Ok(match question {
             Question::Input(message) => finish(ui.input(message), |text| reply(&text)),
@@ -216,7 +222,10 @@ impl Caller {
                 if fields.take("overlay")? == Some(true) {
                     return Err(type_error("ctx.ui.custom cannot show an overlay".into()));
                 }
-                let label = fields.take::<String>("label")?.or(fields.take("replayIdentity")?);
+                let key = fields.take::<String>("replayIdentity")?;
+                let label = fields.take::<String>("label")?.or(key.clone());
+                self.abortable.extend(fields.take::<u32>("signal")?.map(|signal| (signal, ui.clone())));
+                let ui = key.into_iter().fold(ui, Ui::key);
                 fields.warn_of_the_rest(&self.ctx);
                 finish(ui.custom(label.unwrap_or_else(|| "Answer with JSON".into())), |value| reply(&value))
             }

@@ -25,13 +25,22 @@ pub(crate) struct Lent {
     parameters: Value,
     prompt_snippet: Option<String>,
     prompt_guidelines: Option<Vec<String>>,
+    execution_mode: Option<Mode>,
     execute: u32,
     prepare: Option<u32>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Sequential,
+    Parallel,
 }
 
 pub(crate) struct CustomTool {
     spec: ToolSpec,
     schema: Schema,
+    may_overlap: bool,
     host: Arc<Host>,
     run: u32,
     execute: u32,
@@ -53,14 +62,24 @@ struct Response {
 
 impl CustomTool {
     pub fn lent_by(caller: &Caller, lent: Lent) -> Result<Arc<dyn AgentTool>> {
-        let Lent { name, description, parameters, prompt_snippet, prompt_guidelines, execute, prepare } =
-            lent;
+        let may_overlap = lent.execution_mode == Some(Mode::Parallel);
+        let Lent {
+            name, description, parameters, prompt_snippet, prompt_guidelines, execute, prepare, ..
+        } = lent;
         let about =
             description.into_iter().chain(prompt_snippet).chain(prompt_guidelines.into_iter().flatten());
         let (description, parameters) = (about.collect::<Vec<_>>().join("\n"), modernize(parameters));
         let schema = Schema::new(parameters.clone())?;
         let spec = ToolSpec::new(name, description, parameters);
-        Ok(Arc::new(Self { spec, schema, host: caller.host.clone(), run: caller.run, execute, prepare }))
+        Ok(Arc::new(Self {
+            spec,
+            schema,
+            may_overlap,
+            host: caller.host.clone(),
+            run: caller.run,
+            execute,
+            prepare,
+        }))
     }
 
     async fn carry_out(&self, input: ToolInput) -> Result<ToolOutput> {
@@ -89,6 +108,10 @@ impl AgentTool for CustomTool {
 
     fn changes_things(&self) -> bool {
         true
+    }
+
+    fn may_overlap(&self) -> bool {
+        self.may_overlap
     }
 
     fn call(&self, input: ToolInput) -> BoxFuture<'_, ToolOutput> {

@@ -22,6 +22,7 @@ mod packages;
 mod places;
 mod queries;
 mod results;
+mod shortcuts;
 mod source;
 mod stage;
 mod typebox;

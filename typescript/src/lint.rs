@@ -22,7 +22,7 @@ pub fn mentions(code: &str) -> Vec<(usize, Mention)> {
         [
             r#"\b(?:model:\s*("[^"\n]*"|'[^'\n]*')|fallbackModels:\s*\[([^\]{(]*)\]|tools:\s*\[([^\]{(]*)\])"#,
             r#"["']([^"'\n]+)["']"#,
-            r"\bBun\.[\w$]+|\.(?:abortCompaction|cycleModel|navigateTree)\b|\brunWorkflow\(",
+            r"\bBun\.[\w$]+|\.(?:cycleModel|navigateTree)\b|\brunWorkflow\(",
         ]
         .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });

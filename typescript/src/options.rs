@@ -12,9 +12,10 @@ use serde_json::{Map, Value};
 use crate::calls::Caller;
 use crate::custom_tool::{CustomTool, Lent};
 use crate::errors::type_error;
+use crate::shortcuts;
 use crate::typebox::modernize;
 
-/// Options of Atomic's that ask for nothing which callboard leaves undone.
+/// Options of Atomic's that are read elsewhere, or ask for nothing which callboard leaves undone.
 const HARMLESS: [&str; 5] =
     ["group", "source", "streamingBehavior", "expandPromptTemplates", "preflightResult"];
 
@@ -99,20 +100,28 @@ impl Fields {
 impl Caller {
     /// A task, or a step of a group whose options are `shared`.
     pub fn task(&self, name: String, mut fields: Fields, shared: &Fields) -> Result<Task> {
-        // These two make one option of Rust's, and a step may have only one of them.
-        for key in ["context", "forkFromSessionFile"] {
+        // Rust has no option for any one of these, so it cannot hand them on to the steps.
+        for key in ["context", "forkFromSessionFile", "expandPromptTemplates"] {
             if let Some(value) = shared.get(key) {
                 fields.0.get_or_insert_default().entry(key).or_insert_with(|| value.clone());
             }
         }
         let mut task = match fields.take::<String>("prompt")?.or(fields.take("task")?) {
-            Some(prompt) => Task::new(name, prompt),
+            Some(prompt) => Task::new(name, self.expand(prompt, &fields)?),
             None => Task::named(name),
         };
         if let Some(earlier) = fields.take::<Earlier>("previous")? {
             task = task.previous(earlier.into_list());
         }
         Ok(task.options(self.options(fields)?))
+    }
+
+    /// `prompt`, or the skill or template that it names, unless `fields` forbid that.
+    pub fn expand(&self, prompt: String, fields: &Fields) -> Result<String> {
+        if fields.get("expandPromptTemplates").is_some_and(|expands| expands == false) {
+            return Ok(prompt);
+        }
+        shortcuts::expand(prompt, self.ctx.cwd())
     }
 
     /// The options of a stage. Call it last, as it warns of whatever is left.

@@ -23,6 +23,7 @@ enum Member {
     Steer(String),
     FollowUp(String),
     Abort,
+    AbortCompaction,
     Subscribe(u32),
     SetModel(Model),
     SetThinkingLevel(String),
@@ -53,11 +54,13 @@ impl Caller {
         let (stage, member) = self.member(report)?;
         Ok(match member {
             Member::Prompt(text, fields) => {
+                let text = self.expand(text, &fields)?;
                 finish(stage.prompt(text).options(self.options(fields)?), |result: TaskResult| {
                     result.structured.map_or_else(|| reply(&result.text), |value| reply(&value))
                 })
             }
             Member::Complete(text, fields) => {
+                let text = self.expand(text, &fields)?;
                 finish(stage.prompt(text).options(self.options(fields)?), |result| reply(&result.text))
             }
             Member::SendUserMessage(content, mut fields) => {
@@ -91,6 +94,10 @@ impl Caller {
             Member::FollowUp(text) => reply(&stage.follow_up(text)?),
             Member::Abort => {
                 stage.abort();
+                reply(&())
+            }
+            Member::AbortCompaction => {
+                stage.abort_compaction();
                 reply(&())
             }
             Member::Subscribe(listener) => {

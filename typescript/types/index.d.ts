@@ -165,6 +165,8 @@ export interface GroupOptions<S extends TSchema | undefined = TSchema | undefine
   /** Files that the prompt tells the model to read. */
   reads?: readonly string[] | false;
   images?: readonly ImageBlock[];
+  /** With `false`, a prompt that starts with `/skill:NAME` or `/NAME` is sent as it is written. */
+  expandPromptTemplates?: boolean;
   /** Works in a git worktree of its own, which is removed when the stage settles. */
   worktree?: boolean;
   /** With `false`, saves no patch of that worktree's changes. */
@@ -287,6 +289,7 @@ export interface CustomTool<Parameters extends TSchema = TSchema> {
   promptSnippet?: string;
   promptGuidelines?: readonly string[];
   /** Accepted for Atomic's files. It has no effect. */
+  /** With `"parallel"`, the calls of one reply run side by side. */
   executionMode?: "sequential" | "parallel";
   /** Mends the model's arguments before they are checked. */
   prepareArguments?(args: unknown): unknown;
@@ -311,7 +314,8 @@ export interface Stage<S extends TSchema | undefined = undefined> {
   readonly name: string;
   prompt(
     text: string,
-    options?: OutputOptions & { cwd?: string; images?: readonly ImageBlock[]; preflightResult?(ok: boolean): void },
+    options?: OutputOptions &
+      Pick<GroupOptions, "cwd" | "images" | "expandPromptTemplates"> & { preflightResult?(ok: boolean): void },
   ): Promise<S extends TSchema ? Static<S> : string>;
   complete(
     text: string,
@@ -330,6 +334,8 @@ export interface Stage<S extends TSchema | undefined = undefined> {
   abort(): Promise<void>;
   /** Has the model summarise the conversation. Later turns see the summary in its place. */
   compact(): Promise<void>;
+  /** Stops the summary under way, if any, whose `compact` then rejects. */
+  abortCompaction(): void;
   /** Gives the function that ends the subscription. */
   subscribe(listener: (event: StageEvent) => void): () => void;
   setModel(model: ModelName): Promise<void>;
@@ -381,8 +387,8 @@ export interface Ui {
   confirm(message: string): Promise<boolean>;
   select<Choice extends string>(message: string, options: readonly Choice[]): Promise<Choice>;
   editor(initial?: string): Promise<string>;
-  /** Asks for JSON, under `label`. The factory is never called. */
-  custom<T = Json>(factory: unknown, options?: { label?: string; replayIdentity?: string }): Promise<T>;
+  /** Asks for JSON, under `label`. The factory is never called. `signal` takes the question back, and it rejects. */
+  custom<T = Json>(factory: unknown, options?: { label?: string; replayIdentity?: string; signal?: AbortSignal }): Promise<T>;
 }
 
 export type ChildResult<Outputs> = { workflow: string; runId: string } & (

@@ -57,6 +57,8 @@ struct State {
     /// Turns that have been asked for and have not ended.
     open_turns: u32,
     has_session: bool,
+    /// Whether the last turn to begin only summarises.
+    is_compacting: bool,
     /// The model of the last answer, unless another has been set since.
     answered_by: Option<String>,
 }
@@ -227,6 +229,13 @@ impl Stage {
         }
     }
 
+    /// Stops the summary under way, if any. Its [`compact`](Self::compact) fails as cancelled.
+    pub fn abort_compaction(&self) {
+        if self.0.state.lock().is_compacting {
+            self.abort();
+        }
+    }
+
     fn queue(&self, content: Vec<Part>, steer: bool) -> Result<()> {
         limits::check_size("a message", conversation::weight(&content))?;
         let mut state = self.0.state.lock();
@@ -300,6 +309,7 @@ impl State {
         calls.check_open()?;
         let terms = Terms { lane: Some(calls.lane), ..Terms::default() };
         let name = work.name.clone();
+        self.is_compacting = work.purpose == Purpose::Compaction;
         let admission = match (stage, self.key) {
             (Some(stage), _) => {
                 let found = calls.replay.match_next(identity::turn(stage));

@@ -1,27 +1,47 @@
 //! Asking a person.
 
+use std::sync::Arc;
+
 use callboard_engine::event::{Call, Outcome};
 use callboard_engine::question::{Form, Question};
 use callboard_engine::{Error, Json, Result, identity, limits};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::Ctx;
 use super::calls::Admission;
-use crate::runtime::Work;
+use crate::runtime::{NodeRef, Request, Work};
 
 /// Questions to a person, from [`Ctx::ui`]. Each waits as long as it takes, and its answer is saved.
 /// In a headless run a new one fails with `UI_UNAVAILABLE`, and that is saved too.
 #[derive(Clone, Debug)]
-pub struct Ui(Ctx);
+pub struct Ui {
+    ctx: Ctx,
+    key: Option<String>,
+    /// What it and its clones have asked.
+    asked: Arc<Mutex<Vec<NodeRef>>>,
+}
 
 impl Ctx {
     /// Asks a person.
     pub fn ui(&self) -> Ui {
-        Ui(self.clone())
+        Ui { ctx: self.clone(), key: None, asked: Arc::default() }
     }
 }
 
 impl Ui {
+    /// Tells its questions from others of the same text, which a resume otherwise matches by their order.
+    #[must_use]
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Takes back the open questions that it or a clone has asked. They fail as cancelled.
+    pub fn withdraw(&self) {
+        let asked = std::mem::take(&mut *self.asked.lock());
+        asked.into_iter().for_each(|node| self.ctx.calls().request(Request::Abort(node)));
+    }
+
     /// Asks for text.
     pub async fn input(self, message: impl Into<String>) -> Result<String> {
         self.ask(message.into(), Form::Input).await
@@ -58,12 +78,17 @@ impl Ui {
     async fn ask<T: DeserializeOwned>(self, message: String, form: Form) -> Result<T> {
         limits::check_size("a question", message.len())?;
         let question = Question { message, form };
-        let (kind, identity) = (question.kind(), identity::question(&question, &self.0.scope().anonymous));
+        let (kind, identity) = (question.kind(), identity::question(&question, &self.ctx.scope().anonymous));
+        let identity = self.key.as_deref().map_or(identity, |key| identity::keyed(identity, key));
+        let node = NodeRef::default();
+        self.asked.lock().push(node.clone());
         let pending = {
-            let mut calls = self.0.calls();
+            let mut calls = self.ctx.calls();
             calls.check_open()?;
             let found = calls.replay.match_next(identity);
-            calls.admit(Admission::new(found, kind.into(), Call::Prompt(Box::new(question)), Work::Question))
+            let admission =
+                Admission::new(found, kind.into(), Call::Prompt(Box::new(question)), Work::Question);
+            calls.admit(Admission { node: Some(node), ..admission })
         };
         match pending.settlement().await?.outcome {
             Outcome::Value(answer) => answer.decode(),

@@ -152,9 +152,9 @@ impl Conductor {
         if !self.is_owned() || node.attempts != attempt.number || node.is_settled() {
             return;
         }
-        // The stage will not go on, so the tool will not start.
+        // The stage will not go on, so its tools will not start.
         if !self.is_running(attempt) || self.winding_down.is_some() {
-            entries.pop_if(|entry| matches!(entry, Entry::ToolStarted { .. }));
+            while entries.pop_if(|entry| matches!(entry, Entry::ToolStarted { .. })).is_some() {}
         }
         let nothing_to_lose = entries.iter().all(|entry| {
             matches!(entry, Entry::User { source: Source::Prompt(..), .. } | Entry::Inherited(_))

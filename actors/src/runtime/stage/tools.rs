@@ -1,5 +1,6 @@
 //! The tools that a stage's model may call, and running each call as an actor.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use callboard_agent::{AgentTool, ToolChoice, ToolInput, ToolOutput, ToolSpec};
@@ -17,7 +18,7 @@ use super::{AskUser, Cue, Halt, Session, Subagent};
 use crate::runtime::job;
 use crate::telemetry::Call;
 
-/// How many calls of one reply run at once, if they only look.
+/// How many calls of one reply run at once, if they only look or may overlap.
 const SIDE_BY_SIDE: usize = 16;
 
 pub(super) struct Toolbox {
@@ -64,7 +65,17 @@ impl Toolbox {
         self.tools.iter().find(|tool| tool.spec().name == call.name)
     }
 
-    /// Runs the first of `calls` if it changes things, and otherwise all that come before such a one.
+    /// How many of the first `calls` change things and may overlap. A start is saved by its call's id, so
+    /// those have to differ.
+    fn overlapping(&self, calls: &[ToolCall]) -> usize {
+        let mut ids = HashSet::new();
+        let may_overlap =
+            |call: &ToolCall| self.find(call).is_some_and(|tool| tool.changes_things() && tool.may_overlap());
+        calls.iter().take(SIDE_BY_SIDE).take_while(|call| may_overlap(call) && ids.insert(&call.id)).count()
+    }
+
+    /// Runs the first of `calls` if it changes things, with any that may overlap it, and otherwise all that
+    /// come before such a one.
     pub async fn run(
         &self,
         session: &mut Session,
@@ -79,8 +90,8 @@ impl Toolbox {
         }
         match calls.iter().position(|call| self.find(call).is_some_and(|tool| tool.changes_things())) {
             Some(0) => {
-                calls.truncate(1);
-                session.add(Entry::ToolStarted { call_id: calls[0].id.clone() });
+                calls.truncate(self.overlapping(&calls).max(1));
+                calls.iter().for_each(|call| session.add(Entry::ToolStarted { call_id: call.id.clone() }));
             }
             Some(first) => calls.truncate(first),
             None => {}

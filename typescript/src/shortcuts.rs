@@ -1,0 +1,97 @@
+//! Prompts that name a file: `/skill:NAME text` for a skill, and `/NAME arguments` for a prompt template.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use callboard_actors::atomic::{Scope, resolve};
+use callboard_actors::text_file;
+use callboard_engine::Result;
+use regex::{Captures, Regex};
+
+/// How deep below `skills/` a skill's folder may lie.
+const DEEPEST_SKILL: usize = 4;
+
+static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [
+        r"(?s)\A/(?<skill>skill:)?(?<name>\w[\w.-]*)(?:\s+(?<rest>.*))?\z",
+        r#""([^"]*)"|'([^']*)'|(\S+)"#,
+        r"\$(?:@|ARGUMENTS|(?<nth>[1-9]\d*)|\{(?<or_nth>[1-9]\d*):-(?<default>[^}]*)\}|\{@:(?<from>\d+)(?::(?<count>\d+))?\})",
+    ]
+    .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+});
+
+/// What `prompt` stands for in the project in `cwd`. One that names no file stays as it is.
+pub(crate) fn expand(prompt: String, cwd: &Path) -> Result<String> {
+    // Most prompts are spared compiling the patterns.
+    let Some(shortcut) = prompt.starts_with('/').then(|| PATTERNS[0].captures(&prompt)).flatten() else {
+        return Ok(prompt);
+    };
+    let (name, rest) = (&shortcut["name"], shortcut.name("rest").map_or("", |rest| rest.as_str()));
+    let [project, user] = Scope::both(cwd).map(|scope| scope.dirs);
+    let shared = |path| [resolve(cwd, Path::new(path))];
+    let folders = shared(".callboard").into_iter().chain(project).chain(shared(".agents"));
+    let mut folders = folders.chain(user).chain(shared("~/.agents"));
+    if shortcut.name("skill").is_some() {
+        let Some(file) = folders.find_map(|folder| find_skill(&folder.join("skills"), name)) else {
+            return Ok(prompt);
+        };
+        let (text, folder) = (text_file::read(&file)?, file.parent().unwrap_or(cwd).display());
+        let skill =
+            format!("<skill name=\"{name}\">\nIts paths start at {folder}.\n\n{}\n</skill>", split(&text).1);
+        return Ok(followed_by(&skill, rest));
+    }
+    match folders.map(|folder| folder.join(format!("prompts/{name}.md"))).find(|file| file.is_file()) {
+        Some(file) => Ok(fill(split(&text_file::read(&file)?).1, rest)),
+        None => Ok(prompt),
+    }
+}
+
+/// The skill that has this name as its folder's, as its file's, or in its front matter.
+fn find_skill(skills: &Path, name: &str) -> Option<PathBuf> {
+    let direct = [skills.join(name).join("SKILL.md"), skills.join(format!("{name}.md"))];
+    let declares = |text: String| {
+        let mut names = split(&text).0.lines().filter_map(|line| line.strip_prefix("name:"));
+        names.any(|own| own.trim().trim_matches(['"', '\'']) == name)
+    };
+    direct.into_iter().find(|file| file.is_file()).or_else(|| {
+        let mut walk = ignore::WalkBuilder::new(skills);
+        walk.standard_filters(false).follow_links(true).max_depth(Some(DEEPEST_SKILL + 1));
+        let files = walk.sort_by_file_name(Ord::cmp).build().flatten().map(ignore::DirEntry::into_path);
+        files.filter(|file| file.ends_with("SKILL.md")).find(|file| {
+            file.parent().is_some_and(|folder| folder.ends_with(name))
+                || text_file::read(file).is_ok_and(declares)
+        })
+    })
+}
+
+/// A Markdown file's front matter and its body.
+fn split(text: &str) -> (&str, &str) {
+    let parts = text.strip_prefix("---").filter(|rest| rest.starts_with(['\n', '\r']));
+    let (front, body) = parts.and_then(|rest| rest.split_once("\n---")).unwrap_or(("", text));
+    (front, body.trim())
+}
+
+/// `template` with `arguments` in its placeholders, or after it if it has none.
+fn fill(template: &str, arguments: &str) -> String {
+    let [_, word, placeholder] = &*PATTERNS;
+    if !placeholder.is_match(template) {
+        return followed_by(template, arguments);
+    }
+    let words = word.captures_iter(arguments).map(|word| word.extract::<1>().1[0]);
+    let words: Vec<_> = words.collect();
+    let filled = placeholder.replace_all(template, |found: &Captures| {
+        let number = |group| found.name(group).map(|digits| digits.as_str().parse().unwrap_or(usize::MAX));
+        if let Some(nth) = number("nth").or(number("or_nth")) {
+            let default = found.name("default").map_or("", |default| default.as_str());
+            return words.get(nth - 1).copied().filter(|word| !word.is_empty()).unwrap_or(default).to_owned();
+        }
+        let Some(from) = number("from") else { return arguments.to_owned() };
+        let slice = words.iter().skip(from.saturating_sub(1)).take(number("count").unwrap_or(usize::MAX));
+        slice.copied().collect::<Vec<_>>().join(" ")
+    });
+    filled.into_owned()
+}
+
+fn followed_by(text: &str, rest: &str) -> String {
+    if rest.is_empty() { text.to_owned() } else { format!("{text}\n\n{rest}") }
+}

@@ -1,0 +1,54 @@
+//! Saving what the conductor has decided.
+//!
+//! One frame is in flight at a time, and all that happens meanwhile shares the next. The root never
+//! waits for it, so a pause or a cancel always gets through.
+
+use callboard_engine::codec;
+use callboard_store::Appended;
+
+use super::{Root, Stop};
+use crate::telemetry::Observed;
+
+impl Root {
+    pub(super) fn flush(&mut self) -> Result<(), Stop> {
+        while self.in_flight.is_none() && self.due.is_empty() {
+            let Some((commit, summary)) = self.conductor.take_commit() else {
+                if !self.conductor.is_owned() {
+                    return Err(Stop::Released);
+                }
+                self.finish_restart();
+                return Ok(());
+            };
+            let immediate = self.conductor.take_immediate();
+            self.carry_out(immediate);
+            if commit.events.is_empty() && commit.pages.is_empty() {
+                self.carry_out(commit.effects);
+            } else {
+                self.executor.append(self.frames.next(&commit, summary), self.me.clone());
+                self.observed = Observed::of(&commit.events, self.conductor.tree(), &self.scope.services);
+                self.in_flight = Some((commit.effects, summary));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn appended(&mut self, verdict: Appended) -> Result<(), Stop> {
+        let Some((effects, summary)) = self.in_flight.take() else { return Ok(()) };
+        match verdict {
+            Appended::Written => {
+                self.frames.written();
+                std::mem::take(&mut self.observed).publish(&self.scope.services);
+                self.carry_out(effects);
+            }
+            Appended::Behind { head } => {
+                let lost = || Stop::Crashed(codec::damaged("Postgres has lost frames that it had flushed"));
+                self.executor
+                    .append(self.frames.again_after(head, summary).ok_or_else(lost)?, self.me.clone());
+                self.in_flight = Some((effects, summary));
+            }
+            Appended::Fenced => return Err(Stop::Displaced),
+            Appended::Refused(cause) => return Err(Stop::Crashed(cause)),
+        }
+        Ok(())
+    }
+}

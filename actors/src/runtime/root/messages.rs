@@ -1,0 +1,153 @@
+//! Telling the conductor what has happened, and what the bodies want.
+
+use callboard_engine::NodeId;
+use callboard_engine::conductor::Report;
+use callboard_engine::ending::Ending;
+use callboard_engine::event::{Call, NewNode};
+
+use super::restart::Restart;
+use super::{Root, Stop};
+use crate::runtime::{NodeRef, Request, RootMessage, Target, Work, now};
+
+impl Root {
+    pub(super) fn handle(&mut self, message: RootMessage) -> Result<(), Stop> {
+        self.check_tripwire(&message)?;
+        let now = now();
+        let conductor = self.conductor.at(now);
+        match message {
+            RootMessage::Requests(run, requests) => {
+                requests.into_iter().for_each(|request| self.grant(run, request, now));
+            }
+            RootMessage::BodiesStopped => self.restart = Some(Restart::Ready),
+            RootMessage::ToolEnded(attempt, result) => {
+                self.workers.remove(&attempt.node);
+                conductor.tool_ended(attempt, result);
+            }
+            RootMessage::StageReported(attempt, entries, report, reply) => {
+                let delegates = matches!(report, Report::Delegates(_));
+                conductor.stage_reported(attempt, entries, report);
+                if delegates && self.scope.headless {
+                    let stages = conductor.tree().with_subagents(attempt.node);
+                    stages.into_iter().for_each(|id| conductor.refuse_if_asking(id));
+                }
+                if conductor.is_running(attempt) {
+                    self.waiting_stages.insert(attempt.node, (attempt, reply));
+                }
+            }
+            RootMessage::Delegating(attempt, errands) => {
+                let is_open = |identity| {
+                    conductor
+                        .subagent(attempt.node, identity)
+                        .is_none_or(|id| !conductor.tree()[id].is_settled())
+                };
+                let open = errands.into_iter().filter(|(identity, _)| is_open(*identity));
+                self.errands.extend(open.map(|(identity, work)| (identity, Work::Stage(work))));
+            }
+            RootMessage::Hosting(attempt, guest) if conductor.is_running(attempt) => {
+                self.guests.remove(&attempt.node);
+                self.guests.extend(guest.map(|guest| (attempt.node, guest)));
+            }
+            RootMessage::Hosting(..) => {}
+            RootMessage::Wasted(stage, model, usage) => conductor.wasted(stage, &model, usage),
+            RootMessage::WatchTime(NodeId::ROOT) => self.watch_time(),
+            RootMessage::WatchTime(child) => self.watch_child_time(child),
+            RootMessage::RanOut(mark) => {
+                self.shared_budget.iter().for_each(|shared| conductor.run_out(mark, &shared.purse().holder));
+                self.watch_time();
+            }
+            RootMessage::CountWaiting => conductor.set_waiting(self.scope.traffic.read()),
+            RootMessage::Warn(warning) => conductor.warn(warning),
+            RootMessage::Wake(node) => conductor.wake(node),
+            // Once the run is let go, its sender carries the command out.
+            RootMessage::Command(..) if !conductor.is_owned() => {}
+            RootMessage::Command(envelope, reply) => {
+                self.waiting_senders.extend(reply.map(|reply| (envelope.id, reply)));
+                let _ = conductor.command(envelope);
+                self.adopt_budget();
+            }
+            RootMessage::WindDown(reason) => conductor.wind_down(reason),
+            RootMessage::Tick => conductor.mark_time(),
+            RootMessage::Entered(attempt, phase) => {
+                conductor.enter(attempt, phase);
+                return Ok(());
+            }
+            RootMessage::Watched(stage) => {
+                self.scope.audience.admit(stage, &self.me, &self.scope.store, self.scope.key);
+                return Ok(());
+            }
+            RootMessage::Inspect(look) => {
+                look(conductor.tree());
+                return Ok(());
+            }
+            RootMessage::DispatchMore => self.dispatch_some(),
+            RootMessage::Flush => {
+                self.flush_is_queued = false;
+                return self.flush();
+            }
+            RootMessage::Appended(verdict) => self.appended(verdict)?,
+        }
+        self.publish_standing();
+        let immediate = self.conductor.take_immediate();
+        self.carry_out(immediate);
+        if self.in_flight.is_none() && !std::mem::replace(&mut self.flush_is_queued, true) {
+            let _ = self.me.cast(RootMessage::Flush);
+        }
+        Ok(())
+    }
+
+    fn grant(&mut self, run: NodeId, request: Request, now: u64) {
+        let conductor = self.conductor.at(now);
+        if !conductor.accepts_calls(run) || self.restart.is_some() {
+            return;
+        }
+        match request {
+            Request::Call(target, terms, asked) => {
+                let id = match target {
+                    Target::New(new, node) => self.add(new, node),
+                    Target::Known {
+                        node,
+                        saw,
+                        call: Call::Stage { prompt: Some(prompt) } | Call::Turn { prompt, .. },
+                    } => node.get().inspect(|&id| conductor.prompt(id, saw, prompt)),
+                    Target::Known { node, .. } => node.get(),
+                };
+                if let Some(id) = id {
+                    self.asked.insert(id, asked);
+                    self.conductor.ask(id, terms);
+                    if self.scope.headless {
+                        self.conductor.refuse_if_asking(id);
+                    }
+                }
+            }
+            Request::Declare(new, node) => drop(self.add(new, Some(node))),
+            Request::Send(node, number, letter) => {
+                if let Some(id) = node.get() {
+                    conductor.author_sent(id, number, letter);
+                }
+            }
+            Request::Abort(node) => node.get().into_iter().for_each(|id| conductor.author_aborted(id)),
+            Request::Warn(warning) => conductor.warn(warning),
+            Request::Finish(mut ending) => {
+                ending
+                    .error
+                    .iter_mut()
+                    .for_each(|error| error.message = self.scope.services.agent.mask(&error.message));
+                conductor.finish(run, *ending);
+                self.bodies.remove(&run).iter().for_each(|body| body.kill());
+            }
+            Request::Replayed(..) | Request::Idle => {}
+            Request::Crash(cause) => {
+                tracing::warn!("{cause}; replaying run {}", self.scope.id);
+                self.begin_restart();
+            }
+        }
+    }
+
+    fn add(&mut self, new: NewNode, node: Option<NodeRef>) -> Option<NodeId> {
+        let added = self
+            .conductor
+            .add(new)
+            .map_err(|limit| self.conductor.finish(NodeId::ROOT, Ending::failed(limit)));
+        added.ok().inspect(|&id| node.iter().for_each(|node| node.set(id)))
+    }
+}

@@ -1,0 +1,49 @@
+//! How a root ends, and what its caller is told.
+
+use callboard_engine::{Error, Result};
+
+use super::Root;
+use crate::Run;
+use crate::runtime::{Executor, now};
+
+/// Why a root stops.
+pub(super) enum Stop {
+    /// It has let go of the run, and that is saved.
+    Released,
+    Displaced,
+    Crashed(Error),
+}
+
+impl Root {
+    pub(super) async fn stop(&mut self, stop: Stop) -> Result<Run> {
+        self.guests.clear();
+        if let Some(shared) = &self.shared_budget {
+            shared.balance().await;
+        }
+        let id = &self.scope.id;
+        match stop {
+            Stop::Released => {
+                crate::worktree::remove_settled(self.conductor.tree()).await;
+                let run = Run::of(self.conductor.tree(), None, now());
+                if let Some(file) = self.status_file.take() {
+                    file.close(&run).await;
+                }
+                Ok(run)
+            }
+            Stop::Displaced => {
+                Err(Error::refused("RUN_TAKEN_OVER", format!("another process has taken over run {id}"))
+                    .with_help(format!("follow it with `callboard wait {id}`")))
+            }
+            Stop::Crashed(cause) => {
+                let Executor { store, registration, .. } = &*self.executor;
+                while let Err(error) = store.give_back(self.frames.lease(), &registration.id).await {
+                    tracing::debug!("cannot let go of the crashed run {id} yet: {error}");
+                    tokio::time::sleep(std::time::Duration::from_millis(250)).await;
+                }
+                let mut error = Error::environment("RUN_CRASHED", format!("run {id} crashed: {cause}"));
+                error.errors = vec![cause];
+                Err(error.with_help(format!("carry it on with `callboard resume {id}`")))
+            }
+        }
+    }
+}

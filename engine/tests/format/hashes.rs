@@ -33,6 +33,8 @@ fn stored_hashes_never_change() {
         ledger.hash(question.kind(), identity::question(&question, &folder));
     }
 
+    ledger.hash("keyed", identity::keyed(Digest::of(["question"]), "key"));
+
     // Other words around the same prompt would make it a changed one.
     let image = [Part::Image { mime_type: "image/png".into(), data: "AAAA".into() }];
     let previous = ["one".into(), Previous::named("name", "two")];

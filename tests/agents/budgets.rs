@@ -63,6 +63,22 @@ fn a_limit_on_cost_counts_money_and_needs_a_price() {
 }
 
 #[test]
+fn a_prompt_that_is_larger_than_the_whole_budget_is_not_sent() {
+    let world = World::with_fixture();
+    world.write("callboard.toml", PRICES);
+    let long = format!("text={}", "word ".repeat(200));
+    for (text, limit) in
+        [("text=Go", "--max-tokens=1"), (&long, "--max-tokens=100"), (&long, "--max-cost=0.1")]
+    {
+        let error = &world.json(3, &["run", "job", text, limit])["error"];
+        assert_eq!(error["code"], "BUDGET_EXCEEDED");
+        assert!(error["message"].as_str().unwrap().starts_with("a prompt is larger than"), "{error}");
+    }
+    assert_eq!(world.model.requests().len(), 0);
+    world.json(0, &["run", "job", &long, "--max-tokens=200"]);
+}
+
+#[test]
 fn a_workflow_s_own_budget_holds_until_a_flag_beats_it() {
     let world = World::with_fixture();
     assert_eq!(tokens(&world.json(3, &["run", "thrifty", "--id", "r"])), 30);

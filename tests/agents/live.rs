@@ -21,7 +21,7 @@ fn llama_cpp_serves_stages_through_both_of_its_routes() {
         assert!(run["outputs"]["result"] != "" && tokens(&run) > 0, "{provider}: {run}");
 
         // The answer can only come through a tool call. The budget blocks the second stage.
-        let verdicts = ["run", "verdicts", "--id", provider, "--max-tokens", "1"];
+        let verdicts = ["run", "verdicts", "--id", provider, "--max-tokens", "20"];
         let run = world.json(3, &[&verdicts, &tuning[..]].concat());
         assert_eq!(run["error"]["code"], "BUDGET_EXCEEDED", "{provider}: {run}");
         let run = world.json(0, &["resume", provider, "--max-tokens", "off"]);

@@ -96,6 +96,16 @@ impl Budget {
         tally.held == Amount::default() || self.marks(&after).all(|mark| mark.used <= mark.limit)
     }
 
+    /// Refuses a request whose `prompt` alone is over a whole limit, and so could never be paid for.
+    pub fn check_prompt(&self, prompt: Amount, holder: &Holder) -> Result<()> {
+        let over =
+            self.marks(&Tally { spent: prompt, ..Tally::default() }).find(|mark| mark.used > mark.limit);
+        let Some(mark) = over else { return Ok(()) };
+        let mut error = mark.error(holder);
+        error.message = format!("a prompt is larger than {}", mark.name(holder));
+        Err(error)
+    }
+
     /// The first limit that is used up.
     pub fn exceeded(&self, tally: &Tally) -> Option<Mark> {
         self.marks(tally).find(|mark| mark.used >= mark.limit)

@@ -50,6 +50,9 @@ impl<'a> Permit<'a> {
             price: Box::new(move |usage| services.agent.cost(&priced, usage)),
         });
         let (agent, mut holds) = (&scope.services.agent, Vec::new());
+        // Half the estimate, which errs on the high side, so that no prompt that fits is refused.
+        let prompt = Usage::new(estimate_tokens(&Request::new("", "", request.messages)) / 2, 0);
+        let prompt = prompt.costing(agent.cost(model, &prompt)).into();
         for purse in cue.purses() {
             let mut reserving =
                 std::pin::pin!(purse.reserve((scope.key, cue.attempt.node), forecast.clone()));
@@ -62,6 +65,7 @@ impl<'a> Permit<'a> {
             };
             permit.delay.set(None);
             holds.push(hold.map_err(Halt::Blocked)?);
+            purse.limits().check_prompt(prompt, &purse.holder).map_err(Halt::Blocked)?;
             // A model that is not set up costs nothing: it fails, and the next is tried.
             let is_set_up = || agent.candidates(&ModelChoice::default(), Some(&model.id)).is_ok();
             if purse.limits().cost_limit().is_some() && !agent.is_priced(model) && is_set_up() {

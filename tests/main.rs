@@ -8,6 +8,7 @@ mod batches;
 mod builtins;
 mod cli;
 mod control;
+mod docs;
 mod durability;
 mod packages;
 mod terminal;

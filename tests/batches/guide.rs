@@ -1,27 +1,18 @@
 //! The guide to a research job, carried out block by block on a smaller file.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::json;
 
 use super::column;
-use crate::support::{Gate, Process, Reply, World, until};
+use crate::docs::{Page, shell};
+use crate::support::{Gate, Reply, World, until};
 
-const GUIDE: &str = include_str!("../../docs/research-job.md");
 const ROWS: usize = 50;
 /// The rows that are done when the prompt is fixed.
 const EARLY: usize = 25;
 const FAILING: [&str; 2] = ["Firm 41 ", "Firm 47 "];
-
-fn shell(world: &World, line: &str) -> Process {
-    let (binary, mut command) = (world.command(&[]), Command::new("sh"));
-    let path = format!("{}:{}", world.binary.parent().unwrap().display(), world.env["PATH"]);
-    let env = binary.get_envs().filter_map(|(name, value)| Some((name, value?)));
-    command.args(["-c", line]).current_dir(&world.project).env_clear().envs(env).env("PATH", path);
-    Process::start(command.stdin(std::process::Stdio::null()))
-}
 
 #[test]
 fn the_guide_works_as_written() {
@@ -44,9 +35,9 @@ fn the_guide_works_as_written() {
     let count =
         |status: &str| column(&world, "companies", "/status").iter().filter(|own| *own == status).count();
     let mut printed = String::new();
-    for block in GUIDE.split("```").skip(1).step_by(2) {
-        let (label, text) = block.split_once('\n').unwrap();
-        match label.split_once(' ') {
+    for block in &Page::read("docs/research-job.md").blocks {
+        let text = block.text.as_str();
+        match block.file.as_deref().map(|file| (block.language.as_str(), file)) {
             Some(("csv", file)) => {
                 let more: String = (3..=ROWS).map(|row| format!("{row:04},Firm {row:02},France\n")).collect();
                 world.write(file, text.to_owned() + &more);

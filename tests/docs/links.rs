@@ -1,0 +1,54 @@
+//! Every link leads somewhere, and every page and command can be found.
+
+use std::path::Path;
+
+use super::pages::{Page, ROOT};
+use crate::support::World;
+
+#[test]
+fn links_lead_to_files_and_headings() {
+    let mut broken = Vec::new();
+    for page in Page::all() {
+        for link in page.links.iter().filter(|link| !link.contains("://")) {
+            let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let file = page.resolve(path);
+            let has_anchor = || Page::read(file.to_str().unwrap()).anchors.iter().any(|own| own == anchor);
+            if !(file.exists() && (anchor.is_empty() || has_anchor())) {
+                broken.push(format!("{}: {link}", page.name));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}
+
+#[test]
+fn the_readme_lists_every_page() {
+    let readme = Page::read("README.md");
+    for page in Page::all().iter().filter(|page| page.name != readme.name) {
+        assert!(readme.links.contains(&page.name), "{}", page.name);
+    }
+}
+
+#[test]
+fn the_page_of_the_command_line_names_every_command() {
+    let (help, page) = (World::new().cli(&["--help"]).exits(0).stdout, Page::read("docs/cli.md"));
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let listed = listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
+    let commands: Vec<_> = listed.filter_map(|line| line.split_whitespace().next()).collect();
+    assert!(commands.contains(&"run"), "{help}");
+    for command in commands.into_iter().filter(|command| *command != "help") {
+        assert!(page.spans.iter().any(|span| span.split(' ').next() == Some(command)), "{command}");
+    }
+}
+
+#[test]
+fn every_page_with_rust_in_it_is_a_documentation_test() {
+    let sources = ["cli/lib.rs", "cli/readme.rs"];
+    let sources = sources.map(|file| std::fs::read_to_string(Path::new(ROOT).join(file)).unwrap()).concat();
+    for page in Page::all() {
+        for block in page.blocks.iter().filter(|block| block.language.starts_with("rust")) {
+            assert!(sources.contains(&format!("include_str!(\"../{}\")", page.name)), "{}", page.name);
+            assert!(!block.language.contains("ignore"), "{}", page.name);
+        }
+    }
+}

@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::error::ErrorKind as ClapError;
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,7 +14,7 @@ use crate::commands::Cli;
 use crate::context::{Context, asks_for_json};
 use crate::exit::Status;
 use crate::model::Model;
-use crate::{BoxError, ClientBuilder, Ctx, Error, Result, Source, Workflow, WorkflowFiles, output, report};
+use crate::{BoxError, ClientBuilder, Ctx, Result, Source, Workflow, WorkflowFiles, output, report};
 
 /// The whole `callboard` command line, with your workflows in it.
 ///
@@ -89,7 +88,7 @@ impl App {
     fn carry_out(self, arguments: Vec<OsString>) -> Result<Status> {
         let cli = match Cli::try_parse_from(&arguments) {
             Ok(cli) => cli,
-            Err(error) => return explain(&error, &arguments),
+            Err(error) => return crate::usage::explain(&error, &arguments),
         };
         crate::logging::start(&cli)?;
         tame_panics();
@@ -112,26 +111,6 @@ impl App {
         let importable = self.client.clone().source(builtins.clone()).compiled_in();
         self.client.source(WorkflowFiles::new(importable)).source(builtins)
     }
-}
-
-/// Prints the help or version that was asked for, or words a usage error like every other.
-fn explain(error: &clap::Error, arguments: &[OsString]) -> Result<Status> {
-    let is_bare = arguments.len() <= 1;
-    if is_bare || matches!(error.kind(), ClapError::DisplayHelp | ClapError::DisplayVersion) {
-        let _ = error.print();
-        return Ok(if is_bare { Status::Usage } else { Status::Done });
-    }
-    let text = error.render().to_string();
-    let (cause, rest) = text.split_once("\n\n").unwrap_or((&text, ""));
-    let cause = cause.trim_start_matches("error: ").lines().map(str::trim).collect::<Vec<_>>().join(" ");
-    let tips = rest.lines().filter_map(|line| line.trim().strip_prefix("tip: "));
-    let tips: String = tips.map(|tip| format!("{tip}\n")).collect();
-    let (cli, mut words) = (Cli::command(), arguments.iter().skip(1).filter_map(|word| word.to_str()));
-    let command =
-        words.find(|word| !word.starts_with('-')).filter(|word| cli.find_subcommand(word).is_some());
-    let command = command.map(|command| format!(" {command}")).unwrap_or_default();
-    Err(Error::usage("INVALID_USAGE", cause)
-        .with_help(format!("{tips}`callboard{command} --help` shows the usage, with an example")))
 }
 
 /// A tool's panic is reported like any other, unless its message would control the terminal.

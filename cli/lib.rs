@@ -26,6 +26,7 @@ mod terminal;
 pub mod testing;
 mod threads;
 mod units;
+mod usage;
 mod watch;
 mod web;
 

@@ -123,7 +123,7 @@ impl Catalog {
         let guess = near.map(|near| format!("did you mean {near}? ")).unwrap_or_default();
         let passed_over = if known.diagnostics.is_empty() { "" } else { ", and the files that did not load" };
         Err(Error::usage("WORKFLOW_NOT_FOUND", format!("there is no workflow {target:?}"))
-            .with_help(format!("{guess}`callboard list` shows the workflows{passed_over}")))
+            .with_help(format!("{guess}`callboard list` shows the workflows of this folder{passed_over}")))
     }
 
     pub async fn load(&self, file: &Path, name: Option<&str>, cwd: &Path) -> Result<Workflow> {
@@ -133,7 +133,10 @@ impl Catalog {
             }
         }
         let problem = if file.is_file() { "is not a workflow file" } else { "is not there" };
-        Err(Error::usage("WORKFLOW_NOT_FOUND", format!("{} {problem}", file.display()))
-            .with_help("give the path of a .ts or .js workflow file, or a name from `callboard list`"))
+        let help = match name {
+            Some(_) => "the run was launched from that file: put it back, or link that path to its new place",
+            None => "give the path of a .ts or .js workflow file, or a name from `callboard list`",
+        };
+        Err(Error::usage("WORKFLOW_NOT_FOUND", format!("{} {problem}", file.display())).with_help(help))
     }
 }

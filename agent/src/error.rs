@@ -117,7 +117,10 @@ impl From<ModelError> for Error {
             RateLimited => ("MODEL_RATE_LIMITED", "resume later, or with another `--model`"),
             Quota => ("MODEL_QUOTA", "add credit or wait for the quota to renew, then resume"),
             Auth => ("MODEL_AUTH", "check the provider's API key, then resume"),
-            UnknownModel => ("UNKNOWN_MODEL", "check the id against `callboard models`, and the base URL"),
+            UnknownModel => (
+                "UNKNOWN_MODEL",
+                "check the id against `callboard models`, and the base URL: most end in /v1",
+            ),
             Unreachable => ("MODEL_UNAVAILABLE", "check that the server is up and its base URL, then resume"),
             Unavailable => {
                 ("MODEL_UNAVAILABLE", "resume once the provider is back, or with another `--model`")

@@ -47,5 +47,5 @@ fn tokens(text: &str) -> Result<u64, String> {
 }
 
 fn time(text: &str) -> Result<Duration, String> {
-    limit(text, humantime::parse_duration(text).ok(), "2h")
+    limit(text, humantime::parse_duration(text).ok(), "90s or 2h, with its unit")
 }

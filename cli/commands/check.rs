@@ -15,11 +15,13 @@ use crate::{Client, Error, Result, Workflow};
 ///
 /// It loads the file, and checks its definitions and the models and tools that it names. It checks no types.
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  callboard check .callboard/workflows/review.ts")]
+#[command(after_help = "Examples:
+  callboard check review
+  callboard check drafts/review.ts")]
 pub(crate) struct Args {
-    /// A TypeScript or JavaScript workflow file
-    file: PathBuf,
+    /// A TypeScript or JavaScript workflow file, or the name of a workflow in one
+    #[arg(value_name = "NAME|FILE")]
+    workflow: PathBuf,
 }
 
 #[derive(Serialize)]
@@ -43,7 +45,8 @@ struct Finding {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let client = cx.client()?;
-        let file: PathBuf = client.cwd().join(&self.file).components().collect();
+        let named = self.file(client).await?;
+        let file: PathBuf = client.cwd().join(&named).components().collect();
         let listing = WorkflowFiles::new(cx.builder().compiled_in()).inspect(&file, client.cwd()).await?;
         let mut findings: Vec<_> =
             listing.diagnostics.iter().map(|found| Finding::error(&found.code, &found.message)).collect();
@@ -59,12 +62,23 @@ impl Args {
         }
         let verdict = Verdict {
             ok: findings.iter().all(|finding| finding.severity != "error"),
-            file: self.file.display().to_string(),
+            file: named.display().to_string(),
             workflows: listing.workflows.iter().map(|workflow| workflow.name().into()).collect(),
             diagnostics: findings,
         };
         cx.show(&verdict, describe);
         Ok(if verdict.ok { Status::Done } else { Status::Usage })
+    }
+
+    async fn file(self, client: &Client) -> Result<PathBuf> {
+        let is_name = |word: &&str| !word.contains(['/', '.']);
+        let Some(name) = self.workflow.to_str().filter(is_name) else { return Ok(self.workflow) };
+        let workflow = client.workflow(name).await?;
+        let file = workflow.file().ok_or_else(|| {
+            Error::usage("WORKFLOW_NOT_FOUND", format!("{name} is compiled in, and has no file to check"))
+                .with_help("try it with `callboard run` and `--model dry-run`")
+        })?;
+        Ok(file.strip_prefix(client.cwd()).unwrap_or(file).into())
     }
 }
 

@@ -54,6 +54,10 @@ fn section(title: &str, fields: &[Field], given_by_caller: bool) -> Text {
         for about in field.description.iter().flat_map(|description| description.lines()) {
             text.line(format!("      {about}"));
         }
+        if given_by_caller && field.kind == "array" {
+            let ways = format!("      Give a JSON array, or {}=@FILE with one item a line.", field.name);
+            text.line(Text::styled(DIM, ways));
+        }
     }
     text
 }

@@ -2,7 +2,7 @@
 
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{NodeStatus, Result, output, report};
+use crate::{NodeStatus, Result, RunStatus, output, report};
 
 /// List a run's stages, tools and questions
 #[derive(clap::Args)]
@@ -24,6 +24,13 @@ impl Args {
         cx.show(&nodes[..], report::node_table);
         if nodes.is_empty() && !cx.json {
             output::note("no stages");
+        }
+        if !cx.json && nodes.iter().any(|node| node.status == NodeStatus::Running) {
+            let run = cx.client()?.status(&self.run).await?;
+            if run.status == RunStatus::Crashed {
+                output::note("the run has crashed, so nothing is running now");
+                output::note(report::summary(&run));
+            }
         }
         Ok(Status::Done)
     }

@@ -54,6 +54,9 @@ fn next_steps(run: &Run) -> Text {
         }
         text.line(Text::from("see its rows with: ").with(BOLD, format!("{program} results {id}")));
     }
+    if run.status == RunStatus::Pending {
+        text.line(Text::from("follow it with: ").with(BOLD, format!("{program} wait {id}")));
+    }
     if run.resumable {
         text.line(Text::from("resume it with: ").with(BOLD, format!("{program} resume {id}")));
     }

@@ -1,5 +1,6 @@
 //! The command line, as people and scripts use it.
 
+mod advice;
 mod config;
 mod errors;
 mod foreground;

@@ -6,6 +6,7 @@ mod definitions;
 mod discovery;
 mod examples;
 mod host;
+mod mistakes;
 mod models;
 mod replay;
 mod resuming;

@@ -12,6 +12,12 @@ export interface Setting {
   inputs: Record<string, unknown>;
 }
 
+/** `{ score: Type.Number() }` is how inputs are written. As a JSON Schema it would let any answer pass. */
+function isBareProperties(schema: object): boolean {
+  const values = Object.values(schema);
+  return !("~kind" in Object(schema)) && values.length > 0 && values.every((value) => "~kind" in Object(value));
+}
+
 export function createContext(run: Run, { runId, cwd, inputs }: Setting): WorkflowContext {
   const lentTools = new WeakMap<CustomTool, unknown>();
 
@@ -33,6 +39,7 @@ export function createContext(run: Run, { runId, cwd, inputs }: Setting): Workfl
   function stageOptions(options: unknown): unknown {
     const { customTools, schema } = (options ?? {}) as { customTools?: unknown; schema?: object };
     if (!customTools && !schema) return plainOptions(options);
+    if (schema && isBareProperties(schema)) throw new TypeError("schema must be one schema: wrap it in Type.Object(…)");
     return plainOptions({
       ...(options as object),
       customTools: Array.isArray(customTools) ? customTools.map(lendTool) : customTools,

@@ -60,7 +60,8 @@ function define(spec: WorkflowSpec): WorkflowDefinition {
   demand(typeof name === "string", "name must be a string");
   const normalizedName = normalizeWorkflowName(name);
   demand(normalizedName !== "", "name must have a letter or a digit");
-  demand(typeof description === "string", "description must be a string");
+  demand(typeof description === "string", "description is required, and must be a string");
+  demand(outputs !== undefined, "outputs is required: declare what run returns, or give {}");
   for (const [field, schemas] of Object.entries({ inputs, outputs })) {
     const isSchemas = isMap(schemas) && Object.values(schemas).every(isMap);
     demand(isSchemas, `${field} must be a map of keys to TypeBox schemas, such as { topic: Type.String() }`);

@@ -128,7 +128,9 @@ impl Caller {
     fn group(&self, report: &Report) -> Result<Call> {
         let (steps, mut shared): (Vec<Fields>, Fields) = report.details()?;
         let step = |mut fields: Fields| {
-            let name = fields.take("name")?.ok_or_else(|| type_error("every step needs a name".into()))?;
+            let name = fields
+                .take("name")?
+                .ok_or_else(|| type_error("every step needs a name: write each as {name, prompt}".into()))?;
             self.task(name, fields, &shared)
         };
         let steps = steps.into_iter().map(step).collect::<Result<Vec<_>>>()?;

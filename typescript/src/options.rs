@@ -19,6 +19,9 @@ use crate::typebox::modernize;
 const HARMLESS: [&str; 5] =
     ["group", "source", "streamingBehavior", "expandPromptTemplates", "preflightResult"];
 
+/// What JavaScript makes of a result, or of a call that was not awaited, inside a template.
+const SLIPS: [&str; 2] = ["[object Object]", "[object Promise]"];
+
 /// An option object, from which the options that are known are taken one by one.
 #[derive(Debug, Default, Deserialize)]
 pub(crate) struct Fields(Option<Map<String, Value>>);
@@ -106,7 +109,14 @@ impl Caller {
                 fields.0.get_or_insert_default().entry(key).or_insert_with(|| value.clone());
             }
         }
-        let mut task = match fields.take::<String>("prompt")?.or(fields.take("task")?) {
+        let prompt = fields.take::<String>("prompt")?.or(fields.take("task")?);
+        if let Some(slip) =
+            SLIPS.iter().find(|slip| prompt.as_ref().is_some_and(|prompt| prompt.contains(**slip)))
+        {
+            let message = format!("a prompt has {slip} in it; put in a result's `.text`, after `await`");
+            self.ctx.warn("OBJECT_IN_PROMPT", message);
+        }
+        let mut task = match prompt {
             Some(prompt) => Task::new(name, self.expand(prompt, &fields)?),
             None => Task::named(name),
         };

@@ -56,7 +56,13 @@ impl Report {
         serde_json::from_str(&self.details).map_err(|error| {
             let (problem, kind) = (error.to_string(), self.kind.trim_start_matches('?'));
             let problem = problem.split(" at line ").next().unwrap_or_default();
-            type_error(format!("bad arguments to {kind}: {problem}"))
+            let usage = match kind {
+                "task" => "; it takes (name, {prompt, …})",
+                "reduce" => "; it takes (name, {prompt, sources, …})",
+                "chain" | "parallel" | "parallelSettled" => "; it takes ([{name, prompt, …}, …], options)",
+                _ => "",
+            };
+            type_error(format!("bad arguments to {kind}: {problem}{usage}"))
         })
     }
 

@@ -14,6 +14,10 @@
 //! `engine/tests/format/` fails until that is done, and holds the bytes of every format so far.
 
 use bincode::config::{Config, standard};
+use bincode::de::read::{Reader, SliceReader};
+use bincode::de::{BorrowDecode, Decoder, DecoderImpl};
+use bincode::error::DecodeError;
+use bincode::serde::BorrowCompat;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -23,9 +27,10 @@ use crate::{Error, Result};
 pub const FORMAT: u8 = 1;
 
 const HEADER: usize = 5;
+const MOST_DECODED: usize = 1 << 30;
 
 fn config() -> impl Config {
-    standard().with_limit::<{ 1 << 30 }>()
+    standard().with_limit::<MOST_DECODED>()
 }
 
 fn checksum(body: &[u8]) -> [u8; 4] {
@@ -54,9 +59,14 @@ pub fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T> {
     if *format == 0 || *saved != checksum(body) {
         return Err(damaged("a frame does not match its checksum"));
     }
-    match bincode::serde::borrow_decode_from_slice(body, config()) {
-        Ok((value, length)) if length == body.len() => Ok(value),
+    let mut decoder = DecoderImpl::new(SliceReader::new(body), config(), ());
+    // bincode allocates a text before it reads it, so leave it only what this frame could fill. One byte
+    // stands for at most a 16-byte integer.
+    let unneeded = MOST_DECODED.saturating_sub(body.len().saturating_mul(size_of::<u128>()));
+    match decoder.claim_bytes_read(unneeded).and_then(|()| BorrowCompat::borrow_decode(&mut decoder)) {
+        Ok(BorrowCompat(value)) if decoder.reader().peek_read(1).is_none() => Ok(value),
         Ok(_) => Err(damaged("a frame has bytes left over")),
+        Err(DecodeError::LimitExceeded) => Err(damaged("a frame is too short for what it says it holds")),
         Err(error) => Err(damaged(format!("a frame cannot be read: {error}"))),
     }
 }

@@ -146,7 +146,9 @@ impl Serialize for Json {
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if !deserializer.is_human_readable() {
-            return Ok(Self(<&str>::deserialize(deserializer)?.into()));
+            let text = <&str>::deserialize(deserializer)?;
+            serde_json::from_str::<de::IgnoredAny>(text).map_err(de::Error::custom)?;
+            return Ok(Self(text.into()));
         }
         let raw = Box::<RawValue>::deserialize(deserializer)?;
         limits::check_size("a value", raw.get().len())

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use callboard_actors::{rows, text_file};
+use callboard_engine::limits;
 use callboard_engine::schema::kind_of;
 use serde_json::Value;
 
@@ -97,8 +98,13 @@ fn list(path: &Path, text: &str, item: &Value) -> Result<Json> {
         Err(error) if is_json || (opens_array(text) && kind_of(item) != "array") => return Err(error),
         _ => {}
     }
-    let lines = text_file::lines(text).map(str::trim).filter(|line| !line.is_empty());
-    Json::of(&lines.map(|line| typed(line, item)).collect::<Result<Vec<_>>>()?)
+    // As text, since millions of short items take many times their size as values.
+    let mut items = String::new();
+    for line in text_file::lines(text).map(str::trim).filter(|line| !line.is_empty()) {
+        items.extend([if items.is_empty() { "" } else { "," }, typed(line, item)?.as_str()]);
+        limits::check_size("the start of the list", items.len())?;
+    }
+    Json::parse(&format!("[{items}]"))
 }
 
 /// Whether `text` was meant as a JSON array, unlike a first line such as `[draft] Notes`.

@@ -7,6 +7,8 @@ use std::path::Path;
 use callboard_engine::{Error, Result, limits};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
+const FIRST_LOOK: u64 = 4 << 20;
+
 /// The text of a file that holds one value, and so is within the limit on values. `-` is stdin.
 pub fn read(path: &Path) -> Result<String> {
     let text = read_up_to(path, limits::VALUE_BYTES as u64)?;
@@ -15,6 +17,16 @@ pub fn read(path: &Path) -> Result<String> {
 
 /// The text of a file, of which no more than `most_bytes` are read. `-` is stdin. Line ends are kept.
 pub fn read_up_to(path: &Path, most_bytes: u64) -> Result<String> {
+    read_checking(path, most_bytes, |_| Ok(()))
+}
+
+/// The same for a file that may be far too large to hold. `check` is shown its start each time that has
+/// grown fourfold, and can refuse the file without the rest being read.
+pub(crate) fn read_checking(
+    path: &Path,
+    most_bytes: u64,
+    check: impl Fn(&str) -> Result<()>,
+) -> Result<String> {
     let too_large = || {
         Error::usage(
             "VALUE_TOO_LARGE",
@@ -26,23 +38,40 @@ pub fn read_up_to(path: &Path, most_bytes: u64) -> Result<String> {
         Error::usage("FILE_UNREADABLE", format!("cannot read {}: {error}", name(path)))
             .with_help("check the path, and that it is a file that you may read")
     };
-    let source: Box<dyn Read> = if path == Path::new("-") {
+    let mut source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
     } else if path.metadata().map_err(unreadable)?.len() > most_bytes {
         return Err(too_large());
     } else {
         Box::new(File::open(path).map_err(unreadable)?)
     };
-    let mut bytes = Vec::new();
-    // A pipe or a device does not know its length.
-    source.take(most_bytes.saturating_add(1)).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > most_bytes {
-        return Err(too_large());
-    }
-    decode(&bytes).ok_or_else(|| {
+    let not_text = || {
         Error::usage("FILE_NOT_TEXT", format!("{} is not text, or is damaged", name(path)))
             .with_help("save it as UTF-8 text")
-    })
+    };
+    // A pipe or a device does not know its length.
+    let (mut bytes, mut look_at) = (Vec::new(), FIRST_LOOK);
+    loop {
+        let wanted = look_at.min(most_bytes.saturating_add(1)) - bytes.len() as u64;
+        let got = source.by_ref().take(wanted).read_to_end(&mut bytes).map_err(unreadable)?;
+        if bytes.len() as u64 > most_bytes {
+            return Err(too_large());
+        }
+        if (got as u64) < wanted {
+            return decode(&bytes).ok_or_else(not_text);
+        }
+        if most_bytes > limits::VALUE_BYTES as u64 {
+            check(&decode_start(&bytes).ok_or_else(not_text)?)?;
+        }
+        look_at *= 4;
+    }
+}
+
+/// Like [`decode`], for bytes that may end in the middle of a character.
+fn decode_start(bytes: &[u8]) -> Option<String> {
+    let cut = str::from_utf8(bytes).err().filter(|error| error.error_len().is_none());
+    let end = cut.map_or(bytes.len(), |error| error.valid_up_to());
+    (0..4).find_map(|less| decode(&bytes[..end - less]))
 }
 
 /// The text that `bytes` hold, without a byte order mark, or nothing if they are not text.

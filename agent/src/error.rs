@@ -74,6 +74,7 @@ impl ModelError {
 
     pub(crate) fn too_large() -> Self {
         Self::new(ModelErrorKind::Rejected, "the reply is larger than the limit of 32 MiB")
+            .with_help("ask for less at once, or have the model write it to files")
     }
 
     pub(crate) fn with_help(mut self, help: impl fmt::Display) -> Self {

@@ -56,7 +56,7 @@ impl Args {
             );
             findings.extend(check_name(client, workflow, &file).await);
         }
-        for (line, mention) in mentions(&String::from_utf8_lossy(&std::fs::read(&file)?)) {
+        for (line, mention) in mentions(&callboard_actors::text_file::read(&file).unwrap_or_default()) {
             let problem = check_mention(client, mention).await.err();
             findings.extend(problem.map(|error| Finding::warning(&error.code, &error.message, Some(line))));
         }

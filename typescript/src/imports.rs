@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use callboard_actors::text_file;
-use callboard_engine::{Digest, normalize_name};
+use callboard_engine::{Digest, limits, normalize_name};
 use regex::Regex;
 
 const EXTENSIONS: [&str; 7] = ["ts", "mts", "cts", "js", "mjs", "cjs", "json"];
@@ -25,7 +25,8 @@ impl Sources {
             let Some(file) = file.canonicalize().ok().filter(|file| seen.insert(file.clone())) else {
                 continue;
             };
-            let bytes = std::fs::read(&file).unwrap_or_default();
+            let is_small = file.metadata().is_ok_and(|about| about.len() <= limits::VALUE_BYTES as u64);
+            let bytes = is_small.then(|| std::fs::read(&file).ok()).flatten().unwrap_or_default();
             let text = text_file::decode(&bytes).unwrap_or_default();
             if text != String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}') {
                 misencoded.get_or_insert_with(|| file.clone());

@@ -63,11 +63,29 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 impl Table {
     /// Reads the file at `path`, whose columns are `fields`.
     pub fn read(path: &Path, fields: &[Field]) -> Result<Self> {
-        let text = text_file::read_up_to(path, 4 << 30).map_err(|error| match &*error.code {
-            "FILE_NOT_TEXT" => error.with_help("in the spreadsheet, choose Save As and then CSV UTF-8"),
-            _ => error,
-        })?;
+        let text = text_file::read_checking(path, 4 << 30, |start| Self::check_start(path, start, fields))
+            .map_err(|error| match &*error.code {
+                "FILE_NOT_TEXT" => error.with_help("in the spreadsheet, choose Save As and then CSV UTF-8"),
+                _ => error,
+            })?;
         Self::parse(path, &text, fields)
+    }
+
+    /// Refuses a file whose `start` already has a row too large, or too many.
+    fn check_start(path: &Path, start: &str, fields: &[Field]) -> Result<()> {
+        // Every row ends in one of these, so a stretch between two lies within one row.
+        let stretches = start.as_bytes().split(|byte| matches!(byte, b'\n' | b'\r' | b'}'));
+        let (count, longest) =
+            stretches.fold((0, 0), |(count, longest), stretch| (count + 1, stretch.len().max(longest)));
+        limits::check_size(&format!("the start of a row of {}", text_file::name(path)), longest)?;
+        if count > limits::ROWS {
+            // An array that is cut short is no JSON, but its items are.
+            let items = start.trim_start().trim_start_matches('[');
+            // The last row is cut short too, and could be taken for several.
+            let end = items.rfind(['\n', '\r', '}']).map_or(0, |at| at + 1);
+            Self::parse(path, &items[..end], fields)?;
+        }
+        Ok(())
     }
 
     /// Reads the `text` of the file at `path`. With no `fields`, every column is one, of text.
@@ -81,7 +99,7 @@ impl Table {
         } else if !start.is_empty() {
             table.read_delimited(&name, text, &names)?;
         }
-        Ok(table)
+        table.check_count().map(|()| table)
     }
 
     fn read_delimited(&mut self, name: &str, text: &str, names: &Names) -> Result<()> {
@@ -117,6 +135,7 @@ impl Table {
         let mut rows = if columns.len() == 1 { rows.by('\n') } else { rows }.peekable();
         let mut sums = Sums::new(delimiter == ';');
         while let Some(row) = rows.next() {
+            self.check_count()?;
             match row {
                 Ok(row) if rows.peek().is_none() && sums.are_in(&row.cells) => {}
                 Err(OpenQuote(row)) => self.problems.add(row, "a cell opens a quote and does not close it"),
@@ -138,7 +157,7 @@ impl Table {
                         let value = value.map_err(|problem| format!("{key}: {problem}"))?;
                         Ok((field.is_some() || names.is_empty(), key.as_str(), value))
                     });
-                    self.push(row, members.collect())?;
+                    self.push(row, members.collect());
                 }
             }
         }
@@ -149,11 +168,12 @@ impl Table {
     fn read_json(&mut self, text: &str, names: &Names) -> Result<()> {
         let (mut line, mut counted, mut others) = (1, 0, HashSet::new());
         let in_array = serde_json::from_str::<Vec<&RawValue>>(text.trim_matches(is_space));
-        let values = match in_array {
-            Ok(values) => values.into_iter().map(|value| (value.get(), None)).collect(),
-            Err(_) => json_values(text),
+        let values: Box<dyn Iterator<Item = _>> = match in_array {
+            Ok(values) => Box::new(values.into_iter().map(|value| (value.get(), None))),
+            Err(_) => Box::new(json_values(text)),
         };
         for (value, error) in values {
+            self.check_count()?;
             let at = value.as_ptr().addr() - text.as_ptr().addr();
             line += text[std::mem::replace(&mut counted, at)..at].matches('\n').count() as u32;
             let members = match (error, Json::parse(value)) {
@@ -181,16 +201,22 @@ impl Table {
                 }
             });
             let members = members.collect();
-            self.push(line, members)?;
+            self.push(line, members);
         }
         Ok(())
     }
 
-    /// Adds a row of members, each of which says whether it is a field's.
-    fn push(&mut self, number: u32, members: Result<Vec<(bool, &str, Json)>, String>) -> Result<()> {
-        if self.rows.len() == limits::ROWS {
-            return Err(limits::too_many_rows());
+    /// Bad rows count towards the limit too, or an endless file of them would be read to its end.
+    fn check_count(&self) -> Result<()> {
+        if self.rows.len() + self.problems.count > limits::ROWS {
+            Err(limits::too_many_rows())
+        } else {
+            Ok(())
         }
+    }
+
+    /// Adds a row of members, each of which says whether it is a field's.
+    fn push(&mut self, number: u32, members: Result<Vec<(bool, &str, Json)>, String>) {
         let row = members.and_then(|members| {
             let object = |wanted| {
                 let members = members.iter().filter(move |(is_field, ..)| *is_field == wanted);
@@ -204,7 +230,6 @@ impl Table {
             Ok(row) => self.rows.push(row),
             Err(problem) => self.problems.add(number, problem),
         }
-        Ok(())
     }
 }
 
@@ -214,28 +239,29 @@ fn unfenced(text: &str) -> &str {
     inside.and_then(|inside| inside.get(inside.find('\n')?..)).unwrap_or(text)
 }
 
-/// The values in `text`. Where there is none, it gives the rest of the line and what is wrong with it.
-fn json_values(text: &str) -> Vec<(&str, Option<String>)> {
-    let (mut values, mut rest) = (Vec::new(), text);
-    loop {
-        rest = rest.trim_start_matches(|c| is_space(c) || c == ',');
-        if rest.starts_with('#') || rest.starts_with("//") {
-            rest = &rest[rest.find('\n').unwrap_or(rest.len())..];
-            continue;
-        }
-        let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>();
-        let (length, error) = match stream.next() {
-            None => return values,
-            Some(Ok(_)) => (stream.byte_offset(), None),
-            Some(Err(error)) => {
-                let error = error.to_string();
-                let cause = error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause);
-                (rest.find('\n').unwrap_or(rest.len()), Some(cause.to_owned()))
+/// The values in a text. Where there is none, it gives the rest of the line and what is wrong with it.
+fn json_values(mut rest: &str) -> impl Iterator<Item = (&str, Option<String>)> {
+    std::iter::from_fn(move || {
+        loop {
+            rest = rest.trim_start_matches(|c| is_space(c) || c == ',');
+            if rest.starts_with('#') || rest.starts_with("//") {
+                rest = &rest[rest.find('\n').unwrap_or(rest.len())..];
+                continue;
             }
-        };
-        values.push((&rest[..length], error));
-        rest = &rest[length..];
-    }
+            let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>();
+            let (length, error) = match stream.next()? {
+                Ok(_) => (stream.byte_offset(), None),
+                Err(error) => {
+                    let error = error.to_string();
+                    let cause = error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause);
+                    (rest.find('\n').unwrap_or(rest.len()), Some(cause.to_owned()))
+                }
+            };
+            let (value, after) = rest.split_at(length);
+            rest = after;
+            return Some((value, error));
+        }
+    })
 }
 
 impl Problems {

@@ -160,8 +160,12 @@ impl Endpoint {
             }
             // Some servers ignore `stream`, and some send errors with status 200.
             "application/json" => {
-                let body = timeout(stall, http::read_capped(response, VALUE_BYTES)).await.map_err(silent)?;
+                let body =
+                    timeout(stall, http::read_capped(response, VALUE_BYTES + 1)).await.map_err(silent)?;
                 let body = body.map_err(|error| self.broken(error))?;
+                if body.len() > VALUE_BYTES {
+                    return Err(ModelError::too_large());
+                }
                 if body.trim_ascii_start().starts_with(b"{") {
                     reading.event(&String::from_utf8_lossy(&body))?;
                 } else {

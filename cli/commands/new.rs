@@ -56,7 +56,9 @@ impl Args {
 fn write_starter(file: &Path, name: &str) -> Result<()> {
     let write = || {
         file.parent().map(fs::create_dir_all).transpose()?;
-        File::create_new(file)?.write_all(STARTER.replace("\"starter\"", &format!("{name:?}")).as_bytes())
+        let text = STARTER.replace("\"starter\"", &format!("{name:?}"));
+        // Half a file would be in the way of the next try.
+        File::create_new(file)?.write_all(text.as_bytes()).inspect_err(|_| _ = fs::remove_file(file))
     };
     write().map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists if file.exists() => {

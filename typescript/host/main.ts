@@ -90,6 +90,14 @@ process.on("uncaughtException", (error) => {
 });
 process.on("exit", flush);
 
+// What a workflow prints may go to a closed pipe or a full disk, which is no reason to end its run.
+// The streams stay unopened until they are used, as opening one changes a pipe that callboard shares.
+for (const name of ["stdout", "stderr"] as const) {
+  const open = Object.getOwnPropertyDescriptor(process, name)?.get;
+  let stream: NodeJS.WriteStream | undefined;
+  if (open) Object.defineProperty(process, name, { get: () => (stream ??= open.call(process).on("error", () => {})) });
+}
+
 Error.stackTraceLimit = 30;
 provideBun();
 listen(obey, reportIdleRuns);

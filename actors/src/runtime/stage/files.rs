@@ -1,5 +1,6 @@
 //! What a stage reads before it starts, and writes when it has its answer.
 
+use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
 use std::path::Path;
 use std::time::Duration;
 
@@ -61,6 +62,11 @@ pub(crate) fn write_output(path: &Path, answer: &str) -> Result<()> {
         path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, answer))
     });
     written.map_err(|error| {
+        // A replay writes only the files that are missing, so half an answer must not stay.
+        let is_cut = matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge);
+        if is_cut && path.symlink_metadata().is_ok_and(|about| about.is_file()) {
+            let _ = std::fs::remove_file(path);
+        }
         Error::failed(OUTPUT_FAILED, format!("cannot write {}: {error}", path.display()))
             .with_help("the answer is saved: make the file writable, then resume the run")
     })

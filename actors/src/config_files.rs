@@ -36,7 +36,7 @@ impl ConfigFiles {
                 // Its own rendering would quote the line, which may hold a key.
                 let line = line_at(&text, error.span().map_or(0, |span| span.start));
                 Error::usage("CONFIG_INVALID", format!("{}:{line}: {}", path.display(), error.message()))
-                    .with_help("write it as TOML, with straight quotes around text: key = \"value\"")
+                    .with_help(syntax_help(error.message()))
             })?;
             merge(&mut all.merged, table);
             all.files.push((path, text));
@@ -74,11 +74,25 @@ impl ConfigFiles {
         let near = path.last().and_then(|key| text::nearest(key, keys.iter().copied()));
         let help = match near {
             Some(near) => format!("did you mean `{near}`?"),
+            None if problem.starts_with("missing field") => "add it to this table".into(),
             None if keys.is_empty() => "correct the value, or remove the line to use the default".into(),
             None => format!("the keys here are {}", keys.join(", ")),
         };
         let place = place.unwrap_or_else(|| NAME.into());
         Error::usage("CONFIG_INVALID", format!("{place}: `{}`: {problem}", path.join("."))).with_help(help)
+    }
+}
+
+fn syntax_help(problem: &str) -> &'static str {
+    match problem {
+        _ if problem.contains("duplicate key") => "keep one of the two, or join the tables",
+        _ if problem.contains("unquoted key") => {
+            r#"put quotes around a key that has other characters, as in [models."provider/id"]"#
+        }
+        _ if problem.contains("escape") || problem.contains("unicode") => {
+            "put text that has backslashes in single quotes"
+        }
+        _ => r#"write it as TOML, with plain spaces and straight quotes around text: key = "value""#,
     }
 }
 

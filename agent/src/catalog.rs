@@ -58,9 +58,6 @@ fn split_level(name: &str) -> (&str, Option<Thinking>) {
 impl Catalog {
     pub fn new(providers: Providers, config: ModelsConfig) -> Result<Self> {
         for (id, model) in &config.by_id {
-            if !id.contains('/') {
-                return Err(invalid(format!("[models.{id:?}] must be named \"provider/id\"")));
-            }
             let prices =
                 [model.input_price, model.output_price, model.cache_read_price, model.cache_write_price];
             if prices.iter().flatten().any(|price| !price.is_finite() || *price < 0.0) {

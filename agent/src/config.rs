@@ -5,13 +5,14 @@ use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::time::Duration;
 
-use callboard_engine::Error;
-use serde::{Deserialize, Deserializer};
+use callboard_engine::{Error, text};
+use serde::{Deserialize, Deserializer, de};
 
 /// Providers, models, MCP servers, web access and other agents.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentConfig {
+    #[serde(deserialize_with = "providers")]
     pub(crate) providers: BTreeMap<String, ProviderConfig>,
     pub(crate) models: ModelsConfig,
     pub(crate) mcp: BTreeMap<String, McpConfig>,
@@ -66,13 +67,13 @@ pub(crate) struct ProviderConfig {
 pub(crate) struct ModelsConfig {
     pub default: Option<String>,
     pub aliases: BTreeMap<String, String>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "models")]
     pub by_id: BTreeMap<String, ModelConfig>,
 }
 
 /// Prices are in US dollars for a million tokens.
 #[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "`default`, `aliases` or a table named \"provider/id\"")]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct ModelConfig {
     pub input_price: Option<f64>,
     pub output_price: Option<f64>,
@@ -128,12 +129,45 @@ pub(crate) enum SearchEngine {
     Tavily,
 }
 
+/// Any name will do for a provider, but one with no address that is nearly a built-in's is a slip.
+fn providers<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, ProviderConfig>, D::Error> {
+    let all = BTreeMap::<String, ProviderConfig>::deserialize(from)?;
+    for (name, _) in all.iter().filter(|(_, config)| config.base_url.is_none()) {
+        let near = text::nearest(name, crate::provider::preset_names());
+        if let Some(near) = near.filter(|near| near != name && near.len().abs_diff(name.len()) <= 1) {
+            return Err(de::Error::custom(format!(
+                "{name:?}, expected `{near}` or a provider with a base_url"
+            )));
+        }
+    }
+    Ok(all)
+}
+
+fn models<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, ModelConfig>, D::Error> {
+    Ok(BTreeMap::deserialize(from)?.into_iter().map(|(ModelId(id), config)| (id, config)).collect())
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+struct ModelId(String);
+
+impl TryFrom<String> for ModelId {
+    type Error = String;
+
+    fn try_from(id: String) -> Result<Self, String> {
+        match id.contains('/') {
+            true => Ok(Self(id)),
+            false => Err(format!("{id:?}, expected `default`, `aliases` or a table named \"provider/id\"")),
+        }
+    }
+}
+
 fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     let text = String::deserialize(from)?;
     match humantime::parse_duration(&text) {
         Ok(duration) if !duration.is_zero() => Ok(Some(duration.min(YEAR))),
-        _ => Err(serde::de::Error::custom(format!("{text:?} is not a duration such as \"90s\" or \"5m\""))),
+        _ => Err(de::Error::custom(format!("{text:?} is not a duration such as \"90s\" or \"5m\""))),
     }
 }
 

@@ -82,6 +82,11 @@ const PRESETS: [Preset; 5] = [
     },
 ];
 
+/// The names of the built-in providers.
+pub(crate) fn preset_names<'a>() -> impl Iterator<Item = &'a str> {
+    PRESETS.iter().map(|preset| preset.name)
+}
+
 pub(crate) type Providers = Vec<(String, Arc<Provider>)>;
 
 pub(crate) fn set_up(

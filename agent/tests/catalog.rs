@@ -98,13 +98,13 @@ fn bad_config_is_refused() {
         "[providers.x]\nmax_wait = 'soon'",
         "[models]\ndefualt = 'a/b'",
         "[models.'a/b']\nprice = 1",
+        "[models.bare]",
     ] {
         assert!(toml::from_str::<AgentConfig>(typo).is_err(), "{typo}");
     }
     for wrong in [
         "[providers.x]\nbase_url = 'localhost:8080'",
         "[providers.x]\nbase_url = 'http://x'\napi_key = \"a\\nb\"",
-        "[models.bare]",
         "[models.'a/b']\ninput_price = 1",
         "[models.'a/b']\ninput_price = -1\noutput_price = 1",
         "[mcp.x]",

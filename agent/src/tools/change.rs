@@ -77,7 +77,9 @@ impl Edit {
         }
         let text = fs::read_to_string(&path).map_err(about(&path))?;
         // `read` shows no carriage returns, so the model cannot know of them.
-        if text.contains("\r\n") && (!self.old_text.contains('\n') || !text.contains(&self.old_text)) {
+        let is_quoted_exactly = self.old_text.contains('\n') && text.contains(&self.old_text);
+        let is_mixed = || text.matches('\n').count() > text.matches("\r\n").count();
+        if text.contains("\r\n") && !(is_quoted_exactly && is_mixed()) {
             for piece in [&mut self.old_text, &mut self.new_text] {
                 *piece = piece.replace("\r\n", "\n").replace('\n', "\r\n");
             }
@@ -90,6 +92,17 @@ impl Edit {
             )),
             count @ 2.. if self.replace_all != Some(true) => {
                 Err(format!("old_text occurs {count} times. Add lines around it, or set replace_all."))
+            }
+            1 if self.replace_all != Some(true)
+                && text.find(&self.old_text) != text.rfind(&self.old_text) =>
+            {
+                Err("old_text occurs in places that overlap. Add lines around it.".into())
+            }
+            count
+                if text.len() - count * self.old_text.len() + count * self.new_text.len()
+                    > LARGEST_EDITED as usize =>
+            {
+                Err(format!("The edit would take {} over the limit of 32 MiB.", self.path))
             }
             count => {
                 replace_file(&path, text.replace(&self.old_text, &self.new_text).as_bytes())

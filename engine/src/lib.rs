@@ -20,6 +20,7 @@ pub mod graph;
 pub mod identity;
 mod ids;
 #[warn(missing_docs)]
+pub mod javascript;
 mod json;
 pub mod limits;
 pub mod mailbox;

@@ -62,8 +62,12 @@ impl Question {
                 "no" | "n" | "false" => Json::of(&false),
                 _ => refuse("answer yes or no".into()),
             },
-            Form::Select(choices) if choices.iter().any(|choice| choice == text) => Json::of(text),
-            Form::Select(choices) => refuse(format!("answer one of {choices:?}")),
+            Form::Select(choices) => {
+                // An answer from a file ends in a line end.
+                let chosen =
+                    [text, text.trim()].into_iter().find(|text| choices.iter().any(|choice| choice == text));
+                chosen.map_or_else(|| refuse(format!("answer one of {choices:?}")), Json::of)
+            }
             Form::Custom => Json::parse(text).or_else(|error| refuse(format!("answer in JSON ({error})"))),
         }
     }

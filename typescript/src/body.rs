@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use callboard_actors::{Bridge, Ctx};
+use callboard_engine::javascript::check_numbers;
 use callboard_engine::{Json, Result};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
@@ -13,7 +14,7 @@ use serde::Serialize;
 use crate::calls::Caller;
 use crate::errors::Thrown;
 use crate::host::{Delivery, Host, Seat};
-use crate::wire::{self, Reply, check_numbers};
+use crate::wire::{self, Reply};
 
 struct Body {
     seat: Seat,

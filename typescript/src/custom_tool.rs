@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use callboard_actors::{AgentTool, ToolInput, ToolOutput, ToolSpec};
+use callboard_engine::javascript::check_numbers;
 use callboard_engine::schema::Schema;
 use callboard_engine::{Error, Json, Result};
 use futures::FutureExt;
@@ -14,7 +15,6 @@ use crate::calls::Caller;
 use crate::host::Host;
 use crate::options::{Block, convert};
 use crate::typebox::modernize;
-use crate::wire::check_numbers;
 
 /// What `lendTool` in `host/context.ts` makes of a tool.
 #[derive(Deserialize)]

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use callboard_actors::{Budget, Ctx, Workflow};
+use callboard_engine::javascript::check_numbers;
 use callboard_engine::{Error, Json, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::typebox::modernize;
-use crate::wire::check_numbers;
 
 /// `Identity` in `host/definitions.ts`.
 #[derive(Deserialize)]

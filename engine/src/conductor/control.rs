@@ -177,7 +177,7 @@ impl Conductor {
         // One bad answer refuses the whole command, so look before changing anything.
         for &id in &nodes {
             if let Some(question) = self.question_for(self.tree.speaker(id), delivery) {
-                question.accept(text)?;
+                self.accept(question, text)?;
             }
         }
         let receipt = |node| Ok(Receipt { node, handling: self.send_to(node, text, delivery)? });
@@ -193,7 +193,7 @@ impl Conductor {
         use {Delivery as D, NodeStatus as S};
         let id = self.tree.speaker(named);
         if let Some(question) = self.question_for(id, delivery) {
-            self.answer(id, question.accept(text)?);
+            self.answer(id, self.accept(question, text)?);
             return Ok(Handling::Answered);
         }
         let node = &self.tree[id];

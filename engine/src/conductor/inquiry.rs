@@ -9,7 +9,7 @@ use crate::conversation::Entry;
 use crate::event::{Event, Outcome};
 use crate::message::{Part, ToolResult};
 use crate::question::{ASK_USER_QUESTION, Question};
-use crate::{Error, Json, NodeId, NodeKind, limits};
+use crate::{Error, Json, NodeId, NodeKind, Result, javascript, limits};
 
 const UI_UNAVAILABLE: &str = "UI_UNAVAILABLE";
 
@@ -63,6 +63,15 @@ impl Conductor {
         }
     }
 
+    /// The value that `text` stands for, if it answers `question` and the run's language can hold it.
+    pub(super) fn accept(&self, question: &Question, text: &str) -> Result<Json> {
+        let answer = question.accept(text)?;
+        if self.tree.launch.file.is_some() {
+            javascript::check_numbers(answer.as_str())?;
+        }
+        Ok(answer)
+    }
+
     /// Closes the open question of `id`.
     pub(super) fn answer(&mut self, id: NodeId, answer: Json) {
         if !self.tree[id].is_stage() {
@@ -85,7 +94,7 @@ impl Conductor {
             .with_help(format!("`callboard status {run}` shows those that are open")));
         };
         let node = tree.conversation_of(id);
-        self.answer(id, question.accept(text)?);
+        self.answer(id, self.accept(question, text)?);
         Ok(vec![Receipt { node, handling: Handling::Answered }])
     }
 }

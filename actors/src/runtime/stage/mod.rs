@@ -7,6 +7,7 @@ mod models;
 mod request;
 mod structured;
 mod subagent;
+mod tool_names;
 mod tools;
 mod workplace;
 
@@ -109,6 +110,7 @@ impl Session {
         let mut models = Models::choose(&mut self.cue)?;
         let worktree = Box::pin(self.enter_worktree()).await?;
         let work = self.cue.work.clone();
+        tool_names::check(&work.options)?;
         let toolbox = Toolbox::assemble(&self.cue).await?;
         self.load().await?;
         let prompt = Source::Prompt(self.cue.attempt.node, identity::told(&work.content));

@@ -10,6 +10,8 @@ mod cli;
 mod control;
 mod docs;
 mod durability;
+mod fuzz;
+mod limits;
 mod packages;
 mod terminal;
 mod typescript;

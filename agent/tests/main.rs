@@ -5,9 +5,12 @@ mod catalog;
 mod context;
 mod failures;
 mod files;
+mod fuzz;
 mod limits;
 mod live;
 mod mcp;
+#[path = "../../tests/fuzz/mutation.rs"]
+mod mutation;
 mod protocols;
 mod shell;
 mod support;

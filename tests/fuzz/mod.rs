@@ -1,0 +1,8 @@
+//! Our decoders and parsers on damaged input: each gives a right value or a coded error, and never panics.
+
+mod arguments;
+mod files;
+mod host;
+mod journal;
+mod json;
+mod mutation;

@@ -21,7 +21,10 @@ use crate::worktree::Reusable;
 
 type Body = dyn Fn(Ctx, Json) -> BoxFuture<'static, Result<Json>> + Send + Sync;
 
-/// Something that can be run.
+/// Something that can be run: a name, the schemas of its inputs and outputs, and a body. It is cheap to clone.
+///
+/// The inputs and outputs are the fields of two types. Their doc comments, `#[serde(default)]` and
+/// `#[schemars(range(...))]` go into the schemas, and bad inputs are refused before there is a run.
 #[derive(Clone)]
 pub struct Workflow {
     name: Arc<str>,

@@ -47,6 +47,17 @@ use crate::worktree::Reusable;
 /// A call begins when it is first awaited, and its result is saved before the body sees it. On a
 /// resume the body runs again from the top, and calls that had finished return what they saved, in
 /// the order that they first did. Keep side effects, clocks and random numbers inside [`Ctx::tool`].
+///
+/// | To | Call |
+/// |-|-|
+/// | Ask a model once | [`task`](Self::task) |
+/// | Run several tasks | [`chain`](Self::chain), [`parallel`](Self::parallel) |
+/// | Merge more results than fit in a model's window | [`reduce`](Self::reduce) |
+/// | Hold a conversation | [`stage`](Self::stage) |
+/// | Run your own code once | [`tool`](Self::tool) |
+/// | Ask a person | [`ui`](Self::ui) |
+/// | Run another workflow | [`workflow`](Self::workflow) |
+/// | End early | [`exit`](Self::exit) |
 #[derive(Clone)]
 pub struct Ctx(Arc<Inner>, Steering);
 

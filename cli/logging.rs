@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::Writer;
@@ -41,7 +42,7 @@ pub(crate) fn start(cli: &Cli) -> Result<()> {
     Ok(())
 }
 
-/// A record with no time or module.
+/// A record with no time or module, which reads as any other warning does: `warning[CODE]: message`.
 struct Plain;
 
 impl<S, N> FormatEvent<S, N> for Plain
@@ -49,14 +50,14 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
-    fn format_event(
-        &self,
-        cx: &FmtContext<'_, S, N>,
-        mut line: Writer<'_>,
-        event: &Event<'_>,
-    ) -> fmt::Result {
-        line.write_str(if *event.metadata().level() == Level::ERROR { "error: " } else { "warning: " })?;
-        cx.format_fields(line.by_ref(), event)?;
-        writeln!(line)
+    fn format_event(&self, _: &FmtContext<'_, S, N>, mut line: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        let (mut code, mut message, mut others) = (String::new(), String::new(), String::new());
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
+            "code" => code = format!("[{}]", format!("{value:?}").trim_matches('"')),
+            "message" => message = format!("{value:?}"),
+            name => others += &format!(" {name}={value:?}"),
+        });
+        let level = if *event.metadata().level() == Level::ERROR { "error" } else { "warning" };
+        writeln!(line, "{level}{code}: {message}{others}")
     }
 }

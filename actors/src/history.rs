@@ -7,7 +7,7 @@ use callboard_engine::tree::{Node, Tree};
 use callboard_engine::{NodeId, NodeStatus, Result, RunStatus, codec};
 use serde::Serialize;
 
-use crate::client::delivery_of;
+use crate::view::delivery_of;
 use crate::{Failure, OpenQuestion};
 
 const MESSAGE_CHARACTERS: usize = 240;

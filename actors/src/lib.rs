@@ -42,8 +42,8 @@ pub use callboard_engine::{
 };
 pub use catalog::{Diagnostic, Listing, Source};
 pub use client::{
-    Batch, BatchFigures, Client, ClientBuilder, Fork, ForkPlan, Join, Launch, Outline, OutlineNode, Redo,
-    Resume, Roster, RowResult, Rows, RunHandle, Sent, Serve, Watch, Worker,
+    Batch, Client, ClientBuilder, Fork, ForkPlan, Join, Launch, Outline, OutlineNode, Redo, Resume, Roster,
+    RowResult, Rows, RunHandle, Serve, Watch, Worker,
 };
 pub use ctx::{
     Bridge, Chain, Child, ChildResult, Ctx, Exit, McpServers, Models, Options, OutputMode, Parallel, Reduce,
@@ -53,7 +53,7 @@ pub use history::RunEvent;
 pub use notices::Notices;
 pub use settings::Settings;
 pub use transcript::{Role, TranscriptCall, TranscriptEntry};
-pub use view::{Failure, HeldMessage, Node, NodeDetail, OpenQuestion, Run, Usage};
+pub use view::{BatchFigures, Failure, HeldMessage, Node, NodeDetail, OpenQuestion, Run, Sent, Usage};
 pub use workflow::Workflow;
 pub use worktree::{GitWorktree, setup_git_worktree};
 

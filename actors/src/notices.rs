@@ -179,7 +179,7 @@ impl Notifier {
         delivery
             .await
             .inspect_err(|error| {
-                tracing::warn!("NOTICE_FAILED: {error}; the notice is kept, to be sent later")
+                tracing::warn!(code = %"NOTICE_FAILED", "{error}; the notice is kept, to be sent later")
             })
             .is_ok()
     }

@@ -1,7 +1,7 @@
 //! A conversation as people read it, and as its JSON Lines export holds it.
 
 use callboard_engine::Result;
-use callboard_engine::conversation::{Entry, Source};
+use callboard_engine::conversation::{Entry, Page, Source};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult};
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +62,10 @@ pub struct TranscriptCall {
 }
 
 impl TranscriptEntry {
+    pub(crate) fn all<'a>(entries: impl Iterator<Item = (&'a Entry, u64)>) -> Vec<Self> {
+        entries.filter_map(|(entry, at)| Self::of(entry, at)).collect()
+    }
+
     /// How `entry` reads, unless it is only bookkeeping.
     pub(crate) fn of(entry: &Entry, timestamp: u64) -> Option<Self> {
         let (shown, source) = match entry {
@@ -137,6 +141,11 @@ fn source_name(source: Source) -> &'static str {
         Source::Correction => "correction",
         Source::Chat => "chat",
     }
+}
+
+/// Each entry of `pages`, with its time.
+pub(crate) fn entries(pages: &[Page]) -> impl Iterator<Item = (&Entry, u64)> {
+    pages.iter().flat_map(|page| page.entries.iter().map(|entry| (entry, page.at)))
 }
 
 /// Adds the line of `entry` to an export.

@@ -37,6 +37,7 @@ fn a_child_run_is_inspected_paused_and_steered_apart_from_its_twin() {
     let events = world.cli(&["events", "r.n1", "--follow", "--json"]).exits(0).json_lines();
     assert_eq!((events.len(), &events[5]["kind"]), (6, &json!("workflow_completed")));
     assert_eq!((&world.status("r")["status"], world.model.requests().len()), (&json!("paused"), 4));
+    assert_eq!(world.status("r.n2")["elapsedMs"], paused["elapsedMs"], "its twin's time is not its own");
     world.json(0, &["resume", "r.n2"]);
     owner.finish().exits(0);
     assert_eq!(heard(&world.model.asked("Task 1")[2]), ["Task 1", "nudge", "only you"]);

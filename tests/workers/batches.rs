@@ -35,6 +35,14 @@ fn overtake(world: &World, id: &str) {
 }
 
 #[test]
+fn a_queued_batch_warns_of_unused_columns_as_any_other_does() {
+    let world = World::with_fixture();
+    world.write("in.csv", "company,remark\nA,new\n");
+    let told = enqueue(&world, &[]);
+    assert!(told.contains(r#"warning[COLUMNS_UNUSED]: profile has no input for "remark""#), "{told}");
+}
+
+#[test]
 fn a_batch_spreads_over_the_workers_and_is_paused_and_resumed_as_one() {
     let world = with_rows();
     let gate = world.model.hold(|request| Reply::text(request.prompt()));

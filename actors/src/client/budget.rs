@@ -21,7 +21,7 @@ impl Client {
 
     /// Refuses a budget that could not be kept.
     pub(super) async fn check_budget(&self, options: &RunOptions) -> Result<()> {
-        let (own, agent) = (options.own_budget(), &self.0.services.agent);
+        let (own, agent) = (options.own_budget(), self.agent());
         own.check()?;
         let mut limits_cost = own.cost_limit().is_some();
         if let Some(name) = &options.shared_budget {
@@ -32,8 +32,7 @@ impl Client {
         if !limits_cost {
             return Ok(());
         }
-        let default = options.model.as_deref().or(self.settings().model.as_deref());
-        let models = agent.candidates(&ModelChoice::default(), default).unwrap_or_default();
+        let models = self.candidates(&ModelChoice::default(), options).unwrap_or_default();
         models
             .iter()
             .find(|model| !agent.is_priced(model))

@@ -72,7 +72,7 @@ impl Chat<'_> {
     }
 
     async fn converse(&self, place: i64, watch: Watch<'_>) -> Result<String> {
-        let (store, agent) = (self.client.store().await?, &self.client.0.services.agent);
+        let (store, agent) = (self.client.store().await?, self.client.agent());
         let mut conversation = Conversation::default();
         let own = store.conversation(self.run, self.stage).await?;
         own.into_iter().flat_map(|page| page.entries).for_each(|entry| conversation.push(entry));
@@ -125,7 +125,7 @@ impl Chat<'_> {
 
     /// The model that the stage ended with, or else this process's default.
     fn model(&self) -> Result<Candidate> {
-        let agent = &self.client.0.services.agent;
+        let agent = self.client.agent();
         let own = self.tree[self.stage].stage.as_ref().and_then(|stage| stage.model.as_deref());
         let find = |model| agent.candidates(&ModelChoice::default(), model);
         let found =
@@ -136,7 +136,7 @@ impl Chat<'_> {
     /// The stage's own options are not saved, and a chat must not be able to change more than it could.
     async fn tools(&self, said: &[Message]) -> Vec<Arc<dyn AgentTool>> {
         let choice = ToolChoice { only: self.tree.launch.options.tools.clone(), ..ToolChoice::default() };
-        let (mut tools, _) = self.client.0.services.agent.toolbox(&choice, Vec::new()).await;
+        let (mut tools, _) = self.client.agent().toolbox(&choice, Vec::new()).await;
         let used = |name: &str| {
             said.iter().any(
                 |message| matches!(message, Message::Tool(result) if result.name == name && !result.is_error),
@@ -164,7 +164,7 @@ impl Chat<'_> {
         let mut output = output.await.unwrap_or_else(|error| ToolOutput::error(error.to_string()));
         for part in &mut output.content {
             if let Part::Text(text) = part {
-                *text = self.client.0.services.agent.mask(text);
+                *text = self.client.agent().mask(text);
             }
         }
         Ok(output.ending_turn(false).into_result(id, name))

@@ -5,59 +5,20 @@ use std::time::{Duration, Instant};
 use callboard_engine::command::{Command, Delivery, Envelope, Handling, Receipt};
 use callboard_engine::conductor::Conductor;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, Result, RunStatus, codec};
+use callboard_engine::{NodeId, Result, RunStatus, codec};
 use callboard_store::RunRow;
-use serde::Serialize;
 use tokio::sync::oneshot;
 
 use super::chat::Chat;
-use super::follow::goes_on;
-use super::{Backoff, Client, child};
-use crate::Run;
+use super::refusal::{owned_by, silent, takes_a_root};
+use super::wait::goes_on;
+use super::{Backoff, Client};
 use crate::runtime::{RootMessage, RootRef, StatusFile, now};
+use crate::view::delivery_of;
+use crate::{Run, Sent};
 
 /// How long a live owner has to answer. The inbox keeps a command twice as long.
 pub(super) const ANSWER_WITHIN: Duration = Duration::from_secs(30);
-
-/// What became of a message at one stage.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Sent {
-    /// The run, root or child, that the stage belongs to.
-    pub run_id: String,
-    /// The stage.
-    pub stage_id: String,
-    /// Its name.
-    pub stage_name: String,
-    /// Where the root run stands now.
-    pub workflow_status: RunStatus,
-    /// Whether a process or a queue has the run.
-    pub attended: bool,
-    /// `ok`, or `noop` if nothing was done.
-    pub status: &'static str,
-    /// What really happened: `answer`, `prompt`, `steer`, `followUp`, `resume`, `held` or `none`.
-    pub delivery: &'static str,
-    /// Why nothing was done, or what is left to do.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
-    /// What a completed stage replied.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reply: Option<String>,
-}
-
-/// What really happened to a message, as [`Sent::delivery`] names it.
-pub(crate) fn delivery_of(handling: &Handling) -> &'static str {
-    match handling {
-        Handling::Answered => "answer",
-        Handling::Steered => "steer",
-        Handling::FollowedUp => "followUp",
-        Handling::Resumed => "resume",
-        Handling::Held | Handling::Paused => "held",
-        Handling::Chat => "prompt",
-        Handling::Noop(_) => "none",
-    }
-}
 
 /// A run just after a command, and what the command did.
 pub(super) struct Commanded {
@@ -70,7 +31,7 @@ pub(super) struct Commanded {
 
 impl Commanded {
     fn run(&self) -> Run {
-        child::view(&self.row, &self.tree, self.named)
+        Run::in_tree(&self.row, &self.tree, self.named)
     }
 
     fn sent(&self, Receipt { node, handling }: &Receipt) -> Sent {
@@ -152,8 +113,7 @@ impl Client {
         let store = self.store().await?;
         loop {
             if let Some(owner) = &row.live_owner {
-                return Err(Error::refused("RUN_OWNED", format!("run {} is owned by {owner}", row.id))
-                    .with_help(format!("stop it first with `callboard cancel {}`", row.id)));
+                return Err(owned_by("run", &row.id, owner));
             }
             if store.delete(&row).await? {
                 return Ok(row.id);
@@ -226,9 +186,7 @@ impl Client {
         let (mut row, named) = self.locate(run).await?;
         let envelope = self.envelope(match named {
             NodeId::ROOT => command,
-            _ => command
-                .within(&format!("{}.{named}", row.id))
-                .ok_or_else(|| child::takes_a_root(&row, named))?,
+            _ => command.within(&format!("{}.{named}", row.id)).ok_or_else(|| takes_a_root(&row, named))?,
         });
         let (mut posted, mut backoff) = (None, Backoff::up_to(Duration::from_millis(50)));
         if row.live_owner.is_some() {
@@ -275,14 +233,8 @@ impl Client {
             crate::worktree::remove_settled(&tree).await;
         }
         if self.settings().status_file && row.live_owner.is_none() {
-            StatusFile::write(&child::view(&row, &tree, NodeId::ROOT)).await;
+            StatusFile::write(&Run::in_tree(&row, &tree, NodeId::ROOT)).await;
         }
         Ok(Commanded { row, tree, named, receipts: verdict? })
     }
-}
-
-pub(super) fn silent(run: &str, owner: &str) -> Error {
-    Error::environment("OWNER_SILENT", format!("{owner} owns run {run}, but has not answered")).with_help(
-        format!("it may yet carry the command out: check `callboard status {run}` before you repeat it"),
-    )
 }

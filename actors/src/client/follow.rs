@@ -2,25 +2,19 @@
 
 use std::time::Duration;
 
-use callboard_engine::{Error, NodeId, Result, RunStatus};
-use callboard_store::RunRow;
+use callboard_engine::{Error, NodeId, Result};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::time::{Instant, timeout_at};
 
-use super::child::takes_a_root;
 use super::inspect::conversation_of;
+use super::refusal::takes_a_root;
+use super::wait::goes_on;
 use super::{Backoff, Client};
 use crate::history::History;
 use crate::{RunEvent, StageActivity};
 
 /// How often a watcher tells the run's owner that it is still there.
 const ASK_EVERY: Duration = Duration::from_secs(1);
-
-/// Whether a process or a queue will carry the run on.
-pub(super) fn goes_on(row: &RunRow) -> bool {
-    row.live_owner.is_some()
-        || (row.queue.is_some() && matches!(row.status, RunStatus::Pending | RunStatus::Running))
-}
 
 impl Client {
     /// All that has happened in a run. With `follow`, also what happens until [`Self::wait`] would return.
@@ -35,11 +29,7 @@ impl Client {
                     if !follow || !goes_on(&row) || history.is_over() {
                         return Ok::<_, Error>(None);
                     }
-                    backoff.wait().await;
-                    match store.refresh(&row).await {
-                        Err(error) if error.is_database_down() => tracing::debug!("{error}"),
-                        fresh => row = fresh?,
-                    }
+                    row = backoff.then(store.refresh(&row)).await?.unwrap_or(row);
                 }
                 let mut events = Vec::new();
                 for frame in store.frames(&row, history.next).await? {

@@ -1,16 +1,12 @@
 //! Reading runs. None of this runs a workflow's code or changes a run.
 
-use std::time::Duration;
-
 use callboard_engine::conversation::Page;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, Result};
 use callboard_store::{RunKey, RunRow};
 
-use super::follow::goes_on;
-use super::{Backoff, Client};
-use crate::notices::Notifier;
-use crate::runtime::{now, run_dir, transcript_path};
+use super::Client;
+use crate::runtime::{run_dir, transcript_path};
 use crate::{Node, NodeDetail, Run, TranscriptEntry, transcript};
 
 impl Client {
@@ -28,33 +24,6 @@ impl Client {
         self.with_prospects(self.watch(run).await?.run()).await
     }
 
-    /// Waits until the run has ended or is blocked, or has stopped with nothing to carry it on.
-    pub async fn wait(&self, run: &str) -> Result<Run> {
-        let store = self.store().await?;
-        if let Some(batch) = store.find_batch(run).await? {
-            return self.wait_for_batch(batch).await;
-        }
-        let ((mut row, named), mut backoff) =
-            (self.locate(run).await?, Backoff::up_to(Duration::from_millis(200)));
-        if named != NodeId::ROOT {
-            return self.wait_for_child(run).await;
-        }
-        while goes_on(&row) {
-            backoff.wait().await;
-            match store.refresh(&row).await {
-                Ok(fresh) => row = fresh,
-                // The run outlasts a restart of Postgres, and so does waiting for it.
-                Err(error) if error.is_database_down() => tracing::debug!("{error}"),
-                Err(error) => return Err(error),
-            }
-        }
-        // Its owner may have died before it sent them.
-        if let Some(notifier) = Notifier::new(self.settings(), store) {
-            notifier.deliver(row.key).await;
-        }
-        Ok(Run::of(&store.load(&row).await?, None, now()))
-    }
-
     /// A run's nodes, with each child run's in place of its boundary.
     pub async fn stages(&self, run: &str) -> Result<Vec<Node>> {
         Ok(self.watch(run).await?.nodes())
@@ -70,11 +39,10 @@ impl Client {
         let (row, tree, run) = self.load_around(run).await?;
         let id = conversation_of(&tree, run, stage)?;
         let pages = self.pages(row.key, id).await?;
-        let entries = || pages.iter().flat_map(|page| page.entries.iter().map(|entry| (entry, page.at)));
         let mut export = String::new();
-        entries().for_each(|(entry, at)| transcript::export(entry, at, &mut export));
+        transcript::entries(&pages).for_each(|(entry, at)| transcript::export(entry, at, &mut export));
         let _ = tokio::fs::write(transcript_path(&run_dir(&tree.launch), id), export).await;
-        Ok(entries().filter_map(|(entry, at)| TranscriptEntry::of(entry, at)).collect())
+        Ok(TranscriptEntry::all(transcript::entries(&pages)))
     }
 
     /// A stage's own conversation, and then the chat that has followed it.

@@ -12,14 +12,14 @@ use callboard_engine::{Digest, Error, Json, NodeId, Result, check_run_id, codec}
 use callboard_store::{Admission, Lease, RunRow};
 use serde::Serialize;
 
-use super::fork::id_taken;
 use super::queue::{check_queue, check_same_queue};
+use super::refusal::id_taken;
 use super::{Batch, Client, Resume, RunHandle};
 use crate::Workflow;
 use crate::ctx::Place;
 use crate::runtime::{AskUser, Executor, Subagent, Takeoff, now};
 
-/// A run to launch.
+/// A run for [`Client::launch`] to start.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Launch {
@@ -187,7 +187,6 @@ impl Client {
 
     /// Refuses options with which the run could only stop later.
     pub(super) async fn check_options(&self, needs_model: bool, options: &RunOptions) -> Result<()> {
-        let agent = &self.0.services.agent;
         if options.concurrency == Some(0) {
             return Err(Error::usage("INVALID_OPTION", "a concurrency of 0 would run nothing")
                 .with_help("give 1 or more"));
@@ -197,15 +196,12 @@ impl Client {
             return check_queue(queue);
         }
         if needs_model || options.model.is_some() {
-            agent.candidates(
-                &ModelChoice::default(),
-                options.model.as_deref().or(self.settings().model.as_deref()),
-            )?;
+            self.candidates(&ModelChoice::default(), options)?;
         }
         self.check_budget(options).await?;
         if options.tools.is_some() {
             let choice = ToolChoice { tools: options.tools.clone(), ..ToolChoice::default() };
-            let (_, missing) = agent.toolbox(&choice, vec![AskUser::tool(), Subagent::tool()]).await;
+            let (_, missing) = self.agent().toolbox(&choice, vec![AskUser::tool(), Subagent::tool()]).await;
             if !missing.is_empty() {
                 return Err(Error::usage("TOOL_UNAVAILABLE", missing.join("; "))
                     .with_help("leave it out of --tools, or set it up in callboard.toml"));

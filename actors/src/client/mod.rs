@@ -1,6 +1,7 @@
 //! Launching, inspecting and controlling runs, from any process that can reach their database.
 
 mod availability;
+mod backoff;
 mod batch;
 mod budget;
 mod chat;
@@ -11,12 +12,13 @@ mod fork;
 mod handle;
 mod inspect;
 mod launch;
-mod models;
 mod outline;
 mod prune;
 mod queue;
+mod refusal;
 mod resume;
 mod roster;
+mod wait;
 mod watch;
 mod worker;
 
@@ -25,13 +27,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-pub use batch::{Batch, BatchFigures, RowResult, Rows};
+use backoff::Backoff;
+pub use batch::{Batch, RowResult, Rows};
 use callboard_agent::{Adapter, Agent, Model};
 use callboard_engine::Result;
 use callboard_store::private::PrivatePostgres;
 use callboard_store::{Line, Store};
-pub use control::Sent;
-pub(crate) use control::delivery_of;
 pub use fork::{Fork, ForkPlan, Redo};
 pub use handle::RunHandle;
 pub use launch::Launch;
@@ -51,6 +52,12 @@ use crate::{Listing, Settings, Source, Workflow};
 /// The way into callboard from code. It is cheap to clone, and connects on first need.
 ///
 /// A `run` argument is a run's or a batch's id, or a unique start of it. A `stage` is a node's id or name.
+///
+/// A run that fails is an `Ok` with that status. An `Err` means that the call itself could not be carried out.
+///
+/// A client from [`Client::builder`] finds only the workflows that it is given. `App::into_client` gives one
+/// that also finds workflow files and the built-ins. Call [`close`](Self::close) before the program ends, or
+/// the runs that it still has count as crashed.
 #[derive(Clone)]
 pub struct Client(Arc<Inner>);
 
@@ -117,6 +124,12 @@ impl ClientBuilder {
     pub fn adapter(mut self, name: impl Into<String>, adapter: impl Adapter + 'static) -> Self {
         self.adapters.push((name.into(), Arc::new(adapter)));
         self
+    }
+
+    /// The workflows added so far that are part of this program, which is what files may import.
+    #[doc(hidden)]
+    pub fn compiled_in(&self) -> Vec<Workflow> {
+        self.catalog.compiled_in()
     }
 
     /// The client. Only bad settings fail here.
@@ -193,6 +206,10 @@ impl Client {
         }
     }
 
+    fn agent(&self) -> &Agent {
+        &self.0.services.agent
+    }
+
     pub(crate) async fn store(&self) -> Result<&Store> {
         self.0.store.get_or_try_init(|| Box::pin(self.connect())).await
     }
@@ -218,16 +235,8 @@ impl Client {
     }
 }
 
-/// Waits a little longer each time, up to a bound.
-struct Backoff(Duration, Duration);
-
-impl Backoff {
-    fn up_to(longest: Duration) -> Self {
-        Self(Duration::from_millis(2), longest)
-    }
-
-    async fn wait(&mut self) {
-        tokio::time::sleep(self.0).await;
-        self.0 = self.0.mul_f32(1.3).min(self.1);
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Client").field("cwd", &self.0.cwd).finish_non_exhaustive()
     }
 }

@@ -12,6 +12,7 @@ use callboard_store::{Found, Lease, RunRow};
 
 use super::control::Commanded;
 use super::launch::{root_place, uninterrupted};
+use super::refusal::running_on;
 use super::{Backoff, Client, RunHandle};
 use crate::Workflow;
 use crate::runtime::{Takeoff, now};
@@ -19,7 +20,7 @@ use crate::runtime::{Takeoff, now};
 /// How long a resume waits for an owner that is finishing its last calls.
 const STOP_WITHIN: Duration = Duration::from_secs(30);
 
-/// How to resume a run.
+/// How [`Client::resume`] carries a run on.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Resume {
@@ -121,11 +122,7 @@ impl Client {
                 Ok(_) => return Ok(RunHandle::remote(self, id)),
                 Err(error) if error.code == "NOT_PAUSED" => {
                     let owner = store.refresh(&row).await?.live_owner;
-                    let owner = owner.unwrap_or_else(|| "another process".into());
-                    return Err(Error::refused("RUN_OWNED", format!("run {id} is running on {owner}"))
-                        .with_help(format!(
-                            "follow it with `callboard wait {id}`, or `callboard quit {id}` first"
-                        )));
+                    return Err(running_on("run", &id, owner.as_deref()));
                 }
                 // The owner is about to stop, or just has.
                 Err(error) if error.code == "RUN_OWNED" || error.is_already_ended() => {

@@ -30,13 +30,6 @@ impl Client {
     }
 }
 
-impl Run {
-    /// Whether it could still do more. Lists have such runs first.
-    pub fn is_open(&self) -> bool {
-        self.resumable || matches!(self.status, RunStatus::Pending | RunStatus::Running)
-    }
-}
-
 impl Roster {
     /// As [`Client::runs`].
     pub async fn runs(&mut self, limit: usize) -> Result<Vec<Run>> {

@@ -1,17 +1,14 @@
 //! Keeping a run's state at hand while it changes.
 
-mod details;
-mod turns;
+use std::collections::HashMap;
 
-use std::time::Duration;
-
-use callboard_engine::tree::Tree;
+use callboard_engine::tree::{Span, Tree};
 use callboard_engine::{NodeId, Result};
 use callboard_store::RunRow;
 
-use super::follow::goes_on;
-use super::{Backoff, Client, Outline, child};
-use crate::{Node, NodeDetail, Run};
+use super::wait::goes_on;
+use super::{Client, Outline};
+use crate::{Node, NodeDetail, Run, TranscriptEntry, transcript};
 
 /// A run as it was last read. Bringing it up to date costs only what has happened since.
 pub struct Watch {
@@ -28,19 +25,6 @@ impl Client {
     pub async fn watch(&self, run: &str) -> Result<Watch> {
         let (row, tree, named) = self.load_around(run).await?;
         Ok(Watch { client: self.clone(), row, tree, named })
-    }
-
-    /// Only its root's journal tells that a child run has ended.
-    pub(super) async fn wait_for_child(&self, run: &str) -> Result<Run> {
-        let (mut watch, mut backoff) = (self.watch(run).await?, Backoff::up_to(Duration::from_millis(200)));
-        while goes_on(&watch.row) && watch.tree.get(watch.named).is_some_and(|child| !child.is_settled()) {
-            backoff.wait().await;
-            match watch.refresh().await {
-                Err(error) if error.is_database_down() => tracing::debug!("{error}"),
-                refreshed => _ = refreshed?,
-            }
-        }
-        Ok(watch.run())
     }
 }
 
@@ -68,7 +52,7 @@ impl Watch {
 
     /// The run, with its elapsed time as of now.
     pub fn run(&self) -> Run {
-        child::view(&self.row, &self.tree, self.named)
+        Run::in_tree(&self.row, &self.tree, self.named)
     }
 
     /// Its nodes, as [`Client::stages`] gives them.
@@ -84,6 +68,35 @@ impl Watch {
     /// Its graph, for drawing.
     pub fn outline(&self) -> Outline {
         Outline::of(&self.tree, self.named)
+    }
+
+    /// Has each of `nodes` that is in a further turn stand as that turn does.
+    pub fn show_open_turns<'a>(&self, nodes: impl IntoIterator<Item = &'a mut Node>) {
+        let tree = &self.tree;
+        let stages = tree.nodes().map(|(id, _)| id).filter(|&id| tree.speaker(id) != id);
+        let turns: HashMap<_, _> =
+            stages.map(|id| (tree.graph_id(id), tree[tree.speaker(id)].status)).collect();
+        for node in nodes {
+            if let Some(&status) = turns.get(&node.id) {
+                (node.status, node.ended_at) = (status, None);
+            }
+        }
+    }
+
+    /// Where each node's time went, by its id.
+    pub fn timelines(&self) -> HashMap<String, Vec<Span>> {
+        self.tree.timelines().into_iter().map(|(id, spans)| (self.tree.graph_id(id), spans)).collect()
+    }
+
+    /// The conversation of the node with this id, which only a stage has. No file is written.
+    pub async fn transcript(&self, id: &str) -> Result<Vec<TranscriptEntry>> {
+        let pages = self.client.pages(self.row.key, self.tree.select_one(id)?).await?;
+        Ok(TranscriptEntry::all(transcript::entries(&pages)))
+    }
+
+    /// Whether it is a child run that has not ended, and whose root is being carried on.
+    pub(super) fn child_goes_on(&self) -> bool {
+        goes_on(&self.row) && self.tree.get(self.named).is_some_and(|child| !child.is_settled())
     }
 }
 

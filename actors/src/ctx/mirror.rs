@@ -7,7 +7,7 @@ use callboard_engine::{Error, NodeId, Result};
 use parking_lot::Mutex;
 
 use crate::runtime::RunScope;
-use crate::{Activity, TranscriptEntry};
+use crate::{Activity, TranscriptEntry, transcript};
 
 type Listener = dyn Fn(&Activity) + Send + Sync;
 
@@ -67,14 +67,10 @@ impl Mirror {
         let mut said = self.said.lock();
         if let Some(turn) = said.unread {
             let pages = read_now(scope, stage)?;
-            let entries = pages.iter().flat_map(|page| page.entries.iter().map(|entry| (entry, page.at)));
             // The replay has not reached the later turns yet.
             let is_later = |entry: &Entry| matches!(entry, Entry::User { source: Source::Prompt(node, _), .. } if *node > turn);
-            let so_far = entries.take_while(|(entry, _)| !is_later(entry));
-            *said = Said {
-                messages: so_far.filter_map(|(entry, at)| TranscriptEntry::of(entry, at)).collect(),
-                unread: None,
-            };
+            let so_far = transcript::entries(&pages).take_while(|(entry, _)| !is_later(entry));
+            *said = Said { messages: TranscriptEntry::all(so_far), unread: None };
         }
         Ok(said.messages.clone())
     }

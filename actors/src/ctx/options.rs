@@ -14,6 +14,7 @@ macro_rules! options {
         /// How a stage is set up. What is unset falls back to the options of its chain or parallel
         /// call, and then to the run's.
         #[derive(Clone, Default)]
+        #[must_use]
         #[non_exhaustive]
         pub struct Options {
             $($(#[$doc])* pub $field: Option<$kind>,)*

@@ -278,6 +278,8 @@ impl Tree {
         self.set_status(id, outcome.status());
         if self.is_child_run(id) {
             self.open_gate(id);
+            let took_ms = self.elapsed_in(id, self.now);
+            self.runs.entry(id).or_default().took_ms = took_ms;
         }
         let (now, claims) = (self.now, self.claims);
         let node = self.node_mut(id);

@@ -62,6 +62,15 @@ impl Tree {
         run.held_since.unwrap_or_else(|| self.elapsed_at(now)).saturating_sub(run.began_ms)
     }
 
+    /// The time that the child run has taken without its pauses: up to its end, or else up to `now`.
+    pub fn elapsed_of_child(&self, child: NodeId, now: u64) -> u64 {
+        match &self[child] {
+            node if node.started_at.is_none() => 0,
+            node if node.is_settled() => self.run(child).took_ms,
+            _ => self.elapsed_in(child, now),
+        }
+    }
+
     /// `child`, and the unfinished runs below it.
     fn with_runs_below(&self, child: NodeId) -> Vec<NodeId> {
         let below = self.open_nodes(child).into_iter().filter(|&id| self.is_child_run(id));
@@ -148,4 +157,6 @@ fn the_clock_of_a_child_stands_still_behind_any_closed_gate() {
         tree.apply(&Event::Clock(tree.now + 1)).unwrap();
         assert_eq!(children.map(|run| tree.elapsed_in(run, tree.now)), elapsed, "after {event:?}");
     }
+    tree.apply(&Event::Settled { node: inner, outcome: crate::event::Outcome::Cancelled }).unwrap();
+    assert_eq!(children.map(|run| tree.elapsed_of_child(run, tree.now + 10)), [12, 2, 14]);
 }

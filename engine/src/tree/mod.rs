@@ -73,6 +73,8 @@ pub struct RunState {
     began_ms: u64,
     /// The tree's [`Tree::elapsed_ms`] when its gate, or that of a child run around it, closed.
     held_since: Option<u64>,
+    /// The time for which it had run when it last ended.
+    took_ms: u64,
 }
 
 impl Tree {

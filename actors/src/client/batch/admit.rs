@@ -10,9 +10,9 @@ use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing,
 
 use super::control::owned;
 use super::{Batch, Source};
-use crate::client::fork::id_taken;
 use crate::client::launch::{check_paths, once_postgres_is_back, uninterrupted};
 use crate::client::queue::check_same_queue;
+use crate::client::refusal::id_taken;
 use crate::rows::{Row, Table};
 use crate::runtime::{Executor, now};
 use crate::{Client, Resume, RunHandle, Workflow, text_file};
@@ -119,7 +119,7 @@ impl Client {
             let dropped = draft.enqueue(key, queue).await?;
             draft.commit().await?;
             // Nothing that is saved has them, and no handle stays to show them.
-            warnings.iter().for_each(|warning| tracing::warn!("{}: {}", warning.code, warning.message));
+            warnings.iter().for_each(|warning| tracing::warn!(code = %warning.code, "{}", warning.message));
             let handle = self.requeue_rows(key, &terms, resume).await;
             // No later command on the batch reaches them.
             self.tell_runs(dropped, &Command::Quit).await?;

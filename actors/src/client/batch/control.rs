@@ -12,7 +12,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::PAGE;
 use crate::client::Backoff;
-use crate::client::control::{ANSWER_WITHIN, silent};
+use crate::client::control::ANSWER_WITHIN;
+use crate::client::refusal::{owned_by, running_on, silent};
 use crate::runtime::now;
 use crate::{Client, Resume, Run, RunHandle};
 
@@ -149,16 +150,13 @@ impl Client {
         let id = &batch.terms.launch.id;
         match self.store().await?.delete_batch(batch).await? {
             None => Ok(id.clone()),
-            Some(owner) => Err(Error::refused("RUN_OWNED", format!("batch {id} is owned by {owner}"))
-                .with_help(format!("stop it first with `callboard cancel {id}`"))),
+            Some(owner) => Err(owned_by("batch", id, &owner)),
         }
     }
 }
 
 pub(super) fn owned(batch: &BatchRow) -> Error {
-    let (id, owner) = (&batch.terms.launch.id, batch.live_owner.as_deref().unwrap_or("another process"));
-    Error::refused("RUN_OWNED", format!("batch {id} is running on {owner}"))
-        .with_help(format!("follow it with `callboard wait {id}`, or `callboard quit {id}` first"))
+    running_on("batch", &batch.terms.launch.id, batch.live_owner.as_deref())
 }
 
 fn names_a_stage(id: &str) -> Error {

@@ -1,12 +1,13 @@
 //! Forking every row of a batch.
 
 use callboard_engine::event::{self, RunOptions};
-use callboard_engine::{Digest, Result};
+use callboard_engine::{Digest, Error, Result};
 use callboard_store::{BatchRow, BatchTerms, Listing, Which};
 use futures::future::join_all;
 
 use super::admit::batch_id;
-use crate::client::fork::{NewFolder, Origin, id_taken};
+use crate::client::fork::{NewFolder, Origin};
+use crate::client::refusal::id_taken;
 use crate::runtime::now;
 use crate::{Client, Fork, ForkPlan, RunHandle, Workflow};
 
@@ -93,11 +94,10 @@ impl<'a> Origins<'a> {
         let Some(last) = members.last() else {
             let id = &self.batch.terms.launch.id;
             return self.unmatched.first().map_or(Ok(None), |stage| {
-                Err(callboard_engine::Error::usage(
-                    "STAGE_NOT_FOUND",
-                    format!("no row of {id} has a stage {stage:?}"),
-                )
-                .with_help(format!("`callboard results {id}` lists its runs, and `callboard stages` theirs")))
+                Err(Error::usage("STAGE_NOT_FOUND", format!("no row of {id} has a stage {stage:?}"))
+                    .with_help(format!(
+                        "`callboard results {id}` lists its runs, and `callboard stages` theirs"
+                    )))
             });
         };
         self.after = last.place;

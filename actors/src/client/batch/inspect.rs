@@ -1,101 +1,22 @@
-//! A batch as one run whose nodes are its rows, and those rows one by one.
-
-pub(super) mod page;
+//! A batch as one run whose nodes are its rows.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, Json, NodeStatus, Result, RunStatus, message, text};
-use callboard_store::{BatchKey, BatchRow, Directive, Group, Which};
-use futures::{Stream, TryStreamExt, stream};
-use serde::Serialize;
+use callboard_engine::{Error, NodeStatus, Result, RunStatus, message, text};
+use callboard_store::{BatchRow, Directive, Group, Which};
 
-use super::{PAGE, jobs_of};
+use super::{RowResult, jobs_of};
 use crate::client::Backoff;
 use crate::runtime::now;
-use crate::{Client, Failure, Run, Usage};
+use crate::{BatchFigures, Client, Failure, Run, Usage};
 
 /// How many rows in flight, and how many that failed, a batch's status names.
 const MOST_NAMED: u32 = 20;
 
-/// What a [`Run`] that stands for a batch has besides. Its `counts` are of rows, and its `usage` is all theirs.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct BatchFigures {
-    /// How many of its rows have each status.
-    pub rows: BTreeMap<&'static str, u32>,
-    /// The rows of its file, which are more than its own if it has a limit.
-    pub file_rows: u32,
-    /// The most rows in flight, unless only its workers' room limits that.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub jobs: Option<u32>,
-    /// What the whole file would use, going by the rows that have completed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub projected: Option<Usage>,
-}
-
-/// One row of a batch.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct RowResult {
-    /// Its number in the spreadsheet, or its line in JSON Lines.
-    pub row: u32,
-    /// Its run.
-    #[serde(flatten)]
-    pub run: Run,
-    /// Its cells that are no inputs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub other_columns: Option<Json>,
-}
-
 impl Client {
-    /// The rows of a batch, in the order of its file. A run that is no batch is one row.
-    pub fn results<'a>(&'a self, run: &'a str) -> impl Stream<Item = Result<RowResult>> + Send + 'a {
-        let pages = stream::try_unfold(Some((None, 0)), move |cursor| async move {
-            let Some((batch, after)) = cursor else { return Ok::<_, Error>(None) };
-            let batch = match batch {
-                Some(batch) => batch,
-                None => match self.store().await?.find_batch(run).await? {
-                    Some(batch) => batch.key,
-                    None => {
-                        let only = RowResult { row: 1, run: self.status(run).await?, other_columns: None };
-                        return Ok(Some((vec![only], None)));
-                    }
-                },
-            };
-            let (rows, last) = self.rows(batch, Which::All, after, PAGE).await?;
-            Ok(last.map(|last| (rows, Some((Some(batch), last)))))
-        });
-        pages.map_ok(|rows| stream::iter(rows.into_iter().map(Ok))).try_flatten()
-    }
-
-    /// Up to `limit` rows after the place `after`, and the place of the last.
-    async fn rows(
-        &self,
-        batch: BatchKey,
-        which: Which,
-        after: u32,
-        limit: u32,
-    ) -> Result<(Vec<RowResult>, Option<u32>)> {
-        let store = self.store().await?;
-        let members = store.members(batch, which, after, limit).await?;
-        let Some(last) = members.last().map(|last| last.place) else { return Ok((Vec::new(), None)) };
-        let trees = store.load_all(&members.iter().map(|member| &member.run).collect::<Vec<_>>()).await?;
-        let rows = members.into_iter().zip(trees).map(|(member, tree)| RowResult {
-            row: member.listing.number,
-            run: match tree {
-                Ok(tree) => Run::of(&tree, member.run.live_owner.as_deref(), now()),
-                Err(error) => Run::unreadable(&member.run, &error),
-            },
-            other_columns: member.listing.others,
-        });
-        Ok((rows.collect(), Some(last)))
-    }
-
     pub(in crate::client) async fn batch(&self, id: &str) -> Result<BatchRow> {
         self.store().await?.batch_by_id(id).await?.ok_or_else(|| callboard_store::no_such_run(id))
     }

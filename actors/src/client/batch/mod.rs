@@ -10,14 +10,14 @@ mod driver;
 mod fork;
 mod inspect;
 mod queued;
+mod results;
 
 use std::path::PathBuf;
 
 use callboard_engine::{Json, Result, RunStatus};
 use callboard_store::BatchTerms;
 pub(super) use driver::Driving;
-pub use inspect::page::Rows;
-pub use inspect::{BatchFigures, RowResult};
+pub use results::{RowResult, Rows};
 use serde::Serialize;
 
 use crate::Run;

@@ -60,8 +60,7 @@ impl Client {
 
     /// Whether the model that would be asked first is not the one that was.
     fn has_other_model(&self, answer: &Answer, work: &StageWork, options: &RunOptions) -> bool {
-        let default = options.model.as_deref().or(self.settings().model.as_deref());
-        let candidates = self.0.services.agent.candidates(&work.options.model_choice(), default);
+        let candidates = self.candidates(&work.options.model_choice(), options);
         let Some(now) = candidates.ok().and_then(|candidates| candidates.into_iter().next()) else {
             return true;
         };

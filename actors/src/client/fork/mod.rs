@@ -9,11 +9,12 @@ use std::sync::Arc;
 use callboard_engine::event::{self, Event, RunOptions};
 use callboard_engine::fork::{Plan, Reason, Relocation};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Digest, Error, NodeId, NodeKind, NodeStatus, Result, check_run_id, codec};
+use callboard_engine::{Digest, NodeId, NodeKind, NodeStatus, Result, check_run_id, codec, message};
 use callboard_store::{Admission, BatchKey, Draft, Row, RunKey, RunRow};
 pub(super) use files::NewFolder;
 use serde::Serialize;
 
+use super::refusal::id_taken;
 use super::{Client, Resume, RunHandle};
 use crate::runtime::{now, run_dir};
 use crate::{Usage, Workflow};
@@ -21,7 +22,7 @@ use crate::{Usage, Workflow};
 /// How many conversations are in memory at once.
 const CONVERSATIONS_AT_ONCE: usize = 200;
 
-/// What a fork does again. It also does whatever the original run had yet to do.
+/// What [`Client::fork`] does again. It also does whatever the original run had yet to do.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Fork {
@@ -119,14 +120,13 @@ impl Origin {
     }
 
     pub fn describe(&self) -> ForkPlan {
-        let (tree, plan, mut usage) = (&self.tree, self.plan(), Default::default());
+        let (tree, plan, mut usage) = (&self.tree, self.plan(), message::Usage::default());
         let describe = |(id, reason): (NodeId, Reason)| {
-            tree[id].stage.iter().for_each(|stage| std::ops::AddAssign::add_assign(&mut usage, stage.usage));
+            tree[id].stage.iter().for_each(|stage| usage += stage.usage);
             let (name, kind) = (tree[id].name.to_string(), tree[id].call.kind());
             Redo { id: tree.graph_id(tree.conversation_of(id)), name, kind, reason }
         };
         let redo = plan.redone().map(describe).collect();
-        let usage: callboard_engine::message::Usage = usage;
         ForkPlan { run_id: self.row.id.clone(), redo, reused: plan.reused().count(), usage: usage.into() }
     }
 }
@@ -255,9 +255,4 @@ impl Client {
         draft.set_head(key, head, &summary).await?;
         Ok((key, NewFolder::copy(tree, &plan, from, to).await?))
     }
-}
-
-pub(super) fn id_taken(id: &str) -> Error {
-    Error::refused("RUN_ID_TAKEN", format!("the id {id} is taken"))
-        .with_help(format!("choose another id, or see `callboard status {id}`"))
 }

@@ -30,7 +30,7 @@ const REREAD_WORKFLOWS: Duration = Duration::from_secs(10);
 /// How long Postgres gets to save that the runs are given back.
 const LAST_COMMIT: Duration = Duration::from_secs(3);
 
-/// How to serve a queue.
+/// How to serve a queue, for [`Client::worker`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Serve {

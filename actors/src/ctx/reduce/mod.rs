@@ -181,7 +181,7 @@ impl Plan {
     }
 
     fn merge_prompt(&self, notes: &str, words: usize) -> String {
-        format!(include_str!("reduce/merge.md"), notes = notes, purpose = self.prompt.trim(), words = words)
+        format!(include_str!("merge.md"), notes = notes, purpose = self.prompt.trim(), words = words)
     }
 
     /// The bytes of notes that one stage can take. Half the window is left for its tools and its answer.

@@ -134,7 +134,9 @@ impl Catalog {
         }
         let problem = if file.is_file() { "is not a workflow file" } else { "is not there" };
         let help = match name {
-            Some(_) => "the run was launched from that file: put it back, or link that path to its new place",
+            Some(_) => {
+                "put the file back, or link that path to its new place; if the whole project has moved, run this command in its new folder"
+            }
             None => "give the path of a .ts or .js workflow file, or a name from `callboard list`",
         };
         Err(Error::usage("WORKFLOW_NOT_FOUND", format!("{} {problem}", file.display())).with_help(help))

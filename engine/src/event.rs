@@ -1,6 +1,6 @@
 //! What a run's journal holds. Every type here is stored: see [`crate::codec`] before changing one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -94,6 +94,16 @@ pub struct Launch {
     pub cwd: PathBuf,
     pub options: RunOptions,
     pub at: u64,
+}
+
+impl Launch {
+    /// Changes its folder. A workflow file inside that goes along.
+    pub fn move_to(&mut self, cwd: &Path) {
+        if let Some(inside) = self.file.as_ref().and_then(|file| file.strip_prefix(&self.cwd).ok()) {
+            self.file = Some(cwd.join(inside));
+        }
+        self.cwd = cwd.to_owned();
+    }
 }
 
 /// Settings of one run that outlast its process.

@@ -132,3 +132,20 @@ fn a_live_run_keeps_its_code_while_a_new_one_gets_the_edited_helper() {
     }
     runtime.block_on(client.close());
 }
+
+#[test]
+fn a_run_follows_its_project_to_a_new_folder_and_to_no_other() {
+    let mut world = world();
+    world.main(r#"await ctx.tool("first", {}, () => effect("first")); await ctx.tool("end", {}, () => gate("end")); return ctx.cwd;"#);
+    crash_at_end(&world);
+    let (renamed, other) = (world.project.with_file_name("renamed"), world.project.with_file_name("other"));
+    std::fs::rename(&world.project, &renamed).unwrap();
+    std::fs::create_dir(&other).unwrap();
+
+    world.project = other;
+    assert_has(&world.json(2, RESUME)["error"]["help"], "its new folder");
+    world.project = renamed;
+    assert_eq!(seen(world.json(0, RESUME)), json!(world.project));
+    assert_eq!(seen(world.json(0, &["fork", "r", "--from", "end"])), json!(world.project));
+    assert_eq!((world.count("first"), world.count("end")), (1, 3));
+}

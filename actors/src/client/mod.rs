@@ -16,6 +16,7 @@ mod outline;
 mod prune;
 mod queue;
 mod refusal;
+mod relocation;
 mod resume;
 mod roster;
 mod wait;

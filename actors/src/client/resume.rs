@@ -198,14 +198,16 @@ impl Client {
         if row.queue.is_some() {
             return self.requeue(row, tree, resume).await;
         }
-        let (launch, workflow) = (&tree.launch, self.workflow_of(&tree.launch, resume).await?);
-        let place = root_place(launch, workflow.resolve_inputs(&launch.inputs)?);
+        let launch = self.relocated(&tree.launch);
+        let workflow = self.workflow_of(&launch, resume).await?;
+        let place = root_place(&launch, workflow.resolve_inputs(&launch.inputs)?);
         let old = RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() };
         let options = self.merge_options(resume.options.clone(), old).await?;
         self.check_options(workflow.needs_model(), &options).await?;
         workflow.set_up_worktree(&place.inputs, &place.cwd).await?;
         let executor = self.executor().await?;
         let mut conductor = self.reopen(tree, options, resume)?;
+        conductor.move_to(&launch.cwd);
         conductor.claim(&executor.registration.name);
         let Some((commit, summary)) = conductor.take_commit() else { return Ok(None) };
         let (client, executor, row, headless) =

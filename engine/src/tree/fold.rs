@@ -44,7 +44,7 @@ impl Tree {
             }
             Event::Released { crashed } => self.release(*crashed),
             Event::Parked => self.parked = true,
-            Event::Moved(cwd) => self.launch.cwd.clone_from(cwd),
+            Event::Moved(cwd) => self.launch.move_to(cwd),
             Event::Configured(options) => {
                 // Those warnings were about limits that no longer hold.
                 if options.budget != self.launch.options.budget {

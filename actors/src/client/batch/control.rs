@@ -122,7 +122,7 @@ impl Client {
         // The workflow of a queue's batch may be only on its workers.
         let workflow = match launch.options.queue {
             Some(_) => None,
-            None => Some(self.workflow_of(launch, &resume).await?),
+            None => Some(self.workflow_of(&self.relocated(launch), &resume).await?),
         };
         let (new, old) = (resume.options.clone(), launch.options.clone());
         let options = self.batch_options(&id, workflow.as_ref(), new, old).await?;

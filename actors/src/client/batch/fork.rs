@@ -56,14 +56,8 @@ impl Client {
             new.budget = new.budget.or(store.budget(name).await?.unwrap_or_default());
         }
         let options = self.batch_options(&id, Some(&origins.workflow), new, unshared).await?;
-        let launch = event::Launch {
-            id: id.clone(),
-            uid: origin,
-            options,
-            cwd: self.cwd_of_fork(old),
-            at: now(),
-            ..old.clone()
-        };
+        let launch =
+            event::Launch { id: id.clone(), uid: origin, options, at: now(), ..self.relocated_for_fork(old) };
         let terms = BatchTerms { launch, ..batch.terms.clone() };
         let (mut draft, key) = self.claim_batch(&terms, None).await?.ok_or_else(|| id_taken(&id))?;
         let (mut listed, mut folders) = (Vec::new(), Vec::new());

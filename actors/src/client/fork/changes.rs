@@ -21,8 +21,8 @@ impl Client {
         options: &RunOptions,
     ) -> Result<Vec<(NodeId, Reason)>> {
         let id = format!("rehearsal-{}", uuid::Uuid::new_v4());
-        let cwd = self.cwd_of_fork(&origin.launch);
-        let launch = event::Launch { id, options: options.clone(), cwd, ..origin.launch.clone() };
+        let launch =
+            event::Launch { id, options: options.clone(), ..self.relocated_for_fork(&origin.launch) };
         let (from, to, whole) = (run_dir(&origin.launch), run_dir(&launch), Plan::whole(origin));
         let tree = Tree::load(whole.journal(launch, &Relocation::new(&from, &to))?.0)?;
         let _folder = NewFolder::copy(origin, &whole, from, to).await?;

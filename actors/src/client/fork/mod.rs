@@ -3,7 +3,6 @@
 mod changes;
 mod files;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use callboard_engine::event::{self, Event, RunOptions};
@@ -181,14 +180,7 @@ impl Client {
         fork: &Fork,
     ) -> Result<(Workflow, RunOptions)> {
         let options = self.merge_options(fork.resume.options.clone(), fork.inherits(&launch.options)).await?;
-        let file = launch.file.clone().filter(|file| launch.options.queue.is_none() || file.exists());
-        let here = event::Launch { cwd: self.cwd_of_fork(launch), file, ..launch.clone() };
-        Ok((self.workflow_of(&here, &fork.resume).await?, options))
-    }
-
-    /// The original's folder, unless that was a worker's, which may be on another machine.
-    pub(super) fn cwd_of_fork(&self, origin: &event::Launch) -> PathBuf {
-        if origin.options.queue.is_some() { self.cwd().to_owned() } else { origin.cwd.clone() }
+        Ok((self.workflow_of(&self.relocated_for_fork(launch), &fork.resume).await?, options))
     }
 
     pub(super) async fn origin(
@@ -224,8 +216,8 @@ impl Client {
         batch: Option<BatchKey>,
     ) -> Result<(RunKey, NewFolder)> {
         let (tree, plan, uid) = (&origin.tree, origin.plan(), Digest::of([uuid::Uuid::new_v4()]));
-        let (queue, cwd) = (options.queue.clone(), self.cwd_of_fork(&tree.launch));
-        let launch = event::Launch { id: id.clone(), uid, options, cwd, at: now(), ..tree.launch.clone() };
+        let (queue, here) = (options.queue.clone(), self.relocated_for_fork(&tree.launch));
+        let launch = event::Launch { id: id.clone(), uid, options, at: now(), ..here };
         let (from, to) = (run_dir(&tree.launch), run_dir(&launch));
         let moved = Relocation::new(&from, &to);
         let (frames, summary) = plan.journal(launch, &moved)?;

@@ -149,6 +149,11 @@ fn to_stdout(text: &str) {
         let mut stdout = io::stdout().lock();
         stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
     });
+    record_write(written);
+}
+
+/// Keeps a failed write for [`written`] to report.
+pub(crate) fn record_write(written: io::Result<()>) {
     if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
         let _ = WRITE_FAILURE.set(error.to_string());
     }

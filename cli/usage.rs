@@ -27,7 +27,7 @@ const ELSEWHERE: [(&[&str], &str); 7] = [
 pub(crate) fn explain(error: &clap::Error, arguments: &[OsString]) -> Result<Status> {
     let is_bare = arguments.len() <= 1;
     if is_bare || matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
-        let _ = error.print();
+        crate::output::record_write(error.print());
         return Ok(if is_bare { Status::Usage } else { Status::Done });
     }
     let text = error.render().to_string();

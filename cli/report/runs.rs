@@ -36,7 +36,8 @@ pub(crate) fn headline(run: &Run) -> Text {
 /// Why a run has stopped, and the commands that follow from that.
 fn next_steps(run: &Run) -> Text {
     let (mut text, id, program) = (Text::default(), &run.run_id, program());
-    if let Some(reason) = &run.exit_reason {
+    let is_the_error = |reason: &&String| run.error.as_ref().is_some_and(|error| error.message == **reason);
+    if let Some(reason) = run.exit_reason.as_ref().filter(|reason| !is_the_error(reason)) {
         text.line(format!("reason: {reason}"));
     }
     if let Some(error) = &run.error {

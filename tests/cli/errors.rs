@@ -99,8 +99,10 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
     assert_eq!(world.status("piped")["status"], "completed");
 
     if let Ok(full) = std::fs::File::options().write(true).open("/dev/full") {
-        let lost = world.command(&["status", "--json"]).stdout(full).output().unwrap();
-        assert_eq!(lost.status.code(), Some(5));
-        assert_has(&String::from_utf8_lossy(&lost.stderr), &["OUTPUT_FAILED"]);
+        for args in [&["status", "--json"][..], &["--help"]] {
+            let lost = world.command(args).stdout(full.try_clone().unwrap()).output().unwrap();
+            assert_eq!(lost.status.code(), Some(5), "{args:?}");
+            assert_has(&String::from_utf8_lossy(&lost.stderr), &["OUTPUT_FAILED"]);
+        }
     }
 }

@@ -208,8 +208,10 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
 }
 
 fn summary(Opinion { reviewer, review, .. }: &Opinion<Plain>) -> String {
-    match review.approves() {
-        true => format!("{reviewer} approves. {}", review.overall_explanation),
-        false => format!("{reviewer} objects ({}). {}", review.gaps().join("; "), review.overall_explanation),
-    }
+    let verdict = match review.gaps().join("; ") {
+        _ if review.approves() => "approves".into(),
+        gaps if gaps.is_empty() => "objects".into(),
+        gaps => format!("objects ({gaps})"),
+    };
+    format!("{reviewer} {verdict}. {}", review.overall_explanation)
 }

@@ -41,6 +41,7 @@ pub use error::{ModelError, ModelErrorKind};
 pub use model::{Activity, Candidate, Model, ModelCall, ModelChoice, Request, Thinking};
 pub use process::ProcessGroup;
 pub use route::rate_refusals;
+pub use secrets::IN_STAGE;
 pub use tool::{AgentTool, ToolInput, ToolOutput, ToolSpec};
 pub use toolbox::{NoTools, ToolChoice};
 pub use window::{BYTES_PER_TOKEN, estimate_tokens};

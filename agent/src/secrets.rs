@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 
 /// Shorter values are placeholders such as `none`, and masking them would garble ordinary text.
 const SHORTEST: usize = 8;
-/// Lets `callboard mcp` refuse a stage, which could otherwise launch runs without end.
-const IN_STAGE: (&str, &str) = ("CALLBOARD_IN_STAGE", "1");
+/// Set for the programs that a stage starts, so that `callboard mcp` can refuse to launch runs without end.
+pub const IN_STAGE: &str = "CALLBOARD_IN_STAGE";
 const MASK: &str = "[secret]";
 
 pub(crate) struct Secrets {
@@ -121,6 +121,6 @@ impl Secrets {
 
     /// The environment for a tool's processes.
     pub fn clean_env(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.clean_env.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain([IN_STAGE])
+        self.clean_env.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain([(IN_STAGE, "1")])
     }
 }

@@ -18,9 +18,6 @@ use crate::{Client, ClientBuilder, Error, Result, report};
 
 const TOOL: &str = "workflow";
 
-/// Set for the programs that a stage starts.
-const IN_STAGE: &str = "CALLBOARD_IN_STAGE";
-
 struct Server {
     builder: ClientBuilder,
     /// A reload swaps it whole. Settings that are bad from the start are each call's error until then.
@@ -41,7 +38,7 @@ pub(crate) async fn serve(builder: ClientBuilder, may_answer: bool) -> Result<()
 
 impl Server {
     async fn call(&self, arguments: Value) -> Result<actions::Answer> {
-        if std::env::var_os(IN_STAGE).is_some() {
+        if std::env::var_os(callboard_actors::IN_STAGE).is_some() {
             return Err(Error::refused("INSIDE_STAGE", "a stage cannot launch or control workflows")
                 .with_help("have the workflow's own code call ctx.workflow"));
         }

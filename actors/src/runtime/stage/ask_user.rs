@@ -2,18 +2,16 @@
 
 use std::sync::{Arc, LazyLock};
 
-use callboard_agent::{AgentTool, ToolInput, ToolOutput, ToolSpec};
+use callboard_agent::{AgentTool, ToolSpec};
 use callboard_engine::conductor::Report;
 use callboard_engine::message::ToolCall;
 use callboard_engine::question::{ASK_USER_QUESTION, Form, Question};
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Halt, Session};
+use super::{Halt, Session, intercepted};
 
-pub(crate) struct AskUser(ToolSpec);
+pub(crate) struct AskUser;
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -36,7 +34,8 @@ static TOOL: LazyLock<Arc<dyn AgentTool>> = LazyLock::new(|| {
         },
         "required": ["question"],
     });
-    Arc::new(AskUser(ToolSpec::new(ASK_USER_QUESTION, description, parameters)))
+    let usage = "Give `question` as text, and `options` as a list of texts or not at all.";
+    intercepted::tool(ToolSpec::new(ASK_USER_QUESTION, description, parameters), usage)
 });
 
 impl AskUser {
@@ -67,21 +66,4 @@ fn read(arguments: &str) -> Option<Question> {
     let Arguments { question, options } = serde_json::from_str(arguments).ok()?;
     let form = options.filter(|options| !options.is_empty()).map_or(Form::Input, Form::Select);
     (!question.trim().is_empty()).then_some(Question { message: question, form })
-}
-
-impl AgentTool for AskUser {
-    fn spec(&self) -> &ToolSpec {
-        &self.0
-    }
-
-    /// So that it never runs beside other calls.
-    fn changes_things(&self) -> bool {
-        true
-    }
-
-    /// Only a call that could not be read gets here.
-    fn call(&self, _: ToolInput) -> BoxFuture<'_, ToolOutput> {
-        let usage = "Give `question` as text, and `options` as a list of texts or not at all.";
-        std::future::ready(ToolOutput::error(usage)).boxed()
-    }
 }

@@ -3,6 +3,7 @@
 mod ask_user;
 mod files;
 mod guest;
+mod intercepted;
 mod models;
 mod request;
 mod structured;

@@ -2,24 +2,22 @@
 
 use std::sync::{Arc, LazyLock};
 
-use callboard_agent::{AgentTool, ToolInput, ToolOutput, ToolSpec};
+use callboard_agent::{AgentTool, ToolSpec};
 use callboard_engine::conductor::{Errand, Report};
 use callboard_engine::conversation::SUBAGENT;
 use callboard_engine::identity;
 use callboard_engine::message::{Part, ToolCall};
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Halt, Session};
+use super::{Halt, Session, intercepted};
 use crate::Options;
 use crate::runtime::{Purpose, RootMessage, StageWork};
 
 /// A subagent may have subagents, and those may not.
 const DEEPEST: u32 = 2;
 
-pub(crate) struct Subagent(ToolSpec);
+pub(crate) struct Subagent;
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -32,7 +30,7 @@ static TOOL: LazyLock<Arc<dyn AgentTool>> = LazyLock::new(|| {
     let task =
         json!({"type": "string", "description": "All that the agent needs to know, and what to report"});
     let parameters = json!({"type": "object", "properties": {"task": task}, "required": ["task"]});
-    Arc::new(Subagent(ToolSpec::new(SUBAGENT, description, parameters)))
+    intercepted::tool(ToolSpec::new(SUBAGENT, description, parameters), "Give `task` as text.")
 });
 
 impl Subagent {
@@ -88,21 +86,5 @@ fn work_for(parent: &StageWork, task: String) -> StageWork {
         options,
         mirror: None,
         purpose: Purpose::Subagent { depth },
-    }
-}
-
-impl AgentTool for Subagent {
-    fn spec(&self) -> &ToolSpec {
-        &self.0
-    }
-
-    /// So that it never runs beside other tools.
-    fn changes_things(&self) -> bool {
-        true
-    }
-
-    /// Only a call that could not be read gets here.
-    fn call(&self, _: ToolInput) -> BoxFuture<'_, ToolOutput> {
-        std::future::ready(ToolOutput::error("Give `task` as text.")).boxed()
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use callboard::view::NodeStatus;
-use callboard::{Delivery, Json, Resume};
+use callboard::{App, Ctx, Delivery, Json, Launch, Resume, Serve, Workflow};
 use futures::future::join_all;
 use serde_json::json;
 
@@ -68,17 +68,20 @@ async fn control(rig: &Rig) {
         pauses.push(milliseconds(pause).await);
         client.resume("held", Resume::new()).await.unwrap();
     }
+    assert_eq!(client.stages("held").await.unwrap()[0].held as usize, sends.len(), "every message is kept");
     println!("  a message to a live owner is acknowledged in {:.1} ms", median(sends));
     println!("  1,000 streaming stages are paused in {:.1} ms", median(pauses));
     worker.crash().await;
 }
 
 async fn throttled(rig: &Rig) {
-    let (_, _mock, mut worker) = with_model(rig, Duration::ZERO, 50).await;
+    let (_, mock, mut worker) = with_model(rig, Duration::ZERO, 50).await;
     let seconds = worker.time(RUST, &agents(1000), 1).await;
+    mock.assert_took(1000);
+    // The first 50 need not wait.
     println!(
-        "  1,000 stages at 50 requests a second: {seconds:.1} s, {:.2} times the ideal 20 s",
-        seconds / 20.0
+        "  1,000 stages at 50 requests a second: {seconds:.1} s, {:.2} times the ideal 19 s",
+        seconds / 19.0
     );
 }
 
@@ -97,7 +100,7 @@ async fn items(rig: &Rig) {
         let (run, nodes) = (client.status("items").await.unwrap(), client.stages("items").await.unwrap());
         let ends: Vec<_> = nodes
             .iter()
-            .filter(|node| node.name.starts_with("branch-"))
+            .filter(|node| node.name.starts_with("branch-") && node.status == NodeStatus::Completed)
             .filter_map(|node| node.ended_at)
             .collect();
         assert_eq!(ends.len(), n);
@@ -110,8 +113,9 @@ async fn items(rig: &Rig) {
 }
 
 async fn streams(rig: &Rig) {
-    let (_, _mock, mut worker) = with_model(rig, Duration::from_secs(10), u64::MAX).await;
+    let (_, mock, mut worker) = with_model(rig, Duration::from_secs(10), u64::MAX).await;
     let seconds = worker.time(RUST, &agents(10_000), 1).await;
+    mock.assert_took(10_000);
     println!("  10,000 stages that stream for 10 s at once: {seconds:.1} s, {:.0} MiB", worker.peak_mib());
 }
 
@@ -160,7 +164,7 @@ async fn history(rig: &Rig) {
         }
         let (launch, list) =
             (one_step(&database, RUST).await, command(&database, callboard, &["status"]).await);
-        let claim = claim(&database, stored).await;
+        let claim = claim(&database).await;
         println!(
             "  with {stored} runs stored: launch {launch:.1} ms, claim {claim:.1} ms, status {list:.1} ms"
         );
@@ -173,22 +177,28 @@ async fn history(rig: &Rig) {
     );
 }
 
-/// The median milliseconds of resuming a run that was quit.
-async fn claim(database: &Database, tag: usize) -> f64 {
-    let waiting = callboard::Workflow::new("waiting", |ctx: callboard::Ctx, (): ()| async move {
-        ctx.ui().input("?").await.map(drop)
+/// The milliseconds in which a worker with one slot takes a one-step run from its queue and finishes it.
+async fn claim(database: &Database) -> f64 {
+    const RUNS: u32 = 100;
+    let (sender, mut steps) = tokio::sync::mpsc::unbounded_channel();
+    let noted = Workflow::new("noted", move |ctx: Ctx, (): ()| {
+        let sender = sender.clone();
+        ctx.tool("step", (), move |(), _| std::future::ready(sender.send(()))).into_future()
     });
-    let (client, id, mut samples) = (database.client(), format!("claimed-{tag}"), Vec::new());
-    client.launch(callboard::Launch::new(&waiting, ()).id(&id)).await.unwrap().quit().await.unwrap();
-    for _ in 0..11 {
-        let began = Instant::now();
-        let handle = client.resume(&id, Resume::new().workflow(&waiting)).await.unwrap();
-        samples.push(began.elapsed().as_secs_f64() * 1000.0);
-        assert!(handle.runs_here());
-        handle.quit().await.unwrap();
+    let client = database.client_of(App::new().register(noted.clone()));
+    for _ in 0..RUNS {
+        client.launch(Launch::new(&noted, ()).queue("night")).await.unwrap();
     }
+    let worker = client.worker(Serve::queue("night").jobs(1)).await.unwrap();
+    let all_taken = async {
+        for _ in 0..RUNS {
+            steps.recv().await.unwrap();
+        }
+        worker.stop();
+    };
+    let whole = milliseconds(futures::future::join(worker.work(), all_taken)).await;
     client.close().await;
-    median(samples)
+    whole / f64::from(RUNS)
 }
 
 async fn startup(rig: &Rig) {

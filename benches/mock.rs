@@ -1,4 +1,4 @@
-//! Stands in for a model: streams 2 KB of Chat Completions after a delay.
+//! Stands in for a model: streams 2 KB of Chat Completions, in pieces spread evenly over a delay.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -68,6 +68,11 @@ impl Mock {
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
         Self { url, accepted, server: tokio::spawn(async { axum::serve(listener, app).await.unwrap() }) }
     }
+
+    /// Fails if a request was left out or repeated.
+    pub fn assert_took(&self, requests: u64) {
+        assert_eq!(*self.accepted.borrow(), requests, "requests to the model");
+    }
 }
 
 impl Drop for Mock {
@@ -88,21 +93,21 @@ async fn answer(State(manners): State<Arc<Manners>>, Json(request): Json<Request
     }
     manners.accepted.send_modify(|accepted| *accepted += 1);
     let index = request.messages.last().and_then(|message| message.content.parse().ok()).unwrap_or(0);
-    let due = tokio::time::sleep(manners.delay);
+    let (asked, gap) = (tokio::time::Instant::now(), manners.delay / PIECES as u32);
     let event = |delta: &str, finish: &str| {
         format!("data: {{\"choices\":[{{\"index\":0,\"delta\":{delta},\"finish_reason\":{finish}}}]}}\n\n")
     };
     let text = reply(index);
     let pieces = text.as_bytes().chunks(text.len() / PIECES).map(String::from_utf8_lossy);
-    let mut rest: String =
+    let mut pieces: Vec<_> =
         pieces.map(|piece| event(&format!("{{\"content\":\"{piece}\"}}"), "null")).collect();
-    rest += &event("{}", "\"stop\"");
-    rest += "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":900,\"completion_tokens\":500}}\n\ndata: [DONE]\n\n";
-    let rest = async move {
-        due.await;
-        rest
-    };
-    let events = stream::iter([event("{\"role\":\"assistant\"}", "null")]).chain(stream::once(rest));
+    pieces[PIECES - 1] += &event("{}", "\"stop\"");
+    pieces[PIECES - 1] += "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":900,\"completion_tokens\":500}}\n\ndata: [DONE]\n\n";
+    let pieces = stream::iter(pieces.into_iter().zip(1..)).then(move |(piece, place)| async move {
+        tokio::time::sleep_until(asked + gap * place).await;
+        piece
+    });
+    let events = stream::iter([event("{\"role\":\"assistant\"}", "null")]).chain(pieces);
     ([("content-type", "text/event-stream")], Body::from_stream(events.map(Ok::<_, Infallible>)))
         .into_response()
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use callboard::{Client, Settings};
+use callboard::{App, Client, Settings};
 use callboard_store::private::PrivatePostgres;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use tokio::process::Command;
@@ -76,9 +76,13 @@ impl Database {
     }
 
     pub fn client(&self) -> Client {
+        self.client_of(App::new())
+    }
+
+    pub fn client_of(&self, app: App) -> Client {
         let mut settings = Settings::from_env().unwrap();
         (settings.home, settings.database_url) = (self.home.clone(), Some(self.url.clone()));
-        Client::builder().settings(settings).cwd(&self.project).build().unwrap()
+        app.into_client().settings(settings).cwd(&self.project).build().unwrap()
     }
 }
 

@@ -90,6 +90,7 @@ async fn measure(mut database: Database, language: Language, workload: &str, n: 
         "agents" => worker.time(language, &Job { agents: true, ..job(n, n) }, 1).await,
         _ => return replay(&database, worker, language, job(n, 1000)).await,
     };
+    mock.assert_took(if workload == "agents" { n } else { 0 });
     let mib = worker.peak_mib();
     worker.stop().await;
     (seconds, mib)
@@ -140,7 +141,9 @@ fn print(rig: &Rig, rows: &[Row]) {
             None => "no result".to_owned(),
         };
         let seconds = |(_, figure): &(_, Option<Figure>)| figure.map(|figure| figure.seconds);
-        let best = figures[2..].iter().filter_map(seconds).reduce(f64::min);
+        // The peer that gave no result may be the best.
+        let peers: Option<Vec<_>> = figures[2..].iter().map(seconds).collect();
+        let best = peers.and_then(|peers| peers.into_iter().reduce(f64::min));
         let ratios = figures[..2].iter().filter_map(|ours| Some(format!("{:.1}", best? / seconds(ours)?)));
         let cells: Vec<_> = figures.iter().map(cell).collect();
         println!("| {title} | {} | {} |", cells.join(" | "), ratios.collect::<Vec<_>>().join(", "));

@@ -127,6 +127,12 @@ impl Usage {
         Self { input_tokens, output_tokens, ..Self::default() }
     }
 
+    /// Sets the part of the input that was read from the provider's cache.
+    #[must_use]
+    pub fn cached(self, cached_input_tokens: u64) -> Self {
+        Self { cached_input_tokens, ..self }
+    }
+
     /// Sets the cost, in billionths of a US dollar.
     #[must_use]
     pub fn costing(self, nano_usd: Option<u64>) -> Self {

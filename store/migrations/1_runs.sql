@@ -25,6 +25,7 @@ CREATE TABLE callboard.runs (
     input_tokens  bigint NOT NULL DEFAULT 0,
     output_tokens bigint NOT NULL DEFAULT 0,
     nano_usd      bigint,
+    cached_tokens bigint NOT NULL DEFAULT 0,
     created_at    timestamptz NOT NULL DEFAULT now(),
     updated_at    timestamptz NOT NULL DEFAULT now()
 ) WITH (fillfactor = 50); -- Every commit updates its row; spare room keeps that off the indexes.
@@ -217,10 +218,11 @@ BEGIN
     WITH advanced AS (
         UPDATE callboard.runs
         SET updated_at = now(),
-            (head, status, open, owner, nodes, completed, failed, input_tokens, output_tokens, nano_usd) = (
+            (head, status, open, owner, nodes, completed, failed,
+                input_tokens, output_tokens, nano_usd, cached_tokens) = (
                 SELECT new_heads[i], statuses[i], opens[i], CASE WHEN owneds[i] THEN owner END,
-                    totals[6 * i - 5], totals[6 * i - 4], totals[6 * i - 3],
-                    totals[6 * i - 2], totals[6 * i - 1], totals[6 * i]
+                    totals[7 * i - 6], totals[7 * i - 5], totals[7 * i - 4],
+                    totals[7 * i - 3], totals[7 * i - 2], totals[7 * i - 1], totals[7 * i]
                 FROM (SELECT width_bucket(key, keys) AS i OFFSET 0) place)
         WHERE key = ANY (keys) AND (
             SELECT epoch = epochs[i] AND head = old_heads[i] FROM (SELECT width_bucket(key, keys) AS i) place)

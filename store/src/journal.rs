@@ -14,7 +14,7 @@ use sqlx::query::QueryAs;
 
 use crate::connection::unavailable;
 use crate::pool::Fetch;
-use crate::{BatchKey, Lease, Line, RunKey, RunRow, Store};
+use crate::{BatchKey, Lease, Line, RunKey, RunRow, Store, bigint};
 
 const COMMIT_WITHIN: Duration = Duration::from_secs(30);
 
@@ -70,12 +70,13 @@ impl Append {
 }
 
 /// The figures of a run's row, in the order that the statements expect.
-pub(crate) fn totals(summary: &Summary) -> [Option<i64>; 6] {
+pub(crate) fn totals(summary: &Summary) -> [Option<i64>; 7] {
     let (counts, usage) = (&summary.counts, &summary.usage);
     let nodes = [counts.total(), counts.of(NodeStatus::Completed), counts.of(NodeStatus::Failed)];
     let [all, completed, failed] = nodes.map(|count| Some(u64::from(count)));
-    [all, completed, failed, Some(usage.input_tokens), Some(usage.output_tokens), usage.nano_usd]
-        .map(|figure| figure.map(|figure| i64::try_from(figure).unwrap_or(i64::MAX)))
+    let [input, output, cached] =
+        [usage.input_tokens, usage.output_tokens, usage.cached_input_tokens].map(Some);
+    [all, completed, failed, input, output, usage.nano_usd, cached].map(|figure| figure.map(bigint))
 }
 
 /// One field of every item, as an array parameter.

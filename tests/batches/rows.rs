@@ -235,3 +235,13 @@ fn the_time_of_short_rows_adds_up_over_repeats_and_counts_against_the_budget() {
     run("1h").exits(0);
     assert_eq!(times(), whole);
 }
+
+#[test]
+fn a_batch_adds_up_its_rows_tokens_cached_ones_too() {
+    let world = with_rows("A B C D");
+    world.model.script(|_| Reply::text("done").cached(4));
+    world.cli(&[&RUN[..], &["--limit", "2"]].concat()).exits(0);
+    let batch = &world.json(0, &["status"])[0];
+    assert_eq!(batch["usage"], json!({"inputTokens": 20, "cachedInputTokens": 8, "outputTokens": 10}));
+    assert_eq!(batch["batch"]["projected"]["cachedInputTokens"], 16);
+}

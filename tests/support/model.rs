@@ -42,6 +42,7 @@ pub struct Reply {
     refusal: Option<(u16, String)>,
     gate: Option<Gate>,
     is_cut: bool,
+    cached: u64,
 }
 
 /// Holds replies back in mid-stream until it is opened.
@@ -192,6 +193,11 @@ impl Reply {
         Self { is_cut: true, ..self }
     }
 
+    /// This many of its input tokens came from the cache.
+    pub fn cached(self, cached: u64) -> Self {
+        Self { cached, ..self }
+    }
+
     /// An HTTP error.
     pub fn refusal(status: u16, message: &str) -> Self {
         Self { refusal: Some((status, message.to_owned())), ..Self::default() }
@@ -212,7 +218,7 @@ impl Gate {
 async fn answer(State(shared): State<Arc<Shared>>, Json(body): Json<Value>) -> Response {
     let (request, script) = (Request(body), shared.script.lock().clone());
     let unanswered = request.has_unanswered_call().then(|| Reply::refusal(400, "a tool call has no result"));
-    let Reply { text, calls, refusal, gate, is_cut } = unanswered.unwrap_or_else(|| script(&request));
+    let Reply { text, calls, refusal, gate, is_cut, cached } = unanswered.unwrap_or_else(|| script(&request));
     let turn = request.turn();
     shared.requests.lock().push(request);
     if let Some((status, message)) = refusal {
@@ -232,7 +238,8 @@ async fn answer(State(shared): State<Arc<Shared>>, Json(body): Json<Value>) -> R
     }
     let finish = if calls.is_empty() { "stop" } else { "tool_calls" };
     end += &chunk(json!({}), json!(if is_cut { "length" } else { finish }));
-    let usage = json!({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5}});
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": cached}});
+    let usage = json!({"choices": [], "usage": usage});
     end += &format!("data: {usage}\n\ndata: [DONE]\n\n");
     let end = async move {
         if let Some(gate) = gate {

@@ -94,6 +94,7 @@ impl FromRow<'_, PgRow> for Group {
             has_live_owner,
             runs: figure("runs")? as u32,
             usage: Usage::new(figure("input_tokens")?, figure("output_tokens")?)
+                .cached(figure("cached_tokens")?)
                 .costing(row.try_get::<Option<i64>, _>("nano_usd")?.map(|nano| nano as u64)),
             updated_at: figure("updated_at")?,
         })

@@ -161,6 +161,7 @@ fn project(groups: &[Group], file_rows: u32) -> Option<Usage> {
     let (usage, rows) = (usage_of(&done), done.iter().map(|group| group.runs).sum::<u32>());
     let scale = |figure: u64| (figure as f64 * f64::from(file_rows) / f64::from(rows)).round() as u64;
     let whole = message::Usage::new(scale(usage.input_tokens), scale(usage.output_tokens))
+        .cached(scale(usage.cached_input_tokens))
         .costing(usage.nano_usd.map(scale));
     (rows > 0).then(|| whole.into())
 }

@@ -38,6 +38,14 @@ fn every_form_of_a_table_gives_the_same_rows() {
 }
 
 #[test]
+fn one_number_in_a_column_of_text_does_not_make_the_first_row_units() {
+    let world = World::with_fixture();
+    world.write("a.csv", "company,note\nAcme,call first\nBolt,\nCogs,2024\n");
+    world.cli(&["run", "echo-row", "--each", "a.csv", "--id", "b"]).exits(0);
+    assert_eq!(column(&world, "b", "/inputs/company"), ["Acme", "Bolt", "Cogs"]);
+}
+
+#[test]
 fn a_bad_row_is_named_before_any_is_paid_for() {
     let world = World::with_fixture();
     for (name, text, expected) in [

@@ -75,9 +75,11 @@ pub(super) fn second_row(
     if fills_in && next.cell(0).is_empty() && is_full(0) {
         return Some((next.row, "it names columns that the row above it leaves blank or repeats"));
     }
+    // Under a header that was found by its names, one number in a column of text shows nothing.
+    let fewest = if names.is_empty() { 1 } else { 2 };
     let has_figures = |&column: &usize| {
-        let mut given = data.iter().map(|row| row.cell(column)).filter(|cell| !is_no_figure(cell)).peekable();
-        given.peek().is_some() && given.all(is_figure)
+        let mut given = data.iter().map(|row| row.cell(column)).filter(|cell| !is_no_figure(cell));
+        given.clone().count() >= fewest && given.all(is_figure)
     };
     let figures: Vec<_> = columns.filter(has_figures).collect();
     let over_figures: Vec<_> = figures.iter().map(|&column| next.cell(column)).collect();

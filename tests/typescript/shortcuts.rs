@@ -21,6 +21,8 @@ fn a_prompt_that_names_a_file_is_expanded_and_any_other_is_sent_as_written() {
         for (const prompt of ["/skill:none x", "/none x", "/../prompts/fix", "see /fix", "/fix/x"]) assert.equal(await ask(prompt), prompt);
         assert.equal(await ask("/fix", { expandPromptTemplates: false }), "/fix");
         assert.equal((await ctx.chain([{ name: "c", previous: "/fix", prompt: "{previous}" }]))[0].text, "/fix");
+        const steps = [{ name: "a", prompt: "Translate {task}" }, { name: "b", expandPromptTemplates: false }];
+        assert.deepEqual((await ctx.parallel(steps, { task: "/fix" })).map(({ text }) => text), ["Translate /fix", "/fix"]);
         return [
             await ask(`/fix "a b" $1`),
             await ctx.stage("s").prompt("/plain it's late"),

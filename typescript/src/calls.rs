@@ -127,15 +127,20 @@ impl Caller {
 
     fn group(&self, report: &Report) -> Result<Call> {
         let (steps, mut shared): (Vec<Fields>, Fields) = report.details()?;
-        let step = |mut fields: Fields| {
+        let task = shared.take::<String>("task")?;
+        // It is expanded only where it is a step's whole prompt. In `{task}` it stays text.
+        let shortcut = task.as_deref().filter(|task| task.starts_with('/'));
+        let step = |(place, mut fields): (usize, Fields)| {
+            if let Some(task) = shortcut.filter(|_| place == 0 || report.kind != "chain") {
+                fields.prompt_or(task);
+            }
             let name = fields
                 .take("name")?
                 .ok_or_else(|| type_error("every step needs a name: write each as {name, prompt}".into()))?;
             self.task(name, fields, &shared)
         };
-        let steps = steps.into_iter().map(step).collect::<Result<Vec<_>>>()?;
+        let steps = steps.into_iter().enumerate().map(step).collect::<Result<Vec<_>>>()?;
         let ctx = self.ctx_for(&mut shared)?;
-        let task = shared.take("task")?.map(|task| self.expand(task, &shared)).transpose()?;
         shared.take::<String>("prompt")?;
         let answers = |results: Vec<TaskResult>| reply(&results.iter().map(Answer::of).collect::<Vec<_>>());
         if report.kind == "chain" {

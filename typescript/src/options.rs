@@ -95,6 +95,13 @@ impl Fields {
         }
     }
 
+    /// Gives a step this prompt, unless it has its own.
+    pub fn prompt_or(&mut self, prompt: &str) {
+        if ["prompt", "task"].iter().all(|key| self.get(key).is_none_or(Value::is_null)) {
+            self.0.get_or_insert_default().insert("prompt".into(), prompt.into());
+        }
+    }
+
     fn get(&self, key: &str) -> Option<&Value> {
         self.0.as_ref()?.get(key)
     }

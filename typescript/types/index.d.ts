@@ -288,7 +288,6 @@ export interface CustomTool<Parameters extends TSchema = TSchema> {
   parameters: Parameters;
   promptSnippet?: string;
   promptGuidelines?: readonly string[];
-  /** Accepted for Atomic's files. It has no effect. */
   /** With `"parallel"`, the calls of one reply run side by side. */
   executionMode?: "sequential" | "parallel";
   /** Mends the model's arguments before they are checked. */

@@ -5,7 +5,7 @@
 
 mod record;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -57,6 +57,8 @@ fn for_each_release(check: impl Fn(&World, &Path)) {
     for dump in dumps {
         let world = project();
         world.sql(&std::fs::read_to_string(&dump).unwrap());
+        // Its leases had run out, also for a machine whose clock is behind the one that made it.
+        world.sql("UPDATE callboard.executors SET lease_until = least(lease_until, now())");
         check(&world, &dump);
     }
 }
@@ -106,7 +108,7 @@ fn stored_runs_go_on_and_redo_nothing() {
         let turns = |prompt| world.model.asked(prompt).iter().map(Request::turn).collect::<Vec<_>>();
         assert_eq!(world.model.asked("Plan ").len(), 1, "only the queued run had no plan");
         for cut_off in ["Study failed", "Study crashed", "Study blocked", "Study failed row"] {
-            assert!(turns(cut_off).iter().all(|&turn| turn == 1), "{cut_off} starts over");
+            assert_eq!(BTreeSet::from_iter(turns(cut_off)), [1].into(), "{cut_off} goes on where it was");
         }
         for saved in ["Study finished", "Study asking", "Study good row"] {
             assert_eq!(turns(saved), [0; 0], "{saved} is asked again");

@@ -108,6 +108,12 @@ impl<W> Replay<W> {
         }
     }
 
+    /// The same for a call whose run has moved. It is first looked for under its `former` identities.
+    pub fn match_moved(&mut self, former: Vec<Digest>, identity: Digest) -> (CallKey, Option<Saved>) {
+        let former = former.into_iter().find(|&former| self.might_match(former));
+        self.match_next(former.unwrap_or(identity))
+    }
+
     /// Whether a call of this identity might match a saved one.
     pub fn might_match(&self, identity: Digest) -> bool {
         self.families.get(&identity).is_some_and(|family| family.matched < family.size)

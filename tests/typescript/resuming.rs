@@ -149,3 +149,26 @@ fn a_run_follows_its_project_to_a_new_folder_and_to_no_other() {
     assert_eq!(seen(world.json(0, &["fork", "r", "--from", "end"])), json!(world.project));
     assert_eq!((world.count("first"), world.count("end")), (1, 3));
 }
+
+#[test]
+fn calls_that_name_the_folder_of_a_moved_project_are_not_made_again() {
+    let mut world = world();
+    world.main(
+        r#"const { sessionFile } = await ctx.task("talk", { prompt: "Hello" });
+        const saved = await ctx.tool("first", { file: `${ctx.cwd}/a` }, () => (effect("first"), sessionFile));
+        await ctx.tool("second", { saved, cwd: ctx.cwd }, () => effect("second"), { once: true });
+        await ctx.tool("end", {}, () => gate("end"));"#,
+    );
+    crash_at_end(&world);
+    world.write(".callboard/runs/main-r/notes.md", "kept");
+    let renamed = world.project.with_file_name("renamed");
+    std::fs::rename(&world.project, &renamed).unwrap();
+    world.project = renamed;
+
+    world.json(0, &["fork", "r", "--from", "end", "--id", "before"]);
+    assert!(world.project.join(".callboard/runs/main-before/notes.md").is_file());
+    world.json(0, RESUME);
+    assert_eq!((world.count("first"), world.count("second")), (1, 1));
+    world.json(0, &["fork", "r", "--from", "end", "--id", "after"]);
+    assert_eq!((world.count("first"), world.count("second"), world.count("end")), (1, 1, 4));
+}

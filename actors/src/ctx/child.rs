@@ -78,7 +78,8 @@ impl Plan {
         }
         let inputs = workflow.resolve_inputs(&inputs?)?;
         workflow.budget().check()?;
-        let identity = identity::child(&name, workflow.name(), &inputs, &ctx.scope().anonymous);
+        let (former, identity) =
+            ctx.scope().identities(|folder| identity::child(&name, workflow.name(), &inputs, folder));
         let call = Call::Workflow(Box::new(event::Child {
             workflow: workflow.name().into(),
             inputs: inputs.clone(),
@@ -86,7 +87,7 @@ impl Plan {
         let pending = {
             let mut calls = ctx.calls();
             calls.check_open()?;
-            let found = calls.replay.match_next(identity);
+            let found = calls.replay.match_moved(former, identity);
             // The root fills in the child's node and id.
             let place = Place {
                 path: parent.path.descend(found.0),

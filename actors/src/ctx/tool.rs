@@ -133,10 +133,12 @@ impl<T: DeserializeOwned> Plan<T> {
         let pending = {
             let Self { ctx, name, args, run, retry, timeout, once, .. } = self;
             retry.iter().try_for_each(Retry::check)?;
-            let identity = identity::tool(&name, &args?, returns_failure, &ctx.scope().anonymous);
+            let args = args?;
+            let (former, identity) =
+                ctx.scope().identities(|folder| identity::tool(&name, &args, returns_failure, folder));
             let mut calls = ctx.calls();
             calls.check_open()?;
-            let found = calls.replay.match_next(identity);
+            let found = calls.replay.match_moved(former, identity);
             let work = Work::Tool(ToolWork { run, timeout, path: ctx.place().path });
             let mut admission = Admission::new(found, name, Call::Tool { once, returns_failure }, work);
             admission.terms.retry = retry;

@@ -78,14 +78,16 @@ impl Ui {
     async fn ask<T: DeserializeOwned>(self, message: String, form: Form) -> Result<T> {
         limits::check_size("a question", message.len())?;
         let question = Question { message, form };
-        let (kind, identity) = (question.kind(), identity::question(&question, &self.ctx.scope().anonymous));
-        let identity = self.key.as_deref().map_or(identity, |key| identity::keyed(identity, key));
-        let node = NodeRef::default();
+        let (former, identity) = self.ctx.scope().identities(|folder| {
+            let identity = identity::question(&question, folder);
+            self.key.as_deref().map_or(identity, |key| identity::keyed(identity, key))
+        });
+        let (kind, node) = (question.kind(), NodeRef::default());
         self.asked.lock().push(node.clone());
         let pending = {
             let mut calls = self.ctx.calls();
             calls.check_open()?;
-            let found = calls.replay.match_next(identity);
+            let found = calls.replay.match_moved(former, identity);
             let admission =
                 Admission::new(found, kind.into(), Call::Prompt(Box::new(question)), Work::Question);
             calls.admit(Admission { node: Some(node), ..admission })

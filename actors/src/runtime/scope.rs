@@ -40,6 +40,8 @@ pub(crate) struct RunScope {
     pub restored: Mutex<HashSet<PathBuf>>,
     /// Takes the run's folder out of the texts that identify its calls.
     pub anonymous: Relocation,
+    /// The same, as it would have been in each folder that the run has left.
+    formerly: Vec<Relocation>,
     /// Whether its bodies are only replayed, to see what they would ask.
     pub is_rehearsal: bool,
     model: Option<String>,
@@ -67,6 +69,10 @@ impl RunScope {
     pub fn new(services: Arc<Services>, store: Store, key: RunKey, tree: &Tree, headless: bool) -> Self {
         let launch = &tree.launch;
         let (id, model, dir) = (launch.id.clone(), launch.options.model.clone(), run_dir(launch));
+        let as_it_was = |cwd: &PathBuf| {
+            let dir = run_dir(&Launch { cwd: cwd.clone(), ..launch.clone() });
+            Relocation::new(&launch.cwd, cwd).then(Relocation::anonymous(&dir))
+        };
         Self {
             services,
             store,
@@ -76,6 +82,7 @@ impl RunScope {
             headless,
             restored: Mutex::default(),
             anonymous: Relocation::anonymous(&dir),
+            formerly: tree.former_cwds.iter().map(as_it_was).collect(),
             is_rehearsal: false,
             model,
             audience: Arc::default(),
@@ -85,6 +92,12 @@ impl RunScope {
             dir,
             dir_exists: false.into(),
         }
+    }
+
+    /// The identities that a call would have had before the run moved, and the one that it has now.
+    /// A path that moved with the project must not make a saved call run again.
+    pub fn identities(&self, identity: impl Fn(&Relocation) -> Digest) -> (Vec<Digest>, Digest) {
+        (self.formerly.iter().map(&identity).collect(), identity(&self.anonymous))
     }
 
     pub fn settings(&self) -> &Settings {

@@ -16,9 +16,17 @@ use crate::{NodeId, Result, codec};
 impl Plan<'_> {
     /// The fork's first frames of events, and the run that they make.
     pub fn journal(&self, launch: Launch, moved: &Relocation) -> Result<(Vec<Vec<u8>>, Summary)> {
+        // It passes through the original's folders, as the calls that it keeps were made there.
+        let mut cwds = self.tree.former_cwds.clone();
+        cwds.extend([self.tree.launch.cwd.clone(), launch.cwd.clone()]);
+        cwds.dedup();
+        let has_moved = cwds.len() > 1;
+        let mut moves = cwds.into_iter().filter(|_| has_moved).map(Event::Moved);
         let mut events = vec![Event::Launched(Box::new(launch)), Event::Forked(self.tree.launch.id.clone())];
         let present = self.present();
+        events.extend(moves.next());
         self.add(&present, moved, &mut events)?;
+        events.extend(moves);
         for run in self.runs().into_iter().rev() {
             self.settle(run, &present, moved, &mut events)?;
         }

@@ -16,6 +16,7 @@ pub struct Relocation {
     plain: [String; 2],
     /// As they are spelled inside a JSON string.
     escaped: [String; 2],
+    next: Option<Box<Self>>,
 }
 
 impl Relocation {
@@ -25,7 +26,12 @@ impl Relocation {
             let quoted = serde_json::Value::from(path.as_str()).to_string();
             quoted[1..quoted.len() - 1].to_owned()
         });
-        Self { plain, escaped }
+        Self { plain, escaped, next: None }
+    }
+
+    /// One move, and then `next`.
+    pub fn then(self, next: Self) -> Self {
+        Self { next: Some(Box::new(next)), ..self }
     }
 
     /// Takes a run's own folder out of what identifies its calls, so that they match in a fork.
@@ -34,12 +40,16 @@ impl Relocation {
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        replace(text, &self.plain)
+        let text = replace(text, &self.plain);
+        let Some(next) = &self.next else { return text };
+        next.text(&text).into_owned().into()
     }
 
     /// The same for the text of a JSON value.
     pub fn json_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        replace(text, &self.escaped)
+        let text = replace(text, &self.escaped);
+        let Some(next) = &self.next else { return text };
+        next.json_text(&text).into_owned().into()
     }
 
     fn question(&self, question: &Question) -> Question {

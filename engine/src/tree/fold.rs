@@ -44,7 +44,12 @@ impl Tree {
             }
             Event::Released { crashed } => self.release(*crashed),
             Event::Parked => self.parked = true,
-            Event::Moved(cwd) => self.launch.move_to(cwd),
+            Event::Moved(cwd) => {
+                if !self.run(NodeId::ROOT).nodes.is_empty() && !self.former_cwds.contains(&self.launch.cwd) {
+                    self.former_cwds.push(self.launch.cwd.clone());
+                }
+                self.launch.move_to(cwd);
+            }
             Event::Configured(options) => {
                 // Those warnings were about limits that no longer hold.
                 if options.budget != self.launch.options.budget {

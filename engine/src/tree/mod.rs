@@ -9,6 +9,7 @@ mod select;
 mod timeline;
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use frontier::SettleLog;
@@ -26,6 +27,8 @@ use crate::{Counts, NodeId, Result, RunStatus, codec};
 #[derive(Clone, Debug)]
 pub struct Tree {
     pub launch: Launch,
+    /// The folders where it made calls before it moved, oldest first.
+    pub former_cwds: Vec<PathBuf>,
     /// The id of the run that it is a fork of.
     pub forked_from: Option<String>,
     pub ending: Option<Arc<Ending>>,
@@ -82,6 +85,7 @@ impl Tree {
         Self {
             now: launch.at,
             launch,
+            former_cwds: Vec::new(),
             forked_from: None,
             ending: None,
             owner: None,

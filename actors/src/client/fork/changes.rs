@@ -1,12 +1,12 @@
 //! Finding the stages whose prompt or model would now differ.
 
 use callboard_engine::event::{self, Answer, Outcome, RunOptions};
-use callboard_engine::fork::{Plan, Reason, Relocation};
+use callboard_engine::fork::{Plan, Reason};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, Result};
 use callboard_store::RunKey;
 
-use super::files::NewFolder;
+use super::files::{NewFolder, relocation};
 use crate::client::launch::root_place;
 use crate::ctx::Place;
 use crate::runtime::{RunScope, StageWork, rehearse, run_dir};
@@ -23,9 +23,9 @@ impl Client {
         let id = format!("rehearsal-{}", uuid::Uuid::new_v4());
         let launch =
             event::Launch { id, options: options.clone(), ..self.relocated_for_fork(&origin.launch) };
-        let (from, to, whole) = (run_dir(&origin.launch), run_dir(&launch), Plan::whole(origin));
-        let tree = Tree::load(whole.journal(launch, &Relocation::new(&from, &to))?.0)?;
-        let _folder = NewFolder::copy(origin, &whole, from, to).await?;
+        let (to, whole) = (run_dir(&launch), Plan::whole(origin));
+        let tree = Tree::load(whole.journal(launch, &relocation(origin, &to))?.0)?;
+        let _folder = NewFolder::copy(origin, &whole, run_dir(&self.relocated(&origin.launch)), to).await?;
         let (services, store) = (self.0.services.clone(), self.store().await?.clone());
         // No run has this key, so nothing can be read or written under it.
         let scope = RunScope::new(services, store, RunKey(0), &tree, false);

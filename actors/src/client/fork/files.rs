@@ -4,10 +4,12 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use callboard_engine::event::Outcome;
+use callboard_engine::event::{Launch, Outcome};
 use callboard_engine::fork::{Plan, Relocation};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, Json, NodeId, Result, limits};
+
+use crate::runtime::run_dir;
 
 /// A folder that is removed again, unless it is kept.
 pub(in crate::client) struct NewFolder(Option<PathBuf>);
@@ -20,19 +22,26 @@ struct Stale {
     contents: HashSet<Digest>,
 }
 
+/// The move to `to` of the folder of the run `tree`, from every place where that has been.
+pub(super) fn relocation(tree: &Tree, to: &Path) -> Relocation {
+    let former = tree.former_cwds.iter().map(|cwd| Launch { cwd: cwd.clone(), ..tree.launch.clone() });
+    let from = |launch: &Launch| Relocation::new(&run_dir(launch), to);
+    former.fold(from(&tree.launch), |rest, launch| from(&launch).then(rest))
+}
+
 impl NewFolder {
-    /// Copies the folder `from` of the run `tree` to `to`, leaving out what `plan` does again.
+    /// Copies the folder of the run `tree`, which is now at `from`, to `to`, leaving out what `plan` does again.
     pub(super) async fn copy(tree: &Tree, plan: &Plan<'_>, from: PathBuf, to: PathBuf) -> Result<Self> {
         if to.exists() {
             // It may hold what someone wants to keep of a deleted run, and must not be mixed with this one.
             return Err(Error::refused("RUN_ID_TAKEN", format!("the folder {} exists", to.display()))
                 .with_help("choose another id, or remove that folder"));
         }
-        let stale = Stale::of(tree, plan, &from);
+        let (stale, moved) = (Stale::of(tree, plan, &from), relocation(tree, &to));
         let copying = tokio::task::spawn_blocking(move || {
             let folder = Self(Some(to.clone()));
             if from.is_dir() {
-                copy_folder(&from, &to, &stale, &Relocation::new(&from, &to)).map_err(|error| {
+                copy_folder(&from, &to, &stale, &moved).map_err(|error| {
                     Error::environment("RUN_DIR_FAILED", format!("cannot copy {}: {error}", from.display()))
                         .with_help("make it readable, and make room beside it")
                 })?;

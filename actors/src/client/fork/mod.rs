@@ -6,11 +6,12 @@ mod files;
 use std::sync::Arc;
 
 use callboard_engine::event::{self, Event, RunOptions};
-use callboard_engine::fork::{Plan, Reason, Relocation};
+use callboard_engine::fork::{Plan, Reason};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, NodeId, NodeKind, NodeStatus, Result, check_run_id, codec, message};
 use callboard_store::{Admission, BatchKey, Draft, Row, RunKey, RunRow};
 pub(super) use files::NewFolder;
+use files::relocation;
 use serde::Serialize;
 
 use super::refusal::id_taken;
@@ -218,8 +219,8 @@ impl Client {
         let (tree, plan, uid) = (&origin.tree, origin.plan(), Digest::of([uuid::Uuid::new_v4()]));
         let (queue, here) = (options.queue.clone(), self.relocated_for_fork(&tree.launch));
         let launch = event::Launch { id: id.clone(), uid, options, at: now(), ..here };
-        let (from, to) = (run_dir(&tree.launch), run_dir(&launch));
-        let moved = Relocation::new(&from, &to);
+        let to = run_dir(&launch);
+        let moved = relocation(tree, &to);
         let (frames, summary) = plan.journal(launch, &moved)?;
         let mut frames = frames.into_iter();
         let (workflow, frame) = (tree.launch.workflow.clone(), frames.next().unwrap_or_default());
@@ -245,6 +246,6 @@ impl Client {
             draft.write(key, &[row(NodeId::ROOT, seq, frame)]).await?;
         }
         draft.set_head(key, head, &summary).await?;
-        Ok((key, NewFolder::copy(tree, &plan, from, to).await?))
+        Ok((key, NewFolder::copy(tree, &plan, run_dir(&self.relocated(&tree.launch)), to).await?))
     }
 }

@@ -37,7 +37,7 @@ pub(crate) use protocol::{
 pub(crate) use rehearsal::rehearse;
 pub(crate) use root::{Point, RootRef, TRIPPED, Takeoff, Tripwire};
 pub(crate) use run::Alarm;
-pub(crate) use scope::{RunScope, Services, run_dir, transcript_path};
+pub(crate) use scope::{RunScope, Services, run_dir, run_dir_in, transcript_path};
 pub(crate) use stage::{AskUser, Subagent, write_output};
 pub(crate) use status_file::StatusFile;
 

@@ -56,8 +56,13 @@ pub(crate) struct RunScope {
 
 /// Where a run's files go.
 pub(crate) fn run_dir(launch: &Launch) -> PathBuf {
+    run_dir_in(&launch.cwd, launch)
+}
+
+/// Where they would go if its project were in `cwd`.
+pub(crate) fn run_dir_in(cwd: &Path, launch: &Launch) -> PathBuf {
     let name: String = launch.workflow.chars().take(100).collect();
-    launch.cwd.join(".callboard/runs").join(format!("{name}-{}", launch.id))
+    cwd.join(".callboard/runs").join(format!("{name}-{}", launch.id))
 }
 
 /// Where the export of a stage's conversation goes.
@@ -70,8 +75,7 @@ impl RunScope {
         let launch = &tree.launch;
         let (id, model, dir) = (launch.id.clone(), launch.options.model.clone(), run_dir(launch));
         let as_it_was = |cwd: &PathBuf| {
-            let dir = run_dir(&Launch { cwd: cwd.clone(), ..launch.clone() });
-            Relocation::new(&launch.cwd, cwd).then(Relocation::anonymous(&dir))
+            Relocation::new(&launch.cwd, cwd).then(Relocation::anonymous(&run_dir_in(cwd, launch)))
         };
         Self {
             services,

@@ -40,16 +40,18 @@ impl Relocation {
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let text = replace(text, &self.plain);
-        let Some(next) = &self.next else { return text };
-        next.text(&text).into_owned().into()
+        self.apply(text, |step| &step.plain)
     }
 
     /// The same for the text of a JSON value.
     pub fn json_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let text = replace(text, &self.escaped);
+        self.apply(text, |step| &step.escaped)
+    }
+
+    fn apply<'a>(&self, text: &'a str, spelling: fn(&Self) -> &[String; 2]) -> Cow<'a, str> {
+        let text = replace(text, spelling(self));
         let Some(next) = &self.next else { return text };
-        next.json_text(&text).into_owned().into()
+        next.apply(&text, spelling).into_owned().into()
     }
 
     fn question(&self, question: &Question) -> Question {

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use callboard_engine::event::{Launch, Outcome};
+use callboard_engine::event::Outcome;
 use callboard_engine::fork::{Plan, Relocation};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, Json, NodeId, Result, limits};
 
-use crate::runtime::run_dir;
+use crate::runtime::run_dir_in;
 
 /// A folder that is removed again, unless it is kept.
 pub(in crate::client) struct NewFolder(Option<PathBuf>);
@@ -24,9 +24,8 @@ struct Stale {
 
 /// The move to `to` of the folder of the run `tree`, from every place where that has been.
 pub(super) fn relocation(tree: &Tree, to: &Path) -> Relocation {
-    let former = tree.former_cwds.iter().map(|cwd| Launch { cwd: cwd.clone(), ..tree.launch.clone() });
-    let from = |launch: &Launch| Relocation::new(&run_dir(launch), to);
-    former.fold(from(&tree.launch), |rest, launch| from(&launch).then(rest))
+    let from = |cwd| Relocation::new(&run_dir_in(cwd, &tree.launch), to);
+    tree.former_cwds.iter().fold(from(&tree.launch.cwd), |rest, cwd| from(cwd).then(rest))
 }
 
 impl NewFolder {

@@ -8,12 +8,16 @@ use reqwest::{ClientBuilder, Response, Url};
 
 use crate::config::invalid;
 
+/// Each holds its buffers, which the replies of a wider wave need as they end.
+const MOST_IDLE_CONNECTIONS: usize = 1024;
+
 /// The settings that all our clients share. None follows redirects, which could carry a key elsewhere.
 pub(crate) fn builder() -> ClientBuilder {
     crate::open_files::raise_limit();
     reqwest::Client::builder()
         .user_agent(concat!("callboard/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(30))
+        .pool_max_idle_per_host(MOST_IDLE_CONNECTIONS)
         .redirect(reqwest::redirect::Policy::none())
 }
 

@@ -20,6 +20,8 @@ const PIECE_BYTES: usize = 1000;
 const MESSAGE_BYTES: usize = 7900;
 /// A late watcher misses the start of a reply that is longer than this.
 const DRAFT_BYTES: usize = 256 << 10;
+/// The same for a reply that began while this many others were on their way.
+const MOST_DRAFTS: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Audience {
@@ -51,8 +53,9 @@ impl Audience {
 
     pub fn show(&self, stage: NodeId, activity: Activity) {
         let mut state = self.state.lock();
+        let has_room = state.drafts.len() < MOST_DRAFTS;
         match (&activity, state.drafts.get_mut(&stage)) {
-            (Activity::Asking, _) => drop(state.drafts.insert(stage, String::new())),
+            (Activity::Asking, _) if has_room => drop(state.drafts.insert(stage, String::new())),
             (Activity::Text { text }, Some(draft)) if draft.len() + text.len() <= DRAFT_BYTES => {
                 *draft += text
             }

@@ -295,9 +295,13 @@ fn parallel_custom_tools_overlap_and_none_is_repeated_after_a_crash() {
         _ => Reply::text("done"),
     });
     world.main(
-        r#"const work = {
+        r#"// Either call may start first, so b lets a note its effect before its own.
+        let begin;
+        const begun = new Promise((resolve) => (begin = resolve));
+        const reach = (at) => (at === "a" ? (begin(), gate(at)) : begun.then(() => gate(at)));
+        const work = {
             name: "work", description: "", parameters: Type.Object({ at: Type.String() }), executionMode: "parallel",
-            execute: async (_, { at }) => ({ content: [{ type: "text", text: await gate(at) }] }),
+            execute: async (_, { at }) => ({ content: [{ type: "text", text: await reach(at) }] }),
         };
         await ctx.task("t", { prompt: "x", customTools: [work] });"#,
     );

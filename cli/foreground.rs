@@ -51,7 +51,7 @@ async fn see_through(
         detach::report_admission();
     }
     output::note(Text::from("run ").with(BOLD, handle.id()));
-    if !handle.runs_here() && has_ended(&handle.status().await?) {
+    if !handle.runs_here() && !handle.status().await?.is_open() {
         output::note("it had already ended, so nothing runs again; a new run needs another --id");
     }
     let mut progress = Progress::new();
@@ -75,11 +75,6 @@ async fn see_through(
     };
     progress.finish(&run);
     Ok(report::outcome(cx, &run).await)
-}
-
-/// For good: a run that could go on would have been taken up.
-fn has_ended(run: &Run) -> bool {
-    !run.resumable && !matches!(run.status, RunStatus::Pending | RunStatus::Running | RunStatus::Paused)
 }
 
 /// Quits the run. If that cannot be saved soon, or is interrupted too, the process ends as in a crash.

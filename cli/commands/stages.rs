@@ -19,14 +19,15 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        let mut nodes = cx.client()?.stages(&self.run).await?;
+        let watch = cx.client()?.watch(&self.run).await?;
+        let mut nodes = watch.nodes();
         nodes.retain(|node| self.status.as_ref().is_none_or(|status| status == node.status.as_str()));
         cx.show(&nodes[..], report::node_table);
         if nodes.is_empty() && !cx.json {
             output::note("no stages");
         }
         if !cx.json && nodes.iter().any(|node| node.status == NodeStatus::Running) {
-            let run = cx.client()?.status(&self.run).await?;
+            let run = watch.run();
             if run.status == RunStatus::Crashed {
                 output::note("the run has crashed, so nothing is running now");
                 output::note(report::summary(&run));

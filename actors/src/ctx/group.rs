@@ -153,15 +153,17 @@ impl Plan {
             let number = calls.new_group();
             let lane = concurrency.map_or(calls.lane, |width| Lane { number, width });
             // Every step gets its chance at a saved result with its own prompt before any takes another's.
-            let same =
-                works.iter().map(|work| calls.replay.match_prompt(identity::task(&work.name), work.digest));
-            let same: Vec<_> = same.collect();
-            let admit = |(work, same): (&Arc<StageWork>, _)| {
-                let mut admission = stage_admission(&mut calls, identity::task(&work.name), same, work);
+            let found = works.iter().map(|work| {
+                let identity = identity::task(&work.name);
+                (identity, calls.replay.match_prompt(identity, work.digest))
+            });
+            let found: Vec<_> = found.collect();
+            let admit = |(work, (identity, same)): (&Arc<StageWork>, _)| {
+                let mut admission = stage_admission(&mut calls, identity, same, work);
                 (admission.terms.lane, admission.terms.fail_fast) = (Some(lane), fail_fast.then_some(number));
                 calls.admit(admission)
             };
-            works.iter().zip(same).map(admit).collect()
+            works.iter().zip(found).map(admit).collect()
         };
         // Skipped steps are awaited too, so that whatever the body does next descends from them all.
         let mut harvest = Harvest { results: Vec::with_capacity(works.len()), first_failure: None };

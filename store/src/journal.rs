@@ -47,6 +47,8 @@ pub struct Append {
     pub new_head: i64,
     pub rows: Vec<Row>,
     pub summary: Summary,
+    /// The summary that the run's row holds at `old_head`, if that is known.
+    pub old_summary: Option<Summary>,
     pub needs_flush: bool,
 }
 
@@ -161,21 +163,22 @@ impl Line {
         Ok(batch.iter().zip(heads).map(verdict).collect())
     }
 
-    /// Whether `append` was a lone frame, and is now written.
+    /// Whether `append` was a lone frame that changes only the counts of nodes, and is now written.
     async fn append_one(&mut self, append: &Append) -> Result<bool> {
+        let Append { lease, summary, old_summary, .. } = append;
+        let is_plain = old_summary.is_some_and(|old| summary.stands_as(&old));
         // Behind a pooler the statement would be planned anew each time.
-        let ([row], false) = (&append.rows[..], self.is_pooled()) else { return Ok(false) };
-        let Append { lease, summary, .. } = append;
+        let ([row], true) = (&append.rows[..], is_plain && !self.is_pooled()) else { return Ok(false) };
+        let [nodes, completed, failed, ..] = totals(summary);
         let query = sqlx::query_as::<_, ()>(include_str!("../sql/append_one.sql"))
             .bind(append.needs_flush)
             .bind(lease.key.0)
             .bind(lease.epoch)
             .bind(append.old_head)
-            .bind(summary.status.as_str())
-            .bind(summary.open)
-            .bind(summary.owned)
+            .bind(nodes)
+            .bind(completed)
+            .bind(failed)
             .bind(row.frame.as_slice());
-        let query = totals(summary).into_iter().fold(query, QueryAs::bind);
         Ok(!self.fetch(COMMIT_WITHIN, query).await?.is_empty())
     }
 }

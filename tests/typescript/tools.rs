@@ -207,3 +207,24 @@ fn of_two_caught_failures_the_one_that_was_called_first_fails_the_run() {
     );
     assert_eq!(world.json(1, RUN)["error"]["stageName"], "first");
 }
+
+#[test]
+fn the_view_of_runs_follows_steps_in_sequence() {
+    let world = world();
+    world.main(
+        r#"await ctx.task("ask", { prompt: "Go" });
+        await ctx.tool("one", {}, () => 1);
+        await ctx.tool("two", {}, () => 2);
+        await ctx.tool("bad", {}, () => assert.fail(), { failureMode: "return" });
+        return ctx.tool("last", {}, () => gate("end"));"#,
+    );
+    let run = world.start(RUN);
+    world.until_effect("end");
+    let figures =
+        "SELECT concat_ws(' ', status, nodes, completed_nodes, failed_nodes, input_tokens, output_tokens)
+        FROM callboard.run_overview";
+    assert_eq!(world.sql(figures), ["running 5 3 1 10 5"]);
+    world.open_gate("end");
+    run.finish().exits(0);
+    assert_eq!(world.sql(figures), ["completed 5 4 1 10 5"]);
+}

@@ -1,4 +1,4 @@
-// The two sockets to callboard. `src/wire.rs` describes what goes over them.
+// The pipe and the socket to callboard. `src/wire.rs` describes what goes over them.
 import { readSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { StringDecoder } from "node:string_decoder";
@@ -53,10 +53,11 @@ export function flushBeforeWork(): void {
 
 export function flush(): void {
   if (unsent === "") return;
-  const bytes = Buffer.from(unsent);
+  const text = unsent;
   unsent = "";
   try {
-    for (let sent = 0; sent < bytes.length; ) sent += despiteSignals(() => writeSync(REPORTS, bytes, sent));
+    let sent = despiteSignals(() => writeSync(REPORTS, text));
+    while (sent < Buffer.byteLength(text)) sent += despiteSignals(() => writeSync(REPORTS, Buffer.from(text), sent));
   } catch {
     abandon();
   }
@@ -88,7 +89,13 @@ export function listen<Order>(obey: (order: Order) => void, onIdle: () => void):
   const buffer = Buffer.allocUnsafeSlow(1 << 16);
   const decoder = new StringDecoder();
   const callback = (size: number) => {
-    const text = decoder.write(buffer.subarray(0, size));
+    const isWhole = partial === "" && buffer[size - 1] === NEWLINE;
+    const text = isWhole ? buffer.toString("utf8", 0, size) : decoder.write(buffer.subarray(0, size));
+    // With no order before or after it, this task can be its own.
+    if (isWhole && !flushIsQueued && text.indexOf("\n") === text.length - 1) {
+      obey(JSON.parse(text));
+      return true;
+    }
     let from = 0;
     for (let end; (end = text.indexOf("\n", from)) >= 0; from = end + 1) {
       setImmediate(obey, JSON.parse(partial + text.slice(from, end)));

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::sync::{Notify, mpsc, oneshot};
 
@@ -23,7 +24,7 @@ use crate::install::Installation;
 use crate::queries;
 use crate::wire::{Reply, Report};
 
-/// Moves the sockets out of the way of the author's code: it reads nothing, and prints to our stderr.
+/// Moves the pipe and the socket out of the way of the author's code: it reads nothing, and prints to our stderr.
 const REDIRECT: &str = r#"exec "$@" 3<&0 4<&1 0</dev/null 1>&2"#;
 /// How many seconds a host with nothing to do is kept for the next run.
 const IDLE_SECONDS: u32 = 30;
@@ -66,7 +67,9 @@ struct Ticket<'a>(&'a Host, u32);
 
 impl Host {
     pub fn start(installation: &Installation, cwd: &Path, builtins: Arc<[Workflow]>) -> Result<Arc<Self>> {
-        let ((orders, their_orders), (reports, their_reports)) = (socket_pair()?, socket_pair()?);
+        // Orders go by pipe, as a socket would wake us again whenever the host has read one.
+        let ((orders, their_orders), (reports, their_reports)) = (pipe::pipe()?, socket_pair()?);
+        let their_orders = their_orders.into_blocking_fd()?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", REDIRECT, "callboard-host"]).arg(&installation.node).arg(installation.script());
         command.stderr(console::stderr()?);
@@ -151,7 +154,7 @@ impl Host {
         self: Arc<Self>,
         group: ProcessGroup,
         mut child: Child,
-        orders: UnixStream,
+        orders: pipe::Sender,
         reports: UnixStream,
     ) {
         tokio::select! {
@@ -160,7 +163,7 @@ impl Host {
             () = self.wait_until_idle() => {}
             () = self.must_stop.notified() => {}
         }
-        // A process that has closed its sockets is on its way out, and its own status says the most.
+        // A process that has closed its socket is on its way out, and its own status says the most.
         let status = tokio::time::timeout(Duration::from_millis(100), child.wait()).await;
         drop(group);
         let status =
@@ -170,11 +173,15 @@ impl Host {
         (state.runs, state.tickets, state.orders) = Default::default();
     }
 
-    async fn write_orders(&self, mut socket: UnixStream) {
+    async fn write_orders(&self, mut pipe: pipe::Sender) {
         loop {
             self.has_orders.notified().await;
+            // The first order wakes this task ahead of the others that are about to give one.
+            if self.state.lock().is_crowded() {
+                futures_lite::future::yield_now().await;
+            }
             let orders = std::mem::take(&mut self.state.lock().orders);
-            if socket.write_all(&orders).await.is_err() {
+            if pipe.write_all(&orders).await.is_err() {
                 // The reader ends the host, once it has its last reports.
                 return std::future::pending().await;
             }
@@ -237,6 +244,10 @@ impl Host {
 }
 
 impl State {
+    fn is_crowded(&self) -> bool {
+        self.runs.len() > 1 || self.tickets.len() > 1
+    }
+
     fn new_id(&mut self) -> u32 {
         self.last_id = self.last_id.checked_add(1).unwrap_or(1);
         self.last_id

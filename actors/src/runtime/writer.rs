@@ -10,6 +10,8 @@ use tokio::sync::{mpsc, oneshot};
 use super::{RootMessage, RootRef, Services};
 
 const BATCH_BYTES: usize = 16 << 20;
+/// With fewer frames, a statement's own cost is most of what Postgres spends on it.
+const FEW_FRAMES: usize = 20;
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) enum Write {
@@ -50,6 +52,7 @@ impl Batch {
 
 pub(super) async fn run(mut line: Line, mut writes: mpsc::UnboundedReceiver<Write>, services: Arc<Services>) {
     let (mut batch, mut wait, mut trouble) = (Batch::default(), Duration::ZERO, None);
+    let mut is_crowded = false;
     loop {
         if batch.appends.is_empty() {
             let Some(first) = writes.recv().await else { return line.close().await };
@@ -57,6 +60,14 @@ pub(super) async fn run(mut line: Line, mut writes: mpsc::UnboundedReceiver<Writ
             batch.push(first);
         }
         batch.fill(&mut writes);
+        // The first root to write wakes this task ahead of the others that are ready.
+        while is_crowded && batch.appends.len() < FEW_FRAMES && batch.bytes < BATCH_BYTES {
+            // Tokio's own yield would tie it to this thread, which a tool may be about to block.
+            futures_lite::future::yield_now().await;
+            is_crowded = !writes.is_empty();
+            batch.fill(&mut writes);
+        }
+        is_crowded = batch.appends.len() + batch.admissions.len() > 1;
         admit(&mut line, std::mem::take(&mut batch.admissions)).await;
         // Frames are kept until Postgres takes them. Their runs start nothing meanwhile.
         match append(&mut line, &mut batch.appends, &services).await {

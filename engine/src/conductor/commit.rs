@@ -52,7 +52,7 @@ pub struct Commit {
 }
 
 /// The state of a run after a commit, for its row in the database.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Summary {
     pub status: RunStatus,
     /// Whether the run could ever do more.
@@ -66,5 +66,10 @@ impl Summary {
     pub fn of(tree: &Tree) -> Self {
         let (status, open, owned) = (tree.status(), tree.is_open(), tree.owner.is_some());
         Self { status, open, owned, counts: tree.counts, usage: tree.usage }
+    }
+
+    /// Whether only the counts of nodes have changed since `earlier`.
+    pub fn stands_as(&self, earlier: &Self) -> bool {
+        *self == Self { counts: self.counts, ..*earlier }
     }
 }

@@ -12,11 +12,13 @@ pub(super) struct Frames {
     /// Every row since the last commit that was flushed.
     unflushed: Vec<Row>,
     needs_flush: bool,
+    /// That of the last frame which this owner has numbered.
+    summary: Option<Summary>,
 }
 
 impl Frames {
     pub fn new(lease: Lease, head: i64) -> Self {
-        Self { lease, head, unflushed: Vec::new(), needs_flush: false }
+        Self { lease, head, unflushed: Vec::new(), needs_flush: false, summary: None }
     }
 
     pub fn lease(&self) -> Lease {
@@ -30,7 +32,7 @@ impl Frames {
         self.unflushed.push(row(NodeId::ROOT, codec::encode(&commit.events)));
         self.unflushed.extend(commit.pages.iter().map(|(&stage, page)| row(stage, codec::encode(page))));
         self.needs_flush = commit.needs_flush;
-        self.after(self.head - 1, summary)
+        Append { old_summary: self.summary.replace(summary), ..self.after(self.head - 1, summary) }
     }
 
     /// The write of all that follows the frame `head`, unless that reaches back before a flush.
@@ -52,6 +54,7 @@ impl Frames {
             new_head: self.head,
             rows,
             summary,
+            old_summary: None,
             needs_flush: self.needs_flush,
         }
     }

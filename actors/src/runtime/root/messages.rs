@@ -89,6 +89,10 @@ impl Root {
         self.publish_standing();
         let immediate = self.conductor.take_immediate();
         self.carry_out(immediate);
+        // With one body and one call, no other message is on its way that could share the frame.
+        if self.bodies.len() + self.workers.len() <= 2 {
+            return self.flush();
+        }
         if self.in_flight.is_none() && !std::mem::replace(&mut self.flush_is_queued, true) {
             let _ = self.me.cast(RootMessage::Flush);
         }

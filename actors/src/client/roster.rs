@@ -2,12 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
+use callboard_engine::tree::Tree;
 use callboard_engine::{Result, RunStatus};
 use callboard_store::{RunKey, RunRow};
 
 use super::Client;
 use crate::Run;
 use crate::runtime::now;
+
+/// Runs with fewer frames share a statement. Longer ones are read singly, to bound the memory.
+const FEW_FRAMES: i64 = 32;
+const SHORT_RUNS_AT_ONCE: usize = 64;
 
 /// Lists runs again and again, reading only the journals that have grown since the last time.
 pub struct Roster {
@@ -55,20 +60,42 @@ impl Roster {
     }
 }
 
+fn state_of(row: &RunRow) -> State {
+    (row.epoch, row.head, row.live_owner.is_some())
+}
+
 impl Shelf {
+    fn has(&self, row: &RunRow) -> bool {
+        self.0.get(&row.key).is_some_and(|(known, ..)| *known == state_of(row))
+    }
+
+    fn put(&mut self, row: &RunRow, tree: Result<Tree>) {
+        let run = match tree {
+            Ok(tree) => Run::of(&tree, row.live_owner.as_deref(), now()),
+            Err(error) => Run::unreadable(row, &error),
+        };
+        self.0.insert(row.key, (state_of(row), now(), run));
+    }
+
     async fn read(&mut self, client: &Client, rows: Vec<RunRow>) -> Result<Vec<Run>> {
         let keys: HashSet<_> = rows.iter().map(|row| row.key).collect();
         self.0.retain(|key, _| keys.contains(key));
         let (store, mut runs) = (client.store().await?, Vec::with_capacity(rows.len()));
+        let short: Vec<_> = rows.iter().filter(|row| row.head < FEW_FRAMES && !self.has(row)).collect();
+        for together in short.chunks(SHORT_RUNS_AT_ONCE) {
+            // If Postgres refuses one of them, each is read by itself below.
+            let trees = store
+                .load_all(together)
+                .await
+                .or_else(|error| if error.is_database_down() { Err(error) } else { Ok(Vec::new()) })?;
+            together.iter().zip(trees).for_each(|(row, tree)| self.put(row, tree));
+        }
         for row in rows {
-            let state = (row.epoch, row.head, row.live_owner.is_some());
-            if self.0.get(&row.key).is_none_or(|(known, ..)| *known != state) {
-                let run = match store.load(&row).await {
-                    Ok(tree) => Run::of(&tree, row.live_owner.as_deref(), now()),
+            if !self.has(&row) {
+                match store.load(&row).await {
                     Err(error) if error.is_database_down() => return Err(error),
-                    Err(error) => Run::unreadable(&row, &error),
-                };
-                self.0.insert(row.key, (state, now(), run));
+                    tree => self.put(&row, tree),
+                }
             }
             let (_, read_at, run) = &self.0[&row.key];
             let is_running = run.status == RunStatus::Running && run.owner.is_some();

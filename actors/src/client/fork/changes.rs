@@ -6,10 +6,10 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, Result};
 use callboard_store::RunKey;
 
-use super::files::{NewFolder, relocation};
+use super::files::NewFolder;
 use crate::client::launch::root_place;
 use crate::ctx::Place;
-use crate::runtime::{RunScope, StageWork, rehearse, run_dir};
+use crate::runtime::{RunScope, StageWork, rehearse};
 use crate::{Client, Workflow};
 
 impl Client {
@@ -23,9 +23,9 @@ impl Client {
         let id = format!("rehearsal-{}", uuid::Uuid::new_v4());
         let launch =
             event::Launch { id, options: options.clone(), ..self.relocated_for_fork(&origin.launch) };
-        let (to, whole) = (run_dir(&launch), Plan::whole(origin));
-        let tree = Tree::load(whole.journal(launch, &relocation(origin, &to))?.0)?;
-        let _folder = NewFolder::copy(origin, &whole, run_dir(&self.relocated(&origin.launch)), to).await?;
+        let (moved, whole) = (self.folder_move(origin, &launch), Plan::whole(origin));
+        let tree = Tree::load(whole.journal(launch, &moved.paths)?.0)?;
+        let _folder = NewFolder::copy(origin, &whole, moved).await?;
         let (services, store) = (self.0.services.clone(), self.store().await?.clone());
         // No run has this key, so nothing can be read or written under it.
         let scope = RunScope::new(services, store, RunKey(0), &tree, false);

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use callboard_engine::event::Outcome;
+use callboard_engine::event::{Launch, Outcome};
 use callboard_engine::fork::{Plan, Relocation};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, Json, NodeId, Result, limits};
 
-use crate::runtime::run_dir_in;
+use crate::Client;
+use crate::runtime::{run_dir, run_dir_in};
 
 /// A folder that is removed again, unless it is kept.
 pub(in crate::client) struct NewFolder(Option<PathBuf>);
@@ -22,25 +23,37 @@ struct Stale {
     contents: HashSet<Digest>,
 }
 
-/// The move to `to` of the folder of the run `tree`, from every place where that has been.
-pub(super) fn relocation(tree: &Tree, to: &Path) -> Relocation {
-    let from = |cwd| Relocation::new(&run_dir_in(cwd, &tree.launch), to);
-    tree.former_cwds.iter().fold(from(&tree.launch.cwd), |rest, cwd| from(cwd).then(rest))
+/// How a run's folder becomes its fork's.
+pub(super) struct Move {
+    from: PathBuf,
+    to: PathBuf,
+    /// From every place where the folder has been.
+    pub paths: Relocation,
+}
+
+impl Client {
+    pub(super) fn folder_move(&self, origin: &Tree, fork: &Launch) -> Move {
+        let to = run_dir(fork);
+        let from = |cwd| Relocation::new(&run_dir_in(cwd, &origin.launch), &to);
+        let paths =
+            origin.former_cwds.iter().fold(from(&origin.launch.cwd), |rest, cwd| from(cwd).then(rest));
+        Move { from: run_dir(&self.relocated(&origin.launch)), to, paths }
+    }
 }
 
 impl NewFolder {
-    /// Copies the folder of the run `tree`, which is now at `from`, to `to`, leaving out what `plan` does again.
-    pub(super) async fn copy(tree: &Tree, plan: &Plan<'_>, from: PathBuf, to: PathBuf) -> Result<Self> {
+    /// Copies the folder of the run `tree`, leaving out what `plan` does again.
+    pub(super) async fn copy(tree: &Tree, plan: &Plan<'_>, Move { from, to, paths }: Move) -> Result<Self> {
         if to.exists() {
             // It may hold what someone wants to keep of a deleted run, and must not be mixed with this one.
             return Err(Error::refused("RUN_ID_TAKEN", format!("the folder {} exists", to.display()))
                 .with_help("choose another id, or remove that folder"));
         }
-        let (stale, moved) = (Stale::of(tree, plan, &from), relocation(tree, &to));
+        let stale = Stale::of(tree, plan, &from);
         let copying = tokio::task::spawn_blocking(move || {
             let folder = Self(Some(to.clone()));
             if from.is_dir() {
-                copy_folder(&from, &to, &stale, &moved).map_err(|error| {
+                copy_folder(&from, &to, &stale, &paths).map_err(|error| {
                     Error::environment("RUN_DIR_FAILED", format!("cannot copy {}: {error}", from.display()))
                         .with_help("make it readable, and make room beside it")
                 })?;

@@ -11,12 +11,11 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, NodeId, NodeKind, NodeStatus, Result, check_run_id, codec, message};
 use callboard_store::{Admission, BatchKey, Draft, Row, RunKey, RunRow};
 pub(super) use files::NewFolder;
-use files::relocation;
 use serde::Serialize;
 
 use super::refusal::id_taken;
 use super::{Client, Resume, RunHandle};
-use crate::runtime::{now, run_dir};
+use crate::runtime::now;
 use crate::{Usage, Workflow};
 
 /// How many conversations are in memory at once.
@@ -219,9 +218,8 @@ impl Client {
         let (tree, plan, uid) = (&origin.tree, origin.plan(), Digest::of([uuid::Uuid::new_v4()]));
         let (queue, here) = (options.queue.clone(), self.relocated_for_fork(&tree.launch));
         let launch = event::Launch { id: id.clone(), uid, options, at: now(), ..here };
-        let to = run_dir(&launch);
-        let moved = relocation(tree, &to);
-        let (frames, summary) = plan.journal(launch, &moved)?;
+        let moved = self.folder_move(tree, &launch);
+        let (frames, summary) = plan.journal(launch, &moved.paths)?;
         let mut frames = frames.into_iter();
         let (workflow, frame) = (tree.launch.workflow.clone(), frames.next().unwrap_or_default());
         let admission = Admission { id, uid: uid.to_string(), workflow, queue, owner: None, frame };
@@ -234,7 +232,7 @@ impl Client {
             for (&stage, pages) in
                 stages.iter().zip(self.store().await?.conversations(&origin.row, stages).await?)
             {
-                let pages = plan.conversation(pages, &moved);
+                let pages = plan.conversation(pages, &moved.paths);
                 rows.extend(pages.iter().zip(0..).map(|(page, seq)| row(stage, seq, codec::encode(page))));
             }
             head = rows.iter().map(|row| row.seq).fold(head, i64::max);
@@ -246,6 +244,6 @@ impl Client {
             draft.write(key, &[row(NodeId::ROOT, seq, frame)]).await?;
         }
         draft.set_head(key, head, &summary).await?;
-        Ok((key, NewFolder::copy(tree, &plan, run_dir(&self.relocated(&tree.launch)), to).await?))
+        Ok((key, NewFolder::copy(tree, &plan, moved).await?))
     }
 }

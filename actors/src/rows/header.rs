@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::Names;
 use super::split::{Cells, Split};
 
-const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+pub(super) const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// How many rows from the top are looked at.
 const SAMPLE: usize = 50;
 /// What people write for a figure that they do not have.

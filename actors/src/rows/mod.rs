@@ -78,6 +78,11 @@ impl Table {
         let (count, longest) =
             stretches.fold((0, 0), |(count, longest), stretch| (count + 1, stretch.len().max(longest)));
         limits::check_size(&format!("the start of a row of {}", text_file::name(path)), longest)?;
+        // Spreadsheets may save blank rows down to their last, which is a little past the limit.
+        let filled = start.trim_end_matches(|c| is_space(c) || header::DELIMITERS.contains(&c) || c == '"');
+        if start[filled.len()..].lines().nth(2 * limits::ROWS).is_some() {
+            return Err(limits::too_many_rows().with_help("remove the blank rows below the data"));
+        }
         if count > limits::ROWS {
             // An array that is cut short is no JSON, but its items are.
             let items = start.trim_start().trim_start_matches('[');

@@ -31,11 +31,8 @@ struct File {
     #[serde(default)]
     workflow_notifications: Notifications,
     status_file: Option<bool>,
-    // These two are only checked: every run is saved, and none is resumed unasked.
-    #[serde(rename = "persistRuns")]
-    _persist_runs: Option<bool>,
-    #[serde(rename = "resumeInFlight")]
-    _resume_in_flight: Option<ResumeInFlight>,
+    persist_runs: Option<bool>,
+    resume_in_flight: Option<ResumeInFlight>,
 }
 
 #[derive(Deserialize)]
@@ -68,6 +65,19 @@ pub(crate) struct Limits {
     pub symlink_directories: Option<Vec<PathBuf>>,
     pub notifications: Notifications,
     pub status_file: Option<bool>,
+}
+
+impl File {
+    /// What it asks for that callboard does not do.
+    fn unmet(&self) -> impl Iterator<Item = &'static str> {
+        let unsaved = (self.persist_runs == Some(false)).then_some(
+            "`persistRuns: false` is ignored: every run is saved, until `callboard delete` or `prune`",
+        );
+        let unasked = matches!(self.resume_in_flight, Some(ResumeInFlight::Auto)).then_some(
+            "`resumeInFlight: \"auto\"` is ignored: use `callboard resume --status crashed`, or a worker",
+        );
+        unsaved.into_iter().chain(unasked)
+    }
 }
 
 impl Limits {
@@ -113,6 +123,9 @@ impl Scope {
             match file.workflows.iter().flatten().map(locate).collect::<Option<Vec<_>>>() {
                 Some(located) => {
                     workflows.extend(located);
+                    diagnostics.extend(
+                        file.unmet().map(|unmet| Diagnostic::new("SETTING_IGNORED", unmet, Some(&path))),
+                    );
                     files.push(file);
                 }
                 None => diagnostics.push(invalid(&path, "every entry of `workflows` needs a `path`")),

@@ -78,12 +78,18 @@ fn a_bad_file_gets_a_diagnostic_and_its_siblings_load() {
     world.flow("d-imports", "import 'absent-package';");
     world.flow("e-mixed", "export const copy = { ...flow('copy', () => {}) }; export default flow('good', (ctx) => ctx.exit());");
     world.write(".callboard/workflows/types.d.ts", "export type A = 1;");
-    world.write(".atomic/extensions/workflow/config.json", r#"{"workflows": {"gone": {"path": "gone.ts"}}}"#);
+    world.write(
+        ".atomic/extensions/workflow/config.json",
+        r#"{"workflows": {"gone": {"path": "gone.ts"}}, "persistRuns": false, "resumeInFlight": "auto"}"#,
+    );
+    world.write(".pi/extensions/workflow/config.json", r#"{"persistRuns": true, "resumeInFlight": "ask"}"#);
     world.write("../user/.atomic/agent/extensions/workflow/config.json", r#"{"defaultConcurrency": 0}"#);
 
     let listing = world.json(0, &["list"]);
     let found = listing["diagnostics"].as_array().unwrap();
     let expected = [
+        ("SETTING_IGNORED", "persistRuns"),
+        ("SETTING_IGNORED", "resumeInFlight"),
         ("PATH_NOT_FOUND", "gone.ts"),
         ("CONFIG_INVALID", "config.json"),
         ("IMPORT_FAILED", "a-syntax.ts:3"),

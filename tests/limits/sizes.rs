@@ -20,6 +20,7 @@ fn endless_input_is_refused_under_a_memory_cap() {
         (":", "run echo --each sparse.csv", "FILE_NOT_TEXT", "sparse.csv"),
         ("echo text; cat /dev/zero | tr '\\0' a", "run echo --each -", "VALUE_TOO_LARGE", "32 MiB"),
         ("echo text; yes ''", "run echo --each -", "TOO_MANY_ROWS", "1,000,000"),
+        ("echo text; yes '' | tr '\\n' '\\r'", "run echo --each -", "TOO_MANY_ROWS", "1,000,000"),
         ("echo text,flag; yes ,", "run echo --each -", "TOO_MANY_ROWS", "1,000,000"),
         ("echo text,flag; yes a,b,c", "run echo --each -", "TOO_MANY_ROWS", "1,000,000"),
         ("echo [; yes {},", "run echo --each -", "TOO_MANY_ROWS", "1,000,000"),

@@ -80,7 +80,7 @@ impl Table {
         limits::check_size(&format!("the start of a row of {}", text_file::name(path)), longest)?;
         // Spreadsheets may save blank rows down to their last, which is a little past the limit.
         let filled = start.trim_end_matches(|c| is_space(c) || header::DELIMITERS.contains(&c) || c == '"');
-        if start[filled.len()..].lines().nth(2 * limits::ROWS).is_some() {
+        if ['\n', '\r'].iter().any(|&end| start[filled.len()..].matches(end).count() > 2 * limits::ROWS) {
             return Err(limits::too_many_rows().with_help("remove the blank rows below the data"));
         }
         if count > limits::ROWS {

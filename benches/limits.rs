@@ -157,22 +157,23 @@ async fn one_step(database: &Database, language: Language) -> f64 {
 
 async fn history(rig: &Rig) {
     let (database, callboard) = (rig.database().await, env!("CARGO_BIN_EXE_callboard").as_ref());
-    let mut worker = Worker::cold(&database).await;
     for stored in [0, 100_000] {
+        let mut worker = Worker::cold(&database).await;
         if stored > 0 {
             worker.time(RUST, &waves(1), stored).await;
         }
         let (list, id) = (command(&database, callboard, &["status"]).await, format!("among-{stored}"));
-        let order = Order::of(RUST, &waves(1), 1);
-        let run = ["run", &order.workflow, order.inputs.as_str(), "--id", &id];
-        command(&database, &std::env::current_exe().unwrap(), &run).await;
+        worker.send(&Order::of(RUST, &waves(1), 1).with_id(&id)).await;
+        worker.outputs().await;
         let one = command(&database, callboard, &["status", &id]).await;
         let (launch, claim) = (one_step(&database, RUST).await, claim(&database).await);
         println!(
             "  with {stored} runs stored: launch {launch:.1} ms, claim {claim:.1} ms, status {list:.1} ms, \
              status RUN {one:.1} ms"
         );
+        worker.stop().await;
     }
+    let mut worker = Worker::cold(&database).await;
     worker.send(&Order::of(RUST, &waves(100_000), 1).with_id("large")).await;
     worker.outputs().await;
     println!(

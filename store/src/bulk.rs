@@ -11,16 +11,32 @@ use crate::journal::{column, tree_of};
 use crate::pool::Fetch;
 use crate::{RunRow, Store};
 
+/// A journal with fewer frames than this, and none larger, is small: at most 1 MiB.
+const FEW_FRAMES: i64 = 32;
+const SMALL_FRAME: i32 = 32 << 10;
+
 impl Store {
     /// The tree of each of `runs`, or why it cannot be read.
     pub async fn load_all(&self, runs: &[&RunRow]) -> Result<Vec<Result<Tree>>> {
+        self.load_from_frames_up_to(i32::MAX, runs).await
+    }
+
+    /// Those of `runs` that are small and can be read, with their trees.
+    pub async fn load_small<'a>(&self, runs: &[&'a RunRow]) -> Result<Vec<(&'a RunRow, Tree)>> {
+        let short: Vec<_> = runs.iter().copied().filter(|run| run.head < FEW_FRAMES).collect();
+        let trees = self.load_from_frames_up_to(SMALL_FRAME, &short).await?;
+        Ok(short.into_iter().zip(trees).filter_map(|(run, tree)| Some((run, tree.ok()?))).collect())
+    }
+
+    async fn load_from_frames_up_to(&self, bytes: i32, runs: &[&RunRow]) -> Result<Vec<Result<Tree>>> {
         let query = "SELECT wanted.run, frame FROM unnest($1::bigint[], $2::bigint[]) AS wanted (run, head),
             LATERAL (SELECT seq, frame FROM callboard.journal
-                     WHERE run = wanted.run AND stream = 0 AND seq <= head ORDER BY seq) AS frames
+                     WHERE run = wanted.run AND stream = 0 AND seq <= head AND octet_length(frame) <= $3
+                     ORDER BY seq) AS frames
             ORDER BY wanted.run, seq";
         let query =
             sqlx::query_as(query).bind(column(runs, |run| run.key.0)).bind(column(runs, |run| run.head));
-        let mut frames = grouped::<i64>(query.all(&self.pool).await.map_err(unavailable)?);
+        let mut frames = grouped::<i64>(query.bind(bytes).all(&self.pool).await.map_err(unavailable)?);
         Ok(column(runs, |run| tree_of(run, frames.remove(&run.key.0).unwrap_or_default())))
     }
 

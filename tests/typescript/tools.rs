@@ -228,3 +228,15 @@ fn the_view_of_runs_follows_steps_in_sequence() {
     run.finish().exits(0);
     assert_eq!(world.sql(figures), ["completed 5 4 1 10 5"]);
 }
+
+#[test]
+fn runs_are_listed_alike_whether_their_journals_are_small_large_or_long() {
+    let world = world();
+    for (id, steps, bytes) in [("small", 1, 1), ("large", 1, 100_000), ("long", 20, 1)] {
+        world.main(&format!(
+            "for (let i = 0; i < {steps}; i++) await ctx.tool('t', {{}}, () => 'x'.repeat({bytes}));"
+        ));
+        world.json(0, &["run", "main", "--id", id]);
+    }
+    assert_eq!(world.json(0, &["status"]), json!(["long", "large", "small"].map(|id| world.status(id))));
+}

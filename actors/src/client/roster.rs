@@ -10,9 +10,7 @@ use super::Client;
 use crate::Run;
 use crate::runtime::now;
 
-/// Runs with fewer frames share a statement. Longer ones are read singly, to bound the memory.
-const FEW_FRAMES: i64 = 32;
-const SHORT_RUNS_AT_ONCE: usize = 64;
+const SMALL_RUNS_AT_ONCE: usize = 64;
 
 /// Lists runs again and again, reading only the journals that have grown since the last time.
 pub struct Roster {
@@ -81,14 +79,14 @@ impl Shelf {
         let keys: HashSet<_> = rows.iter().map(|row| row.key).collect();
         self.0.retain(|key, _| keys.contains(key));
         let (store, mut runs) = (client.store().await?, Vec::with_capacity(rows.len()));
-        let short: Vec<_> = rows.iter().filter(|row| row.head < FEW_FRAMES && !self.has(row)).collect();
-        for together in short.chunks(SHORT_RUNS_AT_ONCE) {
-            // If Postgres refuses one of them, each is read by itself below.
-            let trees = store
-                .load_all(together)
-                .await
-                .or_else(|error| if error.is_database_down() { Err(error) } else { Ok(Vec::new()) })?;
-            together.iter().zip(trees).for_each(|(row, tree)| self.put(row, tree));
+        let unread: Vec<_> = rows.iter().filter(|row| !self.has(row)).collect();
+        for together in unread.chunks(SMALL_RUNS_AT_ONCE) {
+            match store.load_small(together).await {
+                Ok(small) => small.into_iter().for_each(|(row, tree)| self.put(row, Ok(tree))),
+                Err(error) if error.is_database_down() => return Err(error),
+                // Reading each by itself shows which one Postgres refuses.
+                Err(_) => {}
+            }
         }
         for row in rows {
             if !self.has(&row) {

@@ -11,6 +11,7 @@ mod catalog;
 mod client;
 mod config_files;
 mod ctx;
+mod executable;
 mod history;
 mod notices;
 #[doc(hidden)]

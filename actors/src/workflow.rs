@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use callboard_engine::budget::Budget;
 use callboard_engine::schema::{Field, Schema};
-use callboard_engine::{BoxError, Error, Json, Result, normalize_name};
+use callboard_engine::{BoxError, Digest, Error, Json, Result, normalize_name};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
@@ -14,10 +14,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::Ctx;
 use crate::ctx::Place;
 use crate::runtime::Tripwire;
 use crate::worktree::Reusable;
+use crate::{Ctx, Settings};
 
 type Body = dyn Fn(Ctx, Json) -> BoxFuture<'static, Result<Json>> + Send + Sync;
 
@@ -30,6 +30,8 @@ pub struct Workflow {
     name: Arc<str>,
     description: Arc<str>,
     file: Option<Arc<Path>>,
+    /// A hash of its files, unless it is compiled in.
+    code: Option<Digest>,
     needs_model: bool,
     auto_attach: bool,
     budget: Budget,
@@ -96,6 +98,7 @@ impl Workflow {
             name: normalize_name(name).into(),
             description: "".into(),
             file: None,
+            code: None,
             needs_model: false,
             auto_attach: false,
             budget: Budget::new(),
@@ -150,6 +153,18 @@ impl Workflow {
     #[must_use]
     pub fn defined_in(self, file: impl Into<PathBuf>) -> Self {
         Self { file: Some(file.into().into()), ..self }
+    }
+
+    /// Gives the hash of the files that define it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_code(self, code: Digest) -> Self {
+        Self { code: Some(code), ..self }
+    }
+
+    /// The version of its code: a hash of its files, or else of this program.
+    pub(crate) fn code(&self, settings: &Settings) -> Digest {
+        self.code.unwrap_or_else(|| crate::executable::digest(&settings.home))
     }
 
     /// Its name, in lower case with hyphens.

@@ -24,7 +24,7 @@ use serde::de::DeserializeOwned;
 use crate::{Error, Result};
 
 /// The newest format that this build reads, and the one that it writes.
-pub const FORMAT: u8 = 1;
+pub const FORMAT: u8 = 2;
 
 const HEADER: usize = 5;
 const MOST_DECODED: usize = 1 << 30;

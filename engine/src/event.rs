@@ -78,6 +78,10 @@ pub enum Event {
     Placed { node: NodeId, saw: u32 },
     /// A running stage turned to something else at this time. Nothing is decided by it.
     Entered { node: NodeId, phase: Phase, at: u64 },
+    /// The run goes on with this version of its workflow's code.
+    Versioned(Digest),
+    /// Something casts doubt on this stage's result.
+    Flagged { node: NodeId, warning: Warning },
 }
 
 /// What a run was asked to do.

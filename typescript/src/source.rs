@@ -119,7 +119,7 @@ impl WorkflowFiles {
         file: &Path,
         exports: Vec<(String, Option<Identity>)>,
     ) -> Result<Module> {
-        let (mut module, mut numbers) = (Module::default(), Vec::new());
+        let (mut module, mut numbers, code) = (Module::default(), Vec::new(), Sources::of(file).digest());
         let invalid = |message: String| Diagnostic::new(INVALID_DEFINITION, message, Some(file));
         module.diagnostics.extend(exports.is_empty().then(|| invalid("the file exports nothing".into())));
         for (export, identity) in exports {
@@ -136,7 +136,7 @@ impl WorkflowFiles {
                         let entry = entry.clone();
                         async move { entry.0.perform(&entry.1, &entry.2, ctx).await }
                     });
-                    module.workflows.push(workflow.defined_in(file));
+                    module.workflows.push(workflow.defined_in(file).with_code(code));
                 }
             }
         }

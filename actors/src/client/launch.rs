@@ -159,6 +159,7 @@ impl Client {
         headless: bool,
     ) -> Result<Admitted> {
         let mut conductor = Conductor::new(Tree::new(launch.clone()), launch.at);
+        conductor.adopt_code(workflow.code(self.settings()));
         conductor.claim(&executor.registration.name);
         let mut events = vec![Event::Launched(Box::new(launch.clone()))];
         events.extend(conductor.take_commit().into_iter().flat_map(|(commit, _)| commit.events));

@@ -208,6 +208,7 @@ impl Client {
         let executor = self.executor().await?;
         let mut conductor = self.reopen(tree, options, resume)?;
         conductor.move_to(&launch.cwd);
+        conductor.adopt_code(workflow.code(self.settings()));
         conductor.claim(&executor.registration.name);
         let Some((commit, summary)) = conductor.take_commit() else { return Ok(None) };
         let (client, executor, row, headless) =

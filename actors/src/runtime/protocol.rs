@@ -40,6 +40,8 @@ pub(crate) enum RootMessage {
     /// What a stage has turned to.
     Entered(Attempt, Phase),
     Warn(Warning),
+    /// Something casts doubt on this stage's result.
+    Flag(NodeId, Warning),
     /// A request of this stage to this model gave no reply, but is paid for.
     Wasted(NodeId, String, Usage),
     /// The run, or this child of it, may have come to its limit on time, or near it.

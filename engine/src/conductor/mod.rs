@@ -28,7 +28,7 @@ use crate::event::{Call, Event, Outcome, RunOptions, Warning};
 use crate::mailbox::Queue;
 use crate::retry::OUTCOME_UNKNOWN;
 use crate::tree::Tree;
-use crate::{Error, NodeId, NodeStatus, Phase, limits};
+use crate::{Digest, Error, NodeId, NodeStatus, Phase, limits};
 
 /// Why a run lets its work in flight finish and starts no more.
 #[derive(Clone, Debug)]
@@ -164,10 +164,26 @@ impl Conductor {
         }
     }
 
+    /// Notes the version of the code with which the run goes on.
+    pub fn adopt_code(&mut self, code: Digest) {
+        if self.tree.code != Some(code) {
+            self.record(Event::Versioned(code));
+        }
+    }
+
     /// Records `warning`, unless the run already has it.
     pub fn warn(&mut self, warning: Warning) {
         if self.is_owned() && self.warned.insert(warning.clone()) {
             self.record(Event::Warned(warning));
+        }
+    }
+
+    /// Records `warning` on the run, and on the stage whose result it casts doubt on.
+    pub fn flag(&mut self, node: NodeId, warning: Warning) {
+        let stage = self.tree[self.tree.conversation_of(node)].stage.as_ref();
+        if self.is_owned() && stage.is_some_and(|stage| !stage.warnings.contains(&warning)) {
+            self.record(Event::Flagged { node, warning: warning.clone() });
+            self.warn(warning);
         }
     }
 

@@ -132,6 +132,11 @@ impl Tree {
                 self.known(*node)?;
                 self.shift(*node, Some(*phase), *at);
             }
+            Event::Versioned(code) => self.code = Some(*code),
+            Event::Flagged { node, warning } => {
+                self.known(*node)?;
+                self.stage_mut(self.conversation_of(*node))?.warnings.push(warning.clone());
+            }
             Event::Heard(id) => {
                 let inquiry = self.stage_mut(*id)?.inquiry.take();
                 require!(inquiry.is_some_and(|inquiry| inquiry.answer.is_some()), "{id} hears no answer");

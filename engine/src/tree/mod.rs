@@ -21,7 +21,7 @@ use crate::ending::Ending;
 use crate::event::{Call, Event, Launch, Waiting, Warning};
 use crate::message::Usage;
 use crate::question::Question;
-use crate::{Counts, NodeId, Result, RunStatus, codec};
+use crate::{Counts, Digest, NodeId, Result, RunStatus, codec};
 
 /// A root run and everything under it.
 #[derive(Clone, Debug)]
@@ -31,6 +31,8 @@ pub struct Tree {
     pub former_cwds: Vec<PathBuf>,
     /// The id of the run that it is a fork of.
     pub forked_from: Option<String>,
+    /// The version of the code that last ran it. Format 1 did not save one.
+    pub code: Option<Digest>,
     pub ending: Option<Arc<Ending>>,
     /// The process that last claimed the run, unless it has let go. It may have died since.
     pub owner: Option<String>,
@@ -87,6 +89,7 @@ impl Tree {
             launch,
             former_cwds: Vec::new(),
             forked_from: None,
+            code: None,
             ending: None,
             owner: None,
             held: false,

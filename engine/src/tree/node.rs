@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::event::{Call, Outcome};
+use crate::event::{Call, Outcome, Warning};
 use crate::mailbox::Mailbox;
 use crate::message::Usage;
 use crate::question::Inquiry;
@@ -45,6 +45,8 @@ pub struct StageState {
     pub subagents: Vec<NodeId>,
     pub parent: Option<NodeId>,
     pub inquiry: Option<Box<Inquiry>>,
+    /// What casts doubt on its result, its further turns' included.
+    pub warnings: Vec<Warning>,
 }
 
 impl Node {

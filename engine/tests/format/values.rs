@@ -145,6 +145,8 @@ fn events_never_change() {
         Event::Vacated(3),
         Event::Placed { node, saw: 3 },
         Event::Entered { node, phase: Phase::Tool, at: 1 << 41 },
+        Event::Versioned(digest()),
+        Event::Flagged { node, warning: Warning::new("CODE", "message") },
     ];
     ledger.variants("Event", events);
     ledger.value("a frame of events", &vec![Event::Parked, Event::Commanded(record(Err(error())))]);

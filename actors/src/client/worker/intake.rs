@@ -93,6 +93,7 @@ impl Worker {
             Ok(inputs) => workflow.set_up_worktree(&inputs, &launch.cwd).await.map(|_| inputs),
             Err(error) => Err(error),
         };
+        conductor.adopt_code(workflow.code(client.settings()));
         conductor.claim(&executor.registration.name);
         if let Err(error) = &inputs {
             conductor.wind_down(WindDown::Block(error.clone()));

@@ -57,6 +57,7 @@ impl Root {
             }
             RootMessage::CountWaiting => conductor.set_waiting(self.scope.traffic.read()),
             RootMessage::Warn(warning) => conductor.warn(warning),
+            RootMessage::Flag(stage, warning) => conductor.flag(stage, warning),
             RootMessage::Wake(node) => conductor.wake(node),
             // Once the run is let go, its sender carries the command out.
             RootMessage::Command(..) if !conductor.is_owned() => {}

@@ -104,6 +104,11 @@ impl Cue {
     fn warn(&self, code: &str, message: &str) {
         let _ = self.root.cast(RootMessage::Warn(Warning::new(code, message)));
     }
+
+    /// Warns of something that casts doubt on this stage's result.
+    fn flag(&self, code: &str, message: &str) {
+        let _ = self.root.cast(RootMessage::Flag(self.attempt.node, Warning::new(code, message)));
+    }
 }
 
 impl Session {
@@ -202,7 +207,7 @@ impl Session {
         if matches!(&entry, Entry::Assistant(reply) if reply.hit_output_limit) {
             let (name, stage) = (&self.cue.work.name, self.cue.stage);
             let message = format!("a reply of {name} ({stage}) was cut off at the limit on output tokens");
-            self.cue.warn("REPLY_CUT", &message);
+            self.cue.flag("REPLY_CUT", &message);
         }
         self.remember(entry.clone(), now());
         Activity::of(&entry).into_iter().for_each(|activity| self.cue.show(activity));

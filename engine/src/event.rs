@@ -82,6 +82,8 @@ pub enum Event {
     Versioned(Digest),
     /// Something casts doubt on this stage's result.
     Flagged { node: NodeId, warning: Warning },
+    /// A fork reuses this call's result, which took this much in the run that paid for it.
+    Reused { node: NodeId, usage: Usage },
 }
 
 /// What a run was asked to do.

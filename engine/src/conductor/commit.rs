@@ -8,7 +8,7 @@ use crate::conversation::{Entry, Page};
 use crate::event::Event;
 use crate::message::Usage;
 use crate::tree::Tree;
-use crate::{Counts, NodeId, RunStatus};
+use crate::{Counts, Digest, NodeId, RunStatus};
 
 /// One try at a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,12 +60,15 @@ pub struct Summary {
     pub owned: bool,
     pub counts: Counts,
     pub usage: Usage,
+    pub reused_usage: Usage,
+    pub code: Option<Digest>,
 }
 
 impl Summary {
     pub fn of(tree: &Tree) -> Self {
         let (status, open, owned) = (tree.status(), tree.is_open(), tree.owner.is_some());
-        Self { status, open, owned, counts: tree.counts, usage: tree.usage }
+        let Tree { counts, usage, reused_usage, code, .. } = *tree;
+        Self { status, open, owned, counts, usage, reused_usage, code }
     }
 
     /// Whether only the counts of nodes have changed since `earlier`.

@@ -109,6 +109,8 @@ impl Plan<'_> {
             if let Some(model) = node.stage.as_ref().and_then(|stage| stage.model.clone()) {
                 events.push(Event::Spent { node: id, model, usage: Usage::default() });
             }
+            let usage = tree.usage_of_call(id);
+            events.extend((usage != Usage::default()).then_some(Event::Reused { node: id, usage }));
             events.push(Event::Settled { node: id, outcome: moved.outcome(outcome)? });
             orders.push(node.order);
         }

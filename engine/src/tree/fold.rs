@@ -80,8 +80,12 @@ impl Tree {
                 (node.failures, node.cut_off) = (node.failures + 1, false);
             }
             Event::Suspended(id) => self.stop(*id)?,
+            Event::Reused { node, usage } => {
+                self.stage_mut(*node)?.call_usage += *usage;
+                self.reused_usage += *usage;
+            }
             Event::Spent { node, model, usage } => {
-                self.stage_mut(*node)?;
+                self.stage_mut(*node)?.call_usage += *usage;
                 let stage = self.stage_mut(self.conversation_of(*node))?;
                 stage.usage += *usage;
                 stage.model = Some(model.clone());

@@ -45,6 +45,8 @@ pub struct Tree {
     /// The time spent owned and not paused, up to `now`.
     pub elapsed_ms: u64,
     pub usage: Usage,
+    /// What the results that a fork reuses took in the runs that paid for them.
+    pub reused_usage: Usage,
     pub counts: Counts,
     pub warnings: Vec<Warning>,
     /// How often a process has claimed the run.
@@ -96,6 +98,7 @@ impl Tree {
             parked: false,
             elapsed_ms: 0,
             usage: Usage::default(),
+            reused_usage: Usage::default(),
             counts: Counts::default(),
             warnings: Vec::new(),
             claims: 0,
@@ -110,6 +113,14 @@ impl Tree {
             verdicts: HashMap::new(),
             shifts: Vec::new(),
         }
+    }
+
+    /// What one call took with its subagents, whichever run paid for it.
+    pub fn usage_of_call(&self, id: NodeId) -> Usage {
+        let Some(stage) = &self[id].stage else { return Usage::default() };
+        let mut usage = stage.call_usage;
+        stage.subagents.iter().for_each(|&subagent| usage += self.usage_of_call(subagent));
+        usage
     }
 
     /// Folds a whole journal, refusing one that no run could have written.

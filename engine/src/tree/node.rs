@@ -40,6 +40,8 @@ pub struct StageState {
     pub mailbox: Mailbox,
     /// Its further turns' included.
     pub usage: Usage,
+    /// What this one call took, in this run or in the one that a fork has its result from.
+    pub call_usage: Usage,
     pub model: Option<Arc<str>>,
     pub last_turn: Option<NodeId>,
     pub subagents: Vec<NodeId>,

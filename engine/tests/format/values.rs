@@ -147,6 +147,7 @@ fn events_never_change() {
         Event::Entered { node, phase: Phase::Tool, at: 1 << 41 },
         Event::Versioned(digest()),
         Event::Flagged { node, warning: Warning::new("CODE", "message") },
+        Event::Reused { node, usage: Usage::new(10, 5) },
     ];
     ledger.variants("Event", events);
     ledger.value("a frame of events", &vec![Event::Parked, Event::Commanded(record(Err(error())))]);

@@ -79,7 +79,8 @@ impl Adapter for Acp {
             };
             let AcpAgent { program, stall_timeout } =
                 self.agents.get(opening.agent).ok_or_else(|| unknown("no such agent is set up".into()))?;
-            let (process, stdout, stdin) = program.start(opening.cwd, &self.secrets).map_err(unknown)?;
+            let (process, stdout, stdin) =
+                program.start(opening.cwd, &self.secrets).await.map_err(unknown)?;
             let listening = Listening::default();
             let greeting = async {
                 let connection = connect(stdout, stdin, listening.clone()).await?;

@@ -117,7 +117,7 @@ impl McpServer {
     ) -> Result<Link, String> {
         let (process, (client, listed)) = match &self.transport {
             Transport::Stdio(program) => {
-                let (process, stdout, stdin) = program.start(Path::new("."), secrets)?;
+                let (process, stdout, stdin) = program.start(Path::new("."), secrets).await?;
                 match greet((stdout, stdin), mode).await {
                     Ok(greeted) => (Some(process), greeted),
                     Err(why) => return Err(process.explain(why).await),

@@ -7,12 +7,16 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use tokio::process::{Child, Command};
+use tokio::sync::Semaphore;
 
 /// Waits for the end of its input, then kills its own group.
 const WATCHDOG: &str = "trap '' HUP INT QUIT TERM TSTP TTIN TTOU; read -r _; kill -s KILL 0";
 
 /// Nothing is ever written to this pipe. It ends when this process does, however that comes about.
 static LIFELINE: Mutex<Option<(PipeReader, PipeWriter)>> = Mutex::new(None);
+
+/// Bounds the commands that are being started, which are the only ones that a cancel cannot call off.
+static STARTING: Semaphore = Semaphore::const_new(2);
 
 /// A command and all that it starts. They are killed when this is dropped, or when this process dies, even by
 /// `kill -9`. Only a process that leaves the group escapes.
@@ -26,6 +30,18 @@ pub struct ProcessGroup {
 }
 
 impl ProcessGroup {
+    /// [`spawn`](Self::spawn), for callers that may come a thousand at once. Starting a process blocks its
+    /// thread, so they take turns off the async threads, and one that is dropped while it waits starts nothing.
+    pub async fn spawn_in_turn(mut command: Command) -> io::Result<(Self, Child)> {
+        let _turn = STARTING.acquire().await;
+        tokio::task::spawn_blocking(move || Self::spawn(&mut command)).await?
+    }
+
+    /// Waits until the commands that are now in line to start have had their turns.
+    pub async fn wait_for_backlog() {
+        drop(STARTING.acquire().await);
+    }
+
     /// Starts `command` in a new group. It must not read the terminal, as the group is in the background.
     pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
         crate::open_files::raise_limit();

@@ -27,7 +27,11 @@ pub(crate) struct Running {
 }
 
 impl Program {
-    pub fn start(&self, cwd: &Path, secrets: &Secrets) -> Result<(Running, ChildStdout, ChildStdin), String> {
+    pub async fn start(
+        &self,
+        cwd: &Path,
+        secrets: &Secrets,
+    ) -> Result<(Running, ChildStdout, ChildStdin), String> {
         let mut command = Command::new(&self.command);
         command
             .args(&self.args)
@@ -36,7 +40,8 @@ impl Program {
             .envs(secrets.clean_env())
             .envs(self.env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (group, child) = ProcessGroup::spawn(&mut command)
+        let (group, child) = ProcessGroup::spawn_in_turn(command)
+            .await
             .map_err(|error| format!("{} could not be run: {error}", self.command))?;
         let (Some(stdin), Some(stdout), Some(mut stderr)) = (child.stdin, child.stdout, child.stderr) else {
             unreachable!("all three streams are piped")

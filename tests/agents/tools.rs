@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{program, until_gone, warnings};
-use crate::support::{Gate, Reply, World, files_under, until_some};
+use crate::support::{Gate, RUNTIME, Reply, World, files_under, until_some};
 
 fn bash(command: &str) -> serde_json::Value {
     json!({"command": command})
@@ -149,4 +149,32 @@ fn stages_share_one_mcp_server_which_ends_with_their_process() {
     let pids: Vec<_> = world.model.requests().iter().flat_map(|request| request.texts("tool")).collect();
     assert_eq!((&pids, world.effects()), (&vec![pids[0].clone(); 8], vec![format!("server {}", pids[0])]));
     until_gone(&pids[0]);
+}
+
+#[test]
+fn a_cancel_a_pause_or_a_quit_gets_through_a_wide_wave_of_commands() {
+    for command in ["cancel", "pause", "quit"] {
+        let world = World::with_fixture();
+        let gate = world.model.hold(|request| match request.turn() {
+            0 => Reply::call("bash", bash("echo ran >> effects.log")),
+            _ => Reply::text("done"),
+        });
+        let process = world.start(&["run", "crowd", "n=1000", "--id", "r"]);
+        world.model.until_requests(1000);
+        let client = world.client();
+        RUNTIME.block_on(client.status("r")).unwrap();
+        gate.open();
+        until_some("some have run", || (world.effects().len() >= 20).then_some(()));
+        match command {
+            "cancel" => drop(RUNTIME.block_on(client.cancel("r")).unwrap()),
+            "pause" => drop(RUNTIME.block_on(client.pause("r", None)).unwrap()),
+            _ => drop(RUNTIME.block_on(client.quit("r")).unwrap()),
+        }
+        assert!(world.effects().len() < 500, "{command}: {} ran", world.effects().len());
+        if command == "pause" {
+            world.json(0, &["resume", "r"]);
+            process.finish().exits(0);
+            assert!((901..=1000).contains(&world.effects().len()), "{} ran", world.effects().len());
+        }
+    }
 }

@@ -13,12 +13,15 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, NodeId, Result};
 use callboard_store::{RunKey, Store};
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::audience::Audience;
 use super::purse::Purse;
 use super::traffic::Traffic;
 use crate::Settings;
 use crate::telemetry::{Exporter, Meter};
+
+const STARTING_COMMANDS: usize = 16;
 
 pub(crate) struct Services {
     pub settings: Settings,
@@ -50,6 +53,8 @@ pub(crate) struct RunScope {
     /// The purse of the budget that it shares with other runs.
     pub(super) shared_purse: Option<Arc<Purse>>,
     pub(super) traffic: Traffic,
+    /// Bounds the commands that are saved as started and have yet to start.
+    pub(super) starting_commands: Semaphore,
     dir: PathBuf,
     dir_exists: AtomicBool,
 }
@@ -93,6 +98,7 @@ impl RunScope {
             purse: Purse::own(Holder::of(launch, None), launch.options.own_budget(), tree.usage),
             shared_purse: None,
             traffic: Traffic::default(),
+            starting_commands: Semaphore::new(STARTING_COMMANDS),
             dir,
             dir_exists: false.into(),
         }

@@ -72,7 +72,7 @@ impl Bash {
         }
         // One pipe for both streams keeps their lines in order.
         let (reader, writer) = io::pipe()?;
-        let start = |shell: &str| {
+        let start = async |shell: &str| {
             let mut command = Command::new(shell);
             command
                 .arg("-c")
@@ -81,12 +81,11 @@ impl Bash {
                 .env_clear()
                 .envs(place.secrets.clean_env());
             command.env("GIT_TERMINAL_PROMPT", "0").envs(self.env.iter().flatten());
-            ProcessGroup::spawn(
-                command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer.try_clone()?),
-            )
+            command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer.try_clone()?);
+            ProcessGroup::spawn_in_turn(command).await
         };
-        let (group, mut shell) = match start("bash") {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => start("/bin/sh"),
+        let (group, mut shell) = match start("bash").await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => start("/bin/sh").await,
             started => started,
         }?;
         drop(writer);

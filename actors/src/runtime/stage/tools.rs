@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use callboard_agent::{AgentTool, ToolChoice, ToolInput, ToolOutput, ToolSpec};
+use callboard_agent::{AgentTool, ProcessGroup, ToolChoice, ToolInput, ToolOutput, ToolSpec};
 use callboard_engine::conductor::Report;
 use callboard_engine::conversation::{self, Entry};
 use callboard_engine::mailbox::Boundary;
@@ -11,11 +11,11 @@ use callboard_engine::message::{Part, ToolCall, ToolResult};
 use callboard_engine::{Result, limits};
 use futures::StreamExt;
 use ractor::ActorCell;
-use tokio::sync::oneshot;
+use tokio::sync::{SemaphorePermit, oneshot};
 
 use super::structured::StructuredOutput;
 use super::{AskUser, Cue, Halt, Session, Subagent};
-use crate::runtime::job;
+use crate::runtime::{RunScope, job};
 use crate::telemetry::Call;
 
 /// How many calls of one reply run at once, if they only look or may overlap.
@@ -88,6 +88,8 @@ impl Toolbox {
         {
             return Ok(());
         }
+        let scope = session.cue.scope.clone();
+        let turn = if calls[0].name == "bash" { wait_to_start(session, &scope).await? } else { None };
         match calls.iter().position(|call| self.find(call).is_some_and(|tool| tool.changes_things())) {
             Some(0) => {
                 calls.truncate(self.overlapping(&calls).max(1));
@@ -97,7 +99,8 @@ impl Toolbox {
             None => {}
         }
         session.report(Report::At(Boundary::AmongTools)).await?;
-        let (work, scope, mut left) = (session.cue.work.clone(), session.cue.scope.clone(), calls.len());
+        drop(turn);
+        let (work, mut left) = (session.cue.work.clone(), calls.len());
         let (stage, traced, cwd) = (session.cue.attempt.node, &*scope, &work.cwd);
         let start = move |call: ToolCall| async move {
             let span = Call::to_tool(traced, stage, &call.name, &call.id);
@@ -152,4 +155,20 @@ impl Toolbox {
         };
         output.into_result(call.id, call.name)
     }
+}
+
+/// Waits until a command could start soon. One that is saved as started never runs after a pause or a crash,
+/// so a wide wave waits before that is saved.
+async fn wait_to_start<'a>(
+    session: &mut Session,
+    scope: &'a RunScope,
+) -> Result<Option<SemaphorePermit<'a>>, Halt> {
+    let mut turn = scope.starting_commands.try_acquire().ok();
+    if turn.is_none() {
+        // The reply is paid for, so it is saved first.
+        session.report(Report::At(Boundary::AmongTools)).await?;
+        turn = scope.starting_commands.acquire().await.ok();
+    }
+    ProcessGroup::wait_for_backlog().await;
+    Ok(turn)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use callboard_engine::Result;
-use callboard_engine::message::{Reply, Usage};
+use callboard_engine::message::{Message, Part, Reply, Usage};
 use futures::future::join_all;
 
 use crate::acp::{Acp, AcpAgent};
@@ -14,13 +14,13 @@ use crate::mcp::McpServer;
 use crate::model::Watch;
 use crate::program::Program;
 use crate::provider::Backend;
-use crate::route::IfDown;
+use crate::route::{IfDown, PROBE, without_text};
 use crate::secrets::{SecretReader, Secrets};
 use crate::toolbox::Origin;
 use crate::tools::{Builtins, Web};
 use crate::{
     Activity, Adapter, AgentConfig, AgentTool, Candidate, Compacted, Model, ModelChoice, ModelError,
-    ModelInfo, Opening, Request, Session, ToolChoice, compact, provider,
+    ModelErrorKind, ModelInfo, Opening, Request, Session, ToolChoice, compact, provider,
 };
 
 /// The models and tools of a process. Making one opens no connection and starts no process.
@@ -118,7 +118,7 @@ impl Agent {
         self.catalog.route(&candidate.id).room().is_some_and(|room| compact::is_due(request, room))
     }
 
-    /// Has the model summarise a conversation in which every tool call has its result. The task, later user
+    /// Has the model summarise a conversation in which every tool call has its result. The task, the latest user
     /// messages and `<keepContext>` spans are kept. `None` if there is no reply to summarise, as is the case
     /// straight after a compaction, or if the summary is blank. `overflowed` says that the model has just refused it.
     pub async fn compact(
@@ -146,6 +146,25 @@ impl Agent {
         let opening = Opening { agent: split(&candidate.id).1, cwd, token };
         let session = Session::open(adapter.as_ref(), &candidate.id, opening, self.secrets.clone()).await;
         session.map(Some).map_err(|error| error.naming(&candidate.id, &self.secrets))
+    }
+
+    /// The error of another agent's turn, as that prompt's own if the agent answers a tiny one in a new session.
+    pub async fn diagnose(
+        &self,
+        candidate: &Candidate,
+        cwd: &Path,
+        error: ModelError,
+        watch: &(dyn Fn(Activity) + Send + Sync),
+    ) -> ModelError {
+        let messages = [Message::User(Part::only_text(PROBE))];
+        if error.kind == ModelErrorKind::Unavailable
+            && let Ok(Some(mut session)) = self.session(candidate, cwd, None).await
+            && let Ok(reply) = session.ask(Request::new("", "", &messages), &without_text(watch)).await
+        {
+            watch(Activity::Wasted(reply.usage));
+            return error.for_this_request_only();
+        }
+        error
     }
 
     /// A stage's tools, and a warning for each that it names in vain. A custom tool replaces one of its name.
@@ -182,6 +201,13 @@ impl Agent {
     /// A model's window in tokens, from config, the price table or an overflow that it reported.
     pub fn window(&self, candidate: &Candidate) -> Option<u64> {
         self.catalog.route(&candidate.id).window()
+    }
+
+    /// [`window`](Self::window), after asking a server that tells it.
+    pub async fn find_window(&self, candidate: &Candidate) -> Option<u64> {
+        let route = self.catalog.route(&candidate.id);
+        route.find_window().await;
+        route.window()
     }
 
     /// Whether every reply of this model comes with its cost.

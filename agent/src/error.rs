@@ -23,6 +23,8 @@ pub enum ModelErrorKind {
     Unreachable,
     /// The server failed or stalled, or its reply was cut off.
     Unavailable,
+    /// The provider fails on this request every time, while it serves others.
+    RequestFailed,
     /// The conversation does not fit the model's window.
     Overflow,
     /// The provider will not take this request as it is.
@@ -50,6 +52,8 @@ pub struct ModelError {
     pub(crate) prompt_tokens: Option<u64>,
     /// Whether the provider refused signed thinking that an earlier reply holds.
     pub(crate) is_stale_signature: bool,
+    /// Whether it was HTTP 403, which a firewall also gives for the text of one request.
+    pub(crate) is_forbidden: bool,
     pub(crate) help: Option<String>,
 }
 
@@ -64,6 +68,7 @@ impl ModelError {
             window: None,
             prompt_tokens: None,
             is_stale_signature: false,
+            is_forbidden: false,
             help: None,
         }
     }
@@ -75,6 +80,10 @@ impl ModelError {
     pub(crate) fn too_large() -> Self {
         Self::new(ModelErrorKind::Rejected, "the reply is larger than the limit of 32 MiB")
             .with_help("ask for less at once, or have the model write it to files")
+    }
+
+    pub(crate) fn for_this_request_only(self) -> Self {
+        Self::new(ModelErrorKind::RequestFailed, format!("{}, while other requests succeed", self.message))
     }
 
     pub(crate) fn with_help(mut self, help: impl fmt::Display) -> Self {
@@ -100,7 +109,7 @@ impl ModelError {
         use ModelErrorKind::*;
         match self.kind {
             RateLimited | Quota | Auth | UnknownModel | Unreachable | Unavailable => true,
-            Overflow | Rejected | Malformed | Refused => false,
+            RequestFailed | Overflow | Rejected | Malformed | Refused => false,
         }
     }
 
@@ -126,6 +135,7 @@ impl From<ModelError> for Error {
             Unavailable => {
                 ("MODEL_UNAVAILABLE", "resume once the provider is back, or with another `--model`")
             }
+            RequestFailed => ("MODEL_FAILED", "change the prompt, or resume with another `--model`"),
             Overflow => ("CONTEXT_OVERFLOW", "shorten the prompt, or use a model with a larger window"),
             Rejected => {
                 ("MODEL_REJECTED", "check the stage's thinking level, tools and images against the model")

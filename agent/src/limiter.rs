@@ -79,6 +79,13 @@ impl Round {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Priority {
+    Normal,
+    /// Takes the next turn, as the calls in line may all be waiting for a model that is down.
+    Probe,
+}
+
 /// Leave to send one request.
 pub(crate) struct Ticket<'a> {
     limiter: &'a Limiter,
@@ -111,6 +118,7 @@ impl Limiter {
         &self,
         tokens: u64,
         began: Instant,
+        priority: Priority,
         watch: Watch<'_>,
     ) -> Result<Ticket<'_>, ModelError> {
         let mut is_waiting = false;
@@ -124,13 +132,13 @@ impl Limiter {
             waiting();
             slot = slots.acquire().await.ok();
         }
-        let mut first_in_line = None;
+        let (mut first_in_line, is_probe) = (None, priority == Priority::Probe);
         loop {
             let free_at = {
                 let mut state = self.state.lock();
                 let now = Instant::now();
-                let free_at = state.free_at(&self.limits, tokens, began, now)?;
-                if free_at <= now && (first_in_line.is_some() || self.line.try_lock().is_ok()) {
+                let free_at = state.free_at(&self.limits, tokens, began, is_probe, now)?;
+                if free_at <= now && (is_probe || first_in_line.is_some() || self.line.try_lock().is_ok()) {
                     state.send(&self.limits, tokens, now);
                     return Ok(Ticket { limiter: self, number: state.requests, sent: now, _slot: slot });
                 }
@@ -138,8 +146,8 @@ impl Limiter {
             };
             waiting();
             match first_in_line {
-                None => first_in_line = Some(self.line.lock().await),
-                Some(_) => tokio::time::sleep_until(free_at).await,
+                None if !is_probe => first_in_line = Some(self.line.lock().await),
+                _ => tokio::time::sleep_until(free_at).await,
             }
         }
     }
@@ -151,9 +159,11 @@ impl State {
         limits: &Limits,
         tokens: u64,
         began: Instant,
+        is_probe: bool,
         now: Instant,
     ) -> Result<Instant, ModelError> {
-        let mut free_at = self.next_request;
+        // A probe is a moment early, to be ahead of the first in line.
+        let mut free_at = if is_probe { self.next_request - CATCH_UP } else { self.next_request };
         if let Some((until, why)) = &self.hold {
             if *until > began.max(self.last_served) + limits.max_wait {
                 return Err(why.clone());

@@ -1,15 +1,19 @@
 //! The way to one model: its limiter, retries, window and price.
 
+mod retry;
+mod truncation;
+
 use std::collections::HashSet;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use callboard_engine::message::{Message, Reply, Usage};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::sync::OnceCell;
 
+pub(crate) use self::retry::PROBE;
+pub use self::retry::rate_refusals;
 use crate::catalog::split;
 use crate::config::ModelConfig;
 use crate::dry_run::DRY_RUN;
@@ -22,30 +26,17 @@ use crate::window::{cut_tool_results, estimate_reply, estimate_tokens};
 use crate::wire::{Answer, Bill};
 use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Request, Thinking};
 
-const RETRIES: u32 = 6;
-/// A server that has never answered is more likely mistyped or stopped than briefly down.
-const RETRIES_BEFORE_FIRST_CONTACT: u32 = 2;
-const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
-/// Ends a request that is refused every time while others get through.
-const MOST_RATE_REFUSALS: u32 = 100;
 const MOST_CUTS: u32 = 4;
-/// Each is paid for, and a model that keeps garbling one request is not down.
-const RETRIES_AFTER_SLIPS: u32 = 2;
-
-static RATE_REFUSALS: AtomicU64 = AtomicU64::new(0);
-
-/// How many of this process's model requests have been refused for a rate limit.
-pub fn rate_refusals() -> u64 {
-    RATE_REFUSALS.load(Relaxed)
-}
 
 pub(crate) struct Route {
     id: String,
     pub provider: Arc<Provider>,
     pub price: Option<Price>,
     max_output: Option<u32>,
+    configured_window: Option<u64>,
+    asked_for_window: OnceCell<()>,
     limiter: Limiter,
     outage: Outage,
     learnt: Mutex<Learnt>,
@@ -81,6 +72,8 @@ struct Learnt {
     /// The model's tokens for each of our estimated ones. Never below 1.
     density: f64,
     has_answered: bool,
+    /// The estimated size of the largest request that the server has been shown to read whole.
+    read_whole: u64,
 }
 
 impl Route {
@@ -98,12 +91,14 @@ impl Route {
             long_prompt: None,
         });
         let shared = &provider.config;
-        let window =
-            model.window.or(shared.window).map(NonZeroU64::get).or(listed.map(|listed| listed.window));
+        let configured_window = model.window.or(shared.window).map(NonZeroU64::get);
+        let window = configured_window.or(listed.map(|listed| listed.window));
         Self {
             id: id.to_owned(),
             price: configured.or(listed.map(|listed| listed.price)).or((id == DRY_RUN).then(Price::default)),
             max_output: model.max_output.map(NonZeroU32::get).or(listed.map(|listed| listed.max_output)),
+            configured_window,
+            asked_for_window: OnceCell::new(),
             limiter: Limiter::new(Limits {
                 rpm: model.rpm.or(shared.rpm),
                 tpm: model.tpm.or(shared.tpm),
@@ -111,7 +106,13 @@ impl Route {
                 max_wait: shared.max_wait.unwrap_or(MAX_WAIT),
             }),
             outage: Outage::new(),
-            learnt: Mutex::new(Learnt { window, guessed_room: None, density: 1.0, has_answered: false }),
+            learnt: Mutex::new(Learnt {
+                window,
+                guessed_room: None,
+                density: 1.0,
+                has_answered: false,
+                read_whole: 0,
+            }),
             provider,
         }
     }
@@ -136,14 +137,15 @@ impl Route {
         if_down: IfDown,
         watch: Watch<'_>,
     ) -> Result<Reply, ModelError> {
-        let is_probe = if_down == IfDown::Pass && self.outage.check()?;
+        let is_trial = if_down == IfDown::Pass && self.outage.check()?;
+        self.find_window().await;
         let mut cut = self.room().and_then(|room| cut_tool_results(&request, room));
         let mut cuts = 0;
         loop {
             let fitted = Request { messages: cut.as_deref().unwrap_or(request.messages), ..request };
             let size = estimate_tokens(&fitted);
             let call = ModelCall { model: split(&self.id).1, thinking, request: fitted, watch };
-            let error = match self.persist(call, size, is_probe).await {
+            let error = match self.answer(call, size, is_trial).await {
                 Ok(answer) => {
                     if cuts > 0 {
                         self.learnt.lock().guessed_room = Some(size);
@@ -173,74 +175,32 @@ impl Route {
         }
     }
 
-    /// Repeats a call through rate limits and passing faults. A probe gives up at its first fault.
-    async fn persist(&self, call: ModelCall<'_>, size: u64, is_probe: bool) -> Result<Answer, ModelError> {
-        let began = Instant::now();
-        let (mut faults, mut refusals, mut slips, mut scout) = (0, 0, 0, None);
-        loop {
-            let ticket = self.limiter.admit(size, began, call.watch).await;
-            let ticket = ticket.inspect_err(|error| self.outage.gave_up(error))?;
-            (call.watch)(Activity::Asking);
-            let error = match self.attempt(call).await {
-                Ok(answer) => {
-                    let usage = answer.reply.usage;
-                    ticket
-                        .served(usage.input_tokens.saturating_add(usage.output_tokens).saturating_sub(size));
-                    self.outage.served();
-                    return Ok(answer);
-                }
-                Err(error) => error,
-            };
-            let retries = self.provider.config.retries.unwrap_or_else(|| match error.kind {
-                ModelErrorKind::Unreachable if !self.learnt.lock().has_answered => {
-                    RETRIES_BEFORE_FIRST_CONTACT
-                }
-                _ => RETRIES,
-            });
-            match error.kind {
-                ModelErrorKind::RateLimited if is_probe => {
-                    ticket.refused(&error);
-                    return Err(error);
-                }
-                ModelErrorKind::RateLimited if refusals < MOST_RATE_REFUSALS => {
-                    refusals += 1;
-                    RATE_REFUSALS.fetch_add(1, Relaxed);
-                    if let Some(wait) = ticket.refused(&error) {
-                        (call.watch)(Activity::Waiting);
-                        tokio::time::sleep(wait).await;
-                    }
-                }
-                ModelErrorKind::Unreachable | ModelErrorKind::Unavailable => {
-                    ticket.failed(&error);
-                    if faults >= retries || is_probe {
-                        if scout.is_some() || is_probe {
-                            self.outage.gave_up(&error);
-                        }
-                        return Err(error);
-                    }
-                    tracing::debug!(model = self.id, kind = ?error.kind, "retrying a model call");
-                    (call.watch)(Activity::Waiting);
-                    if scout.is_none() {
-                        scout = self.outage.wait().await?;
-                    }
-                    let longest = FIRST_BACK_OFF * (1 << faults.min(7));
-                    tokio::time::sleep(longest.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-                    faults += 1;
-                }
-                ModelErrorKind::Malformed if slips < retries.min(RETRIES_AFTER_SLIPS) => {
-                    drop(ticket);
-                    slips += 1;
-                    tokio::time::sleep(FIRST_BACK_OFF).await;
-                }
-                _ => return Err(error),
-            }
+    /// An answer for which the server has read all of the request.
+    async fn answer(&self, call: ModelCall<'_>, size: u64, is_trial: bool) -> Result<Answer, ModelError> {
+        let answer = self.persist(call, size, is_trial).await?;
+        if matches!(self.provider.backend, Backend::Http(_))
+            && !self.provider.is_official
+            && let Err(error) = Box::pin(self.check_read_whole(call, &answer)).await
+        {
+            self.waste(&answer, call.watch);
+            return Err(error);
         }
+        Ok(answer)
+    }
+
+    fn stall_timeout(&self) -> Duration {
+        self.provider.config.stall_timeout.unwrap_or(STALL_TIMEOUT)
+    }
+
+    /// Counts an answer that is paid for and not used.
+    fn waste(&self, answer: &Answer, watch: Watch<'_>) {
+        watch(Activity::Wasted(self.priced(answer.reply.usage, answer.cache_written)));
     }
 
     async fn attempt(&self, call: ModelCall<'_>) -> Result<Answer, ModelError> {
         match &self.provider.backend {
             Backend::Http(endpoint) => {
-                let stall = self.provider.config.stall_timeout.unwrap_or(STALL_TIMEOUT);
+                let stall = self.stall_timeout();
                 // Boxed, so that a call that waits its turn does not carry the state of an exchange.
                 Box::pin(async move {
                     let mut tab = Tab { route: self, watch: call.watch, bill: Bill::default() };
@@ -251,7 +211,7 @@ impl Route {
                 })
                 .await
             }
-            Backend::Custom(model) => Ok(Answer { reply: model.reply(call).await?, cache_written: 0 }),
+            Backend::Custom(model) => Ok(Answer { reply: model.reply(call).await?, ..Answer::default() }),
             Backend::Adapter(_) => Err(ModelError::new(
                 ModelErrorKind::Rejected,
                 "another agent must be asked through a session",
@@ -265,7 +225,12 @@ impl Route {
     }
 
     /// Fills in what the provider left out.
-    fn complete(&self, Answer { mut reply, cache_written }: Answer, size: u64, earlier: &[Message]) -> Reply {
+    fn complete(
+        &self,
+        Answer { mut reply, cache_written, .. }: Answer,
+        size: u64,
+        earlier: &[Message],
+    ) -> Reply {
         self.learnt.lock().has_answered = true;
         reply.model.clone_from(&self.id);
         // A server that reports no usage must not slip past a budget.
@@ -285,5 +250,13 @@ impl Route {
             }
         }
         reply
+    }
+}
+
+/// For a request whose reply is not the stage's answer, and so is not shown as that.
+pub(crate) fn without_text(watch: Watch<'_>) -> impl Fn(Activity) + Send + Sync {
+    move |activity| match activity {
+        Activity::Text(_) => {}
+        other => watch(other),
     }
 }

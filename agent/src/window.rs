@@ -16,6 +16,17 @@ pub fn estimate_tokens(request: &Request<'_>) -> u64 {
     request_bytes(request).div_ceil(BYTES_PER_TOKEN) as u64
 }
 
+/// The same without pictures, whose tokens differ tenfold between models.
+pub(crate) fn estimate_text_tokens(request: &Request<'_>) -> u64 {
+    let parts = request.messages.iter().flat_map(|message| match message {
+        Message::User(parts) => parts.as_slice(),
+        Message::Tool(result) => &result.content,
+        Message::Assistant(_) => &[],
+    });
+    let images = parts.filter(|part| !matches!(part, Part::Text(_))).count();
+    (request_bytes(request) - images * IMAGE_BYTES).div_ceil(BYTES_PER_TOKEN) as u64
+}
+
 pub(crate) fn estimate_reply(reply: &Reply) -> u64 {
     reply_bytes(reply).div_ceil(BYTES_PER_TOKEN) as u64
 }
@@ -52,11 +63,14 @@ fn reply_bytes(reply: &Reply) -> usize {
 }
 
 fn parts_bytes(parts: &[Part]) -> usize {
-    let bytes = |part: &Part| match part {
+    parts.iter().map(part_bytes).sum()
+}
+
+pub(crate) fn part_bytes(part: &Part) -> usize {
+    match part {
         Part::Text(text) => text.len(),
         _ => IMAGE_BYTES,
-    };
-    parts.iter().map(bytes).sum()
+    }
 }
 
 /// The conversation with its longest tool results cut so that it has about `room` tokens, or `None` if it

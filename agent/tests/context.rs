@@ -99,3 +99,26 @@ async fn compaction_keeps_what_was_asked_and_what_was_pinned() {
         agent.ask(&model, request(&messages), &|_| ()).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn compaction_keeps_the_prompt_in_hand_whole_and_drops_the_oldest() {
+    let mock = Mock::start(|_| says("The notes")).await;
+    let (agent, model) = (mock.agent("chat", "window = 16000"), model("mock/m"));
+    let compact = async |messages: &[Message]| {
+        let compacted = agent.compact(&model, request(messages), false, &|_| ()).await.unwrap().unwrap();
+        let [Message::User(parts)] = &compacted.messages[..] else { panic!("{compacted:?}") };
+        Part::text_of(parts)
+    };
+    let prompt = |number: usize, bytes: usize| format!("prompt {number} {}.", "p".repeat(bytes));
+    let turn = |number, bytes| [user(prompt(number, bytes)), Message::Assistant(Default::default())];
+
+    let mut messages: Vec<_> = (0..60).flat_map(|number| turn(number, 1800)).collect();
+    messages.push(user(prompt(60, 9000)));
+    messages.extend(step("a", "a result".into()));
+    let text = compact(&messages).await;
+    assert!(text.starts_with(&prompt(0, 1800)) && text.contains(&prompt(60, 9000)) && text.len() < 18_000);
+    assert!(text.contains("prompt 59 ") && !text.contains("prompt 1 ") && text.contains("are left out"));
+
+    let text = compact(&[&turn(0, 30_000)[..], &[user(prompt(1, 30_000))]].concat()).await;
+    assert!(text.ends_with(&prompt(1, 30_000)) && text.len() < 36_000, "{}", text.len());
+}

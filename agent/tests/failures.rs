@@ -80,7 +80,8 @@ async fn failures_are_classified() {
             (kind, window),
             "{error}"
         );
-        assert_eq!(mock.seen().len(), 1, "{error}");
+        let probes = usize::from(kind == Unavailable);
+        assert_eq!(mock.seen().len(), 1 + probes, "{error}");
     }
 }
 
@@ -224,10 +225,11 @@ async fn what_a_failed_reply_took_is_reported_with_its_price() {
     let filtered = json!({"usage": {"prompt_tokens": 100, "completion_tokens": 20}});
     let garbled = json!({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}],
                          "usageMetadata": {"promptTokenCount": 100, "thoughtsTokenCount": 20}});
+    // A fault is followed by a probe, which meets the same.
     let cases = [
-        ("anthropic", vec![start.clone(), block.clone(), text.clone()], Unavailable, 1),
+        ("anthropic", vec![start.clone(), block.clone(), text.clone()], Unavailable, 2),
         ("anthropic", vec![start, block, text, declined], Refused, 1),
-        ("responses", vec![failed], Unavailable, 1),
+        ("responses", vec![failed], Unavailable, 2),
         ("chat", vec![finish("content_filter"), filtered], Refused, 1),
         ("gemini", vec![garbled], Malformed, 1),
         ("chat", vec![delta(json!({"content": "No usage"}))], Unavailable, 0),

@@ -237,12 +237,12 @@ async fn a_model_that_is_down_is_passed_by_and_probed_until_it_is_back() {
         let served = agent.ask_unless_down(&candidate, request(&messages), &|_| ()).await.is_ok();
         (served, std::mem::take(&mut *server.asked.lock()))
     };
-    assert_eq!([pass().await, pass().await], [(false, 7), (false, 0)]);
+    assert_eq!([pass().await, pass().await], [(false, 8), (false, 0)], "seven tries and a probe");
     sleep(Duration::from_secs(31)).await;
     assert_eq!([pass().await, pass().await], [(false, 1), (false, 0)]);
 
     assert!(ask(&agent).await.is_err());
-    assert_eq!(pass().await, (false, 7), "a caller with no other model made all its tries");
+    assert_eq!(pass().await, (false, 8), "a caller with no other model made all its tries");
     sleep(Duration::from_secs(100)).await;
     assert_eq!([pass().await, pass().await], [(true, 1), (true, 1)]);
 }

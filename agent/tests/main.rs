@@ -11,7 +11,9 @@ mod live;
 mod mcp;
 #[path = "../../tests/fuzz/mutation.rs"]
 mod mutation;
+mod outages;
 mod protocols;
 mod shell;
 mod support;
+mod truncation;
 mod web;

@@ -332,7 +332,8 @@ async fn no_part_of_a_stream_is_a_reply() {
         ("gemini", gemini, 4),
     ];
     for (api, server, needed) in servers {
-        let mock = Mock::start(move |seen| events(&server(seen).unwrap()[..seen.number])).await;
+        // Each failure is followed by a probe, which gets as much.
+        let mock = Mock::start(move |seen| events(&server(seen).unwrap()[..seen.number / 2])).await;
         let agent = mock.agent(api, "retries = 0");
         for sent in 0..needed {
             assert_eq!(

@@ -116,7 +116,7 @@ fn only_the_first_stage_waits_for_a_dead_model_before_it_falls_back() {
         _ => Reply::text("done"),
     });
     let run = world.json(0, &["run", "relay"]);
-    assert_eq!((world.model.requests().len(), warnings(&run, "MODEL_FALLBACK").len()), (3 + 5, 1));
+    assert_eq!((world.model.requests().len(), warnings(&run, "MODEL_FALLBACK").len()), (3 + 1 + 5, 1));
 }
 
 /// A streamed Message whose thinking is signed, and which then has this block.
@@ -172,4 +172,25 @@ fn signed_thinking_survives_a_crash_with_the_model_that_the_one_key_chose() {
         requests.len() == 2 && named.len() == 1 && named[0].contains(&format!("anthropic/{model}")),
         "{run}"
     );
+}
+
+#[test]
+fn a_prompt_that_always_gets_a_500_fails_only_its_row_now_and_on_a_resume() {
+    for jobs in ["1", "8"] {
+        let world = World::with_fixture();
+        world.write("callboard.toml", "[providers.openai]\nretries = 1\n");
+        world.write("in.csv", "text\nGood 1\nBad 1\nGood 2\nGood 3\nBad 2\n");
+        world.model.script(|request| match request.prompt().starts_with("Bad") {
+            true => Reply::refusal(500, "oops"),
+            false => Reply::text("fine"),
+        });
+        let first = ["run", "job", "--each", "in.csv", "--id", "b", "--jobs", jobs];
+        for command in [&first[..], &["resume", "b"]] {
+            assert_eq!(world.json(1, command)["error"]["code"], "ROWS_FAILED");
+            let statuses = crate::batches::column(&world, "b", "/status");
+            assert_eq!(statuses, ["completed", "failed", "completed", "completed", "failed"]);
+        }
+        assert_eq!(world.model.asked("Good").len(), 3);
+        assert_eq!(world.json(1, &["run", "job", "text=Bad"])["error"]["code"], "MODEL_FAILED");
+    }
 }

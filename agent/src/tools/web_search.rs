@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::{Builtin, Outcome, Place, spec};
 use crate::config::{SearchEngine, WebConfig, http_url, invalid};
-use crate::limiter::{Limiter, Limits};
+use crate::limiter::{Limiter, Limits, Priority};
 use crate::secrets::SecretReader;
 use crate::{ModelError, ModelErrorKind, ToolOutput, ToolSpec, http, wire};
 
@@ -81,7 +81,11 @@ impl SearchService {
         let mut limited =
             ModelError::new(ModelErrorKind::RateLimited, "The search service is over its rate limit.");
         for _ in 0..MOST_TRIES {
-            let ticket = self.limiter.admit(0, began, &|_| ()).await.map_err(|error| error.message)?;
+            let ticket = self
+                .limiter
+                .admit(0, began, Priority::Normal, &|_| ())
+                .await
+                .map_err(|error| error.message)?;
             let response =
                 self.request(query, count)?.send().await.map_err(|error| describe(&error.without_url()))?;
             match response.status() {

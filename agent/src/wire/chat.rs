@@ -33,6 +33,10 @@ pub(super) fn request(out: Outgoing<'_>, is_openrouter: bool) -> Value {
         Some(level) => body["reasoning_effort"] = effort(level).into(),
         None => {}
     }
+    if is_openrouter {
+        // For a model with a small window, it would drop the middle of a long request by default.
+        body["plugins"] = json!([{"id": "context-compression", "enabled": false}]);
+    }
     if is_openrouter && model.starts_with("anthropic/") && !request.tools.is_empty() {
         body["cache_control"] = json!({"type": "ephemeral"});
     }
@@ -99,6 +103,7 @@ fn assistant(reply: &Reply, signed: Option<Value>) -> Value {
 struct Chunk {
     choices: Option<Vec<Choice>>,
     usage: Option<Value>,
+    system_fingerprint: Option<Value>,
     error: Option<Value>,
 }
 
@@ -239,6 +244,7 @@ impl Decoder for Stream {
         if !is_last {
             let chunk: Chunk = parse(data)?;
             chunk.usage.iter().for_each(|counts| self.usage(counts));
+            self.answer.is_from_ollama |= chunk.system_fingerprint.is_some_and(|mark| mark == "fp_ollama");
             if chunk.error.is_some() {
                 return Err(failure::classify(None, data));
             }

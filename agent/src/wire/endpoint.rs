@@ -56,7 +56,7 @@ impl Reading<'_> {
 
 pub(crate) struct Endpoint {
     api: Api,
-    base: Url,
+    pub(super) base: Url,
     headers: HeaderMap,
     client: OnceLock<Result<Client, String>>,
     toolsets: toolsets::Toolsets,
@@ -82,7 +82,7 @@ impl Endpoint {
         Ok(Self { api, base, headers, client: OnceLock::new(), toolsets: Default::default() })
     }
 
-    fn client(&self) -> Result<&Client, ModelError> {
+    pub(super) fn client(&self) -> Result<&Client, ModelError> {
         let client = self.client.get_or_init(|| {
             // HTTP/2 would put every stream on one connection, and servers allow it about a hundred.
             let builder = http::builder_for(&self.base).http1_only().no_gzip();

@@ -6,6 +6,7 @@ mod endpoint;
 mod failure;
 mod gemini;
 mod incoming;
+mod ollama;
 mod outgoing;
 mod responses;
 mod sse;
@@ -22,6 +23,7 @@ pub(crate) struct Answer {
     pub reply: Reply,
     /// The part of the input tokens that was written to the provider's cache.
     pub cache_written: u64,
+    pub is_from_ollama: bool,
 }
 
 /// What the provider has reported of a reply's usage, with an estimate for the text that has come since.

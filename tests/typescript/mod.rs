@@ -2,6 +2,7 @@
 
 mod children;
 mod control;
+mod crashes;
 mod definitions;
 mod discovery;
 mod examples;
@@ -12,8 +13,10 @@ mod replay;
 mod resuming;
 mod shortcuts;
 mod stages;
+mod strays;
 mod tools;
 mod values;
+mod versions;
 mod worktrees;
 
 use std::path::Path;

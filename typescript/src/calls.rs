@@ -191,11 +191,11 @@ impl Caller {
         let workflow = match identity {
             Identity::Builtin(name) => crate::definition::builtin(&self.host.builtins, &name)?,
             Identity::Defined(definition) => {
-                let (host, number) = (self.host.clone(), definition.number);
+                let (host, number, parent) = (self.host.clone(), definition.number, self.run);
                 let body = move |ctx: Ctx| {
                     let host = host.clone();
                     async move {
-                        match body::perform(&host, number, &ctx).await {
+                        match body::perform(&host, (number, parent), &ctx).await {
                             Some(result) => result,
                             // The outermost body in that host deals with its death.
                             None => std::future::pending().await,

@@ -1,10 +1,12 @@
 //! One Node process, and the traffic with it.
 
+mod commands;
 mod console;
+mod processes;
 
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,12 +19,14 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, SemaphorePermit, mpsc, oneshot};
 
+use self::commands::Commands;
 use crate::errors::{Thrown, admission_closed};
 use crate::install::Installation;
 use crate::queries;
-use crate::wire::{Reply, Report};
+use crate::snapshot::Snapshot;
+use crate::wire::{Reply, Report, reply};
 
 /// Moves the pipe and the socket out of the way of the author's code: it reads nothing, and prints to our stderr.
 const REDIRECT: &str = r#"exec "$@" 3<&0 4<&1 0</dev/null 1>&2"#;
@@ -34,6 +38,8 @@ pub(crate) type Delivery = (Report, Option<oneshot::Sender<Result<Reply>>>);
 
 pub(crate) struct Host {
     pub builtins: Arc<[Workflow]>,
+    snapshot: Arc<Snapshot>,
+    commands: Commands,
     state: Mutex<State>,
     has_orders: Notify,
     must_stop: Notify,
@@ -46,14 +52,27 @@ struct State {
     runs: HashMap<u32, mpsc::UnboundedSender<Delivery>>,
     tickets: HashMap<u32, oneshot::Sender<Report>>,
     idle_seconds: u32,
-    /// Work was cut off here, and may still be running or have left processes.
+    /// Work was cut off here, and its JavaScript may still be running.
     has_leftovers: bool,
+    /// No further run will come.
+    is_retired: bool,
+    /// How each run that is known to have crashed did so, by its id.
+    culprits: HashMap<String, String>,
+    /// One of the culprits ended the process.
+    has_known_killer: bool,
     last_words: Option<String>,
     /// How it died.
     fate: Option<String>,
 }
 
-/// A run's place in a host. The receiver closes if the host dies.
+/// Whose fault it was that a run lost its place in a host.
+pub(crate) enum Blame {
+    ThisRun,
+    Another,
+    Unknown,
+}
+
+/// A run's place in a host. The receiver closes if the host dies, or the run throws outside a promise.
 pub(crate) struct Seat {
     pub host: Arc<Host>,
     pub run: u32,
@@ -66,7 +85,14 @@ pub(crate) struct Seat {
 struct Ticket<'a>(&'a Host, u32);
 
 impl Host {
-    pub fn start(installation: &Installation, cwd: &Path, builtins: Arc<[Workflow]>) -> Result<Arc<Self>> {
+    /// `permit` is held for as long as the process lives.
+    pub fn start(
+        installation: &Installation,
+        cwd: &Path,
+        builtins: Arc<[Workflow]>,
+        snapshot: Arc<Snapshot>,
+        permit: Option<SemaphorePermit<'static>>,
+    ) -> Result<Arc<Self>> {
         // Orders go by pipe, as a socket would wake us again whenever the host has read one.
         let ((orders, their_orders), (reports, their_reports)) = (pipe::pipe()?, socket_pair()?);
         let their_orders = their_orders.into_blocking_fd()?;
@@ -78,9 +104,13 @@ impl Host {
             Error::environment("HOST_FAILED", format!("cannot start Node in {}: {error}", cwd.display()))
                 .with_help("check that the folder is still there")
         })?;
-        let (state, has_orders, must_stop) = Default::default();
-        let host = Arc::new(Self { builtins, state, has_orders, must_stop });
-        tokio::spawn(host.clone().serve(group, child, orders, reports));
+        let (commands, state, has_orders, must_stop) = Default::default();
+        let host = Arc::new(Self { builtins, snapshot, commands, state, has_orders, must_stop });
+        let serving = host.clone().serve(group, child, orders, reports);
+        tokio::spawn(async move {
+            serving.await;
+            drop(permit);
+        });
         Ok(host)
     }
 
@@ -94,6 +124,19 @@ impl Host {
     /// How it died.
     pub fn fate(&self) -> String {
         self.state.lock().fate.clone().unwrap_or_default()
+    }
+
+    /// Why the run of this id has lost its place.
+    pub fn blame(&self, run_id: &str) -> (Blame, String) {
+        let mut state = self.state.lock();
+        let others = if state.has_known_killer { Blame::Another } else { Blame::Unknown };
+        let own = state.culprits.remove(run_id).map(|cause| (Blame::ThisRun, cause));
+        own.unwrap_or_else(|| (others, state.fate.clone().unwrap_or_default()))
+    }
+
+    /// Ends it once it has been idle for a moment, in which aborted functions may tidy up.
+    pub fn retire(&self) {
+        self.state.lock().is_retired = true;
     }
 
     pub fn stop(&self, reason: &str) {
@@ -161,8 +204,11 @@ impl Host {
             () = self.read_reports(reports) => {}
             () = self.write_orders(orders) => {}
             () = self.wait_until_idle() => {}
+            () = self.commands.keep_killing_strays() => {}
             () = self.must_stop.notified() => {}
         }
+        // While the host is still their parent, which is how a detached command is told from a daemon.
+        self.commands.kill_strays().await;
         // A process that has closed its socket is on its way out, and its own status says the most.
         let status = tokio::time::timeout(Duration::from_millis(100), child.wait()).await;
         drop(group);
@@ -208,7 +254,16 @@ impl Host {
 
     async fn answer(&self, query: Report) -> Result<Reply> {
         if query.run == 0 {
-            return queries::answer(&query, &self.builtins).await;
+            return match query.kind.as_str() {
+                "?source" => reply(&&*self.snapshot.text(&query.details::<PathBuf>()?)?),
+                "?import" => {
+                    let (importer, specifier, found): (PathBuf, _, _) = query.details()?;
+                    reply(&self.snapshot.import(&importer, specifier, found))
+                }
+                "?starting" => reply(&self.commands.may_start(&query.details::<String>()?)),
+                "?cutOff" => reply(&self.commands.is_cut_off(&query.details::<String>()?)),
+                _ => queries::answer(&query, &self.builtins).await,
+            };
         }
         let (sender, answer) = oneshot::channel();
         self.deliver((query, Some(sender)));
@@ -222,9 +277,19 @@ impl Host {
         } else if report.kind == "dying" {
             state.last_words =
                 report.details::<Thrown>().ok().map(|thrown| format!("uncaught {}", thrown.summary()));
+        } else if report.kind == "started" {
+            self.commands.started();
+        } else if report.kind == "uncaught" || report.kind == "exiting" {
+            state.has_known_killer |= report.kind == "exiting";
+            if let Ok((run_id, thrown)) = report.details::<(String, Thrown)>()
+                && state.runs.remove(&report.id).is_some()
+            {
+                state.culprits.insert(run_id, format!("{} {}", report.kind, thrown.summary()));
+            }
         } else if report.run == 0
             && let Some(waiter) = state.tickets.remove(&report.id)
         {
+            self.commands.finished(report.id);
             let _ = waiter.send(report);
         }
     }
@@ -235,7 +300,7 @@ impl Host {
             let mut state = self.state.lock();
             let is_idle = state.runs.is_empty() && state.tickets.is_empty();
             state.idle_seconds = if is_idle { state.idle_seconds + 1 } else { 0 };
-            if state.idle_seconds > if state.has_leftovers { 1 } else { IDLE_SECONDS } {
+            if state.idle_seconds > if state.has_leftovers || state.is_retired { 1 } else { IDLE_SECONDS } {
                 state.fate = Some("it was idle".into());
                 return;
             }
@@ -260,6 +325,11 @@ impl Drop for Seat {
         let mut state = self.host.state.lock();
         state.runs.remove(&self.run);
         state.has_leftovers |= !self.is_done;
+        if self.is_done {
+            self.host.commands.finished(self.run);
+        } else {
+            self.host.commands.cut_off(self.run);
+        }
     }
 }
 
@@ -270,6 +340,7 @@ impl Drop for Ticket<'_> {
             state.has_leftovers = true;
             drop(state);
             self.0.order(&("abort", self.1));
+            self.0.commands.cut_off(self.1);
         }
     }
 }

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use callboard_actors::text_file;
 use callboard_engine::{Digest, limits, normalize_name};
 use regex::Regex;
 
@@ -13,31 +12,25 @@ const EXTENSIONS: [&str; 7] = ["ts", "mts", "cts", "js", "mjs", "cjs", "json"];
 /// The text of a file, and of every module that it reaches by relative paths.
 pub(crate) struct Sources {
     texts: Vec<String>,
-    /// The first that Node would misread, as it takes every file for UTF-8.
-    pub misencoded: Option<PathBuf>,
 }
 
 impl Sources {
     pub fn of(file: &Path) -> Self {
         let (mut texts, mut seen, mut left) = (Vec::new(), HashSet::new(), vec![file.to_owned()]);
-        let mut misencoded = None;
         while let Some(file) = left.pop() {
             let Some(file) = file.canonicalize().ok().filter(|file| seen.insert(file.clone())) else {
                 continue;
             };
             let is_small = file.metadata().is_ok_and(|about| about.len() <= limits::VALUE_BYTES as u64);
             let bytes = is_small.then(|| std::fs::read(&file).ok()).flatten().unwrap_or_default();
-            let text = text_file::decode(&bytes).unwrap_or_default();
-            if text != String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}') {
-                misencoded.get_or_insert_with(|| file.clone());
-            }
+            let text = String::from_utf8_lossy(&bytes).into_owned();
             left.extend(imported_by(&text).flat_map(|specifier| meanings(&file.with_file_name(specifier))));
             texts.push(text);
         }
-        Self { texts, misencoded }
+        Self { texts }
     }
 
-    /// Changes when the code does.
+    /// Changes when one of them does, appears or goes.
     pub fn digest(&self) -> Digest {
         Digest::of(&self.texts)
     }

@@ -19,6 +19,7 @@ macro_rules! embed {
 const FILES: &[(&str, &str)] = embed![
     "host/build.js",
     "host/bun.ts",
+    "host/commands.ts",
     "host/context.ts",
     "host/definitions.ts",
     "host/errors.ts",
@@ -28,6 +29,7 @@ const FILES: &[(&str, &str)] = embed![
     "host/package.json",
     "host/run.ts",
     "host/sdk.ts",
+    "host/sources.ts",
     "host/stage.ts",
     "host/values.ts",
     "host/wire.ts",

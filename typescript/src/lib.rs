@@ -20,13 +20,14 @@ mod lint;
 mod options;
 mod packages;
 mod places;
+mod pool;
 mod queries;
 mod results;
 mod shortcuts;
+mod snapshot;
 mod source;
 mod stage;
 mod typebox;
-mod venue;
 mod wire;
 
 pub use editor::provide_types;

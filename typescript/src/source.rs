@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use callboard_actors::{Bridge, Ctx, Diagnostic, Listing, Source, Workflow};
 use callboard_engine::{Digest, Error, Result, normalize_name};
@@ -16,9 +16,12 @@ use crate::errors::Thrown;
 use crate::imports::Sources;
 use crate::install::NODE_NOT_FOUND;
 use crate::places::{Places, is_module};
-use crate::venue::Venue;
+use crate::pool::HostPool;
+use crate::snapshot::Snapshot;
 
 const LONGEST_IMPORT: Duration = Duration::from_secs(60);
+/// How long a listing goes by a failure to import a file that is unchanged. The cause may have passed.
+const RETRY_IMPORT: Duration = Duration::from_secs(600);
 const IMPORT_FAILED: &str = "IMPORT_FAILED";
 const INVALID_DEFINITION: &str = "INVALID_DEFINITION";
 
@@ -27,7 +30,29 @@ pub struct WorkflowFiles {
     home: Option<PathBuf>,
     builtins: Arc<[Workflow]>,
     /// By launch folder and file. While a file's code is unchanged, its runs share its host.
-    loaded: Mutex<HashMap<(PathBuf, PathBuf), (Digest, Module)>>,
+    loaded: Mutex<HashMap<(PathBuf, PathBuf), Loaded>>,
+}
+
+struct Loaded {
+    module: Module,
+    snapshot: Arc<Snapshot>,
+    /// From before it was imported.
+    surroundings: Surroundings,
+    at: Instant,
+}
+
+/// What a snapshot cannot show: that an import now leads to another file, or that packages were installed.
+#[derive(PartialEq)]
+struct Surroundings {
+    sources: Digest,
+    packages: Vec<SystemTime>,
+}
+
+impl Surroundings {
+    fn of(file: &Path) -> Self {
+        let changed = |dir: &Path| dir.join("node_modules").metadata().ok()?.modified().ok();
+        Self { sources: Sources::of(file).digest(), packages: file.ancestors().filter_map(changed).collect() }
+    }
 }
 
 /// What one file gave.
@@ -56,7 +81,7 @@ impl WorkflowFiles {
             return Err(no_such_file(file));
         }
         let mut listing = Listing::default();
-        self.import(&self.venue(cwd), file).await?.add_to(&mut listing);
+        self.import(&self.pool(cwd), file).await?.add_to(&mut listing);
         Ok(listing)
     }
 
@@ -68,41 +93,37 @@ impl WorkflowFiles {
         found.ok_or_else(|| no_such_file(&file))
     }
 
-    fn venue(&self, cwd: &Path) -> Arc<Venue> {
-        Venue::new(self.home.clone(), cwd, self.builtins.clone())
+    fn pool(&self, cwd: &Path) -> Arc<HostPool> {
+        HostPool::new(self.home.clone(), cwd, self.builtins.clone())
     }
 
-    /// What `file` gives, which is loaded in `venue` unless it has been loaded as it is now.
-    async fn module(&self, venue: &Arc<Venue>, file: &Path, cwd: &Path) -> Result<Module> {
-        let (key, digest) = ((cwd.to_owned(), file.to_owned()), Sources::of(file).digest());
+    /// What `file` gives, which is loaded in `pool` unless it has been loaded as it is now. A failure may
+    /// lie outside the file, so it is tried again if it is older than `retry`.
+    async fn module(&self, pool: &Arc<HostPool>, file: &Path, cwd: &Path, retry: Duration) -> Result<Module> {
+        let (key, surroundings) = ((cwd.to_owned(), file.to_owned()), Surroundings::of(file));
         let mut loaded = self.loaded.lock().await;
-        if let Some((_, module)) = loaded.get(&key).filter(|(earlier, _)| *earlier == digest) {
-            return Ok(module.clone());
+        if let Some(earlier) = loaded.get(&key)
+            && earlier.surroundings == surroundings
+            && earlier.snapshot.is_current(file)
+            && !(earlier.module.has_failed() && earlier.at.elapsed() >= retry)
+        {
+            return Ok(earlier.module.clone());
         }
-        let module = self.import(venue, file).await?;
-        // A failure may lie outside the file, as a missing package does.
-        if !module.workflows.is_empty() {
-            loaded.insert(key, (digest, module.clone()));
-        }
+        let (module, snapshot) = (self.import(pool, file).await?, pool.snapshot.clone());
+        loaded.insert(key, Loaded { module: module.clone(), snapshot, surroundings, at: Instant::now() });
         Ok(module)
     }
 
-    async fn import(&self, venue: &Arc<Venue>, file: &Path) -> Result<Module> {
-        if let Some(misencoded) = Sources::of(file).misencoded {
-            return Ok(Module::failed(
-                file,
-                format!("{} is not UTF-8; save it as UTF-8", misencoded.display()),
-            ));
-        }
-        let host = venue.host().await?;
+    async fn import(&self, pool: &Arc<HostPool>, file: &Path) -> Result<Module> {
+        let host = pool.shared_host().await?;
         let asked = host.ask(|ticket| ("load", ticket, file.to_string_lossy()));
         let failure = match tokio::time::timeout(LONGEST_IMPORT, asked).await {
             Ok(Some(report)) if report.kind == "gave" => {
-                return self.adopt(venue, file, report.value("a file's definitions")?.decode()?);
+                return self.adopt(pool, file, report.value("a file's definitions")?.decode()?);
             }
             Ok(Some(report)) => report.details::<Thrown>()?.summary(),
             Ok(None) => {
-                venue.installation().await?.check_node().await?;
+                pool.installation().await?.check_node().await?;
                 format!("Node ended while it loaded the file: {}", host.fate())
             }
             Err(_) => {
@@ -115,11 +136,11 @@ impl WorkflowFiles {
 
     fn adopt(
         &self,
-        venue: &Arc<Venue>,
+        pool: &Arc<HostPool>,
         file: &Path,
         exports: Vec<(String, Option<Identity>)>,
     ) -> Result<Module> {
-        let (mut module, mut numbers, code) = (Module::default(), Vec::new(), Sources::of(file).digest());
+        let (mut module, mut numbers, code) = (Module::default(), Vec::new(), pool.snapshot.version(file));
         let invalid = |message: String| Diagnostic::new(INVALID_DEFINITION, message, Some(file));
         module.diagnostics.extend(exports.is_empty().then(|| invalid("the file exports nothing".into())));
         for (export, identity) in exports {
@@ -131,7 +152,7 @@ impl WorkflowFiles {
                 Some(Identity::Defined(definition)) if numbers.contains(&definition.number) => {}
                 Some(Identity::Defined(definition)) => {
                     numbers.push(definition.number);
-                    let entry = Arc::new((venue.clone(), file.to_owned(), normalize_name(&definition.name)));
+                    let entry = Arc::new((pool.clone(), file.to_owned(), normalize_name(&definition.name)));
                     let workflow = definition.into_workflow(move |ctx| {
                         let entry = entry.clone();
                         async move { entry.0.perform(&entry.1, &entry.2, ctx).await }
@@ -154,12 +175,12 @@ impl WorkflowFiles {
     }
 
     async fn list_all(&self, cwd: &Path) -> Listing {
-        self.loaded.lock().await.clear();
-        let (Places { files, diagnostics }, venue) = (Places::of(cwd), self.venue(cwd));
+        let (Places { files, diagnostics }, pool) = (Places::of(cwd), self.pool(cwd));
+        self.loaded.lock().await.retain(|(folder, file), _| folder != cwd || files.contains(file));
         let mut listing = Listing::default();
         listing.diagnostics = diagnostics;
         for file in &files {
-            match self.module(&venue, file, cwd).await {
+            match self.module(&pool, file, cwd, RETRY_IMPORT).await {
                 Ok(mut module) => {
                     for hidden in
                         module.workflows.extract_if(.., |found| !self.may_define(file, found.name()))
@@ -185,11 +206,11 @@ impl WorkflowFiles {
     }
 
     async fn find_named(&self, name: &str, cwd: &Path) -> Result<Option<Workflow>> {
-        let (venue, mut likely_cause) = (self.venue(cwd), None::<Error>);
+        let (pool, mut likely_cause) = (self.pool(cwd), None::<Error>);
         let mut files = Places::of(cwd).files;
         files.retain(|file| self.may_define(file, name));
         for file in &files {
-            let module = match self.module(&venue, file, cwd).await {
+            let module = match self.module(&pool, file, cwd, Duration::ZERO).await {
                 // The file more likely uses the built-in than replaces it.
                 Err(error)
                     if error.code == NODE_NOT_FOUND && self.is_builtin(name) && !is_named(file, name) =>
@@ -218,7 +239,7 @@ impl WorkflowFiles {
             return Ok(None);
         }
         let file = &file.components().collect::<PathBuf>();
-        let module = self.module(&self.venue(cwd), file, cwd).await?;
+        let module = self.module(&self.pool(cwd), file, cwd, Duration::ZERO).await?;
         let found = module.workflows.iter().find(|found| name.is_none_or(|name| found.name() == name));
         found.cloned().map(Some).ok_or_else(|| {
             module.failure().filter(|_| module.workflows.is_empty()).unwrap_or_else(|| {
@@ -252,6 +273,10 @@ impl Source for WorkflowFiles {
 impl Module {
     fn failed(file: &Path, cause: String) -> Self {
         Self { diagnostics: vec![Diagnostic::new(IMPORT_FAILED, cause, Some(file))], ..Self::default() }
+    }
+
+    fn has_failed(&self) -> bool {
+        self.diagnostics.iter().any(|problem| problem.code == IMPORT_FAILED)
     }
 
     fn add_to(self, listing: &mut Listing) {

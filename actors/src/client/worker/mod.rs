@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use callboard_engine::conductor::WindDown;
 use callboard_engine::{Error, Result};
-use callboard_store::{Demand, RunKey};
+use callboard_store::{BatchKey, Demand, RunKey};
 use parking_lot::Mutex;
 use quarantine::Quarantine;
 use tokio::sync::watch;
@@ -163,6 +163,8 @@ impl Worker {
     async fn take_runs(&self, runs: &mut JoinSet<Option<Duration>>) {
         let (Shared { executor, terms, .. }, lease) = (&*self.0, self.0.executor.registration.lease);
         let (mut held, mut put_off) = (HashMap::new(), HashMap::<RunKey, Instant>::new());
+        // A batch keeps the code that it began with here, for as long as this worker has any row of it.
+        let mut of_batches = HashMap::<BatchKey, Workflow>::new();
         loop {
             put_off.retain(|_, until| *until > Instant::now());
             // Without a lease of its own, what it took would be anyone's.
@@ -172,14 +174,19 @@ impl Worker {
                     queue: &terms.queue,
                     workflows: &workflows.keys().cloned().collect::<Vec<_>>(),
                     room: terms.jobs - held.len(),
-                    except: held.values().chain(put_off.keys()).copied().collect(),
+                    except: held.values().map(|(key, _)| key).chain(put_off.keys()).copied().collect(),
                     believes_expiry: contact >= lease,
                 };
                 let reserved = executor.store.reserve(&executor.registration, demand).await;
                 for row in reserved.inspect_err(|error| tracing::debug!("{error}")).unwrap_or_default() {
-                    let (key, workflow) = (row.key, workflows[&row.workflow].clone());
-                    held.insert(runs.spawn(self.clone().see_through(row, workflow)).id(), key);
+                    let (keys, latest) = ((row.key, row.batch), &workflows[&row.workflow]);
+                    let workflow = match row.batch {
+                        Some(batch) => of_batches.entry(batch).or_insert_with(|| latest.clone()).clone(),
+                        None => latest.clone(),
+                    };
+                    held.insert(runs.spawn(self.clone().see_through(row, workflow)).id(), keys);
                 }
+                of_batches.retain(|batch, _| held.values().any(|(_, its)| *its == Some(*batch)));
             }
             let mut ended = tokio::select! {
                 Some(ended) = runs.join_next_with_id() => Some(ended),
@@ -188,7 +195,9 @@ impl Worker {
             };
             while let Some(result) = ended.take().or_else(|| runs.try_join_next_with_id()) {
                 let (task, wait) = result.unwrap_or_else(|panic| (panic.id(), Some(intake::LONG_WAIT)));
-                put_off.extend(held.remove(&task).zip(wait.map(|wait| Instant::now() + wait)));
+                put_off.extend(
+                    held.remove(&task).map(|(key, _)| key).zip(wait.map(|wait| Instant::now() + wait)),
+                );
             }
         }
     }

@@ -10,8 +10,11 @@
 //! | option of a run or a batch | `LaterOption` |
 //! | command | `Command` |
 //!
-//! Then raise [`FORMAT`], so that an older build leaves such a run alone and does not call it damaged.
-//! `engine/tests/format/` fails until that is done, and holds the bytes of every format so far.
+//! A frame carries the least format that can read it, which is found from the variants in it. So an older
+//! build leaves alone only the runs that use something new, and does not call them damaged. A new variant is
+//! in [`FORMAT`] without being declared. `engine/tests/format/` fails until its bytes are there.
+
+mod min_format;
 
 use bincode::config::{Config, standard};
 use bincode::de::read::{Reader, SliceReader};
@@ -21,9 +24,10 @@ use bincode::serde::BorrowCompat;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::min_format::min_format;
 use crate::{Error, Result};
 
-/// The newest format that this build reads, and the one that it writes.
+/// The newest format that this build reads.
 pub const FORMAT: u8 = 2;
 
 const HEADER: usize = 5;
@@ -40,12 +44,17 @@ fn checksum(body: &[u8]) -> [u8; 4] {
 /// The frame that holds `value`.
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
     let mut frame = Vec::with_capacity(256);
-    frame.extend([FORMAT; HEADER]);
+    frame.extend([min_format(value); HEADER]);
     bincode::serde::encode_into_std_write(value, &mut frame, config())
         .expect("journalled types are plain data");
     let checksum = checksum(&frame[HEADER..]);
     frame[1..HEADER].copy_from_slice(&checksum);
     frame
+}
+
+/// The least format that can read a frame from [`encode`].
+pub fn format_of(frame: &[u8]) -> u8 {
+    frame[0]
 }
 
 /// The value that `frame` holds.

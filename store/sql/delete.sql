@@ -5,6 +5,6 @@ WITH deleted AS (
 ), frames AS (
     DELETE FROM callboard.journal WHERE run = (SELECT key FROM deleted)
 ), commands AS (
-    DELETE FROM callboard.inbox WHERE run = (SELECT key FROM deleted)
+    DELETE FROM callboard.messages WHERE run = (SELECT key FROM deleted)
 )
 SELECT EXISTS (SELECT FROM deleted)

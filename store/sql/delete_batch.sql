@@ -4,10 +4,10 @@ WITH deleted AS (
 ), frames AS (
     DELETE FROM callboard.journal WHERE run IN (SELECT key FROM deleted)
 ), commands AS (
-    DELETE FROM callboard.inbox WHERE run IN (SELECT key FROM deleted)
+    DELETE FROM callboard.messages WHERE run IN (SELECT key FROM deleted)
 ), listed AS (
     DELETE FROM callboard.batch_rows WHERE batch = $1
 ), budget AS (
-    DELETE FROM callboard.budgets WHERE name = $2
+    DELETE FROM callboard.shared_budgets WHERE name = $2
 )
 DELETE FROM callboard.batches WHERE key = $1

@@ -6,5 +6,5 @@ WITH batch AS (
 ), owners AS MATERIALIZED (
     SELECT owner FROM batch UNION SELECT owner FROM members
 )
-SELECT name, lock_file
+SELECT process, lock_file
 FROM owners LEFT JOIN callboard.executors ON executors.id = owner AND lease_until > clock_timestamp()

@@ -6,7 +6,8 @@
 -- too, unless it knows that it has them ($5): the reply to an earlier try may have been lost.
 WITH RECURSIVE orphaned AS (
     SELECT key FROM callboard.runs
-    WHERE queue = $1 AND owner IS NOT NULL AND open AND workflow = ANY ($3) AND format <= $4 AND key <> ALL ($5)
+    WHERE queue = $1 AND owner IS NOT NULL AND open AND workflow = ANY ($3) AND min_format <= $4 AND key <> ALL ($5)
+        AND NOT EXISTS (SELECT FROM callboard.batches WHERE batches.key = runs.batch AND batches.min_format > $4)
         AND (owner = $2 OR owner = ANY ($7) OR NOT EXISTS (
             SELECT FROM callboard.executors
             WHERE executors.id = runs.owner AND (lease_until > clock_timestamp() OR NOT $8)))
@@ -21,10 +22,10 @@ WITH RECURSIVE orphaned AS (
     SELECT key FROM lines, LATERAL (
         SELECT key FROM callboard.runs
         WHERE queue = $1 AND owner IS NULL AND status = 'pending' AND coalesce(batch, 0) BETWEEN line AND line
-            AND workflow = ANY ($3) AND format <= $4 AND key <> ALL ($5)
+            AND workflow = ANY ($3) AND min_format <= $4 AND key <> ALL ($5)
         -- Only `waiting_runs` has this order. With `=`, the planner could walk all runs by key.
         ORDER BY coalesce(batch, 0), key
-        LIMIT least($6, CASE WHEN line > 0 THEN callboard.room(line, $3) END) FOR NO KEY UPDATE SKIP LOCKED) AS head
+        LIMIT least($6, CASE WHEN line > 0 THEN callboard.room(line, $3, $4) END) FOR NO KEY UPDATE SKIP LOCKED) AS head
     -- Enough of line 0, and as many of the oldest batches. Later batches are not locked.
     LIMIT 2 * $6
 ), waiting AS (
@@ -33,5 +34,6 @@ WITH RECURSIVE orphaned AS (
 UPDATE callboard.runs SET owner = $2, epoch = epoch + 1
 WHERE key = ANY (ARRAY(SELECT key FROM orphaned UNION ALL SELECT key FROM waiting))
 -- As the caller may claim them: its own, and yet with no live owner.
-RETURNING key, id, uid, workflow, queue, batch, format, owner, epoch, head, status, open,
-    (extract(epoch FROM created_at) * 1000)::bigint AS created_at, false AS leased
+RETURNING key, id, uid, workflow, queue, batch, min_format, owner, epoch, head, status, open,
+    (extract(epoch FROM created_at) * 1000)::bigint AS created_at, false AS leased,
+    NULL::smallint AS max_format

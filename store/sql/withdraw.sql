@@ -3,6 +3,6 @@
 WITH unclaimed AS (
     SELECT FROM callboard.runs WHERE key = $1 AND epoch = $2 AND head = $3 FOR SHARE
 ), removed AS (
-    DELETE FROM callboard.inbox WHERE place = $4 AND EXISTS (SELECT FROM unclaimed)
+    DELETE FROM callboard.messages WHERE place = $4 AND EXISTS (SELECT FROM unclaimed)
 )
 SELECT EXISTS (SELECT FROM unclaimed)

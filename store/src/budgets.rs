@@ -45,12 +45,13 @@ impl Store {
     /// Creates the budget `name`, or changes those of its limits that `limits` sets.
     pub async fn set_budget(&self, name: &str, limits: Budget) -> Result<()> {
         let mut tx = self.pool.begin().await.map_err(unavailable)?;
-        let create =
-            query("INSERT INTO callboard.budgets (name, limits) VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        let create = query(
+            "INSERT INTO callboard.shared_budgets (name, limits) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        );
         timed(LONGEST_SILENCE, create.bind(name).bind(codec::encode(&limits)).execute(tx.connection()))
             .await?;
         let limits = limits.or(lock(&mut tx, name, 0).await?.0);
-        let update = query("UPDATE callboard.budgets SET limits = $2 WHERE name = $1");
+        let update = query("UPDATE callboard.shared_budgets SET limits = $2 WHERE name = $1");
         timed(LONGEST_SILENCE, update.bind(name).bind(codec::encode(&limits)).execute(tx.connection()))
             .await?;
         tx.commit().await.map_err(unavailable)
@@ -58,7 +59,7 @@ impl Store {
 
     /// The limits of the budget `name`, if there is one.
     pub async fn budget(&self, name: &str) -> Result<Option<Budget>> {
-        let limits = query_scalar("SELECT limits FROM callboard.budgets WHERE name = $1").bind(name);
+        let limits = query_scalar("SELECT limits FROM callboard.shared_budgets WHERE name = $1").bind(name);
         let limits: Option<Vec<u8>> = limits.optional(&self.pool).await.map_err(unavailable)?;
         limits.map(|limits| codec::decode(&limits)).transpose()
     }

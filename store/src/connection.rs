@@ -40,7 +40,7 @@ impl Store {
             let _ = timed(CONNECT_WITHIN, connection.close()).await;
             connection = timed(CONNECT_WITHIN, options.connect()).await?;
         }
-        timed(Duration::from_secs(60), crate::migrations::apply(&mut connection)).await?;
+        crate::migrations::apply(&mut connection).await?;
         set_up_line(&mut connection, route).await?;
         let line = Line { options: options.clone(), route, connection: Some(connection) };
         Ok((Self::lazy(options, route, pool_size.max(1)), line))

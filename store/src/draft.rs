@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use callboard_engine::Result;
 use callboard_engine::conductor::Summary;
-use callboard_engine::{Result, codec};
 use sqlx::{Connection, PgConnection};
 
 use crate::connection::timed;
@@ -50,8 +50,10 @@ impl Draft {
     /// Says how far the journal of a run of this draft goes.
     pub async fn set_head(&mut self, run: RunKey, head: i64, summary: &Summary) -> Result<()> {
         let query = "UPDATE callboard.runs
-            SET head = $2, format = $3, nodes = ($4::bigint[])[1], completed = $4[2], failed = $4[3] WHERE key = $1";
-        let query = sqlx::query(query).bind(run.0).bind(head).bind(i16::from(codec::FORMAT));
+            SET head = $2, nodes = ($3::bigint[])[1], completed = $3[2], failed = $3[3],
+                min_format = (SELECT max(get_byte(substring(frame FOR 1), 0)) FROM callboard.journal WHERE run = $1)
+            WHERE key = $1";
+        let query = sqlx::query(query).bind(run.0).bind(head);
         timed(PATIENCE, query.bind(totals(summary)).execute(&mut self.0)).await.map(drop)
     }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Error, Result, codec};
 
 use crate::connection::unavailable;
 use crate::pool::Fetch;
@@ -50,7 +50,8 @@ impl Line {
             .bind(&executor.id)
             .bind(&executor.name)
             .bind(executor.lock_file.to_string_lossy())
-            .bind(executor.lease.as_secs_f64());
+            .bind(executor.lease.as_secs_f64())
+            .bind(i16::from(codec::FORMAT));
         Ok(self.fetch::<(bool,)>(within, query).await? != [(false,)])
     }
 }

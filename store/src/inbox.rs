@@ -44,7 +44,7 @@ impl Store {
     pub async fn collect(&self, executor: &str) -> Result<Vec<(RunKey, Envelope)>> {
         let query = sqlx::query_as(include_str!("../sql/collect.sql")).bind(executor);
         let rows: Vec<(i64, Vec<u8>)> = query.all(&self.pool).await.map_err(unavailable)?;
-        // A command in a newer format gets no verdict, and its sender says so.
+        // A command in a newer format gets no verdict: its sender sees `max_format`, and takes it back.
         Ok(rows
             .into_iter()
             .filter_map(|(run, frame)| Some((RunKey(run), codec::decode(&frame).ok()?)))
@@ -53,7 +53,7 @@ impl Store {
 
     /// Removes a command that has its verdict.
     pub async fn discard(&self, place: i64) -> Result<()> {
-        let query = sqlx::query("DELETE FROM callboard.inbox WHERE place = $1").bind(place);
+        let query = sqlx::query("DELETE FROM callboard.messages WHERE place = $1").bind(place);
         query.run(&self.pool).await.map(drop).map_err(unavailable)
     }
 

@@ -69,6 +69,10 @@ impl Append {
     pub fn bytes(&self) -> usize {
         self.rows.iter().map(|row| row.frame.len()).sum()
     }
+
+    fn min_format(&self) -> i16 {
+        self.rows.iter().map(|row| codec::format_of(&row.frame)).max().unwrap_or_default().into()
+    }
 }
 
 /// The figures of a run's row, in the order that the statements expect.
@@ -92,7 +96,6 @@ pub(crate) fn admission(
     batch: Option<BatchKey>,
 ) -> QueryAs<'_, Postgres, (String, i64), PgArguments> {
     sqlx::query_as(include_str!("../sql/admit.sql"))
-        .bind(i16::from(codec::FORMAT))
         .bind(column(runs, |run| run.id.as_str()))
         .bind(column(runs, |run| run.uid.as_str()))
         .bind(column(runs, |run| run.workflow.as_str()))
@@ -104,9 +107,7 @@ pub(crate) fn admission(
 
 /// Folds what was read of `run`'s events, up to its head.
 pub(crate) fn tree_of(run: &RunRow, frames: Vec<Vec<u8>>) -> Result<Tree> {
-    if run.format > i16::from(codec::FORMAT) {
-        return Err(codec::newer_format(run.format.into()));
-    }
+    run.check_format()?;
     let tree = Tree::load(whole(frames, run.head + 1)?)?;
     if tree.launch.id != run.id || tree.launch.uid.to_string() != run.uid {
         return Err(codec::damaged("it is another run's"));
@@ -138,21 +139,23 @@ impl Line {
             .zip(batch)
             .flat_map(|(place, append)| append.rows.iter().map(move |row| (place, row)))
             .collect();
-        let query =
-            sqlx::query_as("SELECT callboard.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)")
-                .bind(batch.iter().any(|append| append.needs_flush))
-                .bind(column(batch, |append| append.lease.key.0))
-                .bind(column(batch, |append| append.lease.epoch))
-                .bind(column(batch, |append| append.old_head))
-                .bind(column(batch, |append| append.new_head))
-                .bind(column(batch, |append| append.summary.status.as_str()))
-                .bind(column(batch, |append| append.summary.open))
-                .bind(column(batch, |append| append.summary.owned))
-                .bind(batch.iter().flat_map(|append| totals(&append.summary)).collect::<Vec<_>>())
-                .bind(column(&rows, |(place, _)| *place))
-                .bind(column(&rows, |(_, row)| row.stream.0 as i32))
-                .bind(column(&rows, |(_, row)| row.seq))
-                .bind(column(&rows, |(_, row)| row.frame.as_slice()));
+        let query = sqlx::query_as(
+            "SELECT callboard.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
+        )
+        .bind(batch.iter().any(|append| append.needs_flush))
+        .bind(column(batch, |append| append.lease.key.0))
+        .bind(column(batch, |append| append.lease.epoch))
+        .bind(column(batch, |append| append.old_head))
+        .bind(column(batch, |append| append.new_head))
+        .bind(column(batch, |append| append.summary.status.as_str()))
+        .bind(column(batch, |append| append.summary.open))
+        .bind(column(batch, |append| append.summary.owned))
+        .bind(column(batch, |append| append.min_format()))
+        .bind(batch.iter().flat_map(|append| totals(&append.summary)).collect::<Vec<_>>())
+        .bind(column(&rows, |(place, _)| *place))
+        .bind(column(&rows, |(_, row)| row.stream.0 as i32))
+        .bind(column(&rows, |(_, row)| row.seq))
+        .bind(column(&rows, |(_, row)| row.frame.as_slice()));
         let heads =
             self.fetch::<(Vec<i64>,)>(COMMIT_WITHIN, query).await?.into_iter().flat_map(|(heads,)| heads);
         let verdict = |(append, head): (&&Append, i64)| match head {

@@ -40,7 +40,7 @@ pub(crate) fn refusal(error: &sqlx::Error) -> Option<Error> {
     })
 }
 
-fn other_schema(cause: impl std::fmt::Display) -> Error {
+pub(crate) fn other_schema(cause: impl std::fmt::Display) -> Error {
     let message =
         format!("the schema `callboard` in this database is not the one that this build expects: {cause}");
     Error::environment(DATABASE_SCHEMA_MISMATCH, message).with_help(

@@ -40,7 +40,8 @@ pub struct RunRow {
     pub workflow: String,
     pub queue: Option<String>,
     pub batch: Option<BatchKey>,
-    pub format: i16,
+    /// The least format that can read its journal.
+    pub min_format: i16,
     pub epoch: i64,
     /// The number of the last frame.
     pub head: i64,
@@ -51,6 +52,8 @@ pub struct RunRow {
     pub created_at: u64,
     /// The name of the process that owns it, if that is alive.
     pub live_owner: Option<String>,
+    /// The newest format that its owner reads.
+    pub owner_format: Option<i16>,
     /// An owner whose lease still runs, but whose lock file shows it to be dead.
     pub(crate) dead_owner: Option<String>,
     /// Whether it is a queue's, and has no owner, alive or dead.
@@ -98,7 +101,8 @@ impl FromRow<'_, PgRow> for RunRow {
             workflow: row.try_get("workflow")?,
             queue: row.try_get("queue")?,
             batch: row.try_get::<Option<i64>, _>("batch")?.map(BatchKey),
-            format: row.try_get("format")?,
+            min_format: row.try_get("min_format")?,
+            owner_format: row.try_get("max_format")?,
             epoch: row.try_get("epoch")?,
             head: row.try_get("head")?,
             status: status_named(row.try_get("status")?),
@@ -111,6 +115,14 @@ impl FromRow<'_, PgRow> for RunRow {
 }
 
 impl RunRow {
+    /// Fails if only a later release can read the run.
+    pub fn check_format(&self) -> Result<()> {
+        if self.min_format > i16::from(codec::FORMAT) {
+            return Err(codec::newer_format(self.min_format.into()));
+        }
+        Ok(())
+    }
+
     /// The status that people see.
     pub fn shown_status(&self) -> RunStatus {
         match self.status {

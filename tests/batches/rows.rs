@@ -149,7 +149,7 @@ fn quit_lets_the_owner_go_and_cancel_ends_every_row() {
     assert_eq!(world.model.requests().len(), 6);
     world.cli(&["delete", "b", "-y"]).exits(0);
     let left = "SELECT ((SELECT count(*) FROM callboard.runs) + (SELECT count(*) FROM callboard.journal)
-        + (SELECT count(*) FROM callboard.batch_rows) + (SELECT count(*) FROM callboard.budgets))::text";
+        + (SELECT count(*) FROM callboard.batch_rows) + (SELECT count(*) FROM callboard.shared_budgets))::text";
     assert_eq!(world.sql(left), ["0"]);
 }
 

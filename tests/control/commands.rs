@@ -67,7 +67,7 @@ fn an_ended_run_refuses_every_command_and_is_not_touched() {
     let world = World::with_fixture();
     world.json(0, &["run", "ask", "text=Work", "--id", "r"]);
     let state = || {
-        world.sql("SELECT concat(epoch, ' ', head, ' ', (SELECT count(*) FROM callboard.inbox)) FROM callboard.runs")
+        world.sql("SELECT concat(epoch, ' ', head, ' ', (SELECT count(*) FROM callboard.messages)) FROM callboard.runs")
     };
     let before = state();
     for command in [
@@ -89,7 +89,7 @@ fn a_send_that_the_run_s_end_overtakes_is_refused_and_leaves_no_trace() {
     let owner = world.start(&["run", "ask", "text=Work", "--id", "r"]);
     world.model.until_requests(1);
     owner.freeze();
-    let inbox = || world.sql("SELECT count(*)::text FROM callboard.inbox");
+    let inbox = || world.sql("SELECT count(*)::text FROM callboard.messages");
     let cancel = world.start(&["cancel", "r"]);
     until("the cancel is posted", || inbox() == ["1"]);
     let send = world.start(&["--json", "send", "r", "ask", "late"]);

@@ -40,7 +40,7 @@ fn each_ending_and_question_is_one_notice() {
         (240, &json!(true))
     );
     assert_eq!(notices[3], world.events("awaiting_input")[0]);
-    assert_eq!(world.sql("SELECT count(*)::text FROM callboard.subscriptions"), ["0"]);
+    assert_eq!(world.sql("SELECT count(*)::text FROM callboard.notice_subscriptions"), ["0"]);
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn every_kind_of_damage_is_refused(language: Language) {
         (frame("substring(frame FOR 3)"), "cut short"),
         (frame("set_byte(frame, 0, 200)"), "format 200"),
         (frame("(SELECT frame FROM sound_journal WHERE seq = 0)"), "launched twice"),
-        ("UPDATE callboard.runs SET format = 99".into(), "format 99"),
+        ("UPDATE callboard.runs SET min_format = 99".into(), "format 99"),
         ("UPDATE callboard.runs SET uid = 'other'".into(), "another run's"),
         ("DELETE FROM callboard.journal WHERE seq = 2".into(), "missing"),
         (append(&[node("its own ancestor", |node| node.saw = 2)]), "a parent that has not settled"),
@@ -88,7 +88,7 @@ fn every_kind_of_damage_is_refused(language: Language) {
         );
         world.sql(
             "DELETE FROM callboard.journal; INSERT INTO callboard.journal TABLE sound_journal;
-            UPDATE callboard.runs SET (head, format, uid) = (SELECT head, format, uid FROM sound_runs)",
+            UPDATE callboard.runs SET (head, min_format, uid) = (SELECT head, min_format, uid FROM sound_runs)",
         );
     }
     assert_eq!(world.effects(), ["first", "second"], "no damaged run did anything");

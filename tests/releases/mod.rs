@@ -4,6 +4,7 @@
 //! about them. Neither ever changes. [`record`] makes them.
 
 mod record;
+mod upgrade;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

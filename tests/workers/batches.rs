@@ -224,7 +224,7 @@ fn a_batch_of_a_later_release_is_refused_and_hides_no_run() {
     let world = with_rows();
     enqueue(&world, &[]);
     world.enqueue("held", "r");
-    world.sql("UPDATE callboard.batches SET launch = set_byte(launch, 0, 200)");
+    world.sql("UPDATE callboard.batches SET launch_frame = set_byte(launch_frame, 0, 200)");
     assert_eq!(world.json(5, &["resume", "b"])["error"]["code"], "RUN_FORMAT_NEWER");
     assert_eq!(world.json(0, &["status"])[0]["runId"], "r");
 }

@@ -2,6 +2,7 @@
 
 mod batches;
 mod faults;
+mod formats;
 mod operations;
 mod postgres;
 mod queues;

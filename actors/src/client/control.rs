@@ -10,7 +10,7 @@ use callboard_store::RunRow;
 use tokio::sync::oneshot;
 
 use super::chat::Chat;
-use super::refusal::{owned_by, silent, takes_a_root};
+use super::refusal::{owned_by, owner_too_old, silent, takes_a_root};
 use super::wait::goes_on;
 use super::{Backoff, Client};
 use crate::runtime::{RootMessage, RootRef, StatusFile, now};
@@ -189,7 +189,10 @@ impl Client {
             _ => command.within(&format!("{}.{named}", row.id)).ok_or_else(|| takes_a_root(&row, named))?,
         });
         let (mut posted, mut backoff) = (None, Backoff::up_to(Duration::from_millis(50)));
-        if row.live_owner.is_some() {
+        row.check_format()?;
+        let format = i16::from(codec::min_format(&envelope));
+        let owner_can_read = |row: &RunRow| row.owner_format >= Some(format);
+        if row.live_owner.is_some() && owner_can_read(&row) {
             posted = Some(store.post(row.key, &envelope).await?);
         }
         let (mut tree, deadline) = (store.load(&row).await?, Instant::now() + ANSWER_WITHIN);
@@ -198,6 +201,7 @@ impl Client {
                 break verdict.clone();
             }
             match (&row.live_owner, posted) {
+                (Some(owner), _) if !owner_can_read(&row) => break Err(owner_too_old(&row.id, owner)),
                 (Some(owner), _) if Instant::now() > deadline => break Err(silent(&row.id, owner)),
                 (Some(_), Some(_)) => backoff.wait().await,
                 (Some(_), None) => posted = Some(store.post(row.key, &envelope).await?),

@@ -27,6 +27,14 @@ pub(super) fn silent(run: &str, owner: &str) -> Error {
     )
 }
 
+pub(super) fn owner_too_old(run: &str, owner: &str) -> Error {
+    Error::refused(
+        "OWNER_TOO_OLD",
+        format!("{owner} owns run {run}, and its callboard is too old for this command"),
+    )
+    .with_help("upgrade and restart that process, and then repeat the command")
+}
+
 pub(super) fn takes_a_root(row: &RunRow, child: NodeId) -> Error {
     let root = &row.id;
     Error::usage("RUN_IS_CHILD", format!("{root}.{child} is a child run, and this takes a whole run"))

@@ -88,7 +88,7 @@ impl FromRow<'_, PgRow> for BatchRow {
         Ok(Self {
             key: BatchKey(row.try_get("key")?),
             terms: BatchTerms {
-                launch: codec::decode(row.try_get("launch")?).map_err(undecodable)?,
+                launch: codec::decode(row.try_get("launch_frame")?).map_err(undecodable)?,
                 jobs: row.try_get::<Option<i64>, _>("jobs")?.map(|jobs| jobs as u32),
                 file_rows: row.try_get::<i32, _>("file_rows")? as u32,
                 fingerprint: row.try_get("fingerprint")?,
@@ -97,7 +97,7 @@ impl FromRow<'_, PgRow> for BatchRow {
                 .into_iter()
                 .find(|one| one.as_str() == directive)
                 .unwrap_or(Directive::Pause),
-            heeded: row.try_get("heeded")?,
+            heeded: row.try_get("acknowledged")?,
             is_served: row.try_get("is_served")?,
             created_at: row.try_get::<i64, _>("created_at")? as u64,
             elapsed_ms: row.try_get::<Option<i64>, _>("elapsed_ms")?.map(|ms| ms as u64),
@@ -146,28 +146,29 @@ impl Store {
 
     /// Tells a batch's owner, now or to come, what to do.
     pub async fn direct(&self, batch: BatchKey, directive: Directive) -> Result<()> {
-        let query = sqlx::query("UPDATE callboard.batches SET directive = $2, heeded = false WHERE key = $1");
+        let query =
+            sqlx::query("UPDATE callboard.batches SET directive = $2, acknowledged = false WHERE key = $1");
         query.bind(batch.0).bind(directive.as_str()).run(&self.pool).await.map(drop).map_err(unavailable)
     }
 
     /// Says that `owner` has acted on `directive`, unless another has come since.
     pub async fn heed(&self, batch: BatchKey, owner: &str, directive: Directive) -> Result<()> {
-        let query =
-            "UPDATE callboard.batches SET heeded = true WHERE key = $1 AND owner = $2 AND directive = $3";
+        let query = "UPDATE callboard.batches SET acknowledged = true WHERE key = $1 AND owner = $2 AND directive = $3";
         let query = sqlx::query(query).bind(batch.0).bind(owner).bind(directive.as_str());
         query.run(&self.pool).await.map(drop).map_err(unavailable)
     }
 
     /// Changes what the rows that are yet to start are given.
     pub async fn amend_batch(&self, batch: BatchKey, launch: &Launch) -> Result<()> {
-        let query = sqlx::query("UPDATE callboard.batches SET launch = $2 WHERE key = $1").bind(batch.0);
+        let query =
+            sqlx::query("UPDATE callboard.batches SET launch_frame = $2 WHERE key = $1").bind(batch.0);
         query.bind(codec::encode(launch)).run(&self.pool).await.map(drop).map_err(unavailable)
     }
 
     /// Keeps workers from starting the batch's rows until the run that was blocked under `lease` is claimed.
     pub async fn hold_batch_for(&self, batch: BatchKey, lease: Lease) -> Result<()> {
         let query =
-            sqlx::query("UPDATE callboard.batches SET stuck_on = $2, stuck_epoch = $3 WHERE key = $1");
+            sqlx::query("UPDATE callboard.batches SET blocked_run = $2, blocked_epoch = $3 WHERE key = $1");
         let query = query.bind(batch.0).bind(lease.key.0).bind(lease.epoch);
         query.run(&self.pool).await.map(drop).map_err(unavailable)
     }
@@ -179,7 +180,8 @@ impl Store {
 
     /// Undoes the claim that saved `launch`, but no later one by the same owner: each has its own time.
     pub async fn abandon_batch(&self, batch: BatchKey, owner: &str, launch: &Launch) -> Result<()> {
-        let query = "UPDATE callboard.batches SET owner = NULL WHERE key = $1 AND owner = $2 AND launch = $3";
+        let query =
+            "UPDATE callboard.batches SET owner = NULL WHERE key = $1 AND owner = $2 AND launch_frame = $3";
         let query = sqlx::query(query).bind(batch.0).bind(owner).bind(codec::encode(launch));
         query.run(&self.pool).await.map(drop).map_err(unavailable)
     }

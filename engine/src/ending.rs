@@ -82,10 +82,9 @@ impl Ending {
                 ));
         }
         let text = |key| outputs.member(key)?.to_value().ok()?.as_str().map(str::to_owned);
-        let reported = text("status").unwrap_or_default().to_lowercase();
-        let words: Vec<_> =
-            reported.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        let (status, resumable) = match words.join("_").as_str() {
+        let reported = text("status").unwrap_or_default();
+        // Only these exact words, since a `status` such as "Active" is the workflow's data.
+        let (status, resumable) = match reported.as_str() {
             "failed" => (RunStatus::Failed, false),
             "blocked" => (RunStatus::Blocked, false),
             "needs_human" | "incomplete" | "auth_blocked" | "active" => (RunStatus::Blocked, true),

@@ -10,9 +10,13 @@ fn a_status_output_sets_the_run_s_status() {
     let world = World::with_fixture();
     for (reported, exit, status, resumable) in [
         ("approved", 0, "completed", false),
-        ("Failed", 1, "failed", false),
+        ("Active", 0, "completed", false),
+        ("Failed", 0, "completed", false),
+        ("Needs - Human", 0, "completed", false),
+        ("blocked.", 0, "completed", false),
+        ("failed", 1, "failed", false),
         ("blocked", 1, "blocked", false),
-        ("Needs - Human", 3, "blocked", true),
+        ("needs_human", 3, "blocked", true),
         ("incomplete", 3, "blocked", true),
         ("auth_blocked", 3, "blocked", true),
         ("active", 3, "blocked", true),

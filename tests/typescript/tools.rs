@@ -71,9 +71,9 @@ fn a_body_ends_by_what_it_returns_throws_or_exits_with() {
             missing: returning(undefined),
             mistyped: returning({ n: "1" }),
             notJson: returning({ n: Infinity }),
-            reportsFailed: returning({ n: 1, status: "Failed", summary: "gave up" }),
+            reportsFailed: returning({ n: 1, status: "failed", summary: "gave up" }),
             reportsBlocked: returning({ n: 1, status: "blocked" }),
-            needsHuman: returning({ n: 1, status: "Needs human" }),
+            needsHuman: returning({ n: 1, status: "needs_human" }),
             noWork: () => ({ n: 1 }),
             throwsOwn: async (ctx) => { await broken(ctx); throw new Error("own") },
             looksCancelled: async (ctx) => {

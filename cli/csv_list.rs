@@ -7,15 +7,16 @@ use callboard_actors::text_file;
 use callboard_engine::schema::{Schema, kind_of};
 use serde_json::{Value, json};
 
-use crate::{Error, Json, Result};
+use crate::{Error, Json, Result, output};
 
 /// An object for each row below the header, or its one cell if `item` is the schema of a plain value.
 pub(crate) fn read(path: &Path, text: &str, item: &Value) -> Result<Json> {
     let name = text_file::name(path);
     let item = Schema::new(if item.is_object() { item.clone() } else { json!({}) })?;
     let Table { rows, mut problems, .. } = Table::parse(path, text, &item.fields())?;
-    let mut items = Vec::with_capacity(rows.len());
+    let (mut items, mut warnings) = (Vec::with_capacity(rows.len()), Vec::new());
     for row in rows {
+        warnings.extend(row.warning.map(|warning| (row.number, warning)));
         let value = match (kind_of(item.as_value()), row.values.members().as_deref()) {
             ("object" | "unknown", _) => item.with_defaults(&row.values)?,
             (_, Some([(_, only)])) => crate::inputs::typed(&only.decode::<String>()?, item.as_value())?,
@@ -31,5 +32,8 @@ pub(crate) fn read(path: &Path, text: &str, item: &Value) -> Result<Json> {
         }
     }
     problems.check(&name)?;
+    for (row, warning) in warnings {
+        output::warn(&warning.code, format!("{name}, row {row}: {}", warning.message));
+    }
     Json::of(&items)
 }

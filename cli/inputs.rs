@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_actors::{rows, text_file};
+use callboard_actors::rows;
+use callboard_actors::text_file::{self, Encoding};
 use callboard_engine::limits;
 use callboard_engine::schema::kind_of;
 use serde_json::Value;
 
+use crate::commands::EncodingFlag;
 use crate::output::{self, one_line};
 use crate::{Error, Json, Result, Workflow};
 
@@ -19,6 +21,8 @@ pub(crate) struct Inputs {
     /// Read inputs from a JSON file, or from stdin with -
     #[arg(long = "inputs", value_name = "FILE")]
     pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub files: EncodingFlag,
 }
 
 impl Inputs {
@@ -31,7 +35,7 @@ impl Inputs {
             return Err(invalid("stdin is named twice").with_help("take all but one of them from files"));
         }
         if let Some(file) = &self.file {
-            members = object(&text_file::read(file)?, &text_file::name(file))?;
+            members = object(&text_file::read_input(file, self.files.encoding)?, &text_file::name(file))?;
         }
         for word in &self.words {
             if word.trim_start().starts_with('{') {
@@ -49,16 +53,16 @@ impl Inputs {
             })?;
             let schema =
                 fields.iter().find(|field| field.name == key).map_or(&Value::Null, |field| &field.schema);
-            members.push((key.to_owned(), value(text, schema)?));
+            members.push((key.to_owned(), value(text, schema, self.files.encoding)?));
         }
         Json::object(Json::object(members)?.members().unwrap_or_default())
     }
 }
 
-fn value(text: &str, schema: &Value) -> Result<Json> {
+fn value(text: &str, schema: &Value, encoding: Option<Encoding>) -> Result<Json> {
     match text.strip_prefix('@') {
         Some(plain) if plain.starts_with('@') => typed(plain, schema),
-        Some(path) => from_file(Path::new(path), schema),
+        Some(path) => from_file(Path::new(path), schema, encoding),
         None => typed(text, schema),
     }
 }
@@ -71,8 +75,10 @@ pub(crate) fn typed(text: &str, schema: &Value) -> Result<Json> {
     Json::parse(text).or_else(|error| if error.code == "INVALID_JSON" { Json::of(text) } else { Err(error) })
 }
 
-fn from_file(path: &Path, schema: &Value) -> Result<Json> {
-    let text = text_file::read(path).map_err(|error| match &*error.code {
+fn from_file(path: &Path, schema: &Value, encoding: Option<Encoding>) -> Result<Json> {
+    let is_table = kind_of(schema) == "array" && rows::is_delimited(path);
+    let read = if is_table { rows::read_input } else { text_file::read_input };
+    let text = read(path, encoding).map_err(|error| match &*error.code {
         "FILE_UNREADABLE" => error.with_help("check the path; for a value that starts with @, write @@"),
         _ => error,
     })?;
@@ -82,7 +88,7 @@ fn from_file(path: &Path, schema: &Value) -> Result<Json> {
     }
     match kind_of(schema) {
         "text" => Json::of(&text),
-        "array" if rows::is_delimited(path) => crate::csv_list::read(path, &text, &schema["items"]),
+        "array" if is_table => crate::csv_list::read(path, &text, &schema["items"]),
         "array" => list(path, &text, &schema["items"]),
         "object" => json(&text, &text_file::name(path)),
         "unknown" => typed(&text, schema),

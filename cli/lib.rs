@@ -65,8 +65,8 @@ pub mod call {
 pub mod view {
     pub use callboard_actors::{
         Activity, BatchFigures, Counts, Failure, ForkPlan, HeldMessage, Node, NodeDetail, NodeKind,
-        NodeStatus, OpenQuestion, Reason, Redo, Role, RowResult, RunEvent, Sent, StageActivity,
-        TranscriptCall, TranscriptEntry, Usage, Waiting, Warning,
+        NodeStatus, OpenQuestion, Reason, Redo, ResultWarning, Role, RowResult, RunEvent, Sent,
+        StageActivity, TranscriptCall, TranscriptEntry, Usage, Waiting, Warning,
     };
 }
 

@@ -54,7 +54,9 @@ pub use history::RunEvent;
 pub use notices::Notices;
 pub use settings::Settings;
 pub use transcript::{Role, TranscriptCall, TranscriptEntry};
-pub use view::{BatchFigures, Failure, HeldMessage, Node, NodeDetail, OpenQuestion, Run, Sent, Usage};
+pub use view::{
+    BatchFigures, Failure, HeldMessage, Node, NodeDetail, OpenQuestion, ResultWarning, Run, Sent, Usage,
+};
 pub use workflow::Workflow;
 pub use worktree::{GitWorktree, setup_git_worktree};
 

@@ -1,86 +1,162 @@
-//! Text files as people save them: UTF-8 or UTF-16, with or without a byte order mark, or Windows-1252.
+//! Reading a file as text: by its byte order mark, else in the encoding that is named, else as UTF-8.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::str::FromStr;
 
 use callboard_engine::{Error, Result, limits};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Decoder, DecoderResult, UTF_8};
 
 const FIRST_LOOK: u64 = 4 << 20;
 
-/// The text of a file that holds one value, and so is within the limit on values. `-` is stdin.
-pub fn read(path: &Path) -> Result<String> {
-    let text = read_up_to(path, limits::VALUE_BYTES as u64)?;
-    limits::check_size(&name(path), text.len()).map(|()| text)
-}
+/// The encoding of a file that has no byte order mark.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Encoding(&'static encoding_rs::Encoding);
 
-/// The text of a file, of which no more than `most_bytes` are read. `-` is stdin. Line ends are kept.
-pub fn read_up_to(path: &Path, most_bytes: u64) -> Result<String> {
-    read_checking(path, most_bytes, |_| Ok(()))
-}
-
-/// The same for a file that may be far too large to hold. `check` is shown its start each time that has
-/// grown fourfold, and can refuse the file without the rest being read.
-pub(crate) fn read_checking(
-    path: &Path,
-    most_bytes: u64,
-    check: impl Fn(&str) -> Result<()>,
-) -> Result<String> {
-    let too_large = || {
-        Error::usage(
-            "VALUE_TOO_LARGE",
-            format!("{} is over the limit of {} MiB", name(path), most_bytes >> 20),
-        )
-        .with_help("split it, or give the workflow its path in place of its contents")
-    };
-    let unreadable = |error: io::Error| {
-        Error::usage("FILE_UNREADABLE", format!("cannot read {}: {error}", name(path)))
-            .with_help("check the path, and that it is a file that you may read")
-    };
-    let mut source: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(io::stdin())
-    } else if path.metadata().map_err(unreadable)?.len() > most_bytes {
-        return Err(too_large());
-    } else {
-        Box::new(File::open(path).map_err(unreadable)?)
-    };
-    let not_text = || {
-        Error::usage("FILE_NOT_TEXT", format!("{} is not text, or is damaged", name(path)))
-            .with_help("save it as UTF-8 text")
-    };
-    // A pipe or a device does not know its length.
-    let (mut bytes, mut look_at) = (Vec::new(), FIRST_LOOK);
-    loop {
-        let wanted = look_at.min(most_bytes.saturating_add(1)) - bytes.len() as u64;
-        let got = source.by_ref().take(wanted).read_to_end(&mut bytes).map_err(unreadable)?;
-        if bytes.len() as u64 > most_bytes {
-            return Err(too_large());
-        }
-        if (got as u64) < wanted {
-            return decode(&bytes).ok_or_else(not_text);
-        }
-        if most_bytes > limits::VALUE_BYTES as u64 {
-            check(&decode_start(&bytes).ok_or_else(not_text)?)?;
-        }
-        look_at *= 4;
+impl Encoding {
+    pub fn name(self) -> &'static str {
+        self.0.name()
     }
 }
 
-/// Like [`decode`], for bytes that may end in the middle of a character.
-fn decode_start(bytes: &[u8]) -> Option<String> {
-    let cut = str::from_utf8(bytes).err().filter(|error| error.error_len().is_none());
-    let end = cut.map_or(bytes.len(), |error| error.valid_up_to());
-    (0..4).find_map(|less| decode(&bytes[..end - less]))
+impl FromStr for Encoding {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        encoding_rs::Encoding::for_label_no_replacement(name.as_bytes()).map(Self).ok_or_else(|| {
+            Error::usage("INVALID_OPTION", format!("{name:?} is not the name of an encoding")).with_help(
+                "give one such as windows-1252, windows-1251, macintosh, shift_jis, gbk or utf-16le",
+            )
+        })
+    }
 }
 
-/// The text that `bytes` hold, without a byte order mark, or nothing if they are not text.
-pub fn decode(bytes: &[u8]) -> Option<String> {
-    let (encoding, mark) = Encoding::for_bom(bytes).or_else(|| Some((guess(bytes)?, 0)))?;
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])?;
-    // Only UTF-8 is sure enough to be believed when the result holds control characters.
-    let binary = |c: char| c < ' ' && !matches!(c, '\t'..='\r' | '\x1a' | '\x1b');
-    (encoding == UTF_8 || !text.contains(binary)).then(|| text.trim_start_matches('\u{feff}').to_owned())
+/// How to read a file.
+pub(crate) struct Reading<'a> {
+    pub encoding: Option<Encoding>,
+    pub most_bytes: u64,
+    /// Names the place where the text that it is given ends, such as `line 3`.
+    pub place: &'a dyn Fn(&str) -> String,
+    /// Is shown the start of a large file each time that has grown fourfold, and can refuse the rest.
+    pub check: &'a dyn Fn(&str) -> Result<()>,
+}
+
+/// The text of an input file that holds one value, and so is within the limit on values. `-` is stdin.
+pub fn read_input(path: &Path, encoding: Option<Encoding>) -> Result<String> {
+    Reading::new(encoding).value(path)
+}
+
+/// The same for a file whose encoding nobody can name, such as a prompt template.
+pub fn read(path: &Path) -> Result<String> {
+    read_input(path, None).map_err(|error| match &*error.code {
+        "FILE_NOT_TEXT" => error.with_help("save it as UTF-8 text"),
+        _ => error,
+    })
+}
+
+/// The text of a file, of which no more than `most_bytes` are read. Line ends are kept.
+pub fn read_up_to(path: &Path, most_bytes: u64) -> Result<String> {
+    Reading { most_bytes, ..Reading::new(None) }.read(path)
+}
+
+impl Reading<'_> {
+    pub fn new(encoding: Option<Encoding>) -> Self {
+        Self { encoding, most_bytes: limits::VALUE_BYTES as u64, place: &last_line, check: &|_| Ok(()) }
+    }
+
+    /// The text, if it is within the limit on values.
+    pub fn value(&self, path: &Path) -> Result<String> {
+        let text = self.read(path)?;
+        limits::check_size(&name(path), text.len()).map(|()| text)
+    }
+
+    pub fn read(&self, path: &Path) -> Result<String> {
+        let too_large = || {
+            let message = format!("{} is over the limit of {} MiB", name(path), self.most_bytes >> 20);
+            Error::usage("VALUE_TOO_LARGE", message)
+                .with_help("split it, or give the workflow its path in place of its contents")
+        };
+        let unreadable = |error: io::Error| {
+            Error::usage("FILE_UNREADABLE", format!("cannot read {}: {error}", name(path)))
+                .with_help("check the path, and that it is a file that you may read")
+        };
+        let mut source: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(io::stdin())
+        } else if path.metadata().map_err(unreadable)?.len() > self.most_bytes {
+            return Err(too_large());
+        } else {
+            Box::new(File::open(path).map_err(unreadable)?)
+        };
+        let mut decoder = self.encoding.map_or(UTF_8, |named| named.0).new_decoder();
+        let mut says_utf8 = self.encoding == Some(Encoding(UTF_8));
+        // A pipe or a device does not know its length.
+        let (mut text, mut read, mut look_at) = (String::new(), 0, FIRST_LOOK);
+        loop {
+            let (wanted, mut bytes) = (look_at.min(self.most_bytes.saturating_add(1)) - read, Vec::new());
+            let got = source.by_ref().take(wanted).read_to_end(&mut bytes).map_err(unreadable)? as u64;
+            says_utf8 |= read == 0 && bytes.starts_with("\u{feff}".as_bytes());
+            read += got;
+            if read > self.most_bytes {
+                return Err(too_large());
+            }
+            let bad_bytes = decode(&mut decoder, &bytes, &mut text, got < wanted);
+            // Binary files and UTF-16 can be valid in another encoding, but they are full of these.
+            if let Some(at) = text.find('\0').filter(|_| !says_utf8) {
+                return Err(self.not_text(path, &text[..at], "it has a zero byte").with_help(
+                    "save it as UTF-8 text, or a spreadsheet as CSV UTF-8; for UTF-16 without a byte order \
+                     mark, add `--encoding utf-16le` or `--encoding utf-16be`",
+                ));
+            }
+            if let Some(bad_bytes) = bad_bytes {
+                let cause = format!("{bad_bytes} not valid {}", decoder.encoding().name());
+                return Err(self.not_text(path, &text, &cause).with_help(
+                    "if only that place is damaged, correct it; otherwise name the file's encoding with \
+                     `--encoding NAME`, as in `--encoding windows-1252` for Excel's CSV",
+                ));
+            }
+            if got < wanted {
+                return Ok(text);
+            }
+            (self.check)(&text)?;
+            look_at *= 4;
+        }
+    }
+
+    fn not_text(&self, path: &Path, before: &str, cause: &str) -> Error {
+        let message =
+            format!("{}, {}: {cause}, so it is not text as it stands", name(path), (self.place)(before));
+        Error::usage("FILE_NOT_TEXT", message)
+    }
+}
+
+/// Adds `bytes` to `text`. It stops before any that are malformed, and names them.
+fn decode(decoder: &mut Decoder, bytes: &[u8], text: &mut String, is_last: bool) -> Option<String> {
+    let mut rest = bytes;
+    loop {
+        text.reserve(rest.len() + 4);
+        let (result, used) = decoder.decode_to_string_without_replacement(rest, text, is_last);
+        match result {
+            DecoderResult::InputEmpty => return None,
+            DecoderResult::OutputFull => rest = &rest[used..],
+            DecoderResult::Malformed(length, after) => {
+                let end = used.saturating_sub(after.into());
+                let bad =
+                    rest[end.saturating_sub(length.into())..end].iter().map(|byte| format!(" 0x{byte:02X}"));
+                let bad: String = bad.collect();
+                return Some(if length == 1 {
+                    format!("the byte{bad} is")
+                } else {
+                    format!("the bytes{bad} are")
+                });
+            }
+        }
+    }
+}
+
+/// The number of the line in which `text` ends.
+pub(crate) fn last_line(text: &str) -> String {
+    format!("line {}", text.matches(['\n', '\r']).count() - text.matches("\r\n").count() + 1)
 }
 
 /// The lines of `text`, whether they end in LF, CRLF or CR.
@@ -91,50 +167,4 @@ pub fn lines(text: &str) -> impl Iterator<Item = &str> {
 /// What to call the file in a message.
 pub fn name(path: &Path) -> String {
     if path == Path::new("-") { "stdin".into() } else { path.display().to_string() }
-}
-
-fn guess(bytes: &[u8]) -> Option<&'static Encoding> {
-    let start = &bytes[..bytes.len().min(4096)];
-    let zeros = |offset| start.iter().skip(offset).step_by(2).filter(|byte| **byte == 0).count();
-    // In UTF-16, half of each ASCII character is zero.
-    let mostly = |zeros: usize, others: usize| zeros * 4 > start.len() && zeros > others * 4;
-    match (zeros(0), zeros(1)) {
-        (even, odd) if mostly(odd, even) => Some(UTF_16LE),
-        (even, odd) if mostly(even, odd) => Some(UTF_16BE),
-        (even, odd) if (even + odd) * 2 > start.len() => None,
-        _ if std::str::from_utf8(bytes).is_ok() => Some(UTF_8),
-        _ => Some(WINDOWS_1252),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_common_encoding_gives_the_same_text() {
-        let text = "café “au lait” €3\r\n";
-        let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
-        let marked = format!("\u{feff}{text}");
-        for bytes in [
-            text.as_bytes().to_vec(),
-            marked.as_bytes().to_vec(),
-            utf16(text, u16::to_le_bytes),
-            utf16(text, u16::to_be_bytes),
-            utf16(&marked, u16::to_le_bytes),
-            utf16(&marked, u16::to_be_bytes),
-            WINDOWS_1252.encode(text).0.to_vec(),
-        ] {
-            assert_eq!(decode(&bytes).as_deref(), Some(text), "{bytes:?}");
-        }
-    }
-
-    #[test]
-    fn what_is_not_text_is_refused() {
-        for bytes in
-            [&b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"[..], b"\xff\xfea\0b", b"\xff\xfe\0\0a\0\0\0", &[0; 64]]
-        {
-            assert_eq!(decode(bytes), None, "{bytes:?}");
-        }
-    }
 }

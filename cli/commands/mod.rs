@@ -5,6 +5,7 @@ use crate::context::Context;
 use crate::exit::Status;
 
 mod budget;
+mod encoding;
 mod fork;
 mod listen;
 mod prune;
@@ -46,6 +47,8 @@ mod mcp;
 
 #[cfg(test)]
 mod help_examples;
+
+pub(crate) use encoding::EncodingFlag;
 
 /// Declares the commands, in the order in which help lists them.
 macro_rules! commands {

@@ -2,8 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::pin::pin;
+use std::time::{Duration, UNIX_EPOCH};
 
+use callboard_actors::rows::escape_formula;
 use futures::TryStreamExt;
+use humantime::format_rfc3339_seconds;
 
 use crate::context::Context;
 use crate::exit::Status;
@@ -11,8 +14,10 @@ use crate::{Error, Json, Result, RowResult, output};
 
 /// How many rows are written at once.
 const AT_ONCE: usize = 500;
+/// The end of the year 9999, after which a time cannot be written.
+const LAST_TIME: u64 = 253_402_300_799_000;
 
-/// Print a batch's inputs, outputs and errors, a row for each row of its file
+/// Print a batch's inputs, outputs, errors and warnings, a row for each row of its file
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   callboard results companies > results.csv
@@ -79,13 +84,17 @@ impl Sheet {
             cells.extend(members.into_iter().map(|(key, value)| (part, key, cell(&value))));
         }
         let (code, message) = run.error.map(|error| (error.code, error.message)).unwrap_or_default();
+        let warnings = run.result_warnings.iter().map(|warning| format!("{}: {warning}", warning.code));
+        let finished_at = run.finished_at.map(|at| UNIX_EPOCH + Duration::from_millis(at.min(LAST_TIME)));
         let facts = [
             ("status", run.status.to_string()),
             ("error_code", code),
-            ("error", as_text(message)),
+            ("error", escape_formula(message)),
             ("tokens", run.usage.input_tokens.saturating_add(run.usage.output_tokens).to_string()),
             ("cost_usd", run.usage.cost_usd.map(|usd| usd.to_string()).unwrap_or_default()),
             ("run_id", run.run_id),
+            ("warnings", escape_formula(warnings.collect::<Vec<_>>().join("\n"))),
+            ("finished_at", finished_at.map(|at| format_rfc3339_seconds(at).to_string()).unwrap_or_default()),
         ];
         cells.extend(facts.map(|(title, fact)| (Part::Run, title.to_owned(), fact)));
         let place = |(part, title, text): (Part, String, String)| {
@@ -111,7 +120,7 @@ impl Sheet {
                 title.insert_str(0, if part == Part::Output { "output." } else { "input." });
             }
             places[number] = place;
-            header.push(as_text(title));
+            header.push(escape_formula(title));
         }
         output::print(format!("{}{}", if bom { "\u{feff}" } else { "" }, lines([&header])?));
         for rows in self.rows.chunks(AT_ONCE) {
@@ -137,16 +146,7 @@ fn lines(rows: impl IntoIterator<Item: IntoIterator<Item: AsRef<[u8]>>>) -> Resu
 fn cell(value: &Json) -> String {
     match value.as_str() {
         "null" => String::new(),
-        text if text.starts_with('"') => as_text(crate::report::value(value)),
+        text if text.starts_with('"') => escape_formula(crate::report::value(value)),
         other => other.to_owned(),
     }
-}
-
-/// Puts an apostrophe before text that a spreadsheet would take for a formula.
-fn as_text(text: String) -> String {
-    let is_formula = |text: &str| {
-        let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-        text.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-    };
-    if is_formula(&text) { format!("'{text}") } else { text }
 }

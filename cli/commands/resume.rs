@@ -31,6 +31,8 @@ pub(crate) struct Args {
     /// Take that message from this file (`-`: stdin)
     #[arg(long, value_name = "FILE", requires = "which", conflicts_with = "message")]
     message_file: Option<PathBuf>,
+    #[command(flatten)]
+    files: super::EncodingFlag,
     /// Run `once` tools again whose outcome is unknown
     #[arg(long, requires = "which")]
     retry_unknown: bool,
@@ -75,7 +77,7 @@ impl Args {
             resume = resume.message(message);
         }
         if let Some(file) = &self.message_file {
-            resume = resume.message(text_file::read(file)?);
+            resume = resume.message(text_file::read_input(file, self.files.encoding)?);
         }
         Ok(resume)
     }

@@ -108,6 +108,12 @@ impl Args {
         let mut launch = Launch::new(workflow, inputs).budget(self.tuning.budget.budget());
         if let Some(file) = &self.each {
             let batch = self.jobs.into_iter().fold(Batch::from_file(file), Batch::jobs);
+            let batch = self
+                .inputs
+                .files
+                .encoding
+                .into_iter()
+                .fold(batch, |batch, given| batch.encoding(given.name()));
             launch =
                 launch.each(self.limit.into_iter().fold(batch, |batch, rows| batch.limit(rows as usize)));
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use callboard_actors::text_file;
 
+use super::EncodingFlag;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, BOLD, Text};
@@ -26,6 +27,8 @@ pub(crate) struct Args {
     /// Take the text from this file (`-`: stdin)
     #[arg(long, conflicts_with = "text")]
     file: Option<PathBuf>,
+    #[command(flatten)]
+    files: EncodingFlag,
     /// How it should reach the stage
     #[arg(long, value_enum, default_value = "auto")]
     delivery: How,
@@ -33,7 +36,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        let text = self.file.as_deref().map_or_else(|| Ok(self.text.unwrap_or_default()), text_file::read)?;
+        let text = match &self.file {
+            Some(file) => text_file::read_input(file, self.files.encoding)?,
+            None => self.text.unwrap_or_default(),
+        };
         let sent = deliver(cx.client()?, &self.run, &self.stage, &text, self.delivery.into()).await?;
         match alone(&sent, &self.stage) {
             Some(only) => cx.show(only, |_| lines(&sent)),

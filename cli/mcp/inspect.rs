@@ -45,6 +45,7 @@ impl Call<'_> {
                 "status": run.status, "resumable": run.resumable, "elapsedMs": run.elapsed_ms,
                 "activeStages": run.active_stages, "tools": self.last_tools(run).await,
                 "awaitingInput": run.awaiting_input, "exitReason": run.exit_reason, "error": run.error,
+                "warnings": report::warnings::count(run),
             }));
         }
         Ok(Answer::of(json!({"runs": brief}))?.or_text(self.given.format, || report::run_table(&runs)))

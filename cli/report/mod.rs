@@ -1,9 +1,11 @@
 //! How errors, runs, nodes and workflows read. The commands, the viewers and the MCP server share it.
 
+mod builtins;
 mod nodes;
 mod runs;
 pub(crate) mod states;
 mod values;
+pub(crate) mod warnings;
 mod workflows;
 
 pub(crate) use nodes::{node_details, node_table};

@@ -1,8 +1,8 @@
 //! A node in full, and a table of many.
 
 use super::states::node_style;
-use super::{facts, failure, value};
-use crate::output::{self, DIM, Text};
+use super::{facts, failure, value, warnings};
+use crate::output::{self, DIM, Text, WARN};
 use crate::table::{Table, cell, styled};
 use crate::{Node, NodeDetail, units};
 
@@ -21,10 +21,12 @@ pub(crate) fn node_table(nodes: &[Node]) -> Text {
             cell(if node.held > 0 { node.held.to_string() } else { String::new() }),
             cell(node.usage.as_ref().map(units::tokens).unwrap_or_default()),
             cell(time_taken(node)),
+            styled(WARN, warnings::codes(node.warnings.iter().map(|warning| &warning.code))),
             cell(origin(node).map_or(result, |origin| format!("failed in {origin}"))),
         ]
     };
-    let heading = ["ID", "NAME", "KIND", "STATUS", "ATTEMPTS", "HELD", "TOKENS", "TIME", "RESULT"];
+    let heading =
+        ["ID", "NAME", "KIND", "STATUS", "ATTEMPTS", "HELD", "TOKENS", "TIME", "WARNINGS", "RESULT"];
     Table::new(heading, nodes.iter().map(row)).into()
 }
 
@@ -55,6 +57,7 @@ pub(crate) fn node_details(detail: &NodeDetail) -> Text {
             text.line(Text::styled(DIM, format!("{label} {}: ", message.delivery)).and(&message.text));
         }
     }
+    node.warnings.iter().for_each(|warning| text.line(output::warning(&warning.code, &warning.message)));
     let result = detail.text.clone().or(detail.value.as_ref().map(value)).or(node.summary.clone());
     if let Some(result) = result {
         text.line(format!("\n{}", result.trim_end()));

@@ -1,17 +1,17 @@
 //! A run in a line or in full, and a table of many.
 
-use super::{facts, failure, program, states, values};
+use super::{builtins, facts, failure, program, states, values, warnings};
 use crate::context::Context;
 use crate::exit::Status;
-use crate::output::{self, ASKS, BOLD, DIM, Text};
+use crate::output::{self, ASKS, BOLD, DIM, Text, WARN};
 use crate::table::{Table, cell, styled};
 use crate::{NodeStatus, Run, RunStatus, units};
 
 /// Reports where a run has got to: its outputs on stdout, and the rest on stderr.
 pub(crate) async fn outcome(cx: &Context, run: &Run) -> Status {
-    if let Err(unread) =
-        cx.show_run(run, |run| run.outputs.as_ref().map(values::outputs).unwrap_or_default()).await
-    {
+    let outputs =
+        |run: &Run| builtins::closing_lines(run).or_else(|| run.outputs.as_ref().map(values::outputs));
+    if let Err(unread) = cx.show_run(run, |run| outputs(run).unwrap_or_default()).await {
         return super::error(&unread, cx.json);
     }
     output::note(summary(run));
@@ -23,7 +23,7 @@ pub(crate) async fn outcome(cx: &Context, run: &Run) -> Status {
 
 /// Its headline, and what follows from that.
 pub(crate) fn summary(run: &Run) -> Text {
-    headline(run).and("\n").and(next_steps(run))
+    headline(run).and("\n").and(warnings::closing_line(run)).and(next_steps(run))
 }
 
 /// A run's status and figures, on one line.
@@ -69,6 +69,7 @@ pub(crate) fn figures(run: &Run) -> String {
     use NodeStatus::{AwaitingInput, Cancelled, Failed, Paused, Running, Skipped};
     let of = |status| run.counts.of(status);
     let mut parts = vec![format!("{} {}done", done(run), if run.batch.is_some() { "rows " } else { "" })];
+    parts.extend(warnings::count(run));
     // A child run counts as running for as long as it is open, even if nothing in it moves.
     let is_held = run.batch.is_none() && (run.status == RunStatus::Paused || states::has_stopped(run));
     let is_still = is_held && run.active_stages.is_empty();
@@ -110,9 +111,11 @@ pub(crate) fn run_table(runs: &[Run]) -> Text {
             cell(units::duration(run.elapsed_ms)),
             cell(units::ago(run.created_at)),
             cell(run.error.as_ref().map_or("", |error| &error.code)),
+            styled(WARN, warnings::count(run).unwrap_or_default()),
         ]
     };
-    let heading = ["RUN", "WORKFLOW", "STATUS", "DONE", "TOKENS", "COST", "TIME", "STARTED", "ERROR"];
+    let heading =
+        ["RUN", "WORKFLOW", "STATUS", "DONE", "TOKENS", "COST", "TIME", "STARTED", "ERROR", "WARNINGS"];
     Table::new(heading, runs.iter().map(row)).into()
 }
 
@@ -140,11 +143,9 @@ pub(crate) fn run_details(run: &Run) -> Text {
     }
     if let Some(outputs) = run.outputs.as_ref().filter(|outputs| outputs.as_str() != "{}") {
         text.line(Text::styled(DIM, "outputs"));
-        text = text.and(values::members(outputs, "  "));
+        text = text.and(builtins::outputs(run, "  ").unwrap_or_else(|| values::members(outputs, "  ")));
     }
-    for warning in &run.warnings {
-        text.line(output::warning(&warning.code, &warning.message));
-    }
+    text = text.and(warnings::all(run));
     for question in &run.awaiting_input {
         text.line(Text::styled(ASKS, "question").and(format!(": {}", question.message)));
         if !question.choices.is_empty() {

@@ -156,7 +156,8 @@ pub(super) fn run_heading(page: &mut Page<'_>, run: &Run, within: Option<&str>) 
     name.extend(["  ".into(), text::span(report::short_id(&run.run_id), DIM)]);
     let state = text::dotted([Look::of_run(run).span(), units::duration(run.elapsed_ms).into()]);
     page.top(text::spread(name, state, page.width()));
-    let waits = report::states::waits(run).map(|wait| Span::styled(wait, WARN));
+    let waits = report::warnings::count(run).into_iter().chain(report::states::waits(run));
+    let waits = waits.map(|wait| Span::styled(wait, WARN));
     let (spent, waits) = (text::dotted(spending(&run.usage)), waits.collect::<Vec<_>>());
     let line = |in_words| text::dotted(tally(&run.counts, run, in_words).into_iter().chain(waits.clone()));
     let in_words = line(true).width() + spent.width() < page.width();
@@ -210,6 +211,13 @@ pub(super) fn noun(kind: NodeKind) -> &'static str {
         NodeKind::Workflow => "child run",
         _ => kind.as_str(),
     }
+}
+
+/// What casts doubt on a result.
+pub(super) fn warning(warning: &crate::Warning, width: usize) -> Lines {
+    let code = text::span(&warning.code, WARN.bold());
+    let said = [code, " ".into(), Span::styled(text::bounded(&warning.message), PLAIN)];
+    text::hang(text::wrap(&said, width.saturating_sub(2)), Span::styled("! ", WARN), "  ".into())
 }
 
 /// An error, with what to do about it.

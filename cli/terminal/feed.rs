@@ -7,6 +7,9 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::{mpsc, watch};
 
+use ratatui::style::Style;
+
+use super::theme::{BAD, WARN};
 use crate::diagram::Diagram;
 use crate::{
     Activity, Client, Counts, Error, Node, NodeDetail, NodeKind, NodeStatus, Result, Run, RunEvent,
@@ -29,6 +32,8 @@ pub(super) struct Snapshot {
 
 pub(super) struct Totals {
     pub counts: Counts,
+    /// How many have a warning.
+    pub warned: usize,
     pub usage: Usage,
     pub started_at: Option<u64>,
     pub ended_at: Option<u64>,
@@ -65,6 +70,7 @@ impl Totals {
         let members = || members.iter().map(|&place| &nodes[place]);
         Self {
             counts: members().map(|node| (node.status, 1)).collect(),
+            warned: members().filter(|node| !node.warnings.is_empty()).count(),
             usage: units::total(members().filter_map(|node| node.usage)),
             started_at: members().filter_map(|node| node.started_at).min(),
             ended_at: members().filter_map(|node| node.ended_at).max(),
@@ -94,7 +100,22 @@ pub(super) fn gist<'a>(node: &'a Node, run: &'a Run) -> &'a str {
     let asked = || run.awaiting_input.iter().find(|question| question.stage_id == node.id);
     let asked = (node.status == NodeStatus::AwaitingInput).then(asked).flatten();
     let error = node.error.as_ref().map(|error| &error.message);
-    asked.map(|question| &question.message).or(error).or(node.summary.as_ref()).map_or("", String::as_str)
+    let warning = node.warnings.first().map(|warning| &warning.message);
+    asked
+        .map(|question| &question.message)
+        .or(error)
+        .or(warning)
+        .or(node.summary.as_ref())
+        .map_or("", String::as_str)
+}
+
+/// The style of a node's [`gist`], which is `usual` unless something is amiss.
+pub(super) fn gist_style(node: &Node, usual: Style) -> Style {
+    match node.error {
+        Some(_) => BAD,
+        None if !node.warnings.is_empty() => WARN,
+        None => usual,
+    }
 }
 
 pub(super) enum Update {

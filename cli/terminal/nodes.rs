@@ -3,11 +3,11 @@
 use ratatui::text::Span;
 
 use super::chrome::{Hint, Page};
-use super::feed::{Snapshot, gist, time_taken};
+use super::feed::{Snapshot, gist, gist_style, time_taken};
 use super::list::{Column, List};
 use super::screen::Input;
 use super::text;
-use super::theme::{BAD, DIM, Look, PLAIN};
+use super::theme::{DIM, Look, PLAIN};
 use crate::{Run, units};
 
 pub(super) const HINTS: &[Hint] = &[("↑↓", "move"), ("enter", "open"), ("esc", "back")];
@@ -45,7 +45,8 @@ impl NodeList {
             let node = &snapshot.nodes[place];
             // Ids are not in the list, so a part of one would match for no reason that shows.
             let id = if filter.split_whitespace().any(|word| word == node.id) { &*node.id } else { "" };
-            (place, format!("{} {} {id}", node.name, Look::of_node(node.status, run).word))
+            let warned = if node.warnings.is_empty() { "" } else { "warning" };
+            (place, format!("{} {} {warned} {id}", node.name, Look::of_node(node.status, run).word))
         });
         self.list.narrow(words, self.selected.as_ref().and_then(|id| snapshot.place_of(id)));
     }
@@ -81,11 +82,11 @@ impl NodeList {
             let usage = node.usage.unwrap_or_default();
             let cells = [
                 text::span(&node.name, PLAIN),
-                Look::of_node(node.status, run).span(),
+                Look::of_own(node, run).span(),
                 Span::styled(time_taken(node, run), DIM),
                 Span::styled(units::tokens(&usage), DIM),
                 Span::styled(units::cost(&usage), DIM),
-                text::span(gist(node, run), if node.error.is_some() { BAD } else { DIM }),
+                text::span(gist(node, run), gist_style(node, DIM)),
             ];
             Column::row(&columns, cells.map(Into::into))
         });

@@ -274,6 +274,9 @@ fn about(run: &Run) -> Span<'static> {
     match (&run.error, run.awaiting_input.first()) {
         (Some(error), _) => text::span(&format!("{}: {}", error.code, error.message), BAD),
         (_, Some(question)) => text::span(&format!("? {}", question.message), ACCENT),
-        _ => text::span(&report::figures(run), DIM),
+        _ => match run.result_warnings.first() {
+            Some(warning) => text::span(&format!("{}: {warning}", warning.code), WARN),
+            None => text::span(&report::figures(run), DIM),
+        },
     }
 }

@@ -4,8 +4,8 @@ use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::Span;
 
 use crate::output::spinner;
-use crate::report::states;
-use crate::{NodeStatus, Run, RunStatus};
+use crate::report::{states, warnings};
+use crate::{Node, NodeStatus, Run, RunStatus};
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const BOLD: Style = Style::new().add_modifier(Modifier::BOLD);
@@ -39,8 +39,19 @@ impl Look {
         Self { mark, word: states::node_word(status, run), style }
     }
 
+    /// How `node` itself shows: completed with a warning is not as good as completed.
+    pub fn of_own(node: &Node, run: &Run) -> Self {
+        Self::of_node(node.status, run)
+            .warned_if(node.status == NodeStatus::Completed && !node.warnings.is_empty())
+    }
+
+    pub fn warned_if(self, is_warned: bool) -> Self {
+        if is_warned { Self { mark: "!", style: WARN, ..self } } else { self }
+    }
+
     pub fn of_run(run: &Run) -> Self {
         let (mark, style) = match run.status {
+            RunStatus::Completed if warnings::count(run).is_some() => ("!", WARN),
             _ if states::is_asking(run) => return Self::of_node(NodeStatus::AwaitingInput, run),
             RunStatus::Running => (spinner(), BUSY),
             RunStatus::Paused => ("‖", WARN),

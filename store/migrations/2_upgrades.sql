@@ -20,6 +20,9 @@ UPDATE callboard.runs SET epoch = epoch + 1 WHERE owner IS NOT NULL;
 ALTER TABLE callboard.batches ADD min_format smallint GENERATED ALWAYS AS (get_byte(launch_frame, 0)) STORED;
 ALTER TABLE callboard.executors ADD max_format smallint NOT NULL DEFAULT 1;
 
+-- Whether the run has completed with a warning on its result, so that a batch can count such rows.
+ALTER TABLE callboard.runs ADD warned boolean NOT NULL DEFAULT false;
+
 CREATE OR REPLACE VIEW callboard.served_batches AS
 SELECT key, id, workflow, queue, jobs, min_format FROM callboard.batches
 WHERE queue IS NOT NULL AND directive = 'run' AND NOT EXISTS (

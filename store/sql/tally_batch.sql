@@ -1,6 +1,6 @@
 -- A batch's runs in groups that stand alike. A run whose row has left the file has no place.
 SELECT listed.place IS NOT NULL AS listed, status, open, lock_file, queue IS NOT NULL AND owner IS NULL AS is_let_go,
-    count(*) AS runs, min(listed.place) AS first_place,
+    warned, count(*) AS runs, min(listed.place) AS first_place,
     sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
     sum(cached_tokens)::bigint AS cached_tokens, sum(nano_usd)::bigint AS nano_usd,
     (extract(epoch FROM max(updated_at)) * 1000)::bigint AS updated_at
@@ -8,4 +8,4 @@ FROM callboard.runs
 LEFT JOIN callboard.batch_rows AS listed ON listed.batch = $1 AND listed.run = runs.key
 LEFT JOIN callboard.executors ON executors.id = runs.owner AND lease_until > clock_timestamp()
 WHERE runs.batch = $1
-GROUP BY 1, 2, 3, 4, 5
+GROUP BY 1, 2, 3, 4, 5, 6

@@ -209,7 +209,7 @@ fn results_are_a_table_in_which_formulas_stay_text() {
     let lines: Vec<_> = table.lines().collect();
     assert_eq!(
         lines[0],
-        "row,company,revenue,zip_code,input.status,result,status,error_code,error,tokens,cost_usd,run_id"
+        "row,company,revenue,zip_code,input.status,result,status,error_code,error,tokens,cost_usd,run_id,warnings,finished_at"
     );
     assert!(lines[1].starts_with("2,'=1+1,-5,007,'@old,'\t-2+3,completed,,,15,,b."), "{table}");
     assert!(

@@ -7,6 +7,7 @@ mod fan_out;
 mod goal;
 mod patterns;
 mod ralph;
+mod reports;
 
 use std::collections::BTreeMap;
 

@@ -64,20 +64,21 @@ fn any_cell_that_a_csv_library_writes_is_read_back() {
 
 #[test]
 fn text_with_a_byte_order_mark_is_read_exactly_and_damage_is_never_papered_over() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let read = |bytes: &[u8]| {
+        std::fs::write(&file, bytes).unwrap();
+        text_file::read(file.path()).ok()
+    };
     rounds(3000, |random| {
         let text = format!("a{}", text(random, &["café 上 😀\r\n"]).replace(char::is_control, " "));
         let marked = format!("\u{feff}{text}");
         let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect::<Vec<_>>();
         let saved =
             pick(random, &[utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), marked.clone().into_bytes()]);
-        assert_eq!(text_file::decode(&saved), Some(text));
+        assert_eq!(read(&saved), Some(text));
         let damaged = bytes(random, "\u{feff}café 上 😀".as_bytes());
         if damaged.starts_with("\u{feff}".as_bytes()) {
-            assert_eq!(
-                text_file::decode(&damaged).is_some(),
-                str::from_utf8(&damaged).is_ok(),
-                "{damaged:?}"
-            );
+            assert_eq!(read(&damaged).is_some(), str::from_utf8(&damaged).is_ok(), "{damaged:?}");
         }
     });
 }
@@ -91,8 +92,9 @@ fn a_damaged_config_is_read_or_refused_with_its_place() {
         let config = bytes(random, sample.as_bytes());
         std::fs::write(project.path().join("callboard.toml"), &config).unwrap();
         if let Err(error) = Settings::load(project.path()) {
-            let has_place =
-                ["/callboard.toml:", "is not text"].iter().any(|part| error.message.contains(part));
+            let has_place = ["/callboard.toml:", "/callboard.toml, line "]
+                .iter()
+                .any(|part| error.message.contains(part));
             let config = String::from_utf8_lossy(&config);
             assert!(error.code == "CONFIG_INVALID" && has_place, "{error:?} {config:?}");
         }

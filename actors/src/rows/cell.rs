@@ -3,12 +3,21 @@
 use callboard_engine::Json;
 use callboard_engine::schema::Field;
 
+use super::formula::unescape_formula;
+
+/// What the labels of rows of totals have in them.
+const TOTALS: [&str; 5] = ["total", "totaal", "sum", "som", "gesamt"];
+
 /// What does not fit stays text, for the check of the inputs to name. `decimal_comma` says that the
 /// file may come from where a comma is the decimal mark.
 pub(super) fn value(cell: &str, field: Option<&Field>, decimal_comma: bool) -> Result<Json, String> {
     // The way in which exports keep a spreadsheet from dropping leading zeros.
     let pinned = cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
-    let cell = pinned.filter(|text| !text.contains('"')).unwrap_or(cell);
+    let cell = pinned.filter(|text| !text.contains('"')).or(unescape_formula(cell)).unwrap_or(cell);
+    typed(cell, field, decimal_comma)
+}
+
+fn typed(cell: &str, field: Option<&Field>, decimal_comma: bool) -> Result<Json, String> {
     let typed = match field.map_or("text", |field| field.kind) {
         "text" => None,
         "select" => {
@@ -31,7 +40,7 @@ pub(super) fn value(cell: &str, field: Option<&Field>, decimal_comma: bool) -> R
 /// A member of a JSON row. Exports quote numbers and booleans, and write 3 as 3.0.
 pub(super) fn member(given: &Json, field: &Field) -> Result<Json, String> {
     match (field.kind, given.decode::<String>()) {
-        ("number" | "integer" | "boolean", Ok(text)) => value(text.trim(), Some(field), false),
+        ("number" | "integer" | "boolean", Ok(text)) => typed(text.trim(), Some(field), false),
         ("integer", Err(_)) => Ok(number(given.as_str(), true, false)?.unwrap_or_else(|| given.clone())),
         _ => Ok(given.clone()),
     }
@@ -40,30 +49,31 @@ pub(super) fn member(given: &Json, field: &Field) -> Result<Json, String> {
 /// The sum of each column so far, by which a last row of totals is told from a company named Total.
 pub(super) struct Sums {
     columns: Vec<f64>,
+    rows: usize,
     decimal_comma: bool,
 }
 
 impl Sums {
     pub fn new(decimal_comma: bool) -> Self {
-        Self { columns: Vec::new(), decimal_comma }
+        Self { columns: Vec::new(), rows: 0, decimal_comma }
     }
 
     pub fn add(&mut self, cells: &[String]) {
+        self.rows += 1;
         self.columns.resize(self.columns.len().max(cells.len()), 0.0);
         for (place, cell) in cells.iter().enumerate() {
             self.columns[place] += self.read(cell).unwrap_or(0.0);
         }
     }
 
-    /// Whether a row calls itself a total, and has the sum of a column.
+    /// Whether a row calls itself a total, and has the sum of a column of several rows.
     pub fn are_in(&self, cells: &[String]) -> bool {
         let label = cells.iter().find(|cell| !cell.is_empty()).map(|label| label.to_lowercase());
         let is_sum = |(cell, sum): (&String, &f64)| {
             *sum != 0.0 && self.read(cell).is_some_and(|own| (own - sum).abs() < 0.005)
         };
-        label.is_some_and(|label| {
-            matches!(label.trim_end_matches(':'), "total" | "totals" | "grand total" | "sum")
-        }) && cells.iter().zip(&self.columns).any(is_sum)
+        let is_total = |label: String| TOTALS.iter().any(|word| label.contains(word));
+        self.rows > 1 && label.is_some_and(is_total) && cells.iter().zip(&self.columns).any(is_sum)
     }
 
     fn read(&self, cell: &str) -> Option<f64> {

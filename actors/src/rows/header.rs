@@ -6,14 +6,14 @@ use std::collections::{HashMap, HashSet};
 use super::Names;
 use super::split::{Cells, Split};
 
-pub(super) const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many rows from the top are looked at.
 const SAMPLE: usize = 50;
 /// What people write for a figure that they do not have.
 const NO_FIGURE: [&str; 12] = ["", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "null", "none", "unknown"];
 
 /// The delimiter, and the row of the names of the columns. Nothing, if no row has any of `names`.
-pub(super) fn find(text: &str, names: &Names) -> Option<(char, Cells)> {
+pub(super) fn find(text: &str, names: &Names) -> Option<(u8, Cells)> {
     let sample = |delimiter| Split::new(text, delimiter).take(SAMPLE).flatten();
     let candidates = DELIMITERS.into_iter().rev().filter_map(|delimiter| {
         let (score, header) = if names.is_empty() {
@@ -48,14 +48,15 @@ fn by_shape(rows: Vec<Cells>) -> Option<(usize, Cells)> {
     Some((if length > 1 { alike } else { 0 }, header))
 }
 
-/// A row next to `header` that looks like more of it, and why. Nothing else would keep such a row from
-/// being dropped or taken for data.
-pub(super) fn second_row(
-    text: &str,
-    delimiter: char,
-    header: &Cells,
-    names: &Names,
-) -> Option<(u32, &'static str)> {
+/// A row next to the header that looks like more of it, and why.
+pub(super) enum SecondRow {
+    /// The columns cannot be named without it, or it has no values.
+    Header(u32, &'static str),
+    /// It has words above columns of numbers, as units would, but so may any row.
+    Words(u32),
+}
+
+pub(super) fn second_row(text: &str, delimiter: u8, header: &Cells, names: &Names) -> Option<SecondRow> {
     let rows: Vec<_> = Split::new(text, delimiter).take(SAMPLE).flatten().collect();
     let (above, below) = rows.split_at(rows.iter().position(|row| row.row == header.row)?);
     let (columns, mut seen) = (0..header.width(), HashSet::new());
@@ -66,14 +67,24 @@ pub(super) fn second_row(
         && let Some(above) = above.last().filter(|above| above.row + 1 == header.row && above.filled() > 1)
         && unnamed.iter().any(|&column| !above.cell(column).is_empty())
     {
-        return Some((above.row, "it names columns that the row below it leaves blank or repeats"));
+        return Some(SecondRow::Header(
+            above.row,
+            "it names columns that the row below it leaves blank or repeats",
+        ));
     }
     let (next, data) = below[1..].split_first().filter(|(_, data)| !data.is_empty())?;
     let is_full = |column: usize| data.iter().all(|row| !row.cell(column).is_empty());
     // A first column with no name is an index.
     let fills_in = unnamed.iter().any(|&column| column > 0 && !next.cell(column).is_empty());
     if fills_in && next.cell(0).is_empty() && is_full(0) {
-        return Some((next.row, "it names columns that the row above it leaves blank or repeats"));
+        return Some(SecondRow::Header(
+            next.row,
+            "it names columns that the row above it leaves blank or repeats",
+        ));
+    }
+    let is_all_asides = |row: &Cells| row.cells.iter().all(|cell| cell.is_empty() || is_aside(cell));
+    if is_all_asides(next) && next.filled() > 1 && !data.iter().any(is_all_asides) {
+        return Some(SecondRow::Header(next.row, "it is all in brackets"));
     }
     // Under a header that was found by its names, one number in a column of text shows nothing.
     let fewest = if names.is_empty() { 1 } else { 2 };
@@ -88,13 +99,8 @@ pub(super) fn second_row(
     let takes_words = |column: usize| {
         names.find(header.cell(column)).is_none_or(|field| !matches!(field.kind, "number" | "integer"))
     };
-    if figures.iter().any(|&column| takes_words(column) && is_label(&next.cell(column)))
-        && !over_figures.iter().any(|cell| is_figure(cell))
-    {
-        return Some((next.row, "it has words where the rows below it have numbers"));
-    }
-    let is_all_asides = |row: &Cells| row.cells.iter().all(|cell| cell.is_empty() || is_aside(cell));
-    (is_all_asides(next) && !data.iter().any(is_all_asides)).then_some((next.row, "it is all in brackets"))
+    let has_words = figures.iter().any(|&column| takes_words(column) && is_label(&next.cell(column)));
+    (has_words && !over_figures.iter().any(|cell| is_figure(cell))).then_some(SecondRow::Words(next.row))
 }
 
 fn is_no_figure(cell: &str) -> bool {
@@ -130,7 +136,8 @@ fn a_second_header_row_is_told_from_data() {
     ] {
         let (delimiter, header) = find(text, &Names::new(&[])).unwrap();
         assert_eq!(
-            second_row(text, delimiter, &header, &Names::new(&[])).map(|(row, _)| row),
+            second_row(text, delimiter, &header, &Names::new(&[]))
+                .map(|(SecondRow::Header(row, _) | SecondRow::Words(row))| row),
             expected,
             "{text}"
         );

@@ -1,19 +1,25 @@
 //! Tables as people save them: CSV with any common delimiter, or JSON Lines.
 
 mod cell;
+mod formula;
 mod header;
 mod split;
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use callboard_engine::event::Warning;
 use callboard_engine::schema::Field;
 use callboard_engine::{Error, Json, Result, limits, text};
 use cell::Sums;
+pub use formula::escape_formula;
+use formula::unescape_formula;
+use header::SecondRow;
 use serde_json::value::RawValue;
-use split::{Cells, OpenQuote, Split, is_space};
+use split::{Cells, NO_DELIMITER, OpenQuote, Split, is_space};
 
-use crate::text_file;
+use crate::text_file::{self, Encoding, Reading};
 
 const MOST_PROBLEMS: usize = 10;
 
@@ -36,6 +42,8 @@ pub struct Row {
     pub values: Json,
     /// An object of the other cells, if it has any.
     pub others: Option<Json>,
+    /// Why it may not be a row of data. It is read like any other.
+    pub warning: Option<Warning>,
 }
 
 /// The first few bad rows, and how many there are.
@@ -56,18 +64,40 @@ pub fn is_delimited(path: &Path) -> bool {
     has_extension(path, &["csv", "tsv"])
 }
 
+/// The text of a table that is one input, and so is within the limit on values.
+pub fn read_input(path: &Path, encoding: Option<Encoding>) -> Result<String> {
+    Reading { place: &|text| last_row(path, text), ..Reading::new(encoding) }.value(path)
+}
+
+/// The number of the row in which `text`, the start of the file at `path`, ends.
+fn last_row(path: &Path, text: &str) -> String {
+    if is_json(path, text) {
+        return text_file::last_line(text);
+    }
+    let text = with_line_feeds(text);
+    let delimiter = header::find(&text, &Names::new(&[])).map_or(b',', |(delimiter, _)| delimiter);
+    format!("row {}", Split::new(&text, delimiter).last_row())
+}
+
+fn is_json(path: &Path, text: &str) -> bool {
+    text.trim_start_matches(is_space).starts_with(['{', '[']) && !is_delimited(path)
+        || has_extension(path, &["jsonl", "ndjson"])
+}
+
+fn with_line_feeds(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text.into() }
+}
+
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
 }
 
 impl Table {
     /// Reads the file at `path`, whose columns are `fields`.
-    pub fn read(path: &Path, fields: &[Field]) -> Result<Self> {
-        let text = text_file::read_checking(path, 4 << 30, |start| Self::check_start(path, start, fields))
-            .map_err(|error| match &*error.code {
-                "FILE_NOT_TEXT" => error.with_help("in the spreadsheet, choose Save As and then CSV UTF-8"),
-                _ => error,
-            })?;
+    pub fn read(path: &Path, encoding: Option<Encoding>, fields: &[Field]) -> Result<Self> {
+        let (place, check) =
+            (|text: &str| last_row(path, text), |start: &str| Self::check_start(path, start, fields));
+        let text = Reading { encoding, most_bytes: 4 << 30, place: &place, check: &check }.read(path)?;
         Self::parse(path, &text, fields)
     }
 
@@ -79,7 +109,8 @@ impl Table {
             stretches.fold((0, 0), |(count, longest), stretch| (count + 1, stretch.len().max(longest)));
         limits::check_size(&format!("the start of a row of {}", text_file::name(path)), longest)?;
         // Spreadsheets may save blank rows down to their last, which is a little past the limit.
-        let filled = start.trim_end_matches(|c| is_space(c) || header::DELIMITERS.contains(&c) || c == '"');
+        let filled = start
+            .trim_end_matches(|c| is_space(c) || header::DELIMITERS.map(char::from).contains(&c) || c == '"');
         if ['\n', '\r'].iter().any(|&end| start[filled.len()..].matches(end).count() > 2 * limits::ROWS) {
             return Err(limits::too_many_rows().with_help("remove the blank rows below the data"));
         }
@@ -96,12 +127,11 @@ impl Table {
     /// Reads the `text` of the file at `path`. With no `fields`, every column is one, of text.
     pub fn parse(path: &Path, text: &str, fields: &[Field]) -> Result<Self> {
         let (name, names, mut table) = (text_file::name(path), Names::new(fields), Self::default());
-        let text = if text.contains('\r') { &text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
-        let text = unfenced(text);
-        let start = text.trim_start_matches(is_space);
-        if start.starts_with(['{', '[']) && !is_delimited(path) || has_extension(path, &["jsonl", "ndjson"]) {
+        let text = with_line_feeds(text);
+        let text = unfenced(&text);
+        if is_json(path, text) {
             table.read_json(text, &names)?;
-        } else if !start.is_empty() {
+        } else if !text.trim_start_matches(is_space).is_empty() {
             table.read_delimited(&name, text, &names)?;
         }
         table.check_count().map(|()| table)
@@ -109,7 +139,8 @@ impl Table {
 
     fn read_delimited(&mut self, name: &str, text: &str, names: &Names) -> Result<()> {
         let (delimiter, header) = header::find(text, names).ok_or_else(|| no_header(name, text, names))?;
-        if let Some((row, sign)) = header::second_row(text, delimiter, &header, names) {
+        let second_row = header::second_row(text, delimiter, &header, names);
+        if let Some(SecondRow::Header(row, sign)) = second_row {
             let message = format!("{name}, row {row}: it could be units or more of the header, as {sign}");
             return Err(invalid(message).with_help(
                 "put each column's name and unit in one row; if this row is data, move it further down",
@@ -117,13 +148,13 @@ impl Table {
         }
         let mut seen = HashSet::new();
         let mut columns = Vec::new();
-        for (title, place) in header.cells.iter().zip(1..) {
-            let field = names.find(title);
+        let titles: Vec<_> = header.cells.iter().map(|cell| unescape_formula(cell).unwrap_or(cell)).collect();
+        for ((title, field), place) in titles.iter().copied().zip(names.of_columns(&titles)).zip(1..) {
             let key = match field {
                 Some(field) => field.name.clone(),
                 None if title.is_empty() => format!("column {place}"),
-                None if seen.contains(title) => format!("{title} {place}"),
-                None => title.clone(),
+                None if seen.contains(title) || names.find(title).is_some() => format!("{title} {place}"),
+                None => title.to_owned(),
             };
             if !seen.insert(key.clone()) {
                 let message = format!("{name}, row {}: two columns are named {key:?}", header.row);
@@ -137,12 +168,11 @@ impl Table {
         let mut rows = Split::new(text, delimiter);
         rows.find(|row| row.as_ref().is_ok_and(|row| row.row == header.row));
         // With one column, a comma can only be part of a value.
-        let mut rows = if columns.len() == 1 { rows.by('\n') } else { rows }.peekable();
-        let mut sums = Sums::new(delimiter == ';');
+        let mut rows = if columns.len() == 1 { rows.by(NO_DELIMITER) } else { rows }.peekable();
+        let mut sums = Sums::new(delimiter == b';');
         while let Some(row) = rows.next() {
             self.check_count()?;
             match row {
-                Ok(row) if rows.peek().is_none() && sums.are_in(&row.cells) => {}
                 Err(OpenQuote(row)) => self.problems.add(row, "a cell opens a quote and does not close it"),
                 // Files that were joined have their header again.
                 Ok(row) if row.cells == header.cells && columns.len() > 1 => {}
@@ -150,19 +180,29 @@ impl Table {
                     let (found, expected) = (row.width(), header.width());
                     let problem = format!(
                         "it has {found} cells and the header has {expected}; put quotes around a cell \
-                         that holds {delimiter:?}"
+                         that holds {:?}",
+                        char::from(delimiter)
                     );
                     self.problems.add(row.row, problem);
                 }
                 Ok(Cells { row, cells }) => {
+                    let warning = if matches!(second_row, Some(SecondRow::Words(words)) if words == row) {
+                        let message =
+                            "it has words where the rows below it have numbers; if they are units, remove it";
+                        Some(Warning::new("ROW_LIKE_UNITS", message))
+                    } else {
+                        let message = "it has the sum of the rows above it; if it is their total, remove it";
+                        (rows.peek().is_none() && sums.are_in(&cells))
+                            .then(|| Warning::new("ROW_LIKE_TOTAL", message))
+                    };
                     sums.add(&cells);
                     let filled = columns.iter().zip(&cells).filter(|(_, cell)| !cell.is_empty());
                     let members = filled.map(|((key, field), cell)| {
-                        let value = cell::value(cell, *field, delimiter == ';');
+                        let value = cell::value(cell, *field, delimiter == b';');
                         let value = value.map_err(|problem| format!("{key}: {problem}"))?;
                         Ok((field.is_some() || names.is_empty(), key.as_str(), value))
                     });
-                    self.push(row, members.collect());
+                    self.push(row, members.collect(), warning);
                 }
             }
         }
@@ -206,7 +246,7 @@ impl Table {
                 }
             });
             let members = members.collect();
-            self.push(line, members);
+            self.push(line, members, None);
         }
         Ok(())
     }
@@ -221,7 +261,12 @@ impl Table {
     }
 
     /// Adds a row of members, each of which says whether it is a field's.
-    fn push(&mut self, number: u32, members: Result<Vec<(bool, &str, Json)>, String>) {
+    fn push(
+        &mut self,
+        number: u32,
+        members: Result<Vec<(bool, &str, Json)>, String>,
+        warning: Option<Warning>,
+    ) {
         let row = members.and_then(|members| {
             let object = |wanted| {
                 let members = members.iter().filter(move |(is_field, ..)| *is_field == wanted);
@@ -229,7 +274,12 @@ impl Table {
                     .map_err(|error| error.to_string())
             };
             let has_others = members.iter().any(|(is_field, ..)| !is_field);
-            Ok(Row { number, values: object(true)?, others: has_others.then(|| object(false)).transpose()? })
+            Ok(Row {
+                number,
+                values: object(true)?,
+                others: has_others.then(|| object(false)).transpose()?,
+                warning,
+            })
         });
         match row {
             Ok(row) => self.rows.push(row),
@@ -311,6 +361,18 @@ impl<'a> Names<'a> {
 
     fn find(&self, column: &str) -> Option<&'a Field> {
         self.exact.get(column).copied().or_else(|| *self.loose.get(&letters(column))?)
+    }
+
+    /// The field of each column. A table of results has an input named `status` under `input.status`,
+    /// because `status` is one of its own columns.
+    fn of_columns(&self, titles: &[&str]) -> Vec<Option<&'a Field>> {
+        let prefixed = |title: &str| {
+            let name = title.strip_prefix("input.").filter(|_| self.find(title).is_none())?;
+            self.find(name)
+        };
+        let taken: HashSet<_> = titles.iter().filter_map(|title| Some(&prefixed(title)?.name)).collect();
+        let plain = |title: &str| self.find(title).filter(|field| !taken.contains(&field.name));
+        titles.iter().map(|title| prefixed(title).or_else(|| plain(title))).collect()
     }
 }
 

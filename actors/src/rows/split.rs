@@ -1,7 +1,14 @@
-//! Splitting delimited text into cells.
+//! Splitting delimited text into cells, with the `csv` crate.
 //!
-//! CSV libraries let a quote that is never closed swallow the rows after it, and take a quote after a
-//! space as text. Here the first is an error and the second is a quote.
+//! That never refuses anything: a quote that is not closed swallows the rows after it. So each cell is
+//! compared with how it was written, which also tells the number of its row.
+
+use std::io::{Cursor, SeekFrom};
+
+use csv::{Position, Reader, ReaderBuilder, StringRecord, Terminator};
+
+/// A delimiter that no text has, with which each row is one cell.
+pub(super) const NO_DELIMITER: u8 = 0xff;
 
 /// The cells of one row.
 #[derive(Debug, PartialEq)]
@@ -17,8 +24,11 @@ pub(super) struct OpenQuote(pub u32);
 
 /// The rows of a text whose lines end in LF, blank ones left out.
 pub(super) struct Split<'a> {
-    rest: &'a str,
-    delimiter: char,
+    text: &'a str,
+    delimiter: u8,
+    reader: Reader<Cursor<&'a str>>,
+    /// Where the next cell begins.
+    at: usize,
     row: u32,
 }
 
@@ -39,54 +49,73 @@ impl Cells {
 }
 
 impl<'a> Split<'a> {
-    /// With a line end as the `delimiter`, each row is one cell.
-    pub fn new(text: &'a str, delimiter: char) -> Self {
-        Self { rest: text, delimiter, row: 0 }
+    pub fn new(text: &'a str, delimiter: u8) -> Self {
+        // The reader would skip it too, and then be ahead of `at`.
+        let text = text.trim_start_matches('\u{feff}');
+        let mut builder = ReaderBuilder::new();
+        builder.has_headers(false).flexible(true).delimiter(delimiter).terminator(Terminator::Any(b'\n'));
+        Self { text, delimiter, reader: builder.from_reader(Cursor::new(text)), at: 0, row: 0 }
     }
 
     /// The same rows, split by another delimiter from here on.
-    pub fn by(self, delimiter: char) -> Self {
-        Self { delimiter, ..self }
+    pub fn by(self, delimiter: u8) -> Self {
+        Self { row: self.row, ..Self::new(self.rest(), delimiter) }
     }
 
+    /// The number of the row in which the text ends, even if that is in a quoted cell.
+    pub fn last_row(mut self) -> u32 {
+        while let Some(cells) = self.next() {
+            if cells.is_err() && !self.rest().contains('"') {
+                return self.row;
+            }
+        }
+        self.row + u32::from(self.text.is_empty() || self.text.ends_with('\n'))
+    }
+
+    fn rest(&self) -> &'a str {
+        self.text.get(self.at..).unwrap_or_default()
+    }
+
+    /// Has the reader go on from `at`.
+    fn restart(&mut self, at: usize) {
+        self.at = at;
+        self.reader
+            .seek_raw(SeekFrom::Start(at as u64), Position::new())
+            .expect("text in memory can be read");
+    }
+
+    /// The cells of a row that is not empty.
     fn cells(&mut self) -> Result<Cells, OpenQuote> {
-        self.row += 1;
-        let mut cells = Vec::new();
-        loop {
-            let cell = self.cell();
-            let mut after = self.rest.chars();
-            let ends_row = after.next().is_none_or(|end| end == '\n');
-            self.rest = after.as_str();
-            cells.push(cell?);
-            if ends_row {
-                return Ok(Cells { row: self.row, cells });
-            }
-        }
-    }
-
-    fn cell(&mut self) -> Result<String, OpenQuote> {
-        let ends = [self.delimiter, '\n'];
-        let is_padding = |c: char| is_space(c) && !ends.contains(&c);
-        if let Some(inside) = self.rest.trim_start_matches(is_padding).strip_prefix('"') {
-            let end = closing_quote(inside);
-            let after = end.map(|end| inside[end + 1..].trim_start_matches(is_padding));
-            match end.zip(after) {
-                Some((end, after)) if after.is_empty() || after.starts_with(ends) => {
-                    self.rest = after;
-                    let cell = inside[..end].replace("\"\"", "\"");
-                    return Ok(cell.trim_matches(is_space).to_owned());
+        let (mut cells, mut record) = (Vec::new(), StringRecord::new());
+        let delimiter = self.delimiter;
+        let is_end = |byte: u8| byte == delimiter || byte == b'\n';
+        'row: loop {
+            self.reader.read_record(&mut record).expect("text in memory can be read");
+            for mut cell in &record {
+                let written = self.rest();
+                let length = if written.starts_with('"') {
+                    quoted_length(cell, written)
+                } else if cell.trim_start_matches(is_space).starts_with('"') {
+                    // After a space, the reader takes a quote for text.
+                    self.restart(self.at + cell.len() - cell.trim_start_matches(is_space).len());
+                    continue 'row;
+                } else {
+                    Some(cell.len())
+                };
+                if length.is_none() {
+                    // Text may only start with a quoted word, as in `"Big" Co`.
+                    cell = &written[..written.bytes().position(is_end).unwrap_or(written.len())];
+                    if !cell[1..].replace("\"\"", "").contains('"') {
+                        self.restart(self.at + written.find('\n').unwrap_or(written.len()));
+                        self.at += 1;
+                        return Err(OpenQuote(self.row));
+                    }
                 }
-                // Text that only starts with a quoted word, as in `"Big" Co`.
-                Some((end, _)) if !inside[..end].contains(ends) => {}
-                _ => {
-                    self.rest = &inside[inside.find('\n').unwrap_or(inside.len())..];
-                    return Err(OpenQuote(self.row));
-                }
+                self.at += length.unwrap_or(cell.len()) + 1;
+                cells.push(cell.trim_matches(is_space).to_owned());
             }
+            return Ok(Cells { row: self.row, cells });
         }
-        let (cell, rest) = self.rest.split_at(self.rest.find(ends).unwrap_or(self.rest.len()));
-        self.rest = rest;
-        Ok(cell.trim_matches(is_space).to_owned())
     }
 }
 
@@ -94,7 +123,12 @@ impl Iterator for Split<'_> {
     type Item = Result<Cells, OpenQuote>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while !self.rest.is_empty() {
+        while !self.rest().is_empty() {
+            self.row += 1;
+            if self.rest().starts_with('\n') {
+                self.at += 1;
+                continue;
+            }
             let cells = self.cells();
             if !cells.as_ref().is_ok_and(|cells| cells.filled() == 0) {
                 return Some(cells);
@@ -104,18 +138,32 @@ impl Iterator for Split<'_> {
     }
 }
 
-fn closing_quote(inside: &str) -> Option<usize> {
-    let mut from = 0;
-    loop {
-        let at = from + inside[from..].find('"')?;
-        if !inside[at + 1..].starts_with('"') {
-            return Some(at);
-        }
-        from = at + 2;
-    }
+/// How much of `written` is `cell` in quotes, with nothing but spaces after the closing one.
+fn quoted_length(cell: &str, written: &str) -> Option<usize> {
+    let text = cell.trim_end_matches(is_space);
+    let after = written[1..].strip_prefix(&text.replace('"', "\"\""))?;
+    let spaces = cell.len() - text.len();
+    after.trim_start_matches(is_space).starts_with('"').then(|| written.len() - after.len() + spaces + 1)
 }
 
 /// Pasted text brings invisible marks with it, joined files their byte order marks, and DOS its end mark.
 pub(super) fn is_space(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}' | '\x1a')
+}
+
+#[test]
+fn cells_are_as_they_were_meant_and_rows_as_a_spreadsheet_numbers_them() {
+    for (text, expected) in [
+        ("a,b\n\n,\n\"c\n\nd\",\"e \"\"f\"\"\"\ng,", "1 a|b; 4 c\n\nd|e \"f\"; 5 g|"),
+        ("a, \"b, c\" ,\"d \" , \"\"\ne", "1 a|b, c|d|; 2 e"),
+        ("\"Big\" Co,5\" nail\n\u{feff}\"b\",c", "1 \"Big\" Co|5\" nail; 2 b|c"),
+        ("\"a,1\nb,2\n\n\"c\",3\nd,\"4", "1 open; 2 b|2; 4 c|3; 5 open"),
+        ("\"a\"\"\nb", "1 open; 2 b"),
+    ] {
+        let rows = Split::new(text, b',').map(|row| match row {
+            Ok(Cells { row, cells }) => format!("{row} {}", cells.join("|")),
+            Err(OpenQuote(row)) => format!("{row} open"),
+        });
+        assert_eq!(rows.collect::<Vec<_>>().join("; "), expected, "{text:?}");
+    }
 }

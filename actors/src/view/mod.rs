@@ -3,6 +3,7 @@
 mod node;
 mod run;
 mod sent;
+mod warning;
 
 use callboard_engine::question::Form;
 use callboard_engine::tree::Tree;
@@ -12,6 +13,7 @@ pub use run::{BatchFigures, Run};
 pub use sent::Sent;
 pub(crate) use sent::delivery_of;
 use serde::Serialize;
+pub use warning::ResultWarning;
 
 /// An error of a run or a node.
 #[derive(Clone, Debug, Serialize)]

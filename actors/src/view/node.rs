@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callboard_engine::event::Outcome;
+use callboard_engine::event::{Outcome, Warning};
 use callboard_engine::graph::Graph;
 use callboard_engine::mailbox::Queue;
 use callboard_engine::message::Part;
@@ -61,6 +61,8 @@ pub struct Node {
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
+    /// What casts doubt on its result.
+    pub warnings: Vec<Warning>,
 }
 
 /// All that is known of one node.
@@ -136,6 +138,7 @@ impl Node {
             ended_at: node.ended_at.filter(|_| node.is_settled()),
             model: node.stage.as_ref().and_then(|stage| Some(stage.model.as_ref()?.to_string())),
             usage: node.stage.as_ref().map(|stage| stage.usage.into()),
+            warnings: node.warnings().to_vec(),
             summary: result.map(|result| text::summarize(result, SUMMARY_CHARACTERS)),
             error: if let Some(Outcome::Failed(error)) = &node.outcome {
                 Some(Failure::of(error, Some(tree)))

@@ -9,7 +9,7 @@ use callboard_engine::{Counts, Error, Json, NodeId, NodeKind, NodeStatus, RunSta
 use callboard_store::RunRow;
 use serde::Serialize;
 
-use super::{Failure, Node, OpenQuestion, Usage};
+use super::{Failure, Node, OpenQuestion, ResultWarning, Usage};
 use crate::runtime::{now, run_dir, transcript_path};
 
 const MOST_WARNINGS: usize = 100;
@@ -44,6 +44,9 @@ pub struct Run {
     pub exit_reason: Option<String>,
     /// When it was launched, in milliseconds since 1970.
     pub created_at: u64,
+    /// When its body ended, unless it has been resumed since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<u64>,
     /// The time that it has been running, over all resumes and without pauses.
     pub elapsed_ms: u64,
     /// What its models have used.
@@ -58,6 +61,8 @@ pub struct Run {
     pub awaiting_input: Vec<OpenQuestion>,
     /// Its first hundred warnings, and the first three of each code after those.
     pub warnings: Vec<Warning>,
+    /// The first hundred warnings that cast doubt on its result, each with its stage.
+    pub result_warnings: Vec<ResultWarning>,
     /// The live process that owns it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
@@ -81,6 +86,8 @@ pub struct Run {
 pub struct BatchFigures {
     /// How many of its rows have each status.
     pub rows: BTreeMap<&'static str, u32>,
+    /// How many of its completed rows have a warning on their result.
+    pub rows_with_warnings: u32,
     /// The rows of its file, which are more than its own if it has a limit.
     pub file_rows: u32,
     /// The most rows in flight, unless only its workers' room limits that.
@@ -124,13 +131,15 @@ impl Run {
             exited: ending.is_some_and(|ending| ending.exited),
             exit_reason: ending.and_then(|ending| ending.exit_reason.clone()),
             created_at: tree.launch.at,
+            finished_at: ending.filter(|ending| ending.is_terminal()).map(|_| tree.ended_at),
             elapsed_ms: tree.elapsed_ms + unsaved_ms,
             usage: tree.usage.into(),
             counts: tree.counts,
             active_stages: active.take(MOST_ACTIVE).map(|(_, node)| node.name.to_string()).collect(),
             waiting: live_owner.map(|_| tree.waiting).unwrap_or_default(),
             awaiting_input: tree.asking().filter_map(|id| OpenQuestion::of(tree, id)).collect(),
-            warnings: shown_warnings(&tree.warnings),
+            warnings: shown_warnings(tree),
+            result_warnings: ResultWarning::first_of(tree, NodeId::ROOT),
             owner: live_owner.map(str::to_owned),
             queue: tree.launch.options.queue.clone(),
             dir: run_dir(&tree.launch),
@@ -187,6 +196,8 @@ impl Run {
             exited: ending.is_some_and(|ending| ending.exited),
             exit_reason: ending.and_then(|ending| ending.exit_reason.clone()),
             created_at: boundary.added_at,
+            finished_at: boundary.ended_at.filter(|_| boundary.is_settled()),
+            result_warnings: ResultWarning::first_of(tree, run),
             elapsed_ms: tree.elapsed_of_child(run, until),
             usage: usage.into(),
             counts: inside().map(|(_, node)| (node.status, 1)).collect(),
@@ -218,6 +229,7 @@ impl Run {
             exited: false,
             exit_reason: None,
             created_at: row.created_at,
+            finished_at: None,
             elapsed_ms: 0,
             usage: Usage::default(),
             counts: Counts::default(),
@@ -225,6 +237,7 @@ impl Run {
             waiting: Waiting::default(),
             awaiting_input: Vec::new(),
             warnings: Vec::new(),
+            result_warnings: Vec::new(),
             queue: row.queue.clone(),
             owner: row.live_owner.clone(),
             dir: PathBuf::new(),
@@ -235,9 +248,9 @@ impl Run {
 }
 
 /// A flood of one code hides no other. Later warnings only add to the list, so watchers can count on it.
-fn shown_warnings(all: &[Warning]) -> Vec<Warning> {
+fn shown_warnings(tree: &Tree) -> Vec<Warning> {
     let mut counts = HashMap::<&str, usize>::new();
-    let shown = all.iter().enumerate().filter(|&(place, warning)| {
+    let shown = tree.current_warnings().enumerate().filter(|&(place, warning)| {
         let count = counts.entry(&warning.code).or_default();
         *count += 1;
         place < MOST_WARNINGS || *count <= LATER_WARNINGS_OF_A_CODE

@@ -4,7 +4,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use crate::terminal::chrome::{attempts, bar, noun, spending, tally};
-use crate::terminal::feed::{Snapshot, gist, time_taken};
+use crate::terminal::feed::{Snapshot, gist, gist_style, time_taken};
 use crate::terminal::text::{self, counted};
 use crate::terminal::theme::{ACCENT, BAD, BOLD, DIM, Look, PLAIN, WARN};
 use crate::{Node, NodeStatus, Run, RunStatus, units};
@@ -38,7 +38,8 @@ impl CardView<'_> {
         let (totals, node, size) =
             (&self.snapshot.totals[self.card], self.snapshot.lead(self.card), self.size());
         let status = URGENCY.into_iter().find(|status| totals.counts.of(*status) > 0).unwrap_or(node.status);
-        let look = Look::of_node(status, self.run);
+        let look =
+            Look::of_node(status, self.run).warned_if(status == NodeStatus::Completed && totals.warned > 0);
         let [top_left, top_right, bottom_right, bottom_left, flat, side, outlet] = match is_selected {
             _ if size > 1 => DOUBLE,
             true => HEAVY,
@@ -87,7 +88,9 @@ impl CardView<'_> {
             let size = Span::styled(counted(self.size(), noun(node.kind)), DIM);
             let facts = [name, size, Span::styled(totals.time_taken(self.run), DIM)];
             let facts = text::dotted(facts.into_iter().chain(spending(&totals.usage)));
-            return [facts, text::dotted(tally(&totals.counts, self.run, true))];
+            let warned =
+                (totals.warned > 0).then(|| Span::styled(format!("{} with warnings", totals.warned), WARN));
+            return [facts, text::dotted(tally(&totals.counts, self.run, true).into_iter().chain(warned))];
         }
         let parent = node.parents.first().and_then(|id| self.snapshot.place_of(id));
         let parents = match (parent, node.parent_count) {
@@ -98,7 +101,7 @@ impl CardView<'_> {
         let attempts = attempts(node);
         let facts = [&*node.id, &parents, &attempts, node.model.as_deref().unwrap_or_default()];
         let facts = [name].into_iter().chain(facts.map(|fact| text::span(fact, DIM)));
-        let said = text::span(gist(node, self.run), if node.error.is_some() { BAD } else { PLAIN });
+        let said = text::span(gist(node, self.run), gist_style(node, PLAIN));
         [text::dotted(facts.chain(spending(&totals.usage))), said.into()]
     }
 
@@ -107,12 +110,13 @@ impl CardView<'_> {
     }
 
     fn of_node(self, node: &Node, width: usize) -> [Line<'static>; 2] {
-        let (look, usage) = (Look::of_node(node.status, self.run).span(), node.usage.unwrap_or_default());
+        let (look, usage) = (Look::of_own(node, self.run).span(), node.usage.unwrap_or_default());
         let time = Some(time_taken(node, self.run)).filter(|time| look.width() + time.len() < width);
         let [tokens, cost] = spending(&usage);
         let note = match (&node.error, node.status) {
             (Some(error), _) => text::span(&error.code, BAD),
             (_, NodeStatus::AwaitingInput) => text::span(gist(node, self.run), ACCENT),
+            _ if !node.warnings.is_empty() => text::span(&node.warnings[0].code, WARN),
             _ if node.held > 0 => Span::styled(format!("{} held", node.held), WARN),
             (_, NodeStatus::Pending) => Span::styled(self.blocker(), DIM),
             _ if tokens.content.is_empty() => Span::styled(noun(node.kind), DIM),
@@ -135,7 +139,11 @@ impl CardView<'_> {
         let counts: Line<'_> = counts.into_iter().flat_map(|count| [" ".into(), count]).skip(1).collect();
         let time = Some(totals.time_taken(self.run)).filter(|time| counts.width() + time.len() < width);
         let [tokens, cost] = spending(&totals.usage);
-        let spent = if cost.content.is_empty() { tokens } else { cost };
+        let spent = match totals.warned {
+            0 if cost.content.is_empty() => tokens,
+            0 => cost,
+            warned => Span::styled(format!("! {}", text::thousands(warned)), WARN),
+        };
         let room = width.saturating_sub(spent.width() + usize::from(spent.width() > 0));
         [
             text::spread(counts, Span::styled(time.unwrap_or_default(), DIM), width),

@@ -102,6 +102,9 @@ impl StageView {
             let note = text::span(&format!("{by} answered {said} in the viewer"), DIM);
             lines.extend(spaced(vec![vec![Span::styled("✓ ", GOOD), note].into()]));
         }
+        for warning in &node.warnings {
+            lines.extend(spaced(chrome::warning(warning, format.width)));
+        }
         if let Some(error) = &node.error {
             lines.extend(problem(&error.code, &error.message, error.help.as_deref()));
         }
@@ -146,7 +149,7 @@ impl StageView {
 
 fn heading(page: &mut Page<'_>, detail: &NodeDetail, run: &Run) {
     let node = &detail.node;
-    let state = text::dotted([Look::of_node(node.status, run).span(), time_taken(node, run).into()]);
+    let state = text::dotted([Look::of_own(node, run).span(), time_taken(node, run).into()]);
     page.top(text::spread(chrome::trail([&*run.name, &node.name]), state, page.width()));
     let attempts = chrome::attempts(node);
     let facts = [&*node.id, node.model.as_deref().unwrap_or(chrome::noun(node.kind)), &attempts];

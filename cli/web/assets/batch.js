@@ -12,6 +12,7 @@ const FILTERS = Object.entries({
   running: "In flight",
   unfinished: "Unfinished",
   failed: "Failed",
+  warned: "With warnings",
 });
 
 /**

@@ -3,7 +3,7 @@
 import { h, onViewport, patch, svg } from "./dom.js";
 import { STATUSES, count, dotted, money, taken, tally, tokensNamed, usageOf, word } from "./format.js";
 import { opens } from "./nodes.js";
-import { bar, button, icon } from "./parts.js";
+import { bar, button, icon, warningTag } from "./parts.js";
 import { param, withParams } from "./route.js";
 
 const CARD = { width: 244, height: 64 };
@@ -86,6 +86,7 @@ function nodeCard(node, now) {
   const state = word(phase === "rate_limited" ? phase : node.status);
   const spent = money(node.usage?.costUsd) || tokensNamed(node.usage);
   const tag = node.held > 0 ? `${count(node.held)} held` : node.kind !== "stage" && word(node.kind);
+  const mark = node.warnings.length > 0 ? warningTag("Warning") : tag && h("span.tag", {}, tag);
   return h(
     "a.card",
     {
@@ -94,7 +95,7 @@ function nodeCard(node, now) {
       "data-tone": node.status,
       title: node.name,
     },
-    h("span.title", {}, icon(node.status), h("b", {}, node.name), tag && h("span.tag", {}, tag)),
+    h("span.title", {}, icon(node.status), h("b", {}, node.name), mark),
     h("span.facts", {}, dotted(state, taken(node, now), spent)),
   );
 }
@@ -108,6 +109,10 @@ function groupCard(label, members) {
   const status = URGENCY.find((name) => counts[name]) ?? "pending";
   const figures = (/** @type {string[]} */ order) =>
     order.filter((name) => counts[name]).map((name) => `${count(counts[name])} ${word(name).toLowerCase()}`);
+  const warned = members.filter((node) => node.warnings.length > 0).length;
+  const [first, ...others] = figures(URGENCY);
+  const cost = money(usageOf(members).costUsd);
+  const facts = [first, warned > 0 && `${count(warned)} with warnings`, ...others, cost];
   const props = {
     href: withParams({ group: id, stage: null }),
     "aria-current": param("group") === id,
@@ -117,7 +122,7 @@ function groupCard(label, members) {
     "a.card.group",
     { ...props, "data-key": `group ${id}`, "data-tone": status, title: dotted(label, ...figures(STATUSES)) },
     h("span.title", {}, icon(status), h("b", {}, label), h("span.tag", {}, `×${count(members.length)}`)),
-    h("span.facts", {}, dotted(...[...figures(URGENCY), money(usageOf(members).costUsd)].slice(0, 2))),
+    h("span.facts", {}, dotted(...facts.filter(Boolean).slice(0, 2))),
     bar(counts),
   );
 }

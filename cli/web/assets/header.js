@@ -66,9 +66,11 @@ function figures(run) {
     h("div", { "data-key": name }, h("dt", {}, name), h("dd", {}, value || "–", more));
   const done = `${count(run.counts.completed)} / ${count(sum(Object.values(run.counts)))}`;
   const projected = run.batch?.projected;
+  const warned = run.batch?.rowsWithWarnings ?? 0;
   return [
     figure(run.batch ? "Rows completed" : "Completed", done, bar(run.counts)),
     run.counts.failed > 0 && figure("Failed", count(run.counts.failed)),
+    warned > 0 && figure("With warnings", count(warned)),
     figure("Time", duration(run.elapsedMs)),
     figure("Tokens", tokens(run.usage)),
     figure("Cost", money(run.usage.costUsd)),
@@ -83,20 +85,24 @@ function figures(run) {
 }
 
 /** @param {Run} run */
-function notices({ error, status, exitReason, warnings }) {
+function notices({ error, status, exitReason, warnings, resultWarnings }) {
   /** @type {(tone: string, text: string) => HTMLElement} */
   const notice = (tone, text) => h("div.notice", { "data-tone": tone }, icon(tone), h("p.message", {}, text));
   const origin =
     error?.stageId && h("a.button", { href: withParams({ stage: error.stageId }) }, "Open the stage");
-  const list = warnings.map(({ code, message }) =>
-    h("li", {}, h("code.code", {}, code), " ", ...prose(message)),
+  const notes = warnings.filter(
+    (note) => !resultWarnings.some(({ code, message }) => code === note.code && message === note.message),
   );
+  const list = [...resultWarnings, ...notes].map(({ code, message, stageId, stageName }) => {
+    const stage = stageId && h("a", { href: withParams({ stage: stageId }) }, stageName);
+    return h("li", {}, h("code.code", {}, code), " ", ...prose(message), stage && " · ", stage);
+  });
+  const title = dotted(counted(list.length, "warning"), resultWarnings.length > 0 && "check the result");
   return [
     error && problem(error, origin),
     status === "crashed" && notice("crashed", "Its process died. Resume carries on from what is saved."),
     exitReason && !error && notice("skipped", exitReason),
-    list.length > 0 &&
-      h("details.warnings", {}, h("summary", {}, counted(list.length, "warning")), h("ul", {}, ...list)),
+    list.length > 0 && h("details.warnings", {}, h("summary", {}, title), h("ul", {}, ...list)),
   ];
 }
 

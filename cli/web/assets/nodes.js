@@ -2,7 +2,7 @@
 
 import { h, patch } from "./dom.js";
 import { STATUSES, money, taken, tally, tokensNamed, word } from "./format.js";
-import { badge, chip, empty, searchBox } from "./parts.js";
+import { badge, chip, empty, gist, searchBox } from "./parts.js";
 import { param, withParams } from "./route.js";
 import { virtualList } from "./virtual.js";
 
@@ -32,7 +32,7 @@ export function nodeList(board, members = () => board.nodes) {
       opens(node),
       h("span", {}, badge(node.status)),
       h("b", { title: node.name }, node.name),
-      h("span.gist.extra", { "data-tone": node.error && "failed" }, node.error?.message ?? node.summary),
+      gist("span.gist.extra", node.error, node.warnings, node.summary),
       h("span.figure.extra", {}, tokensNamed(node.usage)),
       h("span.figure.extra", {}, money(node.usage?.costUsd)),
       h("span.figure", {}, taken(node, board.now)),
@@ -53,14 +53,17 @@ export function nodeList(board, members = () => board.nodes) {
     const found = query ? members().filter(fits) : members();
     const counts = tally(found);
     const each = STATUSES.filter((name) => counts[name] || name === status);
+    const warned = found.filter((node) => node.warnings.length > 0);
     patch(
       chips,
       chip("All", found.length, !status, () => filter({ status: "" })),
       ...each.map((name) =>
         chip(word(name), counts[name] ?? 0, name === status, () => filter({ status: name })),
       ),
+      warned.length > 0 &&
+        chip("With warnings", warned.length, status === "warned", () => filter({ status: "warned" })),
     );
-    const kept = status ? found.filter((node) => node.status === status) : found;
+    const kept = status === "warned" ? warned : found.filter((node) => !status || node.status === status);
     patch(nothing, kept.length === 0 && empty("search", "No node matches", "Try another word or filter."));
     list.show(kept);
   }

@@ -10,6 +10,7 @@ const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 0 0 0-12.5";
 
 /** @type {Record<string, string>} */
 const ICONS = {
+  warning: `${RING}M8 4.8v3.7M8 11v.1`,
   completed: `${RING}M5.3 8.2l1.9 1.9l3.5-3.9`,
   failed: `${RING}M5.8 5.8l4.4 4.4m0-4.4l-4.4 4.4`,
   blocked: `${RING}M5.2 8h5.6`,
@@ -116,6 +117,30 @@ export function problem({ code, message, help }, ...more) {
   const next = help && h("p.help", {}, ...prose(capitalise(help)));
   const body = h("div", {}, h("p.message", {}, h("code.code", {}, code), " ", message), next);
   return h("div.notice", { "data-tone": "failed", role: "alert" }, icon("failed"), body, ...more);
+}
+
+/**
+ * What casts doubt on a result.
+ * @param {Failure} warning
+ */
+export function warningNotice({ code, message }) {
+  const body = h("p.message", {}, h("code.code", {}, code), " ", ...prose(message));
+  return h("div.notice", { "data-tone": "warning" }, icon("warning"), body);
+}
+
+/** @param {string} text */
+export const warningTag = (text) => h("span.tag", { "data-tone": "warning" }, text);
+
+/**
+ * A line about a node or a run: its error, else its first warning, else `usual`.
+ * @param {`span.${string}`} selector
+ * @param {Failure | undefined} error
+ * @param {Failure[]} warnings
+ * @param {string | undefined} usual
+ */
+export function gist(selector, error, [warning], usual) {
+  const text = error?.message ?? (warning ? `${warning.code}: ${warning.message}` : usual);
+  return h(selector, { "data-tone": error ? "failed" : warning && "warning" }, text);
 }
 
 /**

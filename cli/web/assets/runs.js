@@ -3,7 +3,7 @@
 import { get, poll, runPath } from "./api.js";
 import { h, patch } from "./dom.js";
 import { ago, count, duration, money, shortId, statusOf, sum, tokens } from "./format.js";
-import { badge, bar, button, chip, empty, searchBox, troubleIn } from "./parts.js";
+import { badge, bar, button, chip, empty, gist, searchBox, troubleIn, warningTag } from "./parts.js";
 import { go, param, withParams } from "./route.js";
 
 const PAGE = 100;
@@ -34,12 +34,14 @@ function runRow(run) {
         h("code", {}, shortId(run.runId)),
         run.batch && h("span.tag", {}, "Batch"),
       );
-  const gist = run.error?.message ?? (isRow ? run.outputGist : run.inputGist);
+  const warned = run.batch?.rowsWithWarnings;
+  if (warned) name.append(warningTag(`${count(warned)} with warnings`));
+  const about = gist("span.gist", run.error, run.resultWarnings, isRow ? run.outputGist : run.inputGist);
   return h(
     "a.run-row",
     { href: runPath(run.runId), "data-key": run.runId, "data-item": "" },
     h("span", {}, badge(statusOf(run))),
-    h("span.about", {}, name, h("span.gist", { "data-tone": run.error && "failed" }, gist)),
+    h("span.about", {}, name, about),
     h(
       "span.progress",
       {},

@@ -40,10 +40,17 @@ interface Run {
   waiting: { rateLimit: number; budget: number };
   awaitingInput: Question[];
   warnings: Failure[];
+  resultWarnings: Failure[];
   owner?: string;
   queue?: string;
   forkedFrom?: string;
-  batch?: { rows: Record<string, number>; fileRows: number; jobs: number; projected?: Usage };
+  batch?: {
+    rows: Record<string, number>;
+    rowsWithWarnings: number;
+    fileRows: number;
+    jobs: number;
+    projected?: Usage;
+  };
   row?: number;
 }
 
@@ -66,6 +73,7 @@ interface RunNode {
   usage?: Usage;
   summary?: string;
   error?: Failure;
+  warnings: Failure[];
   spans: Span[];
 }
 

@@ -5,7 +5,7 @@ import { composer } from "./composer.js";
 import { h, patch } from "./dom.js";
 import { openFork } from "./fork.js";
 import { PHASES, counted, dotted, isOpen, money, taken, tokensNamed, word } from "./format.js";
-import { badge, bar, button, fields, icon, problem, troubleIn } from "./parts.js";
+import { badge, bar, button, fields, icon, problem, troubleIn, warningNotice } from "./parts.js";
 import { questionList } from "./question.js";
 import { go, param, withParams } from "./route.js";
 import { legend, timeByPhase } from "./timeline.js";
@@ -73,7 +73,8 @@ export function stagePanel(board, stage, signal) {
     h("div.entries"),
     h("p.doing"),
   ];
-  const content = h("div.entries", {}, talk.element, result, after, doing, questions.element);
+  const warnings = h("div.entries");
+  const content = h("div.entries", {}, warnings, talk.element, result, after, doing, questions.element);
   const scroller = h("div.talk", { tabIndex: 0 }, content);
   const close = () => go(withParams({ stage: null }));
   const leave = param("group")
@@ -121,6 +122,7 @@ export function stagePanel(board, stage, signal) {
     const wasFirst = entries === 0;
     scroller.dataset.state = "loaded";
     following(() => {
+      patch(warnings, ...detail.warnings.map(warningNotice));
       detail.entries.forEach(talk.add);
       const hasReplied = detail.entries.at(-1)?.role === "assistant";
       if ((dropsDraft && isDraftOver) || hasReplied || detail.status !== "running") talk.showDraft(null);

@@ -60,6 +60,8 @@ pub struct Summary {
     pub owned: bool,
     pub counts: Counts,
     pub usage: Usage,
+    /// Whether it has completed with a warning on its result.
+    pub warned: bool,
     pub reused_usage: Usage,
     pub code: Option<Digest>,
 }
@@ -68,7 +70,8 @@ impl Summary {
     pub fn of(tree: &Tree) -> Self {
         let (status, open, owned) = (tree.status(), tree.is_open(), tree.owner.is_some());
         let Tree { counts, usage, reused_usage, code, .. } = *tree;
-        Self { status, open, owned, counts, usage, reused_usage, code }
+        let warned = status == RunStatus::Completed && tree.result_warnings().next().is_some();
+        Self { status, open, owned, counts, usage, warned, reused_usage, code }
     }
 
     /// Whether only the counts of nodes have changed since `earlier`.

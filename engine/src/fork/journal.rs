@@ -30,6 +30,10 @@ impl Plan<'_> {
         for run in self.runs().into_iter().rev() {
             self.settle(run, &present, moved, &mut events)?;
         }
+        let mut listed = HashSet::new();
+        let flags =
+            self.tree.nodes().filter(|(id, _)| self.reuses(*id)).flat_map(|(_, node)| node.warnings());
+        events.extend(flags.filter(|flag| listed.insert(*flag)).cloned().map(Event::Warned));
         // This puts the child runs that are still open back in line.
         events.push(Event::Released { crashed: false });
         let mut bytes = 0;
@@ -111,6 +115,9 @@ impl Plan<'_> {
             }
             let usage = tree.usage_of_call(id);
             events.extend((usage != Usage::default()).then_some(Event::Reused { node: id, usage }));
+            for warning in node.warnings() {
+                events.push(Event::Flagged { node: id, warning: warning.clone() });
+            }
             events.push(Event::Settled { node: id, outcome: moved.outcome(outcome)? });
             orders.push(node.order);
         }

@@ -105,7 +105,7 @@ impl Tree {
             Event::Commanded(record) => drop(self.verdicts.insert(record.id, record.verdict.clone())),
             Event::Ended(ending) => {
                 require!(self.is_open(), "it ends twice");
-                self.ending = Some(ending.clone());
+                (self.ending, self.ended_at) = (Some(ending.clone()), self.now);
             }
             Event::Asked { node, question } => {
                 self.stop(*node)?;
@@ -140,6 +140,7 @@ impl Tree {
             Event::Flagged { node, warning } => {
                 self.known(*node)?;
                 self.stage_mut(self.conversation_of(*node))?.warnings.push(warning.clone());
+                self.flagged.insert(warning.clone());
             }
             Event::Heard(id) => {
                 let inquiry = self.stage_mut(*id)?.inquiry.take();

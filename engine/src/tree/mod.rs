@@ -7,8 +7,9 @@ mod node;
 mod retrying;
 mod select;
 mod timeline;
+mod warnings;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -34,6 +35,8 @@ pub struct Tree {
     /// The version of the code that last ran it. Format 1 did not save one.
     pub code: Option<Digest>,
     pub ending: Option<Arc<Ending>>,
+    /// The time of `ending`.
+    pub ended_at: u64,
     /// The process that last claimed the run, unless it has let go. It may have died since.
     pub owner: Option<String>,
     /// Whether the whole run is paused.
@@ -57,6 +60,8 @@ pub struct Tree {
     pub working: u32,
     /// Its requests that are held back.
     pub waiting: Waiting,
+    /// Those of `warnings` that were put on a stage, and count only while it has them.
+    flagged: HashSet<Warning>,
     paused: u32,
     /// The child runs that are paused as a whole.
     held_children: BTreeSet<NodeId>,
@@ -93,6 +98,7 @@ impl Tree {
             forked_from: None,
             code: None,
             ending: None,
+            ended_at: 0,
             owner: None,
             held: false,
             parked: false,
@@ -105,6 +111,7 @@ impl Tree {
             barren_crashes: 0,
             working: 0,
             waiting: Waiting::default(),
+            flagged: HashSet::new(),
             paused: 0,
             held_children: BTreeSet::new(),
             asking: BTreeSet::new(),

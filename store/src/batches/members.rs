@@ -53,6 +53,8 @@ pub enum Which {
     /// Open, with more in their journals than a launch.
     Begun,
     Failed,
+    /// Completed, with a warning on their result.
+    Warned,
 }
 
 /// Runs of a batch that stand alike.
@@ -64,6 +66,8 @@ pub struct Group {
     pub status: RunStatus,
     pub open: bool,
     pub has_live_owner: bool,
+    /// Whether they completed with a warning on their result.
+    pub warned: bool,
     pub runs: u32,
     pub usage: Usage,
     pub updated_at: u64,
@@ -92,6 +96,7 @@ impl FromRow<'_, PgRow> for Group {
             },
             open: row.try_get("open")?,
             has_live_owner,
+            warned: row.try_get("warned")?,
             runs: figure("runs")? as u32,
             usage: Usage::new(figure("input_tokens")?, figure("output_tokens")?)
                 .cached(figure("cached_tokens")?)
@@ -116,6 +121,9 @@ impl Store {
             Which::Owned => select_members!("AND leased"),
             Which::UnderWay => select_members!("AND (owner IS NOT NULL OR status = 'running')"),
             Which::Begun => select_members!("AND open AND head > 0"),
+            Which::Warned => {
+                select_members!("AND (SELECT warned FROM callboard.runs WHERE runs.key = batch_rows.run)")
+            }
             Which::Failed => select_members!("AND (status = 'failed' OR status = 'blocked' AND NOT open)"),
         };
         let query = query.bind(batch.0).bind(after as i32).bind(i64::from(limit));

@@ -9,6 +9,7 @@ use callboard_engine::{Digest, Error, Json, Result, RunStatus, codec, identity, 
 use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey};
 
 use super::control::owned;
+use super::inspect::on_row;
 use super::{Batch, Source};
 use crate::client::launch::{check_paths, once_postgres_is_back, uninterrupted};
 use crate::client::queue::check_same_queue;
@@ -28,6 +29,7 @@ struct Checked {
     identity: Digest,
     inputs: Json,
     listing: Listing,
+    warning: Option<Warning>,
 }
 
 /// The runs that a batch has, by id.
@@ -204,10 +206,17 @@ pub(super) fn batch_id(id: Option<String>) -> Result<String> {
 fn check(source: Source, workflow: &Workflow, shared: &Json) -> Result<(Vec<Checked>, Vec<Warning>)> {
     let fields = workflow.inputs()?;
     let (name, Table { rows, other_columns, mut problems }) = match source {
-        Source::File(path) => (text_file::name(&path), Table::read(&path, &fields)?),
+        Source::File(path, encoding) => {
+            let encoding = encoding.map(|name| name.parse()).transpose()?;
+            (text_file::name(&path), Table::read(&path, encoding, &fields)?)
+        }
         Source::Rows(rows) => {
-            let rows =
-                rows?.into_iter().zip(1..).map(|(values, number)| Row { number, values, others: None });
+            let rows = rows?.into_iter().zip(1..).map(|(values, number)| Row {
+                number,
+                values,
+                others: None,
+                warning: None,
+            });
             ("the batch".to_owned(), Table { rows: rows.collect(), ..Table::default() })
         }
     };
@@ -217,7 +226,7 @@ fn check(source: Source, workflow: &Workflow, shared: &Json) -> Result<(Vec<Chec
     let (shared, mut repeats) = (shared.members().unwrap_or_default(), HashMap::<Digest, u32>::new());
     let mut checked = Vec::with_capacity(rows.len());
     let mut ungiven: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
-    for Row { number, values, others } in rows {
+    for Row { number, values, others, warning } in rows {
         let given =
             values.members().ok_or_else(|| Error::msg("it is not an object")).and_then(|mut members| {
                 let lacks = |key: &String| members.iter().all(|(own, _)| own != key);
@@ -230,7 +239,7 @@ fn check(source: Source, workflow: &Workflow, shared: &Json) -> Result<(Vec<Chec
                 let same = identity::inputs(&given);
                 let before = *repeats.entry(same).and_modify(|count| *count += 1).or_default();
                 let identity = identity::row(same, before);
-                checked.push(Checked { identity, inputs, listing: Listing { number, others } });
+                checked.push(Checked { identity, inputs, listing: Listing { number, others }, warning });
             }
             Err(error) => {
                 let prefix = format!("invalid inputs for {}: ", workflow.name());
@@ -254,7 +263,11 @@ fn check(source: Source, workflow: &Workflow, shared: &Json) -> Result<(Vec<Chec
     }
     let warning = others
         .map(|others| Warning::new("COLUMNS_UNUSED", others + "; such columns only go into the results"));
-    Ok((checked, warning.into_iter().collect()))
+    let of_rows = checked.iter().filter_map(|row| {
+        row.warning.as_ref().map(|warning| on_row(row.listing.number, &warning.code, &warning.message))
+    });
+    let warnings = warning.into_iter().chain(of_rows).collect();
+    Ok((checked, warnings))
 }
 
 /// Saves a run for each of the first `limit` rows that needs one. It gives the batch's rows, and how
@@ -268,7 +281,7 @@ async fn admit(
 ) -> Result<(Vec<(RunKey, Listing)>, usize)> {
     let (mut listed, mut new) = (Vec::new(), 0);
     let (mut waiting, mut places, mut bytes) = (Vec::new(), Vec::new(), 0);
-    for (Checked { identity, inputs, listing }, place) in rows.into_iter().zip(0..) {
+    for (Checked { identity, inputs, listing, warning }, place) in rows.into_iter().zip(0..) {
         let id = |attempt: u32| {
             let first = format!("{}.{:.16}", shared.id, identity.to_string());
             if attempt == 1 { first } else { format!("{first}-{attempt}") }
@@ -285,8 +298,9 @@ async fn admit(
                 let (id, uid) =
                     (id(earlier.map_or(1, |(attempt, _)| attempt + 1)), Digest::of([uuid::Uuid::new_v4()]));
                 let launch = event::Launch { id: id.clone(), uid, inputs, ..shared.clone() };
-                let (workflow, frame) =
-                    (shared.workflow.clone(), codec::encode(&[Event::Launched(Box::new(launch))][..]));
+                let mut events = vec![Event::Launched(Box::new(launch))];
+                events.extend(warning.map(Event::Warned));
+                let (workflow, frame) = (shared.workflow.clone(), codec::encode(&events[..]));
                 (new, bytes) = (new + usize::from(earlier.is_none()), bytes + frame.len());
                 waiting.push(Admission {
                     id,

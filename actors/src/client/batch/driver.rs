@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
-use super::inspect::failure_of;
+use super::inspect::{failure_of, warnings_of};
 use super::{PAGE, has_no_listener, holds_up_batch, jobs_of};
 use crate::{Client, Resume, Run, RunHandle};
 
@@ -71,7 +71,10 @@ impl Driving {
     fn warn(&self, warnings: impl IntoIterator<Item = Warning>) {
         let (all, known) = &mut *self.warnings.lock();
         for warning in warnings {
-            if all.len() < MOST_WARNINGS && known.insert(warning.clone()) {
+            // A flood of one code hides no other.
+            let is_new_code =
+                || all.len() < 10 * MOST_WARNINGS && all.iter().all(|own| own.code != warning.code);
+            if (all.len() < MOST_WARNINGS || is_new_code()) && known.insert(warning.clone()) {
                 all.push(warning);
             }
         }
@@ -216,7 +219,8 @@ impl Driver {
                     self.halt.get_or_insert(Ok(()));
                 }
                 let failure = failure_of(row.listing.number, &run).filter(|_| !is_stuck);
-                self.shared.warn(run.warnings.into_iter().chain(failure));
+                let notes = run.warnings.iter().filter(|warning| warning.is_note()).cloned();
+                self.shared.warn(notes.chain(warnings_of(row.listing.number, &run)).chain(failure));
             }
             // Someone has deleted it, or carries it on.
             Err(error) if matches!(&*error.code, "RUN_NOT_FOUND" | "RUN_TAKEN_OVER") => {}

@@ -1,6 +1,6 @@
 //! A batch as one run whose nodes are its rows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use callboard_engine::event::Warning;
@@ -13,7 +13,7 @@ use crate::client::Backoff;
 use crate::runtime::now;
 use crate::{BatchFigures, Client, Failure, Run, Usage};
 
-/// How many rows in flight, and how many that failed, a batch's status names.
+/// How many rows in flight, how many that failed and how many with warnings a batch's status names.
 const MOST_NAMED: u32 = 20;
 
 impl Client {
@@ -39,7 +39,14 @@ impl Client {
         let mut rows = BTreeMap::new();
         groups.iter().for_each(|group| *rows.entry(group.status.as_str()).or_default() += group.runs);
         let projected = project(&groups, terms.file_rows).filter(|_| total < terms.file_rows);
-        run.batch = Some(BatchFigures { rows, file_rows: terms.file_rows, jobs: jobs_of(terms), projected });
+        let rows_with_warnings = count(&|group| group.warned);
+        run.batch = Some(BatchFigures {
+            rows,
+            rows_with_warnings,
+            file_rows: terms.file_rows,
+            jobs: jobs_of(terms),
+            projected,
+        });
         if count(&|group| group.has_live_owner || group.status == RunStatus::Running) > 0 {
             for row in self.rows(batch.key, Which::UnderWay, 0, MOST_NAMED).await?.0 {
                 run.active_stages.extend(row.run.owner.as_ref().map(|_| format!("row {}", row.row)));
@@ -50,6 +57,12 @@ impl Client {
         if failed > 0 {
             let rows = self.rows(batch.key, Which::Failed, 0, MOST_NAMED).await?.0;
             run.warnings.extend(rows.iter().filter_map(|row| failure_of(row.row, &row.run)));
+        }
+        if let Some(first) =
+            groups.iter().filter(|group| group.warned).filter_map(|group| group.first_place).min()
+        {
+            let rows = self.rows(batch.key, Which::Warned, first - 1, MOST_NAMED).await?.0;
+            run.warnings.extend(rows.iter().flat_map(|row| warnings_of(row.row, &row.run)));
         }
         let id = &run.run_id;
         run.error = match status {
@@ -168,7 +181,19 @@ fn project(groups: &[Group], file_rows: u32) -> Option<Usage> {
 
 pub(super) fn failure_of(row: u32, run: &Run) -> Option<Warning> {
     let error = run.error.as_ref().filter(|_| run.status == RunStatus::Failed || !run.resumable)?;
-    Some(Warning::new("ROW_FAILED", format!("row {row}: {}", text::summarize(&error.message, 300))))
+    Some(on_row(row, "ROW_FAILED", &error.message))
+}
+
+/// The first warning of each code that bears on a row's result.
+pub(super) fn warnings_of(row: u32, run: &Run) -> impl Iterator<Item = Warning> {
+    let mut codes = HashSet::new();
+    let firsts = run.result_warnings.iter().filter(move |warning| codes.insert(&warning.code));
+    firsts.map(move |warning| on_row(row, &warning.code, &warning.to_string()))
+}
+
+/// What is said of a row, as a warning of its batch.
+pub(super) fn on_row(row: u32, code: &str, message: &str) -> Warning {
+    Warning::new(code, format!("row {row}: {}", text::summarize(message, 300)))
 }
 
 fn questions_of(row: &RowResult) -> impl Iterator<Item = Warning> {

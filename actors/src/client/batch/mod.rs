@@ -54,7 +54,8 @@ pub struct Batch {
 
 #[derive(Clone, Debug)]
 enum Source {
-    File(PathBuf),
+    /// With the name of its encoding.
+    File(PathBuf, Option<String>),
     Rows(Result<Vec<Json>>),
 }
 
@@ -67,7 +68,15 @@ impl Batch {
 
     /// One run for each row of a CSV or JSON Lines file. `-` is stdin.
     pub fn from_file(path: impl Into<PathBuf>) -> Self {
-        Self { source: Source::File(path.into()), jobs: None, limit: None }
+        Self { source: Source::File(path.into(), None), jobs: None, limit: None }
+    }
+
+    /// Reads a file that has no byte order mark in this encoding, such as `windows-1252`, in place of UTF-8.
+    pub fn encoding(mut self, name: impl Into<String>) -> Self {
+        if let Source::File(_, encoding) = &mut self.source {
+            *encoding = Some(name.into());
+        }
+        self
     }
 
     /// Runs this many rows at once, in place of 8, or of as many as a queue's workers have room for.

@@ -16,7 +16,7 @@ use crate::{Client, Run};
 pub struct RowResult {
     /// Its number in the spreadsheet, or its line in JSON Lines.
     pub row: u32,
-    /// Its run.
+    /// Its run, whose `warnings` are only those that bear on its result.
     #[serde(flatten)]
     pub run: Run,
     /// Its cells that are no inputs.
@@ -38,6 +38,15 @@ pub enum Rows {
     Unfinished,
     /// Those that failed, or are blocked for good.
     Failed,
+    /// Those that completed with a warning on their result.
+    Warned,
+}
+
+impl RowResult {
+    fn new(row: u32, mut run: Run, other_columns: Option<Json>) -> Self {
+        run.warnings.retain(|warning| !warning.is_note());
+        Self { row, run, other_columns }
+    }
 }
 
 impl Client {
@@ -50,7 +59,7 @@ impl Client {
                 None => match self.store().await?.find_batch(run).await? {
                     Some(batch) => batch.key,
                     None => {
-                        let only = RowResult { row: 1, run: self.status(run).await?, other_columns: None };
+                        let only = RowResult::new(1, self.status(run).await?, None);
                         return Ok(Some((vec![only], None)));
                     }
                 },
@@ -76,6 +85,7 @@ impl Client {
             Rows::Running => Which::Owned,
             Rows::Unfinished => Which::Open,
             Rows::Failed => Which::Failed,
+            Rows::Warned => Which::Warned,
         };
         let batch = self.batch(batch).await?.key;
         let (rows, last) = self.rows(batch, which, after, limit).await?;
@@ -96,13 +106,12 @@ impl Client {
         let members = store.members(batch, which, after, limit).await?;
         let Some(last) = members.last().map(|last| last.place) else { return Ok((Vec::new(), None)) };
         let trees = store.load_all(&members.iter().map(|member| &member.run).collect::<Vec<_>>()).await?;
-        let rows = members.into_iter().zip(trees).map(|(member, tree)| RowResult {
-            row: member.listing.number,
-            run: match tree {
+        let rows = members.into_iter().zip(trees).map(|(member, tree)| {
+            let run = match tree {
                 Ok(tree) => Run::of(&tree, member.run.live_owner.as_deref(), now()),
                 Err(error) => Run::unreadable(&member.run, &error),
-            },
-            other_columns: member.listing.others,
+            };
+            RowResult::new(member.listing.number, run, member.listing.others)
         });
         Ok((rows.collect(), Some(last)))
     }

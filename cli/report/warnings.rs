@@ -1,0 +1,52 @@
+//! How a run's warnings read.
+
+use super::program;
+use crate::output::{self, Text, WARN};
+use crate::{ResultWarning, Run, Warning};
+
+/// How many of a batch's completed rows have warnings, or how many bear on a run's result, if any.
+pub(crate) fn count(run: &Run) -> Option<String> {
+    match (&run.batch, run.result_warnings.len()) {
+        (Some(batch), _) if batch.rows_with_warnings > 0 => {
+            Some(format!("{} with warnings", batch.rows_with_warnings))
+        }
+        (Some(_), _) | (None, 0) => None,
+        (None, 1) => Some("1 warning".into()),
+        (None, ResultWarning::MOST) => Some(format!("{}+ warnings", ResultWarning::MOST)),
+        (None, count) => Some(format!("{count} warnings")),
+    }
+}
+
+/// Each of `codes` once, between commas.
+pub(crate) fn codes<'a>(codes: impl IntoIterator<Item = &'a String>) -> String {
+    let mut codes: Vec<_> = codes.into_iter().map(String::as_str).collect();
+    codes.sort_unstable();
+    codes.dedup();
+    output::one_line(&codes.join(", "), 80)
+}
+
+/// A line for each of a run's warnings. Those that bear on its result come last, with their stages.
+pub(super) fn all(run: &Run) -> Text {
+    let is_listed = |warning: &&Warning| {
+        run.result_warnings.iter().any(|own| own.code == warning.code && own.message == warning.message)
+    };
+    let mut text = Text::default();
+    for warning in run.warnings.iter().filter(|warning| !is_listed(warning)) {
+        text.line(output::warning(&warning.code, &warning.message));
+    }
+    run.result_warnings.iter().for_each(|warning| text.line(output::warning(&warning.code, warning)));
+    text
+}
+
+/// The line under a run's headline that says its result is in doubt, and where to read why.
+pub(super) fn closing_line(run: &Run) -> Text {
+    let line = match &run.batch {
+        _ if count(run).is_none() => return Text::default(),
+        Some(_) => "check the rows that have something in the `warnings` column of its results".to_owned(),
+        None => {
+            let codes = codes(run.result_warnings.iter().map(|warning| &warning.code));
+            format!("its result has warnings ({codes}); read them with: {} status {}", program(), run.run_id)
+        }
+    };
+    Text::styled(WARN, line).and("\n")
+}

@@ -1,0 +1,53 @@
+//! Which of a run's warnings cast doubt on its result.
+
+use std::collections::HashSet;
+
+use super::{Node, Tree};
+use crate::NodeId;
+use crate::event::Warning;
+
+/// The warnings that are only about how a run went. Any other code counts, an author's own included.
+const NOTES: &[&str] = &[
+    "BUDGET_LOW",
+    "DEFAULT_MODEL",
+    "NOT_DISPLAYED",
+    "NO_WORKER",
+    "RESULTS_UNUSED",
+    "UNKNOWN_OPTION",
+    "WINDOW_UNKNOWN",
+    "WORKTREE_GONE",
+];
+
+impl Warning {
+    /// Whether it is only about how a run went, and casts no doubt on its result.
+    pub fn is_note(&self) -> bool {
+        NOTES.contains(&self.code.as_str())
+    }
+}
+
+impl Tree {
+    /// What casts doubt on its result: the warnings of the whole run, then those of each stage.
+    pub fn result_warnings(&self) -> impl Iterator<Item = (Option<NodeId>, &Warning)> {
+        let own =
+            self.warnings.iter().filter(|warning| !warning.is_note() && !self.flagged.contains(warning));
+        // Most runs have no flag, and need no pass over their nodes.
+        let nodes = self.nodes().take(if self.flagged.is_empty() { 0 } else { usize::MAX });
+        let of_stages = nodes.flat_map(|(id, node)| node.warnings().iter().map(move |flag| (Some(id), flag)));
+        own.map(|warning| (None, warning)).chain(of_stages)
+    }
+
+    /// Its warnings in order, without those that were on stages whose results have been replaced.
+    pub fn current_warnings(&self) -> impl Iterator<Item = &Warning> {
+        let counted: HashSet<_> = self.result_warnings().map(|(_, warning)| warning).collect();
+        self.warnings
+            .iter()
+            .filter(move |warning| counted.contains(warning) || !self.flagged.contains(warning))
+    }
+}
+
+impl Node {
+    /// What casts doubt on its result.
+    pub fn warnings(&self) -> &[Warning] {
+        self.stage.as_ref().map_or(&[], |stage| &stage.warnings)
+    }
+}

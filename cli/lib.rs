@@ -56,8 +56,8 @@ pub use callboard_actors::{BoxError, Error, ErrorDetails, ErrorKind, Json, Resul
 pub mod call {
     pub use callboard_actors::{
         Chain, Child, ChildResult, GitWorktree, MaxOutput, McpServers, ModelAttempt, Models, NoTools,
-        OutputMode, Parallel, Previous, Reduce, Stage, Subscription, TaskCall, Tool, ToolOutcome, Turn, Ui,
-        setup_git_worktree,
+        OutputMode, Parallel, Previous, ProcessGroup, Reduce, Stage, Subscription, TaskCall, Tool,
+        ToolOutcome, Turn, Ui, setup_git_worktree,
     };
 }
 

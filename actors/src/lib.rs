@@ -28,7 +28,9 @@ mod workflow;
 mod worktree;
 
 pub use activity::{Activity, StageActivity};
-pub use callboard_agent::{AgentTool, IN_STAGE, ModelInfo, NoTools, ToolInput, ToolOutput, ToolSpec};
+pub use callboard_agent::{
+    AgentTool, IN_STAGE, ModelInfo, NoTools, ProcessGroup, ToolInput, ToolOutput, ToolSpec,
+};
 pub use callboard_engine::budget::Budget;
 pub use callboard_engine::command::Delivery;
 pub use callboard_engine::event::{ModelAttempt, Waiting, Warning};

@@ -200,9 +200,11 @@ fn a_worker_keeps_a_batchs_code_while_other_runs_get_the_edit() {
     world.until_effect("go");
     define("new");
     world.flow("added", "export default flow('added', (ctx) => ctx.exit());");
-    world.json(0, &["run", "added", "--queue", "q"]);
+    world.json(0, &["run", "added", "--queue", "q", "--detach", "--id", "added"]);
+    world.json(0, &["wait", "added"]);
     world.open_gate("go");
     world.cli(&["wait", "b"]).exits(0);
-    world.json(0, &["run", "main", "n=4", "--queue", "q"]);
+    world.json(0, &["run", "main", "n=4", "--queue", "q", "--detach", "--id", "single"]);
+    world.json(0, &["wait", "single"]);
     assert_eq!((world.count("old"), world.count("new")), (3, 1));
 }

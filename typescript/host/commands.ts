@@ -19,7 +19,10 @@ interface SpawnRequest {
   file: string;
   args: string[];
   envPairs?: string[];
+  detached?: boolean;
 }
+
+type Emit = (event: string, ...details: unknown[]) => boolean;
 
 const MARK = "CALLBOARD_CALL";
 const KILLED_AT_ONCE = { file: "/bin/sh", args: ["sh", "-c", "kill -s KILL $$"] };
@@ -78,13 +81,28 @@ function markAsynchronous(prototype: { spawn(request: SpawnRequest): unknown }):
       return spawn.call(this, mayStart(scope) ? marked : { ...marked, ...KILLED_AT_ONCE });
     } finally {
       report("started", HOST, 0);
+      if (request.detached && this.pid) watch(this);
     }
   };
 }
 
+/** A detached command is outside the group that ends with this process. `unref` says that it is meant to outlive it. */
+function watch(child: ChildProcesses.ChildProcess): void {
+  const { spawn }: typeof ChildProcesses = load("node:child_process");
+  const script = `read -r _; kill -s KILL -- -${child.pid}`;
+  const watchdog = within(undefined, () => spawn("/bin/sh", ["-c", script], { detached: true, stdio: ["pipe", "ignore", "ignore"] }));
+  const dismiss = () => void watchdog.kill("SIGKILL");
+  const unref = child.unref.bind(child);
+  watchdog.on("error", () => {});
+  // Ahead of any silencing, since the id of a group that has ended may pass to another.
+  const emit = child.emit.bind(child) as Emit;
+  child.emit = (event: string, ...details: unknown[]) => (event === "exit" && dismiss(), emit(event, ...details));
+  child.unref = () => (dismiss(), unref());
+}
+
 /** A body that is cut off may be resumed, so the end of its command must not send it to its `catch` and `finally`. */
 function silenceWhenCutOff(child: ChildProcesses.ChildProcess, scope: Scope): void {
-  const emit = child.emit.bind(child) as (event: string, ...details: unknown[]) => boolean;
+  const emit = child.emit.bind(child) as Emit;
   child.emit = (event: string, ...details: unknown[]) =>
     !(["exit", "close"].includes(event) && isCutOff(scope)) && emit(event, ...details);
 }

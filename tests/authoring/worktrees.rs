@@ -1,6 +1,7 @@
 //! Stages in git worktrees, on real repositories.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 
@@ -47,6 +48,30 @@ fn assert_nothing_is_left(world: &World) {
     assert_eq!(git(&world.project, &["worktree", "list"]).lines().count(), 1);
     assert_eq!(git(&world.project, &["branch", "--list", "worktree-*"]), "");
     assert_eq!(git(&world.project, &["status", "--porcelain", "--untracked-files=no"]), "");
+}
+
+/// The paths that the warnings of `run` with this code end in.
+fn named_in(run: &Value, code: &str) -> Vec<String> {
+    let warnings = run["warnings"].as_array().unwrap().iter().filter(|warning| warning["code"] == code);
+    warnings.map(|it| it["message"].as_str().unwrap().rsplit_once(" in ").unwrap().1.to_owned()).collect()
+}
+
+/// Checks that the run `r` names this many patches, each of which makes `half.txt`.
+#[track_caller]
+fn assert_half_is_saved(world: &World, count: usize) -> Vec<String> {
+    let patches = named_in(&world.status("r"), "WORKTREE_PATCH");
+    assert_eq!(patches.len(), count, "{patches:?}");
+    for patch in &patches {
+        assert_eq!(git(&world.project, &["apply", "--numstat", patch]), "1\t0\thalf.txt");
+    }
+    patches
+}
+
+fn fails_half_done(world: &World, command: &'static str, status: u16) {
+    world.model.script(move |request| match request.turn() {
+        0 => Reply::call("bash", json!({"command": command})),
+        _ => Reply::refusal(status, "no"),
+    });
 }
 
 /// Starts a run whose stage has written a file in its temporary worktree, and waits for the model.
@@ -224,22 +249,22 @@ fn a_stage_whose_temporary_worktree_is_gone_starts_over() {
 }
 
 #[test]
-fn a_failure_removes_a_temporary_worktree_and_a_resume_starts_over() {
+fn a_failure_leaves_a_patch_for_a_temporary_worktree_and_a_resume_starts_over() {
     let world = repository();
-    world.model.script(|request| match request.turn() {
-        0 => Reply::call("bash", json!({"command": "echo half > half.txt"})),
-        _ => Reply::refusal(400, "no"),
-    });
-    world.json(1, &["run", "isolated", "temporary=true", "--id", "r"]);
+    fails_half_done(&world, "echo half > half.txt", 400);
+    let printed = world.cli(&["run", "isolated", "temporary=true", "--id", "r"]).exits(1).stderr;
+    let patch = assert_half_is_saved(&world, 1).remove(0);
+    assert!(printed.contains(&patch), "{printed}");
     assert_nothing_is_left(&world);
     runs(&world, "ls");
     assert_eq!(found(&world, &["resume", "r"])[0]["text"], "src");
+    assert!(world.read(patch).contains("+half"));
     let fresh = &world.model.requests()[2];
     assert_eq!((fresh.texts("user"), fresh.turn()), (vec!["Fix".to_owned()], 0));
 }
 
 #[test]
-fn a_cancel_removes_a_temporary_worktree_with_or_without_an_owner() {
+fn a_cancel_leaves_a_patch_for_a_temporary_worktree_with_or_without_an_owner() {
     for has_owner in [true, false] {
         let world = repository();
         let process = Some(start_half_done(&world)).filter(|_| has_owner);
@@ -247,5 +272,39 @@ fn a_cancel_removes_a_temporary_worktree_with_or_without_an_owner() {
         world.json(0, &["cancel", "r"]);
         process.map(|process| process.finish().exits(1));
         assert_nothing_is_left(&world);
+        assert_half_is_saved(&world, 1);
     }
+}
+
+#[test]
+fn stages_that_fail_fast_skips_leave_their_patches() {
+    let (world, half_done) = (repository(), AtomicUsize::new(0));
+    world.model.script(move |request| match request.turn() {
+        0 => Reply::call("bash", json!({"command": "echo half > half.txt"})),
+        _ if half_done.fetch_add(1, SeqCst) == 2 => Reply::refusal(400, "no"),
+        _ => never(),
+    });
+    let run = world.json(1, &["run", "isolated", "temporary=true", "copies=3", "--id", "r"]);
+    assert_eq!(run["counts"]["skipped"], 2);
+    assert_half_is_saved(&world, 3);
+    assert_nothing_is_left(&world);
+}
+
+#[test]
+fn a_blocked_run_keeps_its_temporary_worktree_for_the_resume() {
+    let world = repository();
+    fails_half_done(&world, "echo half > half.txt", 401);
+    world.json(3, &["run", "isolated", "temporary=true", "--id", "r"]);
+    world.model.script(|_| Reply::text("done"));
+    assert_eq!(found(&world, &["resume", "r"])[0]["artifacts"][0]["filesChanged"], 1);
+    assert_nothing_is_left(&world);
+}
+
+#[test]
+fn a_worktree_whose_patch_cannot_be_saved_is_kept() {
+    let world = repository();
+    fails_half_done(&world, "echo half > half.txt; rm .git", 400);
+    let run = world.json(1, &["run", "isolated", "temporary=true", "--id", "r"]);
+    assert_error(&world.json(1, &["resume", "r"]), "INVALID_WORKTREE", "lost its .git");
+    assert_eq!(world.read(Path::new(&named_in(&run, "WORKTREE_KEPT")[0]).join("half.txt")), "half\n");
 }

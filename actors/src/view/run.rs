@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::{Failure, Node, OpenQuestion, ResultWarning, Usage};
 use crate::runtime::{now, run_dir, transcript_path};
+use crate::worktree::unfinished_work;
 
 const MOST_WARNINGS: usize = 100;
 const LATER_WARNINGS_OF_A_CODE: usize = 3;
@@ -59,7 +60,8 @@ pub struct Run {
     pub waiting: Waiting,
     /// The questions that wait for an answer.
     pub awaiting_input: Vec<OpenQuestion>,
-    /// Its first hundred warnings, and the first three of each code after those.
+    /// Its first hundred warnings, and the first three of each code after those. Then where the changes are
+    /// of stages that ended without an answer in a temporary worktree.
     pub warnings: Vec<Warning>,
     /// The first hundred warnings that cast doubt on its result, each with its stage.
     pub result_warnings: Vec<ResultWarning>,
@@ -138,7 +140,7 @@ impl Run {
             active_stages: active.take(MOST_ACTIVE).map(|(_, node)| node.name.to_string()).collect(),
             waiting: live_owner.map(|_| tree.waiting).unwrap_or_default(),
             awaiting_input: tree.asking().filter_map(|id| OpenQuestion::of(tree, id)).collect(),
-            warnings: shown_warnings(tree),
+            warnings: [shown_warnings(tree), unfinished_work(tree)].concat(),
             result_warnings: ResultWarning::first_of(tree, NodeId::ROOT),
             owner: live_owner.map(str::to_owned),
             queue: tree.launch.options.queue.clone(),

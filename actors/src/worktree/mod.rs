@@ -3,6 +3,7 @@
 //! A body only works out paths. Git runs when a stage or a run starts, off the actors' threads, so a
 //! replay of finished stages runs none.
 
+mod closing;
 mod git;
 mod reusable;
 mod temporary;
@@ -11,9 +12,10 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use callboard_engine::{Error, Result};
+pub(crate) use closing::{remove, remove_settled, unfinished_work};
 pub(crate) use reusable::Reusable;
 pub use reusable::{GitWorktree, setup_git_worktree};
-pub(crate) use temporary::{Temporary, remove_settled};
+pub(crate) use temporary::Temporary;
 use tokio::sync::Semaphore;
 
 /// The worktree that a stage works in.

@@ -4,18 +4,17 @@
 //! so whoever next owns the run finds what a crash left behind.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Weak;
 
 use callboard_engine::event::Outcome;
-use callboard_engine::tree::Tree;
 use callboard_engine::{Error, Json, NodeId, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::git::{self, git};
-use super::{checkout_of, invalid, off_thread, real, stays_below};
-use crate::runtime::run_dir;
+use super::{checkout_of, invalid, real, stays_below};
 
 /// Untracked settings that a stage's tools may need.
 const SETTINGS: [&str; 2] = [".atomic/settings.json", ".atomic/settings.local.json"];
@@ -23,35 +22,21 @@ const SETTINGS: [&str; 2] = [".atomic/settings.json", ".atomic/settings.local.js
 /// The record of a temporary worktree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Temporary {
-    checkout: PathBuf,
-    root: PathBuf,
+    pub(super) checkout: PathBuf,
+    pub(super) root: PathBuf,
     branch: String,
-    /// The commit that it started from, once it is ready.
-    base: Option<String>,
+    /// The commit that it started from, from when it is ready until its changes are saved.
+    pub(super) base: Option<String>,
     /// What we put in it, which is not the stage's doing.
     supplied: Vec<PathBuf>,
 }
 
-fn records(run_dir: &Path) -> PathBuf {
+pub(super) fn records(run_dir: &Path) -> PathBuf {
     run_dir.join("worktrees")
 }
 
-fn record(run_dir: &Path, stage: NodeId) -> PathBuf {
+pub(super) fn record(run_dir: &Path, stage: NodeId) -> PathBuf {
     records(run_dir).join(format!("{stage}.json"))
-}
-
-/// Removes the worktrees that `tree`, which has to be saved, has no more use for.
-pub(crate) fn remove_settled(tree: &Tree) -> impl Future<Output = ()> + use<> {
-    let dir = run_dir(&tree.launch);
-    let files = std::fs::read_dir(records(&dir)).into_iter().flatten().flatten();
-    let stages = files.filter_map(|file| file.path().file_stem()?.to_str()?.parse().ok());
-    let is_over = |&stage: &NodeId| !tree.is_open() || tree.get(stage).is_some_and(|node| node.is_settled());
-    let stages: Vec<_> = stages.filter(is_over).collect();
-    async move {
-        for stage in stages {
-            Temporary::remove(dir.clone(), stage).await;
-        }
-    }
 }
 
 impl Temporary {
@@ -60,11 +45,15 @@ impl Temporary {
         Self::read(run_dir, stage).filter(|found| found.base.is_some() && found.root.join(".git").exists())
     }
 
-    fn read(run_dir: &Path, stage: NodeId) -> Option<Self> {
+    pub(super) fn may_hold_work(&self) -> bool {
+        self.base.is_some() && self.root.exists()
+    }
+
+    pub(super) fn read(run_dir: &Path, stage: NodeId) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(record(run_dir, stage)).ok()?).ok()
     }
 
-    fn write(&self, run_dir: &Path, stage: NodeId) -> Result<()> {
+    pub(super) fn write(&self, run_dir: &Path, stage: NodeId) -> Result<()> {
         let file = record(run_dir, stage);
         let draft = file.with_extension("json.new");
         std::fs::create_dir_all(records(run_dir))?;
@@ -94,6 +83,9 @@ impl Temporary {
             return Err(invalid(format!("{checkout} has changes that a temporary worktree would leave out"))
                 .with_help("commit or stash them, then resume the run"));
         }
+        if let Some(earlier) = Self::read(run_dir, stage).filter(Self::may_hold_work) {
+            return Err(earlier.unlinked());
+        }
         self.write(run_dir, stage)?;
         let _alone = git::lock(&git::common_dir(&self.checkout)?)?;
         if wanted.strong_count() == 0 {
@@ -112,6 +104,11 @@ impl Temporary {
         self.supply(linked)?;
         self.base = Some(base);
         self.write(run_dir, stage).map(|()| self)
+    }
+
+    fn unlinked(&self) -> Error {
+        invalid(format!("{} has lost its .git file, so its changes cannot be saved", self.root.display()))
+            .with_help("move that folder away, then resume the run")
     }
 
     fn origin_default(&self) -> Result<String> {
@@ -172,6 +169,10 @@ impl Temporary {
 
     /// Saves every change since the base in `patch`, committed or not, and describes it.
     pub fn save_diff(&self, task: &str, patch: &Path) -> Result<Json> {
+        // Git would go on upward, and find the checkout.
+        if !self.root.join(".git").exists() {
+            return Err(self.unlinked());
+        }
         // The stage may be given more to do, so its own index is left as it is.
         let own = self.root.join(git(&self.root, "rev-parse --git-path index").path()?);
         let index = own.with_file_name("callboard-index");
@@ -186,7 +187,11 @@ impl Temporary {
             diff.args(["--", "."]).args(self.supplied.iter().map(exclude))
         };
         patch.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        std::fs::write(patch, diff("--patch --binary").bytes()?)?;
+        let mut file = tempfile::NamedTempFile::new_in(patch.parent().unwrap_or(patch))?;
+        file.write_all(&diff("--patch --binary").bytes()?)?;
+        // It is about to be the only copy.
+        file.as_file().sync_all()?;
+        file.persist(patch).map_err(|failure| failure.error)?;
         let counts = diff("--numstat").text()?;
         let sum = |column| -> u64 {
             counts.lines().filter_map(|line| line.split('\t').nth(column)?.parse::<u64>().ok()).sum()
@@ -203,23 +208,8 @@ impl Temporary {
         }))
     }
 
-    /// Removes the stage's worktree and branch, if it has them.
-    pub async fn remove(run_dir: PathBuf, stage: NodeId) {
-        let removing = off_thread(move || {
-            let Some(found) = Self::read(&run_dir, stage) else { return Ok(()) };
-            let _alone = git::lock(&git::common_dir(&found.checkout)?)?;
-            found.delete()?;
-            // Another thread may have been here first.
-            let _ = std::fs::remove_file(record(&run_dir, stage));
-            Ok(())
-        });
-        if let Err(error) = removing.await {
-            tracing::warn!("cannot remove the worktree of {stage}: {error}");
-        }
-    }
-
     /// Deletes whatever there is of it, whole or half made.
-    fn delete(&self) -> Result<()> {
+    pub(super) fn delete(&self) -> Result<()> {
         // The record is a file that a stage's tools can reach, so it is not trusted with any other folder.
         let name = self.branch.strip_prefix("worktree-");
         if name.is_none_or(|name| self.root.file_name() != Some(name.as_ref())) {

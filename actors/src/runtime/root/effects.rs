@@ -12,7 +12,6 @@ use crate::Workflow;
 use crate::ctx::Place;
 use crate::runtime::run::{self, Results};
 use crate::runtime::{Asked, RootMessage, Work, job, stage, tool};
-use crate::worktree::Temporary;
 
 /// A wide wave starts this many actors at a time. Quick ones end before the next are made, and the first
 /// requests go out before the last are prepared.
@@ -56,7 +55,7 @@ impl Root {
                     if let Some(Asked { work: Work::Stage(work), .. }) = &asked
                         && work.has_temporary_worktree()
                     {
-                        tokio::spawn(Temporary::remove(self.scope.dir().to_owned(), node));
+                        tokio::spawn(crate::worktree::remove(tree, node));
                     }
                     let result = asked.map(|asked| asked.waiter).zip(Settlement::of(tree, node, false));
                     results.entry(tree[node].run).or_default().extend(result);

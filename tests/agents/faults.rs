@@ -186,7 +186,7 @@ fn a_prompt_that_always_gets_a_500_fails_only_its_row_now_and_on_a_resume() {
         });
         let first = ["run", "job", "--each", "in.csv", "--id", "b", "--jobs", jobs];
         for command in [&first[..], &["resume", "b"]] {
-            assert_eq!(world.json(1, command)["error"]["code"], "ROWS_FAILED");
+            assert!(world.cli(command).exits(1).stderr.contains("2 of 5 rows failed"));
             let statuses = crate::batches::column(&world, "b", "/status");
             assert_eq!(statuses, ["completed", "failed", "completed", "completed", "failed"]);
         }

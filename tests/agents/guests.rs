@@ -90,14 +90,14 @@ fn after_a_crash_an_acp_agent_is_gone_and_its_session_is_reopened() {
 }
 
 #[test]
-fn an_acp_agent_that_falls_silent_is_ended_and_blocks_the_run() {
+fn an_acp_agent_that_falls_silent_on_one_prompt_is_ended_and_fails_that_stage() {
     let world = acp_world();
     let config = world.read("callboard.toml");
     world.write("callboard.toml", format!("{config}stall_timeout = '1s'"));
-    let error = &world.json(3, &["run", "job", "text=stall", "--id", "r"])["error"];
-    assert_eq!(error["message"], "acp/echo: nothing came for 1s");
+    let error = &world.json(1, &["run", "job", "text=stall", "--id", "r"])["error"];
+    assert_eq!(error["message"], "acp/echo: nothing came for 1s, while other requests succeed");
     until_gone(&world.read("agent.pid"));
     world.write("callboard.toml", config);
     world.open_gate("agent");
-    assert_eq!(world.json(0, &["resume", "r"])["outputs"]["result"], "re: stall");
+    assert!(world.json(0, &["resume", "r"])["outputs"]["result"].as_str().unwrap().starts_with("re: "));
 }

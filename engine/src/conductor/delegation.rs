@@ -5,7 +5,7 @@
 
 use super::{Attempt, Conductor, Effect, Terms};
 use crate::conversation::{Entry, SUBAGENT};
-use crate::event::{Call, Event, NewNode, Outcome};
+use crate::event::{Call, Event, NewNode, Outcome, Warning};
 use crate::message::{Part, ToolResult};
 use crate::{CallKey, Digest, NodeId, Result};
 
@@ -32,6 +32,7 @@ impl Conductor {
         };
         let outcomes: Option<Vec<_>> = subagents.iter().map(|&id| self.tree[id].outcome.clone()).collect();
         if let Some(outcomes) = outcomes {
+            subagents.iter().for_each(|&id| self.inherit_flags(parent, id));
             let entries: Vec<_> = errands.into_iter().zip(outcomes).map(result).collect();
             self.write_page(parent, entries.clone());
             return self.draft.effects.push(Effect::Continue(attempt, entries));
@@ -43,6 +44,23 @@ impl Conductor {
                 self.ask(id, terms);
             }
         }
+    }
+
+    /// What casts doubt on the result of a stage or a further turn, in this attempt or an earlier one.
+    pub(super) fn flags(&self, id: NodeId) -> &[Warning] {
+        self.tree[self.tree.conversation_of(id)].stage.as_ref().map_or(&[], |stage| &stage.warnings)
+    }
+
+    /// A stage's answer rests on those of its subagents.
+    fn inherit_flags(&mut self, parent: NodeId, subagent: NodeId) {
+        let flags = match self.tree[subagent].outcome.clone() {
+            None | Some(Outcome::Answer(_)) => self.flags(subagent).to_vec(),
+            Some(other) => {
+                let message = format!("a subagent gave no answer ({})", other.into_error().code);
+                vec![Warning::new("SUBAGENT_FAILED", message)]
+            }
+        };
+        flags.into_iter().for_each(|flag| self.flag(parent, flag));
     }
 
     fn find_or_add(&mut self, parent: NodeId, identity: Digest) -> Result<NodeId> {

@@ -181,7 +181,10 @@ impl Conductor {
         };
         let has_mail = self.tree[id].stage.as_ref().is_some_and(|stage| stage.mailbox.is_due(boundary));
         match answer {
-            Some(answer) if !has_mail => self.settle(id, Outcome::Answer(Arc::from(answer))),
+            Some(mut answer) if !has_mail => {
+                answer.warnings.extend(self.flags(id).iter().map(|flag| flag.message.clone()));
+                self.settle(id, Outcome::Answer(Arc::from(answer)));
+            }
             _ if self.winding_down.is_some() => self.suspend(id),
             _ if has_mail => {
                 self.sync_clock();

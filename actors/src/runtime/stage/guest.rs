@@ -65,12 +65,17 @@ impl Guest {
             queue.release();
         }
         let watch = |activity| permit.watch(activity);
-        let mut reply = tokio::select! {
+        let reply = tokio::select! {
             biased;
-            reply = session.ask(request, &watch) => reply?,
+            reply = session.ask(request, &watch) => reply,
             () = self.steering(cue) => return Ok(None),
         };
-        reply.usage.nano_usd = reply.usage.nano_usd.or(cue.scope.services.agent.cost(model, &reply.usage));
+        let agent = &cue.scope.services.agent;
+        let mut reply = match reply {
+            Ok(reply) => reply,
+            Err(error) => return Err(agent.diagnose(model, &cue.work.cwd, error, &watch).await.into()),
+        };
+        reply.usage.nano_usd = reply.usage.nano_usd.or(agent.cost(model, &reply.usage));
         permit.spend(reply.usage);
         Ok(Some(reply))
     }

@@ -11,13 +11,17 @@ use callboard_engine::{Error, ErrorKind, limits};
 use super::guest::Guest;
 use super::request::Permit;
 use super::{Cue, Halt};
-use crate::runtime::RootMessage;
+use crate::runtime::{Purpose, RootMessage};
 use crate::telemetry::Call;
 
 pub(super) struct Models {
     candidates: Vec<Candidate>,
     /// One for each candidate that has been given up on.
     failures: Vec<ModelAttempt>,
+    /// The fallbacks so far. They cast doubt on the result only once the model that they led to replies.
+    fallbacks: Vec<String>,
+    /// Why a model that serves others could not serve this stage.
+    own_fault: Option<ModelError>,
     were_named: bool,
     /// The conversation with the present candidate, if that is another agent.
     guest: Option<Arc<Guest>>,
@@ -45,7 +49,14 @@ impl Models {
         let place = |guest: Arc<Guest>| Some((candidates.iter().position(|it| it.id == guest.model)?, guest));
         let (passed, guest) = cue.guest.take().and_then(place).unzip();
         candidates.drain(..passed.unwrap_or(0));
-        Ok(Self { candidates, failures: Vec::new(), were_named, guest })
+        Ok(Self {
+            candidates,
+            failures: Vec::new(),
+            fallbacks: Vec::new(),
+            own_fault: None,
+            were_named,
+            guest,
+        })
     }
 
     fn present(&self) -> &Candidate {
@@ -68,7 +79,10 @@ impl Models {
         let request = request(cue, &system, conversation.messages(), tools);
         loop {
             match self.ask_present(cue, conversation, request).await {
-                Ok(Some(Entry::Assistant(reply))) => return Ok(Some(Entry::Assistant(checked(reply)?))),
+                Ok(Some(Entry::Assistant(reply))) => {
+                    self.fallbacks.drain(..).for_each(|message| cue.flag("MODEL_FALLBACK", &message));
+                    return Ok(Some(Entry::Assistant(checked(reply)?)));
+                }
                 Ok(entry) => return Ok(entry),
                 Err(miss) => self.move_on(cue, miss)?,
             }
@@ -151,18 +165,22 @@ impl Models {
             Miss::Halt(halt) => return Err(halt),
         };
         if !error.tries_next_model() || self.is_on_last() {
+            // Other stages never reach this fallback, so its fault must not block them.
+            let error = self.own_fault.take().filter(|_| error.blocks_run()).unwrap_or(error);
             return Err(if error.blocks_run() {
                 Halt::Blocked(error.into())
             } else {
                 Halt::Failed(error.into())
             });
         }
+        if !error.blocks_run() {
+            self.own_fault = Some(error.clone());
+        }
         let (error, given_up) = (Error::from(error), self.present().id.clone());
         self.failures.push(attempt(self.present(), Some(error.to_string())));
-        cue.warn(
-            "MODEL_FALLBACK",
-            &format!("{given_up} gave {}, so {} is used", error.code, self.present().id),
-        );
+        let message = format!("{given_up} gave {}, so {} is used", error.code, self.present().id);
+        cue.warn("MODEL_FALLBACK", &message);
+        self.fallbacks.push(message);
         if self.guest.is_some() {
             self.host(cue, None);
         }
@@ -212,6 +230,12 @@ async fn summarise(
     span.replied(summary.as_ref().map(|summary| summary.as_ref().map(|it| it.usage).unwrap_or_default()));
     let Some(summary) = summary? else { return Ok(None) };
     permit.spend(summary.usage);
+    if cue.work.purpose != Purpose::Compaction {
+        cue.flag(
+            "CONTEXT_CUT",
+            &format!("the conversation was summarised to fit the window of {}", model.id),
+        );
+    }
     Ok(Some(Entry::Replaced { messages: summary.messages, model: model.id.clone(), usage: summary.usage }))
 }
 

@@ -111,7 +111,8 @@ pub(crate) async fn resume(
         return Json::of(&client.release(run, stage, message).await?);
     }
     // An argument could not hold every message, and other users could read it.
-    let flags = ["resume", "--detach"].into_iter().chain(message.map(|_| "--message-file=-"));
+    let flags =
+        ["resume", "--detach", "--encoding=utf-8"].into_iter().chain(message.map(|_| "--message-file=-"));
     let arguments: Vec<_> = flags.chain(["--", run]).chain(stage).collect();
     delegate(client, arguments, message.unwrap_or_default().as_bytes()).await
 }

@@ -105,7 +105,7 @@ impl Reading<'_> {
             if let Some(at) = text.find('\0').filter(|_| !says_utf8) {
                 return Err(self.not_text(path, &text[..at], "it has a zero byte").with_help(
                     "save it as UTF-8 text, or a spreadsheet as CSV UTF-8; for UTF-16 without a byte order \
-                     mark, add `--encoding utf-16le` or `--encoding utf-16be`",
+                     mark, add `--encoding utf-16le` or `utf-16be`; to keep the byte, `--encoding utf-8`",
                 ));
             }
             if let Some(bad_bytes) = bad_bytes {

@@ -70,9 +70,11 @@ fn a_list_file_is_a_json_array_or_an_item_a_line() {
 fn limits_are_checked_without_reading_a_huge_file() {
     let world = World::with_fixture();
     std::fs::File::create(world.project.join("huge")).unwrap().set_len(1 << 40).unwrap();
-    for words in [["text=@huge"], ["--inputs=huge"], ["text=@/dev/zero"]] {
+    for words in [["text=@huge"], ["--inputs=huge"]] {
         assert_has(&refusal(&world, &["run", "echo", words[0]], 2, "VALUE_TOO_LARGE"), &["32 MiB"]);
     }
+    refusal(&world, &["run", "echo", "text=@/dev/zero"], 2, "FILE_NOT_TEXT");
+    refusal(&world, &["run", "echo", "text=@/dev/zero", "--encoding", "utf-8"], 2, "VALUE_TOO_LARGE");
     let deep = format!("any={}{}", "[".repeat(5000), "]".repeat(5000));
     refusal(&world, &["run", "echo", &deep], 2, "VALUE_TOO_DEEP");
 }

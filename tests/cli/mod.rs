@@ -25,14 +25,14 @@ fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
 }
 
-/// `text` as Windows programs save it: with CRLF, in each of their encodings.
+/// `text` as Windows programs save it: with CRLF, as UTF-8 or with a byte order mark.
 fn as_people_save(text: &str) -> Vec<Vec<u8>> {
     let text = text.replace('\n', "\r\n");
     let marked = format!("\u{feff}{text}");
     vec![
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        text.chars().map(|c| u8::try_from(c).unwrap()).collect(),
+        text.into_bytes(),
         marked.into_bytes(),
     ]
 }

@@ -121,9 +121,8 @@ impl Notifier {
 
     /// Saves that the run's notices after the frame `head` are owed. If Postgres is away, it waits.
     pub async fn subscribe(&self, lease: Lease, head: i64) {
-        while let Err(error) = self.store.subscribe(lease, &self.hook, head).await {
-            tracing::debug!("cannot subscribe to a run's notices yet: {error}");
-            tokio::time::sleep(Duration::from_millis(250)).await;
+        if let Err(error) = callboard_store::retry(|| self.store.subscribe(lease, &self.hook, head)).await {
+            tracing::warn!(code = %"NOTICE_FAILED", "{error}; this run will send no notices");
         }
         // An earlier owner may have left some unsent.
         if head > 0 {

@@ -30,6 +30,8 @@ use crate::{Error, Result};
 /// The newest format that this build reads.
 pub const FORMAT: u8 = 2;
 
+const RUN_CORRUPT: &str = "RUN_CORRUPT";
+
 const HEADER: usize = 5;
 const MOST_DECODED: usize = 1 << 30;
 
@@ -82,8 +84,13 @@ pub fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T> {
 
 /// The error for a journal that cannot be trusted.
 pub fn damaged(reason: impl std::fmt::Display) -> Error {
-    Error::environment("RUN_CORRUPT", format!("the run's journal is damaged: {reason}"))
+    Error::environment(RUN_CORRUPT, format!("the run's journal is damaged: {reason}"))
         .with_help("restore the database from a backup, or delete the run and launch it again")
+}
+
+/// Whether `error` is from [`damaged`].
+pub fn is_damaged(error: &Error) -> bool {
+    error.code == RUN_CORRUPT
 }
 
 /// The error for a run that a later release wrote.

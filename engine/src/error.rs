@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{NodeId, RunStatus};
 
 const DATABASE_UNAVAILABLE: &str = "DATABASE_UNAVAILABLE";
+const DATABASE_LOCKED: &str = "DATABASE_LOCKED";
 const WORKFLOW_TERMINAL: &str = "WORKFLOW_TERMINAL";
 
 /// A result whose error has a stable code, a cause and a next step.
@@ -107,9 +108,20 @@ impl Error {
         Self::environment(DATABASE_UNAVAILABLE, format!("Postgres is not available: {cause}"))
     }
 
-    /// Whether Postgres could not be used, so that the same call may work later.
+    #[doc(hidden)]
+    pub fn database_locked() -> Self {
+        Self::environment(DATABASE_LOCKED, "another connection to Postgres holds a lock that this needs")
+            .with_help("end its transaction; `pg_stat_activity` lists the open ones")
+    }
+
+    #[doc(hidden)]
+    pub fn is_database_locked(&self) -> bool {
+        self.code == DATABASE_LOCKED
+    }
+
+    /// Whether Postgres could not be used, or only after a lock is freed, so that the same call may work later.
     pub fn is_database_down(&self) -> bool {
-        self.code == DATABASE_UNAVAILABLE
+        self.code == DATABASE_UNAVAILABLE || self.is_database_locked()
     }
 
     #[doc(hidden)]

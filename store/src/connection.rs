@@ -8,11 +8,12 @@ use sqlx::query::QueryAs;
 use sqlx::{ConnectOptions, Connection, Either, Executor, FromRow, PgConnection, Postgres};
 
 use crate::pool::{self, Pool, Route};
+use crate::session::{self, ANY_LOCK_WAIT, POOL_LOCK_WAIT};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
 /// A line keeps its plans, and one that was made while a table was tiny would go on reading all of it.
-const SET_UP: &str = "SET enable_seqscan = off; SET jit = off";
+const SET_UP: &str = "SET enable_seqscan = off; SET jit = off;";
 
 /// A database with callboard's schema in it.
 #[derive(Clone, Debug)]
@@ -25,6 +26,7 @@ pub struct Store {
 pub struct Line {
     options: PgConnectOptions,
     route: Route,
+    lock_wait: Duration,
     connection: Option<PgConnection>,
 }
 
@@ -41,19 +43,27 @@ impl Store {
             connection = timed(CONNECT_WITHIN, options.connect()).await?;
         }
         crate::migrations::apply(&mut connection).await?;
-        set_up_line(&mut connection, route).await?;
-        let line = Line { options: options.clone(), route, connection: Some(connection) };
+        let mut line = Line { options: options.clone(), route, lock_wait: ANY_LOCK_WAIT, connection: None };
+        line.connection = Some(line.set_up(connection).await?);
         Ok((Self::lazy(options, route, pool_size.max(1)), line))
     }
 
     fn lazy(options: PgConnectOptions, route: Route, size: u32) -> Self {
         let pool = PgPoolOptions::new().max_connections(size).acquire_timeout(CONNECT_WITHIN);
+        let pool = match route {
+            Route::Direct => pool.after_connect(|connection, _| {
+                Box::pin(
+                    async move { connection.execute(session::set_up("", POOL_LOCK_WAIT)).await.map(drop) },
+                )
+            }),
+            Route::Pooler => pool,
+        };
         Self { pool: Pool { connections: pool.connect_lazy_with(options), route } }
     }
 
     /// A new line, which connects when it is first used.
     pub fn line(&self) -> Line {
-        Line { options: self.options(), route: self.pool.route, connection: None }
+        Line { options: self.options(), route: self.pool.route, lock_wait: ANY_LOCK_WAIT, connection: None }
     }
 
     /// The same database on a connection of its own, for use in another runtime.
@@ -64,7 +74,7 @@ impl Store {
     /// Opens a transaction on a connection of its own.
     pub(crate) async fn begin(&self) -> Result<PgConnection> {
         let mut connection = timed(CONNECT_WITHIN, self.options().connect()).await?;
-        timed(CONNECT_WITHIN, connection.execute(sqlx::raw_sql("BEGIN"))).await?;
+        timed(CONNECT_WITHIN, connection.execute(session::begin(ANY_LOCK_WAIT, ""))).await?;
         Ok(connection)
     }
 
@@ -105,16 +115,28 @@ impl Line {
     {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => {
-                let mut connection = timed(CONNECT_WITHIN, self.options.connect()).await?;
-                set_up_line(&mut connection, self.route).await?;
-                connection
-            }
+            None => self.set_up(timed(CONNECT_WITHIN, self.options.connect()).await?).await?,
         };
-        let outputs = self.route.run(&mut connection, query, within).await.map_err(unavailable)?;
+        let outputs =
+            self.route.run(&mut connection, query, within, self.lock_wait).await.map_err(unavailable)?;
         self.connection = Some(connection);
         let rows = outputs.into_iter().filter_map(Either::right);
         rows.map(|row| T::from_row(&row).map_err(unavailable)).collect()
+    }
+
+    /// Makes its statements fail once they have waited this long for a lock.
+    pub async fn limit_lock_wait(&mut self, lock_wait: Duration) {
+        self.lock_wait = lock_wait;
+        if let Some(connection) = self.connection.take() {
+            self.connection = self.set_up(connection).await.ok();
+        }
+    }
+
+    async fn set_up(&self, mut connection: PgConnection) -> Result<PgConnection> {
+        if self.route == Route::Direct {
+            timed(CONNECT_WITHIN, connection.execute(session::set_up(SET_UP, self.lock_wait))).await?;
+        }
+        Ok(connection)
     }
 
     pub(crate) fn is_pooled(&self) -> bool {
@@ -130,13 +152,6 @@ impl Line {
             let _ = timed(Duration::from_secs(1), connection.close()).await;
         }
     }
-}
-
-async fn set_up_line(connection: &mut PgConnection, route: Route) -> Result<()> {
-    if route == Route::Direct {
-        timed(CONNECT_WITHIN, connection.execute(sqlx::raw_sql(SET_UP))).await?;
-    }
-    Ok(())
 }
 
 pub(crate) async fn timed<T>(within: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {

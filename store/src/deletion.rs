@@ -14,7 +14,12 @@ impl Store {
     /// Deletes `run` and all that belongs to it, unless it has changed since it was read.
     pub async fn delete(&self, run: &RunRow) -> Result<bool> {
         let query = sqlx::query_scalar(include_str!("../sql/delete.sql"));
-        query.bind(run.key.0).bind(run.epoch).bind(run.head).one(&self.pool).await.map_err(unavailable)
+        let query = query.bind(run.key.0).bind(run.epoch).bind(run.head);
+        let is_deleted: bool = query.one(&self.pool).await.map_err(unavailable)?;
+        if !is_deleted {
+            self.check_was_overtaken(run).await?;
+        }
+        Ok(is_deleted)
     }
 
     /// Deletes a batch with its runs and its budget, or else names the live process that has any of them.

@@ -160,6 +160,7 @@ impl Line {
             self.fetch::<(Vec<i64>,)>(COMMIT_WITHIN, query).await?.into_iter().flat_map(|(heads,)| heads);
         let verdict = |(append, head): (&&Append, i64)| match head {
             ..0 => Appended::Fenced,
+            head if head == append.old_head => Appended::Refused(crate::refusals::skipped()),
             head if head < append.new_head => Appended::Behind { head },
             _ => Appended::Written,
         };
@@ -187,14 +188,38 @@ impl Line {
 }
 
 impl Store {
+    /// Like [`Line::admit`], for a run whose statement must hold up no other.
+    pub async fn admit(&self, run: &Admission) -> Result<Option<Lease>> {
+        let created = admission(std::slice::from_ref(run), None).optional(&self.pool).await;
+        Ok(created.map_err(unavailable)?.map(|(_, key)| Lease { key: RunKey(key), epoch: 1 }))
+    }
+
     /// The run's tree as of `run`'s head.
     pub async fn load(&self, run: &RunRow) -> Result<Tree> {
-        tree_of(run, self.stream(run.key, NodeId::ROOT, 0, run.head).await?)
+        run.check_format()?;
+        tree_of(run, self.frames(run, 0).await?)
+    }
+
+    /// Like [`Self::load`], for a caller that would claim the run. A damaged one that a batch or a queue
+    /// would keep coming back to is marked as failed. Its journal stays, and it can be resumed once repaired.
+    pub async fn load_or_fail(&self, run: &RunRow) -> Result<Tree> {
+        let tree = self.load(run).await;
+        if tree.as_ref().is_err_and(codec::is_damaged) && (run.batch.is_some() || run.queue.is_some()) {
+            let query = sqlx::query(include_str!("../sql/fail_unreadable.sql"));
+            let query = query.bind(run.key.0).bind(run.epoch).bind(run.head).bind(&run.dead_owner);
+            query.run(&self.pool).await.map_err(unavailable)?;
+        }
+        tree
     }
 
     /// The frames of events from number `first` to `run`'s head.
     pub async fn frames(&self, run: &RunRow, first: i64) -> Result<Vec<Vec<u8>>> {
-        whole(self.stream(run.key, NodeId::ROOT, first, run.head).await?, run.head + 1 - first)
+        let frames = whole(self.stream(run.key, NodeId::ROOT, first, run.head).await?, run.head + 1 - first);
+        if frames.is_err() {
+            // A run that has just been deleted is not damaged.
+            self.refresh(run).await?;
+        }
+        frames
     }
 
     /// A stage's whole conversation.

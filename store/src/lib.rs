@@ -12,6 +12,7 @@ mod deletion;
 mod draft;
 mod executors;
 mod inbox;
+mod isolation;
 mod journal;
 mod locks;
 mod migrations;
@@ -19,7 +20,9 @@ mod pool;
 pub mod private;
 mod queues;
 mod refusals;
+mod retry;
 mod runs;
+mod session;
 mod subscriptions;
 
 pub use activity::Feed;
@@ -32,7 +35,9 @@ pub use executors::Registration;
 pub use inbox::{Doorbell, Ring};
 pub use journal::{Admission, Append, Appended, Row};
 pub use locks::Lock;
-pub use queues::{Backlog, Demand};
+pub use queues::{Backlog, Demand, Unreservable};
+pub use refusals::is_refusal;
+pub use retry::{Retry, retry};
 pub use runs::{Found, Lease, RunKey, RunRow, no_such_run};
 
 /// `figure` as a parameter. Postgres has no unsigned numbers.

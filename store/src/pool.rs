@@ -9,12 +9,13 @@ use sqlx::postgres::{PgArguments, PgQueryResult, PgRow};
 use sqlx::query::{Query, QueryAs, QueryScalar};
 use sqlx::{Either, Execute, Executor, FromRow, PgConnection, PgPool, Postgres};
 
+use crate::session::{self, POOL_LOCK_WAIT};
+
 /// How long a server may send nothing in answer to a read.
 pub(crate) const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
-/// A pooler may change servers between parsing a statement and running it, except in a transaction.
-/// The time-out frees the rows of a process that freezes before it commits.
-const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'";
+/// Frees the rows of a process that freezes before it commits.
+const BOUND_IDLING: &str = "SET LOCAL idle_in_transaction_session_timeout = '5s'";
 
 type Output = Either<PgQueryResult, PgRow>;
 
@@ -53,9 +54,11 @@ impl Route {
         connection: &mut PgConnection,
         query: impl Execute<'q, Postgres> + 'q,
         silence: Duration,
+        lock_wait: Duration,
     ) -> sqlx::Result<Vec<Output>> {
         if self == Self::Pooler {
-            within(silence, connection.execute(sqlx::raw_sql(BEGIN))).await?;
+            // A pooler may change servers between parsing a statement and running it, except in a transaction.
+            within(silence, connection.execute(session::begin(lock_wait, BOUND_IDLING))).await?;
         }
         let (mut outputs, mut stream) = (Vec::new(), connection.fetch_many(query));
         while let Some(output) = within(silence, stream.try_next()).await? {
@@ -81,14 +84,14 @@ impl Pool {
     async fn run<'q>(&self, query: impl Execute<'q, Postgres> + 'q) -> sqlx::Result<Vec<Output>> {
         let mut busy = Busy(None);
         let connection = busy.0.insert(self.connections.acquire().await?);
-        let outputs = self.route.run(connection, query, LONGEST_SILENCE).await?;
+        let outputs = self.route.run(connection, query, LONGEST_SILENCE, POOL_LOCK_WAIT).await?;
         drop(busy.0.take());
         Ok(outputs)
     }
 
     pub async fn begin(&self) -> sqlx::Result<Transaction> {
         let mut transaction = Transaction(Busy(Some(self.connections.acquire().await?)));
-        within(LONGEST_SILENCE, transaction.connection().execute(sqlx::raw_sql("BEGIN"))).await?;
+        within(LONGEST_SILENCE, transaction.connection().execute(session::begin(POOL_LOCK_WAIT, ""))).await?;
         Ok(transaction)
     }
 }

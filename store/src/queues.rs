@@ -2,18 +2,34 @@
 
 use std::path::Path;
 
-use callboard_engine::{Result, codec};
+use callboard_engine::{Error, Result, codec};
+use sqlx::FromRow;
+use sqlx::postgres::PgRow;
 
 use crate::connection::unavailable;
 use crate::executors::holder_is_dead;
 use crate::pool::Fetch;
-use crate::{Registration, RunKey, RunRow, Store, bigint, inbox};
+use crate::{Registration, RunKey, RunRow, Store, bigint, inbox, is_refusal};
 
 /// What starts the notification that a queue has a new run.
 pub(crate) const QUEUED: &str = "queued";
 
-/// What a worker asks of its queue.
+const RESERVE: &str = concat!(include_str!("../sql/reservable.sql"), include_str!("../sql/reserve.sql"));
+const LIST_RESERVABLE: &str = concat!(
+    include_str!("../sql/reservable.sql"),
+    "SELECT key, id FROM callboard.runs WHERE key IN (SELECT key FROM orphaned UNION ALL SELECT key FROM waiting)"
+);
+
+/// A run whose row Postgres will not let a worker change.
 #[derive(Debug)]
+pub struct Unreservable {
+    pub key: RunKey,
+    pub id: String,
+    pub error: Error,
+}
+
+/// What a worker asks of its queue.
+#[derive(Clone, Debug)]
 pub struct Demand<'a> {
     pub queue: &'a str,
     pub workflows: &'a [String],
@@ -35,7 +51,44 @@ pub struct Backlog {
 
 impl Store {
     /// Takes runs for `worker`, oldest first. Each must then be [claimed](Self::claim) or given back.
-    pub async fn reserve(&self, worker: &Registration, demand: Demand<'_>) -> Result<Vec<RunRow>> {
+    pub async fn reserve(
+        &self,
+        worker: &Registration,
+        demand: Demand<'_>,
+    ) -> Result<(Vec<RunRow>, Vec<Unreservable>)> {
+        let (mut rows, mut refused) = (Vec::<RunRow>::new(), Vec::new());
+        match self.ask_queue(RESERVE, worker, &demand).await {
+            // One run may be to blame, so each is taken alone.
+            Err(error) if is_refusal(&error) => {
+                let runs: Vec<(i64, String)> = self.ask_queue(LIST_RESERVABLE, worker, &demand).await?;
+                for (key, id) in runs.iter().cloned() {
+                    let mut alone = Demand { room: 1, ..demand.clone() };
+                    alone.except.extend(runs.iter().filter(|run| run.0 != key).map(|run| RunKey(run.0)));
+                    alone.except.extend(rows.iter().map(|row| row.key));
+                    match self.ask_queue::<RunRow>(RESERVE, worker, &alone).await {
+                        Err(error) if is_refusal(&error) => {
+                            refused.push(Unreservable { key: RunKey(key), id, error })
+                        }
+                        taken => rows.extend(taken?),
+                    }
+                }
+            }
+            taken => rows = taken?,
+        }
+        rows.sort_by_key(|row| row.key);
+        rows.iter_mut().for_each(|row| row.dead_owner = Some(worker.id.clone()));
+        Ok((rows, refused))
+    }
+
+    async fn ask_queue<T>(
+        &self,
+        sql: &'static str,
+        worker: &Registration,
+        demand: &Demand<'_>,
+    ) -> Result<Vec<T>>
+    where
+        T: for<'r> FromRow<'r, PgRow> + Send + 'static,
+    {
         let owners = sqlx::query_as(
             "SELECT id, lock_file FROM callboard.executors
             WHERE id IN (SELECT owner FROM callboard.runs WHERE queue = $1 AND owner IS NOT NULL)",
@@ -43,7 +96,7 @@ impl Store {
         let owners: Vec<(String, String)> =
             owners.bind(demand.queue).all(&self.pool).await.map_err(unavailable)?;
         let dead = owners.into_iter().filter(|(_, lock_file)| holder_is_dead(Path::new(lock_file)));
-        let query = sqlx::query_as(include_str!("../sql/reserve.sql"))
+        let query = sqlx::query_as(sql)
             .bind(demand.queue)
             .bind(&worker.id)
             .bind(demand.workflows)
@@ -52,10 +105,16 @@ impl Store {
             .bind(bigint(demand.room))
             .bind(dead.map(|(id, _)| id).collect::<Vec<_>>())
             .bind(demand.believes_expiry);
-        let mut rows: Vec<RunRow> = query.all(&self.pool).await.map_err(unavailable)?;
-        rows.sort_by_key(|row| row.key);
-        rows.iter_mut().for_each(|row| row.dead_owner = Some(worker.id.clone()));
-        Ok(rows)
+        query.all(&self.pool).await.map_err(unavailable)
+    }
+
+    /// Puts a run back in line that was marked as failed only because it could not be read.
+    pub async fn requeue_repaired(&self, run: &RunRow) -> Result<()> {
+        let query = "UPDATE callboard.runs SET status = 'pending', updated_at = now()
+            WHERE key = $1 AND epoch = $2 AND status = 'failed'";
+        sqlx::query(query).bind(run.key.0).bind(run.epoch).run(&self.pool).await.map_err(unavailable)?;
+        self.wake_workers().await;
+        Ok(())
     }
 
     /// Tells idle workers to look at their queues. They also look unasked, so a failure costs only time.

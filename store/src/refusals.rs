@@ -1,8 +1,7 @@
 //! Statements that Postgres will never accept, so that trying them again would only hold up others.
 
-use callboard_engine::{Error, Result};
-
-use crate::{Append, Appended, Line};
+use callboard_engine::Error;
+use sqlx::postgres::PgDatabaseError;
 
 const DATABASE_REFUSED: &str = "DATABASE_REFUSED";
 const DATABASE_SCHEMA_MISMATCH: &str = "DATABASE_SCHEMA_MISMATCH";
@@ -14,6 +13,12 @@ const FOR_GOOD: [&str; 6] = ["22", "23", "54", "P0", "XX001", "XX002"];
 /// Those of a schema, table, column, function or type that is missing, in the way or of another type.
 const OTHER_SCHEMA: [&str; 9] =
     ["3F000", "42P01", "42703", "42883", "42704", "42804", "42P07", "42723", "42710"];
+
+/// Those that blame the server's state. A trigger that raises any other has refused the data.
+const FOR_NOW: [&str; 7] = ["08", "25", "40", "53", "55P03", "57", "58"];
+
+/// A lock that was not got in time, and a deadlock.
+const LOCKED: [&str; 2] = ["55P03", "40P01"];
 
 const DISK_FULL: &str = "53100";
 
@@ -27,17 +32,18 @@ pub(crate) fn refusal(error: &sqlx::Error) -> Option<Error> {
     if OTHER_SCHEMA.contains(&&*state) {
         return Some(other_schema(cause));
     }
+    if LOCKED.contains(&&*state) {
+        return Some(Error::database_locked());
+    }
     if state == DISK_FULL {
         return Some(Error::database_down(cause).with_help(
             "free some space on the database's disk; `callboard db status` shows where the private one is",
         ));
     }
-    FOR_GOOD.iter().any(|class| state.starts_with(class)).then(|| {
-        let message = format!("Postgres refused a statement: {cause} (SQLSTATE {state})");
-        Error::environment(DATABASE_REFUSED, message).with_help(
-            "see the server's log, and look for damage, triggers or constraints in the schema `callboard`",
-        )
-    })
+    let is_in = |classes: &[&str]| classes.iter().any(|class| state.starts_with(class));
+    let is_raised = error.try_downcast_ref().and_then(PgDatabaseError::routine) == Some("exec_stmt_raise");
+    (is_in(&FOR_GOOD) || (is_raised && !is_in(&FOR_NOW)))
+        .then(|| refused(format!("{cause} (SQLSTATE {state})")))
 }
 
 pub(crate) fn other_schema(cause: impl std::fmt::Display) -> Error {
@@ -49,23 +55,18 @@ pub(crate) fn other_schema(cause: impl std::fmt::Display) -> Error {
     )
 }
 
-impl Line {
-    /// Like [`Self::append`], but frames that Postgres refuses cost only their own run.
-    pub async fn append_or_isolate(&mut self, batch: &[&Append]) -> Result<Vec<Appended>> {
-        let (mut verdicts, mut parts) = (Vec::new(), vec![batch]);
-        while let Some(part) = parts.pop() {
-            match self.append(part).await {
-                Ok(written) => verdicts.extend(written),
-                Err(error) if ![DATABASE_REFUSED, DATABASE_SCHEMA_MISMATCH].contains(&&*error.code) => {
-                    return Err(error);
-                }
-                Err(error) if part.len() == 1 => verdicts.push(Appended::Refused(error)),
-                Err(_) => {
-                    let (first, second) = part.split_at(part.len() / 2);
-                    parts.extend([second, first]);
-                }
-            }
-        }
-        Ok(verdicts)
-    }
+/// Whether Postgres refused a statement for its data, so that the same statement may work on other rows.
+pub fn is_refusal(error: &Error) -> bool {
+    error.code == DATABASE_REFUSED
+}
+
+fn refused(cause: impl std::fmt::Display) -> Error {
+    Error::environment(DATABASE_REFUSED, format!("Postgres refused a statement: {cause}")).with_help(
+        "see the server's log, and look for damage, triggers or constraints in the schema `callboard`",
+    )
+}
+
+/// For a write that met all its conditions and changed nothing, as when a trigger returns NULL.
+pub(crate) fn skipped() -> Error {
+    refused("it left the run's row as it was")
 }

@@ -246,10 +246,25 @@ impl Store {
             .run(&self.pool)
             .await
             .map_err(unavailable)?;
+        if claimed.rows_affected() == 0 {
+            self.check_was_overtaken(run).await?;
+        }
         if run.queue.is_some() && summary.status == RunStatus::Pending {
             self.wake_workers().await;
         }
         Ok((claimed.rows_affected() == 1).then_some(Lease { key: run.key, epoch: run.epoch + 1 }))
+    }
+
+    /// After a write to `run` has changed no row: fails unless another process explains that. The caller
+    /// would otherwise read the same row and try again for ever.
+    pub(crate) async fn check_was_overtaken(&self, run: &RunRow) -> Result<()> {
+        let state = |row: &RunRow| (row.key, row.epoch, row.head, row.dead_owner.clone());
+        match self.run_by_id(&run.id).await? {
+            Some(now) if now.live_owner.is_none() && state(&now) == state(run) => {
+                Err(crate::refusals::skipped())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Leaves a run as a crash would, although its executor lives on. It does nothing unless that is `owner`.

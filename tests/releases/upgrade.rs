@@ -2,9 +2,7 @@
 
 use std::fs::File;
 
-use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
-
-use crate::support::{RUNTIME, World, until};
+use crate::support::{World, until};
 
 const VERSIONS: &str = "SELECT max(version) FROM callboard.migrations";
 
@@ -12,23 +10,6 @@ const VERSIONS: &str = "SELECT max(version) FROM callboard.migrations";
 const CONTENTS: &str = "
     SELECT string_agg(query_to_xml(format('TABLE callboard.%I', tablename), true, false, '')::text, '' ORDER BY tablename)
     FROM pg_tables WHERE schemaname = 'callboard'";
-
-/// A connection that stays open, as an older process's does.
-struct Session(PgConnection);
-
-impl Session {
-    fn of(world: &World) -> Self {
-        Self(RUNTIME.block_on(PgConnection::connect(&world.database_url())).unwrap())
-    }
-
-    fn run(&mut self, sql: &str) -> sqlx::Result<Vec<sqlx::postgres::PgRow>> {
-        RUNTIME.block_on(sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut self.0))
-    }
-
-    fn contents(&mut self) -> String {
-        self.run(CONTENTS).unwrap()[0].get(0)
-    }
-}
 
 fn stored_by_0_1() -> World {
     let world = World::new();
@@ -69,7 +50,7 @@ fn an_older_process_that_is_just_taking_its_lease_stops_the_upgrade() {
     let world = stored_by_0_1();
     let database = world.sql("SELECT current_database()").remove(0);
     world.sql(&format!("ALTER DATABASE {database} SET default_transaction_isolation = 'repeatable read'"));
-    let mut starting = Session::of(&world);
+    let mut starting = world.session();
     starting.run(&format!("BEGIN; {}", lease("late (pid 1)", "/no/such.lock"))).unwrap();
     let upgrade = world.start(&["--json", "status"]);
     let waiting = "SELECT pid FROM pg_locks WHERE NOT granted AND relation = 'callboard.executors'::regclass";
@@ -86,22 +67,22 @@ fn after_the_upgrade_no_write_of_0_1_changes_anything() {
         "INSERT INTO callboard.runs (id, uid, workflow, batch, format, status)
         VALUES ('rows.unstarted', 'uid', 'survey', 1, 1, 'pending')",
     );
-    let (mut old, mut writes) = (Session::of(&world), Vec::new());
-    let before = old.contents();
+    let (mut old, mut writes) = (world.session(), Vec::new());
+    let before = old.run(CONTENTS).unwrap();
     for write in include_str!("0.1.0-writes.txt").split("\n\n").skip(1) {
         old.run(&format!("BEGIN;\n{write}")).unwrap_or_else(|error| panic!("{error} in {write}"));
-        assert!(old.contents() != before, "this did nothing even before the upgrade: {write}");
+        assert!(old.run(CONTENTS).unwrap() != before, "this did nothing even before the upgrade: {write}");
         old.run("ROLLBACK").unwrap();
         writes.push(write);
     }
     assert_eq!(writes.len(), 21);
 
     world.json(0, &["status"]);
-    let upgraded = old.contents();
+    let upgraded = old.run(CONTENTS).unwrap();
     for write in writes {
         let _ = old.run(write.trim_end().lines().last().unwrap());
-        let _ = Session::of(&world).run(write);
-        assert!(old.contents() == upgraded, "{write}");
+        let _ = world.session().run(write);
+        assert!(old.run(CONTENTS).unwrap() == upgraded, "{write}");
     }
 }
 

@@ -4,6 +4,7 @@ mod files;
 mod model;
 mod postgres;
 mod process;
+mod session;
 mod world;
 
 use std::sync::LazyLock;

@@ -28,7 +28,7 @@ fn a_run_has_the_least_format_that_can_read_it() {
 fn a_worker_leaves_alone_the_runs_and_batches_of_a_later_release() {
     let world = World::with_fixture();
     world.write("in.csv", "company\nA\nB\n");
-    world.json(0, &["run", "profile", "--each", "in.csv", "--queue", "q", "--detach", "--id", "b"]);
+    world.cli(&["run", "profile", "--each", "in.csv", "--queue", "q", "--detach", "--id", "b"]).exits(0);
     world.enqueue("held", "later");
     world.sql(
         "UPDATE callboard.batches SET launch_frame = set_byte(launch_frame, 0, 200);

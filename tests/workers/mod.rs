@@ -3,9 +3,11 @@
 mod batches;
 mod faults;
 mod formats;
+mod isolation;
 mod operations;
 mod postgres;
 mod queues;
+mod races;
 mod relay;
 mod simulation;
 

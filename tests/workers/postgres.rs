@@ -14,7 +14,7 @@ use sqlx::{Connection, PgConnection};
 
 use super::free_port;
 use super::relay::{Relay, parts};
-use crate::support::{Process, RUNTIME, Reply, World, until};
+use crate::support::{Process, RUNTIME, Reply, World, query, until};
 
 const CONNECTIONS: &str = "SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = 'callboard'";
@@ -66,6 +66,75 @@ fn all_250_runs_of_a_killed_worker_finish_although_postgres_crashes_during_the_t
     world.open_gate("held");
     world.cli(&["db", "start"]).exits(0);
     world.until_count("completed", 250);
+}
+
+#[test]
+fn a_run_starts_the_private_postgres_again_after_a_crash_but_not_after_a_stop() {
+    let world = World::with_private_postgres().using_example("fixture");
+    let pid = || world.cli(&["--json", "db", "status"]).json()["pid"].as_i64();
+    let kill =
+        |pid: i64| nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), Signal::SIGKILL).unwrap();
+    let run = world.start(&["run", "steps"]);
+    world.until_effect("second");
+    kill(pid().unwrap());
+    until("the run has started it", || run.stderr().contains("started again"));
+
+    // The stop wins even if the server had crashed before it.
+    run.freeze();
+    kill(pid().unwrap());
+    world.cli(&["db", "stop"]).exits(0);
+    run.signal(Signal::SIGCONT);
+    world.open_gate("second");
+    until("the run waits", || run.stderr().contains("keeping the work in flight"));
+    assert_eq!(pid(), None);
+    world.cli(&["db", "start"]).exits(0);
+    assert_eq!(run.finish().exits(0).stderr.matches("started again").count(), 1);
+    assert_eq!(world.effects(), ["first", "second", "third"]);
+}
+
+#[test]
+fn every_write_but_a_start_waits_for_the_disk_on_a_server_that_would_not() {
+    for is_pooled in [false, true] {
+        let world = World::with_fixture();
+        world.json(0, &["status"]);
+        world.sql(
+            "CREATE TABLE public.writes (name text, setting text);
+            CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                -- An owner's frames say for themselves whether they wait.
+                IF TG_TABLE_NAME = 'runs' AND TG_OP = 'UPDATE' THEN
+                    IF NEW.epoch = OLD.epoch AND NEW.open THEN RETURN NULL; END IF;
+                END IF;
+                INSERT INTO writes VALUES (TG_TABLE_NAME || ' ' || TG_OP, current_setting('synchronous_commit'));
+                RETURN NULL;
+            END $$;
+            DO $$ DECLARE name text; BEGIN
+                FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'callboard' AND tablename <> 'journal' LOOP
+                    EXECUTE format('CREATE CONSTRAINT TRIGGER note AFTER INSERT OR UPDATE OR DELETE ON callboard.%I
+                        INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()', name);
+                END LOOP;
+                EXECUTE format('ALTER DATABASE %I SET synchronous_commit = off', current_database());
+            END $$",
+        );
+        let (direct, (_pooler, pooled)) = (world.database_url(), pooler(&world));
+        let world = world.with_env("CALLBOARD_DATABASE_URL", if is_pooled { &pooled } else { &direct });
+        let _worker = world.worker(&[]);
+        world.enqueue("held", "r");
+        world.until_effect("r");
+        world.json(0, &["cancel", "r"]);
+        world.json(0, &["run", "two-replies", "--id", "talk"]);
+        world.json(0, &["send", "talk", "first", "Why?"]);
+        world.write("in.csv", "company\nA\n");
+        world.cli(&["run", "profile", "--each", "in.csv", "--id", "b", "--max-tokens", "1M"]).exits(0);
+        world.json(0, &["delete", "b", "--yes"]);
+        world.json(0, &["delete", "talk", "--yes"]);
+        let written = |setting| {
+            query(&direct, &format!("SELECT DISTINCT name FROM writes WHERE setting = '{setting}'"))
+        };
+        assert_eq!(written("off"), [""; 0]);
+        for table in ["runs", "messages", "chat_pages", "batches", "shared_budgets", "budget_shares"] {
+            assert!(written("on").contains(&format!("{table} INSERT")), "{table}");
+        }
+    }
 }
 
 #[test]
@@ -136,12 +205,19 @@ fn a_commit_that_takes_three_leases_moves_no_run() {
     let workers = [(); 2].map(|()| world.worker(&[]));
     world.enqueue("steps", "r");
     world.until_effect("second");
-    let holder = hold_up_writes(&world, "journal");
+    world.sql(
+        "CREATE SEQUENCE released;
+        CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            WHILE NOT (SELECT is_called FROM released) LOOP PERFORM pg_sleep(0.02); END LOOP;
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER slow AFTER INSERT ON callboard.journal EXECUTE FUNCTION slow()",
+    );
     world.open_gate("second");
-    let slow = format!("{CONNECTIONS} AND wait_event_type = 'Lock' AND now() - query_start > '3s'");
+    let slow = format!("{CONNECTIONS} AND wait_event = 'PgSleep' AND now() - query_start > '3s'");
     until("the commit has taken three leases", || world.sql(&slow) == ["1"]);
     assert_eq!(world.effects(), ["first", "second"]);
-    drop(holder);
+    world.sql("SELECT nextval('released')");
     world.json(0, &["wait", "r"]);
     assert_eq!(world.effects(), ["first", "second", "third"]);
     assert_eq!(workers.iter().filter(|worker| worker.stderr().contains("claimed")).count(), 1);
@@ -219,11 +295,9 @@ fn a_batch_whose_commit_reply_is_lost_is_let_go_by_a_client_that_lives_on() {
     RUNTIME.block_on(client.close());
 }
 
-#[test]
-fn everything_works_behind_pgbouncer_in_transaction_mode() {
-    let world = World::with_fixture();
-    let direct = world.database_url();
-    let (folder, port, user, database) = parts(&direct);
+/// Starts PgBouncer in transaction mode, and gives the URL of the world's database behind it.
+pub(super) fn pooler(world: &World) -> (impl Sized + use<>, String) {
+    let (folder, port, user, database) = parts(&world.database_url());
     let (listen, users) = (free_port(), world.write("users.txt", format!("\"{user}\" \"\"\n")));
     let config = format!(
         "[databases]\n* = host={folder} port={port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {listen}\n\
@@ -235,8 +309,14 @@ fn everything_works_behind_pgbouncer_in_transaction_mode() {
     pgbouncer
         .env("PATH", format!("{}:/usr/sbin", world.env["PATH"]))
         .arg(world.write("pgbouncer.ini", config));
-    let _pooler = Server::start(&mut pgbouncer, Path::new(&folder), "process up");
-    let url = format!("postgres://{user}@127.0.0.1:{listen}/{database}");
+    let server = Server::start(&mut pgbouncer, Path::new(&folder), "process up");
+    (server, format!("postgres://{user}@127.0.0.1:{listen}/{database}"))
+}
+
+#[test]
+fn everything_works_behind_pgbouncer_in_transaction_mode() {
+    let world = World::with_fixture();
+    let (direct, (_pooler, url)) = (world.database_url(), pooler(&world));
     let world = world.with_env("CALLBOARD_DATABASE_URL", url);
     let gate = world.model.hold(|request| Reply::text(request.last()));
     let _workers = [(); 2].map(|()| world.worker(&["--jobs", "32"]));

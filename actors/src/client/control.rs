@@ -195,7 +195,7 @@ impl Client {
         if row.live_owner.is_some() && owner_can_read(&row) {
             posted = Some(store.post(row.key, &envelope).await?);
         }
-        let (mut tree, deadline) = (store.load(&row).await?, Instant::now() + ANSWER_WITHIN);
+        let (mut tree, deadline) = (store.load_or_fail(&row).await?, Instant::now() + ANSWER_WITHIN);
         let verdict = loop {
             if let Some(verdict) = tree.verdict(envelope.id) {
                 break verdict.clone();

@@ -1,7 +1,6 @@
 //! Admitting a new run.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use callboard_agent::{ModelChoice, ToolChoice};
 use callboard_engine::budget::Budget;
@@ -245,30 +244,13 @@ pub(super) async fn uninterrupted<T: Send + 'static>(
 /// Lets go of a launch that has failed, in case it was saved and only the reply was lost.
 fn abandon_if_saved(executor: &Arc<Executor>, launch: &event::Launch) {
     let (id, uid) = (launch.id.clone(), launch.uid.to_string());
-    once_postgres_is_back(executor, move |executor| {
+    executor.undo_in_background(move |executor| {
         let (id, uid) = (id.clone(), uid.clone());
         async move {
             if let Some(ours) = executor.store.run_by_id(&id).await?.filter(|row| row.uid == uid) {
                 executor.abandon(Lease { key: ours.key, epoch: 1 });
             }
             Ok(())
-        }
-    });
-}
-
-/// Tries `work` in the background until it succeeds, or the executor is gone.
-pub(super) fn once_postgres_is_back<F: Future<Output = Result<()>> + Send + 'static>(
-    executor: &Arc<Executor>,
-    mut work: impl FnMut(Arc<Executor>) -> F + Send + 'static,
-) {
-    let executor = Arc::downgrade(executor);
-    tokio::spawn(async move {
-        loop {
-            tokio::time::sleep(Duration::from_millis(250)).await;
-            let Some(executor) = executor.upgrade() else { return };
-            if work(executor).await.is_ok() {
-                return;
-            }
         }
     });
 }

@@ -217,12 +217,19 @@ impl Client {
 
     async fn connect(&self) -> Result<Store> {
         let settings = self.settings();
+        let private = PrivatePostgres::new(&settings.home);
         let url = match &settings.database_url {
             Some(url) => url.clone(),
-            None => PrivatePostgres::new(&settings.home).start().await?,
+            None => private.start().await?,
         };
         let (store, line) = Store::open(&url, settings.pool_size).await?;
         *self.0.first_line.lock() = Some(line);
+        if settings.database_url.is_none() {
+            let client = Arc::downgrade(&self.0);
+            let is_open =
+                move || client.upgrade().is_some_and(|client| !client.is_closing.load(Ordering::SeqCst));
+            tokio::spawn(private.restart_after_crashes(is_open));
+        }
         Ok(store)
     }
 

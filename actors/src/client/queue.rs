@@ -62,10 +62,13 @@ impl Client {
         let old = event::RunOptions { queue: row.queue.clone(), ..tree.launch.options.clone() };
         let options = self.merge_options(resume.options.clone(), old).await?;
         self.check_options(false, &options).await?;
-        if let Some((commit, summary)) = self.reopen(tree, options, resume)?.take_commit()
-            && self.store().await?.claim(row, "", &codec::encode(&commit.events), &summary).await?.is_none()
-        {
-            return Ok(None);
+        let (store, reopened) = (self.store().await?, self.reopen(tree, options, resume)?.take_commit());
+        if let Some((commit, summary)) = reopened {
+            if store.claim(row, "", &codec::encode(&commit.events), &summary).await?.is_none() {
+                return Ok(None);
+            }
+        } else if row.status == RunStatus::Failed {
+            store.requeue_repaired(row).await?;
         }
         Ok(Some(RunHandle::remote(self, row.id.clone())))
     }

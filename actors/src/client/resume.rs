@@ -194,7 +194,7 @@ impl Client {
     /// Claims the run as `row` shows it, or gives nothing if it has changed. Every check comes before
     /// the claim, so that a failure leaves the run as it was.
     async fn claim(&self, row: &RunRow, resume: &Resume) -> Result<Option<RunHandle>> {
-        let tree = self.store().await?.load(row).await?;
+        let tree = self.store().await?.load_or_fail(row).await?;
         if row.queue.is_some() {
             return self.requeue(row, tree, resume).await;
         }

@@ -6,14 +6,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use callboard_engine::{Error, Result};
-use callboard_store::{Admission, Append, Lease, Line, Registration, Ring, RunKey, Store};
+use callboard_store::{Admission, Append, Lease, Line, Registration, Ring, RunKey, Store, retry};
 use parking_lot::Mutex;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::heartbeat::{Contact, LONGEST_BEAT};
 use super::shared_budget::SharedBudgets;
-use super::writer::{self, Write};
+use super::writer::{Write, Writer};
 use super::{RootMessage, RootRef, Services, heartbeat, job};
 use crate::notices::Notifier;
 
@@ -76,8 +76,9 @@ impl Executor {
         let spawned = Actor::spawn(None, Supervisor, ()).await;
         let supervisor = spawned.map_err(|error| Error::adopt("EXECUTOR_FAILED", error))?.0.get_cell();
         let (writer, writes) = mpsc::unbounded_channel();
-        let shared = services.clone();
-        job::spawn(&supervisor, |_| writer::run(line, writes, shared));
+        let writing =
+            Writer { line, store: store.clone(), services: services.clone(), queue: writer.downgrade() };
+        job::spawn(&supervisor, |_| writing.run(writes));
         if services.exporter.is_some() {
             let services = services.clone();
             job::spawn(&supervisor, |_| async move {
@@ -123,16 +124,28 @@ impl Executor {
     /// Undoes a claim that may have been saved although its reply was lost. Otherwise the run would
     /// have a live owner and no actors for as long as this process lives.
     pub fn abandon(self: &Arc<Self>, lease: Lease) {
+        self.undo_in_background(move |executor| async move {
+            // With a root, the claim had failed, and a second one has won the same epoch.
+            let has_root = executor.roots.lock().contains_key(&lease.key);
+            if has_root { Ok(()) } else { executor.store.give_back(lease, &executor.registration.id).await }
+        });
+    }
+
+    /// Undoes a write whose reply was lost, as soon as Postgres is back, unless the executor is gone by then.
+    pub fn undo_in_background<F: Future<Output = Result<()>> + Send + 'static>(
+        self: &Arc<Self>,
+        undo: impl Fn(Arc<Self>) -> F + Send + Sync + 'static,
+    ) {
         let executor = Arc::downgrade(self);
         job::spawn(&self.supervisor, move |_| async move {
-            loop {
-                tokio::time::sleep(Duration::from_millis(250)).await;
-                let Some(executor) = executor.upgrade() else { return };
-                // With a root, the claim had failed, and a second one has won the same epoch.
-                let has_root = executor.roots.lock().contains_key(&lease.key);
-                if has_root || executor.store.give_back(lease, &executor.registration.id).await.is_ok() {
-                    return;
-                }
+            // Postgres may still be carrying the write out.
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            let undone = retry(|| async {
+                let Some(executor) = executor.upgrade() else { return Ok(()) };
+                undo(executor).await
+            });
+            if let Err(error) = undone.await {
+                tracing::warn!(code = %error.code, "this process cannot let go of a claim: {error}");
             }
         });
     }

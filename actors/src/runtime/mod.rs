@@ -41,6 +41,10 @@ pub(crate) use scope::{RunScope, Services, run_dir, run_dir_in, transcript_path}
 pub(crate) use stage::{AskUser, Subagent, write_output};
 pub(crate) use status_file::StatusFile;
 
+/// A file that is in a fork's folder until a run starts there. A fork that was killed before it was saved
+/// leaves such a folder behind, and its repeat may replace that.
+pub(crate) const UNUSED_COPY: &str = ".unused-copy";
+
 /// Milliseconds since 1970.
 pub(crate) fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)

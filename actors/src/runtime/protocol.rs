@@ -54,6 +54,8 @@ pub(crate) enum RootMessage {
     Wake(NodeId),
     Command(Envelope, Option<oneshot::Sender<Verdict>>),
     WindDown(WindDown),
+    /// Something that the run cannot do without has failed for good.
+    Crash(callboard_engine::Error),
     /// Save the time, and so find out whether the run is still ours.
     Tick,
     /// Another process is watching this stage, or all of them if it is the root.

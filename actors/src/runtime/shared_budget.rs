@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use callboard_engine::budget::Mark;
-use callboard_store::{Share, Store};
+use callboard_store::{Retry, Share, Store};
 use parking_lot::Mutex;
 use ractor::ActorId;
 use tokio::sync::watch;
@@ -61,7 +61,7 @@ impl Executor {
 impl Keeper {
     async fn serve(&self, store: Store, share: Share) {
         let Some(bell) = &self.purse.keeper else { return };
-        let mut counted = Instant::now();
+        let (mut counted, mut retry) = (Instant::now(), Retry::default());
         loop {
             if self.members.lock().is_empty() {
                 bell.notified().await;
@@ -86,14 +86,18 @@ impl Keeper {
             };
             match store.balance(&share, if ran { ms } else { 0 }, decide).await {
                 Ok(()) => {
+                    retry = Retry::default();
                     self.tell_members();
                     self.rounds.send_modify(|(begun, saved)| *saved = *begun);
                 }
-                Err(error) => {
-                    tracing::debug!("cannot balance the budget {:?} yet: {error}", share.budget);
-                    tokio::time::sleep(TICK).await;
-                    bell.notify_one();
-                }
+                Err(error) => match retry.after(error).await {
+                    Ok(()) => bell.notify_one(),
+                    // Their requests would wait for ever.
+                    Err(error) => {
+                        let crash = |root: &RootRef| drop(root.cast(RootMessage::Crash(error.clone())));
+                        self.members.lock().values().for_each(|(root, _)| crash(root));
+                    }
+                },
             }
         }
     }

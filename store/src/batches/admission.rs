@@ -12,13 +12,19 @@ const LARGE: usize = 2000;
 
 impl Draft {
     /// Creates the batch that was read as `seen`, or changes its terms, for `owner` or for a queue. It
-    /// gives nothing if the batch has a live owner, or its id is taken by something else.
+    /// gives nothing if the batch has a live owner, has been deleted, or its id is taken by something else.
     pub async fn claim_batch(
         &mut self,
         terms: &BatchTerms,
         seen: Option<&BatchRow>,
         owner: Option<&str>,
     ) -> Result<Option<BatchKey>> {
+        if let Some(seen) = seen {
+            let lock = sqlx::query("SELECT FROM callboard.batches WHERE key = $1 FOR NO KEY UPDATE");
+            if timed(PATIENCE, lock.bind(seen.key.0).fetch_optional(&mut self.0)).await?.is_none() {
+                return Ok(None);
+            }
+        }
         let query = sqlx::query_scalar(include_str!("../../sql/claim_batch.sql"))
             .bind(&terms.launch.id)
             .bind(&terms.launch.workflow)

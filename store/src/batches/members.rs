@@ -50,7 +50,7 @@ pub enum Which {
     Owned,
     /// Owned, or left running: by a crash, or by a worker because they wait for an answer.
     UnderWay,
-    /// Open, with more in their journals than a launch.
+    /// Open, with more in their journals than a launch, or failed because that could not be read.
     Begun,
     Failed,
     /// Completed, with a warning on their result.
@@ -120,7 +120,7 @@ impl Store {
             Which::Open => select_members!("AND open"),
             Which::Owned => select_members!("AND leased"),
             Which::UnderWay => select_members!("AND (owner IS NOT NULL OR status = 'running')"),
-            Which::Begun => select_members!("AND open AND head > 0"),
+            Which::Begun => select_members!("AND open AND (head > 0 OR status = 'failed')"),
             Which::Warned => {
                 select_members!("AND (SELECT warned FROM callboard.runs WHERE runs.key = batch_rows.run)")
             }

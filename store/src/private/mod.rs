@@ -13,11 +13,14 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use callboard_engine::{Error, Result};
 
 use self::cluster::Cluster;
 pub use self::throw_away::throw_away_server;
+
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 /// The private Postgres of one callboard home. Any number of processes may use it at once.
 #[derive(Clone, Debug)]
@@ -55,6 +58,28 @@ impl PrivatePostgres {
     /// Stops the server and waits until it is gone. Returns whether it was running.
     pub async fn stop(&self) -> Result<bool> {
         self.with_cluster(server::stop).await
+    }
+
+    /// Starts the server again whenever it has crashed, for as long as it `is_needed`. One that was told to
+    /// stop is left so.
+    pub async fn restart_after_crashes(self, is_needed: impl Fn() -> bool) {
+        let mut trouble = None;
+        while is_needed() {
+            if server::has_crashed(&Cluster::of(&self.home)) {
+                let restarted = self.with_cluster(server::restart).await;
+                match &restarted {
+                    Ok(true) => {
+                        tracing::warn!("the private Postgres had crashed, and has been started again")
+                    }
+                    Err(error) if trouble.as_ref() != Some(error) => {
+                        tracing::error!(code = %error.code, "{error}")
+                    }
+                    _ => {}
+                }
+                trouble = restarted.err();
+            }
+            tokio::time::sleep(CHECK_EVERY).await;
+        }
     }
 
     /// Describes the server, and changes nothing.

@@ -127,6 +127,17 @@ pub(super) fn start(cluster: &Cluster) -> Result<String> {
     already_up.map_or_else(|| launch(cluster), Ok).map(|postmaster| postmaster.url())
 }
 
+/// Whether the server is gone and was not told to stop: only then does it leave its file behind.
+pub(super) fn has_crashed(cluster: &Cluster) -> bool {
+    !is_alive(cluster) && Postmaster::file(cluster).exists()
+}
+
+/// Starts a server that has crashed, unless another process has started or stopped it meanwhile.
+pub(super) fn restart(cluster: &Cluster) -> Result<bool> {
+    let _control = cluster.take_control()?;
+    if has_crashed(cluster) { launch(cluster).map(|_| true) } else { Ok(false) }
+}
+
 pub(super) fn stop(cluster: &Cluster) -> Result<bool> {
     if !cluster.alive_lock().exists() {
         return Ok(false);
@@ -145,6 +156,10 @@ pub(super) fn stop(cluster: &Cluster) -> Result<bool> {
         }
         Ok(None)
     })?;
+    // One that had crashed stays stopped too.
+    if Postmaster::read(cluster).is_none_or(|left| !left.listens()) {
+        fs::remove_file(Postmaster::file(cluster)).ok();
+    }
     Ok(interrupted.inspect(|postmaster| drop(fs::remove_dir(&postmaster.socket_folder))).is_some())
 }
 

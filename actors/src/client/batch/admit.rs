@@ -11,7 +11,7 @@ use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing,
 use super::control::owned;
 use super::inspect::on_row;
 use super::{Batch, Source};
-use crate::client::launch::{check_paths, once_postgres_is_back, uninterrupted};
+use crate::client::launch::{check_paths, uninterrupted};
 use crate::client::queue::check_same_queue;
 use crate::client::refusal::id_taken;
 use crate::rows::{Row, Table};
@@ -94,7 +94,8 @@ impl Client {
         let Some((mut draft, key)) = self.claim_batch(&terms, seen.as_ref()).await? else {
             let winner =
                 store.batch_by_id(&id).await?.filter(|won| won.terms.launch.workflow == workflow.name());
-            return self.join(&winner.ok_or_else(|| id_taken(&id))?, &terms.fingerprint);
+            let lost = || if seen.is_some() { deleted_meanwhile(&id) } else { id_taken(&id) };
+            return self.join(&winner.ok_or_else(lost)?, &terms.fingerprint);
         };
         let saved = store.runs_of_batch(key).await?.into_iter();
         let saved: Saved = saved.map(|(id, run, status, open)| (id, (run, status, open))).collect();
@@ -186,10 +187,15 @@ impl Client {
 
 /// Lets go of a batch whose commit has failed, in case it was saved and only the reply was lost.
 fn abandon_if_saved(executor: &Arc<Executor>, batch: BatchKey, launch: event::Launch) {
-    once_postgres_is_back(executor, move |executor| {
+    executor.undo_in_background(move |executor| {
         let launch = launch.clone();
         async move { executor.store.abandon_batch(batch, &executor.registration.id, &launch).await }
     });
+}
+
+fn deleted_meanwhile(id: &str) -> Error {
+    callboard_store::no_such_run(id)
+        .with_help("it has just been deleted; repeat this command to start it afresh")
 }
 
 /// The id that was asked for, or a new one.

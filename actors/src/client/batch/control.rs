@@ -95,6 +95,7 @@ impl Client {
                 match client.command(&id, command).await {
                     Err(error)
                         if !error.is_already_ended()
+                            && !codec::is_damaged(&error)
                             && !matches!(&*error.code, "NOT_PAUSED" | "RUN_OWNED") =>
                     {
                         Err(error)

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use callboard_engine::event::Warning;
-use callboard_engine::{Error, Result};
-use callboard_store::{BatchKey, BatchTerms, Directive, Member, Store, Which};
+use callboard_engine::{Error, Result, codec};
+use callboard_store::{BatchKey, BatchTerms, Directive, Member, Store, Which, is_refusal, retry};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -19,6 +19,8 @@ use crate::{Client, Resume, Run, RunHandle};
 
 /// How often the batch's directive is read.
 const POLL: Duration = Duration::from_millis(100);
+/// Postgres is taken to refuse every row once it has refused this many in a row.
+const MOST_REFUSED: u32 = 16;
 const MOST_WARNINGS: usize = 100;
 
 /// A batch that this process owns, as its handle sees it.
@@ -47,6 +49,9 @@ struct Driver {
     running: JoinSet<(Member, Result<Run>)>,
     /// Set once another row would only stop as the last one did.
     halt: Option<Result<()>>,
+    /// Why the first row that could not be saved was left out. It is reported once the others have run.
+    refusal: Option<Error>,
+    refused_in_a_row: u32,
     /// Until the next poll, after Postgres has not answered.
     is_resting: bool,
 }
@@ -108,6 +113,8 @@ impl Client {
             starting: JoinSet::new(),
             running: JoinSet::new(),
             halt: None,
+            refusal: None,
+            refused_in_a_row: 0,
             is_resting: false,
         };
         tokio::spawn(async move {
@@ -116,6 +123,11 @@ impl Client {
         });
         Ok(handle)
     }
+}
+
+fn in_row(row: &Member, mut error: Error) -> Error {
+    error.message = format!("row {}: {}", row.listing.number, error.message);
+    error
 }
 
 impl Driver {
@@ -145,13 +157,13 @@ impl Driver {
         if self.client.0.is_closing.load(SeqCst) {
             return Ok(());
         }
-        while let Err(error) = self.store.release_batch(self.key, &self.owner).await {
-            if self.client.0.is_closing.load(SeqCst) {
-                return Err(error);
-            }
-            poll.tick().await;
-        }
-        self.halt.unwrap_or(Ok(()))
+        retry(|| async {
+            let released = self.store.release_batch(self.key, &self.owner).await;
+            released.or_else(|error| if self.client.0.is_closing.load(SeqCst) { Ok(()) } else { Err(error) })
+        })
+        .await?;
+        self.halt.unwrap_or(Ok(()))?;
+        self.refusal.map_or(Ok(()), Err)
     }
 
     fn is_leaving(&self) -> bool {
@@ -214,6 +226,7 @@ impl Driver {
     fn ended(&mut self, mut row: Member, run: Result<Run>) {
         match run {
             Ok(run) => {
+                self.refused_in_a_row = 0;
                 let is_stuck = holds_up_batch(&run);
                 if is_stuck {
                     self.halt.get_or_insert(Ok(()));
@@ -224,16 +237,22 @@ impl Driver {
             }
             // Someone has deleted it, or carries it on.
             Err(error) if matches!(&*error.code, "RUN_NOT_FOUND" | "RUN_TAKEN_OVER") => {}
+            // It has been marked as failed.
+            Err(error) if codec::is_damaged(&error) => {}
+            Err(error) if is_refusal(&error) || error.errors.iter().any(is_refusal) => {
+                self.refusal.get_or_insert(in_row(&row, error));
+                self.refused_in_a_row += 1;
+                if self.refused_in_a_row == MOST_REFUSED {
+                    self.halt.get_or_insert(Ok(()));
+                }
+            }
             Err(error) if error.code == "RUN_CRASHED" || error.is_database_down() => {
                 // A claim that is refused reads the row again.
                 row.run.live_owner = None;
                 self.waiting.push_front(row);
                 self.is_resting = true;
             }
-            Err(mut error) => {
-                error.message = format!("row {}: {}", row.listing.number, error.message);
-                self.stumble(error);
-            }
+            Err(error) => self.stumble(in_row(&row, error)),
         }
     }
 

@@ -87,6 +87,8 @@ impl<'a> Origins<'a> {
         let members = store.members(self.batch.key, Which::All, self.after, AT_ONCE).await?;
         let Some(last) = members.last() else {
             let id = &self.batch.terms.launch.id;
+            // The rows also come to an end if the batch is deleted meanwhile.
+            store.batch_by_key(self.batch.key).await?.ok_or_else(|| callboard_store::no_such_run(id))?;
             return self.unmatched.first().map_or(Ok(None), |stage| {
                 Err(Error::usage("STAGE_NOT_FOUND", format!("no row of {id} has a stage {stage:?}"))
                     .with_help(format!(

@@ -23,6 +23,10 @@ impl Client {
 
     pub(in crate::client) async fn batch_status(&self, batch: &BatchRow) -> Result<Run> {
         let (terms, all) = (&batch.terms, self.store().await?.tally(batch.key).await?);
+        if all.is_empty() {
+            // Without its rows, one that has just been deleted would read as completed.
+            self.batch(&terms.launch.id).await?;
+        }
         let groups: Vec<_> = all.iter().filter(|group| group.first_place.is_some()).copied().collect();
         let count = |wanted: &dyn Fn(&Group) -> bool| {
             groups.iter().filter(|group| wanted(group)).map(|group| group.runs).sum::<u32>()

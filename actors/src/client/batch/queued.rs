@@ -1,6 +1,6 @@
 //! Leaving a batch to a queue's workers.
 
-use callboard_engine::Result;
+use callboard_engine::{Result, codec};
 use callboard_store::{BatchKey, BatchTerms, Member, Which};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -43,6 +43,8 @@ impl Client {
             {
                 Ok(())
             }
+            // It has been marked as failed.
+            Err(error) if codec::is_damaged(&error) => Ok(()),
             resumed => resumed.map(drop),
         }
     }

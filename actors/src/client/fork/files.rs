@@ -10,7 +10,7 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, Json, NodeId, Result, limits};
 
 use crate::Client;
-use crate::runtime::{run_dir, run_dir_in};
+use crate::runtime::{UNUSED_COPY, run_dir, run_dir_in};
 
 /// A folder that is removed again, unless it is kept.
 pub(in crate::client) struct NewFolder(Option<PathBuf>);
@@ -44,16 +44,17 @@ impl Client {
 impl NewFolder {
     /// Copies the folder of the run `tree`, leaving out what `plan` does again.
     pub(super) async fn copy(tree: &Tree, plan: &Plan<'_>, Move { from, to, paths }: Move) -> Result<Self> {
-        if to.exists() {
-            // It may hold what someone wants to keep of a deleted run, and must not be mixed with this one.
-            return Err(Error::refused("RUN_ID_TAKEN", format!("the folder {} exists", to.display()))
-                .with_help("choose another id, or remove that folder"));
-        }
         let stale = Stale::of(tree, plan, &from);
         let copying = tokio::task::spawn_blocking(move || {
+            if to.exists() && remove_unused_copy(&to).is_err() {
+                // It may hold what someone wants to keep of a deleted run, and must not be mixed with this one.
+                return Err(Error::refused("RUN_ID_TAKEN", format!("the folder {} exists", to.display()))
+                    .with_help("choose another id, or remove that folder"));
+            }
             let folder = Self(Some(to.clone()));
             if from.is_dir() {
-                copy_folder(&from, &to, &stale, &paths).map_err(|error| {
+                let marked = fs::create_dir_all(&to).and_then(|()| fs::write(to.join(UNUSED_COPY), ""));
+                marked.and_then(|()| copy_folder(&from, &to, &stale, &paths)).map_err(|error| {
                     Error::environment("RUN_DIR_FAILED", format!("cannot copy {}: {error}", from.display()))
                         .with_help("make it readable, and make room beside it")
                 })?;
@@ -70,7 +71,7 @@ impl NewFolder {
 
 impl Drop for NewFolder {
     fn drop(&mut self) {
-        let _ = self.0.as_ref().map(fs::remove_dir_all);
+        let _ = self.0.as_ref().map(|folder| remove_unused_copy(folder));
     }
 }
 
@@ -91,6 +92,22 @@ impl Stale {
         let paths = tree.nodes().map(|(id, _)| id).filter(|&id| !plan.keeps(id)).flat_map(own).collect();
         Self { paths, contents }
     }
+}
+
+/// Removes a folder that is empty or that no run has used. Its mark goes last, so this too can be repeated.
+fn remove_unused_copy(folder: &Path) -> io::Result<()> {
+    let mark = folder.join(UNUSED_COPY);
+    if mark.is_file() {
+        for entry in fs::read_dir(folder)? {
+            match entry? {
+                entry if entry.file_type()?.is_dir() => fs::remove_dir_all(entry.path())?,
+                entry if entry.path() != mark => fs::remove_file(entry.path())?,
+                _ => {}
+            }
+        }
+        fs::remove_file(mark)?;
+    }
+    fs::remove_dir(folder)
 }
 
 fn copy_folder(from: &Path, to: &Path, stale: &Stale, moved: &Relocation) -> io::Result<()> {

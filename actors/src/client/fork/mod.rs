@@ -159,6 +159,8 @@ impl Client {
             let origin = self.origin(row, tree, &fork, &workflow, &options).await?;
             let mut draft = store.draft().await?;
             let (_, folder) = self.admit_fork(&mut draft, &origin, id.clone(), options, None).await?;
+            // If the original has been deleted meanwhile, its conversations were not all there to copy.
+            store.refresh(&origin.row).await?;
             // A commit whose reply is lost may have been saved.
             folder.keep();
             draft.commit().await?;

@@ -59,7 +59,8 @@ impl Worker {
             Err(error) if error.is_database_down() => SHORT_WAIT,
             Err(error) => {
                 tracing::error!(run, code = error.code, "{error}");
-                LONG_WAIT
+                // A damaged run has been marked as failed, and comes back only if it is resumed.
+                if codec::is_damaged(&error) { SHORT_WAIT } else { LONG_WAIT }
             }
         };
         // If this fails too, the run is still ours, and is reserved again.
@@ -73,7 +74,7 @@ impl Worker {
     /// The claim is saved before the body runs, so that a body which kills the process is counted.
     async fn claim(&self, row: &RunRow, workflow: Workflow) -> Result<Intake> {
         let Shared { client, executor, quarantine, .. } = &*self.0;
-        let tree = executor.store.load(row).await?;
+        let tree = executor.store.load_or_fail(row).await?;
         let is_takeover = tree.owner.is_some();
         let mut conductor = Conductor::new(tree, now());
         let pass = quarantine.admit(conductor.tree().barren_crashes);

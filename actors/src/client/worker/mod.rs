@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use callboard_engine::conductor::WindDown;
 use callboard_engine::{Error, Result};
-use callboard_store::{BatchKey, Demand, RunKey};
+use callboard_store::{BatchKey, Demand, RunKey, Unreservable};
 use parking_lot::Mutex;
 use quarantine::Quarantine;
 use tokio::sync::watch;
@@ -165,6 +165,7 @@ impl Worker {
         let (mut held, mut put_off) = (HashMap::new(), HashMap::<RunKey, Instant>::new());
         // A batch keeps the code that it began with here, for as long as this worker has any row of it.
         let mut of_batches = HashMap::<BatchKey, Workflow>::new();
+        let mut trouble = None;
         loop {
             put_off.retain(|_, until| *until > Instant::now());
             // Without a lease of its own, what it took would be anyone's.
@@ -178,7 +179,20 @@ impl Worker {
                     believes_expiry: contact >= lease,
                 };
                 let reserved = executor.store.reserve(&executor.registration, demand).await;
-                for row in reserved.inspect_err(|error| tracing::debug!("{error}")).unwrap_or_default() {
+                match reserved.as_ref().err() {
+                    Some(error) if error.is_database_down() => tracing::debug!("{error}"),
+                    Some(error) if trouble.as_ref() != Some(error) => {
+                        tracing::error!(code = error.code, "{error}")
+                    }
+                    _ => {}
+                }
+                trouble = reserved.as_ref().err().cloned();
+                let (rows, refused) = reserved.unwrap_or_default();
+                for Unreservable { key, id, error } in refused {
+                    tracing::error!(run = id, code = error.code, "{error}");
+                    put_off.insert(key, Instant::now() + intake::LONG_WAIT);
+                }
+                for row in rows {
                     let (keys, latest) = ((row.key, row.batch), &workflows[&row.workflow]);
                     let workflow = match row.batch {
                         Some(batch) => of_batches.entry(batch).or_insert_with(|| latest.clone()).clone(),

@@ -85,6 +85,7 @@ impl Root {
                 self.flush_is_queued = false;
                 return self.flush();
             }
+            RootMessage::Crash(cause) => return Err(Stop::Crashed(cause)),
             RootMessage::Appended(verdict) => self.appended(verdict)?,
         }
         self.publish_standing();

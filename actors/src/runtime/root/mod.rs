@@ -103,6 +103,7 @@ impl Actor for RootActor {
         let Takeoff { conductor, lease, head, workflow, place, headless } = takeoff;
         let (services, store) = (executor.services.clone(), executor.store.clone());
         executor.enrol(lease.key, me.clone());
+        let _ = std::fs::remove_file(super::run_dir(&conductor.tree().launch).join(super::UNUSED_COPY));
         let mut scope = RunScope::new(services, store, lease.key, conductor.tree(), headless);
         let shared = conductor.tree().launch.options.shared_budget.as_deref();
         let shared_budget = shared.map(|name| executor.join_budget(name, &me));

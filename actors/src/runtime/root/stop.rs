@@ -1,6 +1,7 @@
 //! How a root ends, and what its caller is told.
 
 use callboard_engine::{Error, Result};
+use callboard_store::retry;
 
 use super::Root;
 use crate::Run;
@@ -36,9 +37,9 @@ impl Root {
             }
             Stop::Crashed(cause) => {
                 let Executor { store, registration, .. } = &*self.executor;
-                while let Err(error) = store.give_back(self.frames.lease(), &registration.id).await {
-                    tracing::debug!("cannot let go of the crashed run {id} yet: {error}");
-                    tokio::time::sleep(std::time::Duration::from_millis(250)).await;
+                let lease = self.frames.lease();
+                if let Err(error) = retry(|| store.give_back(lease, &registration.id)).await {
+                    tracing::warn!(code = %error.code, "this process cannot let go of run {id}: {error}");
                 }
                 let mut error = Error::environment("RUN_CRASHED", format!("run {id} crashed: {cause}"));
                 error.errors = vec![cause];

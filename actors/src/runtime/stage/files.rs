@@ -2,12 +2,12 @@
 
 use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
 use std::path::Path;
-use std::time::Duration;
 
 use callboard_engine::conversation::{Conversation, Page};
 use callboard_engine::message::Message;
 use callboard_engine::retry::OUTPUT_FAILED;
 use callboard_engine::{Error, NodeId, Result};
+use callboard_store::retry;
 
 use super::Cue;
 use crate::runtime::RunScope;
@@ -15,12 +15,7 @@ use crate::transcript;
 
 /// A stage's saved conversation. If Postgres is away, it waits.
 pub(super) async fn conversation(scope: &RunScope, stage: NodeId) -> Result<Vec<Page>> {
-    loop {
-        match scope.store.conversation(scope.key, stage).await {
-            Err(error) if error.is_database_down() => tokio::time::sleep(Duration::from_millis(250)).await,
-            read => return read,
-        }
-    }
+    retry(|| scope.store.conversation(scope.key, stage)).await
 }
 
 /// The messages behind a transcript file: from the journal if it is this run's, or else from the file.

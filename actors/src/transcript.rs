@@ -16,7 +16,8 @@ pub struct TranscriptEntry {
     pub text: String,
     /// When, in milliseconds since 1970.
     pub timestamp: u64,
-    /// Where it came from: `prompt`, `steer`, `followUp`, `nudge`, `correction`, `chat` or `inherited`.
+    /// Where it came from: `prompt`, `steer`, `followUp`, `nudge`, `correction`, `continuation`, `chat`
+    /// or `inherited`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
     /// The model that replied.
@@ -78,6 +79,7 @@ impl TranscriptEntry {
             Entry::ToolStarted { .. }
             | Entry::Replaced { .. }
             | Entry::StartedOver(_)
+            | Entry::CutByBudget
             | Entry::SessionOpened { .. } => return None,
         };
         Some(Self { timestamp, source: source.map(str::to_owned), ..shown })
@@ -140,6 +142,7 @@ fn source_name(source: Source) -> &'static str {
         Source::Nudge => "nudge",
         Source::Correction => "correction",
         Source::Chat => "chat",
+        Source::Continuation => "continuation",
     }
 }
 

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
+use crate::unfinished::{CALL_CUT_OFF, Unfinished, is_blank};
 use crate::{Digest, Error, NodeId};
 
 /// The tool through which a stage with a schema gives its answer.
@@ -15,6 +16,8 @@ pub const STRUCTURED_OUTPUT: &str = "structured_output";
 pub const SUBAGENT: &str = "subagent";
 
 const CORRECTIONS: u32 = 3;
+const OUTCOME_UNKNOWN: &str = "This call was cut off, and its outcome is unknown: it may or may not have \
+    taken effect. Check before you repeat it.";
 
 /// One saved item of a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +47,8 @@ pub enum Entry {
         model: String,
         token: Option<String>,
     },
+    /// The reply that follows was cut off by a budget, short of what its model could have written.
+    CutByBudget,
 }
 
 /// Where a user message came from.
@@ -58,6 +63,8 @@ pub enum Source {
     Correction,
     /// Said to a stage after it had completed.
     Chat,
+    /// Asks the model to go on after a reply that was empty or cut off.
+    Continuation,
 }
 
 /// Entries that were saved together, as one frame of the stage's stream holds them.
@@ -73,6 +80,8 @@ pub struct Page {
 pub struct Rules {
     pub needs_structured: bool,
     pub max_replies: u32,
+    /// The stage's own cap on a reply. One that reaches it is not continued.
+    pub max_tokens: Option<u32>,
 }
 
 /// What a stage does next.
@@ -103,6 +112,8 @@ pub struct Conversation {
     structured: Option<String>,
     /// Why each try at a structured answer fell short, since a person or the workflow last spoke.
     misses: Vec<String>,
+    unfinished: Unfinished,
+    /// The whole replies since a person or the workflow last spoke.
     replies: u32,
     replies_ever: u32,
     /// The other agent that has heard the whole conversation, and what reopens its session.
@@ -130,6 +141,16 @@ impl Conversation {
         self.session.as_ref().map(|(model, token)| (model.as_str(), token.as_deref()))
     }
 
+    /// The output tokens of the pieces of a reply that is still to be finished.
+    pub fn unfinished_tokens(&self) -> u64 {
+        self.unfinished.tokens()
+    }
+
+    /// Whether the answer was joined from pieces that may not fit together.
+    pub fn has_doubtful_join(&self) -> bool {
+        self.unfinished.is_doubtful()
+    }
+
     pub fn has_unanswered_calls(&self) -> bool {
         !self.unanswered.is_empty()
     }
@@ -140,31 +161,41 @@ impl Conversation {
                 if let Source::Prompt(..) = source {
                     (self.prompt, self.structured) = (Some(source), None);
                 }
-                if source != Source::Correction {
+                self.unfinished.told(source);
+                if !matches!(source, Source::Correction | Source::Continuation) {
                     (self.misses, self.replies) = (Vec::new(), 0);
                 }
                 self.closing = None;
                 self.messages.push(Message::User(content));
             }
             Entry::Assistant(reply) => {
-                (self.replies, self.replies_ever) = (self.replies + 1, self.replies_ever + 1);
+                self.replies += u32::from(!reply.hit_output_limit && !is_blank(&reply));
+                self.replies_ever += 1;
                 self.session.take_if(|(model, _)| *model != reply.model);
-                self.closing = reply.tool_calls.is_empty().then(|| reply.text.clone());
+                self.closing = self.unfinished.replied(&reply);
                 if self.closing.is_some() {
                     self.misses.push(format!("you did not call {STRUCTURED_OUTPUT}"));
                 }
                 (self.unanswered, self.started) = (reply.tool_calls.clone(), Vec::new());
-                self.messages.push(Message::Assistant(reply));
+                if !is_blank(&reply) {
+                    self.messages.push(Message::Assistant(reply));
+                }
             }
+            Entry::CutByBudget => self.unfinished.expect_budget_cut(),
             Entry::ToolStarted { call_id } => self.started.push(call_id),
             Entry::ToolResult(result) => {
                 self.take_result(&result);
                 self.messages.push(Message::Tool(result));
             }
+            Entry::Inherited(Message::Assistant(reply)) if is_blank(&reply) => {}
             Entry::Inherited(message) => self.messages.push(message),
-            Entry::Replaced { messages, .. } => self.messages = messages,
+            Entry::Replaced { messages, .. } => {
+                self.unfinished.summarised();
+                self.messages = messages;
+            }
             Entry::SessionOpened { model, token } => self.session = Some((model, token)),
-            Entry::StartedOver(messages) => {
+            Entry::StartedOver(mut messages) => {
+                messages.retain(|message| !matches!(message, Message::Assistant(reply) if is_blank(reply)));
                 *self =
                     Self { messages, prompt: self.prompt, replies_ever: self.replies_ever, ..Self::default() }
             }
@@ -183,6 +214,7 @@ impl Conversation {
         }
         match (result.name == STRUCTURED_OUTPUT, result.is_error) {
             (true, false) => self.structured = Some(text()),
+            (true, true) if self.unfinished.has_cut_call() && self.unanswered.is_empty() => {}
             (true, true) => self.misses.push(text()),
             (false, _) if result.ends_turn => {
                 self.misses.push(format!("you did not call {STRUCTURED_OUTPUT}"))
@@ -193,10 +225,15 @@ impl Conversation {
 
     pub fn next_step(&self, rules: Rules) -> Step {
         if let Some(call) = self.unanswered.iter().find(|call| self.started.contains(&call.id)) {
-            return Step::Add(Entry::ToolResult(outcome_unknown(call)));
+            return Step::Add(Entry::ToolResult(call_failed(call, OUTCOME_UNKNOWN)));
         }
-        if self.has_unanswered_calls() {
-            return Step::RunTools(self.unanswered.clone());
+        match (self.unanswered.as_slice(), self.unfinished.has_cut_call()) {
+            ([], _) => {}
+            ([cut], true) => return Step::Add(Entry::ToolResult(call_failed(cut, CALL_CUT_OFF))),
+            ([whole @ .., _], true) | (whole, false) => return Step::RunTools(whole.to_vec()),
+        }
+        if let Some(step) = self.unfinished.next_step(rules).filter(|_| self.closing.is_none()) {
+            return step;
         }
         let lacks_structured = rules.needs_structured && self.structured.is_none();
         match (&self.closing, self.misses.last()) {
@@ -231,9 +268,7 @@ fn correction(miss: &str) -> Entry {
     Entry::User { content: Part::only_text(text), source: Source::Correction }
 }
 
-fn outcome_unknown(call: &ToolCall) -> ToolResult {
-    let text = "This call was cut off, and its outcome is unknown: it may or may not have taken effect. \
-        Check before you repeat it.";
+fn call_failed(call: &ToolCall, text: &str) -> ToolResult {
     ToolResult {
         call_id: call.id.clone(),
         name: call.name.clone(),
@@ -278,6 +313,7 @@ impl Entry {
             Self::User { content, .. } | Self::ToolResult(ToolResult { content, .. }) => weight(content),
             Self::Assistant(reply) => of_reply(reply),
             Self::ToolStarted { call_id } => call_id.len(),
+            Self::CutByBudget => 0,
             Self::Inherited(message) => of_message(message),
             Self::SessionOpened { token, .. } => token.as_ref().map_or(0, String::len),
             Self::Replaced { messages, .. } | Self::StartedOver(messages) => {

@@ -37,6 +37,7 @@ pub mod schema;
 mod status;
 pub mod text;
 pub mod tree;
+mod unfinished;
 
 pub use error::{BoxError, Error, ErrorDetails, ErrorKind, Result, describe};
 pub use ids::{CallKey, Digest, NodeId, check_run_id, normalize_name, split_child_id};

@@ -6,6 +6,7 @@ mod faults;
 mod guests;
 mod live;
 mod provider;
+mod replies;
 mod subagents;
 mod tools;
 

@@ -179,13 +179,3 @@ fn stored_bytes_grow_in_step_with_turns() {
     let (few, many) = (stored(10), stored(100));
     assert!(many < few * 11, "{few} bytes for 10 turns, {many} for 100");
 }
-
-#[test]
-fn a_reply_that_the_output_limit_cut_off_is_kept_with_a_warning() {
-    let world = World::with_fixture();
-    assert_eq!(world.json(0, &["run", "ask", "text=Briefly"])["warnings"], json!([]));
-    world.model.script(|_| Reply::text("It began").cut());
-    let run = world.json(0, &["run", "ask", "text=At length"]);
-    assert_eq!(run["outputs"]["result"], "It began");
-    assert_eq!(run["warnings"][0]["code"], "REPLY_CUT");
-}

@@ -197,7 +197,7 @@ fn a_forged_conversation_is_refused_or_comes_to_a_next_step() {
             Err(error) => return assert_eq!(error.code, "RUN_CORRUPT"),
         };
         let (mut conversation, rules) =
-            (Conversation::default(), Rules { needs_structured: true, max_replies: 9 });
+            (Conversation::default(), Rules { needs_structured: true, max_replies: 9, max_tokens: None });
         page.entries.into_iter().for_each(|entry| conversation.push(entry));
         let mut goes_on = |_: &u8| match conversation.next_step(rules) {
             Step::Add(entry) => {

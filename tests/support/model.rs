@@ -16,6 +16,8 @@ use tokio::sync::watch;
 
 use super::{RUNTIME, until};
 
+const BYTES_PER_TOKEN: usize = 4;
+
 type Script = dyn Fn(&Request) -> Reply + Send + Sync;
 
 /// Until it is scripted, it answers `re: ` and the last message's first line.
@@ -34,7 +36,7 @@ struct Shared {
 #[derive(Clone, Debug)]
 pub struct Request(pub Value);
 
-/// Each counts as 10 tokens in and 5 out.
+/// Each counts as 10 tokens in and 5 out, unless it is [metered](Self::metered).
 #[derive(Clone, Default)]
 pub struct Reply {
     text: String,
@@ -43,6 +45,8 @@ pub struct Reply {
     gate: Option<Gate>,
     is_cut: bool,
     cached: u64,
+    /// The bytes that make one token of its request, if it is metered.
+    input_density: Option<usize>,
 }
 
 /// Holds replies back in mid-stream until it is opened.
@@ -145,6 +149,25 @@ impl Request {
             .collect()
     }
 
+    /// The cap on the reply's tokens.
+    pub fn cap(&self) -> Option<usize> {
+        self.0["max_tokens"].as_u64().map(|cap| cap as usize)
+    }
+
+    /// What a model that means to write `whole` writes now: all of it, or from the words that it is asked
+    /// to repeat.
+    pub fn rest_of<'a>(&self, whole: &'a str) -> &'a str {
+        let last = self.texts("user").into_iter().rfind(|text| text.contains("last characters of it:"));
+        let anchor = last.as_ref().and_then(|text| text.split_once("\n\n"));
+        anchor.map_or(whole, |(_, anchor)| &whole[whole.find(anchor).unwrap()..])
+    }
+
+    /// Real servers refuse a conversation with a reply that has neither text nor a call.
+    fn has_blank_reply(&self) -> bool {
+        let mut replies = self.messages().iter().filter(|message| message["role"] == "assistant");
+        replies.any(|reply| text_of(reply).trim().is_empty() && reply["tool_calls"].is_null())
+    }
+
     /// Real servers refuse a conversation in which a tool call is not followed by its result.
     fn has_unanswered_call(&self) -> bool {
         let mut open: Vec<&Value> = Vec::new();
@@ -193,6 +216,30 @@ impl Reply {
         Self { is_cut: true, ..self }
     }
 
+    /// Takes a token for every four bytes, of the request and of itself, and stops at the request's cap.
+    pub fn metered(self) -> Self {
+        self.metered_densely(BYTES_PER_TOKEN)
+    }
+
+    /// The same, with a token for every `bytes` of the request.
+    pub fn metered_densely(self, bytes: usize) -> Self {
+        Self { input_density: Some(bytes), ..self }
+    }
+
+    /// Cuts it to what `request` allows, and gives its input and output tokens.
+    fn meter(&mut self, request: &Request) -> (usize, usize) {
+        let Some(density) = self.input_density else { return (10, 5) };
+        let (allowed, mut written) = (request.cap().map_or(usize::MAX, |cap| cap * BYTES_PER_TOKEN), 0);
+        for text in [&mut self.text].into_iter().chain(self.calls.iter_mut().map(|(_, arguments)| arguments))
+        {
+            self.is_cut |= text.len() > allowed - written;
+            text.truncate(text.floor_char_boundary(allowed - written));
+            written += text.len();
+        }
+        let said = request.messages().iter().map(|message| text_of(message).len()).sum::<usize>();
+        ((said + request.0["tools"].to_string().len()).div_ceil(density), written.div_ceil(BYTES_PER_TOKEN))
+    }
+
     /// This many of its input tokens came from the cache.
     pub fn cached(self, cached: u64) -> Self {
         Self { cached, ..self }
@@ -218,7 +265,10 @@ impl Gate {
 async fn answer(State(shared): State<Arc<Shared>>, Json(body): Json<Value>) -> Response {
     let (request, script) = (Request(body), shared.script.lock().clone());
     let unanswered = request.has_unanswered_call().then(|| Reply::refusal(400, "a tool call has no result"));
-    let Reply { text, calls, refusal, gate, is_cut, cached } = unanswered.unwrap_or_else(|| script(&request));
+    let blank = || request.has_blank_reply().then(|| Reply::refusal(400, "a reply is empty"));
+    let mut reply = unanswered.or_else(blank).unwrap_or_else(|| script(&request));
+    let (input, output) = reply.meter(&request);
+    let Reply { text, calls, refusal, gate, is_cut, cached, .. } = reply;
     let turn = request.turn();
     shared.requests.lock().push(request);
     if let Some((status, message)) = refusal {
@@ -238,7 +288,7 @@ async fn answer(State(shared): State<Arc<Shared>>, Json(body): Json<Value>) -> R
     }
     let finish = if calls.is_empty() { "stop" } else { "tool_calls" };
     end += &chunk(json!({}), json!(if is_cut { "length" } else { finish }));
-    let usage = json!({"prompt_tokens": 10, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": cached}});
+    let usage = json!({"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": cached}});
     let usage = json!({"choices": [], "usage": usage});
     end += &format!("data: {usage}\n\ndata: [DONE]\n\n");
     let end = async move {

@@ -213,7 +213,7 @@ fn elapsed_time_stands_still_while_paused_and_adds_up_across_resumes() {
 #[test]
 fn a_call_is_known_by_its_key_wherever_its_code_moves() {
     let world = world();
-    world.model.script(|_| Reply::text(""));
+    world.model.script(|_| Reply::text("ok"));
     world.flow(
         "main",
         r#"const edited = isOpen("end");
@@ -223,9 +223,9 @@ fn a_call_is_known_by_its_key_wherever_its_code_moves() {
             await tool("reordered", edited ? { b: 2, a: 1 } : { a: 1, b: 2 });
             await tool("other args", { edited });
             await tool("other mode", {}, { failureMode: edited ? "return" : "throw" });
-            const stage = ctx.stage("empty");
+            const stage = ctx.stage("brief");
             await stage.steer("once");
-            assert.equal(await stage.prompt("say nothing"), "");
+            assert.equal(await stage.prompt("say little"), "ok");
             const children = await Promise.all((edited ? [3, 2, 1] : [1, 2]).map((n) => ctx.workflow(child, { inputs: { n } })));
             await ctx.tool("gate", {}, () => gate("end"));
             return children.map((child) => child.outputs.seen);

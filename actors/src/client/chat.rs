@@ -85,7 +85,11 @@ impl Chat<'_> {
             store.chat(self.run, self.stage).await?.into_iter().partition(|page| page.waiting);
         said.into_iter().flat_map(|said| said.page.entries).for_each(|entry| conversation.push(entry));
         waiting.retain(|message| message.place <= place);
-        let rules = Rules { needs_structured: false, max_replies: self.client.settings().max_turns };
+        let rules = Rules {
+            needs_structured: false,
+            max_replies: self.client.settings().max_turns,
+            max_tokens: None,
+        };
         let system = format!(
             "You were one stage of an automated workflow, and your result has been handed on. A person now \
              has more to say about your work.\n\nWorking directory: {}",

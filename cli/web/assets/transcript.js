@@ -13,6 +13,7 @@ const SOURCES = {
   followUp: "Follow-up",
   nudge: "Resumed",
   correction: "Correction",
+  continuation: "Asked to go on",
   chat: "Chat",
   inherited: "Inherited",
 };

@@ -208,13 +208,22 @@ fn conversations_never_change() {
         Entry::Replaced { messages: messages(), model: "model".into(), usage: usage() },
         Entry::StartedOver(messages()),
         Entry::SessionOpened { model: "model".into(), token: some("token") },
+        Entry::CutByBudget,
     ];
     ledger.value("a page", &Page { at: 1 << 41, entries: entries[..1].to_vec() });
     ledger.variants("Entry", entries);
     let prompt = Source::Prompt(NODE, digest());
     ledger.variants(
         "Source",
-        [prompt, Source::Steer, Source::FollowUp, Source::Nudge, Source::Correction, Source::Chat],
+        [
+            prompt,
+            Source::Steer,
+            Source::FollowUp,
+            Source::Nudge,
+            Source::Correction,
+            Source::Chat,
+            Source::Continuation,
+        ],
     );
     ledger.variants("Message", [Message::User(content()), Message::Assistant(reply), Message::Tool(result)]);
     let image = Part::Image { mime_type: "image/png".into(), data: "AAAA".into() };

@@ -176,7 +176,7 @@ impl Owner {
     fn advance(&mut self, stage: NodeId) {
         let actor = self.actors.get_mut(&stage).unwrap();
         let prompt = Source::Prompt(stage, Digest::default());
-        let rules = Rules { needs_structured: false, max_replies: u32::MAX };
+        let rules = Rules { needs_structured: false, max_replies: u32::MAX, max_tokens: None };
         let report = loop {
             if !actor.conversation.has_prompt(prompt) {
                 actor.add(Entry::User { content: Part::only_text("the prompt"), source: prompt });

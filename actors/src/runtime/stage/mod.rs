@@ -19,7 +19,7 @@ use callboard_engine::conductor::{Attempt, Report};
 use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
 use callboard_engine::event::{Answer, RunOptions, Warning};
 use callboard_engine::mailbox::Boundary;
-use callboard_engine::{Error, Json, NodeId, Phase, identity};
+use callboard_engine::{Error, Json, NodeId, Phase, identity, limits};
 pub(crate) use files::write_output;
 pub(crate) use guest::Guest;
 use models::Models;
@@ -123,6 +123,7 @@ impl Session {
         let rules = Rules {
             needs_structured: work.options.schema.is_some(),
             max_replies: self.cue.scope.settings().max_turns,
+            max_tokens: work.options.max_tokens,
         };
         // Whether the mailbox has been emptied since the last step.
         let mut has_mail = false;
@@ -159,6 +160,14 @@ impl Session {
                 }
                 (Step::Fail(error), true) => return Err(error.into()),
                 (Step::Answer { text, structured }, _) => {
+                    if self.conversation.has_doubtful_join() && !structured {
+                        let (name, stage) = (&work.name, self.cue.stage);
+                        let message = format!(
+                            "the answer of {name} ({stage}) was cut off and continued, and its pieces may not join exactly"
+                        );
+                        self.cue.flag("REPLY_CUT", &message);
+                    }
+                    limits::check_size("the model's answer", text.len())?;
                     let structured = structured.then(|| Json::parse(&text)).transpose()?;
                     let whole = structured.as_ref().map_or_else(|| text.clone(), Json::pretty);
                     files::write(&self.cue, whole, self.export.clone()).await?;
@@ -204,11 +213,6 @@ impl Session {
     }
 
     fn add(&mut self, entry: Entry) {
-        if matches!(&entry, Entry::Assistant(reply) if reply.hit_output_limit) {
-            let (name, stage) = (&self.cue.work.name, self.cue.stage);
-            let message = format!("a reply of {name} ({stage}) was cut off at the limit on output tokens");
-            self.cue.flag("REPLY_CUT", &message);
-        }
         self.remember(entry.clone(), now());
         Activity::of(&entry).into_iter().for_each(|activity| self.cue.show(activity));
         self.unsaved.push(entry);

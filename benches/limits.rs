@@ -8,6 +8,7 @@ use futures::future::join_all;
 use serde_json::json;
 
 use crate::Args;
+use crate::budget::budget;
 use crate::mock::Mock;
 use crate::rig::{Database, Rig, median, sql};
 use crate::worker::{Language, Order, Worker};
@@ -24,7 +25,7 @@ pub async fn report(rig: &Rig, args: &Args) {
             }
         )*};
     }
-    measure!(control, throttled, items, streams, growth, history, startup, distance, fleet);
+    measure!(control, throttled, budget, items, streams, growth, history, startup, distance, fleet);
 }
 
 fn waves(n: u64) -> Job {

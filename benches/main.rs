@@ -1,6 +1,7 @@
 //! The benchmark: callboard through its public API, beside its peers, on one Postgres.
 //! `docs/performance.md` has the method.
 
+mod budget;
 mod chart;
 mod limits;
 mod mock;

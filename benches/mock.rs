@@ -81,7 +81,8 @@ impl Drop for Mock {
     }
 }
 
-async fn answer(State(manners): State<Arc<Manners>>, Json(request): Json<Request>) -> Response {
+async fn answer(State(manners): State<Arc<Manners>>, body: axum::body::Bytes) -> Response {
+    let request: Request = serde_json::from_slice(&body).unwrap();
     let is_over_limit = {
         let (mut window, second) = (manners.window.lock(), manners.began.elapsed().as_secs());
         *window = (second, if window.0 == second { window.1 + 1 } else { 1 });
@@ -102,7 +103,8 @@ async fn answer(State(manners): State<Arc<Manners>>, Json(request): Json<Request
     let mut pieces: Vec<_> =
         pieces.map(|piece| event(&format!("{{\"content\":\"{piece}\"}}"), "null")).collect();
     pieces[PIECES - 1] += &event("{}", "\"stop\"");
-    pieces[PIECES - 1] += "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":900,\"completion_tokens\":500}}\n\ndata: [DONE]\n\n";
+    let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 500});
+    pieces[PIECES - 1] += &format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [], "usage": usage}));
     let pieces = stream::iter(pieces.into_iter().zip(1..)).then(move |(piece, place)| async move {
         tokio::time::sleep_until(asked + gap * place).await;
         piece

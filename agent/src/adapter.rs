@@ -187,6 +187,7 @@ impl Session {
             reply.usage.output_tokens = estimate_reply(&reply);
         }
         let answer = schema
+            .filter(|_| !reply.hit_output_limit)
             .and_then(|_| closing_json(&reply.text))
             .map(|json| ToolCall::new(format!("call_{}", request.messages.len()), STRUCTURED_OUTPUT, json));
         reply.tool_calls = answer.into_iter().collect();

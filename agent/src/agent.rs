@@ -19,7 +19,7 @@ use crate::secrets::{SecretReader, Secrets};
 use crate::toolbox::Origin;
 use crate::tools::{Builtins, Web};
 use crate::{
-    Activity, Adapter, AgentConfig, AgentTool, Candidate, Compacted, Model, ModelChoice, ModelError,
+    Activity, Adapter, AgentConfig, AgentTool, Candidate, Compacted, Extent, Model, ModelChoice, ModelError,
     ModelErrorKind, ModelInfo, Opening, Request, Session, ToolChoice, compact, provider,
 };
 
@@ -120,7 +120,8 @@ impl Agent {
 
     /// Has the model summarise a conversation in which every tool call has its result. The task, the latest user
     /// messages and `<keepContext>` spans are kept. `None` if there is no reply to summarise, as is the case
-    /// straight after a compaction, or if the summary is blank. `overflowed` says that the model has just refused it.
+    /// straight after a compaction. A summary that stays empty or cut off is an error.
+    /// `overflowed` says that the model has just refused it.
     pub async fn compact(
         &self,
         candidate: &Candidate,
@@ -218,6 +219,17 @@ impl Agent {
     /// What this usage costs at the model's prices, in billionths of a US dollar.
     pub fn cost(&self, candidate: &Candidate, usage: &Usage) -> Option<u64> {
         self.catalog.route(&candidate.id).price.map(|price| price.of(usage, 0))
+    }
+
+    /// The same if all of the input is charged at its dearest, as when it is written to the cache.
+    pub fn highest_cost(&self, candidate: &Candidate, usage: &Usage) -> Option<u64> {
+        let price = self.catalog.route(&candidate.id).price?;
+        Some(price.of(usage, 0).max(price.of(usage, usage.input_tokens)))
+    }
+
+    /// How many tokens this request can take.
+    pub fn extent(&self, candidate: &Candidate, request: &Request<'_>) -> Extent {
+        self.catalog.route(&candidate.id).extent(candidate.thinking, request)
     }
 
     /// The known models of the providers that are set up.

@@ -17,6 +17,7 @@ pub use self::retry::rate_refusals;
 use crate::catalog::split;
 use crate::config::ModelConfig;
 use crate::dry_run::DRY_RUN;
+use crate::extent::{self, Extent};
 use crate::limiter::{Limiter, Limits};
 use crate::model::Watch;
 use crate::outage::Outage;
@@ -29,6 +30,8 @@ use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Request, Thinking};
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
 const MOST_CUTS: u32 = 4;
+/// The longest reply that is expected of a model whose limit is not known.
+const UNLISTED_MAX_OUTPUT: u32 = 128_000;
 
 pub(crate) struct Route {
     id: String,
@@ -54,11 +57,16 @@ pub(crate) enum IfDown {
 struct Tab<'a> {
     route: &'a Route,
     watch: Watch<'a>,
+    request: Request<'a>,
     bill: Bill,
 }
 
 impl Drop for Tab<'_> {
     fn drop(&mut self) {
+        // Most servers report usage only at the end, and charge for a reply that broke off before it.
+        if self.bill.usage.input_tokens == 0 && self.bill.usage.output_tokens > 0 {
+            self.bill.usage.input_tokens = estimate_tokens(&self.request);
+        }
         if self.bill.usage.input_tokens > 0 {
             (self.watch)(Activity::Wasted(self.route.priced(self.bill.usage, self.bill.cache_written)));
         }
@@ -127,6 +135,18 @@ impl Route {
         let known =
             learnt.window.map(|window| ((window - (window / 4).min(32_000)) as f64 / learnt.density) as u64);
         known.or(learnt.guessed_room)
+    }
+
+    pub fn extent(&self, thinking: Option<Thinking>, request: &Request<'_>) -> Extent {
+        let window = self.window().unwrap_or(u64::MAX);
+        let (least_output, usual) = match &self.provider.backend {
+            Backend::Http(endpoint) => endpoint.output_bounds(split(&self.id).1, thinking, self.max_output),
+            _ => (0, None),
+        };
+        let own = self.max_output.unwrap_or(UNLISTED_MAX_OUTPUT.min(window.try_into().unwrap_or(u32::MAX)));
+        let most_output =
+            request.max_tokens.or(usual).map_or(own, |cap| cap.min(self.max_output.unwrap_or(cap)));
+        Extent { input: extent::input_tokens(request).min(window), least_output, most_output }
     }
 
     /// Asks with tool results cut to fit, and cuts deeper if the provider still finds it too long.
@@ -203,7 +223,8 @@ impl Route {
                 let stall = self.stall_timeout();
                 // Boxed, so that a call that waits its turn does not carry the state of an exchange.
                 Box::pin(async move {
-                    let mut tab = Tab { route: self, watch: call.watch, bill: Bill::default() };
+                    let mut tab =
+                        Tab { route: self, watch: call.watch, request: call.request, bill: Bill::default() };
                     let answer =
                         endpoint.exchange(call, &self.id, self.max_output, stall, &mut tab.bill).await?;
                     tab.bill = Bill::default();

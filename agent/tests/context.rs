@@ -59,11 +59,11 @@ async fn compacting_by_choice_cuts_no_request_and_a_blank_summary_is_not_used() 
     let compact = async |summary: &'static str| {
         let mock = Mock::start(move |_| says(summary)).await;
         let agent = mock.agent("chat", "window = 100000");
-        agent.compact(&model("mock/m"), request(&messages), false, &|_| ()).await.unwrap()
+        agent.compact(&model("mock/m"), request(&messages), false, &|_| ()).await
     };
-    let compacted = compact("The notes").await.unwrap().messages;
+    let compacted = compact("The notes").await.unwrap().unwrap().messages;
     assert!(matches!(&compacted[..], [Message::User(parts)] if Part::text_of(parts).contains(&second)));
-    assert!(compact(" ").await.is_none());
+    assert!(compact(" ").await.unwrap_err().message.contains("empty or cut off, 3 times"));
 }
 
 #[tokio::test]

@@ -232,7 +232,7 @@ async fn what_a_failed_reply_took_is_reported_with_its_price() {
         ("responses", vec![failed], Unavailable, 2),
         ("chat", vec![finish("content_filter"), filtered], Refused, 1),
         ("gemini", vec![garbled], Malformed, 1),
-        ("chat", vec![delta(json!({"content": "No usage"}))], Unavailable, 0),
+        ("chat", vec![delta(json!({"role": "assistant"}))], Unavailable, 0),
     ];
     for (api, stream, kind, bills) in cases {
         let mock = Mock::start(move |_| events(&stream)).await;
@@ -246,4 +246,17 @@ async fn what_a_failed_reply_took_is_reported_with_its_price() {
         let error = agent.ask(&model("mock/m"), request(&[user("Hello")]), &watch).await.unwrap_err();
         assert_eq!((error.kind, wasted.into_inner()), (kind, vec![(100, 20, Some(300_000)); bills]), "{api}");
     }
+}
+
+#[tokio::test]
+async fn a_reply_that_breaks_off_before_its_usage_is_counted_by_estimate() {
+    let mock = Mock::start(|_| events(&[delta(json!({"content": "x".repeat(300)}))])).await;
+    let (agent, wasted) = (mock.agent("chat", "retries = 0"), Mutex::new(Vec::new()));
+    let watch = |activity| {
+        if let Activity::Wasted(usage) = activity {
+            wasted.lock().push((usage.input_tokens > 0, usage.output_tokens));
+        }
+    };
+    agent.ask(&model("mock/m"), request(&[user("Hello")]), &watch).await.unwrap_err();
+    assert_eq!(wasted.into_inner()[0], (true, 100));
 }

@@ -311,7 +311,7 @@ async fn each_level_of_thinking_becomes_one_that_the_model_takes() {
 async fn thinking_that_is_bound_to_another_conversation_is_left_out() {
     let mock = Mock::start(|seen| match seen.body.to_string().contains(SIGNATURE) {
         true => respond(Err("messages.1.content.0: The block is bound to a different conversation.")),
-        false => events(&[json!({"type": "message_stop"})]),
+        false => events(&[json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}})]),
     })
     .await;
     let signed =
@@ -354,7 +354,7 @@ async fn loose_chat_servers_are_understood() {
             delta(json!({"tool_calls": [{"id": id, "function": {"name": "look", "arguments": arguments}}]}))
         };
         match seen.number {
-            0 => events(&[delta(json!({"content": "No reason"})), json!("[DONE]")]),
+            0 => events(&[json!({"choices": [{"delta": {"content": "No reason"}}]}), json!("[DONE]")]),
             1 => events(&[call("", exact), call("", "{broken"), finish("length")]),
             2 => events(&[
                 json!(r#"{"choices":[{"delta":{"content":"\\ud800 \ud800 \ud83d\ude00"}}]}"#),

@@ -35,11 +35,11 @@ fn a_thousand_stages_that_start_at_once_stop_at_the_budget_and_a_resume_pays_onl
 fn an_ample_budget_lets_requests_go_side_by_side_and_a_short_one_shows_who_waits() {
     let world = World::with_fixture();
     let gate = world.model.hold(|_| Reply::text("done"));
-    let process = world.start(&["run", "crowd", "n=20", "--max-tokens", "180k", "--id", "r"]);
+    let process = world.start(&["run", "crowd", "n=100", "--max-tokens", "190k", "--id", "r"]);
     let run = world.until_run("r", "all have asked or wait", |run| {
-        run["waiting"]["budget"].as_u64().unwrap() + world.model.requests().len() as u64 == 20
+        run["waiting"]["budget"].as_u64().unwrap() + world.model.requests().len() as u64 == 100
     });
-    assert_eq!(run["waiting"]["budget"], 15, "each is allowed 32,000 tokens and its prompt");
+    assert_eq!(run["waiting"]["budget"], 95, "each is allowed 32,000 tokens and its prompt");
     gate.open();
     process.finish().exits(0);
 }

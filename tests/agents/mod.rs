@@ -1,6 +1,7 @@
 //! Stages against the world: budgets, providers' faults, tools, subagents and other agents.
 
 mod budgets;
+mod ceilings;
 mod context;
 mod faults;
 mod guests;

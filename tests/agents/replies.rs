@@ -222,13 +222,14 @@ fn an_acp_agent_is_continued_at_its_limit_and_fails_if_it_says_nothing() {
 #[test]
 fn a_chat_s_reply_is_continued_and_is_never_empty() {
     let world = World::with_fixture();
-    world.json(0, &JOB);
-    let client = world.client();
-    let chat = || crate::support::RUNTIME.block_on(client.chat("r", "job", "More", |_| {}));
+    world.json(0, &["run", "ask", "text=Go", "--id", "r"]);
+    let chat = ["run", "chats", "text=More"];
     world.model.script(|_| Reply::text(""));
-    assert_eq!(chat().unwrap_err().code, "REPLY_EMPTY");
+    assert!(
+        world.json(1, &chat)["error"]["message"].as_str().unwrap().contains("gave no answer in 4 replies")
+    );
     world.model.script(|request| in_pieces(request, &essay(1000)));
-    assert_eq!(chat().unwrap(), essay(1000));
+    assert_eq!(world.json(0, &chat)["outputs"]["result"], essay(1000));
 }
 
 #[test]

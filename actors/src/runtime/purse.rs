@@ -1,9 +1,10 @@
-//! Sets part of a budget aside for each request, and holds back those for which there is no room.
+//! Reserves part of a budget for each request, and holds back those for which there is no room.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use callboard_engine::budget::{Amount, Appetite, Budget, Holder, Mark, Tally};
+use callboard_engine::budget::{Amount, Budget, Demand, Grant, Holder, Mark, Price, Tally, UsageEstimator};
 use callboard_engine::event::Warning;
 use callboard_engine::message::Usage;
 use callboard_engine::{NodeId, Result};
@@ -11,17 +12,42 @@ use callboard_store::RunKey;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-type Grant = oneshot::Sender<Result<Hold>>;
-
-/// The cost of a usage, in billionths of a dollar.
-type Price = dyn Fn(&Usage) -> Option<u64> + Send + Sync;
+type Verdict = oneshot::Sender<Result<Hold>>;
 
 /// One budget, as this process sees it.
 pub(super) struct Purse {
     pub holder: Holder,
     /// Wakes the keeper of a shared budget, who alone may grant requests.
     pub keeper: Option<Notify>,
+    /// How many stages are running under it.
+    stages: AtomicU64,
     state: Mutex<State>,
+}
+
+/// The budgets that a running stage is under, innermost first. It counts among their stages until this is
+/// dropped. Every request reserves in this order, so no two can wait for each other.
+#[derive(Default)]
+pub(super) struct Purses(Vec<Arc<Purse>>);
+
+impl Purses {
+    pub fn join(purses: Vec<Arc<Purse>>) -> Self {
+        for purse in &purses {
+            purse.stages.fetch_add(1, Relaxed);
+        }
+        Self(purses)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Purse>> {
+        self.0.iter()
+    }
+}
+
+impl Drop for Purses {
+    fn drop(&mut self) {
+        for purse in &self.0 {
+            purse.stages.fetch_sub(1, Relaxed);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -31,23 +57,27 @@ struct State {
     /// What other processes have used of a shared budget.
     others: Tally,
     /// The oldest stage goes first, so that a short budget finishes some stages and does not start them all.
-    line: BTreeMap<(RunKey, NodeId), (Arc<Forecast>, Grant)>,
-    appetites: HashMap<String, Appetite>,
+    line: BTreeMap<(RunKey, NodeId), (Forecast, Verdict)>,
+    /// Requests that have paid for a failed try, with what each holds. Each is told whether it may keep that.
+    renewals: Vec<(Amount, oneshot::Sender<bool>)>,
+    estimators: HashMap<String, UsageEstimator>,
     warned: HashSet<Warning>,
 }
 
 /// What is known of a request before it is sent.
+#[derive(Clone)]
 pub(super) struct Forecast {
     pub model: String,
-    pub input_tokens: u64,
-    pub max_tokens: Option<u32>,
-    pub price: Box<Price>,
+    pub estimated_input: u64,
+    pub least_output: u32,
+    pub most_output: u32,
+    pub price: Arc<Price>,
 }
 
-/// What is set aside for one request. Dropping it gives that back.
+/// What is reserved for one request. Dropping it gives that back.
 pub(super) struct Hold {
     purse: Arc<Purse>,
-    amount: Amount,
+    grant: Grant,
 }
 
 impl Purse {
@@ -55,13 +85,14 @@ impl Purse {
     pub fn own(holder: Holder, limits: Budget, spent: Usage) -> Arc<Self> {
         let ours = Tally { spent: spent.into(), ..Tally::default() };
         let state = Mutex::new(State { limits, ours, ..State::default() });
-        Arc::new(Self { holder, keeper: None, state })
+        Arc::new(Self { holder, keeper: None, stages: AtomicU64::new(0), state })
     }
 
     pub fn shared(name: &str) -> Arc<Self> {
         Arc::new(Self {
             holder: Holder::Whole(name.to_owned()),
             keeper: Some(Notify::new()),
+            stages: AtomicU64::new(0),
             state: Mutex::default(),
         })
     }
@@ -82,7 +113,7 @@ impl Purse {
     }
 
     /// Waits until there is room for the request, or the budget is used up.
-    pub async fn reserve(self: &Arc<Self>, stage: (RunKey, NodeId), forecast: Arc<Forecast>) -> Result<Hold> {
+    pub async fn reserve(self: &Arc<Self>, stage: (RunKey, NodeId), forecast: Forecast) -> Result<Hold> {
         let (grant, granted) = oneshot::channel();
         self.state.lock().line.insert(stage, (forecast, grant));
         self.changed();
@@ -139,22 +170,29 @@ impl Purse {
         let mut verdicts = Vec::new();
         let mut guard = self.state.lock();
         let state = &mut *guard;
+        let total = state.total();
+        for (held, answer) in state.renewals.drain(..) {
+            let is_alone = total.held == held && state.limits.exceeded(&total).is_none();
+            let _ = answer.send(is_alone || state.limits.covers(total.spent + total.held));
+        }
         while let (total, Some(first)) = (state.total(), state.line.first_entry()) {
             let (forecast, grant) = first.get();
             if grant.is_closed() {
                 first.remove();
                 continue;
             }
-            let appetite = state.appetites.get(&forecast.model).copied().unwrap_or_default();
-            let usage = appetite.estimate(forecast.input_tokens, forecast.max_tokens);
-            let amount = Amount::from(usage.costing((forecast.price)(&usage)));
-            let verdict = match state.limits.exceeded(&total) {
-                Some(mark) => Err(mark.error(&self.holder)),
-                None if state.limits.admits(&total, amount) => {
-                    state.ours.held = state.ours.held + amount;
-                    Ok(Hold { purse: self.clone(), amount })
-                }
-                None => break,
+            let Forecast { estimated_input, least_output, most_output, .. } = *forecast;
+            let demand = Demand { estimated_input, least_output, most_output, price: &*forecast.price };
+            let estimator = state.estimators.get(&forecast.model).copied().unwrap_or_default();
+            let verdict = if let Some(mark) = state.limits.exceeded(&total) {
+                Err(mark.error(&self.holder))
+            } else {
+                let (elsewhere, stages) = (state.others.held, self.stages.load(Relaxed));
+                let Some(grant) = state.limits.grant(&total, elsewhere, stages, &estimator, demand) else {
+                    break;
+                };
+                state.ours.held = state.ours.held + grant.amount;
+                Ok(Hold { purse: self.clone(), grant })
             };
             verdicts.push((first.remove().1, verdict));
         }
@@ -172,11 +210,24 @@ impl State {
 }
 
 impl Hold {
-    /// Counts the reply in place of its estimate, and gives the warnings that are now due.
+    /// The cap on the reply.
+    pub fn output_tokens(&self) -> u32 {
+        self.grant.output_tokens
+    }
+
+    /// Whether the budget still has room for this, now that a failed try has been counted.
+    pub async fn renew(&self) -> bool {
+        let (answer, answered) = oneshot::channel();
+        self.purse.state.lock().renewals.push((self.grant.amount, answer));
+        self.purse.changed();
+        answered.await.unwrap_or(false)
+    }
+
+    /// Counts the reply in place of its reservation, and gives the warnings that are now due.
     pub fn spend(self, forecast: &Forecast, usage: Usage) -> Vec<Warning> {
         self.purse.count(usage);
-        let learn = |appetite: &mut Appetite| appetite.learn(forecast.input_tokens, &usage);
-        learn(self.purse.state.lock().appetites.entry(forecast.model.clone()).or_default());
+        let learn = |estimator: &mut UsageEstimator| estimator.learn(forecast.estimated_input, &usage);
+        learn(self.purse.state.lock().estimators.entry(forecast.model.clone()).or_default());
         self.purse.warnings()
     }
 }
@@ -185,7 +236,7 @@ impl Drop for Hold {
     fn drop(&mut self) {
         {
             let ours = &mut self.purse.state.lock().ours;
-            ours.held = ours.held - self.amount;
+            ours.held = ours.held - self.grant.amount;
         }
         self.purse.changed();
     }

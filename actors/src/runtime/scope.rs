@@ -52,6 +52,8 @@ pub(crate) struct RunScope {
     pub(super) purse: Arc<Purse>,
     /// The purse of the budget that it shares with other runs.
     pub(super) shared_purse: Option<Arc<Purse>>,
+    /// The budgets of the attempts that are due, in their order. A wide wave counts in those all at once.
+    pub(super) due_purses: parking_lot::Mutex<std::collections::VecDeque<super::purse::Purses>>,
     pub(super) traffic: Traffic,
     /// Bounds the commands that are saved as started and have yet to start.
     pub(super) starting_commands: Semaphore,
@@ -97,6 +99,7 @@ impl RunScope {
             audience: Arc::default(),
             purse: Purse::own(Holder::of(launch, None), launch.options.own_budget(), tree.usage),
             shared_purse: None,
+            due_purses: Default::default(),
             traffic: Traffic::default(),
             starting_commands: Semaphore::new(STARTING_COMMANDS),
             dir,

@@ -45,11 +45,7 @@ pub(super) fn request(out: Outgoing<'_>) -> Value {
         last["cache_control"] = cached.clone();
     }
 
-    let usual = out.max_output.map_or(UNLISTED_MAX_TOKENS, |most| match thinking {
-        Some(level) if level >= Thinking::High => most,
-        _ => most.min(USUAL_MAX_TOKENS),
-    });
-    let max_tokens = out.max_tokens().unwrap_or(usual);
+    let max_tokens = out.max_tokens().unwrap_or(usual_max_tokens(thinking, out.max_output));
     let mut body = json!({"model": model, "stream": true, "max_tokens": max_tokens});
     body["messages"] =
         turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect();
@@ -60,6 +56,18 @@ pub(super) fn request(out: Outgoing<'_>) -> Value {
         add_thinking(&mut body, model, level, max_tokens);
     }
     body
+}
+
+pub(super) fn usual_max_tokens(thinking: Option<Thinking>, max_output: Option<u32>) -> u32 {
+    max_output.map_or(UNLISTED_MAX_TOKENS, |most| match thinking {
+        Some(level) if level >= Thinking::High => most,
+        _ => most.min(USUAL_MAX_TOKENS),
+    })
+}
+
+/// The cap below which [`add_thinking`] would lower the tokens that the model may think for.
+pub(super) fn least_max_tokens(model: &str, thinking: Option<Thinking>) -> u32 {
+    thinking.filter(|_| !takes_effort(model)).map_or(0, |level| thinking_budget(level).div_ceil(3) * 4)
 }
 
 /// Claude refuses a union at the root of a tool's schema, so its branches' properties are offered together.
@@ -80,17 +88,25 @@ fn without_root_union(schema: &Value) -> Value {
     schema
 }
 
-/// Claude takes an effort from version 4.6 on, and a number of tokens before that.
-fn add_thinking(body: &mut Value, model: &str, level: Thinking, max_tokens: u32) {
+fn version(model: &str) -> (u8, u8) {
     let mut numbers =
         model.split(['-', '.']).filter(|part| part.len() <= 2).filter_map(|part| part.parse::<u8>().ok());
-    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
+/// Claude takes an effort from version 4.6 on, and a number of tokens before that.
+fn takes_effort(model: &str) -> bool {
+    model.contains("claude") && version(model) >= (4, 6)
+}
+
+fn add_thinking(body: &mut Value, model: &str, level: Thinking, max_tokens: u32) {
+    let version = version(model);
     let budget = thinking_budget(level).min(max_tokens / 4 * 3);
     // The newest models refuse to have thinking turned off, so they get the least effort.
     let always_thinks = version >= (5, 5) || model.contains("fable") || model.contains("mythos");
     if level == Thinking::Off && !(always_thinks && model.contains("claude")) {
         body["thinking"] = json!({"type": "disabled"});
-    } else if model.contains("claude") && version >= (4, 6) {
+    } else if takes_effort(model) {
         let effort = match level {
             Thinking::Off | Thinking::Minimal => Thinking::Low,
             Thinking::XHigh if version == (4, 6) => Thinking::High,
@@ -225,12 +241,9 @@ impl Decoder for Stream {
                 }
                 self.is_whole |= !reason.is_empty();
                 self.answer.reply.hit_output_limit |=
-                    matches!(reason, "max_tokens" | "model_context_window_exceeded");
+                    matches!(reason, "max_tokens" | "model_context_window_exceeded" | "pause_turn");
             }
-            "message_stop" => {
-                self.is_whole = true;
-                return Ok(true);
-            }
+            "message_stop" => return Ok(true),
             _ if !event["error"].is_null() => return Err(failure::classify(None, data)),
             _ => {}
         }

@@ -11,6 +11,8 @@ use crate::{ModelCall, ModelError, ToolSpec};
 
 /// The field in which Gemini signs a call. A signed reply keeps a list of these, one for each call.
 const EXTRAS: &str = "extra_content";
+/// The finish reasons with which servers say that a reply ran out of room.
+const AT_LIMIT: [&str; 4] = ["length", "max_tokens", "model_length", "model_context_window_exceeded"];
 
 pub(super) fn tools(tools: &[ToolSpec]) -> Value {
     let tool = |tool: &ToolSpec| {
@@ -26,7 +28,7 @@ pub(super) fn request(out: Outgoing<'_>, is_openrouter: bool) -> Value {
     let mut body = json!({"model": model, "stream": true, "stream_options": {"include_usage": true}});
     body["messages"] = messages(out).into();
     if let Some(max_tokens) = out.max_tokens() {
-        body["max_tokens"] = max_tokens.into();
+        body[out.cap_field] = max_tokens.into();
     }
     match thinking {
         Some(level) if is_openrouter => body["reasoning"] = json!({"effort": effort(level)}),
@@ -112,7 +114,13 @@ struct Choice {
     delta: Option<Delta>,
     /// From a server that does not stream.
     message: Option<Delta>,
-    finish_reason: Option<String>,
+    /// Null until the last chunk, unless the server leaves it out altogether.
+    #[serde(default, deserialize_with = "present")]
+    finish_reason: Option<Option<String>>,
+}
+
+fn present<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Option<String>>, D::Error> {
+    Option::deserialize(field).map(Some)
 }
 
 #[derive(Deserialize)]
@@ -145,6 +153,9 @@ pub(super) struct Stream {
     sent_reasoning_content: bool,
     refusal: String,
     is_whole: bool,
+    /// Set from a null finish reason until the closing usage. A gateway may send the end marker after its
+    /// upstream broke off, so that alone proves little.
+    owes_finish_reason: bool,
     kept: Kept,
 }
 
@@ -234,13 +245,14 @@ impl Stream {
         usage.nano_usd = (usd > 0.0).then(|| (usd * 1e9).round() as u64);
         self.answer.cache_written = count_at(details, "cache_write_tokens");
         self.kept.unbilled = 0;
+        self.owes_finish_reason = false;
     }
 }
 
 impl Decoder for Stream {
     fn event(&mut self, data: &str, call: &ModelCall<'_>) -> Result<bool, ModelError> {
         let is_last = data == "[DONE]";
-        self.is_whole |= is_last;
+        self.is_whole |= is_last && !self.owes_finish_reason;
         if !is_last {
             let chunk: Chunk = parse(data)?;
             chunk.usage.iter().for_each(|counts| self.usage(counts));
@@ -250,17 +262,21 @@ impl Decoder for Stream {
             }
             if let Some(choice) = chunk.choices.into_iter().flatten().next() {
                 choice.delta.or(choice.message).into_iter().try_for_each(|delta| self.delta(delta, call))?;
-                match choice.finish_reason.as_deref() {
+                self.owes_finish_reason |= choice.finish_reason.is_some();
+                match choice.finish_reason.flatten().map(|reason| reason.to_lowercase()).as_deref() {
                     None | Some("") => {}
-                    Some("content_filter") => {
+                    Some(
+                        "content_filter" | "content_filtered" | "sensitive" | "safety" | "recitation"
+                        | "refusal",
+                    ) => {
                         (self.is_whole, self.refusal) = (true, "a content filter stopped it".into());
                     }
-                    Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
+                    Some(reason @ ("error" | "network_error" | "abort" | "insufficient_system_resource")) => {
                         return Err(ModelError::unavailable(format!("the reply ended with {reason:?}")));
                     }
                     Some(reason) => {
                         self.is_whole = true;
-                        self.answer.reply.hit_output_limit = reason == "length";
+                        self.answer.reply.hit_output_limit |= AT_LIMIT.contains(&reason);
                     }
                 }
             }

@@ -12,11 +12,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
 
+use super::failure::CapFault;
 use super::incoming::Decoder;
 use super::outgoing::Outgoing;
 use super::{Answer, Bill, anthropic, chat, failure, gemini, responses, retry_after, sse, toolsets};
 use crate::config::Api;
-use crate::{BYTES_PER_TOKEN, ModelCall, ModelError, ModelErrorKind, http};
+use crate::{BYTES_PER_TOKEN, ModelCall, ModelError, ModelErrorKind, Thinking, http};
 
 const LARGEST_ERROR: usize = 64 << 10;
 /// How many times the stall time-out keep-alives may hold a stream open, as a model can think unseen.
@@ -123,6 +124,22 @@ impl Endpoint {
         Ok((self.client()?.post(url).json(&body), decoder))
     }
 
+    /// The lowest cap on a reply that leaves its thinking as it is, and the cap that is sent by default.
+    pub fn output_bounds(
+        &self,
+        model: &str,
+        thinking: Option<Thinking>,
+        max_output: Option<u32>,
+    ) -> (u32, Option<u32>) {
+        match self.api {
+            Api::Anthropic => (
+                anthropic::least_max_tokens(model, thinking),
+                Some(anthropic::usual_max_tokens(thinking, max_output)),
+            ),
+            _ => (0, None),
+        }
+    }
+
     /// Makes one attempt. `stall` is the longest that the server may stay silent. `bill` is kept up to date.
     pub async fn exchange(
         &self,
@@ -132,13 +149,21 @@ impl Endpoint {
         stall: Duration,
         bill: &mut Bill,
     ) -> Result<Answer, ModelError> {
-        let mut out = Outgoing { call, id, max_output, sends_signatures: true };
+        let mut out = Outgoing { call, id, max_output, sends_signatures: true, cap_field: "max_tokens" };
         loop {
             match self.send(out, stall, bill).await {
                 // A signature may cover the account, the tools and all earlier messages. After a fork, a cut
                 // or a resume with other settings, the conversation can go on only without its thinking.
                 Err(error) if error.is_stale_signature && out.sends_signatures => {
                     out.sends_signatures = false
+                }
+                Err(error) if self.api != Api::Anthropic && out.max_tokens().is_some() => {
+                    match failure::of_cap(&error) {
+                        Some(CapFault::Renamed(field)) if out.cap_field != field => out.cap_field = field,
+                        // The server's own limit is lower, so the reply stays within the cap without it.
+                        Some(CapFault::TooHigh) => out.call.request.max_tokens = None,
+                        _ => return Err(error),
+                    }
                 }
                 answer => return answer,
             }

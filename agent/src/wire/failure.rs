@@ -48,6 +48,17 @@ const STALE_SIGNATURE: &[&str] = &[
     "invalid_encrypted_content",
     "corrupted thought signature",
 ];
+const CAP_NAMES: &[&str] = &[
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "maxoutputtokens",
+    "max_new_tokens",
+    "in the completion",
+    "in the output",
+    "output tokens",
+];
+const TOO_HIGH: &[&str] = &["too large", "range", "less than", "<=", "at most", "exceed", "maximum"];
 const NO_SUCH_MODEL: &[&str] = &["model_not_found", "not_found_error", "not a valid model"];
 
 /// `status` is `None` for an error inside a stream.
@@ -104,6 +115,25 @@ pub(super) fn classify(status: Option<u16>, body: &str) -> ModelError {
         failure.prompt_tokens = error["n_prompt_tokens"].as_u64().or(counted);
     }
     failure
+}
+
+/// Why a server refused a request's cap on its reply.
+pub(super) enum CapFault {
+    /// It wants the cap in this field.
+    Renamed(&'static str),
+    TooHigh,
+}
+
+pub(super) fn of_cap(error: &ModelError) -> Option<CapFault> {
+    if !matches!(error.kind, ModelErrorKind::Rejected | ModelErrorKind::Overflow) {
+        return None;
+    }
+    let message = error.message.to_lowercase();
+    let says = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
+    if says(&["'max_completion_tokens' instead"]) {
+        return Some(CapFault::Renamed("max_completion_tokens"));
+    }
+    (says(CAP_NAMES) && says(TOO_HIGH)).then_some(CapFault::TooHigh)
 }
 
 fn leading_number(text: &str) -> Option<u64> {

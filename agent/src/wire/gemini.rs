@@ -147,9 +147,9 @@ impl Decoder for Stream {
         }
         match text_at(candidate, "finishReason") {
             "" | "FINISH_REASON_UNSPECIFIED" => {}
-            reason @ ("STOP" | "MAX_TOKENS") => {
+            reason @ ("STOP" | "MAX_TOKENS" | "CONTINUATION") => {
                 self.is_whole = true;
-                self.answer.reply.hit_output_limit = reason == "MAX_TOKENS";
+                self.answer.reply.hit_output_limit = reason != "STOP";
             }
             reason @ ("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
             | "MODEL_ARMOR") => {

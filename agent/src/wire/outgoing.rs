@@ -14,6 +14,8 @@ pub(super) struct Outgoing<'a> {
     pub id: &'a str,
     pub max_output: Option<u32>,
     pub sends_signatures: bool,
+    /// What Chat Completions calls the cap on a reply, which differs between servers.
+    pub cap_field: &'static str,
 }
 
 impl Outgoing<'_> {

@@ -110,7 +110,7 @@ impl Stream {
         self.kept.unbilled = 0;
     }
 
-    fn end(&mut self, response: &Value) -> Result<(), ModelError> {
+    fn end(&mut self, response: &Value, is_incomplete: bool) -> Result<(), ModelError> {
         self.usage(&response["usage"]);
         if self.items.is_empty() {
             self.items.extend(list_at(response, "output").cloned());
@@ -122,7 +122,10 @@ impl Stream {
         let reply = &mut self.answer.reply;
         match text_at(&response["incomplete_details"], "reason") {
             "content_filter" => return Err(refusal("a content filter stopped it")),
-            reason => reply.hit_output_limit = !reason.is_empty(),
+            reason => {
+                reply.hit_output_limit =
+                    is_incomplete || response["status"] == "incomplete" || !reason.is_empty()
+            }
         }
         self.is_whole = true;
         Ok(())
@@ -139,7 +142,8 @@ impl Decoder for Stream {
                 self.kept.add(data.len())?;
                 self.items.push(event["item"].clone());
             }
-            "response.completed" | "response.incomplete" => self.end(&event["response"])?,
+            "response.completed" => self.end(&event["response"], false)?,
+            "response.incomplete" => self.end(&event["response"], true)?,
             "response.failed" => {
                 self.usage(&event["response"]["usage"]);
                 return Err(failure::classify(None, &event["response"]["error"].to_string()));

@@ -1,15 +1,17 @@
 //! Limits on what a run may spend, and the arithmetic that keeps requests in flight within them.
 
 mod amount;
-mod appetite;
+mod estimator;
 mod mark;
+mod reservation;
 
 use std::time::Duration;
 
 pub use amount::{Amount, Tally};
-pub use appetite::Appetite;
+pub use estimator::UsageEstimator;
 use mark::Measure;
 pub use mark::{BUDGET_EXCEEDED, Holder, Mark};
+pub use reservation::{Demand, Grant, Price, cap_after_cut};
 use serde::{Deserialize, Serialize};
 
 use crate::event::Warning;
@@ -89,13 +91,6 @@ impl Budget {
         self.cost_limit().is_some() || self.token_limit().is_some()
     }
 
-    /// Whether a request that is expected to take `estimate` may go out while the budget is not spent.
-    /// With none in flight one always may, so that the last of a budget can be used.
-    pub fn admits(&self, tally: &Tally, estimate: Amount) -> bool {
-        let after = Tally { spent: tally.spent + tally.held + estimate, ..Tally::default() };
-        tally.held == Amount::default() || self.marks(&after).all(|mark| mark.used <= mark.limit)
-    }
-
     /// Refuses a request whose `prompt` alone is over a whole limit, and so could never be paid for.
     pub fn check_prompt(&self, prompt: Amount, holder: &Holder) -> Result<()> {
         let over =
@@ -169,36 +164,9 @@ pub fn unpriced(model: &str) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::message::Usage;
 
     fn tokens(tokens: u64) -> Amount {
         Amount { tokens, nano_usd: 0 }
-    }
-
-    #[test]
-    fn requests_in_any_order_overshoot_by_less_than_one_reply() {
-        let budget = Budget::new().max_tokens(1_000_000);
-        for seed in 0..100 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let (mut tally, mut appetite, mut in_flight) =
-                (Tally::default(), Appetite::default(), Vec::new());
-            loop {
-                let estimate = Amount::from(appetite.estimate(1000, None));
-                if budget.exceeded(&tally).is_none() && budget.admits(&tally, estimate) {
-                    tally.held = tally.held + estimate;
-                    in_flight.push(estimate);
-                    continue;
-                } else if in_flight.is_empty() {
-                    break;
-                }
-                let output_tokens = random.u64(2000..4000);
-                let usage = Usage { input_tokens: 900, output_tokens, ..Usage::default() };
-                appetite.learn(1000, &usage);
-                tally.held = tally.held - in_flight.swap_remove(random.usize(..in_flight.len()));
-                tally.spent = tally.spent + usage.into();
-            }
-            assert!((1_000_000..1_004_900).contains(&tally.spent.tokens), "seed {seed}: {tally:?}");
-        }
     }
 
     #[test]

@@ -125,7 +125,7 @@ impl Trial {
 
     fn reply(&mut self, stage: NodeId, tools: &[&str]) {
         let call = |(id, name): (u32, &&str)| ToolCall::new(id.to_string(), *name, "");
-        let reply = Reply::default().calling((0..).zip(tools).map(call));
+        let reply = Reply::new("text").calling((0..).zip(tools).map(call));
         self.owner.iter_mut().for_each(|owner| owner.reply(stage, reply.clone()));
     }
 

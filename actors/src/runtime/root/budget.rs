@@ -9,7 +9,7 @@ use callboard_engine::{NodeId, RunStatus};
 use super::Root;
 use crate::Workflow;
 use crate::runtime::RootMessage;
-use crate::runtime::purse::Purse;
+use crate::runtime::purse::{Purse, Purses};
 
 /// A paused run comes no nearer to its limit, and must not spin before it.
 const SHORTEST_WATCH: Duration = Duration::from_millis(20);
@@ -77,10 +77,14 @@ impl Root {
         }
     }
 
-    /// The purses of the children that `stage` is inside, innermost first.
-    pub(super) fn child_purses(&self, stage: NodeId) -> Vec<Arc<Purse>> {
-        let around = self.conductor.tree().runs_around(stage);
-        around.filter_map(|run| Some(self.allowances.get(&run)?.purse.clone())).collect()
+    /// Counts a stage that is about to start in each budget that it is under.
+    pub(super) fn join_purses(&self, node: NodeId) -> Purses {
+        let tree = self.conductor.tree();
+        if !tree[node].is_stage() {
+            return Purses::default();
+        }
+        let children = tree.runs_around(node).filter_map(|run| Some(&self.allowances.get(&run)?.purse));
+        Purses::join(children.chain([&self.scope.purse]).chain(&self.scope.shared_purse).cloned().collect())
     }
 
     /// Lets the run's waiting requests and its shared budget know where it stands.

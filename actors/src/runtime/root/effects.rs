@@ -10,6 +10,7 @@ use ractor::ActorCell;
 use super::Root;
 use crate::Workflow;
 use crate::ctx::Place;
+use crate::runtime::purse::Purses;
 use crate::runtime::run::{self, Results};
 use crate::runtime::{Asked, RootMessage, Work, job, stage, tool};
 
@@ -23,7 +24,10 @@ impl Root {
         let is_dispatching = !self.due.is_empty();
         for effect in effects {
             match effect {
-                Effect::Dispatch(attempt) => self.due.push_back(attempt),
+                Effect::Dispatch(attempt) => {
+                    self.scope.due_purses.lock().push_back(self.join_purses(attempt.node));
+                    self.due.push_back(attempt);
+                }
                 Effect::Abort(node) => {
                     // The agent's queue is held before its turn is cut short, so that nothing slips out.
                     let is_paused = self.conductor.tree()[node].status == NodeStatus::Paused;
@@ -80,12 +84,13 @@ impl Root {
     pub(super) fn dispatch_some(&mut self) {
         for left in (0..DISPATCH_AT_ONCE).rev() {
             let Some(attempt) = self.due.pop_front() else { return };
+            let purses = self.scope.due_purses.lock().pop_front().unwrap_or_default();
             // Tokio runs the task that was spawned last first, so this one is spawned last but one.
             if left == 0 && !self.due.is_empty() {
                 let me = self.me.clone();
                 tokio::spawn(async move { me.cast(RootMessage::DispatchMore).ok() });
             }
-            self.dispatch(attempt);
+            self.dispatch(attempt, purses);
         }
     }
 
@@ -94,7 +99,7 @@ impl Root {
         self.bodies.insert(id, run::spawn(supervisor, self.me.clone(), self.scope.clone(), run, replay));
     }
 
-    fn dispatch(&mut self, attempt: Attempt) {
+    fn dispatch(&mut self, attempt: Attempt, purses: Purses) {
         let (id, tree) = (attempt.node, self.conductor.tree());
         let asked = self.asked.get(&id).map(|asked| &asked.work);
         let work = asked.or_else(|| self.errands.get(&tree[id].key.identity));
@@ -111,8 +116,8 @@ impl Root {
             Work::Stage(work) => {
                 let (stage, options) = (tree.conversation_of(id), tree.launch.options.clone());
                 let guest = self.guests.get(&id).cloned();
-                let (work, child_purses) = (work.clone(), self.child_purses(id));
-                let cue = stage::Cue { root, scope, attempt, stage, work, options, guest, child_purses };
+                let work = work.clone();
+                let cue = stage::Cue { root, scope, attempt, stage, work, options, guest, purses };
                 // Boxed, so that the actors of tools need no room for a stage's future.
                 job::spawn(&supervisor, |me| Box::pin(cue.perform(me)))
             }

@@ -18,6 +18,9 @@ use super::models::Miss;
 use super::request::Permit;
 use crate::runtime::RootMessage;
 
+/// The least output that is reserved for a turn, which cannot be capped.
+const TURN_TOKENS: u32 = 32_000;
+
 /// An open conversation with another agent, which its stage and its root share.
 pub(crate) struct Guest {
     pub model: String,
@@ -60,7 +63,8 @@ impl Guest {
         model: &Candidate,
         request: Request<'_>,
     ) -> Result<Option<Reply>, Miss> {
-        let (mut session, permit) = (self.session.lock().await, Permit::obtain(cue, model, &request).await?);
+        let (mut session, permit) =
+            (self.session.lock().await, Permit::obtain(cue, model, &request, TURN_TOKENS).await?);
         if let Some(queue) = self.queue.as_ref().filter(|_| self.is_held.swap(false, SeqCst)) {
             queue.release();
         }

@@ -28,7 +28,7 @@ pub(crate) use subagent::Subagent;
 use tokio::sync::oneshot;
 use tools::Toolbox;
 
-use super::purse::Purse;
+use super::purse::Purses;
 use super::{Purpose, RootMessage, RootRef, RunScope, StageWork, job, now};
 use crate::{Activity, transcript};
 
@@ -43,8 +43,7 @@ pub(super) struct Cue {
     pub options: RunOptions,
     /// The other agent that was kept for it through a pause.
     pub guest: Option<Arc<Guest>>,
-    /// The budgets of the child runs that it is inside, innermost first.
-    pub child_purses: Vec<Arc<Purse>>,
+    pub purses: Purses,
 }
 
 /// Why a turn stops without another step.
@@ -154,7 +153,7 @@ impl Session {
                     has_mail = true;
                 }
                 (Step::Ask, true) => {
-                    if let Some(entry) = models.ask(&self.cue, &self.conversation, toolbox.specs()).await? {
+                    for entry in models.ask(&self.cue, &self.conversation, toolbox.specs()).await? {
                         self.add(entry);
                     }
                 }

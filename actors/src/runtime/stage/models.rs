@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use callboard_agent::{Candidate, ModelError, Request, ToolSpec};
+use callboard_agent::{Candidate, ModelError, Request, SUMMARY_TOKENS, ToolSpec};
 use callboard_engine::conversation::{Conversation, Entry};
 use callboard_engine::event::ModelAttempt;
 use callboard_engine::message::{Message, Reply};
-use callboard_engine::{Error, ErrorKind, limits};
+use callboard_engine::{Error, ErrorKind, budget, limits};
 
 use super::guest::Guest;
 use super::request::Permit;
@@ -25,6 +25,8 @@ pub(super) struct Models {
     were_named: bool,
     /// The conversation with the present candidate, if that is another agent.
     guest: Option<Arc<Guest>>,
+    /// The room that the next reply needs, after a budget has cut the last one off.
+    least_output: u32,
 }
 
 /// Why a request came to nothing.
@@ -54,6 +56,7 @@ impl Models {
             failures: Vec::new(),
             fallbacks: Vec::new(),
             own_fault: None,
+            least_output: 0,
             were_named,
             guest,
         })
@@ -67,23 +70,28 @@ impl Models {
         self.failures.len() + 1 == self.candidates.len()
     }
 
-    /// One whole reply, or else something to save before asking again. The next model carries on the
+    /// One reply, or else something to save before asking again. The next model carries on the
     /// same conversation, so nothing saved is redone.
     pub async fn ask(
         &mut self,
         cue: &Cue,
         conversation: &Conversation,
         tools: &[ToolSpec],
-    ) -> Result<Option<Entry>, Halt> {
+    ) -> Result<Vec<Entry>, Halt> {
         let system = system_prompt(cue);
-        let request = request(cue, &system, conversation.messages(), tools);
+        // The stage's own cap covers all the pieces of a reply together.
+        let written = conversation.unfinished_tokens().try_into().unwrap_or(u32::MAX);
+        let cap = cue.work.options.max_tokens.map(|cap| cap.saturating_sub(written).max(1));
+        let request = request(cue, &system, conversation.messages(), tools).capped_at(cap);
         loop {
             match self.ask_present(cue, conversation, request).await {
-                Ok(Some(Entry::Assistant(reply))) => {
-                    self.fallbacks.drain(..).for_each(|message| cue.flag("MODEL_FALLBACK", &message));
-                    return Ok(Some(Entry::Assistant(checked(reply)?)));
+                Ok(entries) => {
+                    if let Some(Entry::Assistant(reply)) = entries.last() {
+                        self.fallbacks.drain(..).for_each(|message| cue.flag("MODEL_FALLBACK", &message));
+                        check_size(reply)?;
+                    }
+                    return Ok(entries);
                 }
-                Ok(entry) => return Ok(entry),
                 Err(miss) => self.move_on(cue, miss)?,
             }
         }
@@ -116,47 +124,59 @@ impl Models {
         cue: &Cue,
         conversation: &Conversation,
         request: Request<'_>,
-    ) -> Result<Option<Entry>, Miss> {
-        let (agent, model) = (&cue.scope.services.agent, self.present());
+    ) -> Result<Vec<Entry>, Miss> {
+        let (agent, model) = (&cue.scope.services.agent, &self.present().clone());
         if let Some(guest) = &self.guest {
-            return Ok(Box::pin(guest.ask(cue, model, request)).await?.map(Entry::Assistant));
+            return Ok(Vec::from_iter(Box::pin(guest.ask(cue, model, request)).await?.map(Entry::Assistant)));
         }
         if let Some((guest, opened)) = Box::pin(Guest::open(cue, model, conversation)).await? {
             self.host(cue, Some(guest));
-            return Ok(Some(opened));
+            return Ok(vec![opened]);
         }
         if agent.should_compact(model, &request) {
             match summarise(cue, model, request, false).await {
                 // The conversation may still fit, with its tool results cut.
                 Ok(None) => {}
                 Err(Miss::Model(error)) if !error.blocks_run() => {}
-                summary => return summary,
+                summary => return summary.map(Vec::from_iter),
             }
         }
-        let permit = Permit::obtain(cue, model, &request).await?;
+        let permit = Permit::obtain(cue, model, &request, self.least_output).await?;
         let span = Call::to_model(&cue.scope, cue.attempt.node, &model.id);
         let (watch, is_last) = (|activity| permit.watch(activity), self.is_on_last());
         let asking = async {
             if is_last {
-                agent.ask(model, request, &watch).await
+                agent.ask(model, permit.fit(request), &watch).await
             } else {
-                agent.ask_unless_down(model, request, &watch).await
+                agent.ask_unless_down(model, permit.fit(request), &watch).await
             }
         };
-        let reply = permit.send(Box::pin(asking)).await?;
+        let Some(reply) = permit.send(Box::pin(asking)).await? else { return Ok(Vec::new()) };
         span.replied(reply.as_ref().map(|reply| reply.usage));
         match reply {
-            Ok(reply) => {
-                permit.spend(reply.usage);
-                Ok(Some(Entry::Assistant(reply)))
-            }
+            Ok(reply) => Ok(self.take(cue, permit, reply)),
             // A summary holds no reply to summarise, so this happens once between two replies.
             Err(error) if error.is_overflow() => {
                 drop(permit);
-                Ok(Some(summarise(cue, model, request, true).await?.ok_or(error)?))
+                Ok(vec![summarise(cue, model, request, true).await?.ok_or(error)?])
             }
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Pays for a reply, and gives what is to be saved of it.
+    fn take(&mut self, cue: &Cue, permit: Permit<'_>, reply: Reply) -> Vec<Entry> {
+        let cut_at = permit.cut_at(&reply);
+        // Only a text can be continued. For anything else the model is asked again, with more room.
+        let is_text =
+            reply.tool_calls.is_empty() && !reply.text.trim().is_empty() && cue.work.options.schema.is_none();
+        self.least_output = cut_at.map_or(0, |cap| budget::cap_after_cut(cap, is_text));
+        if cut_at.is_some() && !is_text {
+            permit.discard(reply.usage);
+            return Vec::new();
+        }
+        permit.spend(reply.usage);
+        cut_at.map(|_| Entry::CutByBudget).into_iter().chain([Entry::Assistant(reply)]).collect()
     }
 
     fn move_on(&mut self, cue: &Cue, miss: Miss) -> Result<(), Halt> {
@@ -214,7 +234,7 @@ fn system_prompt(cue: &Cue) -> String {
 }
 
 fn request<'a>(cue: &'a Cue, system: &'a str, messages: &'a [Message], tools: &'a [ToolSpec]) -> Request<'a> {
-    Request::new(&cue.work.name, system, messages).offering(tools).capped_at(cue.work.options.max_tokens)
+    Request::new(&cue.work.name, system, messages).offering(tools)
 }
 
 async fn summarise(
@@ -223,25 +243,35 @@ async fn summarise(
     request: Request<'_>,
     overflowed: bool,
 ) -> Result<Option<Entry>, Miss> {
-    let (agent, permit) = (&cue.scope.services.agent, Permit::obtain(cue, model, &request).await?);
-    let watch = |activity| permit.watch(activity);
-    let span = Call::to_model(&cue.scope, cue.attempt.node, &model.id);
-    let summary = permit.send(Box::pin(agent.compact(model, request, overflowed, &watch))).await?;
-    span.replied(summary.as_ref().map(|summary| summary.as_ref().map(|it| it.usage).unwrap_or_default()));
-    let Some(summary) = summary? else { return Ok(None) };
-    permit.spend(summary.usage);
-    if cue.work.purpose != Purpose::Compaction {
-        cue.flag(
-            "CONTEXT_CUT",
-            &format!("the conversation was summarised to fit the window of {}", model.id),
-        );
+    let (agent, request) = (&cue.scope.services.agent, request.capped_at(Some(SUMMARY_TOKENS)));
+    loop {
+        let permit = Permit::obtain(cue, model, &request, SUMMARY_TOKENS).await?;
+        let watch = |activity| permit.watch(activity);
+        let span = Call::to_model(&cue.scope, cue.attempt.node, &model.id);
+        let Some(summary) = permit.send(Box::pin(agent.compact(model, request, overflowed, &watch))).await?
+        else {
+            continue;
+        };
+        span.replied(summary.as_ref().map(|summary| summary.as_ref().map(|it| it.usage).unwrap_or_default()));
+        let Some(summary) = summary? else { return Ok(None) };
+        permit.spend(summary.usage);
+        if cue.work.purpose != Purpose::Compaction {
+            cue.flag(
+                "CONTEXT_CUT",
+                &format!("the conversation was summarised to fit the window of {}", model.id),
+            );
+        }
+        return Ok(Some(Entry::Replaced {
+            messages: summary.messages,
+            model: model.id.clone(),
+            usage: summary.usage,
+        }));
     }
-    Ok(Some(Entry::Replaced { messages: summary.messages, model: model.id.clone(), usage: summary.usage }))
 }
 
-fn checked(reply: Reply) -> Result<Reply, Error> {
+fn check_size(reply: &Reply) -> Result<(), Error> {
     let arguments = reply.tool_calls.iter().map(|call| call.arguments.len()).sum::<usize>();
-    limits::check_size("the model's reply", reply.text.len() + arguments).map(|()| reply)
+    limits::check_size("the model's reply", reply.text.len() + arguments)
 }
 
 fn attempt(candidate: &Candidate, error: Option<String>) -> ModelAttempt {

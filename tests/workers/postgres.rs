@@ -14,7 +14,7 @@ use sqlx::{Connection, PgConnection};
 
 use super::free_port;
 use super::relay::{Relay, parts};
-use crate::support::{Process, RUNTIME, Reply, World, query, until};
+use crate::support::{Gate, Process, RUNTIME, Reply, World, query, until};
 
 const CONNECTIONS: &str = "SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = 'callboard'";
@@ -121,8 +121,15 @@ fn every_write_but_a_start_waits_for_the_disk_on_a_server_that_would_not() {
         world.enqueue("held", "r");
         world.until_effect("r");
         world.json(0, &["cancel", "r"]);
-        world.json(0, &["run", "two-replies", "--id", "talk"]);
+        let never = Gate::default();
+        world.model.script(move |request| match request.prompt().as_str() {
+            "Second" => Reply::text("ok").held_by(&never),
+            _ => Reply::text("ok"),
+        });
+        let talk = world.start(&["run", "two-replies", "--id", "talk"]);
+        world.model.until_requests(2);
         world.json(0, &["send", "talk", "first", "Why?"]);
+        talk.crash();
         world.write("in.csv", "company\nA\n");
         world.cli(&["run", "profile", "--each", "in.csv", "--id", "b", "--max-tokens", "1M"]).exits(0);
         world.json(0, &["delete", "b", "--yes"]);

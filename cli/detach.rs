@@ -73,6 +73,9 @@ pub(crate) async fn repeat_with(cx: &Context, last: Option<&str>) -> Result<Stat
     for result in &results {
         let id = run_id(result);
         cx.show(result, |result| id.clone().unwrap_or_else(|| result.pretty()));
+        if let Some(batch) = id.as_ref().filter(|_| result.member("batch").is_some()) {
+            report::warn_of_older_code(&client.status(batch).await?);
+        }
         match (&log, id.filter(|_| results.len() == 1)) {
             (Some(log), Some(id)) => output::note(
                 Text::from(format!(

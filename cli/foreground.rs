@@ -42,6 +42,7 @@ async fn see_through(
     };
     if (!anywhere || detach::is_background()) && !handle.runs_here() {
         let run = handle.status().await?;
+        report::warn_of_older_code(&run);
         let status = report::outcome(cx, &run).await;
         // With an owner, a run is paused only because some of its stages still are.
         return Ok(if run.owner.is_some() { Status::Done } else { status });

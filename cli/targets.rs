@@ -23,13 +23,13 @@ pub(crate) enum Told {
     },
 }
 
-/// The run that was named, or else the newest that has not ended.
+/// The run that was named, or else this project's newest that has not ended.
 pub(crate) async fn run_or_newest(client: &Client, run: Option<&str>) -> Result<String> {
     match run {
         Some(run) => Ok(run.to_owned()),
         None => client.unfinished(1).await?.pop().ok_or_else(|| {
-            Error::usage("RUN_NOT_FOUND", "no run was named, and every run has ended")
-                .with_help("`callboard status` lists the runs")
+            Error::usage("RUN_NOT_FOUND", "no run was named, and every run of this project has ended")
+                .with_help("`callboard status` lists the runs of all projects")
         }),
     }
 }
@@ -68,7 +68,7 @@ pub(crate) fn show_each(cx: &Context, told: &[Told]) -> Status {
         }
     }
     if told.is_empty() {
-        output::note("every run has ended");
+        output::note("every run of this project has ended");
     }
     cx.show(told, |_| text);
     status

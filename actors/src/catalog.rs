@@ -13,7 +13,7 @@ use crate::Workflow;
 
 /// A place where workflows are defined.
 pub trait Source: Send + Sync {
-    /// All that it has for the project in `cwd`.
+    /// All that it has for the project that `cwd` is in.
     fn list<'a>(&'a self, cwd: &'a Path) -> BoxFuture<'a, Listing>;
 
     /// Its workflow of this normalised name.
@@ -123,7 +123,7 @@ impl Catalog {
         let guess = near.map(|near| format!("did you mean {near}? ")).unwrap_or_default();
         let passed_over = if known.diagnostics.is_empty() { "" } else { ", and the files that did not load" };
         Err(Error::usage("WORKFLOW_NOT_FOUND", format!("there is no workflow {target:?}"))
-            .with_help(format!("{guess}`callboard list` shows the workflows of this folder{passed_over}")))
+            .with_help(format!("{guess}`callboard list` shows the workflows of this project{passed_over}")))
     }
 
     pub async fn load(&self, file: &Path, name: Option<&str>, cwd: &Path) -> Result<Workflow> {

@@ -5,6 +5,7 @@
 //! same hook that runs anything or waits for that run.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,6 +42,8 @@ pub struct Notices {
     /// The kinds to send, if not all.
     pub on: Option<Vec<String>>,
     enabled: Option<bool>,
+    /// Where the command runs, if not in the current folder.
+    pub(crate) project: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -87,7 +90,7 @@ impl TryFrom<Table> for Notices {
         if !webhook.iter().all(is_web) {
             return Err("`webhook` must be an http or https URL".into());
         }
-        Ok(Self { command, webhook, on: on.map(|kinds| kinds.0), enabled })
+        Ok(Self { command, webhook, on: on.map(|kinds| kinds.0), enabled, project: None })
     }
 }
 
@@ -206,7 +209,7 @@ impl Notifier {
         // One hook's failure does not keep the notice from the other.
         let mut ran = Ok(());
         if let Some(command) = &self.notices.command {
-            ran = persist(|| run_command(command, notice)).await;
+            ran = persist(|| run_command(command, self.notices.project.as_deref(), notice)).await;
         }
         if let Some(url) = &self.notices.webhook {
             persist(|| self.post(url, notice)).await?;
@@ -242,10 +245,10 @@ async fn persist<Try: Future<Output = Result<()>>>(attempt: impl Fn() -> Try) ->
     }
 }
 
-async fn run_command(command: &str, notice: &str) -> Result<()> {
+async fn run_command(command: &str, folder: Option<&Path>, notice: &str) -> Result<()> {
     let mut shell = tokio::process::Command::new("/bin/sh");
     shell.args(["-c", command]).stdin(Stdio::piped()).stdout(std::io::stderr());
-    let (_group, mut child) = ProcessGroup::spawn(&mut shell)?;
+    let (_group, mut child) = ProcessGroup::spawn(shell.current_dir(folder.unwrap_or(Path::new("."))))?;
     if let Some(mut input) = child.stdin.take() {
         // A command need not read the notice.
         let _ = input.write_all(format!("{notice}\n").as_bytes()).await;

@@ -1,5 +1,7 @@
 //! What a process needs to know before it runs anything.
 
+mod project;
+
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::num::NonZeroU32;
@@ -101,10 +103,14 @@ impl TryFrom<String> for Lease {
 }
 
 impl Settings {
-    /// The settings of the project in `cwd`: the environment, over its `callboard.toml`, over the user's,
+    /// The settings of the project that `cwd` is in: the environment, over its `callboard.toml`, over the user's,
     /// over the limits in Atomic's config.
     pub fn load(cwd: &Path) -> Result<Self> {
-        Self::with_files(&ConfigFiles::read(cwd)?, atomic::Limits::of(cwd))
+        let root = Self::project_root(cwd);
+        let mut settings = Self::with_files(&ConfigFiles::read(root)?, atomic::Limits::of(root))?;
+        settings.agent.start_servers_in(root);
+        settings.notices.project = Some(root.to_owned());
+        Ok(settings)
     }
 
     /// The settings that this process's environment gives, without any file.

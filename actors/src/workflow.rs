@@ -221,6 +221,11 @@ impl Workflow {
         Ok(&self.schemas()?[1])
     }
 
+    /// Whether its inputs may ask for a worktree.
+    pub(crate) fn has_worktree(&self) -> bool {
+        self.worktree_inputs.is_some()
+    }
+
     /// The worktree that `inputs` ask for, if any.
     fn worktree(&self, inputs: &Json, launched_in: &Path) -> Result<Option<Arc<Reusable>>> {
         let Some((dir, base)) = &self.worktree_inputs else { return Ok(None) };

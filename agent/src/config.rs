@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use callboard_engine::{Error, text};
@@ -23,6 +24,11 @@ pub struct AgentConfig {
 impl AgentConfig {
     /// The top-level tables that this is read from.
     pub const TABLES: &[&str] = &["providers", "models", "mcp", "web", "acp"];
+
+    /// Has MCP servers start in `folder`.
+    pub fn start_servers_in(&mut self, folder: &Path) {
+        self.mcp.values_mut().for_each(|server| server.folder = Some(folder.to_owned()));
+    }
 }
 
 /// Shows nothing, as the tables may hold keys.
@@ -95,6 +101,9 @@ pub(crate) struct McpConfig {
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
     pub prefix: Option<String>,
+    /// Where its command starts, if not in the current folder.
+    #[serde(skip)]
+    pub folder: Option<PathBuf>,
     #[serde(deserialize_with = "duration")]
     pub timeout: Option<Duration>,
 }

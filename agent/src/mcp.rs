@@ -1,6 +1,6 @@
 //! MCP servers, each started on first need and shared by all stages.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -44,7 +44,8 @@ pub(crate) struct McpServer {
 }
 
 enum Transport {
-    Stdio(Program),
+    /// With the folder that it starts in.
+    Stdio(Program, PathBuf),
     Http(Url, HeaderMap),
 }
 
@@ -64,9 +65,10 @@ impl McpServer {
     pub fn new(name: String, config: McpConfig, env: &mut SecretReader) -> Result<Arc<Self>> {
         let setting = format!("mcp.{name}");
         let transport = match (config.command, config.url) {
-            (Some(command), None) => {
-                Transport::Stdio(Program { command, args: config.args, env: env.expand(&config.env) })
-            }
+            (Some(command), None) => Transport::Stdio(
+                Program { command, args: config.args, env: env.expand(&config.env) },
+                config.folder.unwrap_or_else(|| ".".into()),
+            ),
             (None, Some(url)) => {
                 env.hide_password_in(&url);
                 let headers = http::headers(&setting, env.expand(&config.headers))?;
@@ -116,8 +118,8 @@ impl McpServer {
         secrets: &Arc<Secrets>,
     ) -> Result<Link, String> {
         let (process, (client, listed)) = match &self.transport {
-            Transport::Stdio(program) => {
-                let (process, stdout, stdin) = program.start(Path::new("."), secrets).await?;
+            Transport::Stdio(program, folder) => {
+                let (process, stdout, stdin) = program.start(folder, secrets).await?;
                 match greet((stdout, stdin), mode).await {
                     Ok(greeted) => (Some(process), greeted),
                     Err(why) => return Err(process.explain(why).await),

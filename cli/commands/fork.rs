@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, DIM, Text};
 use crate::table::{Table, cell, styled};
-use crate::{Fork, ForkPlan, Reason, Result, detach, foreground, units};
+use crate::{Fork, ForkPlan, Reason, Result, detach, foreground, report, units};
 
 /// How long the command works in silence.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -73,6 +73,9 @@ impl Args {
             _ => output::print(by_name(&plans)),
         }
         output::note(summary(&plans));
+        if let Some(projection) = report::projection(&client.status(&self.run).await?) {
+            output::note(projection);
+        }
         Ok(Status::Done)
     }
 }
@@ -110,7 +113,16 @@ fn summary(plans: &[ForkPlan]) -> String {
     let reused: usize = plans.iter().map(|plan| plan.reused).sum();
     let usage = units::total(plans.iter().map(|plan| plan.usage));
     let spent = units::spending(&usage).map(|spent| format!("; last time those took {spent}"));
-    format!("a fork would reuse {reused} and redo {redone}{}", spent.unwrap_or_default())
+    let remaining: Vec<_> = plans.iter().filter_map(|plan| plan.remaining).collect();
+    let in_all = units::spending(&units::total(remaining.iter().copied().chain([usage])));
+    let in_all = in_all.filter(|_| !remaining.is_empty()).map(|in_all| {
+        format!("\nwith the {} rows that have not completed, it would take about {in_all}", remaining.len())
+    });
+    format!(
+        "a fork would reuse {reused} and redo {redone}{}{}",
+        spent.unwrap_or_default(),
+        in_all.unwrap_or_default()
+    )
 }
 
 fn why(reason: Reason) -> &'static str {

@@ -9,11 +9,11 @@ use crate::{Result, ask, targets};
 #[command(after_help = "Example:
   callboard interrupt --all -y")]
 pub(crate) struct Args {
-    /// A run's id, or the start of one; without it, the newest that has not ended
+    /// A run's id, or the start of one; without it, this project's newest that has not ended
     run: Option<String>,
     /// Hold only this stage, or those that match this glob
     stage: Option<String>,
-    /// Every run in the database that has not ended
+    /// Every run of this project that has not ended
     #[arg(long, conflicts_with = "run")]
     all: bool,
     /// Do not ask

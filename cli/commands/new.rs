@@ -26,10 +26,14 @@ impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let client = cx.client()?;
         let builtins = cx.builder().compiled_in();
-        let types = || callboard_typescript::provide_types(&client.settings().home, client.cwd(), &builtins);
+        let types =
+            || callboard_typescript::provide_types(&client.settings().home, client.project(), &builtins);
+        // Paths are shown from where the user stands.
+        let up = "../".repeat(client.cwd().ancestors().take_while(|dir| *dir != client.project()).count());
         let Some(given) = self.name else {
             types().await?;
-            cx.show(&json!({"types": ".callboard/types"}), |_| "Wrote the types in .callboard/types");
+            let folder = format!("{up}.callboard/types");
+            cx.show(&json!({"types": folder}), |_| format!("Wrote the types in {folder}"));
             return Ok(Status::Done);
         };
         let name = normalize_name(given.strip_suffix(".ts").unwrap_or(&given));
@@ -37,7 +41,7 @@ impl Args {
             return Err(Error::usage("INVALID_USAGE", format!("{given:?} cannot be a workflow's name"))
                 .with_help("use up to 100 letters, digits and hyphens"));
         }
-        let file = format!(".callboard/workflows/{name}.ts");
+        let file = format!("{up}.callboard/workflows/{name}.ts");
         write_starter(&client.cwd().join(&file), &name)?;
         if let Err(error) = types().await {
             let help = error.help.as_deref().unwrap_or("put that right");

@@ -10,7 +10,7 @@ use crate::{Result, targets};
   callboard pause
   callboard pause 3f2a9c1e 'branch-*'")]
 pub(crate) struct Args {
-    /// A run's id, or the start of one; without it, the newest that has not ended
+    /// A run's id, or the start of one; without it, this project's newest that has not ended
     run: Option<String>,
     /// Hold only this stage, or those that match this glob
     stage: Option<String>,

@@ -12,7 +12,7 @@ use crate::{Error, Result, ask, output};
 /// How many runs are deleted at once.
 const AT_ONCE: usize = 8;
 
-/// Delete the runs and batches that ended long ago
+/// Delete this project's runs and batches that ended long ago
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   callboard prune --older-than 30d --files -y")]
@@ -26,6 +26,9 @@ pub(crate) struct Args {
     /// Also remove their folders, with the reports in them
     #[arg(long)]
     files: bool,
+    /// Also those of the database's other projects
+    #[arg(long)]
+    all_projects: bool,
     /// Only list them
     #[arg(long)]
     dry_run: bool,
@@ -37,7 +40,7 @@ pub(crate) struct Args {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let (client, age) = (cx.client()?, self.older_than);
-        let mut ids = client.older_than(age, self.unfinished).await?;
+        let mut ids = client.older_than(age, self.unfinished, self.all_projects).await?;
         let count = |ids: &[String]| {
             format!("{} {}", ids.len(), if ids.len() == 1 { "run or batch" } else { "runs and batches" })
         };

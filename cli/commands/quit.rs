@@ -10,9 +10,9 @@ use crate::{Result, targets};
   callboard quit 3f2a9c1e
   callboard quit --all")]
 pub(crate) struct Args {
-    /// A run's id, or the start of one; without it, the newest that has not ended
+    /// A run's id, or the start of one; without it, this project's newest that has not ended
     run: Option<String>,
-    /// Every run in the database that has not ended
+    /// Every run of this project that has not ended
     #[arg(long, conflicts_with = "run")]
     all: bool,
 }

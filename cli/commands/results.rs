@@ -70,6 +70,7 @@ impl Args {
                 sheet.print(self.bom)?;
             }
         }
+        crate::report::warn_of_older_code(&client.status(&self.run).await?);
         Ok(Status::Done)
     }
 }

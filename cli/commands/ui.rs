@@ -32,7 +32,7 @@ impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let (client, mut interrupts) = (cx.builder().via("web").build()?, Interrupts::listen()?);
         // A database that is away is an error now, rather than a page that shows nothing.
-        client.unfinished(1).await?;
+        client.runs(0).await?;
         let listener = match bind(self.listen.unwrap_or((Ipv4Addr::LOCALHOST, USUAL_PORT).into())).await {
             Err(_) if self.listen.is_none() => bind((Ipv4Addr::LOCALHOST, 0).into()).await?,
             bound => bound?,

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::actions::{Answer, Call};
-use crate::{Error, Node, NodeKind, NodeStatus, Result, Role, Run, RunStatus, TranscriptEntry, report};
+use crate::{
+    Error, Node, NodeKind, NodeStatus, Result, Role, Roster, Run, RunStatus, TranscriptEntry, report,
+};
 
 /// How many runs are looked through, and how many runs or stages are given unless `limit` says.
 pub(super) const MOST_READ: usize = 1000;
@@ -31,7 +33,11 @@ impl Call<'_> {
             return Ok(answer.or_text(self.given.format, || report::run_details(&run)));
         }
         let (filter, limit) = (self.filter()?, self.given.limit.unwrap_or(MOST_GIVEN));
-        let mut runs = self.client.runs(if filter.is_some() { limit.max(MOST_READ) } else { limit }).await?;
+        let status = filter.and_then(RunStatus::named);
+        let mut roster =
+            status.into_iter().fold(self.client.roster().of_project(self.client.cwd()), Roster::with_status);
+        let most = if filter.is_some() && status.is_none() { limit.max(MOST_READ) } else { limit };
+        let mut runs = roster.runs(most).await?;
         runs.retain(|run| match filter {
             Some("awaiting_input") => !run.awaiting_input.is_empty(),
             filter => filter.is_none_or(|status| status == run.status.as_str()),

@@ -1,5 +1,6 @@
 //! How errors, runs, nodes and workflows read. The commands, the viewers and the MCP server share it.
 
+mod batches;
 mod builtins;
 mod nodes;
 mod runs;
@@ -8,6 +9,7 @@ mod values;
 pub(crate) mod warnings;
 mod workflows;
 
+pub(crate) use batches::{projection, warn_of_older_code};
 pub(crate) use nodes::{node_details, node_table};
 pub(crate) use runs::{
     done, figures, headline, in_flight, outcome, run_details, run_table, short_id, summary, title,

@@ -47,7 +47,7 @@ pub(super) struct Picker {
 
 impl Picker {
     pub async fn open(client: &Client, among: Among) -> Result<Self> {
-        let mut roster = client.roster();
+        let mut roster = client.roster().of_project(client.cwd());
         let runs = read(client, &mut roster, &among).await?;
         let mut picker = Self {
             client: client.clone(),

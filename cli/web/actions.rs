@@ -93,7 +93,10 @@ impl<'a> Forecast<'a> {
             redone: redone().count(),
             reused: plans.iter().map(|plan| plan.reused).sum(),
             first_names: redone().take(8).map(|node| node.name.as_str()).collect(),
-            cost_usd: units::total(plans.iter().map(|plan| plan.usage)).cost_usd,
+            cost_usd: units::total(
+                plans.iter().flat_map(|plan| plan.remaining.into_iter().chain([plan.usage])),
+            )
+            .cost_usd,
         }
     }
 }

@@ -23,6 +23,12 @@ ALTER TABLE callboard.executors ADD max_format smallint NOT NULL DEFAULT 1;
 -- Whether the run has completed with a warning on its result, so that a batch can count such rows.
 ALTER TABLE callboard.runs ADD warned boolean NOT NULL DEFAULT false;
 
+-- `cwd` is the folder of the launch, from which the project follows; a batch has it for its rows. `code` is
+-- the version of the workflow that last ran. `reused_usage` is what the results that a fork reuses once took:
+-- input tokens, output tokens, nano-dollars and cached tokens.
+ALTER TABLE callboard.runs ADD cwd text, ADD code bytea, ADD reused_usage bigint[];
+ALTER TABLE callboard.batches ADD cwd text, ADD code bytea;
+
 CREATE OR REPLACE VIEW callboard.served_batches AS
 SELECT key, id, workflow, queue, jobs, min_format FROM callboard.batches
 WHERE queue IS NOT NULL AND directive = 'run' AND NOT EXISTS (

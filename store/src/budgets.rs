@@ -3,12 +3,12 @@
 use callboard_engine::budget::{Amount, Budget, Tally};
 use callboard_engine::{Error, Result, codec};
 use sqlx::postgres::PgRow;
-use sqlx::{FromRow, Row, query, query_as, query_scalar};
+use sqlx::{FromRow, PgConnection, Row, query, query_as, query_scalar};
 
 use crate::connection::{timed, unavailable};
 use crate::executors::holder_is_dead;
-use crate::pool::{Fetch, LONGEST_SILENCE, Transaction};
-use crate::{Store, bigint};
+use crate::pool::{Fetch, LONGEST_SILENCE};
+use crate::{Draft, Store, bigint};
 
 /// One process's dealings with a shared budget, for as long as it has runs that use it.
 #[derive(Debug)]
@@ -45,15 +45,7 @@ impl Store {
     /// Creates the budget `name`, or changes those of its limits that `limits` sets.
     pub async fn set_budget(&self, name: &str, limits: Budget) -> Result<()> {
         let mut tx = self.pool.begin().await.map_err(unavailable)?;
-        let create = query(
-            "INSERT INTO callboard.shared_budgets (name, limits) VALUES ($1, $2) ON CONFLICT DO NOTHING",
-        );
-        timed(LONGEST_SILENCE, create.bind(name).bind(codec::encode(&limits)).execute(tx.connection()))
-            .await?;
-        let limits = limits.or(lock(&mut tx, name, 0).await?.0);
-        let update = query("UPDATE callboard.shared_budgets SET limits = $2 WHERE name = $1");
-        timed(LONGEST_SILENCE, update.bind(name).bind(codec::encode(&limits)).execute(tx.connection()))
-            .await?;
+        set(tx.connection(), name, limits).await?;
         tx.commit().await.map_err(unavailable)
     }
 
@@ -75,7 +67,7 @@ impl Store {
         decide: impl FnOnce(Budget, Tally, bool) -> Tally,
     ) -> Result<()> {
         let mut tx = self.pool.begin().await.map_err(unavailable)?;
-        let (limits, elapsed_ms) = lock(&mut tx, &share.budget, ran_ms).await?;
+        let (limits, elapsed_ms) = lock(tx.connection(), &share.budget, ran_ms).await?;
         let shares = query_as(include_str!("../sql/shares.sql")).bind(&share.budget).bind(&share.id);
         let shares: Vec<Use> = timed(LONGEST_SILENCE, shares.fetch_all(tx.connection())).await?;
         let (own, others): (Vec<_>, Vec<_>) = shares.into_iter().partition(|share| share.is_own);
@@ -89,10 +81,27 @@ impl Store {
     }
 }
 
+impl Draft {
+    /// As [`Store::set_budget`]. The budget stays locked until the draft ends.
+    pub async fn set_budget(&mut self, name: &str, limits: Budget) -> Result<()> {
+        set(&mut self.0, name, limits).await
+    }
+}
+
+async fn set(connection: &mut PgConnection, name: &str, limits: Budget) -> Result<()> {
+    let create =
+        query("INSERT INTO callboard.shared_budgets (name, limits) VALUES ($1, $2) ON CONFLICT DO NOTHING");
+    timed(LONGEST_SILENCE, create.bind(name).bind(codec::encode(&limits)).execute(&mut *connection)).await?;
+    let limits = limits.or(lock(connection, name, 0).await?.0);
+    let update = query("UPDATE callboard.shared_budgets SET limits = $2 WHERE name = $1");
+    timed(LONGEST_SILENCE, update.bind(name).bind(codec::encode(&limits)).execute(&mut *connection)).await?;
+    Ok(())
+}
+
 /// Locks a budget and moves its clock on. It gives the limits and the time used.
-async fn lock(tx: &mut Transaction, name: &str, ran_ms: u64) -> Result<(Budget, u64)> {
+async fn lock(connection: &mut PgConnection, name: &str, ran_ms: u64) -> Result<(Budget, u64)> {
     let row = query_as(include_str!("../sql/lock_budget.sql")).bind(name).bind(bigint(ran_ms));
-    let row: Option<(Vec<u8>, i64)> = timed(LONGEST_SILENCE, row.fetch_optional(tx.connection())).await?;
+    let row: Option<(Vec<u8>, i64)> = timed(LONGEST_SILENCE, row.fetch_optional(connection)).await?;
     let (limits, elapsed_ms) = row.ok_or_else(|| no_such_budget(name))?;
     Ok((codec::decode(&limits)?, elapsed_ms as u64))
 }

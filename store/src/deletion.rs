@@ -37,11 +37,17 @@ impl Store {
         draft.commit().await.map(|()| None)
     }
 
-    /// The runs and batches that nothing has or has changed for `age`: all of them, or `only` this one.
-    pub async fn stale(&self, age: Duration, unfinished: bool, only: Option<&str>) -> Result<Vec<String>> {
+    /// The runs and batches that nothing has or has changed for `age`: all, those of `folders`, or `only` this one.
+    pub async fn stale(
+        &self,
+        age: Duration,
+        unfinished: bool,
+        only: Option<&str>,
+        folders: Option<&[String]>,
+    ) -> Result<Vec<String>> {
         // Planned for its parameters each time, so that one id is found by its index.
         let query = sqlx::query_scalar(include_str!("../sql/stale.sql")).persistent(false);
-        let query = query.bind(age.as_secs_f64()).bind(unfinished).bind(only);
+        let query = query.bind(age.as_secs_f64()).bind(unfinished).bind(only).bind(folders);
         query.all(&self.pool).await.map_err(unavailable)
     }
 }

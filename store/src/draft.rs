@@ -50,11 +50,14 @@ impl Draft {
     /// Says how far the journal of a run of this draft goes.
     pub async fn set_head(&mut self, run: RunKey, head: i64, summary: &Summary) -> Result<()> {
         let query = "UPDATE callboard.runs
-            SET head = $2, nodes = ($3::bigint[])[1], completed = $3[2], failed = $3[3],
+            SET head = $2, nodes = ($3::bigint[])[1], completed = $3[2], failed = $3[3], reused_usage = $4,
                 min_format = (SELECT max(get_byte(substring(frame FOR 1), 0)) FROM callboard.journal WHERE run = $1)
             WHERE key = $1";
         let query = sqlx::query(query).bind(run.0).bind(head);
-        timed(PATIENCE, query.bind(totals(summary)).execute(&mut self.0)).await.map(drop)
+        let [.., input, output, nano_usd, cached] =
+            totals(&Summary { usage: summary.reused_usage, ..*summary });
+        let query = query.bind(totals(summary)).bind([input, output, nano_usd, cached]);
+        timed(PATIENCE, query.execute(&mut self.0)).await.map(drop)
     }
 
     pub async fn commit(mut self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Writing and reading frames.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ pub struct Admission {
     pub id: String,
     pub uid: String,
     pub workflow: String,
+    /// Where it is launched, unless it is a row of a batch.
+    pub cwd: Option<PathBuf>,
     pub queue: Option<String>,
     /// The executor that runs it from the start.
     pub owner: Option<String>,
@@ -103,6 +106,7 @@ pub(crate) fn admission(
         .bind(column(runs, |run| run.owner.as_deref()))
         .bind(column(runs, |run| run.frame.as_slice()))
         .bind(batch.map(|batch| batch.0))
+        .bind(column(runs, |run| run.cwd.as_deref().map(crate::projects::text)))
 }
 
 /// Folds what was read of `run`'s events, up to its head.

@@ -11,7 +11,7 @@ use crate::connection::unavailable;
 use crate::executors::holder_is_dead;
 use crate::journal::totals;
 use crate::pool::Fetch;
-use crate::{BatchKey, BatchRow, Store, bigint};
+use crate::{BatchKey, BatchRow, Selection, Store, bigint};
 
 /// A query for [`RunRow`]s.
 macro_rules! select_runs {
@@ -185,24 +185,48 @@ impl Store {
     }
 
     /// Up to `limit` runs that are in no batch: the open ones and then the rest, each newest first.
-    pub async fn list_runs(&self, limit: usize) -> Result<Vec<RunRow>> {
-        let limit = bigint(limit);
-        let open = select_runs!("WHERE open AND batch IS NULL ORDER BY key DESC LIMIT $1").bind(limit);
-        let mut rows = open.all(&self.pool).await.map_err(unavailable)?;
-        let ended = select_runs!("WHERE NOT open AND batch IS NULL ORDER BY key DESC LIMIT $1")
-            .bind(limit - rows.len() as i64);
-        rows.extend(ended.all(&self.pool).await.map_err(unavailable)?);
+    pub async fn list_runs(
+        &self,
+        selection: &Selection,
+        status: Option<RunStatus>,
+        limit: usize,
+    ) -> Result<Vec<RunRow>> {
+        // Only a lock file tells a run that has crashed from one that is running, so all of those are read.
+        let saved =
+            status.map(|status| if status == RunStatus::Crashed { RunStatus::Running } else { status });
+        let most = if saved == Some(RunStatus::Running) { usize::MAX } else { limit };
+        let mut rows = Vec::new();
+        for open in [true, false] {
+            // Planned for its parameters each time, so that open runs are found by their index.
+            let query = select_runs!(
+                "WHERE open = $1 AND batch IS NULL AND ($2::text[] IS NULL OR cwd = ANY ($2))
+                    AND ($3::text IS NULL OR workflow = $3) AND ($4::text IS NULL OR status = $4)
+                ORDER BY key DESC LIMIT $5"
+            );
+            let query = query.persistent(false).bind(open).bind(&selection.folders).bind(&selection.workflow);
+            let query = query.bind(saved.map(RunStatus::as_str)).bind(bigint(most - rows.len()));
+            rows.extend(query.all(&self.pool).await.map_err(unavailable)?);
+        }
+        rows.retain(|row| status.is_none_or(|status| status == row.shown_status()));
+        rows.truncate(limit);
         Ok(rows)
     }
 
-    /// The runs that were saved with `status` and could do more, oldest first. With a `queue`, only its own.
-    pub async fn open_runs(&self, status: RunStatus, queue: Option<&str>) -> Result<Vec<RunRow>> {
+    /// The runs that were saved with `status` and could do more, oldest first. With a `queue` or `folders`,
+    /// only theirs.
+    pub async fn open_runs(
+        &self,
+        status: RunStatus,
+        queue: Option<&str>,
+        folders: Option<&[String]>,
+    ) -> Result<Vec<RunRow>> {
         let query = select_runs!(
             "WHERE open AND status = $1 AND ($2::text IS NULL OR queue = $2)
+                AND ($3::text[] IS NULL OR coalesce(cwd, (SELECT cwd FROM callboard.batches WHERE key = batch)) = ANY ($3))
                 AND (batch IS NULL OR EXISTS (SELECT FROM callboard.batch_rows WHERE run = key))
             ORDER BY key"
         );
-        query.bind(status.as_str()).bind(queue).all(&self.pool).await.map_err(unavailable)
+        query.bind(status.as_str()).bind(queue).bind(folders).all(&self.pool).await.map_err(unavailable)
     }
 
     /// The runs that have begun and have neither ended nor failed, oldest first. One that is pending has
@@ -216,10 +240,10 @@ impl Store {
         query.all(&self.pool).await.map_err(unavailable)
     }
 
-    /// The ids of the runs that have not ended, newest first.
-    pub async fn unfinished_runs(&self, limit: usize) -> Result<Vec<String>> {
+    /// The ids of the runs of `folders` that have not ended, newest first.
+    pub async fn unfinished_runs(&self, folders: &[String], limit: usize) -> Result<Vec<String>> {
         let query = include_str!("../sql/unfinished.sql");
-        let query = sqlx::query_scalar(query).bind(bigint(limit));
+        let query = sqlx::query_scalar(query).bind(bigint(limit)).bind(folders);
         query.all(&self.pool).await.map_err(unavailable)
     }
 
@@ -243,6 +267,7 @@ impl Store {
             .bind(summary.open)
             .bind(totals(summary))
             .bind(frame)
+            .bind(summary.code.as_ref().map(codec::encode))
             .run(&self.pool)
             .await
             .map_err(unavailable)?;

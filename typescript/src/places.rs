@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_actors::Diagnostic;
 use callboard_actors::atomic::Scope;
+use callboard_actors::{Diagnostic, Settings};
 
 use crate::packages::Package;
 
@@ -16,9 +16,9 @@ pub(crate) struct Places {
 
 impl Places {
     pub fn of(cwd: &Path) -> Self {
-        let mut places = Self::default();
-        places.add_folder(&cwd.join(".callboard/workflows"));
-        let (scopes, mut labels) = (Scope::both(cwd), Vec::new());
+        let (mut places, root) = (Self::default(), Settings::project_root(cwd));
+        places.add_folder(&root.join(".callboard/workflows"));
+        let (scopes, mut labels) = (Scope::both(root), Vec::new());
         for scope in &scopes {
             places.diagnostics.extend(scope.diagnostics.iter().cloned());
             for (label, path) in &scope.workflows {

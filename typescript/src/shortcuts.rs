@@ -27,8 +27,9 @@ pub(crate) fn expand(prompt: String, cwd: &Path) -> Result<String> {
         return Ok(prompt);
     };
     let (name, rest) = (&shortcut["name"], shortcut.name("rest").map_or("", |rest| rest.as_str()));
-    let [project, user] = Scope::both(cwd).map(|scope| scope.dirs);
-    let shared = |path| [resolve(cwd, Path::new(path))];
+    let root = callboard_actors::Settings::project_root(cwd);
+    let [project, user] = Scope::both(root).map(|scope| scope.dirs);
+    let shared = |path| [resolve(root, Path::new(path))];
     let folders = shared(".callboard").into_iter().chain(project).chain(shared(".agents"));
     let mut folders = folders.chain(user).chain(shared("~/.agents"));
     if shortcut.name("skill").is_some() {

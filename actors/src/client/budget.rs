@@ -19,13 +19,14 @@ impl Client {
         self.store().await?.set_budget(name, budget).await
     }
 
-    /// Refuses a budget that could not be kept.
-    pub(super) async fn check_budget(&self, options: &RunOptions) -> Result<()> {
+    /// Refuses a budget that could not be kept, once the shared one has been given `limits`.
+    pub(super) async fn check_budget(&self, options: &RunOptions, limits: Option<Budget>) -> Result<()> {
         let (own, agent) = (options.own_budget(), self.agent());
         own.check()?;
         let mut limits_cost = own.cost_limit().is_some();
         if let Some(name) = &options.shared_budget {
-            let shared = self.store().await?.budget(name).await?;
+            let saved = self.store().await?.budget(name).await?;
+            let shared = limits.map(|limits| limits.or(saved.unwrap_or_default())).or(saved);
             limits_cost |=
                 shared.ok_or_else(|| callboard_store::no_such_budget(name))?.cost_limit().is_some();
         }
@@ -39,22 +40,28 @@ impl Client {
             .map_or(Ok(()), |model| Err(budget::unpriced(&model.id)))
     }
 
-    /// The run's options after a resume that gives `new` ones. If the run shares a budget, the limits
-    /// of a resume go to that.
-    pub(super) async fn merge_options(&self, mut new: RunOptions, old: RunOptions) -> Result<RunOptions> {
-        if let Some(name) = old.shared_budget.as_deref().filter(|_| new.shared_budget.is_none())
-            && new.budget != Budget::new()
-        {
-            self.set_shared_budget(name, std::mem::take(&mut new.budget)).await?;
+    /// Saves the limits that [`merge_options`] gave. It comes after a command's last check.
+    pub(super) async fn save_limits(&self, options: &RunOptions, limits: Option<Budget>) -> Result<()> {
+        match options.shared_budget.as_deref().zip(limits) {
+            Some((name, limits)) => self.set_shared_budget(name, limits).await,
+            None => Ok(()),
         }
-        Ok(RunOptions {
-            model: new.model.or(old.model),
-            concurrency: new.concurrency.or(old.concurrency),
-            tools: new.tools.or(old.tools),
-            budget: new.budget.or(old.budget),
-            shared_budget: new.shared_budget.or(old.shared_budget),
-            queue: old.queue.or(new.queue),
-            ..old
-        })
     }
+}
+
+/// The run's options after a resume that gives `new` ones. If the run shares a budget, the limits of a
+/// resume are for that, and are given apart.
+pub(super) fn merge_options(mut new: RunOptions, old: RunOptions) -> (RunOptions, Option<Budget>) {
+    let is_shared = old.shared_budget.is_some() && new.shared_budget.is_none() && new.budget != Budget::new();
+    let limits = is_shared.then(|| std::mem::take(&mut new.budget));
+    let options = RunOptions {
+        model: new.model.or(old.model),
+        concurrency: new.concurrency.or(old.concurrency),
+        tools: new.tools.or(old.tools),
+        budget: new.budget.or(old.budget),
+        shared_budget: new.shared_budget.or(old.shared_budget),
+        queue: old.queue.or(new.queue),
+        ..old
+    };
+    (options, limits)
 }

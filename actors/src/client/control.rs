@@ -122,10 +122,10 @@ impl Client {
         }
     }
 
-    /// The ids of up to `limit` runs that have not ended, newest first.
+    /// The ids of up to `limit` runs of this project that have not ended, newest first.
     #[doc(hidden)]
     pub async fn unfinished(&self, limit: usize) -> Result<Vec<String>> {
-        self.store().await?.unfinished_runs(limit).await
+        self.store().await?.unfinished_runs(&self.folders_of_project(self.cwd()).await?, limit).await
     }
 
     /// Answers a question or steers a stage, or every open one that a glob matches.
@@ -139,7 +139,8 @@ impl Client {
         for receipt in receipts {
             let mut sent = done.sent(receipt);
             if receipt.handling == Handling::Chat {
-                let chat = Chat { client: self, run: row.key, tree, stage: receipt.node };
+                let client = &self.for_project_of(&tree.launch)?;
+                let chat = Chat { client, run: row.key, tree, stage: receipt.node };
                 let place = chat.post(text).await?;
                 match chat.answer(place, &|_| {}).await {
                     Ok(reply) => sent.reply = Some(reply),

@@ -112,7 +112,7 @@ impl Client {
         }
         let inputs = workflow.resolve_inputs(&inputs?)?;
         // Repeating a finished run only prints it, and so needs no model.
-        let unfit = self.check_options(workflow.needs_model(), &options).await.err();
+        let unfit = self.check_options(workflow.needs_model(), &options, None).await.err();
         let executor = match (unfit, &id) {
             (None, _) => self.executor().await?,
             (Some(error), None) => return Err(error),
@@ -121,9 +121,6 @@ impl Client {
                 return self.launch_again(row, &workflow, &inputs, options, headless).await;
             }
         };
-        if options.queue.is_none() {
-            workflow.set_up_worktree(&inputs, self.cwd()).await?;
-        }
         let random = uuid::Uuid::new_v4();
         let launch = event::Launch {
             id: id.unwrap_or_else(|| random.to_string()),
@@ -136,6 +133,15 @@ impl Client {
             at: now(),
         };
         check_paths(&launch)?;
+        if launch.options.queue.is_none() && workflow.has_worktree() {
+            // A launch that is refused must leave no worktree behind.
+            if let Some(row) = executor.store.run_by_id(&launch.id).await? {
+                return self.launch_again(row, &workflow, &launch.inputs, launch.options, headless).await;
+            } else if executor.store.batch_by_id(&launch.id).await?.is_some() {
+                return Err(id_taken(&launch.id));
+            }
+            workflow.set_up_worktree(&launch.inputs, &launch.cwd).await?;
+        }
         let admitted = if launch.options.queue.is_some() {
             self.enqueue(&launch).await?
         } else {
@@ -166,6 +172,7 @@ impl Client {
             id: launch.id.clone(),
             uid: launch.uid.to_string(),
             workflow: launch.workflow.clone(),
+            cwd: Some(launch.cwd.clone()),
             queue: None,
             owner: Some(executor.registration.id.clone()),
             frame: codec::encode(&events),
@@ -185,8 +192,14 @@ impl Client {
         Ok(Admitted::New(RunHandle::own(&self, &executor, takeoff)))
     }
 
-    /// Refuses options with which the run could only stop later.
-    pub(super) async fn check_options(&self, needs_model: bool, options: &RunOptions) -> Result<()> {
+    /// Refuses options with which the run could only stop later. `limits` are new ones for its shared budget.
+    pub(super) async fn check_options(
+        &self,
+        needs_model: bool,
+        options: &RunOptions,
+        limits: Option<Budget>,
+    ) -> Result<()> {
+        limits.iter().try_for_each(Budget::check)?;
         if options.concurrency == Some(0) {
             return Err(Error::usage("INVALID_OPTION", "a concurrency of 0 would run nothing")
                 .with_help("give 1 or more"));
@@ -198,7 +211,7 @@ impl Client {
         if needs_model || options.model.is_some() {
             self.candidates(&ModelChoice::default(), options)?;
         }
-        self.check_budget(options).await?;
+        self.check_budget(options, limits).await?;
         if options.tools.is_some() {
             let choice = ToolChoice { tools: options.tools.clone(), ..ToolChoice::default() };
             let (_, missing) = self.agent().toolbox(&choice, vec![AskUser::tool(), Subagent::tool()]).await;
@@ -210,6 +223,12 @@ impl Client {
         Ok(())
     }
 
+    /// What [`Self::check_repeat`] needs of a launch by this client.
+    pub(super) fn launched_here(&self, workflow: &Workflow, options: &RunOptions) -> event::Launch {
+        let (cwd, file) = (self.cwd().to_owned(), workflow.file().map(Into::into));
+        event::Launch { cwd, file, options: options.clone(), ..event::Launch::default() }
+    }
+
     async fn launch_again(
         &self,
         row: RunRow,
@@ -218,7 +237,11 @@ impl Client {
         options: RunOptions,
         headless: bool,
     ) -> Result<RunHandle> {
-        let first = self.store().await?.load(&row).await?.launch;
+        let store = self.store().await?;
+        // A queue's run has since moved to its worker's folder.
+        let first =
+            if row.queue.is_some() { store.launch_of(&row).await? } else { store.load(&row).await?.launch };
+        self.check_repeat(&first, &self.launched_here(workflow, &options))?;
         // An input that has gained a default since is not a difference.
         let first_inputs = workflow.resolve_inputs(&first.inputs).unwrap_or(first.inputs);
         if first.workflow != workflow.name() || !first_inputs.is_equivalent(inputs) {
@@ -262,6 +285,12 @@ pub(super) fn check_paths(launch: &event::Launch) -> Result<()> {
             .with_help("rename the folder, or launch from another")),
         None => Ok(()),
     }
+}
+
+/// The run's inputs as `workflow` now takes them. The worktree that they ask for is set up.
+pub(super) async fn prepare(workflow: &Workflow, launch: &event::Launch) -> Result<Json> {
+    let inputs = workflow.resolve_inputs(&launch.inputs)?;
+    workflow.set_up_worktree(&inputs, &launch.cwd).await.map(|()| inputs)
 }
 
 pub(super) fn root_place(launch: &event::Launch, inputs: Json) -> Place {

@@ -13,6 +13,7 @@ mod handle;
 mod inspect;
 mod launch;
 mod outline;
+mod project;
 mod prune;
 mod queue;
 mod refusal;
@@ -23,6 +24,7 @@ mod wait;
 mod watch;
 mod worker;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -66,6 +68,11 @@ struct Inner {
     services: Arc<Services>,
     catalog: Catalog,
     cwd: PathBuf,
+    project: PathBuf,
+    /// What it was built from, unless it was given its settings.
+    builder: Option<ClientBuilder>,
+    /// The clients that carry on other projects' runs, by the folder of the run.
+    others: Mutex<HashMap<PathBuf, Client>>,
     via: String,
     store: OnceCell<Store>,
     /// The connection that opened the store, until the executor's writer takes it over.
@@ -93,7 +100,7 @@ impl ClientBuilder {
         Self { settings: Some(settings), ..self }
     }
 
-    /// Finds workflows and launches runs in this folder, in place of the current one.
+    /// Launches runs in this folder and uses the project that it is in, in place of the current one.
     pub fn cwd(self, cwd: impl Into<PathBuf>) -> Self {
         Self { cwd: Some(cwd.into()), ..self }
     }
@@ -135,6 +142,7 @@ impl ClientBuilder {
 
     /// The client. Only bad settings fail here.
     pub fn build(self) -> Result<Client> {
+        let builder = self.settings.is_none().then(|| self.clone());
         let cwd = self.cwd.map_or_else(std::env::current_dir, std::path::absolute)?;
         let settings = self.settings.map_or_else(|| Settings::load(&cwd), Ok)?;
         let agent = Agent::new(settings.agent.clone(), &settings.env)?;
@@ -148,7 +156,10 @@ impl ClientBuilder {
         Ok(Client(Arc::new(Inner {
             services: Arc::new(Services { settings, agent, meter: Meter::default(), exporter }),
             catalog: self.catalog,
+            project: Settings::project_root(&cwd).to_owned(),
             cwd,
+            builder,
+            others: Mutex::default(),
             via: self.via.unwrap_or_else(|| "library".into()),
             store: OnceCell::new(),
             first_line: Mutex::default(),
@@ -169,7 +180,12 @@ impl Client {
         &self.0.services.settings
     }
 
-    /// The folder in which it finds workflows and launches runs.
+    /// The root of its project, which has the workflows and settings: [`Self::cwd`] or a folder above it.
+    pub fn project(&self) -> &Path {
+        &self.0.project
+    }
+
+    /// The folder in which it launches runs.
     pub fn cwd(&self) -> &Path {
         &self.0.cwd
     }
@@ -186,6 +202,11 @@ impl Client {
 
     /// Quits the runs that this process still owns, which leaves them resumable, and disconnects.
     pub async fn close(&self) {
+        let others = std::mem::take(&mut *self.0.others.lock());
+        futures::future::join_all(others.values().chain([self]).map(Self::disconnect)).await;
+    }
+
+    async fn disconnect(&self) {
         self.0.is_closing.store(true, Ordering::SeqCst);
         if let Some(executor) = self.0.executor.get() {
             let quits = executor.roots().into_iter().map(|root| self.quit_own(root));

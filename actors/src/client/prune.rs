@@ -11,10 +11,17 @@ use crate::runtime::run_dir;
 
 impl Client {
     /// The ids of the runs and batches that have ended, and have not changed for `age`. With `unfinished`
-    /// it adds those that are paused, crashed or blocked. It leaves out any that a process or a queue has.
+    /// it adds those that are paused, crashed or blocked. It leaves out any that a process or a queue has,
+    /// and those of other projects unless `all_projects`.
     #[doc(hidden)]
-    pub async fn older_than(&self, age: Duration, unfinished: bool) -> Result<Vec<String>> {
-        self.store().await?.stale(age, unfinished, None).await
+    pub async fn older_than(
+        &self,
+        age: Duration,
+        unfinished: bool,
+        all_projects: bool,
+    ) -> Result<Vec<String>> {
+        let folders = if all_projects { None } else { Some(self.folders_of_project(self.cwd()).await?) };
+        self.store().await?.stale(age, unfinished, None, folders.as_deref()).await
     }
 
     /// Deletes one of [`Self::older_than`], with its logs, and with `files` its folders too. It does nothing, and gives
@@ -23,7 +30,7 @@ impl Client {
     pub async fn prune(&self, id: &str, age: Duration, files: bool) -> Result<bool> {
         let store = self.store().await?;
         let (run, batch) = (store.run_by_id(id).await?, store.batch_by_id(id).await?);
-        if store.stale(age, true, Some(id)).await?.is_empty() {
+        if store.stale(age, true, Some(id), None).await?.is_empty() {
             return Ok(false);
         }
         let mut folders = Vec::new();

@@ -7,6 +7,7 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Error, Result, RunStatus, check_run_id, codec};
 use callboard_store::{Admission, RunRow};
 
+use super::budget::merge_options;
 use super::launch::Admitted;
 use super::{Client, Resume, RunHandle};
 use crate::Run;
@@ -36,6 +37,7 @@ impl Client {
             id: launch.id.clone(),
             uid: launch.uid.to_string(),
             workflow: launch.workflow.clone(),
+            cwd: Some(launch.cwd.clone()),
             queue: launch.options.queue.clone(),
             owner: None,
             frame: codec::encode(&[Event::Launched(Box::new(launch.clone()))][..]),
@@ -60,9 +62,12 @@ impl Client {
     ) -> Result<Option<RunHandle>> {
         // A row's batch may have joined its queue after the row began.
         let old = event::RunOptions { queue: row.queue.clone(), ..tree.launch.options.clone() };
-        let options = self.merge_options(resume.options.clone(), old).await?;
-        self.check_options(false, &options).await?;
-        let (store, reopened) = (self.store().await?, self.reopen(tree, options, resume)?.take_commit());
+        let (options, limits) = merge_options(resume.options.clone(), old);
+        self.check_options(false, &options, limits).await?;
+        let (store, reopened) =
+            (self.store().await?, self.reopen(tree, options.clone(), resume)?.take_commit());
+        // Before the claim, as a worker may take the run at once.
+        self.save_limits(&options, limits).await?;
         if let Some((commit, summary)) = reopened {
             if store.claim(row, "", &codec::encode(&commit.events), &summary).await?.is_none() {
                 return Ok(None);
@@ -73,13 +78,15 @@ impl Client {
         Ok(Some(RunHandle::remote(self, row.id.clone())))
     }
 
-    /// The ids of the runs with this status that could be resumed, oldest first. With a `queue`, only its own.
+    /// The ids of the runs with this status that could be resumed, oldest first: the queue's, or else this
+    /// project's.
     /// A batch that has the status too stands for its rows.
     #[doc(hidden)]
     pub async fn resumable(&self, status: RunStatus, queue: Option<&str>) -> Result<Vec<String>> {
         let saved = if status == RunStatus::Crashed { RunStatus::Running } else { status };
         let (store, mut ids, mut stands_in) = (self.store().await?, Vec::new(), HashMap::new());
-        for row in store.open_runs(saved, queue).await? {
+        let folders = if queue.is_none() { Some(self.folders_of_project(self.cwd()).await?) } else { None };
+        for row in store.open_runs(saved, queue, folders.as_deref()).await? {
             if row.shown_status() != status {
                 continue;
             }

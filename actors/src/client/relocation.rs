@@ -1,19 +1,41 @@
 //! Where a run belongs now, if its project has been renamed or is on another machine.
 
+use std::path::{Path, PathBuf};
+
 use callboard_engine::event::Launch;
 
 use super::Client;
+use crate::Settings;
 use crate::runtime::run_dir;
 
+/// The file of the run's workflow. One above the run's folder keeps its old path when the project moves,
+/// so it is looked for at the same place in the present project.
+pub(super) fn workflow_file(launch: &Launch) -> Option<PathBuf> {
+    let file = launch.file.as_deref()?;
+    let old_roots = file.ancestors().skip(1).take_while(|folder| !folder.exists());
+    let moved = old_roots
+        .flat_map(|old| file.strip_prefix(old))
+        .map(|path| Settings::project_root(&launch.cwd).join(path));
+    Some(moved.filter(|moved| moved.is_file()).last().unwrap_or_else(|| file.to_owned()))
+}
+
 impl Client {
-    /// `launch`, moved to this client's folder if its own is gone. That folder must hold the run's files or
+    /// `launch`, moved to this client's folder or project if its own is gone. That must hold the run's files or
     /// its workflow, so that agents are never let loose in another project.
     pub(super) fn relocated(&self, launch: &Launch) -> Launch {
-        let moved = self.moved_here(launch);
-        let has_workflow =
-            moved.file != launch.file && moved.file.as_ref().is_some_and(|file| file.is_file());
-        let has_moved = !launch.cwd.exists() && (has_workflow || run_dir(&moved).is_dir());
-        if has_moved { moved } else { launch.clone() }
+        let rename = |(old, new): (&Path, &Path)| {
+            let rebase =
+                |path: &Path| Some(new.join(path.strip_prefix(old).ok()?).components().collect::<PathBuf>());
+            let cwd = rebase(&launch.cwd).filter(|cwd| cwd.is_dir())?;
+            let file = launch.file.as_deref().and_then(rebase);
+            let has_workflow = file.as_ref().is_some_and(|file| file.is_file());
+            let moved = Launch { cwd, file: file.or_else(|| launch.file.clone()), ..launch.clone() };
+            (has_workflow || run_dir(&moved).is_dir()).then_some(moved)
+        };
+        // The run may have been launched in a subfolder of the one that was renamed.
+        let gone = launch.cwd.ancestors().take_while(|folder| !folder.exists());
+        let mut renames = gone.flat_map(|old| [(old, self.cwd()), (old, self.project())]);
+        renames.find_map(rename).unwrap_or_else(|| launch.clone())
     }
 
     /// What a fork of `origin` starts from. It never runs in a worker's folder, which may be on another machine.
@@ -21,13 +43,8 @@ impl Client {
         if origin.options.queue.is_none() {
             return self.relocated(origin);
         }
-        let moved = self.moved_here(origin);
-        Launch { file: moved.file.filter(|file| file.exists()), ..moved }
-    }
-
-    fn moved_here(&self, launch: &Launch) -> Launch {
-        let mut moved = launch.clone();
+        let mut moved = origin.clone();
         moved.move_to(self.cwd());
-        moved
+        Launch { file: moved.file.filter(|file| file.exists()), ..moved }
     }
 }

@@ -4,15 +4,17 @@ use std::time::{Duration, Instant};
 
 use callboard_engine::budget::Budget;
 use callboard_engine::command::Command;
-use callboard_engine::conductor::Conductor;
-use callboard_engine::event::{self, RunOptions};
+use callboard_engine::conductor::{Conductor, WindDown};
+use callboard_engine::event::{self, RunOptions, Warning};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, Result, codec};
 use callboard_store::{Found, Lease, RunRow};
 
+use super::budget::merge_options;
 use super::control::Commanded;
-use super::launch::{root_place, uninterrupted};
+use super::launch::{prepare, root_place, uninterrupted};
 use super::refusal::running_on;
+use super::relocation::workflow_file;
 use super::{Backoff, Client, RunHandle};
 use crate::Workflow;
 use crate::runtime::{Takeoff, now};
@@ -31,6 +33,8 @@ pub struct Resume {
     pub(super) options: RunOptions,
     pub(super) headless: bool,
     pub(super) workflow: Option<Workflow>,
+    /// Whether a batch is starting the run. Inputs that it cannot run with then block it, and stop no other row.
+    pub(super) is_row: bool,
 }
 
 impl Resume {
@@ -85,14 +89,17 @@ impl Resume {
 }
 
 impl Client {
-    /// Claims a stopped run and carries it on in this process, with the workflow's present code.
+    /// Claims a stopped run and carries it on in this process, with the workflow's present code and
+    /// the settings of the run's own project.
     ///
     /// A paused run that has a live owner is released and stays with it. A run that has ended for good
     /// is left as it is. One that is running elsewhere is refused. A queue's run goes back to its queue.
     pub async fn resume(&self, run: &str, resume: Resume) -> Result<RunHandle> {
         match self.store().await?.find(run).await {
             Ok(Found::Run(row)) => self.resume_run(*row, resume).await,
-            Ok(Found::Batch(batch)) => Box::pin(self.resume_batch(*batch, resume)).await,
+            Ok(Found::Batch(batch)) => {
+                Box::pin(self.for_project_of(&batch.terms.launch)?.resume_batch(*batch, resume)).await
+            }
             // It may name a child run.
             Err(error) if error.code == "RUN_NOT_FOUND" => {
                 let (root, _) = self.locate(run).await?;
@@ -142,20 +149,23 @@ impl Client {
     }
 
     async fn ask_owner_to_release(&self, id: &str, resume: &Resume) -> Result<Commanded> {
-        self.configure_paused(id, resume.options.clone()).await?;
+        self.configure_paused(id, resume).await?;
         self.command(id, Command::Resume { stage: resume.stage.clone(), message: resume.message.clone() })
             .await
     }
 
     /// Hands new options to the live owner of a run that is about to be released.
-    async fn configure_paused(&self, id: &str, new: RunOptions) -> Result<()> {
-        if new == RunOptions::default() {
+    async fn configure_paused(&self, id: &str, resume: &Resume) -> Result<()> {
+        if resume.options == RunOptions::default() {
             return Ok(());
         }
         let (_, tree) = self.load(id).await?;
         if tree.has_pause() {
-            let options = self.merge_options(new, tree.launch.options).await?;
-            self.check_options(false, &options).await?;
+            let (options, limits) = merge_options(resume.options.clone(), tree.launch.options.clone());
+            self.for_project_of(&tree.launch)?.check_options(false, &options, limits).await?;
+            // Try the release on a copy, as the owner would refuse it only once it had the new options.
+            self.reopen(tree, options.clone(), resume)?;
+            self.save_limits(&options, limits).await?;
             self.command(id, Command::Configure(Box::new(options))).await?;
         }
         Ok(())
@@ -184,9 +194,9 @@ impl Client {
 
     /// The present definition of what was launched.
     pub(super) async fn workflow_of(&self, launch: &event::Launch, resume: &Resume) -> Result<Workflow> {
-        match (&resume.workflow, &launch.file) {
+        match (&resume.workflow, workflow_file(launch)) {
             (Some(given), _) => Ok(given.clone()),
-            (None, Some(file)) => self.0.catalog.load(file, Some(&launch.workflow), &launch.cwd).await,
+            (None, Some(file)) => self.0.catalog.load(&file, Some(&launch.workflow), &launch.cwd).await,
             (None, None) => self.0.catalog.find(&launch.workflow, &launch.cwd).await,
         }
     }
@@ -198,26 +208,50 @@ impl Client {
         if row.queue.is_some() {
             return self.requeue(row, tree, resume).await;
         }
+        self.for_project_of(&tree.launch)?.claim_here(row, tree, resume).await
+    }
+
+    async fn claim_here(&self, row: &RunRow, tree: Tree, resume: &Resume) -> Result<Option<RunHandle>> {
         let launch = self.relocated(&tree.launch);
+        let has_moved = launch.cwd != tree.launch.cwd;
         let workflow = self.workflow_of(&launch, resume).await?;
-        let place = root_place(&launch, workflow.resolve_inputs(&launch.inputs)?);
         let old = RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() };
-        let options = self.merge_options(resume.options.clone(), old).await?;
-        self.check_options(workflow.needs_model(), &options).await?;
-        workflow.set_up_worktree(&place.inputs, &place.cwd).await?;
+        let (options, limits) = merge_options(resume.options.clone(), old);
+        self.check_options(workflow.needs_model(), &options, limits).await?;
         let executor = self.executor().await?;
-        let mut conductor = self.reopen(tree, options, resume)?;
+        let mut conductor = self.reopen(tree, options.clone(), resume)?;
+        let (inputs, unfit) = match prepare(&workflow, &launch).await {
+            Err(error) if resume.is_row => (launch.inputs.clone(), Some(error)),
+            inputs => (inputs?, None),
+        };
+        let place = root_place(&launch, inputs);
+        if has_moved {
+            executor.store.move_run(row.key, &launch.cwd).await?;
+        }
         conductor.move_to(&launch.cwd);
         conductor.adopt_code(workflow.code(self.settings()));
         conductor.claim(&executor.registration.name);
+        if let Some(error) = unfit {
+            conductor.wind_down(WindDown::Block(error));
+        } else if !launch.cwd.exists() {
+            let (gone, here) = (launch.cwd.display(), self.project().display());
+            let message =
+                format!("{gone} is gone, so the run goes on with the settings and prices of {here}");
+            conductor.warn(Warning::new("PROJECT_GONE", message));
+        }
         let Some((commit, summary)) = conductor.take_commit() else { return Ok(None) };
         let (client, executor, row, headless) =
             (self.clone(), executor.clone(), row.clone(), resume.headless);
         uninterrupted(async move {
             let frame = codec::encode(&commit.events);
-            let lease = executor.store.claim(&row, &executor.registration.id, &frame, &summary).await;
-            let lease =
-                lease.inspect_err(|_| executor.abandon(Lease { key: row.key, epoch: row.epoch + 1 }))?;
+            let claim = async {
+                let lease = executor.store.claim(&row, &executor.registration.id, &frame, &summary).await?;
+                // A resume that loses the claim is refused.
+                client.save_limits(&options, limits.filter(|_| lease.is_some())).await.map(|()| lease)
+            };
+            let lease = claim
+                .await
+                .inspect_err(|_| executor.abandon(Lease { key: row.key, epoch: row.epoch + 1 }))?;
             Ok(lease.map(|lease| {
                 if !summary.owned {
                     return RunHandle::remote(&client, row.id);

@@ -1,10 +1,11 @@
 //! Keeping the list of runs, and their open questions, at hand.
 
 use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use callboard_engine::tree::Tree;
-use callboard_engine::{Result, RunStatus};
-use callboard_store::{RunKey, RunRow};
+use callboard_engine::{Result, RunStatus, normalize_name};
+use callboard_store::{RunKey, RunRow, Selection};
 
 use super::Client;
 use crate::Run;
@@ -15,6 +16,9 @@ const SMALL_RUNS_AT_ONCE: usize = 64;
 /// Lists runs again and again, reading only the journals that have grown since the last time.
 pub struct Roster {
     client: Client,
+    project: Option<PathBuf>,
+    workflow: Option<String>,
+    status: Option<RunStatus>,
     listed: Shelf,
     open: Shelf,
 }
@@ -29,20 +33,53 @@ impl Client {
     /// A list for a viewer to read as often as it draws.
     #[doc(hidden)]
     pub fn roster(&self) -> Roster {
-        Roster { client: self.clone(), listed: Shelf::default(), open: Shelf::default() }
+        let (project, workflow, status, listed, open) = Default::default();
+        Roster { client: self.clone(), project, workflow, status, listed, open }
     }
 }
 
 impl Roster {
-    /// As [`Client::runs`].
+    /// Lists only the runs of the project that `folder` is in.
+    #[must_use]
+    pub fn of_project(self, folder: impl AsRef<Path>) -> Self {
+        Self { project: Some(self.client.cwd().join(folder)), ..self }
+    }
+
+    /// Lists only the runs of this workflow.
+    #[must_use]
+    pub fn of_workflow(self, name: impl AsRef<str>) -> Self {
+        Self { workflow: Some(normalize_name(name.as_ref())), ..self }
+    }
+
+    /// Lists only the runs with this status.
+    #[must_use]
+    pub fn with_status(self, status: RunStatus) -> Self {
+        Self { status: Some(status), ..self }
+    }
+
+    /// As [`Client::runs`], among those that it lists.
     pub async fn runs(&mut self, limit: usize) -> Result<Vec<Run>> {
         let (client, mut runs) = (&self.client, Vec::new());
         let store = client.store().await?;
-        for run in self.listed.read(client, store.list_runs(limit).await?).await? {
+        let folders = match &self.project {
+            Some(folder) => Some(client.folders_of_project(folder).await?),
+            None => None,
+        };
+        let selection = Selection { folders, workflow: self.workflow.clone() };
+        for run in self.listed.read(client, store.list_runs(&selection, self.status, limit).await?).await? {
             runs.push(client.with_prospects(run).await?);
         }
-        for batch in store.list_batches(limit).await? {
-            runs.push(client.batch_status(&batch).await?);
+        // A batch's status is not saved: it follows from those of its rows.
+        let (most, mut room) = (if self.status.is_some() { usize::MAX } else { limit }, limit);
+        for batch in store.list_batches(&selection, most).await? {
+            if room == 0 {
+                break;
+            }
+            let batch = client.batch_status(&batch).await?;
+            if self.status.is_none_or(|status| status == batch.status) {
+                runs.push(batch);
+                room -= 1;
+            }
         }
         runs.sort_by_key(|run| std::cmp::Reverse((run.is_open(), run.created_at)));
         runs.truncate(limit);

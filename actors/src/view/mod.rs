@@ -33,6 +33,9 @@ pub struct Failure {
     /// That node's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage_name: Option<String>,
+    /// Whether it is a limit that stops no other run that shares a budget.
+    #[serde(skip)]
+    pub(crate) is_own_budget: bool,
 }
 
 /// Tokens and money spent.
@@ -84,6 +87,7 @@ impl Failure {
             help: error.help.clone(),
             stage_id: origin.map(|(tree, id)| tree.graph_id(tree.conversation_of(id))),
             stage_name: origin.map(|(tree, id)| tree[id].name.to_string()),
+            is_own_budget: error.is_own_budget(),
         }
     }
 }

@@ -8,6 +8,17 @@ use crate::event::Launch;
 /// The code of the error that blocks a run whose budget is spent.
 pub const BUDGET_EXCEEDED: &str = "BUDGET_EXCEEDED";
 
+/// The `name` of such an error if the other runs that share a budget could go on.
+pub(super) const OWN_BUDGET: &str = "OwnBudgetError";
+
+impl Error {
+    /// Whether it is a limit that stops none of the other runs that share a budget.
+    #[doc(hidden)]
+    pub fn is_own_budget(&self) -> bool {
+        self.name.as_deref() == Some(OWN_BUDGET)
+    }
+}
+
 /// A limit that has been reached, or nearly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
@@ -76,7 +87,9 @@ impl Mark {
                 format!("raise `budget` in {workflow}, then `callboard resume {run}`")
             }
         };
-        Error::failed(BUDGET_EXCEEDED, format!("{} is used up", self.name(holder))).with_help(help)
+        let mut error = Error::failed(BUDGET_EXCEEDED, format!("{} is used up", self.name(holder)));
+        error.name = matches!(holder, Holder::Member { .. }).then(|| OWN_BUDGET.into());
+        error.with_help(help)
     }
 
     /// How long calls in flight may go on once time is up. Other limits let them finish.

@@ -34,7 +34,9 @@ impl Draft {
             .bind(&terms.fingerprint)
             .bind(&terms.launch.options.queue)
             .bind(owner)
-            .bind(seen.and_then(|seen| seen.dead_owner.as_deref()));
+            .bind(seen.and_then(|seen| seen.dead_owner.as_deref()))
+            .bind(crate::projects::text(&terms.launch.cwd))
+            .bind(terms.code.as_ref().map(codec::encode));
         Ok(timed(PATIENCE, query.fetch_optional(&mut self.0)).await?.map(BatchKey))
     }
 

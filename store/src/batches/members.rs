@@ -1,11 +1,11 @@
 //! Reading the rows of a batch, one by one or summed up.
 
 use callboard_engine::message::Usage;
-use callboard_engine::{Json, Result, RunStatus, codec};
+use callboard_engine::{Digest, Json, Result, RunStatus, codec};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
-use super::undecodable;
+use super::{code_of, undecodable};
 use crate::connection::unavailable;
 use crate::executors::holder_is_dead;
 use crate::pool::Fetch;
@@ -52,6 +52,8 @@ pub enum Which {
     UnderWay,
     /// Open, with more in their journals than a launch, or failed because that could not be read.
     Begun,
+    /// Those that were blocked last, and can be resumed.
+    LastBlocked,
     Failed,
     /// Completed, with a warning on their result.
     Warned,
@@ -69,7 +71,11 @@ pub struct Group {
     /// Whether they completed with a warning on their result.
     pub warned: bool,
     pub runs: u32,
+    /// The version of the workflow that last ran them.
+    pub code: Option<Digest>,
     pub usage: Usage,
+    /// What the results that they reuse took in the batch that this is a fork of.
+    pub reused_usage: Usage,
     pub updated_at: u64,
 }
 
@@ -88,7 +94,13 @@ impl FromRow<'_, PgRow> for Group {
         let has_live_owner = lock_file.is_some_and(|file| !holder_is_dead(file.as_ref()));
         let is_attended = has_live_owner || row.try_get("is_let_go")?;
         let figure = |name| row.try_get::<i64, _>(name).map(|figure| figure as u64);
+        let reused: [Option<i64>; 4] = row.try_get("reused_usage")?;
+        let [input, output, nano_usd, cached] = reused.map(|figure| figure.map(|figure| figure as u64));
         Ok(Self {
+            code: code_of(row)?,
+            reused_usage: Usage::new(input.unwrap_or(0), output.unwrap_or(0))
+                .cached(cached.unwrap_or(0))
+                .costing(nano_usd),
             first_place: row.try_get::<Option<i32>, _>("first_place")?.map(|place| place as u32),
             status: match status_named(row.try_get("status")?) {
                 RunStatus::Running if !is_attended => RunStatus::Crashed,
@@ -124,6 +136,10 @@ impl Store {
             Which::Warned => {
                 select_members!("AND (SELECT warned FROM callboard.runs WHERE runs.key = batch_rows.run)")
             }
+            Which::LastBlocked => select_members!(
+                "AND run IN (SELECT key FROM callboard.runs JOIN callboard.batch_rows ON run = key
+                    WHERE runs.batch = $1 AND status = 'blocked' AND open ORDER BY updated_at DESC LIMIT $3)"
+            ),
             Which::Failed => select_members!("AND (status = 'failed' OR status = 'blocked' AND NOT open)"),
         };
         let query = query.bind(batch.0).bind(after as i32).bind(i64::from(limit));

@@ -4,7 +4,7 @@ mod admission;
 mod members;
 
 use callboard_engine::event::Launch;
-use callboard_engine::{Result, codec};
+use callboard_engine::{Digest, Result, codec};
 pub use members::{Group, Listing, Member, Which};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
@@ -12,7 +12,7 @@ use sqlx::{FromRow, Row};
 use crate::connection::unavailable;
 use crate::pool::Fetch;
 use crate::runs::Ownership;
-use crate::{Lease, Store, bigint};
+use crate::{Lease, Selection, Store, bigint};
 
 /// A query for [`BatchRow`]s.
 macro_rules! select_batches {
@@ -36,6 +36,8 @@ pub struct BatchTerms {
     pub file_rows: u32,
     /// A hash of the rows that it holds.
     pub fingerprint: String,
+    /// The version of the workflow that the last command to run it had, if it had one.
+    pub code: Option<Digest>,
 }
 
 /// What a batch was last told to do.
@@ -81,6 +83,10 @@ fn undecodable(error: callboard_engine::Error) -> sqlx::Error {
     sqlx::Error::Decode(error.into())
 }
 
+fn code_of(row: &PgRow) -> sqlx::Result<Option<Digest>> {
+    row.try_get::<Option<&[u8]>, _>("code")?.map(codec::decode).transpose().map_err(undecodable)
+}
+
 impl FromRow<'_, PgRow> for BatchRow {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let (Ownership { live_owner, dead_owner }, directive) =
@@ -92,6 +98,7 @@ impl FromRow<'_, PgRow> for BatchRow {
                 jobs: row.try_get::<Option<i64>, _>("jobs")?.map(|jobs| jobs as u32),
                 file_rows: row.try_get::<i32, _>("file_rows")? as u32,
                 fingerprint: row.try_get("fingerprint")?,
+                code: code_of(row)?,
             },
             directive: Directive::ALL
                 .into_iter()
@@ -133,9 +140,14 @@ impl Store {
     }
 
     /// Up to `limit` batches, newest first. One that cannot be read is left out, so that it hides no other.
-    pub async fn list_batches(&self, limit: usize) -> Result<Vec<BatchRow>> {
-        let query = concat!(include_str!("../../sql/select_batches.sql"), "ORDER BY key DESC LIMIT $1");
-        let rows = sqlx::query(query).bind(bigint(limit)).all(&self.pool).await.map_err(unavailable)?;
+    pub async fn list_batches(&self, selection: &Selection, limit: usize) -> Result<Vec<BatchRow>> {
+        let query = concat!(
+            include_str!("../../sql/select_batches.sql"),
+            "WHERE ($2::text[] IS NULL OR cwd = ANY ($2)) AND ($3::text IS NULL OR workflow = $3)
+            ORDER BY key DESC LIMIT $1"
+        );
+        let query = sqlx::query(query).bind(bigint(limit)).bind(&selection.folders).bind(&selection.workflow);
+        let rows = query.all(&self.pool).await.map_err(unavailable)?;
         let read = |row: &PgRow| {
             let id = row.try_get::<&str, _>("id").unwrap_or_default();
             let batch = BatchRow::from_row(row).map_err(unavailable);

@@ -11,6 +11,7 @@ use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing,
 use super::control::owned;
 use super::inspect::on_row;
 use super::{Batch, Source};
+use crate::client::budget::merge_options;
 use crate::client::launch::{check_paths, uninterrupted};
 use crate::client::queue::check_same_queue;
 use crate::client::refusal::id_taken;
@@ -64,6 +65,8 @@ impl Client {
         {
             return Err(id_taken(&id));
         }
+        let here = self.launched_here(&workflow, &resume.options);
+        seen.iter().try_for_each(|seen| self.check_repeat(&seen.terms.launch, &here))?;
         if let Some(seen) = seen.as_ref().filter(|seen| seen.live_owner.is_some()) {
             return if resume.options.queue.is_some() {
                 Err(owned(seen))
@@ -90,11 +93,13 @@ impl Client {
         };
         check_paths(&launch)?;
         let jobs = batch.jobs.or(old.and_then(|old| old.jobs));
-        let terms = BatchTerms { launch, jobs, file_rows: rows.len() as u32, fingerprint };
+        let code = Some(workflow.code(self.settings()));
+        let terms = BatchTerms { launch, jobs, file_rows: rows.len() as u32, fingerprint, code };
         let Some((mut draft, key)) = self.claim_batch(&terms, seen.as_ref()).await? else {
             let winner =
                 store.batch_by_id(&id).await?.filter(|won| won.terms.launch.workflow == workflow.name());
             let lost = || if seen.is_some() { deleted_meanwhile(&id) } else { id_taken(&id) };
+            winner.iter().try_for_each(|won| self.check_repeat(&won.terms.launch, &here))?;
             return self.join(&winner.ok_or_else(lost)?, &terms.fingerprint);
         };
         let saved = store.runs_of_batch(key).await?.into_iter();
@@ -109,7 +114,7 @@ impl Client {
         self.begin_batch(draft, key, terms, resume.workflow(&workflow), warnings).await
     }
 
-    /// Saves the draft that claims a batch, and carries its rows on.
+    /// Saves the draft that claims a batch, with the limits of `resume`, and carries its rows on.
     pub(super) async fn begin_batch(
         &self,
         mut draft: Draft,
@@ -118,8 +123,16 @@ impl Client {
         resume: Resume,
         warnings: Vec<Warning>,
     ) -> Result<RunHandle> {
-        if let Some(queue) = &terms.launch.options.queue {
-            let dropped = draft.enqueue(key, queue).await?;
+        let RunOptions { queue, shared_budget, .. } = &terms.launch.options;
+        let dropped = match queue {
+            Some(queue) => Some(draft.enqueue(key, queue).await?),
+            None => None,
+        };
+        // Last, since the rows in flight need this lock for each request.
+        if let Some(name) = shared_budget {
+            draft.set_budget(name, resume.options.budget).await?;
+        }
+        if let Some(dropped) = dropped {
             draft.commit().await?;
             // Nothing that is saved has them, and no handle stays to show them.
             warnings.iter().for_each(|warning| tracing::warn!(code = %warning.code, "{}", warning.message));
@@ -136,7 +149,7 @@ impl Client {
         .await
     }
 
-    /// The options of a batch's runs. Its limits go to the budget that they share.
+    /// The options of a batch's runs. Its limits are for the budget that they share, and are not saved yet.
     pub(super) async fn batch_options(
         &self,
         id: &str,
@@ -144,19 +157,11 @@ impl Client {
         new: RunOptions,
         old: RunOptions,
     ) -> Result<RunOptions> {
-        // Checked as a run's own first, so that limits which are refused are not saved.
-        let own = RunOptions { shared_budget: None, ..old.clone() };
-        let needs_model = workflow.is_some_and(Workflow::needs_model);
-        self.check_options(needs_model, &self.merge_options(new.clone(), own).await?).await?;
         let name = old.shared_budget.clone().or(new.shared_budget.clone()).unwrap_or_else(|| id.to_owned());
-        self.set_shared_budget(&name, new.budget).await?;
-        let workflow_budget = workflow.map_or(old.workflow_budget, Workflow::budget);
-        let old = RunOptions { shared_budget: Some(name), workflow_budget, ..old };
-        let options = self.merge_options(new, old).await?;
-        // Which models have prices is for a queue's workers to know.
-        if options.queue.is_none() {
-            self.check_budget(&options).await?;
-        }
+        let (workflow_budget, limits) = (workflow.map_or(old.workflow_budget, Workflow::budget), new.budget);
+        let (options, _) =
+            merge_options(new, RunOptions { shared_budget: Some(name), workflow_budget, ..old });
+        self.check_options(workflow.is_some_and(Workflow::needs_model), &options, Some(limits)).await?;
         Ok(options)
     }
 
@@ -312,6 +317,7 @@ async fn admit(
                     id,
                     uid: uid.to_string(),
                     workflow,
+                    cwd: None,
                     queue: shared.options.queue.clone(),
                     owner: None,
                     frame,

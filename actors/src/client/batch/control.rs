@@ -10,7 +10,7 @@ use callboard_engine::{Error, Result, RunStatus, codec};
 use callboard_store::{BatchKey, BatchRow, BatchTerms, Directive, Which};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::PAGE;
+use super::{PAGE, has_no_listener};
 use crate::client::Backoff;
 use crate::client::control::ANSWER_WITHIN;
 use crate::client::refusal::{owned_by, running_on, silent};
@@ -92,7 +92,11 @@ impl Client {
         let tell = |id: String| {
             let (client, command) = (self.clone(), command.clone());
             async move {
-                match client.command(&id, command).await {
+                let mut told = client.command(&id, command).await;
+                if has_no_listener(&told) {
+                    told = client.command(&id, Command::Resume { stage: None, message: None }).await;
+                }
+                match told {
                     Err(error)
                         if !error.is_already_ended()
                             && !codec::is_damaged(&error)
@@ -121,14 +125,16 @@ impl Client {
             return Ok(RunHandle::remote(self, id));
         }
         // The workflow of a queue's batch may be only on its workers.
+        let launch = &if launch.options.queue.is_some() { launch.clone() } else { self.relocated(launch) };
         let workflow = match launch.options.queue {
             Some(_) => None,
-            None => Some(self.workflow_of(&self.relocated(launch), &resume).await?),
+            None => Some(self.workflow_of(launch, &resume).await?),
         };
         let (new, old) = (resume.options.clone(), launch.options.clone());
         let options = self.batch_options(&id, workflow.as_ref(), new, old).await?;
         if batch.live_owner.is_some() {
             if resume.options != RunOptions::default() {
+                self.save_limits(&options, Some(resume.options.budget)).await?;
                 self.tell_rows(batch.key, Which::Owned, Command::Configure(Box::new(options.clone())))
                     .await?;
                 store.amend_batch(batch.key, &event::Launch { options, ..launch.clone() }).await?;
@@ -139,7 +145,8 @@ impl Client {
             return Ok(RunHandle::remote(self, id));
         }
         let launch = event::Launch { options, at: now(), ..launch.clone() };
-        let terms = BatchTerms { launch, ..batch.terms.clone() };
+        let code = workflow.as_ref().map(|workflow| workflow.code(self.settings()));
+        let terms = BatchTerms { launch, code, ..batch.terms.clone() };
         let Some((draft, key)) = self.claim_batch(&terms, Some(&batch)).await? else {
             return Err(owned(&self.batch(&id).await?));
         };

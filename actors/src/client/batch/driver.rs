@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
+use super::blocked::block_of;
 use super::inspect::{failure_of, warnings_of};
 use super::{PAGE, has_no_listener, holds_up_batch, jobs_of};
 use crate::{Client, Resume, Run, RunHandle};
@@ -192,7 +193,7 @@ impl Driver {
             }
             let Some(row) = self.waiting.pop_front() else { break };
             let (client, options) = (self.client.clone(), self.terms.launch.options.clone());
-            let resume = Resume { options, ..self.resume.clone() };
+            let resume = Resume { options, is_row: true, ..self.resume.clone() };
             self.starting.spawn(async move {
                 let mut handle = client.take_over(row.run.clone(), &resume).await;
                 if has_no_listener(&handle) {
@@ -227,11 +228,11 @@ impl Driver {
         match run {
             Ok(run) => {
                 self.refused_in_a_row = 0;
-                let is_stuck = holds_up_batch(&run);
-                if is_stuck {
+                if holds_up_batch(&run) {
                     self.halt.get_or_insert(Ok(()));
                 }
-                let failure = failure_of(row.listing.number, &run).filter(|_| !is_stuck);
+                let failure =
+                    failure_of(row.listing.number, &run).or_else(|| block_of(row.listing.number, &run));
                 let notes = run.warnings.iter().filter(|warning| warning.is_note()).cloned();
                 self.shared.warn(notes.chain(warnings_of(row.listing.number, &run)).chain(failure));
             }

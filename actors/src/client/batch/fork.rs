@@ -6,6 +6,7 @@ use callboard_store::{BatchRow, BatchTerms, Listing, Which};
 use futures::future::join_all;
 
 use super::admit::batch_id;
+use super::projection::remaining;
 use crate::client::fork::{NewFolder, Origin};
 use crate::client::refusal::id_taken;
 use crate::runtime::now;
@@ -33,8 +34,11 @@ impl Client {
         fork: &Fork,
     ) -> Result<Vec<ForkPlan>> {
         let (mut origins, mut plans) = (Origins::new(self, batch, fork).await?, Vec::new());
+        let groups = self.store().await?.tally(batch.key).await?;
+        let plan =
+            |origin: &Origin| ForkPlan { remaining: remaining(&origin.tree, &groups), ..origin.describe() };
         while let Some(page) = origins.next().await? {
-            plans.extend(page.iter().map(|(origin, _)| origin.describe()));
+            plans.extend(page.iter().map(|(origin, _)| plan(origin)));
         }
         Ok(plans)
     }
@@ -43,7 +47,9 @@ impl Client {
     pub(in crate::client) async fn fork_batch(&self, batch: BatchRow, fork: Fork) -> Result<RunHandle> {
         let (store, old, id) = (self.store().await?, &batch.terms.launch, batch_id(fork.id.clone())?);
         let origin = Digest::of([&old.id]);
-        match store.batch_by_id(&id).await? {
+        let (same, here) = (store.batch_by_id(&id).await?, self.forked_here(old, &fork));
+        same.iter().try_for_each(|same| self.check_repeat(&same.terms.launch, &here))?;
+        match same {
             Some(same) if same.terms.launch.uid != origin => return Err(id_taken(&id)),
             Some(same) if same.live_owner.is_some() => return Ok(RunHandle::remote(self, id)),
             Some(same) => return self.resume_batch(same, fork.resume).await,
@@ -55,10 +61,11 @@ impl Client {
         if let Some(name) = &old.options.shared_budget {
             new.budget = new.budget.or(store.budget(name).await?.unwrap_or_default());
         }
+        let resume = fork.resume.clone().workflow(&origins.workflow).budget(new.budget);
         let options = self.batch_options(&id, Some(&origins.workflow), new, unshared).await?;
-        let launch =
-            event::Launch { id: id.clone(), uid: origin, options, at: now(), ..self.relocated_for_fork(old) };
-        let terms = BatchTerms { launch, ..batch.terms.clone() };
+        let launch = event::Launch { id: id.clone(), uid: origin, options, at: now(), ..here };
+        let terms =
+            BatchTerms { launch, code: Some(origins.workflow.code(self.settings())), ..batch.terms.clone() };
         let (mut draft, key) = self.claim_batch(&terms, None).await?.ok_or_else(|| id_taken(&id))?;
         let (mut listed, mut folders) = (Vec::new(), Vec::new());
         while let Some(page) = origins.next().await? {
@@ -72,7 +79,7 @@ impl Client {
         }
         draft.list(key, &listed).await?;
         folders.into_iter().for_each(NewFolder::keep);
-        self.begin_batch(draft, key, terms, fork.resume.clone().workflow(&origins.workflow), Vec::new()).await
+        self.begin_batch(draft, key, terms, resume, Vec::new()).await
     }
 }
 

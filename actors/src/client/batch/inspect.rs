@@ -8,13 +8,15 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeStatus, Result, RunStatus, message, text};
 use callboard_store::{BatchRow, Directive, Group, Which};
 
+use super::projection::project;
+use super::versions::older_code;
 use super::{RowResult, jobs_of};
 use crate::client::Backoff;
 use crate::runtime::now;
-use crate::{BatchFigures, Client, Failure, Run, Usage};
+use crate::{BatchFigures, Client, Failure, Run};
 
 /// How many rows in flight, how many that failed and how many with warnings a batch's status names.
-const MOST_NAMED: u32 = 20;
+pub(super) const MOST_NAMED: u32 = 20;
 
 impl Client {
     pub(in crate::client) async fn batch(&self, id: &str) -> Result<BatchRow> {
@@ -42,7 +44,11 @@ impl Client {
         run.counts = groups.iter().map(|group| (as_node(group), group.runs)).collect();
         let mut rows = BTreeMap::new();
         groups.iter().for_each(|group| *rows.entry(group.status.as_str()).or_default() += group.runs);
-        let projected = project(&groups, terms.file_rows).filter(|_| total < terms.file_rows);
+        let unstarted = count(&|group| group.status == RunStatus::Pending) > 0;
+        let projected = project(&groups, terms.file_rows)
+            .filter(|_| unstarted || total < terms.file_rows)
+            .map(Into::into);
+        run.warnings.extend(older_code(terms, &groups));
         let rows_with_warnings = count(&|group| group.warned);
         run.batch = Some(BatchFigures {
             rows,
@@ -77,15 +83,11 @@ impl Client {
                 ));
                 Some(Failure::of(&error, None))
             }
-            RunStatus::Blocked => {
-                let places =
-                    groups.iter().filter(|group| is_blocked(group)).filter_map(|group| group.first_place);
-                let (first, _) = self.rows(batch.key, Which::All, places.min().unwrap_or(1) - 1, 1).await?;
-                let error = first.into_iter().find_map(|row| row.run.error);
-                error.map(|error| Failure { stage_id: None, stage_name: None, ..error })
-            }
             _ => None,
         };
+        if let blocked @ 1.. = count(&is_blocked) {
+            self.explain_blocked(batch.key, &mut run, blocked, unstarted).await?;
+        }
         self.with_prospects(run).await
     }
 
@@ -170,17 +172,6 @@ fn usage_of(groups: &[Group]) -> message::Usage {
     let mut usage = message::Usage::default();
     groups.iter().for_each(|group| usage += group.usage);
     usage
-}
-
-fn project(groups: &[Group], file_rows: u32) -> Option<Usage> {
-    let is_done = |group: &&Group| matches!(group.status, RunStatus::Completed | RunStatus::Skipped);
-    let done: Vec<_> = groups.iter().filter(is_done).copied().collect();
-    let (usage, rows) = (usage_of(&done), done.iter().map(|group| group.runs).sum::<u32>());
-    let scale = |figure: u64| (figure as f64 * f64::from(file_rows) / f64::from(rows)).round() as u64;
-    let whole = message::Usage::new(scale(usage.input_tokens), scale(usage.output_tokens))
-        .cached(scale(usage.cached_input_tokens))
-        .costing(usage.nano_usd.map(scale));
-    (rows > 0).then(|| whole.into())
 }
 
 pub(super) fn failure_of(row: u32, run: &Run) -> Option<Warning> {

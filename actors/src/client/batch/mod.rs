@@ -5,22 +5,24 @@
 //! in order, as a worker would. A queue's batch has no owner, and its workers do that.
 
 mod admit;
+mod blocked;
 mod control;
 mod driver;
 mod fork;
 mod inspect;
+mod projection;
 mod queued;
 mod results;
+mod versions;
 
 use std::path::PathBuf;
 
-use callboard_engine::{Json, Result, RunStatus};
+pub(super) use blocked::holds_up_batch;
+use callboard_engine::{Json, Result};
 use callboard_store::BatchTerms;
 pub(super) use driver::Driving;
 pub use results::{RowResult, Rows};
 use serde::Serialize;
-
-use crate::Run;
 
 /// How many rows one process runs at once, unless the batch says otherwise.
 const DEFAULT_JOBS: u32 = 8;
@@ -30,12 +32,6 @@ const PAGE: u32 = 200;
 /// The most rows in flight.
 fn jobs_of(terms: &BatchTerms) -> Option<u32> {
     terms.jobs.or(terms.launch.options.queue.is_none().then_some(DEFAULT_JOBS))
-}
-
-/// Whether what blocks this row in the middle, such as the budget or a bad key, would block them all.
-pub(super) fn holds_up_batch(row: &Run) -> bool {
-    let is_stuck = row.status == RunStatus::Blocked && row.resumable && row.outputs.is_none();
-    is_stuck && row.error.as_ref().is_some_and(|error| error.code != "TOO_MANY_CRASHES")
 }
 
 /// Whether a row has no stage to take a resume's message. It is then resumed without.

@@ -13,6 +13,8 @@ use callboard_store::{Admission, BatchKey, Draft, Row, RunKey, RunRow};
 pub(super) use files::NewFolder;
 use serde::Serialize;
 
+use super::budget::merge_options;
+use super::launch::prepare;
 use super::refusal::id_taken;
 use super::{Client, Resume, RunHandle};
 use crate::runtime::now;
@@ -46,6 +48,9 @@ pub struct ForkPlan {
     pub reused: usize,
     /// What the nodes to be done again used the first time.
     pub usage: Usage,
+    /// What a row that had not completed would use besides, going by the rows of its batch that had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remaining: Option<Usage>,
 }
 
 /// A node that a fork does again.
@@ -120,13 +125,20 @@ impl Origin {
 
     pub fn describe(&self) -> ForkPlan {
         let (tree, plan, mut usage) = (&self.tree, self.plan(), message::Usage::default());
+        let redone = tree.nodes().filter(|(id, node)| node.is_authored() && !plan.reuses(*id));
+        redone.for_each(|(id, _)| usage += tree.usage_of_call(id));
         let describe = |(id, reason): (NodeId, Reason)| {
-            tree[id].stage.iter().for_each(|stage| usage += stage.usage);
             let (name, kind) = (tree[id].name.to_string(), tree[id].call.kind());
             Redo { id: tree.graph_id(tree.conversation_of(id)), name, kind, reason }
         };
         let redo = plan.redone().map(describe).collect();
-        ForkPlan { run_id: self.row.id.clone(), redo, reused: plan.reused().count(), usage: usage.into() }
+        ForkPlan {
+            run_id: self.row.id.clone(),
+            redo,
+            reused: plan.reused().count(),
+            usage: usage.into(),
+            remaining: None,
+        }
     }
 }
 
@@ -134,11 +146,12 @@ impl Client {
     /// What [`Self::fork`] would do to the run, or to each run of a batch. It pays for nothing.
     pub async fn plan_fork(&self, run: &str, fork: &Fork) -> Result<Vec<ForkPlan>> {
         if let Some(batch) = self.store().await?.find_batch(run).await? {
-            return self.plan_batch_fork(&batch, fork).await;
+            return self.for_project_of(&batch.terms.launch)?.plan_batch_fork(&batch, fork).await;
         }
         let (row, tree) = self.load(run).await?;
-        let (workflow, options) = self.fork_terms(&tree.launch, fork).await?;
-        Ok(vec![self.origin(row, tree, fork, &workflow, &options).await?.describe()])
+        let client = self.for_project_of(&tree.launch)?;
+        let (workflow, options) = client.fork_terms(&tree.launch, fork).await?;
+        Ok(vec![client.origin(row, tree, fork, &workflow, &options).await?.describe()])
     }
 
     /// Saves a new run that reuses this one's results, except those that `fork` names, and starts it in
@@ -146,21 +159,28 @@ impl Client {
     /// batch is a batch.
     pub async fn fork(&self, run: &str, fork: Fork) -> Result<RunHandle> {
         fork.id.iter().try_for_each(|id| check_run_id(id))?;
-        let store = self.store().await?;
-        if let Some(batch) = store.find_batch(run).await? {
-            return self.fork_batch(batch, fork).await;
+        if let Some(batch) = self.store().await?.find_batch(run).await? {
+            return self.for_project_of(&batch.terms.launch)?.fork_batch(batch, fork).await;
         }
         let (row, tree) = self.load(run).await?;
+        self.for_project_of(&tree.launch)?.fork_run(row, tree, fork).await
+    }
+
+    async fn fork_run(&self, row: RunRow, tree: Tree, fork: Fork) -> Result<RunHandle> {
+        let (store, here) = (self.store().await?, self.forked_here(&tree.launch, &fork));
         let (origin_id, id) =
             (row.id.clone(), fork.id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string()));
         let (workflow, options) = self.fork_terms(&tree.launch, &fork).await?;
         if store.run_by_id(&id).await?.is_none() {
-            self.check_options(workflow.needs_model(), &options).await?;
+            self.check_options(workflow.needs_model(), &options, None).await?;
             let origin = self.origin(row, tree, &fork, &workflow, &options).await?;
             let mut draft = store.draft().await?;
             let (_, folder) = self.admit_fork(&mut draft, &origin, id.clone(), options, None).await?;
             // If the original has been deleted meanwhile, its conversations were not all there to copy.
             store.refresh(&origin.row).await?;
+            if fork.queue.is_none() {
+                prepare(&workflow, &here).await?;
+            }
             // A commit whose reply is lost may have been saved.
             folder.keep();
             draft.commit().await?;
@@ -170,9 +190,15 @@ impl Client {
         if tree.forked_from.as_ref() != Some(&origin_id) {
             return Err(id_taken(&id));
         }
+        self.check_repeat(&tree.launch, &here)?;
         drop(tree);
         let handle = self.take_over(row, &fork.resume.workflow(&workflow)).await?;
         Ok(handle.unwrap_or_else(|| RunHandle::remote(self, id)))
+    }
+
+    /// What [`Self::check_repeat`] needs of a fork of `origin` by this client.
+    pub(super) fn forked_here(&self, origin: &event::Launch, fork: &Fork) -> event::Launch {
+        event::Launch { options: fork.inherits(&origin.options), ..self.relocated_for_fork(origin) }
     }
 
     /// The workflow as it is now, and the options that the fork runs with.
@@ -181,7 +207,7 @@ impl Client {
         launch: &event::Launch,
         fork: &Fork,
     ) -> Result<(Workflow, RunOptions)> {
-        let options = self.merge_options(fork.resume.options.clone(), fork.inherits(&launch.options)).await?;
+        let (options, _) = merge_options(fork.resume.options.clone(), fork.inherits(&launch.options));
         Ok((self.workflow_of(&self.relocated_for_fork(launch), &fork.resume).await?, options))
     }
 
@@ -220,11 +246,11 @@ impl Client {
         let (tree, plan, uid) = (&origin.tree, origin.plan(), Digest::of([uuid::Uuid::new_v4()]));
         let (queue, here) = (options.queue.clone(), self.relocated_for_fork(&tree.launch));
         let launch = event::Launch { id: id.clone(), uid, options, at: now(), ..here };
-        let moved = self.folder_move(tree, &launch);
+        let (moved, cwd) = (self.folder_move(tree, &launch), batch.is_none().then(|| launch.cwd.clone()));
         let (frames, summary) = plan.journal(launch, &moved.paths)?;
         let mut frames = frames.into_iter();
         let (workflow, frame) = (tree.launch.workflow.clone(), frames.next().unwrap_or_default());
-        let admission = Admission { id, uid: uid.to_string(), workflow, queue, owner: None, frame };
+        let admission = Admission { id, uid: uid.to_string(), workflow, cwd, queue, owner: None, frame };
         let key = draft.admit(std::slice::from_ref(&admission), batch).await?.pop().flatten();
         let (key, mut head) = (key.ok_or_else(|| id_taken(&admission.id))?, frames.len() as i64);
         let row = |stream, seq, frame| Row { stream, seq, frame: Arc::new(frame) };

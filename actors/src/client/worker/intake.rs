@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use callboard_engine::conductor::{Conductor, WindDown};
+use callboard_engine::event::RunOptions;
 use callboard_engine::{Result, RunStatus, codec};
 use callboard_store::{Lease, RunRow};
 use tokio::sync::oneshot;
@@ -13,7 +14,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use super::quarantine::Pass;
 use super::{Phase, Shared, Worker};
 use crate::client::batch::holds_up_batch;
-use crate::client::launch::root_place;
+use crate::client::launch::{prepare, root_place};
 use crate::runtime::{RootMessage, Takeoff, now};
 use crate::{Run, Workflow};
 
@@ -90,10 +91,8 @@ impl Worker {
         }
         conductor.move_to(client.cwd());
         let launch = conductor.tree().launch.clone();
-        let inputs = match workflow.resolve_inputs(&launch.inputs) {
-            Ok(inputs) => workflow.set_up_worktree(&inputs, &launch.cwd).await.map(|_| inputs),
-            Err(error) => Err(error),
-        };
+        conductor.configure(RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() });
+        let inputs = prepare(&workflow, &launch).await;
         conductor.adopt_code(workflow.code(client.settings()));
         conductor.claim(&executor.registration.name);
         if let Err(error) = &inputs {

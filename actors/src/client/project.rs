@@ -1,0 +1,90 @@
+//! Keeping projects apart, although they share a database.
+
+use std::path::{Path, PathBuf};
+
+use callboard_engine::event::Launch;
+use callboard_engine::{Error, Result};
+use callboard_store::Folder;
+
+use super::Client;
+use super::relocation::workflow_file;
+use crate::Settings;
+use crate::runtime::run_dir_in;
+
+impl Client {
+    /// The saved folders whose runs are those of the project that `cwd` is in.
+    pub(super) async fn folders_of_project(&self, cwd: &Path) -> Result<Vec<String>> {
+        let (folders, cwd) = (self.store().await?.folders().await?, real(cwd));
+        let root = Settings::project_root(&cwd);
+        let belongs = |Folder { cwd: saved, sample }: &Folder| {
+            let saved = Path::new(saved);
+            // A project that has moved took its runs' files along.
+            let has_files = |(workflow, id): &(String, String)| {
+                let launch = Launch { workflow: workflow.clone(), id: id.clone(), ..Launch::default() };
+                let inside =
+                    saved.ancestors().flat_map(|old| saved.strip_prefix(old)).map(|path| root.join(path));
+                inside.chain([cwd.clone()]).any(|new| run_dir_in(&new, &launch).is_dir())
+            };
+            saved.is_absolute()
+                && (Settings::project_root(&real(saved)) == root
+                    || !saved.exists() && sample.as_ref().is_some_and(has_files))
+        };
+        Ok(folders.into_iter().filter(belongs).map(|folder| folder.cwd).collect())
+    }
+
+    /// The client to carry `launch` on: this one, or one with the settings of the run's own project.
+    pub(super) fn for_project_of(&self, launch: &Launch) -> Result<Client> {
+        let cwd = &launch.cwd;
+        let is_elsewhere = || {
+            launch.options.queue.is_none()
+                && cwd != self.cwd()
+                && cwd.exists()
+                && Settings::project_root(cwd) != self.project()
+        };
+        let Some(builder) = self.0.builder.as_ref().filter(|_| is_elsewhere()) else {
+            return Ok(self.clone());
+        };
+        let mut others = self.0.others.lock();
+        if let Some(other) = others.get(cwd) {
+            return Ok(other.clone());
+        }
+        // The run is in this database, whichever one that project names.
+        let mut settings =
+            Settings { database_url: self.settings().database_url.clone(), ..Settings::load(cwd)? };
+        settings.env.extend(settings.database_url.clone().map(|url| ("CALLBOARD_DATABASE_URL".into(), url)));
+        let other = builder.clone().cwd(cwd).settings(settings).build()?;
+        others.insert(cwd.clone(), other.clone());
+        Ok(other)
+    }
+
+    /// Refuses to take `again` for a repeat of `first`, whose id it has, if it comes from somewhere else.
+    pub(super) fn check_repeat(&self, first: &Launch, again: &Launch) -> Result<()> {
+        let (first, is_queued) = (self.relocated(first), first.options.queue.is_some());
+        let (there, here) = (real(&first.cwd), real(&again.cwd));
+        let file = |launch: &Launch| workflow_file(launch).as_deref().map(real);
+        // A queue's workers have the workflow, so any checkout may name the queue.
+        let is_repeat = if there == here || is_queued && again.options.queue.is_some() {
+            true
+        } else if there.exists() {
+            let is_nested = there.starts_with(&here) || here.starts_with(&there);
+            is_nested
+                && Settings::project_root(&there) == Settings::project_root(&here)
+                && file(&first) == file(again)
+        } else {
+            is_queued || file(&first) == file(again)
+        };
+        if is_repeat {
+            return Ok(());
+        }
+        let id = &first.id;
+        Err(Error::refused(
+            "RUN_ID_TAKEN",
+            format!("{id} was launched in another folder, {}", there.display()),
+        )
+        .with_help(format!("choose another id; to carry that one on, use `callboard resume {id}`")))
+    }
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}

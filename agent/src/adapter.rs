@@ -163,7 +163,7 @@ impl Session {
         watch: &(dyn Fn(Activity) + Send + Sync),
     ) -> Result<Reply, ModelError> {
         let schema = request.tools.iter().find(|tool| tool.name == STRUCTURED_OUTPUT);
-        let mut prompt = self.news(&request);
+        let mut prompt = self.news(&request, watch);
         prompt.extend(schema.map(|tool| {
             Part::Text(format!(
                 "In place of calling {STRUCTURED_OUTPUT}, end your reply with one JSON value that meets this schema:\n{}",
@@ -195,7 +195,7 @@ impl Session {
     }
 
     /// What the agent has not been told.
-    fn news(&self, request: &Request<'_>) -> Vec<Part> {
+    fn news(&self, request: &Request<'_>, watch: Watch<'_>) -> Vec<Part> {
         let messages = request.messages;
         let answered = messages
             .iter()
@@ -206,6 +206,9 @@ impl Session {
             Memory::Nothing => {
                 parts.extend((!request.system.is_empty()).then(|| request.system.to_owned()));
                 let earlier = transcript(&messages[..answered], LONGEST_RETELLING);
+                if earlier.len() < transcript(&messages[..answered], usize::MAX).len() {
+                    watch(Activity::Shortened);
+                }
                 parts.extend((answered > 0).then(|| format!("Our conversation so far:\n\n{earlier}")));
             }
             Memory::UpToLastReply => parts.push(CARRY_ON.into()),

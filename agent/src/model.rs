@@ -130,6 +130,8 @@ pub enum Activity {
     Asking,
     /// A request took this much and gave no reply: it failed, or the call is being dropped.
     Wasted(Usage),
+    /// The reply is to a request in which earlier messages were cut to fit.
+    Shortened,
 }
 
 pub(crate) type Watch<'a> = &'a (dyn Fn(Activity) + Send + Sync);

@@ -170,6 +170,9 @@ impl Route {
                     if cuts > 0 {
                         self.learnt.lock().guessed_room = Some(size);
                     }
+                    if cut.is_some() {
+                        watch(Activity::Shortened);
+                    }
                     return Ok(self.complete(answer, size, request.messages));
                 }
                 Err(error) if error.is_overflow() && cuts < MOST_CUTS => error,

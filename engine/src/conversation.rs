@@ -3,8 +3,11 @@
 //! The next step depends on the saved entries alone, so a stage that is reloaded after a crash or
 //! a pause carries on exactly as one that never stopped.
 
+mod tool_history;
+
 use serde::{Deserialize, Serialize};
 
+use self::tool_history::ToolHistory;
 use crate::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
 use crate::unfinished::{CALL_CUT_OFF, Unfinished, is_blank};
 use crate::{Digest, Error, NodeId};
@@ -59,7 +62,7 @@ pub enum Source {
     Steer,
     FollowUp,
     Nudge,
-    /// Says that the answer did not meet the schema.
+    /// Says that the answer did not meet the schema, or that the model is repeating itself.
     Correction,
     /// Said to a stage after it had completed.
     Chat,
@@ -116,6 +119,7 @@ pub struct Conversation {
     /// The whole replies since a person or the workflow last spoke.
     replies: u32,
     replies_ever: u32,
+    tools: ToolHistory,
     /// The other agent that has heard the whole conversation, and what reopens its session.
     session: Option<(String, Option<String>)>,
 }
@@ -151,6 +155,11 @@ impl Conversation {
         self.unfinished.is_doubtful()
     }
 
+    /// The tools that kept failing in this turn.
+    pub fn failing_tools(&self) -> impl Iterator<Item = &str> {
+        self.tools.failing_tools()
+    }
+
     pub fn has_unanswered_calls(&self) -> bool {
         !self.unanswered.is_empty()
     }
@@ -165,6 +174,7 @@ impl Conversation {
                 if !matches!(source, Source::Correction | Source::Continuation) {
                     (self.misses, self.replies) = (Vec::new(), 0);
                 }
+                self.tools.told(source);
                 self.closing = None;
                 self.messages.push(Message::User(content));
             }
@@ -175,6 +185,9 @@ impl Conversation {
                 self.closing = self.unfinished.replied(&reply);
                 if self.closing.is_some() {
                     self.misses.push(format!("you did not call {STRUCTURED_OUTPUT}"));
+                }
+                if !reply.tool_calls.is_empty() {
+                    self.tools.called();
                 }
                 (self.unanswered, self.started) = (reply.tool_calls.clone(), Vec::new());
                 if !is_blank(&reply) {
@@ -205,7 +218,7 @@ impl Conversation {
     fn take_result(&mut self, result: &ToolResult) {
         // Some servers give every call of a reply the same id, so each result answers just one.
         if let Some(place) = self.unanswered.iter().position(|call| call.id == result.call_id) {
-            self.unanswered.remove(place);
+            self.tools.answered(&self.unanswered.remove(place), result);
         }
         self.started.retain(|id| *id != result.call_id);
         let text = || Part::text_of(&result.content);
@@ -256,7 +269,7 @@ impl Conversation {
                 )
                 .with_help("resume the run to allow as many again, or raise `max_turns` in callboard.toml"),
             ),
-            (None, _) => Step::Ask,
+            (None, _) => self.tools.next_step().unwrap_or(Step::Ask),
         }
     }
 }

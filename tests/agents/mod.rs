@@ -3,6 +3,7 @@
 mod budgets;
 mod ceilings;
 mod context;
+mod doubts;
 mod faults;
 mod guests;
 mod live;

@@ -168,9 +168,9 @@ fn with_no_model_a_run_blocks_at_its_first_stage() {
 fn stored_bytes_grow_in_step_with_turns() {
     let stored = |turns: usize| {
         let world = World::with_fixture();
-        world.write("note.txt", "a note");
+        (0..turns).for_each(|turn| drop(world.write(&format!("{turn:03}.txt"), "a note")));
         world.model.script(move |request| match request.turn() < turns {
-            true => Reply::call("read", json!({"path": "note.txt"})),
+            true => Reply::call("read", json!({"path": format!("{:03}.txt", request.turn())})),
             false => Reply::text("done"),
         });
         world.json(0, &["run", "ask", "text=Go"]);

@@ -379,7 +379,11 @@ impl Model for Persistent {
     fn reply<'a>(&'a self, call: ModelCall<'a>) -> BoxFuture<'a, Result<model::Reply, ModelError>> {
         let (turn, mut reply) = (call.request.messages.len() / 2, model::Reply::default());
         if turn < self.0 {
-            reply.tool_calls.push(model::ToolCall::new(format!("call-{turn}"), "absent", "{}"));
+            reply.tool_calls.push(model::ToolCall::new(
+                format!("call-{turn}"),
+                format!("absent-{turn}"),
+                "{}",
+            ));
         }
         reply.text = format!("turn {turn}");
         Box::pin(std::future::ready(Ok(reply)))

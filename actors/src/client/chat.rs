@@ -12,7 +12,7 @@ use callboard_store::RunKey;
 use super::Client;
 use super::inspect::conversation_of;
 use crate::Activity;
-use crate::runtime::{contain, now};
+use crate::runtime::{contain, now, system_prompt};
 
 type Watch<'a> = &'a (dyn Fn(Activity) + Send + Sync);
 
@@ -72,7 +72,7 @@ impl Chat<'_> {
     }
 
     async fn converse(&self, place: i64, watch: Watch<'_>) -> Result<String> {
-        let (store, agent) = (self.client.store().await?, self.client.agent());
+        let store = self.client.store().await?;
         let mut conversation = Conversation::default();
         let own = store.conversation(self.run, self.stage).await?;
         own.into_iter().flat_map(|page| page.entries).for_each(|entry| conversation.push(entry));
@@ -90,11 +90,8 @@ impl Chat<'_> {
             max_replies: self.client.settings().max_turns,
             max_tokens: None,
         };
-        let system = format!(
-            "You were one stage of an automated workflow, and your result has been handed on. A person now \
-             has more to say about your work.\n\nWorking directory: {}",
-            self.tree.launch.cwd.display()
-        );
+        let started_at = self.tree[self.stage].started_at.unwrap_or(self.tree.launch.at);
+        let system = system_prompt::of_chat(started_at, now(), &self.tree.launch.cwd);
         loop {
             if !conversation.has_unanswered_calls() {
                 for message in waiting.drain(..) {
@@ -113,12 +110,39 @@ impl Chat<'_> {
                     let (stage, messages) = (&self.tree[self.stage].name, conversation.messages());
                     let request = Request::new(stage, &system, messages).offering(&specs);
                     let show = |activity| Activity::of_call(activity).into_iter().for_each(watch);
-                    Entry::Assistant(agent.ask(&model, request, &show).await?)
+                    self.ask(&model, request, &show).await?
                 }
             };
             self.save(entry.clone()).await?;
             Activity::of(&entry).into_iter().for_each(watch);
             conversation.push(entry);
+        }
+    }
+
+    /// The model's reply, or a summary if the conversation has outgrown its window.
+    async fn ask(
+        &self,
+        model: &Candidate,
+        request: Request<'_>,
+        watch: &(dyn Fn(callboard_agent::Activity) + Send + Sync),
+    ) -> Result<Entry> {
+        let agent = self.client.agent();
+        let summarise = async |overflowed| {
+            let summary = agent.compact(model, request, overflowed, watch).await?;
+            Result::<_>::Ok(summary.map(|it| Entry::Replaced {
+                messages: it.messages,
+                model: model.id.clone(),
+                usage: it.usage,
+            }))
+        };
+        if agent.should_compact(model, &request)
+            && let Some(summary) = summarise(false).await?
+        {
+            return Ok(summary);
+        }
+        match agent.ask(model, request, watch).await {
+            Err(error) if error.is_overflow() => Ok(summarise(true).await?.ok_or(error)?),
+            reply => Ok(Entry::Assistant(reply?)),
         }
     }
 

@@ -38,7 +38,7 @@ pub(crate) use rehearsal::rehearse;
 pub(crate) use root::{Point, RootRef, TRIPPED, Takeoff, Tripwire};
 pub(crate) use run::Alarm;
 pub(crate) use scope::{RunScope, Services, run_dir, run_dir_in, transcript_path};
-pub(crate) use stage::{AskUser, Subagent, write_output};
+pub(crate) use stage::{AskUser, Subagent, system_prompt, write_output};
 pub(crate) use status_file::StatusFile;
 
 /// A file that is in a fork's folder until a run starts there. A fork that was killed before it was saved

@@ -115,9 +115,11 @@ impl Root {
             }
             Work::Stage(work) => {
                 let (stage, options) = (tree.conversation_of(id), tree.launch.options.clone());
-                let guest = self.guests.get(&id).cloned();
+                let (guest, started_at) =
+                    (self.guests.get(&id).cloned(), tree[stage].started_at.unwrap_or(tree.now));
                 let work = work.clone();
-                let cue = stage::Cue { root, scope, attempt, stage, work, options, guest, purses };
+                let cue =
+                    stage::Cue { root, scope, attempt, stage, started_at, work, options, guest, purses };
                 // Boxed, so that the actors of tools need no room for a stage's future.
                 job::spawn(&supervisor, |me| Box::pin(cue.perform(me)))
             }

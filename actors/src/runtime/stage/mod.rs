@@ -1,6 +1,7 @@
 //! The actor of one turn of a stage: ask the model, run its tools, save each step, until it answers.
 
 mod ask_user;
+mod doubts;
 mod files;
 mod guest;
 mod intercepted;
@@ -8,6 +9,7 @@ mod models;
 mod request;
 mod structured;
 mod subagent;
+pub(crate) mod system_prompt;
 mod tool_names;
 mod tools;
 mod workplace;
@@ -39,6 +41,8 @@ pub(super) struct Cue {
     pub attempt: Attempt,
     /// Whose conversation it is.
     pub stage: NodeId,
+    /// When the first attempt at that conversation began.
+    pub started_at: u64,
     pub work: Arc<StageWork>,
     pub options: RunOptions,
     /// The other agent that was kept for it through a pause.
@@ -154,10 +158,16 @@ impl Session {
                 }
                 (Step::Ask, true) => {
                     for entry in models.ask(&self.cue, &self.conversation, toolbox.specs()).await? {
+                        toolbox.flag_missing(&self.cue);
                         self.add(entry);
                     }
                 }
                 (Step::Fail(error), true) => return Err(error.into()),
+                // A waiting message would lead to another answer, and this one would not be handed on.
+                (Step::Answer { text, structured: false }, false) if self.output_cut(&text).is_some() => {
+                    self.report(Report::At(Boundary::Answered { structured: false })).await?;
+                    has_mail = true;
+                }
                 (Step::Answer { text, structured }, _) => {
                     if self.conversation.has_doubtful_join() && !structured {
                         let (name, stage) = (&work.name, self.cue.stage);
@@ -172,9 +182,11 @@ impl Session {
                     files::write(&self.cue, whole, self.export.clone()).await?;
                     let (model, model_attempts) = models.outcome(self.conversation.messages());
                     let text = if structured.is_some() { String::new() } else { text };
-                    let warnings = toolbox.warnings().to_vec();
+                    self.flag_answer(&text);
                     let artifacts = workplace::artifacts(&self.cue, worktree.as_ref()).await?;
-                    let answer = Answer { text, structured, model, model_attempts, warnings, artifacts };
+                    // The root adds its warnings, as it has those of earlier attempts too.
+                    let answer =
+                        Answer { text, structured, model, model_attempts, warnings: Vec::new(), artifacts };
                     self.report(Report::Answered(Box::new(answer))).await?;
                     has_mail = true;
                 }

@@ -10,7 +10,7 @@ use callboard_engine::{Error, ErrorKind, budget, limits};
 
 use super::guest::Guest;
 use super::request::Permit;
-use super::{Cue, Halt};
+use super::{Cue, Halt, system_prompt};
 use crate::runtime::{Purpose, RootMessage};
 use crate::telemetry::Call;
 
@@ -78,7 +78,7 @@ impl Models {
         conversation: &Conversation,
         tools: &[ToolSpec],
     ) -> Result<Vec<Entry>, Halt> {
-        let system = system_prompt(cue);
+        let system = system_prompt::of_stage(cue.started_at, &cue.work.cwd);
         // The stage's own cap covers all the pieces of a reply together.
         let written = conversation.unfinished_tokens().try_into().unwrap_or(u32::MAX);
         let cap = cue.work.options.max_tokens.map(|cap| cap.saturating_sub(written).max(1));
@@ -108,7 +108,7 @@ impl Models {
         if conversation.has_unanswered_calls() || conversation.session().is_some() {
             return Ok(None);
         }
-        let system = system_prompt(cue);
+        let system = system_prompt::of_stage(cue.started_at, &cue.work.cwd);
         loop {
             match summarise(cue, self.present(), request(cue, &system, conversation.messages(), tools), false)
                 .await
@@ -222,15 +222,6 @@ impl Models {
         let model = replied.unwrap_or_else(|| last.model.clone());
         (model, self.failures.iter().cloned().chain([last]).filter(|_| self.were_named).collect())
     }
-}
-
-fn system_prompt(cue: &Cue) -> String {
-    format!(
-        "You are one stage of an automated workflow. Do the task that you are given, using your tools \
-         where they help. Your last message is handed on as your result, so make it complete.\n\n\
-         Working directory: {}",
-        cue.work.cwd.display()
-    )
 }
 
 fn request<'a>(cue: &'a Cue, system: &'a str, messages: &'a [Message], tools: &'a [ToolSpec]) -> Request<'a> {

@@ -100,6 +100,10 @@ impl<'a> Permit<'a> {
             callboard_agent::Activity::Waiting => self.delay.set(Some(Obstacle::RateLimit)),
             callboard_agent::Activity::Asking => self.delay.set(None),
             callboard_agent::Activity::Wasted(usage) => self.waste(usage),
+            callboard_agent::Activity::Shortened => {
+                let message = format!("tool results or earlier messages were cut to fit {}", self.model.id);
+                self.cue.flag("CONTEXT_CUT", &message);
+            }
             callboard_agent::Activity::Text(_) => {}
         }
         Activity::of_call(activity).into_iter().for_each(|activity| self.cue.show(activity));

@@ -56,8 +56,9 @@ impl Toolbox {
         &self.specs
     }
 
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
+    /// The model has had to go without the tools that are not available.
+    pub fn flag_missing(&self, cue: &Cue) {
+        self.warnings.iter().for_each(|warning| cue.flag("TOOL_UNAVAILABLE", warning));
     }
 
     /// Only what the model was offered can run, whatever it asks for.

@@ -1,0 +1,110 @@
+//! What a turn's tool calls say about it: whether its model is going round in circles, and which tools keep failing.
+//!
+//! A call is a repeat if the turn has had it before with the same result, or has seen it fail before and it
+//! fails again. Replies that make nothing but repeats are counted, so a cycle of any length is caught, and any
+//! new call or result starts the count again. So does a call that waits, as that is how a model polls.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::{Entry, STRUCTURED_OUTPUT, SUBAGENT, Source, Step};
+use crate::Error;
+use crate::message::{Part, ToolCall, ToolResult};
+
+const REPEATS_BEFORE_NOTICE: u32 = 3;
+const FAILURES_AFTER_NOTICE: u32 = 6;
+/// More, as a model with no way to wait can only poll like this.
+const REPEATS_AFTER_NOTICE: u32 = 20;
+const NOTICE: &str = "You are repeating tool calls and getting nothing new. Try something different, or give \
+    your answer and say what you could not do. If you are waiting for something, sleep between checks. If the \
+    repeats go on, you will be stopped.";
+
+#[derive(Debug, Default)]
+pub(super) struct ToolHistory {
+    /// A hash of each call with its result.
+    seen: HashSet<u64>,
+    /// How many replies in a row have made only repeats.
+    repeats: u32,
+    /// The value of `repeats` when the model was told.
+    noticed_at: Option<u32>,
+    /// Whether one of those repeats has succeeded.
+    some_succeed: bool,
+    tools: BTreeMap<String, Record>,
+}
+
+#[derive(Debug, Default)]
+struct Record {
+    failures_in_a_row: u32,
+    has_succeeded: bool,
+}
+
+impl ToolHistory {
+    pub fn told(&mut self, source: Source) {
+        match source {
+            Source::Prompt(..) => *self = Self::default(),
+            Source::Correction if self.repeats >= REPEATS_BEFORE_NOTICE => {
+                self.noticed_at.get_or_insert(self.repeats);
+            }
+            Source::Steer | Source::FollowUp | Source::Nudge | Source::Chat => self.progress(),
+            _ => {}
+        }
+    }
+
+    /// A reply has called tools. It counts as a repeat until one of its results shows otherwise.
+    pub fn called(&mut self) {
+        self.repeats += 1;
+    }
+
+    pub fn answered(&mut self, call: &ToolCall, result: &ToolResult) {
+        let mut hasher = DefaultHasher::new();
+        (&call.name, &call.arguments, result.is_error).hash(&mut hasher);
+        // The text of an error often has a time or a request id in it.
+        if !result.is_error {
+            result.content.iter().for_each(|part| part.payload().hash(&mut hasher));
+        }
+        self.some_succeed |= !result.is_error;
+        if self.seen.insert(hasher.finish()) || waits(call, result) {
+            self.progress();
+        }
+        // These two have their own ways of failing a stage or flagging it.
+        if ![STRUCTURED_OUTPUT, SUBAGENT].contains(&call.name.as_str()) {
+            let record = self.tools.entry(call.name.clone()).or_default();
+            record.failures_in_a_row = if result.is_error { record.failures_in_a_row + 1 } else { 0 };
+            record.has_succeeded |= !result.is_error;
+        }
+    }
+
+    fn progress(&mut self) {
+        (self.repeats, self.noticed_at, self.some_succeed) = (0, None, false);
+    }
+
+    /// What to do in place of asking the model again, if it is going round in circles.
+    pub fn next_step(&self) -> Option<Step> {
+        let Some(noticed_at) = self.noticed_at else {
+            let notice = || Entry::User { content: Part::only_text(NOTICE), source: Source::Correction };
+            return (self.repeats >= REPEATS_BEFORE_NOTICE).then(|| Step::Add(notice()));
+        };
+        let allowed = if self.some_succeed { REPEATS_AFTER_NOTICE } else { FAILURES_AFTER_NOTICE };
+        (self.repeats >= noticed_at + allowed).then(|| {
+            let message = format!("the model only repeated its tool calls for {} replies", self.repeats);
+            let help =
+                "see in its transcript what it is stuck on, then put that right or use a stronger --model";
+            Step::Fail(Error::failed("MODEL_LOOPING", message).with_help(help))
+        })
+    }
+
+    /// The tools whose last three calls failed, or that were tried twice and never worked.
+    pub fn failing_tools(&self) -> impl Iterator<Item = &str> {
+        let is_failing =
+            |record: &Record| record.failures_in_a_row >= if record.has_succeeded { 3 } else { 2 };
+        self.tools.iter().filter(move |(_, record)| is_failing(record)).map(|(name, _)| name.as_str())
+    }
+}
+
+/// Whether a call lets time pass: its command has a `sleep`, or it is to a working tool that is named for that.
+fn waits(call: &ToolCall, result: &ToolResult) -> bool {
+    let mut after_sleep = call.arguments.split("sleep ").skip(1);
+    after_sleep.any(|rest| rest.starts_with(|next: char| next.is_ascii_digit()))
+        || !result.is_error
+            && ["sleep", "wait", "poll"].iter().any(|word| call.name.to_lowercase().contains(word))
+}

@@ -69,7 +69,7 @@ $$;
 -- when other scans would look cheaper than the index, which also locks rows in order of key.
 CREATE FUNCTION callboard.append(
     flush boolean, keys bigint[], epochs bigint[], old_heads bigint[], new_heads bigint[],
-    statuses text[], opens boolean[], owneds boolean[], formats smallint[], totals bigint[],
+    statuses text[], opens boolean[], owneds boolean[], warneds boolean[], formats smallint[], totals bigint[],
     row_places integer[], row_streams integer[], row_seqs bigint[], row_frames bytea[]
 ) RETURNS bigint[] LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
@@ -82,9 +82,9 @@ BEGIN
     WITH advanced AS (
         UPDATE callboard.runs
         SET updated_at = now(),
-            (head, status, open, owner, min_format, nodes, completed, failed,
+            (head, status, open, owner, warned, min_format, nodes, completed, failed,
                 input_tokens, output_tokens, nano_usd, cached_tokens) = (
-                SELECT new_heads[i], statuses[i], opens[i], CASE WHEN owneds[i] THEN owner END,
+                SELECT new_heads[i], statuses[i], opens[i], CASE WHEN owneds[i] THEN owner END, warneds[i],
                     greatest(min_format, formats[i]),
                     totals[7 * i - 6], totals[7 * i - 5], totals[7 * i - 4],
                     totals[7 * i - 3], totals[7 * i - 2], totals[7 * i - 1], totals[7 * i]

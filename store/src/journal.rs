@@ -144,7 +144,7 @@ impl Line {
             .flat_map(|(place, append)| append.rows.iter().map(move |row| (place, row)))
             .collect();
         let query = sqlx::query_as(
-            "SELECT callboard.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
+            "SELECT callboard.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
         )
         .bind(batch.iter().any(|append| append.needs_flush))
         .bind(column(batch, |append| append.lease.key.0))
@@ -154,6 +154,7 @@ impl Line {
         .bind(column(batch, |append| append.summary.status.as_str()))
         .bind(column(batch, |append| append.summary.open))
         .bind(column(batch, |append| append.summary.owned))
+        .bind(column(batch, |append| append.summary.warned))
         .bind(column(batch, |append| append.min_format()))
         .bind(batch.iter().flat_map(|append| totals(&append.summary)).collect::<Vec<_>>())
         .bind(column(&rows, |(place, _)| *place))

@@ -5,6 +5,7 @@ mod forks;
 mod guide;
 mod pruning;
 mod rows;
+pub(crate) mod warnings;
 
 use crate::support::{World, plain};
 

@@ -5,6 +5,7 @@ mod browser;
 mod guard;
 mod page;
 mod timeline;
+mod warnings;
 
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;

@@ -43,7 +43,7 @@ export default workflow({
       ctx.exit({ status: "skipped", reason: "not approved", outputs: { text } });
     }
     // Appending twice would do harm, so an attempt that a crash cuts off is not repeated.
-    await ctx.tool("publish", { file }, () => appendFile(file, `${text}\n\n`), { once: true });
+    await ctx.tool("publish", { file, text }, () => appendFile(file, `${text}\n\n`), { once: true });
     return { text };
   },
 });

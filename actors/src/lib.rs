@@ -49,8 +49,9 @@ pub use client::{
     RowResult, Rows, RunHandle, Serve, Watch, Worker,
 };
 pub use ctx::{
-    Bridge, Chain, Child, ChildResult, Ctx, Exit, McpServers, Models, Options, OutputMode, Parallel, Reduce,
-    Stage, Subscription, Task, TaskCall, TaskResult, Tool, ToolCall, ToolOutcome, Turn, Ui,
+    Bridge, Chain, Child, ChildResult, Ctx, Exit, McpServers, Models, Options, OutputMode, Parallel,
+    PromptData, Reduce, Stage, Subscription, Task, TaskCall, TaskResult, Tool, ToolCall, ToolOutcome, Turn,
+    Ui,
 };
 pub use history::RunEvent;
 pub use notices::Notices;

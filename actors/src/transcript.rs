@@ -79,6 +79,7 @@ impl TranscriptEntry {
             Entry::ToolStarted { .. }
             | Entry::Replaced { .. }
             | Entry::StartedOver(_)
+            | Entry::Rewound(_)
             | Entry::CutByBudget
             | Entry::SessionOpened { .. } => return None,
         };

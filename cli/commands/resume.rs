@@ -36,6 +36,12 @@ pub(crate) struct Args {
     /// Run `once` tools again whose outcome is unknown
     #[arg(long, requires = "which")]
     retry_unknown: bool,
+    /// Run the calls that differ from the saved ones in their places
+    #[arg(long, requires = "which")]
+    redo_changed: bool,
+    /// Give such calls the saved results in their places
+    #[arg(long, requires = "which", conflicts_with = "redo_changed")]
+    keep_changed: bool,
     /// Resume every run that is blocked, crashed, failed or paused
     #[arg(long, value_name = "S", group = "which", value_parser = resume_all::parse_status)]
     status: Option<RunStatus>,
@@ -70,6 +76,11 @@ impl Args {
 
     fn resume(&self) -> Result<Resume> {
         let mut resume = self.tuning.resume().retry_unknown(self.retry_unknown);
+        if self.redo_changed {
+            resume = resume.redo_changed();
+        } else if self.keep_changed {
+            resume = resume.keep_changed();
+        }
         if let Some(stage) = &self.stage {
             resume = resume.stage(stage);
         }

@@ -58,7 +58,8 @@ fn next_steps(run: &Run) -> Text {
     if run.status == RunStatus::Pending {
         text.line(Text::from("follow it with: ").with(BOLD, format!("{program} wait {id}")));
     }
-    if run.resumable {
+    // That error names the two ways on.
+    if run.resumable && run.error.as_ref().is_none_or(|error| error.code != "CALL_CHANGED") {
         text.line(Text::from("resume it with: ").with(BOLD, format!("{program} resume {id}")));
     }
     text

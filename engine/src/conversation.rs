@@ -52,6 +52,8 @@ pub enum Entry {
     },
     /// The reply that follows was cut off by a budget, short of what its model could have written.
     CutByBudget,
+    /// This turn has been superseded, so it and all after it are left out. See [`without_rewound`].
+    Rewound(NodeId),
 }
 
 /// Where a user message came from.
@@ -202,6 +204,7 @@ impl Conversation {
             }
             Entry::Inherited(Message::Assistant(reply)) if is_blank(&reply) => {}
             Entry::Inherited(message) => self.messages.push(message),
+            Entry::Rewound(_) => {}
             Entry::Replaced { messages, .. } => {
                 self.unfinished.summarised();
                 self.messages = messages;
@@ -291,6 +294,39 @@ fn call_failed(call: &ToolCall, text: &str) -> ToolResult {
     }
 }
 
+/// A conversation as it stands, given all the pages that were ever saved of it.
+pub fn without_rewound(saved: Vec<Page>) -> Vec<Page> {
+    let mut pages: Vec<Page> = Vec::with_capacity(saved.len());
+    for mut page in saved {
+        while let Some(at) = page.entries.iter().position(|entry| matches!(entry, Entry::Rewound(_))) {
+            let later = page.entries.split_off(at + 1);
+            let Some(Entry::Rewound(turn)) = page.entries.pop() else { break };
+            pages.push(Page { at: page.at, entries: std::mem::replace(&mut page.entries, later) });
+            pages = before_turn(pages, |node| node >= turn);
+            // Another agent's own session has heard the turns that are left out.
+            let is_session = |entry: &Entry| matches!(entry, Entry::SessionOpened { .. });
+            pages.iter_mut().for_each(|page| page.entries.retain(|entry| !is_session(entry)));
+        }
+        pages.push(page);
+    }
+    pages
+}
+
+/// All that comes before the first turn whose node `is_cut`.
+pub fn before_turn(mut pages: Vec<Page>, is_cut: impl Fn(NodeId) -> bool) -> Vec<Page> {
+    let begins =
+        |entry: &Entry| matches!(entry, Entry::User { source: Source::Prompt(turn, _), .. } if is_cut(*turn));
+    let cut = pages
+        .iter()
+        .enumerate()
+        .find_map(|(page, saved)| Some((page, saved.entries.iter().position(begins)?)));
+    if let Some((page, entry)) = cut {
+        pages.truncate(page + 1);
+        pages[page].entries.truncate(entry);
+    }
+    pages
+}
+
 /// Roughly the bytes in a message.
 pub fn weight(content: &[Part]) -> usize {
     content.iter().map(|part| part.payload().len()).sum()
@@ -326,6 +362,7 @@ impl Entry {
             Self::User { content, .. } | Self::ToolResult(ToolResult { content, .. }) => weight(content),
             Self::Assistant(reply) => of_reply(reply),
             Self::ToolStarted { call_id } => call_id.len(),
+            Self::Rewound(_) => 0,
             Self::CutByBudget => 0,
             Self::Inherited(message) => of_message(message),
             Self::SessionOpened { token, .. } => token.as_ref().map_or(0, String::len),

@@ -11,6 +11,9 @@ use crate::ending::Ending;
 use crate::mailbox::{Boundary, Letter};
 use crate::message::Usage;
 use crate::question::Question;
+use crate::readings::Readings;
+use crate::revision::OnChange;
+use crate::signature::Signature;
 use crate::{CallKey, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Phase};
 
 /// One fact about a run's tree.
@@ -84,6 +87,22 @@ pub enum Event {
     Flagged { node: NodeId, warning: Warning },
     /// A fork reuses this call's result, which took this much in the run that paid for it.
     Reused { node: NodeId, usage: Usage },
+    /// A person has resumed the run, and with `retries` has had failed calls taken back.
+    Resumed { on_change: OnChange, retries: bool },
+    /// What this unsettled call asks for, where its key does not say it all.
+    Signed { node: NodeId, signature: Arc<Signature> },
+    /// The start of a `once` tool's arguments.
+    Arguments { node: NodeId, text: Arc<str> },
+    /// This call's result also goes to a call with another signature.
+    Kept { node: NodeId, signature: Arc<Signature> },
+    /// The workflow no longer makes this settled call. It may make the one just added in its place.
+    Superseded { node: NodeId, by: Option<NodeId> },
+    /// It makes that call after all, beside the other.
+    Reinstated(NodeId),
+    /// This run's body has made all its saved calls again.
+    CaughtUp(NodeId),
+    /// This run's body has read these since it was handed the result of `after`, or if that is the root since it began.
+    Observed { run: NodeId, after: NodeId, readings: Readings },
 }
 
 /// What a run was asked to do.
@@ -255,6 +274,13 @@ impl RunOptions {
     }
 }
 
+impl Answer {
+    /// All of it as text, as an output file has it.
+    pub fn whole(&self) -> String {
+        self.structured.as_ref().map_or_else(|| self.text.clone(), Json::pretty)
+    }
+}
+
 impl ModelAttempt {
     #[doc(hidden)]
     pub fn new(model: String, thinking: Option<String>, error: Option<String>) -> Self {
@@ -326,6 +352,9 @@ impl Event {
                 ending.outputs.as_ref().map_or(0, |outputs| outputs.as_str().len())
             }
             Self::Settled { outcome: Outcome::Failed(error), .. } => error.message.len(),
+            Self::Arguments { text, .. } => text.len(),
+            Self::Signed { signature, .. } => 17 * signature.facets.len(),
+            Self::Observed { readings, .. } => 12 * readings.times.len() + 9 * readings.random.len(),
             Self::Asked { question, .. } => question.message.len(),
             Self::Answered { answer, .. } => answer.as_str().len(),
             Self::Queued { letter, .. } => crate::conversation::weight(&letter.content),

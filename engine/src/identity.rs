@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use crate::fork::Relocation;
 use crate::message::Part;
 use crate::question::{Form, Question};
-use crate::{Digest, Json, NodeId};
+use crate::{CallKey, Digest, Json, NodeId};
 
 /// A `ctx.stage`.
 pub fn stage(name: &str) -> Digest {
@@ -61,6 +61,16 @@ pub fn subagent(parent: NodeId, reply: u32, from_last: usize) -> Digest {
 /// What tells a stage from others of its name, and shows that its prompt has changed.
 pub fn prompt(text: &str, images: &[Part], folder: &Relocation) -> Digest {
     Digest::of([&*folder.text(text)].into_iter().chain(images.iter().map(Part::payload)))
+}
+
+/// The same for a prompt whose wording is callboard's own, by the `values` that were put into it.
+pub fn data(values: &str, images: &[Part], folder: &Relocation) -> Digest {
+    Digest::of(["data", &prompt(values, images, folder).to_string()])
+}
+
+/// The [`stage`], [`task`] or [`turn`] of this `identity` that has this [`prompt`] or [`data`].
+pub fn prompted(identity: Digest, prompt: Digest) -> Digest {
+    identity.descend(CallKey { identity: prompt, ordinal: 0 })
 }
 
 /// A prompt as its conversation has it, paths and all: a stage whose run has moved has to be told

@@ -29,10 +29,13 @@ pub mod message;
 #[warn(missing_docs)]
 pub mod prompt;
 pub mod question;
+pub mod readings;
 pub mod replay;
 #[warn(missing_docs)]
 pub mod retry;
+pub mod revision;
 pub mod schema;
+pub mod signature;
 #[warn(missing_docs)]
 mod status;
 pub mod text;

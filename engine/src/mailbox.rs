@@ -77,6 +77,12 @@ impl Mailbox {
         self.letters.push(letter);
     }
 
+    /// Removes the messages that people have sent.
+    pub(crate) fn take_from_people(&mut self) -> Vec<Letter> {
+        self.nudged_for = 0;
+        self.letters.extract_if(.., |letter| !letter.from_author).collect()
+    }
+
     pub(crate) fn interrupt(&mut self) {
         self.interrupted = true;
     }

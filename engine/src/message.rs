@@ -164,7 +164,8 @@ impl Part {
     }
 
     /// Its text, or a picture's base64.
-    pub(crate) fn payload(&self) -> &str {
+    #[doc(hidden)]
+    pub fn payload(&self) -> &str {
         let (Self::Text(data) | Self::Image { data, .. }) = self;
         data
     }

@@ -31,12 +31,33 @@ impl From<&str> for Previous {
     }
 }
 
-/// A task's whole prompt: the paths to read, then `prompt` with `previous` put in or after it.
-pub fn compose(prompt: &str, previous: &[Previous], reads: &[PathBuf]) -> String {
-    let previous: Vec<&Previous> = previous.iter().filter(|item| !item.text.trim().is_empty()).collect();
+/// A prompt as its author wrote it, with the call's `task`. A placeholder that the call has nothing for is text.
+#[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
+pub enum Template<'a> {
+    Literal(&'a str),
+    WithPlaceholders { prompt: &'a str, task: Option<&'a str> },
+}
+
+/// A task's whole prompt: the paths to read, then the prompt with `previous` put in or after it.
+pub fn compose(template: Template, previous: &[Previous], reads: &[PathBuf]) -> String {
+    let mut previous: Vec<&Previous> = previous.iter().filter(|item| !item.text.trim().is_empty()).collect();
+    let prompt = match template {
+        Template::Literal(prompt) => prompt.to_owned(),
+        Template::WithPlaceholders { prompt, task } => {
+            // Each piece is filled by itself, so that what is put in is never searched for placeholders.
+            let with_task =
+                |piece: &str| task.map_or_else(|| piece.to_owned(), |task| piece.replace("{task}", task));
+            let pieces: Vec<_> = prompt.split("{previous}").map(with_task).collect();
+            let last = previous.last().filter(|_| pieces.len() > 1).map(|last| last.text.as_str());
+            if last.is_some() {
+                previous.clear();
+            }
+            pieces.join(last.unwrap_or("{previous}"))
+        }
+    };
     let body = match previous[..] {
-        [] => prompt.to_owned(),
-        [.., last] if prompt.contains("{previous}") => prompt.replace("{previous}", &last.text),
+        [] => prompt,
         [Previous { name: None, text }] => format!("{prompt}\n\n---\nContext:\n{text}"),
         _ => {
             let sections = previous.iter().zip(1..).map(|(item, place)| match &item.name {
@@ -46,11 +67,16 @@ pub fn compose(prompt: &str, previous: &[Previous], reads: &[PathBuf]) -> String
             format!("{prompt}\n\n---\nContext:\n{}", sections.collect::<Vec<_>>().join("\n\n"))
         }
     };
+    if reads.is_empty() { body } else { reading_list(reads) + &body }
+}
+
+/// What a prompt begins with to name the paths to read.
+pub fn reading_list(reads: &[PathBuf]) -> String {
     if reads.is_empty() {
-        return body;
+        return String::new();
     }
     let paths: Vec<_> = reads.iter().map(|path| path.to_string_lossy()).collect();
-    format!("[Read from: {}]\n\n{body}", paths.join(", "))
+    format!("[Read from: {}]\n\n", paths.join(", "))
 }
 
 /// The tags of [`keep_context`].
@@ -126,9 +152,24 @@ mod tests {
             ("x", vec!["B".into()], "x\n\n---\nContext:\nB"),
             ("x", vec![named, "B".into()], "x\n\n---\nContext:\n--- a ---\nA\n\n--- context-2 ---\nB"),
         ] {
-            assert_eq!(compose(prompt, &previous, &[]), expected);
+            assert_eq!(compose(Template::WithPlaceholders { prompt, task: None }, &previous, &[]), expected);
         }
-        assert_eq!(compose("x", &[], &["/a".into(), "/b".into()]), "[Read from: /a, /b]\n\nx");
+        assert_eq!(
+            compose(Template::Literal("x"), &[], &["/a".into(), "/b".into()]),
+            "[Read from: /a, /b]\n\nx"
+        );
+    }
+
+    #[test]
+    fn what_fills_a_placeholder_stays_as_it_is() {
+        let (prompt, previous) = ("{task}, {previous}", ["P {task}".into()]);
+        let fill = |task| compose(Template::WithPlaceholders { prompt, task }, &previous, &[]);
+        assert_eq!(fill(Some("T {previous}")), "T {previous}, P {task}");
+        assert_eq!(fill(None), "{task}, P {task}");
+        assert_eq!(
+            compose(Template::Literal(prompt), &previous, &[]),
+            "{task}, {previous}\n\n---\nContext:\nP {task}"
+        );
     }
 
     #[test]

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use callboard_engine::conversation::Page;
 use callboard_engine::tree::Tree;
-use callboard_engine::{NodeId, Result, codec};
+use callboard_engine::{NodeId, Result};
 
 use crate::connection::unavailable;
-use crate::journal::{column, tree_of};
+use crate::journal::{column, conversation_in, tree_of};
 use crate::pool::Fetch;
 use crate::{RunRow, Store};
 
@@ -46,9 +46,7 @@ impl Store {
             WHERE run = $1 AND stream = ANY($2) AND seq <= $3 ORDER BY stream, seq";
         let query = sqlx::query_as(query).bind(run.key.0).bind(column(stages, |stage| stage.0 as i32));
         let mut frames = grouped::<i32>(query.bind(run.head).all(&self.pool).await.map_err(unavailable)?);
-        let pages = |stage: &NodeId| {
-            frames.remove(&(stage.0 as i32)).iter().flatten().map(|frame| codec::decode(frame)).collect()
-        };
+        let pages = |stage: &NodeId| conversation_in(&frames.remove(&(stage.0 as i32)).unwrap_or_default());
         stages.iter().map(pages).collect()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_engine::conductor::Summary;
-use callboard_engine::conversation::Page;
+use callboard_engine::conversation::{Page, without_rewound};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, NodeStatus, Result, codec};
 use sqlx::Postgres;
@@ -119,6 +119,10 @@ pub(crate) fn tree_of(run: &RunRow, frames: Vec<Vec<u8>>) -> Result<Tree> {
     Ok(tree)
 }
 
+pub(crate) fn conversation_in(frames: &[Vec<u8>]) -> Result<Vec<Page>> {
+    frames.iter().map(|frame| codec::decode(frame)).collect::<Result<_>>().map(without_rewound)
+}
+
 fn whole(frames: Vec<Vec<u8>>, expected: i64) -> Result<Vec<Vec<u8>>> {
     if frames.len() as i64 == expected { Ok(frames) } else { Err(codec::damaged("a frame is missing")) }
 }
@@ -229,7 +233,7 @@ impl Store {
 
     /// A stage's whole conversation.
     pub async fn conversation(&self, run: RunKey, stage: NodeId) -> Result<Vec<Page>> {
-        self.stream(run, stage, 0, i64::MAX).await?.iter().map(|frame| codec::decode(frame)).collect()
+        conversation_in(&self.stream(run, stage, 0, i64::MAX).await?)
     }
 
     async fn stream(&self, run: RunKey, stream: NodeId, first: i64, last: i64) -> Result<Vec<Vec<u8>>> {

@@ -58,12 +58,10 @@ fn a_child_with_other_inputs_gets_none_of_the_saved_results() {
     world.until_effect("after");
     process.crash();
     ["edited", "after"].into_iter().for_each(|gate| world.open_gate(gate));
-    let run = world.json(0, &["resume", "r"]);
+    assert_eq!(world.json(3, &["resume", "r"])["error"]["code"], "CALL_CHANGED");
+    let run = world.json(0, &["resume", "r", "--redo-changed"]);
     assert_eq!(run["outputs"]["found"]["outputs"]["found"], "re: sum dogs");
-    assert_eq!(
-        run["warnings"][0]["message"],
-        "the workflow no longer needed the saved results of workflow:study"
-    );
+    assert_eq!(run["warnings"][0]["message"], "running afresh: workflow:study (its inputs changed since n2)");
 }
 
 #[test]

@@ -154,7 +154,7 @@ fn a_journal_that_loads_can_be_taken_over_and_commanded() {
     rounds(500, |random| {
         let mut frames = any_journal(random);
         let mut conductor = Conductor::new(Tree::load(&frames).unwrap(), 1);
-        conductor.reopen(random.bool());
+        conductor.reopen(random.bool(), Default::default());
         conductor.claim("heir");
         for id in 0..4 {
             let stage = format!("n{}", random.u8(..6));

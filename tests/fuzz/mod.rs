@@ -5,4 +5,4 @@ mod files;
 mod host;
 mod journal;
 mod json;
-mod mutation;
+pub mod mutation;

@@ -1,6 +1,8 @@
 //! Workflow files, run by the real binary in real Node.
 
+mod changes;
 mod children;
+mod clock;
 mod control;
 mod crashes;
 mod definitions;
@@ -9,6 +11,7 @@ mod examples;
 mod host;
 mod mistakes;
 mod models;
+mod random_edits;
 mod replay;
 mod resuming;
 mod shortcuts;

@@ -109,7 +109,7 @@ fn stages_find_earlier_files_in_a_folder_that_is_named_by_the_clock() {
 }
 
 #[test]
-fn a_resume_runs_edited_code_and_says_what_it_reused_and_dropped() {
+fn a_resume_runs_edited_code_and_says_what_it_redid_and_dropped() {
     let world = world();
     let write = |word: &str, second: &str| {
         world.write(".callboard/workflows/lib/word.ts", format!("export const word: string = {word:?};"));
@@ -134,9 +134,9 @@ fn a_resume_runs_edited_code_and_says_what_it_reused_and_dropped() {
     write("new", "added");
     world.open_gate("end");
     let run = world.json(0, RESUME);
-    assert_has(&run["warnings"], "reused the saved result of kept");
+    assert_has(&run["warnings"], "running afresh: kept (its prompt changed since n1)");
     assert_has(&run["warnings"], "no longer needed the saved results of dropped");
-    assert_eq!(seen(run), json!(["re: old", "new"]));
+    assert_eq!(seen(run), json!(["re: new", "new"]));
 }
 
 #[test]

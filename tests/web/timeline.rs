@@ -29,7 +29,7 @@ fn a_change_of_phase_causes_no_commit_and_is_saved_with_the_next() {
     conductor.at(50).stage_reported(attempt, Vec::new(), Report::Failed(Error::msg("no")));
     conductor.at(55).enter(attempt, Phase::Model);
     conductor.finish(NodeId::ROOT, Ending::failed(Error::msg("no")));
-    conductor.at(90).reopen(false);
+    conductor.at(90).reopen(false, Default::default());
     assert!(commits(&mut conductor));
 
     let spans = Tree::load(&frames).unwrap().timelines().remove(&node).unwrap();

@@ -75,7 +75,7 @@ impl Database {
             return Ok(None);
         }
         let mut conductor = Conductor::new(tree, now);
-        conductor.reopen(false);
+        conductor.reopen(false, Default::default());
         conductor.claim("simulated");
         self.frames.extend(conductor.take_commit().map(|(commit, _)| Frame::of(&commit)));
         self.epoch += 1;

@@ -10,6 +10,8 @@ export interface Setting {
   runId: string;
   cwd: string;
   inputs: Record<string, unknown>;
+  /** Whether its body has read the clock or a random value in an earlier start. */
+  hasReadings: boolean;
 }
 
 /** `{ score: Type.Number() }` is how inputs are written. As a JSON Schema it would let any answer pass. */

@@ -37,7 +37,7 @@ function obey(order: Order): void {
       return trackScopes();
     case "start": {
       const [, id, entry, setting] = order;
-      const run = new Run(id);
+      const run = new Run(id, setting.hasReadings);
       runs.set(id, run);
       stir(run);
       const parent = typeof entry[1] === "number" ? scopes.get(entry[1]) : undefined;
@@ -45,7 +45,7 @@ function obey(order: Order): void {
       scopes.set(id, scope);
       return void run.perform(async () => {
         const definition = await find(entry);
-        return await within(scope, () => definition.run(createContext(run, setting) as never));
+        return await run.recorder.record(scope, () => definition.run(createContext(run, setting) as never));
       });
     }
     case "resolve":

@@ -1,4 +1,5 @@
 // One run's traffic with callboard: its calls, their results, and the functions that it lends.
+import { Recorder } from "./clock.js";
 import { type WireError, describe, rebuild } from "./errors.js";
 import { encodeDetails, encodeValue } from "./values.js";
 import { HOST, type Sender, flushBeforeWork, query, report } from "./wire.js";
@@ -43,6 +44,7 @@ export class Run implements Sender {
   /** How many orders have given the body something to do. */
   stirred = 1;
   readonly id: number;
+  readonly recorder: Recorder;
   readonly lent = new Map<number, Lent>();
   readonly #waiters = new Map<number, Waiter>();
   #lastId = 0;
@@ -50,8 +52,9 @@ export class Run implements Sender {
   /** Why calls are no longer taken. */
   #refusal?: WireError;
 
-  constructor(id: number) {
+  constructor(id: number, hasReadings: boolean) {
     this.id = id;
+    this.recorder = new Recorder(this, hasReadings);
   }
 
   newId(): number {
@@ -68,6 +71,7 @@ export class Run implements Sender {
   async call<T>(kind: string, details: unknown, value?: string, lent?: Lent): Promise<T> {
     if (this.#refusal) throw rebuild(this.#refusal);
     const id = lent ? this.lend(lent) : this.newId();
+    this.recorder.report();
     report(kind, this, id, encodeDetails(details), value);
     const [result, error] = await new Promise<Parameters<Waiter>[0]>((waiter) => this.#waiters.set(id, waiter));
     // Made here, so that its stack leads to the line that awaits the call.
@@ -120,6 +124,7 @@ export class Run implements Sender {
    * so its `catch` and `finally` blocks must not tidy anything away.
    */
   close(refusal: WireError): void {
+    this.recorder.close();
     if (!this.#hasReturned) return;
     this.#refusal ??= refusal;
     for (const waiter of this.#waiters.values()) waiter([undefined, refusal]);

@@ -2,6 +2,7 @@
 // here, so a process that replaces another runs the same code, whatever has been edited since.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import { interceptReadings } from "./clock.js";
 import { trackScopes } from "./commands.js";
 import { encodeDetails } from "./values.js";
 import { HOST, query } from "./wire.js";
@@ -21,6 +22,7 @@ const IMPORT = new RegExp(String.raw`\b(?:from|import|require)${GAP}["'\x60]([^"
 /** An import whose path is computed, with the folder and the start of the name that are written out. */
 const COMPUTED = /\b(?:import|require)\s*\(\s*["'`](\.\.?\/(?:[^"'`$\n]*\/)?)([^"'`$\n/]*)(?:\$\{|["']\s*\+)/g;
 const STARTS_COMMANDS = /child_process|spawnSync/;
+const TAKES_READINGS = /\bDate\b|[rR]andom/;
 
 const isInstalled = (file: string): boolean => file.includes("/node_modules/");
 
@@ -44,6 +46,7 @@ export class Sources {
     this.#known.set(file, source);
     if (file.endsWith(".json")) return source;
     if (STARTS_COMMANDS.test(source.text)) trackScopes();
+    if (TAKES_READINGS.test(source.text)) interceptReadings();
     try {
       for (const specifier of specifiersIn(source.text, file)) this.target(specifier, file);
     } catch (error) {
@@ -62,8 +65,8 @@ export class Sources {
     const isOwn = found && MODULE.test(found) && (!isInstalled(found) || (isInstalled(importer) && specifier[0] === "."));
     const target = query<string | null>("import", HOST, 0, encodeDetails([importer, specifier, isOwn ? found : null]));
     if (target) this.get(target);
-    // Any package may start a command.
-    else if (found) trackScopes();
+    // Any package may start a command, or read the clock.
+    else if (found) interceptReadings();
     if (target || found) imports.set(specifier, target);
     return target ?? undefined;
   }

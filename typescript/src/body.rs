@@ -33,12 +33,18 @@ struct Setting<'a> {
     run_id: &'a str,
     cwd: &'a str,
     inputs: &'a Json,
+    has_readings: bool,
 }
 
 /// Runs the definition that `entry` names (`Entry` in `host/main.ts`). Gives nothing if the host dies.
 pub(crate) async fn perform(host: &Arc<Host>, entry: impl Serialize, ctx: &Ctx) -> Option<Result<Json>> {
     let (seat, bridge) = (host.seat(), Bridge::new(ctx));
-    let setting = Setting { run_id: ctx.run_id(), cwd: &ctx.cwd().to_string_lossy(), inputs: ctx.inputs() };
+    let setting = Setting {
+        run_id: ctx.run_id(),
+        cwd: &ctx.cwd().to_string_lossy(),
+        inputs: ctx.inputs(),
+        has_readings: bridge.has_readings(),
+    };
     host.order(&("start", seat.run, entry, setting));
     let caller = Caller::new(ctx.clone(), host.clone(), seat.run);
     let calls = FuturesUnordered::new();
@@ -81,6 +87,10 @@ impl Body {
                 let left = self.caller.exit(&report);
                 let _ = reply.send(wire::reply(left.as_ref().unwrap_or_else(|invalid| invalid)));
                 left?;
+            }
+            ("read", _) => self.bridge.observe(report.position, &report.details()?),
+            ("?readings", Some(reply)) => {
+                drop(reply.send(wire::reply(&self.bridge.readings(report.position))))
             }
             ("stage", _) => self.bridge.at(report.position, || self.caller.add_stage(&report)),
             (_, Some(reply)) => drop(reply.send(self.caller.answer(&report))),

@@ -19,6 +19,7 @@ macro_rules! embed {
 const FILES: &[(&str, &str)] = embed![
     "host/build.js",
     "host/bun.ts",
+    "host/clock.ts",
     "host/commands.ts",
     "host/context.ts",
     "host/definitions.ts",

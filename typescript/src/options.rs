@@ -15,9 +15,9 @@ use crate::errors::type_error;
 use crate::shortcuts;
 use crate::typebox::modernize;
 
-/// Options of Atomic's that are read elsewhere, or ask for nothing which callboard leaves undone.
-const HARMLESS: [&str; 5] =
-    ["group", "source", "streamingBehavior", "expandPromptTemplates", "preflightResult"];
+/// Options that are read elsewhere, or are Atomic's and ask for nothing which callboard leaves undone.
+const HARMLESS: [&str; 6] =
+    ["group", "source", "streamingBehavior", "expandPromptTemplates", "literal", "preflightResult"];
 
 /// What JavaScript makes of a result, or of a call that was not awaited, inside a template.
 const SLIPS: [&str; 2] = ["[object Object]", "[object Promise]"];
@@ -111,7 +111,7 @@ impl Caller {
     /// A task, or a step of a group whose options are `shared`.
     pub fn task(&self, name: String, mut fields: Fields, shared: &Fields) -> Result<Task> {
         // Rust has no option for any one of these, so it cannot hand them on to the steps.
-        for key in ["context", "forkFromSessionFile", "expandPromptTemplates"] {
+        for key in ["context", "forkFromSessionFile", "expandPromptTemplates", "literal"] {
             if let Some(value) = shared.get(key) {
                 fields.0.get_or_insert_default().entry(key).or_insert_with(|| value.clone());
             }
@@ -123,7 +123,9 @@ impl Caller {
             let message = format!("a prompt has {slip} in it; put in a result's `.text`, after `await`");
             self.ctx.warn("OBJECT_IN_PROMPT", message);
         }
+        let is_literal = fields.take("literal")? == Some(true);
         let mut task = match prompt {
+            Some(prompt) if is_literal => Task::literal(name, prompt),
             Some(prompt) => Task::new(name, self.expand(prompt, &fields)?),
             None => Task::named(name),
         };
@@ -135,7 +137,8 @@ impl Caller {
 
     /// `prompt`, or the skill or template that it names, unless `fields` forbid that.
     pub fn expand(&self, prompt: String, fields: &Fields) -> Result<String> {
-        if fields.get("expandPromptTemplates").is_some_and(|expands| expands == false) {
+        let is = |key, value: bool| fields.get(key).is_some_and(|given| given == value);
+        if is("expandPromptTemplates", false) || is("literal", true) {
             return Ok(prompt);
         }
         shortcuts::expand(prompt, self.ctx.cwd())

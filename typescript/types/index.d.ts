@@ -28,7 +28,7 @@ export interface WorkflowSpec<Inputs extends Schemas = Schemas, Outputs extends 
   /** The names of the inputs that say which git worktree to run in, and where a new one starts. */
   worktreeFromInputs?: { gitWorktreeDir: string; baseBranch?: string };
   budget?: Budget;
-  /** Runs again from the top on a resume. Keep side effects, clocks and random numbers in `ctx.tool`. */
+  /** Runs again from the top on a resume. Keep side effects and reads of files or services in `ctx.tool`. */
   run(
     ctx: WorkflowContext<NoInfer<Inputs>, NoInfer<Outputs>>,
   ): Returned<NoInfer<Outputs>> | Promise<Returned<NoInfer<Outputs>>>;
@@ -167,6 +167,8 @@ export interface GroupOptions<S extends TSchema | undefined = TSchema | undefine
   images?: readonly ImageBlock[];
   /** With `false`, a prompt that starts with `/skill:NAME` or `/NAME` is sent as it is written. */
   expandPromptTemplates?: boolean;
+  /** Sends the prompt as it is written: `{task}`, `{previous}` and a leading `/` are text. Use it when the prompt holds data. */
+  literal?: boolean;
   /** Works in a git worktree of its own, which is removed when the stage settles. */
   worktree?: boolean;
   /** With `false`, saves no patch of that worktree's changes. */
@@ -314,7 +316,7 @@ export interface Stage<S extends TSchema | undefined = undefined> {
   prompt(
     text: string,
     options?: OutputOptions &
-      Pick<GroupOptions, "cwd" | "images" | "expandPromptTemplates"> & { preflightResult?(ok: boolean): void },
+      Pick<GroupOptions, "cwd" | "images" | "expandPromptTemplates" | "literal"> & { preflightResult?(ok: boolean): void },
   ): Promise<S extends TSchema ? Static<S> : string>;
   complete(
     text: string,

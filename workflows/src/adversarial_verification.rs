@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Result, Task, Workflow};
+use callboard_actors::{Ctx, Result, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -94,10 +94,10 @@ enum Decision {
 async fn run(ctx: Ctx, Input { task, verifier_count, max_repairs }: Input) -> Result<Output> {
     let ctx = ctx.with_steering_propagation();
     let folder = Folder::open(&ctx, NAME).await?;
-    let rubric = folder.write("rubric.md", prompt!("adversarial_verification/rubric"))?;
+    let rubric = folder.write("rubric.md", prompt!("adversarial_verification/rubric").text)?;
     let candidate = folder.path("candidate.md");
     let work = prompt!("adversarial_verification/worker", task = task);
-    ctx.task("worker", work).reads([&rubric]).output_only(&candidate).await?;
+    ctx.run_task(work.task("worker")).reads([&rubric]).output_only(&candidate).await?;
 
     let rationale = "The reducer gave no valid decision.".into();
     let mut review = Review { decision: Decision::Reject, rationale, remaining_work: Vec::new() };
@@ -108,7 +108,7 @@ async fn run(ctx: Ctx, Input { task, verifier_count, max_repairs }: Input) -> Re
         let verifiers = paths.iter().zip(1..).map(|(path, i)| {
             let prompt =
                 prompt!("adversarial_verification/verifier", task = task, i = i, of = verifier_count);
-            Task::literal(format!("verifier-{repairs}-{i}"), prompt).output(path)
+            prompt.task(format!("verifier-{repairs}-{i}")).output(path)
         });
         let verifying = ctx.parallel(verifiers).reads([&rubric, &candidate]).structured::<Report>();
         let mut reports = Vec::new();
@@ -136,7 +136,8 @@ async fn run(ctx: Ctx, Input { task, verifier_count, max_repairs }: Input) -> Re
             verifiers = verifier_count,
             left = left,
         );
-        let reducing = ctx.task(format!("reducer-{repairs}"), prompt).reads([&rubric, &candidate, &summary]);
+        let reducing =
+            ctx.run_task(prompt.task(format!("reducer-{repairs}"))).reads([&rubric, &candidate, &summary]);
         let answer = reducing.structured::<Review>().await;
         let proposed = usable(&ctx, answer, "a reducer gave no decision, so the one before stands")?;
         review = overrule(proposed.unwrap_or(review), &reports, left);
@@ -156,7 +157,7 @@ async fn run(ctx: Ctx, Input { task, verifier_count, max_repairs }: Input) -> Re
         repairs += 1;
         let prompt =
             prompt!("adversarial_verification/repair", task = task, work = bullets(&review.remaining_work));
-        let repairing = ctx.task(format!("repair-{repairs}"), prompt);
+        let repairing = ctx.run_task(prompt.task(format!("repair-{repairs}")));
         repairing.reads([&rubric, &candidate, &review_path, &summary]).output_only(&candidate).await?;
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Error, MaxOutput, Result, Task, Workflow};
+use callboard_actors::{Ctx, Error, MaxOutput, Result, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -99,7 +99,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
                 prompt!("fan_out_and_synthesize/branch", task = task, label = label, objective = objective)
             }
         };
-        Task::literal(name, prompt).output(file(name))
+        prompt.task(name).output(file(name))
     });
     let branches = ctx.parallel(branches).concurrency(input.max_concurrency as u32);
     let results = branches.max_output(MaxOutput::ALL).settled().await?;
@@ -134,7 +134,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         failed = gaps.len(),
         gaps = bullets(gaps.iter().take(GAPS_IN_PROMPT).map(|(label, _)| label)),
     );
-    let (synthesis, synthesis_path) = (ctx.reduce("synthesize", prompt, reports), file("synthesis"));
+    let (synthesis, synthesis_path) =
+        (ctx.reduce("synthesize", &prompt.text, reports).matched_by(prompt.data()), file("synthesis"));
     let result = if gaps.is_empty() {
         synthesis.output_only(&synthesis_path).await?.text
     } else {
@@ -159,7 +160,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
 
 async fn plan(ctx: &Ctx, task: &str, most: usize) -> Result<Vec<Partition>> {
     let prompt = prompt!("fan_out_and_synthesize/partition", task = task, most = most);
-    let answer = ctx.task("partition", prompt).structured::<Plan>().await;
+    let answer = ctx.run_task(prompt.task("partition")).structured::<Plan>().await;
     let plan = usable::<Plan>(ctx, answer, "partition gave no plan")?;
     let partitions = tidy(plan.map_or_else(Vec::new, |plan| plan.partitions), most);
     if partitions.is_empty() {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Result, Task, Workflow};
+use callboard_actors::{Ctx, Result, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::answer::usable;
 use crate::folder::Folder;
 use crate::input::{count, yes};
+use crate::prompt::Prompt;
 use crate::text::bullets;
 
 const NAME: &str = "generate-and-filter";
@@ -95,9 +96,14 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     let angles = include_str!("../prompts/generate_and_filter/angles.txt").lines().cycle();
     let generators: Vec<_> = (candidates.iter().zip(angles).zip(1..))
         .map(|((path, angle), i)| {
-            let prompt =
-                prompt!("generate_and_filter/generate", task = task, i = i, of = many, angle = angle);
-            Task::literal(format!("generate-{i}"), prompt).output_only(path)
+            let prompt = prompt!(
+                "generate_and_filter/generate",
+                task = task,
+                i = i,
+                of = many,
+                angle = Prompt::wording(angle)
+            );
+            prompt.task(format!("generate-{i}")).output_only(path)
         })
         .collect();
     ctx.parallel(generators).concurrency(input.max_concurrency as u32).fail_fast(false).await?;
@@ -105,8 +111,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     let manifest_path = folder.write_json("manifest.json", &manifest)?;
 
     let keep = input.shortlist_size.min(many);
-    let filtering =
-        ctx.task("dedupe-and-filter", prompt!("generate_and_filter/filter", task = task, keep = keep));
+    let filtering = ctx
+        .run_task(prompt!("generate_and_filter/filter", task = task, keep = keep).task("dedupe-and-filter"));
     let answer = filtering.reads(&candidates).structured::<Filter>().await;
     let mut filter: Filter = usable(&ctx, answer, "dedupe-and-filter gave no ranking")?.unwrap_or_default();
     filter.shortlist = clean(filter.shortlist, &candidates, keep).unwrap_or_else(|| {
@@ -117,7 +123,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
 
     let (mut shortlist, mut judge_path) = (filter.shortlist, None);
     if input.use_judge {
-        let judging = ctx.task("judge", prompt!("generate_and_filter/judge", task = task, keep = keep));
+        let judging =
+            ctx.run_task(prompt!("generate_and_filter/judge", task = task, keep = keep).task("judge"));
         let answer = judging.reads(candidates.iter().chain([&filter_path])).structured::<Judgement>().await;
         let judged: Judgement =
             usable(&ctx, answer, "judge gave no ranking, so the filter's stands")?.unwrap_or_default();
@@ -128,8 +135,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
 
     let (final_path, ranked) =
         (folder.path("shortlist.md"), bullets(shortlist.iter().map(|path| path.display())));
-    let presenting =
-        ctx.task("final-shortlist", prompt!("generate_and_filter/final", task = task, ranked = ranked));
+    let presenting = ctx
+        .run_task(prompt!("generate_and_filter/final", task = task, ranked = ranked).task("final-shortlist"));
     let presenting = presenting.reads(shortlist.iter().chain([&filter_path]).chain(&judge_path));
     Ok(Output {
         result: presenting.output_only(&final_path).await?.text,

@@ -4,7 +4,7 @@ mod ledger;
 
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Result, Task, TaskResult, Workflow};
+use callboard_actors::{Ctx, Result, TaskResult, Workflow};
 use ledger::{Audit, Ledger, Receipt, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock::now;
 use crate::folder::Folder;
 use crate::input::{self, number, origin_main, role};
+use crate::prompt::Prompt;
 use crate::review::{self, Opinion, Review};
 
 const NAME: &str = "goal";
@@ -111,9 +112,9 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         let working = match &last_turn {
             None => {
                 let rules = prompt!("shared/implementer_rules");
-                ctx.task(&stage, prompt!("goal/orchestrator", contract = contract, rules = rules))
+                ctx.run_task(prompt!("goal/orchestrator", contract = contract, rules = rules).task(&stage))
             }
-            Some(earlier) => ctx.task(&stage, prompt!("goal/orchestrator_again")).fork_from(earlier),
+            Some(earlier) => ctx.run_task(prompt!("goal/orchestrator_again").task(&stage)).fork_from(earlier),
         };
         let working = working.options(implementer.clone()).reads([&ledger_path].into_iter().chain(&reviews));
         // No call follows a failure, not even to the clock, so that a resume tries the stage again.
@@ -134,8 +135,9 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         folder.write_json(&ledger_path, &ledger)?;
 
         let reviewers = REVIEWERS.map(|(name, focus)| {
-            let prompt = prompt!("goal/reviewer", contract = contract, rules = rules, focus = focus.trim());
-            Task::literal(format!("{name}-{turn}"), prompt)
+            let prompt =
+                prompt!("goal/reviewer", contract = contract, rules = rules, focus = Prompt::wording(focus));
+            prompt.task(format!("{name}-{turn}"))
         });
         let reviewing = ctx.parallel(reviewers).options(reviewer.clone()).reads([&ledger_path, &receipt]);
         let opinions = match reviewing.structured::<Review<Audit>>().await {
@@ -165,7 +167,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         let prompt =
             prompt!("shared/pull_request", contract = contract, state = state, saved = saved.display());
         let reads = [&ledger_path, &receipt].into_iter().chain(&reviews);
-        pr_report = Some(ctx.task("pull-request", prompt).options(implementer).reads(reads).await?.text);
+        pr_report =
+            Some(ctx.run_task(prompt.task("pull-request")).options(implementer).reads(reads).await?.text);
     }
     Ok(Output {
         result: ledger.report(&ledger_path),

@@ -5,13 +5,8 @@
 
 #![warn(missing_docs)]
 
-/// The file `prompts/<name>.md` with its `{placeholders}` filled in. The compiler checks them, and a
-/// value goes in as it is, whatever it looks like.
-macro_rules! prompt {
-    ($name:literal $(, $key:ident = $value:expr)* $(,)?) => {
-        format!(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/prompts/", $name, ".md")) $(, $key = $value)*)
-    };
-}
+#[macro_use]
+mod prompt;
 
 mod adversarial_verification;
 mod classify_and_act;

@@ -5,7 +5,7 @@ mod feedback;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use callboard_actors::{Ctx, Error, Exit, Result, RunStatus, Task, TaskResult, Workflow};
+use callboard_actors::{Ctx, Error, Exit, Result, RunStatus, TaskResult, Workflow};
 use feedback::Feedback;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use url::Url;
 use crate::answer::usable;
 use crate::folder::Folder;
 use crate::input::{self, number, yes};
+use crate::prompt::Prompt;
 use crate::text::bullets;
 
 const NAME: &str = "open-claude-design";
@@ -104,7 +105,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     let (folder, setup) = set_up(&ctx).await?;
     let (preview, spec) = (setup.preview_path.display(), setup.spec_path.display());
 
-    let discovering = ctx.task("discovery", prompt!("open_claude_design/discovery", task = input.prompt));
+    let discovering =
+        ctx.run_task(prompt!("open_claude_design/discovery", task = input.prompt).task("discovery"));
     let found =
         usable::<Discovery>(&ctx, discovering.structured::<Discovery>().await, "discovery gave no brief")?;
     let Discovery { brief, output_type, references } = found
@@ -120,33 +122,34 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     ];
     let mut context = studies.each_ref().map(|(name, _)| folder.path(format!("{name}.md"))).to_vec();
     let studies = studies.iter().zip(&context).map(|((name, job), path)| {
-        Task::literal(name, prompt!("open_claude_design/ds", brief = brief, job = job.trim()))
+        prompt!("open_claude_design/ds", brief = brief, job = Prompt::wording(&job.text))
+            .task(name)
             .output_only(path)
     });
     ctx.parallel(studies).await?;
     if input.discover_references {
         let (path, shots) = (folder.path("references.md"), folder.path("references"));
         let prompt = prompt!("open_claude_design/references", brief = brief, folder = shots.display());
-        ctx.task("reference-discovery", prompt).reads(&context).output_only(&path).await?;
+        ctx.run_task(prompt.task("reference-discovery")).reads(&context).output_only(&path).await?;
         context.push(path);
     }
 
     let first = prompt!("open_claude_design/generate", brief = brief, preview = preview);
-    let mut design = ctx.task("generate-1", first).reads(&context).await?;
+    let mut design = ctx.run_task(first.task("generate-1")).reads(&context).await?;
     let (mut n, mut shown) = (1, None::<TaskResult>);
     let (approved, open) = loop {
         let (name, url) = (format!("user-feedback-{n}"), &setup.preview_file_url);
         let showing = match &shown {
-            None => {
-                ctx.task(name, prompt!("open_claude_design/feedback", url = url, folder = folder.0.display()))
-            }
-            Some(earlier) => {
-                ctx.task(name, prompt!("open_claude_design/feedback_again", url = url)).fork_from(earlier)
-            }
+            None => ctx.run_task(
+                prompt!("open_claude_design/feedback", url = url, folder = folder.0.display()).task(name),
+            ),
+            Some(earlier) => ctx
+                .run_task(prompt!("open_claude_design/feedback_again", url = url).task(name))
+                .fork_from(earlier),
         };
         let feedback = Feedback::parse(&shown.insert(showing.await?).text);
         if feedback.approves() {
-            break (true, String::new());
+            break (true, Prompt::default());
         }
         let changes = feedback.save(&folder, ctx.cwd(), n)?;
         if n == input::rounds(input.max_refinements, 3.0) {
@@ -154,14 +157,16 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         }
         n += 1;
         let again = prompt!("open_claude_design/generate_again", changes = changes, preview = preview);
-        design = ctx.task(format!("generate-{n}"), again).fork_from(&design).await?;
+        design = ctx.run_task(again.task(format!("generate-{n}"))).fork_from(&design).await?;
     };
 
     let export = prompt!("open_claude_design/exporter", brief = brief, open = open, spec = spec);
-    let handoff =
-        ctx.task("exporter", export).reads([&setup.preview_path].into_iter().chain(&context)).await?;
+    let handoff = ctx
+        .run_task(export.task("exporter"))
+        .reads([&setup.preview_path].into_iter().chain(&context))
+        .await?;
     let display = prompt!("open_claude_design/display", url = setup.spec_file_url);
-    if let Err(error) = ctx.task("final-display", display).await {
+    if let Err(error) = ctx.run_task(display.task("final-display")).await {
         ctx.warn("NOT_DISPLAYED", format!("open {spec} yourself, as it could not be shown: {error}"));
     }
     Ok(Output {

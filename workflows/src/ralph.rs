@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Result, Task, TaskCall, TaskResult, Workflow};
+use callboard_actors::{Ctx, Result, TaskCall, TaskResult, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::now;
 use crate::folder::Folder;
 use crate::input::{self, number, origin_main, role};
+use crate::prompt::Prompt;
 use crate::review::{self, Opinion, Review};
 use crate::text::{bullets, slug};
 
@@ -109,7 +110,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
             .map(|name| folder.path(name));
     // The orchestrator edits the notes, so a replay must not put the blank ones back.
     if !notes.exists() {
-        folder.write(&notes, prompt!("ralph/notes", task = task))?;
+        folder.write(&notes, prompt!("ralph/notes", task = task).text)?;
     }
     let contract = prompt!("shared/contract", task = task, criteria = criteria, base = base);
     let rules = prompt!("shared/reviewer_rules", base = base, lock = folder.path("checks.lock").display());
@@ -117,10 +118,10 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     let (mut n, mut last) = (0, None::<Round>);
     let (round, opinions, approved) = loop {
         n += 1;
-        let step = |name: &str, earlier: Option<&TaskResult>, first: String, again: String| -> TaskCall {
+        let step = |name: &str, earlier: Option<&TaskResult>, first: Prompt, again: Prompt| -> TaskCall {
             match earlier {
-                None => ctx.task(format!("{name}-{n}"), first),
-                Some(earlier) => ctx.task(format!("{name}-{n}"), again).fork_from(earlier),
+                None => ctx.run_task(first.task(format!("{name}-{n}"))),
+                Some(earlier) => ctx.run_task(again.task(format!("{name}-{n}"))).fork_from(earlier),
             }
         };
         let (last_round, open) = (last.as_ref(), last.is_some().then_some(&reviews));
@@ -155,8 +156,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
 
         let prompt = prompt!("ralph/reviewer", contract = contract, rules = rules, video = video.display());
         let reviewers = REVIEWERS.iter().zip([&input.reviewer_a_model, &input.reviewer_b_model]);
-        let reviewers =
-            reviewers.map(|(name, model)| Task::literal(name, &prompt).options(role(model.as_deref())));
+        let reviewers = reviewers.map(|(name, model)| prompt.task(name).options(role(model.as_deref())));
         let reviewing =
             ctx.parallel(reviewers).reads([&findings, &notes, &report]).structured::<Review<Plain>>();
         let answers = REVIEWERS.into_iter().zip(reviewing.settled().await?);
@@ -183,12 +183,13 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         let state = match approved {
             true => prompt!("shared/pull_request_approved"),
             false => prompt!("ralph/pull_request_draft", gaps = gaps),
-        } + &prompt!("ralph/pull_request_video", video = video.display());
+        }
+        .and(prompt!("ralph/pull_request_video", video = video.display()));
         let saved = folder.path("pull-request.md");
         let prompt =
             prompt!("shared/pull_request", contract = contract, state = state, saved = saved.display());
         let opening =
-            ctx.task("pull-request", prompt).options(implementer).reads([&notes, &report, &reviews]);
+            ctx.run_task(prompt.task("pull-request")).options(implementer).reads([&notes, &report, &reviews]);
         pr_report = Some(opening.await?.text);
     }
     Ok(Output {

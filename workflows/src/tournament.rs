@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Result, Task, Workflow};
+use callboard_actors::{Ctx, Result, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -79,7 +79,7 @@ async fn run(ctx: Ctx, Input { prompt: task, num_attempts, max_concurrency }: In
     let attempt_artifact_paths = entrants.iter().map(|entrant| file(entrant)).collect();
     let attempts = entrants.iter().zip(1..).map(|(name, i)| {
         let prompt = prompt!("tournament/attempt", task = task, i = i, of = num_attempts);
-        Task::literal(name, prompt).output_only(file(name))
+        prompt.task(name).output_only(file(name))
     });
     ctx.parallel(attempts).concurrency(max_concurrency as u32).await?;
 
@@ -91,7 +91,7 @@ async fn run(ctx: Ctx, Input { prompt: task, num_attempts, max_concurrency }: In
             let [first, second] = pair.each_ref().map(|entrant| file(entrant));
             let prompt =
                 prompt!("tournament/judge", task = task, first = first.display(), second = second.display());
-            let judge = Task::literal(format!("judge-round-{round}-match-{i}"), prompt);
+            let judge = prompt.task(format!("judge-round-{round}-match-{i}"));
             judge.reads([first, second]).output(verdict_file(i))
         });
         let verdicts =
@@ -116,7 +116,8 @@ async fn run(ctx: Ctx, Input { prompt: task, num_attempts, max_concurrency }: In
     let bracket = json!({"task": task, "matches": matches, "byes": byes, "winner": champion});
     let (bracket_path, result_path) =
         (folder.write_json("bracket.json", &bracket)?, folder.path("winner.md"));
-    let closing = ctx.task("bracket-reducer", prompt!("tournament/reducer", task = task, winner = winner));
+    let closing =
+        ctx.run_task(prompt!("tournament/reducer", task = task, winner = winner).task("bracket-reducer"));
     Ok(Output {
         result: closing.reads([&winner_artifact_path, &bracket_path]).output_only(&result_path).await?.text,
         winner,

@@ -301,6 +301,7 @@ pub(super) fn root_place(launch: &event::Launch, inputs: Json) -> Place {
         depth: 0,
         cwd: launch.cwd.clone(),
         worktree: None,
+        rewrites: Default::default(),
         inputs,
     }
 }

@@ -19,6 +19,7 @@ mod queue;
 mod refusal;
 mod relocation;
 mod resume;
+mod revision;
 mod roster;
 mod wait;
 mod watch;

@@ -6,6 +6,7 @@ use callboard_engine::budget::Budget;
 use callboard_engine::command::Command;
 use callboard_engine::conductor::{Conductor, WindDown};
 use callboard_engine::event::{self, RunOptions, Warning};
+use callboard_engine::revision::OnChange;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, Result, codec};
 use callboard_store::{Found, Lease, RunRow};
@@ -29,6 +30,7 @@ pub struct Resume {
     pub(super) stage: Option<String>,
     pub(super) message: Option<String>,
     pub(super) retry_unknown: bool,
+    pub(super) on_change: OnChange,
     /// What replaces the run's own options.
     pub(super) options: RunOptions,
     pub(super) headless: bool,
@@ -56,6 +58,16 @@ impl Resume {
     /// With `true`, runs `once` tools again whose outcome is unknown.
     pub fn retry_unknown(self, retry_unknown: bool) -> Self {
         Self { retry_unknown, ..self }
+    }
+
+    /// Runs the calls that differ from the saved ones in their places, where the run would block with `CALL_CHANGED`.
+    pub fn redo_changed(self) -> Self {
+        Self { on_change: OnChange::Redo, ..self }
+    }
+
+    /// Gives such calls the saved results in their places.
+    pub fn keep_changed(self) -> Self {
+        Self { on_change: OnChange::Keep, ..self }
     }
 
     /// Changes the model of stages that name none.
@@ -229,8 +241,7 @@ impl Client {
             executor.store.move_run(row.key, &launch.cwd).await?;
         }
         conductor.move_to(&launch.cwd);
-        conductor.adopt_code(workflow.code(self.settings()));
-        conductor.claim(&executor.registration.name);
+        self.claim_with(&mut conductor, &workflow, &executor.registration.name).await;
         if let Some(error) = unfit {
             conductor.wind_down(WindDown::Block(error));
         } else if !launch.cwd.exists() {
@@ -266,7 +277,7 @@ impl Client {
     /// Carries out `resume` on a run that has no live owner. Nothing is saved yet.
     pub(super) fn reopen(&self, tree: Tree, options: RunOptions, resume: &Resume) -> Result<Conductor> {
         let mut conductor = Conductor::new(tree, now());
-        conductor.reopen(resume.retry_unknown);
+        conductor.reopen(resume.retry_unknown, resume.on_change);
         conductor.configure(options);
         let (stage, message) = (resume.stage.clone(), resume.message.clone());
         // Releasing a pause, or saying something, goes on record with its sender.

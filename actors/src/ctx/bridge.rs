@@ -1,9 +1,9 @@
 //! What a body that runs in another process needs, to behave as one that runs here.
 
 use callboard_engine::Error;
+use callboard_engine::readings::Readings;
 
 use super::Ctx;
-use crate::runtime::Request;
 
 /// Ties a [`Ctx`] to a body in another process. This is for callboard's own language hosts.
 ///
@@ -21,15 +21,15 @@ impl Bridge {
 
     /// How many of the run's results have been released.
     pub fn position(&self) -> u32 {
-        self.0.calls().replay.seen()
+        self.0.calls().replay.results.position()
     }
 
     /// Makes calls, and first polls them, for a body that has only got as far as `position`.
     pub fn at<T>(&self, position: u32, make_calls: impl FnOnce() -> T) -> T {
         let position = position.min(self.position());
-        self.0.calls().seen_elsewhere = Some(position);
+        self.0.calls().position_elsewhere = Some(position);
         let made = make_calls();
-        self.0.calls().seen_elsewhere = None;
+        self.0.calls().position_elsewhere = None;
         made
     }
 
@@ -41,6 +41,21 @@ impl Bridge {
         calls.stir();
     }
 
+    /// Whether the body has read the clock or a random value in an earlier start.
+    pub fn has_readings(&self) -> bool {
+        self.0.calls().replay.results.has_readings()
+    }
+
+    /// What it then read at `position`, and whether that is saved under this position or has to be observed again.
+    pub fn readings(&self, position: u32) -> (Readings, bool) {
+        self.at(position, || self.0.calls().readings())
+    }
+
+    /// Has the body's next call save what it has read at `position`.
+    pub fn observe(&self, position: u32, readings: &Readings) {
+        self.at(position, || self.0.calls().unsaved_here().append(readings));
+    }
+
     /// Whether a body that has returned has nothing left to wait for.
     pub fn is_drained(&self) -> bool {
         self.0.calls().is_drained()
@@ -48,6 +63,6 @@ impl Bridge {
 
     /// Stops every body of the whole run as a crash would. Its owner keeps it, and replays it.
     pub fn crash(&self, cause: Error) {
-        self.0.calls().request(Request::Crash(cause));
+        self.0.calls().crash(cause);
     }
 }

@@ -8,6 +8,7 @@ use callboard_engine::{Error, Json, Result, RunStatus, identity};
 use serde::Serialize;
 
 use super::calls::Admission;
+use super::expectation::Expectation;
 use super::lazy::Lazy;
 use super::{Ctx, Place};
 use crate::Workflow;
@@ -78,29 +79,17 @@ impl Plan {
         }
         let inputs = workflow.resolve_inputs(&inputs?)?;
         workflow.budget().check()?;
-        let (former, identity) =
-            ctx.scope().identities(|folder| identity::child(&name, workflow.name(), &inputs, folder));
-        let call = Call::Workflow(Box::new(event::Child {
-            workflow: workflow.name().into(),
-            inputs: inputs.clone(),
-        }));
+        let child = event::Child { workflow: workflow.name().into(), inputs: inputs.clone() };
+        let sought = ctx.sought(name.as_str().into(), Call::Workflow(Box::new(child)), |folder| {
+            identity::child(&name, workflow.name(), &inputs, folder)
+        });
         let pending = {
             let mut calls = ctx.calls();
             calls.check_open()?;
-            let found = calls.replay.match_moved(former, identity);
-            // The root fills in the child's node and id.
-            let place = Place {
-                path: parent.path.descend(found.0),
-                depth: parent.depth + 1,
-                inputs,
-                ..parent.clone()
-            };
-            calls.admit(Admission::new(
-                found,
-                name.into(),
-                call,
-                Work::Child(Box::new((workflow.clone(), place))),
-            ))
+            let rewrites = calls.rewrites.clone();
+            let place = Place { depth: parent.depth + 1, inputs, rewrites, ..parent.clone() };
+            let (expects, work) = (Box::new(workflow.clone()), Box::new((workflow.clone(), place)));
+            calls.admit(Admission::new(sought, Expectation::Outputs(expects), Work::Child(work)))
         };
         let settlement = pending.settlement().await?;
         let Outcome::Ending(ending) = settlement.outcome else { return Err(settlement.outcome.into_error()) };

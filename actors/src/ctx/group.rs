@@ -7,12 +7,11 @@ use std::task::{Context, Poll};
 
 use callboard_engine::conductor::Lane;
 use callboard_engine::event::Outcome;
-use callboard_engine::{Error, Result, identity};
+use callboard_engine::{Error, Result};
 
 use super::lazy::Lazy;
-use super::task::stage_admission;
+use super::task::Prepared;
 use super::{Ctx, Options, Task, TaskResult};
-use crate::runtime::StageWork;
 
 /// A call of [`Ctx::chain`]. Await it for every step's result.
 #[must_use = "a call does nothing until it is awaited"]
@@ -132,9 +131,11 @@ struct Harvest {
 impl Plan {
     async fn in_order(self) -> Result<Vec<TaskResult>> {
         let mut results: Vec<TaskResult> = Vec::with_capacity(self.steps.len());
+        let task = self.task.map(Arc::from);
         for step in self.steps {
-            let default = if results.is_empty() { "{task}" } else { "{previous}" };
-            let mut step = complete(step, default, self.task.as_deref().unwrap_or(""), &self.shared);
+            let default =
+                if results.is_empty() { task.as_ref().map(|_| "{task}") } else { Some("{previous}") };
+            let mut step = complete(step, default, task.clone(), &self.shared);
             step.previous = step.previous.or_else(|| Some(vec![results.last()?.into()]));
             results.push(self.ctx.carry_out(step, self.dir.as_deref()).await?);
         }
@@ -143,31 +144,30 @@ impl Plan {
 
     async fn side_by_side(self) -> Result<Harvest> {
         let Self { ctx, steps, shared, task, concurrency, fail_fast, .. } = self;
-        let task = task.or_else(|| steps.iter().find_map(|step| step.prompt.clone())).unwrap_or_default();
-        let prepare =
-            |step| ctx.prepare(ctx.propagate_steering(complete(step, "{task}", &task, &shared)), None);
-        let works = steps.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
+        // With no `task`, a step that has no prompt gets the first that there is, as it stands.
+        let first = steps.iter().find_map(|step| step.prompt.as_deref()).map(Arc::from);
+        let task = task.map(Arc::<str>::from);
+        let prepare = |step: Task| {
+            let task = task.clone().or_else(|| first.clone().filter(|_| step.prompt.is_none()));
+            let step = complete(step, task.as_ref().map(|_| "{task}"), task, &shared);
+            ctx.prepare(ctx.propagate_steering(step), None, &[])
+        };
+        let prepared = steps.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
         let pending: Vec<_> = {
             let mut calls = ctx.calls();
             calls.check_open()?;
             let number = calls.new_group();
             let lane = concurrency.map_or(calls.lane, |width| Lane { number, width });
-            // Every step gets its chance at a saved result with its own prompt before any takes another's.
-            let found = works.iter().map(|work| {
-                let identity = identity::task(&work.name);
-                (identity, calls.replay.match_prompt(identity, work.digest))
-            });
-            let found: Vec<_> = found.collect();
-            let admit = |(work, (identity, same)): (&Arc<StageWork>, _)| {
-                let mut admission = stage_admission(&mut calls, identity, same, work);
-                (admission.terms.lane, admission.terms.fail_fast) = (Some(lane), fail_fast.then_some(number));
-                calls.admit(admission)
+            let admit = |step: Prepared| {
+                let (mut admission, work) = step.task_admission(lane);
+                admission.terms.fail_fast = fail_fast.then_some(number);
+                (work, calls.admit(admission))
             };
-            works.iter().zip(found).map(admit).collect()
+            prepared.into_iter().map(admit).collect()
         };
         // Skipped steps are awaited too, so that whatever the body does next descends from them all.
-        let mut harvest = Harvest { results: Vec::with_capacity(works.len()), first_failure: None };
-        for (work, pending) in works.into_iter().zip(pending) {
+        let mut harvest = Harvest { results: Vec::with_capacity(pending.len()), first_failure: None };
+        for (work, pending) in pending {
             let settlement = pending.settlement().await?;
             if let Outcome::Failed(error) = &settlement.outcome
                 && harvest.first_failure.as_ref().is_none_or(|(first, _)| settlement.order < *first)
@@ -181,10 +181,9 @@ impl Plan {
 }
 
 /// `step` with what it takes from its group.
-fn complete(step: Task, default_prompt: &str, task: &str, shared: &Options) -> Task {
-    let prompt = step.prompt.as_deref().unwrap_or(default_prompt);
-    let prompt = if step.is_literal { prompt.to_owned() } else { prompt.replace("{task}", task) };
-    Task { prompt: Some(prompt), options: step.options.or(shared), ..step }
+fn complete(step: Task, default_prompt: Option<&str>, task: Option<Arc<str>>, shared: &Options) -> Task {
+    let prompt = step.prompt.or(default_prompt.map(str::to_owned));
+    Task { prompt, task, options: step.options.or(shared), ..step }
 }
 
 pub(super) fn all_failures(errors: Vec<Error>) -> Error {

@@ -3,7 +3,9 @@
 mod bridge;
 pub(crate) mod calls;
 mod child;
+mod clock;
 mod exit;
+mod expectation;
 mod lazy;
 mod models;
 #[macro_use]
@@ -12,6 +14,8 @@ mod group;
 pub(crate) mod mirror;
 mod paths;
 mod reduce;
+mod rewrites;
+mod signing;
 mod stage;
 mod steering;
 mod task;
@@ -23,6 +27,7 @@ use std::sync::Arc;
 
 pub use bridge::Bridge;
 use callboard_engine::event::Warning;
+use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Json, NodeId, Result};
 use calls::Calls;
 pub use child::{Child, ChildResult};
@@ -33,6 +38,8 @@ pub use models::Models;
 pub use options::{McpServers, Options, OutputMode};
 use parking_lot::{Mutex, MutexGuard};
 pub use reduce::Reduce;
+pub(crate) use rewrites::Rewrites;
+pub use signing::PromptData;
 pub use stage::{Stage, Turn};
 use steering::Steering;
 pub use task::{Task, TaskCall, TaskResult};
@@ -46,7 +53,7 @@ use crate::worktree::Reusable;
 ///
 /// A call begins when it is first awaited, and its result is saved before the body sees it. On a
 /// resume the body runs again from the top, and calls that had finished return what they saved, in
-/// the order that they first did. Keep side effects, clocks and random numbers inside [`Ctx::tool`].
+/// the order that they first did. Keep side effects and reads of the world inside [`Ctx::tool`].
 ///
 /// | To | Call |
 /// |-|-|
@@ -57,6 +64,7 @@ use crate::worktree::Reusable;
 /// | Run your own code once | [`tool`](Self::tool) |
 /// | Ask a person | [`ui`](Self::ui) |
 /// | Run another workflow | [`workflow`](Self::workflow) |
+/// | Read the clock, or draw a number | [`now`](Self::now), [`random`](Self::random) |
 /// | End early | [`exit`](Self::exit) |
 #[derive(Clone)]
 pub struct Ctx(Arc<Inner>, Steering);
@@ -65,6 +73,7 @@ struct Inner {
     scope: Arc<RunScope>,
     place: Place,
     calls: Mutex<Calls>,
+    earlier_readings: Mutex<clock::Earlier>,
 }
 
 /// Where a run stands in its tree, and what it was given.
@@ -79,11 +88,23 @@ pub(crate) struct Place {
     /// The worktree that holds `cwd`, if the run or one above it asked for one.
     pub worktree: Option<Arc<Reusable>>,
     pub inputs: Json,
+    /// What had been written again when its parent called it.
+    pub rewrites: Rewrites,
+}
+
+impl Place {
+    /// The place that a body gave its child, once that has the node `run`.
+    pub fn of_child(self, tree: &Tree, run: NodeId) -> Self {
+        Self { run, id: tree.run_id(run), path: self.path.descend(tree[run].key), ..self }
+    }
 }
 
 impl Ctx {
     pub(crate) fn new(scope: Arc<RunScope>, place: Place, calls: Calls) -> Self {
-        Self(Arc::new(Inner { scope, place, calls: Mutex::new(calls) }), Steering::OneStage)
+        Self(
+            Arc::new(Inner { scope, place, calls: Mutex::new(calls), earlier_readings: Mutex::default() }),
+            Steering::OneStage,
+        )
     }
 
     /// This run's id.

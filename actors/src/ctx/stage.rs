@@ -6,22 +6,22 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use callboard_agent::{Candidate, ModelChoice, Thinking};
-use callboard_engine::conductor::Terms;
 use callboard_engine::event::{Call, Outcome};
 use callboard_engine::mailbox::{Letter, Queue};
 use callboard_engine::message::Part;
 use callboard_engine::replay::Settlement;
-use callboard_engine::{CallKey, Error, NodeId, Result, conversation, identity, limits};
+use callboard_engine::{Error, NodeId, Result, conversation, identity, limits};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
-use super::calls::{Admission, Calls, Pending};
+use super::calls::{Calls, Pending};
+use super::expectation::Expectation;
 use super::lazy::Lazy;
 use super::mirror::{Mirror, Subscription};
-use super::task::stage_admission;
+use super::task::Prepared;
 use super::{Ctx, Options, Task, TaskResult};
-use crate::runtime::{NodeRef, Purpose, Request, StageWork, Work};
+use crate::runtime::{NodeRef, Purpose, Request, StageWork};
 use crate::{Activity, TranscriptEntry};
 
 /// A stage from [`Ctx::stage`]. Its first prompt settles its node; later ones are further turns of the
@@ -33,7 +33,7 @@ pub struct Stage(Arc<Inner>);
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Turn(Lazy<(Stage, Task), Result<TaskResult>>);
 
-type SharedTurn = Shared<BoxFuture<'static, Result<Settlement>>>;
+type SharedTurn = Shared<BoxFuture<'static, Result<(Settlement, Arc<StageWork>)>>>;
 
 struct Inner {
     ctx: Ctx,
@@ -47,13 +47,15 @@ struct Inner {
 
 #[derive(Default)]
 struct State {
-    /// The stage's key, once it has one. A stage that may match a saved one waits for its prompt.
-    key: Option<CallKey>,
+    /// Whether it has a node before its prompt. A stage that may match a saved one waits for that.
+    is_declared: bool,
     node: NodeRef,
     /// The node that takes messages now, if any does.
     listener: Option<Listener>,
     /// Messages for the next turn.
     waiting: Vec<Letter>,
+    /// What it has been sent since its last turn, which is as much a part of the next as the prompt is.
+    told: Vec<Part>,
     /// Turns that have been asked for and have not ended.
     open_turns: u32,
     has_session: bool,
@@ -77,10 +79,10 @@ impl Ctx {
         let mut calls = self.calls();
         calls.check_open()?;
         calls.note_work();
-        if !calls.replay.might_match(identity::stage(&name)) {
-            let (key, _) = calls.replay.match_next(identity::stage(&name));
-            calls.declare(key, name.clone(), state.node.clone());
-            state.key = Some(key);
+        let sought = self.sought(name.clone(), Call::Stage { prompt: None }, |_| identity::stage(&name));
+        if !calls.replay.saved.has_namesake(&sought) {
+            calls.declare(sought, state.node.clone());
+            state.is_declared = true;
             state.listener = Some(Listener { node: state.node.clone(), replayed: false, sent: 0 });
         }
         let (ctx, state) = (self.clone(), Arc::new(Mutex::new(state)));
@@ -212,8 +214,8 @@ impl Stage {
         if self.0.last_turn.lock().is_none() {
             return Ok(());
         }
-        let (_, turn) = self.enqueue(Task::new(&self.0.name, ""), Purpose::Compaction)?;
-        match turn.await?.outcome {
+        let turn = self.enqueue(Task::new(&self.0.name, ""), Purpose::Compaction)?;
+        match turn.await?.0.outcome {
             Outcome::Answer(_) => Ok(()),
             other => Err(other.into_error()),
         }
@@ -242,39 +244,38 @@ impl Stage {
         let mut calls = self.0.ctx.calls();
         calls.check_open()?;
         let queue = if steer { Queue::Steer } else { Queue::FollowUp };
+        if state.open_turns == 0 {
+            state.told.extend(content.iter().cloned());
+        }
         state.waiting.push(Letter { queue, content, from_author: true });
         state.post(&mut calls);
         Ok(())
     }
 
     async fn take_turn(self, task: Task) -> Result<TaskResult> {
-        let (work, turn) = self.enqueue(task, Purpose::Prompt)?;
-        let settlement = turn.await?;
+        let (mut settlement, work) = self.enqueue(task, Purpose::Prompt)?.await?;
         // The result names the conversation, which further turns share.
-        let node = self.0.state.lock().node.get().unwrap_or(settlement.node);
-        self.0.ctx.conclude(&work, Settlement { node, ..settlement })
+        settlement.node = self.0.state.lock().node.get().unwrap_or(settlement.node);
+        self.0.ctx.conclude(&work, settlement)
     }
 
-    fn enqueue(&self, mut task: Task, purpose: Purpose) -> Result<(Arc<StageWork>, SharedTurn)> {
-        let Inner { ctx, options, mirror, state, last_turn, .. } = &*self.0;
+    fn enqueue(&self, mut task: Task, purpose: Purpose) -> Result<SharedTurn> {
+        let Inner { ctx, name, options, mirror, state, last_turn } = &*self.0;
         task.options = task.options.or(&options.lock());
-        let mut work = ctx.prepare(task, None)?;
-        let new = Arc::get_mut(&mut work).expect("it has just been made");
-        (new.mirror, new.purpose) = (Some(mirror.clone()), purpose);
-        let turn = {
-            let mut last_turn = last_turn.lock();
-            if purpose == Purpose::Prompt && last_turn.is_some() && work.options.schema.is_some() {
-                return Err(Error::usage(
-                    "INVALID_OPTION",
-                    format!("the stage {:?} has a schema, so it takes one prompt", work.name),
-                )
-                .with_help("start another stage, forked from this one if it needs the conversation"));
-            }
-            state.lock().open_turns += 1;
-            let turn = after(last_turn.take(), ctx.clone(), state.clone(), mirror.clone(), work.clone());
-            last_turn.insert(turn.boxed().shared()).clone()
-        };
-        Ok((work, turn))
+        let told = std::mem::take(&mut state.lock().told);
+        let mut prepared = ctx.prepare(task, None, &told)?;
+        (prepared.work.mirror, prepared.work.purpose) = (Some(mirror.clone()), purpose);
+        let mut last_turn = last_turn.lock();
+        if purpose == Purpose::Prompt && last_turn.is_some() && prepared.work.options.schema.is_some() {
+            return Err(Error::usage(
+                "INVALID_OPTION",
+                format!("the stage {name:?} has a schema, so it takes one prompt"),
+            )
+            .with_help("start another stage, forked from this one if it needs the conversation"));
+        }
+        state.lock().open_turns += 1;
+        let turn = after(last_turn.take(), ctx.clone(), state.clone(), mirror.clone(), prepared);
+        Ok(last_turn.insert(turn.boxed().shared()).clone())
     }
 }
 
@@ -283,16 +284,16 @@ async fn after(
     ctx: Ctx,
     state: Arc<Mutex<State>>,
     mirror: Arc<Mirror>,
-    work: Arc<StageWork>,
-) -> Result<Settlement> {
+    prepared: Prepared,
+) -> Result<(Settlement, Arc<StageWork>)> {
     let begun = async {
         let stage = match earlier {
             Some(earlier) => earlier.await.map(|_| state.lock().node.get())?,
             None => None,
         };
-        state.lock().begin(&mut ctx.calls(), stage, work)
+        state.lock().begin(&mut ctx.calls(), stage, prepared)
     };
-    let pending = begun.await.inspect_err(|_| state.lock().open_turns -= 1)?;
+    let (pending, work) = begun.await.inspect_err(|_| state.lock().open_turns -= 1)?;
     mirror.show(&Activity::Started);
     let settlement = pending.settlement().await;
     state.lock().end(settlement.as_ref().ok());
@@ -300,43 +301,36 @@ async fn after(
         mirror.skip_through(turn.node);
     }
     mirror.show(&Activity::Ended);
-    settlement
+    Ok((settlement?, work))
 }
 
 impl State {
     /// Admits the first turn, or a further one of `stage`.
-    fn begin(&mut self, calls: &mut Calls, stage: Option<NodeId>, work: Arc<StageWork>) -> Result<Pending> {
+    fn begin(
+        &mut self,
+        calls: &mut Calls,
+        stage: Option<NodeId>,
+        turn: Prepared,
+    ) -> Result<(Pending, Arc<StageWork>)> {
         calls.check_open()?;
-        let terms = Terms { lane: Some(calls.lane), ..Terms::default() };
-        let name = work.name.clone();
-        self.is_compacting = work.purpose == Purpose::Compaction;
-        let admission = match (stage, self.key) {
-            (Some(stage), _) => {
-                let found = calls.replay.match_next(identity::turn(stage));
-                let call = Call::Turn { stage, prompt: work.digest };
-                let admission = Admission::new(found, name, call, Work::Stage(work));
-                Admission { terms, node: Some(NodeRef::default()), ..admission }
-            }
-            (None, Some(key)) => {
-                let call = Call::Stage { prompt: Some(work.digest) };
-                let admission = Admission::new((key, None), name, call, Work::Stage(work));
-                Admission { terms, node: Some(self.node.clone()), declared: true, ..admission }
-            }
-            (None, None) => {
-                let same = calls.replay.match_prompt(identity::stage(&name), work.digest);
-                Admission {
-                    node: Some(self.node.clone()),
-                    ..stage_admission(calls, identity::stage(&name), same, &work)
-                }
+        self.is_compacting = turn.work.purpose == Purpose::Compaction;
+        let prompt = turn.work.digest;
+        let (identity, call, node) = match stage {
+            Some(stage) => (identity::turn(stage), Call::Turn { stage, prompt }, NodeRef::default()),
+            None => {
+                (identity::stage(&turn.work.name), Call::Stage { prompt: Some(prompt) }, self.node.clone())
             }
         };
-        let replayed = admission.saved.as_ref().is_some_and(|saved| saved.settlement.is_some());
-        let node = admission.node.clone().unwrap_or_default();
+        let (mut admission, work) = turn.admission(identity, call, calls.lane);
+        (admission.node, admission.declared) = (Some(node.clone()), stage.is_none() && self.is_declared);
+        if self.is_compacting {
+            admission.expects = Expectation::Nothing;
+        }
         let pending = calls.admit(admission);
-        self.listener.get_or_insert(Listener { node, replayed, sent: 0 });
+        self.listener.get_or_insert(Listener { node, replayed: pending.is_replayed, sent: 0 });
         self.has_session = true;
         self.post(calls);
-        Ok(pending)
+        Ok((pending, work))
     }
 
     fn end(&mut self, settlement: Option<&Settlement>) {

@@ -5,19 +5,22 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use callboard_engine::conductor::Terms;
-use callboard_engine::event::{Call, ModelAttempt, Outcome, Warning};
+use callboard_engine::conductor::{Lane, Terms};
+use callboard_engine::event::{Call, ModelAttempt, Outcome};
 use callboard_engine::message::Part;
-use callboard_engine::prompt::{self, Previous};
-use callboard_engine::replay::{Saved, Settlement};
-use callboard_engine::{CallKey, Digest, Error, Json, Result, conversation, identity, limits};
+use callboard_engine::prompt::{self, Previous, Template};
+use callboard_engine::replay::Settlement;
+use callboard_engine::signature::Facet;
+use callboard_engine::{Digest, Error, Json, Result, conversation, identity, limits};
 use serde::de::DeserializeOwned;
 
-use super::calls::{Admission, Calls};
+use super::calls::Admission;
+use super::expectation::{AnswerExpectation, Expectation};
 use super::lazy::Lazy;
 use super::paths::Paths;
-use super::{Ctx, Options, OutputMode};
-use crate::runtime::{Purpose, Request, StageWork, Work, write_output};
+use super::signing::Unsigned;
+use super::{Ctx, Options, OutputMode, PromptData};
+use crate::runtime::{Purpose, StageWork, Work, write_output};
 
 /// A step for [`Ctx::chain`] or [`Ctx::parallel`].
 #[derive(Clone)]
@@ -26,6 +29,9 @@ pub struct Task {
     pub(super) name: Arc<str>,
     pub(super) prompt: Option<String>,
     pub(super) is_literal: bool,
+    /// What its chain or parallel call has for `{task}`.
+    pub(super) task: Option<Arc<str>>,
+    pub(super) data: Option<PromptData>,
     pub(super) previous: Option<Vec<Previous>>,
     pub(super) options: Options,
 }
@@ -58,6 +64,31 @@ pub struct TaskResult {
     pub session_file: PathBuf,
 }
 
+/// A turn of a stage that is ready to be admitted.
+pub(super) struct Prepared {
+    pub work: StageWork,
+    unsigned: Unsigned,
+    expects: AnswerExpectation,
+}
+
+impl Prepared {
+    /// Its admission as `call`, and the work that its result is concluded with.
+    pub fn admission(self, identity: Digest, call: Call, lane: Lane) -> (Admission, Arc<StageWork>) {
+        let (sought, work) =
+            (self.unsigned.into_sought(self.work.name.clone(), call, identity), Arc::new(self.work));
+        let admission =
+            Admission::new(sought, Expectation::Answer(Box::new(self.expects)), Work::Stage(work.clone()));
+        (Admission { terms: Terms { lane: Some(lane), ..Terms::default() }, ..admission }, work)
+    }
+
+    /// The same for a stage with one prompt.
+    pub fn task_admission(self, lane: Lane) -> (Admission, Arc<StageWork>) {
+        let (identity, call) =
+            (identity::task(&self.work.name), Call::Stage { prompt: Some(self.work.digest) });
+        self.admission(identity, call, lane)
+    }
+}
+
 impl Task {
     /// A step with this prompt.
     pub fn new(name: impl AsRef<str>, prompt: impl Into<String>) -> Self {
@@ -76,9 +107,17 @@ impl Task {
             name: name.as_ref().into(),
             prompt: None,
             is_literal: false,
+            task: None,
+            data: None,
             previous: None,
             options: Options::default(),
         }
+    }
+
+    /// Has a replay match it by `data`, whatever its prompt's wording.
+    #[doc(hidden)]
+    pub fn matched_by(self, data: PromptData) -> Self {
+        Self { data: Some(data), ..self }
     }
 
     /// Shows the model earlier results: the last in place of `{previous}`, or else all after the prompt.
@@ -146,21 +185,21 @@ impl Ctx {
     }
 
     pub(super) async fn carry_out(&self, task: Task, dir: Option<&Path>) -> Result<TaskResult> {
-        let work = self.prepare(self.propagate_steering(task), dir)?;
-        let pending = {
+        let prepared = self.prepare(self.propagate_steering(task), dir, &[])?;
+        let (pending, work) = {
             let mut calls = self.calls();
             calls.check_open()?;
-            let identity = identity::task(&work.name);
-            let same = calls.replay.match_prompt(identity, work.digest);
-            let admission = stage_admission(&mut calls, identity, same, &work);
-            calls.admit(admission)
+            let (admission, work) = prepared.task_admission(calls.lane);
+            (calls.admit(admission), work)
         };
         self.conclude(&work, pending.settlement().await?)
     }
 
     /// Makes the whole prompt and the paths. Relative ones start at `dir`, or else the stage's folder.
-    pub(super) fn prepare(&self, task: Task, dir: Option<&Path>) -> Result<Arc<StageWork>> {
-        let Task { name, prompt, is_literal, previous, mut options } = task;
+    ///
+    /// `told` is what the body has said to the stage since its last turn.
+    pub(super) fn prepare(&self, task: Task, dir: Option<&Path>, told: &[Part]) -> Result<Prepared> {
+        let Task { name, prompt, is_literal, task, data, previous, mut options } = task;
         let invalid = |problem: &str| Error::usage("INVALID_OPTION", format!("the stage {name:?} {problem}"));
         let prompt =
             prompt.ok_or_else(|| invalid("has no prompt").with_help("give it a `prompt` or a `task`"))?;
@@ -169,17 +208,30 @@ impl Ctx {
             return Err(invalid("is file-only, but has no output").with_help("name the file with `output`"));
         }
         let previous = previous.unwrap_or_default();
-        let text = if is_literal {
-            prompt::compose(&prompt, &[], &reads) + &prompt::compose("", &previous, &[])
+        let template = if is_literal {
+            Template::Literal(&prompt)
         } else {
-            prompt::compose(&prompt, &previous, &reads)
+            Template::WithPlaceholders { prompt: &prompt, task: task.as_deref() }
         };
+        let text = prompt::compose(template, &previous, &reads);
         let images = options.images.take().unwrap_or_default();
         let digest = identity::prompt(&text, &images, &self.scope().anonymous);
+        let data = data.map(|data| PromptData {
+            text: prompt::compose(Template::Literal(&data.text), &previous, &reads),
+            ..data
+        });
+        let unsigned = self.sign((&text, &images, digest), data.as_ref(), &options, told);
+        let expects = AnswerExpectation {
+            schema: options.schema.clone().zip(unsigned.facet(Facet::Schema)),
+            reads: reads.into_iter().chain(options.fork_from.clone()).collect(),
+            reworded: unsigned.matches_by_name.then_some(digest),
+        };
         let mut content = Part::only_text(text);
         content.extend(images);
         limits::check_size("a prompt", conversation::weight(&content))?;
-        Ok(Arc::new(StageWork {
+        let source = options.fork_from.as_ref().and_then(|file| self.scope().stage_of_transcript(file));
+        let work = StageWork {
+            fork_before: source.and_then(|stage| self.calls().replay.saved.unreached_turn(stage)),
             name,
             content,
             digest,
@@ -189,17 +241,22 @@ impl Ctx {
             options,
             mirror: None,
             purpose: Purpose::Prompt,
-        }))
+        };
+        Ok(Prepared { work, unsigned, expects })
     }
 
     /// Shapes a stage's outcome into what its caller gets.
     pub(super) fn conclude(&self, work: &StageWork, settlement: Settlement) -> Result<TaskResult> {
-        let Outcome::Answer(answer) = settlement.outcome else { return Err(settlement.outcome.into_error()) };
-        let whole = answer.structured.as_ref().map_or_else(|| answer.text.clone(), Json::pretty);
+        let Outcome::Answer(answer) = &settlement.outcome else {
+            return Err(settlement.outcome.into_error());
+        };
+        let whole = answer.whole();
         let output = work.output_path(self.scope(), settlement.node);
+        let session_file = work.transcript_path(self.scope(), settlement.node);
         if let Some(path) = output.as_ref().filter(|_| settlement.replayed) {
             self.restore_output(path, &whole)?;
         }
+        self.note_files(&settlement, output.as_deref(), &session_file);
         let cut = || prompt::truncate(&whole, work.options.max_output.unwrap_or_default());
         let text = match (&output, work.options.output_mode.unwrap_or_default()) {
             _ if answer.structured.is_some() => whole,
@@ -216,12 +273,25 @@ impl Ctx {
             artifacts: answer.artifacts.clone(),
             warnings: answer.warnings.clone(),
             session_id: format!("{}:{}", self.run_id(), settlement.node),
-            session_file: work.transcript_path(self.scope(), settlement.node),
+            session_file,
         })
     }
 
+    /// Saved stages that the replay has yet to come to may read these files, or write them.
+    fn note_files(&self, settlement: &Settlement, output: Option<&Path>, transcript: &Path) {
+        let mut calls = self.calls();
+        if calls.replay.saved.has_unclaimed() {
+            let written = output.into_iter().flat_map(Path::ancestors).chain([transcript]);
+            calls.rewrites.note_files(settlement.claim, written);
+        }
+        if calls.replay.saved.revision().is_some() && !settlement.replayed {
+            self.scope().restored.lock().extend(output.map(Path::to_owned));
+        }
+    }
+
     /// Writes a saved answer's file if it is missing, or if an earlier stage of this replay wrote it.
-    /// Any other file that is there is at least as new as the answer.
+    /// Any other file that is there is at least as new as the answer. If it is a later stage's answer, a stage
+    /// between the two that is redone must still find this one.
     fn restore_output(&self, path: &Path, answer: &str) -> Result<()> {
         // A rehearsal passes through every version of its own files, and touches no others.
         if self.scope().is_rehearsal {
@@ -229,32 +299,11 @@ impl Ctx {
         }
         let mut restored = self.scope().restored.lock();
         // A power cut can leave a file that was never flushed empty.
-        if restored.contains(path) || !path.metadata().is_ok_and(|file| file.len() > 0) {
+        let is_missing = !path.metadata().is_ok_and(|file| file.len() > 0);
+        if restored.contains(path) || is_missing || self.scope().holds_another_answer(path, answer) {
             write_output(path, answer)?;
             restored.insert(path.to_owned());
         }
         Ok(())
     }
-}
-
-/// The admission of a stage: as the saved one with the `same` prompt, else as the next of its name.
-pub(super) fn stage_admission(
-    calls: &mut Calls,
-    identity: Digest,
-    same: Option<(CallKey, Saved)>,
-    work: &Arc<StageWork>,
-) -> Admission {
-    let found = same.map_or_else(|| calls.replay.match_next(identity), |(key, saved)| (key, Some(saved)));
-    if let Some(Saved { prompt: Some(earlier), settlement: Some(settlement), .. }) = &found.1
-        && *earlier != work.digest
-    {
-        let message = format!(
-            "reused the saved result of {} ({}), whose prompt has changed",
-            work.name, settlement.node
-        );
-        calls.request(Request::Warn(Warning::new("PROMPT_CHANGED", message)));
-    }
-    let call = Call::Stage { prompt: Some(work.digest) };
-    let admission = Admission::new(found, work.name.clone(), call, Work::Stage(work.clone()));
-    Admission { terms: Terms { lane: Some(calls.lane), ..Terms::default() }, ..admission }
 }

@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 
 use super::Ctx;
 use super::calls::Admission;
+use super::expectation::Expectation;
 use super::lazy::Lazy;
 use crate::runtime::{ToolFn, ToolWork, Work};
 
@@ -134,13 +135,13 @@ impl<T: DeserializeOwned> Plan<T> {
             let Self { ctx, name, args, run, retry, timeout, once, .. } = self;
             retry.iter().try_for_each(Retry::check)?;
             let args = args?;
-            let (former, identity) =
-                ctx.scope().identities(|folder| identity::tool(&name, &args, returns_failure, folder));
+            let sought = ctx.sought(name.clone(), Call::Tool { once, returns_failure }, |folder| {
+                identity::tool(&name, &args, returns_failure, folder)
+            });
             let mut calls = ctx.calls();
             calls.check_open()?;
-            let found = calls.replay.match_moved(former, identity);
             let work = Work::Tool(ToolWork { run, timeout, path: ctx.place().path });
-            let mut admission = Admission::new(found, name, Call::Tool { once, returns_failure }, work);
+            let mut admission = Admission::new(sought, Expectation::Tool { arguments: args, once }, work);
             admission.terms.retry = retry;
             calls.admit(admission)
         };

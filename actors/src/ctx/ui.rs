@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::Ctx;
 use super::calls::Admission;
+use super::expectation::Expectation;
 use crate::runtime::{NodeRef, Request, Work};
 
 /// Questions to a person, from [`Ctx::ui`]. Each waits as long as it takes, and its answer is saved.
@@ -77,20 +78,22 @@ impl Ui {
 
     async fn ask<T: DeserializeOwned>(self, message: String, form: Form) -> Result<T> {
         limits::check_size("a question", message.len())?;
-        let question = Question { message, form };
-        let (former, identity) = self.ctx.scope().identities(|folder| {
-            let identity = identity::question(&question, folder);
-            self.key.as_deref().map_or(identity, |key| identity::keyed(identity, key))
-        });
-        let (kind, node) = (question.kind(), NodeRef::default());
+        let expects = if let Form::Select(choices) = &form {
+            Expectation::Choice(choices.clone())
+        } else {
+            Expectation::Nothing
+        };
+        let (question, node) = (Question { message, form }, NodeRef::default());
+        let sought =
+            self.ctx.sought(question.kind().into(), Call::Prompt(Box::new(question.clone())), |folder| {
+                let identity = identity::question(&question, folder);
+                self.key.as_deref().map_or(identity, |key| identity::keyed(identity, key))
+            });
         self.asked.lock().push(node.clone());
         let pending = {
             let mut calls = self.ctx.calls();
             calls.check_open()?;
-            let found = calls.replay.match_moved(former, identity);
-            let admission =
-                Admission::new(found, kind.into(), Call::Prompt(Box::new(question)), Work::Question);
-            calls.admit(Admission { node: Some(node), ..admission })
+            calls.admit(Admission { node: Some(node), ..Admission::new(sought, expects, Work::Question) })
         };
         match pending.settlement().await?.outcome {
             Outcome::Value(answer) => answer.decode(),

@@ -32,7 +32,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 pub(crate) use executor::Executor;
 pub(crate) use job::contain;
 pub(crate) use protocol::{
-    Asked, NodeRef, Purpose, Request, RootMessage, StageWork, Target, ToolFn, ToolWork, Work,
+    Asked, NodeRef, Notes, Purpose, Request, RootMessage, StageWork, Target, ToolFn, ToolWork, Work,
 };
 pub(crate) use rehearsal::rehearse;
 pub(crate) use root::{Point, RootRef, TRIPPED, Takeoff, Tripwire};

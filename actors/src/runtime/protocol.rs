@@ -12,6 +12,8 @@ use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, NewNode, Warning};
 use callboard_engine::mailbox::Letter;
 use callboard_engine::message::{Part, Usage};
+use callboard_engine::readings::Readings;
+use callboard_engine::signature::Signature;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, Json, NodeId, Phase, Result};
 use callboard_store::Appended;
@@ -71,20 +73,41 @@ pub(crate) enum RootMessage {
 
 /// What a body wants.
 pub(crate) enum Request {
-    Call(Target, Terms, Asked),
+    Call(Target, Terms, Asked, Option<Box<Notes>>),
     /// Add a stage that has no prompt yet.
     Declare(NewNode, NodeRef),
     /// The body's message with this number, for this stage.
     Send(NodeRef, u32, Letter),
     Abort(NodeRef),
     Warn(Warning),
+    Flag(NodeId, Warning),
+    /// Give this node's result to a call with another signature too.
+    Keep(NodeId, Signature),
+    /// The body makes this superseded call after all.
+    Reinstate(NodeId),
+    /// It has ended without making these saved calls.
+    Drop(Vec<NodeId>),
+    /// It has made all its saved calls again.
+    CaughtUp,
+    /// It has read these since it was handed the result of this node.
+    Observe(NodeId, Readings),
     Finish(Box<Ending>),
     /// The body's process has died.
     Crash(Error),
     /// Only in a rehearsal: this call has a saved result.
     Replayed(NodeId, Work),
+    /// Only in a rehearsal: the saved result of this node does not answer the call in its place.
+    Differs(NodeId, Option<Work>),
     /// Only in a rehearsal: the body has done all that it can with the results that it has.
     Idle,
+}
+
+/// What a later replay has to know of a call besides its key.
+pub(crate) struct Notes {
+    pub signature: Signature,
+    pub arguments: Option<Arc<str>>,
+    /// The saved call in whose place it is made, and then any turns that followed that.
+    pub supersedes: Vec<NodeId>,
 }
 
 /// The node that a call is for.
@@ -108,6 +131,7 @@ pub(crate) struct Asked {
     pub waiter: Waiter,
 }
 
+#[derive(Clone)]
 pub(crate) enum Work {
     Tool(ToolWork),
     Stage(Arc<StageWork>),
@@ -140,6 +164,8 @@ pub(crate) struct StageWork {
     /// What the stage's handle sees of it, if it has one.
     pub mirror: Option<Arc<Mirror>>,
     pub purpose: Purpose,
+    /// The first saved turn of the conversation that it is forked from which comes after it in the body.
+    pub fork_before: Option<NodeId>,
 }
 
 /// What a turn is for.

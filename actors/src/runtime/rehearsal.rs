@@ -26,6 +26,8 @@ const SILENCE: Duration = Duration::from_millis(300);
 pub(crate) struct Rehearsed {
     /// The saved calls that they made again.
     pub reached: HashSet<NodeId>,
+    /// Those in whose place they made other calls, and child runs whose outputs no longer fit.
+    pub differing: HashSet<NodeId>,
     /// Why the root's body failed.
     pub error: Option<Error>,
 }
@@ -80,11 +82,11 @@ impl Drop for StandIn {
 /// Runs the bodies of `tree` until they can get no further, and shows `look` each saved stage's work.
 pub(crate) async fn rehearse(
     tree: &Tree,
-    mut scope: RunScope,
+    scope: RunScope,
     root: (Workflow, Place),
     mut look: impl FnMut(NodeId, &StageWork),
 ) -> Result<Rehearsed> {
-    scope.is_rehearsal = true;
+    let scope = scope.for_rehearsal(tree, &root.1.id);
     let (scope, (sender, mut messages)) = (Arc::new(scope), mpsc::unbounded_channel());
     let spawned = Actor::spawn(None, Relay, sender).await;
     let stand_in = StandIn(spawned.map_err(|error| Error::adopt("EXECUTOR_FAILED", error))?.0);
@@ -94,8 +96,7 @@ pub(crate) async fn rehearse(
         (id, Body { actor, is_idle: false, unanswered: Vec::new() })
     };
     let (mut bodies, mut rehearsed) = (HashMap::from([start(root)]), Rehearsed::default());
-    let mut left: HashSet<_> =
-        tree.nodes().filter(|(_, node)| node.is_settled() && node.is_authored()).map(|(id, _)| id).collect();
+    let mut left: HashSet<_> = tree.saved_results().collect();
     while !bodies.is_empty() && !left.is_empty() {
         let (run, requests) = match tokio::time::timeout(SILENCE, messages.recv()).await {
             Ok(Some(RootMessage::Requests(run, requests))) => (run, requests),
@@ -108,7 +109,13 @@ pub(crate) async fn rehearse(
             body.is_idle = matches!(request, Request::Idle);
             let (node, work) = match request {
                 Request::Replayed(node, work) => (node, work),
-                Request::Call(target, _, asked) => {
+                Request::Differs(node, work) => {
+                    rehearsed.differing.insert(node);
+                    left.remove(&node);
+                    let Some(child @ Work::Child(_)) = work else { continue };
+                    (node, child)
+                }
+                Request::Call(target, _, asked, _) => {
                     let known = match (target, &asked.work) {
                         (Target::Known { node, call: Call::Workflow(_), .. }, Work::Child(child)) => {
                             node.get().map(|node| (node, Work::Child(child.clone())))
@@ -134,7 +141,7 @@ pub(crate) async fn rehearse(
                 Work::Stage(work) => look(node, &work),
                 Work::Child(child) => {
                     let (workflow, place) = *child;
-                    bodies.extend([start((workflow, Place { run: node, id: tree.run_id(node), ..place }))]);
+                    bodies.extend([start((workflow, place.of_child(tree, node)))]);
                 }
                 _ => {}
             }

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 
+use callboard_engine::conductor::WindDown;
 use callboard_engine::ending::{Departure, Ending};
-use callboard_engine::event::Warning;
 use callboard_engine::replay::{Replay, Settlement};
 use callboard_engine::{Json, Result, RunStatus};
 use futures::FutureExt;
@@ -79,9 +79,8 @@ pub(super) fn spawn(
     let asked = place.inputs.member("max_concurrency").and_then(|value| value.decode::<f64>().ok());
     let concurrency =
         asked.filter(|&asked| asked >= 1.0).map_or(scope.settings().default_concurrency, |n| n as u32);
-    let (mut calls, inputs) =
-        (Calls::new(place.run, replay, concurrency, alarm.clone()), place.inputs.clone());
-    calls.is_rehearsal = scope.is_rehearsal;
+    let calls = Calls::new(scope.clone(), &place, replay, concurrency, alarm.clone());
+    let inputs = place.inputs.clone();
     let worktree = workflow.move_in(&mut place);
     let ctx = Ctx::new(scope, place, calls);
     // Tokio's budget would make a body that has work to do look idle.
@@ -133,7 +132,9 @@ impl Body {
             if calls.closed {
                 return;
             }
-            results.into_iter().for_each(|(waiter, settlement)| calls.replay.offer(waiter, settlement));
+            results
+                .into_iter()
+                .for_each(|(waiter, settlement)| calls.replay.results.offer(waiter, settlement));
         }
         let at_rest = (0..STEPS_AT_ONCE).any(|_| !self.step());
         let mut calls = self.ctx.calls();
@@ -142,14 +143,22 @@ impl Body {
             other => other.is_some(),
         };
         let departure = calls.exit.clone().or_else(|| self.departure.take_if(|_| has_ended));
-        if let Some(departure) = departure {
+        if let Some(departure) = departure.filter(|_| !calls.is_blocked()) {
             finish(&mut calls, departure, &self.workflow);
         }
-        if calls.is_rehearsal && at_rest && !calls.busy_elsewhere {
+        if let Some(blockage) = calls.take_blockage() {
+            let (root, scope) = (self.root.clone(), self.ctx.scope().clone());
+            tokio::spawn(async move {
+                let _ = root.cast(RootMessage::WindDown(WindDown::Block(blockage.explain(&scope).await)));
+            });
+        }
+        let is_idle = at_rest && !calls.busy_elsewhere;
+        if is_idle && self.ctx.scope().is_rehearsal {
             calls.request(Request::Idle);
         }
-        if calls.has_requests() {
-            let _ = self.root.cast(RootMessage::Requests(self.ctx.place().run, calls.take_requests()));
+        let requests = calls.take_requests(is_idle);
+        if !requests.is_empty() {
+            let _ = self.root.cast(RootMessage::Requests(self.ctx.place().run, requests));
         }
         // Whoever touched the calls or woke the body just now found the alarm rung, and sent nothing.
         self.alarm.rung.store(false, SeqCst);
@@ -158,14 +167,15 @@ impl Body {
         }
     }
 
-    /// Polls the body, or else hands it one result. False if there was nothing to do.
+    /// Polls the body, or else hands it one result, or else decides on the calls that wait. False if there was nothing to do.
     fn step(&mut self) -> bool {
         if self.alarm.body_is_awake.swap(false, SeqCst) {
             self.poll();
             return true;
         }
         let mut calls = self.ctx.calls();
-        calls.exit.is_none() && !matches!(self.departure, Some(Departure::Threw(_))) && calls.release_one()
+        let goes_on = calls.exit.is_none() && !matches!(self.departure, Some(Departure::Threw(_)));
+        goes_on && (calls.release_one() || calls.decide())
     }
 
     fn poll(&mut self) {
@@ -186,12 +196,8 @@ fn finish(calls: &mut Calls, departure: Departure, workflow: &Workflow) {
         Ok(schema) => Ending::decide(departure, calls.record(), schema),
         Err(error) => Ending::failed(error),
     };
-    let unused = if ending.status == RunStatus::Completed { calls.replay.unused() } else { Vec::new() };
-    if !unused.is_empty() {
-        let more = if unused.len() > 10 { format!(" and {} more", unused.len() - 10) } else { String::new() };
-        let names = unused[..unused.len().min(10)].join(", ");
-        let message = format!("the workflow no longer needed the saved results of {names}{more}");
-        calls.request(Request::Warn(Warning::new("RESULTS_UNUSED", message)));
+    if ending.status == RunStatus::Completed {
+        calls.drop_unclaimed();
     }
     calls.request(Request::Finish(Box::new(ending)));
     calls.closed = true;
@@ -200,11 +206,7 @@ fn finish(calls: &mut Calls, departure: Departure, workflow: &Workflow) {
 impl Drop for Body {
     /// Clones of the `Ctx` may outlive the run, and must not keep it waiting or alive.
     fn drop(&mut self) {
-        let left = {
-            let mut calls = self.ctx.calls();
-            calls.closed = true;
-            (calls.take_requests(), calls.replay.abandon())
-        };
+        let left = self.ctx.calls().abandon();
         drop(left);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use callboard_agent::Agent;
 use callboard_engine::budget::Holder;
-use callboard_engine::event::Launch;
+use callboard_engine::event::{Launch, Outcome};
 use callboard_engine::fork::Relocation;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, NodeId, Result};
@@ -43,8 +43,12 @@ pub(crate) struct RunScope {
     pub restored: Mutex<HashSet<PathBuf>>,
     /// Takes the run's folder out of the texts that identify its calls.
     pub anonymous: Relocation,
-    /// The same, as it would have been in each folder that the run has left.
-    formerly: Vec<Relocation>,
+    /// The same, as it would have been in each folder that the run has left and in each run that it was forked from.
+    pub formerly: Vec<Relocation>,
+    /// How many finished stages the latest revision has had redone.
+    pub redone: Mutex<u32>,
+    /// The hashes of the saved answers, if an edit or a retry may have stages redone.
+    answers: HashSet<Digest>,
     /// Whether its bodies are only replayed, to see what they would ask.
     pub is_rehearsal: bool,
     model: Option<String>,
@@ -77,13 +81,31 @@ pub(crate) fn transcript_path(run_dir: &Path, stage: NodeId) -> PathBuf {
     run_dir.join(format!("transcripts/{stage}.jsonl"))
 }
 
+/// What turns a call of the run that its body knows as `id` into each that it may have been saved as.
+fn former_places(tree: &Tree, id: &str) -> Vec<Relocation> {
+    let launch = &tree.launch;
+    let as_it_was = |cwd: &PathBuf| {
+        Relocation::new(&launch.cwd, cwd).then(Relocation::anonymous(&run_dir_in(cwd, launch)))
+    };
+    let moved: Vec<_> = tree.former_cwds.iter().map(as_it_was).collect();
+    let folders = || std::iter::once(Relocation::anonymous(&run_dir(launch))).chain(moved.clone());
+    let origins = tree.origins.iter().filter(|origin| *origin != id);
+    let renamed =
+        origins.flat_map(|origin| folders().map(|folder| folder.then(Relocation::of_id(id, origin))));
+    moved.iter().cloned().chain(renamed).collect()
+}
+
+fn saved_answers(tree: &Tree) -> impl Iterator<Item = Digest> {
+    tree.nodes().filter_map(|(_, node)| match &node.outcome {
+        Some(Outcome::Answer(answer)) => Some(Digest::of([answer.whole()])),
+        _ => None,
+    })
+}
+
 impl RunScope {
     pub fn new(services: Arc<Services>, store: Store, key: RunKey, tree: &Tree, headless: bool) -> Self {
         let launch = &tree.launch;
         let (id, model, dir) = (launch.id.clone(), launch.options.model.clone(), run_dir(launch));
-        let as_it_was = |cwd: &PathBuf| {
-            Relocation::new(&launch.cwd, cwd).then(Relocation::anonymous(&run_dir_in(cwd, launch)))
-        };
         Self {
             services,
             store,
@@ -93,7 +115,9 @@ impl RunScope {
             headless,
             restored: Mutex::default(),
             anonymous: Relocation::anonymous(&dir),
-            formerly: tree.former_cwds.iter().map(as_it_was).collect(),
+            formerly: former_places(tree, &launch.id),
+            redone: tree.revision(NodeId::ROOT).map_or(0, |revision| revision.redone).into(),
+            answers: tree.revision(NodeId::ROOT).iter().flat_map(|_| saved_answers(tree)).collect(),
             is_rehearsal: false,
             model,
             audience: Arc::default(),
@@ -107,10 +131,21 @@ impl RunScope {
         }
     }
 
-    /// The identities that a call would have had before the run moved, and the one that it has now.
-    /// A path that moved with the project must not make a saved call run again.
-    pub fn identities(&self, identity: impl Fn(&Relocation) -> Digest) -> (Vec<Digest>, Digest) {
-        (self.formerly.iter().map(&identity).collect(), identity(&self.anonymous))
+    /// The scope of bodies that are only replayed, and know their run as `id`.
+    pub fn for_rehearsal(self, tree: &Tree, id: &str) -> Self {
+        Self { is_rehearsal: true, formerly: former_places(tree, id), ..self }
+    }
+
+    /// These finished stages were counted as redone, and are needed after all.
+    pub fn count_reinstated(&self, stages: u32) {
+        let mut redone = self.redone.lock();
+        *redone = redone.saturating_sub(stages);
+    }
+
+    /// Whether the file holds a saved answer other than this one.
+    pub fn holds_another_answer(&self, path: &Path, answer: &str) -> bool {
+        let is_another = |text: String| text != answer && self.answers.contains(&Digest::of([text]));
+        !self.answers.is_empty() && std::fs::read_to_string(path).is_ok_and(is_another)
     }
 
     pub fn settings(&self) -> &Settings {
@@ -129,6 +164,13 @@ impl RunScope {
     /// The same, for a stage that may have named a folder for it.
     pub fn transcript_path_in(&self, dir: Option<&Path>, stage: NodeId) -> PathBuf {
         dir.map_or_else(|| self.transcript_path(stage), |dir| dir.join(self.transcript_name(stage)))
+    }
+
+    /// The stage of this run whose transcript `file` is.
+    pub fn stage_of_transcript(&self, file: &Path) -> Option<NodeId> {
+        let stage = file.file_stem()?.to_str()?.rsplit('.').next()?.parse().ok()?;
+        let is_ours = self.transcript_path(stage) == file || file.ends_with(self.transcript_name(stage));
+        (stage != NodeId::ROOT && is_ours).then_some(stage)
     }
 
     /// The name of a transcript file in a folder that other runs may share.

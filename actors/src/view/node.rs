@@ -41,6 +41,9 @@ pub struct Node {
     pub held: usize,
     /// Whether its result was saved before the run was last resumed.
     pub cached: bool,
+    /// Whether the workflow no longer makes this call, so that its result counts for nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub superseded: bool,
     /// When its body made the call, in milliseconds since 1970.
     pub created_at: u64,
     /// When it first started.
@@ -118,6 +121,10 @@ impl Node {
             Some(Outcome::Skipped(reason)) => Some(reason.as_str()),
             _ => None,
         };
+        let superseded = tree.is_in_superseded(id);
+        let replacement =
+            node.replaced_by().map(|by| format!(" by {}", tree.graph_id(by))).unwrap_or_default();
+        let mark = if superseded { format!("(superseded{replacement}) ") } else { String::new() };
         Self {
             id: tree.graph_id(id),
             run_id: tree.run_id(node.run),
@@ -133,13 +140,14 @@ impl Node {
                 .filter(|_| !speaker.is_settled())
                 .map_or(0, |stage| stage.mailbox.letters().len()),
             cached: node.is_settled() && node.settled_in < tree.claims,
+            superseded,
             created_at: node.added_at,
             started_at: node.started_at,
             ended_at: node.ended_at.filter(|_| node.is_settled()),
             model: node.stage.as_ref().and_then(|stage| Some(stage.model.as_ref()?.to_string())),
             usage: node.stage.as_ref().map(|stage| stage.usage.into()),
             warnings: node.warnings().to_vec(),
-            summary: result.map(|result| text::summarize(result, SUMMARY_CHARACTERS)),
+            summary: result.map(|result| mark + &text::summarize(result, SUMMARY_CHARACTERS)),
             error: if let Some(Outcome::Failed(error)) = &node.outcome {
                 Some(Failure::of(error, Some(tree)))
             } else {

@@ -145,7 +145,7 @@ impl Run {
             owner: live_owner.map(str::to_owned),
             queue: tree.launch.options.queue.clone(),
             dir: run_dir(&tree.launch),
-            forked_from: tree.forked_from.clone(),
+            forked_from: tree.forked_from().cloned(),
             batch: None,
         }
     }

@@ -9,6 +9,7 @@ mod control;
 mod delegation;
 mod inquiry;
 mod parking;
+mod revising;
 mod slots;
 mod spending;
 mod work;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 pub use commit::{Attempt, Commit, Effect, Summary};
 pub use delegation::Errand;
+pub(crate) use revising::REPLACED;
 pub use slots::Lane;
 use slots::Slots;
 pub use work::{Report, Terms};
@@ -27,6 +29,7 @@ use crate::ending::Ending;
 use crate::event::{Call, Event, Outcome, RunOptions, Warning};
 use crate::mailbox::Queue;
 use crate::retry::OUTCOME_UNKNOWN;
+use crate::revision::OnChange;
 use crate::tree::Tree;
 use crate::{Digest, Error, NodeId, NodeStatus, Phase, limits};
 
@@ -129,9 +132,9 @@ impl Conductor {
         self.record(Event::Ended(Arc::new(Ending::blocked(error))));
     }
 
-    /// Takes back a resumable ending and the failures behind it. With `retry_unknown`, `once` tools
+    /// A person's resume: takes back a resumable ending and the failures behind it. With `retry_unknown`, `once` tools
     /// that were cut off run again too.
-    pub fn reopen(&mut self, retry_unknown: bool) {
+    pub fn reopen(&mut self, retry_unknown: bool, on_change: OnChange) {
         self.retry_unknown = retry_unknown;
         let mut nodes = if self.tree.ending.is_some() { self.tree.worth_retrying() } else { Vec::new() };
         if retry_unknown {
@@ -147,6 +150,7 @@ impl Conductor {
             nodes.sort();
             nodes.dedup();
         }
+        self.note_resume(on_change, !nodes.is_empty());
         if self.tree.ending.is_some() || !nodes.is_empty() {
             self.record(Event::Reopened(nodes));
         }
@@ -297,6 +301,7 @@ impl Conductor {
         }
         self.draft.needs_flush |= match &event {
             Event::Clock(_) | Event::Added(_) | Event::Prompted { .. } | Event::Waiting(_) => false,
+            Event::Signed { .. } | Event::Arguments { .. } => false,
             Event::Started(node) => {
                 matches!(self.tree[*node].call, Call::Tool { once: true, .. } | Call::Prompt(_))
             }

@@ -5,11 +5,12 @@
 use std::collections::HashSet;
 
 use super::{Plan, Relocation};
-use crate::conductor::Summary;
-use crate::conversation::{Entry, Page, Source};
-use crate::event::{Event, Launch, NewNode};
+use crate::conductor::{REPLACED, Summary};
+use crate::conversation::{Page, before_turn};
+use crate::event::{Event, Launch, NewNode, Outcome};
 use crate::limits::FRAME_BYTES;
 use crate::message::Usage;
+use crate::revision::OnChange;
 use crate::tree::Tree;
 use crate::{NodeId, Result, codec};
 
@@ -22,7 +23,8 @@ impl Plan<'_> {
         cwds.dedup();
         let has_moved = cwds.len() > 1;
         let mut moves = cwds.into_iter().filter(|_| has_moved).map(Event::Moved);
-        let mut events = vec![Event::Launched(Box::new(launch)), Event::Forked(self.tree.launch.id.clone())];
+        let mut events = vec![Event::Launched(Box::new(launch))];
+        events.extend(self.tree.origins.iter().chain([&self.tree.launch.id]).cloned().map(Event::Forked));
         let present = self.present();
         events.extend(moves.next());
         self.add(&present, moved, &mut events)?;
@@ -34,6 +36,10 @@ impl Plan<'_> {
         let flags =
             self.tree.nodes().filter(|(id, _)| self.reuses(*id)).flat_map(|(_, node)| node.warnings());
         events.extend(flags.filter(|flag| listed.insert(*flag)).cloned().map(Event::Warned));
+        // A person has asked for the fork, and its code may be any.
+        if !present.is_empty() {
+            events.push(Event::Resumed { on_change: OnChange::Usual, retries: true });
+        }
         // This puts the child runs that are still open back in line.
         events.push(Event::Released { crashed: false });
         let mut bytes = 0;
@@ -49,17 +55,8 @@ impl Plan<'_> {
 
     /// What the fork has of a reused stage's conversation: all before the first turn that it does again.
     pub fn conversation(&self, pages: Vec<Page>, moved: &Relocation) -> Vec<Page> {
-        let is_redone = |entry: &Entry| matches!(entry, Entry::User { source: Source::Prompt(turn, _), .. } if !self.reuses(*turn));
-        let mut kept = Vec::new();
-        for mut page in pages {
-            let end = page.entries.iter().position(is_redone);
-            page.entries.truncate(end.unwrap_or(usize::MAX));
-            page.entries.iter_mut().for_each(|entry| moved.entry(entry));
-            kept.push(page);
-            if end.is_some() {
-                break;
-            }
-        }
+        let mut kept = before_turn(pages, |turn| !self.reuses(turn));
+        kept.iter_mut().flat_map(|page| &mut page.entries).for_each(|entry| moved.entry(entry));
         kept
     }
 
@@ -85,6 +82,12 @@ impl Plan<'_> {
             last = id.0;
             let (name, call) = (node.name.clone(), moved.call(&node.call)?);
             events.push(Event::Added(NewNode { run: node.run, key: node.key, name, call, saw: 0 }));
+            if let Some(known) = &node.provenance {
+                events.extend(known.signature.clone().map(|signature| Event::Signed { node: id, signature }));
+                events.extend(known.arguments.clone().map(|text| Event::Arguments { node: id, text }));
+                let kept_for = known.kept_for.iter().filter(|_| self.reuses(id)).cloned();
+                events.extend(kept_for.map(|signature| Event::Kept { node: id, signature }));
+            }
             if self.keeps(id) && node.attempts > 0 {
                 events.push(Event::Started(id));
             }
@@ -104,10 +107,23 @@ impl Plan<'_> {
         let mut ids: Vec<_> = tree.run(run).nodes.iter().copied().filter(|id| present.contains(id)).collect();
         ids.sort_by_key(|&id| if self.reuses(id) { tree[id].order } else { u32::MAX });
         let mut orders = Vec::with_capacity(ids.len());
+        // What the body read after a result that is redone, it reads afresh.
+        let readings = tree.run(run).readings.iter().filter(|_| run == NodeId::ROOT || self.keeps(run));
+        for (&after, readings) in
+            readings.filter(|(after, _)| **after == NodeId::ROOT || self.reuses(**after))
+        {
+            events.push(Event::Observed { run, after, readings: readings.clone() });
+        }
         for id in ids {
             let node = &tree[id];
             let saw = orders.partition_point(|&order| order < node.saw) as u32;
             events.push(Event::Placed { node: id, saw });
+            // It is there only to hold its ordinal.
+            if node.is_superseded() {
+                let outcome = Outcome::Skipped(REPLACED.into());
+                events
+                    .extend([Event::Settled { node: id, outcome }, Event::Superseded { node: id, by: None }]);
+            }
             let Some(outcome) = node.outcome.as_ref().filter(|_| self.reuses(id)) else { continue };
             // The original run has paid for it.
             if let Some(model) = node.stage.as_ref().and_then(|stage| stage.model.clone()) {

@@ -24,7 +24,7 @@ pub enum Reason {
     Named,
     /// It failed.
     Failed,
-    /// Its prompt is no longer the same.
+    /// Its prompt, options or schema are no longer the same.
     PromptChanged,
     /// It would now go to another model.
     ModelChanged,
@@ -63,7 +63,16 @@ impl<'a> Plan<'a> {
             while let Some(parent) = tree[id].parent() {
                 id = parent;
             }
-            if reason == Reason::Failed { plan.retry(id) } else { plan.set(id, Fate::Redone(reason)) }
+            if tree[id].is_superseded() {
+                continue;
+            }
+            // A child run whose outputs no longer fit keeps its calls.
+            let is_reentered = reason == Reason::PromptChanged && tree.is_child_run(id);
+            if reason == Reason::Failed || is_reentered {
+                plan.retry(id)
+            } else {
+                plan.set(id, Fate::Redone(reason))
+            }
         }
         let runs = plan.runs();
         for &run in runs.iter().rev() {
@@ -82,7 +91,7 @@ impl<'a> Plan<'a> {
         let mut plan = Self { tree, fates: vec![Fate::Reused; tree.nodes().len()] };
         for (id, node) in tree.nodes() {
             // What a subagent found is in its parent's conversation.
-            if !node.is_authored() {
+            if !node.is_authored() || node.is_superseded() {
                 plan.set(id, Fate::Redone(Reason::NotReached));
             } else if !node.is_settled() {
                 plan.retry(id);
@@ -120,7 +129,12 @@ impl<'a> Plan<'a> {
 
     fn calls(&self) -> impl Iterator<Item = NodeId> {
         let has_calls = |id| self.tree.is_child_run(id) && !self.tree.run(id).nodes.is_empty();
-        self.tree.nodes().filter(move |(id, node)| node.is_authored() && !has_calls(*id)).map(|(id, _)| id)
+        self.tree
+            .nodes()
+            .filter(move |(id, node)| {
+                node.is_authored() && !self.tree.is_in_superseded(*id) && !has_calls(*id)
+            })
+            .map(|(id, _)| id)
     }
 
     /// The root and every child run, each before those inside it.
@@ -154,15 +168,20 @@ impl<'a> Plan<'a> {
                 }
             }
         }
+        // What followed a call before that was redone in the original still follows it.
         let changed = ids.iter().filter(|&&id| tree[id].is_settled() && self.changes(id));
-        let cut = changed.map(|&id| tree[id].order).min().unwrap_or(u32::MAX);
+        let cut = changed
+            .flat_map(|&id| tree.predecessors(id).chain([id]))
+            .map(|id| tree[id].order)
+            .min()
+            .unwrap_or(u32::MAX);
         // A turn follows the turns before it, even if the body did not wait for them.
         let mut interrupted = HashSet::new();
         for &id in ids {
             if tree[id].saw > cut || interrupted.contains(&tree.conversation_of(id)) {
                 self.redo_unless_redone(id, Reason::Follows);
             }
-            if tree[id].is_stage() && !self.reuses(id) {
+            if tree[id].is_stage() && !self.reuses(id) && !tree[id].is_superseded() {
                 interrupted.insert(tree.conversation_of(id));
             }
         }
@@ -179,7 +198,11 @@ impl<'a> Plan<'a> {
     }
 
     fn redo_unless_redone(&mut self, id: NodeId, reason: Reason) {
-        if self.keeps(id) {
+        // The rehearsal stops at a changed call, which is then why it has not reached those after it.
+        let is_explained = self.fate(id) == Fate::Redone(Reason::NotReached)
+            && self.tree[id].is_authored()
+            && !self.tree[id].is_superseded();
+        if self.keeps(id) || is_explained {
             self.set(id, Fate::Redone(reason));
         }
     }

@@ -16,6 +16,8 @@ pub struct Relocation {
     plain: [String; 2],
     /// As they are spelled inside a JSON string.
     escaped: [String; 2],
+    /// Whether it is a run's id that changes, which has to stand as a word of its own.
+    is_id: bool,
     next: Option<Box<Self>>,
 }
 
@@ -26,11 +28,20 @@ impl Relocation {
             let quoted = serde_json::Value::from(path.as_str()).to_string();
             quoted[1..quoted.len() - 1].to_owned()
         });
-        Self { plain, escaped, next: None }
+        Self { plain, escaped, is_id: false, next: None }
+    }
+
+    /// Changes every mention of one run's id into another's.
+    pub fn of_id(from: &str, to: &str) -> Self {
+        Self { is_id: true, ..Self::new(Path::new(from), Path::new(to)) }
     }
 
     /// One move, and then `next`.
     pub fn then(self, next: Self) -> Self {
+        let next = match self.next {
+            Some(between) => between.then(next),
+            None => next,
+        };
         Self { next: Some(Box::new(next)), ..self }
     }
 
@@ -49,7 +60,7 @@ impl Relocation {
     }
 
     fn apply<'a>(&self, text: &'a str, spelling: fn(&Self) -> &[String; 2]) -> Cow<'a, str> {
-        let text = replace(text, spelling(self));
+        let text = replace(text, spelling(self), self.is_id);
         let Some(next) = &self.next else { return text };
         next.apply(&text, spelling).into_owned().into()
     }
@@ -145,7 +156,7 @@ impl Relocation {
     }
 }
 
-fn replace<'a>(text: &'a str, [from, to]: &[String; 2]) -> Cow<'a, str> {
+fn replace<'a>(text: &'a str, [from, to]: &[String; 2], is_id: bool) -> Cow<'a, str> {
     if text.len() < from.len() {
         return text.into();
     }
@@ -154,7 +165,14 @@ fn replace<'a>(text: &'a str, [from, to]: &[String; 2]) -> Cow<'a, str> {
         let end = at + from.len();
         // The folder of a run whose id only starts the same is another folder. A full stop ends a sentence.
         let rest = text[end..].strip_prefix('.').unwrap_or(&text[end..]);
-        if !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_')) {
+        let is_whole = if is_id {
+            // In JSON, a line break before it ends in a letter.
+            let before = text[..at].strip_suffix("\\n").map_or(&text[..at], |_| "");
+            !before.ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
+        } else {
+            !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
+        };
+        if is_whole {
             moved.extend([&text[copied..at], to]);
             copied = end;
         }
@@ -168,4 +186,10 @@ fn only_the_folder_itself_moves() {
     let text = r#"/a "b"/w-r/x, /a "b"/w-r2, /a "b"/w-r.1 and /a "b"/w-r."#;
     assert_eq!(moved.text(text), r#"/c/w-f/x, /a "b"/w-r2, /a "b"/w-r.1 and /c/w-f."#);
     assert_eq!(moved.json_text(r#"["/a \"b\"/w-r"]"#), r#"["/c/w-f"]"#);
+}
+
+#[test]
+fn an_id_changes_only_where_it_is_a_word() {
+    let renamed = Relocation::of_id("f", "r");
+    assert_eq!(renamed.text("f of f.n3:n4 for out/f-notes"), "r of r.n3:n4 for out/r-notes");
 }

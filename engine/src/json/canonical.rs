@@ -11,7 +11,8 @@ use super::{Json, structure};
 
 impl Json {
     /// The text with every object's keys sorted, and its strings and numbers spelled alike.
-    pub(crate) fn canonical(&self) -> String {
+    #[doc(hidden)]
+    pub fn canonical(&self) -> String {
         let mut text = String::with_capacity(self.0.len());
         match write_canonical(&self.0, &mut text) {
             Ok(()) => respell_numbers(text),

@@ -41,6 +41,7 @@ impl Tree {
             Event::Claimed { owner } => {
                 self.owner = Some(owner.clone());
                 self.claims += 1;
+                self.note_claim();
             }
             Event::Released { crashed } => self.release(*crashed),
             Event::Parked => self.parked = true,
@@ -121,7 +122,7 @@ impl Tree {
                 self.stage_mut(*parent)?.subagents.push(*subagent);
                 self.stage_mut(*subagent)?.parent = Some(*parent);
             }
-            Event::Forked(origin) => self.forked_from = Some(origin.clone()),
+            Event::Forked(origin) => self.origins.push(origin.clone()),
             Event::Vacated(count) => {
                 let total = self.nodes.len() + *count as usize;
                 require!(total <= crate::limits::NODES, "it skips more nodes than a run can have");
@@ -136,7 +137,20 @@ impl Tree {
                 self.known(*node)?;
                 self.shift(*node, Some(*phase), *at);
             }
-            Event::Versioned(code) => self.code = Some(*code),
+            Event::Versioned(code) => self.adopt_version(*code),
+            Event::Resumed { on_change, retries } => self.note_resume(*on_change, *retries),
+            Event::Signed { node, signature } => {
+                self.unsettled(*node)?;
+                self.provenance_mut(*node)?.signature = Some(signature.clone());
+            }
+            Event::Arguments { node, text } => self.provenance_mut(*node)?.arguments = Some(text.clone()),
+            Event::Kept { node, signature } => self.provenance_mut(*node)?.kept_for.push(signature.clone()),
+            Event::Superseded { node, by } => self.supersede(*node, *by)?,
+            Event::Reinstated(node) => self.reinstate(*node)?,
+            Event::CaughtUp(run) => self.catch_up(*run)?,
+            Event::Observed { run, after, readings } => {
+                self.run_mut(*run)?.readings.entry(*after).or_default().append(readings);
+            }
             Event::Flagged { node, warning } => {
                 self.known(*node)?;
                 self.stage_mut(self.conversation_of(*node))?.warnings.push(warning.clone());
@@ -155,11 +169,15 @@ impl Tree {
         Ok(self.stage_mut(id)?.mailbox.take(boundary))
     }
 
-    fn node_mut(&mut self, id: NodeId) -> &mut Node {
+    pub(super) fn run_mut(&mut self, id: NodeId) -> Result<&mut RunState> {
+        self.runs.get_mut(&id).ok_or_else(|| codec::damaged(format!("{id} is no run")))
+    }
+
+    pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
         &mut self.nodes[id.0 as usize - 1]
     }
 
-    fn known(&self, id: NodeId) -> Result<&Node> {
+    pub(super) fn known(&self, id: NodeId) -> Result<&Node> {
         self.get(id).ok_or_else(|| codec::damaged(format!("{id} is used before it is added")))
     }
 
@@ -228,6 +246,7 @@ impl Tree {
             started_at: None,
             ended_at: None,
             stage: (new.call.kind() == NodeKind::Stage).then(Box::default),
+            provenance: None,
         };
         if node.is_shown() {
             self.counts.add(node.status);
@@ -241,7 +260,7 @@ impl Tree {
     }
 
     fn start(&mut self, id: NodeId) -> Result<()> {
-        let (node, now) = (self.known(id)?, self.now);
+        let (node, now, claims) = (self.known(id)?, self.now, self.claims);
         require!(node.status == NodeStatus::Pending, "{id} starts while it is {}", node.status);
         let asks = node.call.kind() == NodeKind::Prompt;
         if matches!(node.call, Call::Workflow(_)) && node.started_at.is_none() {
@@ -251,6 +270,7 @@ impl Tree {
         let node = self.node_mut(id);
         (node.attempts, node.cut_off) = (node.attempts + 1, true);
         node.started_at.get_or_insert(now);
+        node.stage.iter_mut().for_each(|stage| _ = stage.started_in.get_or_insert(claims));
         Ok(())
     }
 
@@ -313,10 +333,12 @@ impl Tree {
         (self.ending, self.barren_crashes) = (None, 0);
         for &id in nodes {
             let node = self.known(id)?;
-            require!(
-                node.is_settled() && node.status != NodeStatus::Completed,
-                "{id} is retried without having failed"
-            );
+            let may_run_again = node.status != NodeStatus::Completed || self.is_child_run(id);
+            require!(node.is_settled() && may_run_again, "{id} is retried without having failed");
+            if let (NodeStatus::Completed, order) = (node.status, node.order) {
+                self.provenance_mut(id)?.first_order.get_or_insert(order);
+            }
+            self.reopened_at = Some(self.now);
             self.set_status(id, NodeStatus::Pending);
             let node = self.node_mut(id);
             node.failures = 0;

@@ -5,6 +5,7 @@ mod frontier;
 mod gates;
 mod node;
 mod retrying;
+mod revising;
 mod select;
 mod timeline;
 mod warnings;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub use frontier::SettleLog;
 pub use node::{Node, StageState};
+pub use revising::Provenance;
 pub use timeline::Span;
 
 use crate::command::Verdict;
@@ -22,6 +24,7 @@ use crate::ending::Ending;
 use crate::event::{Call, Event, Launch, Waiting, Warning};
 use crate::message::Usage;
 use crate::question::Question;
+use crate::readings::Readings;
 use crate::{Counts, Digest, NodeId, Result, RunStatus, codec};
 
 /// A root run and everything under it.
@@ -30,8 +33,8 @@ pub struct Tree {
     pub launch: Launch,
     /// The folders where it made calls before it moved, oldest first.
     pub former_cwds: Vec<PathBuf>,
-    /// The id of the run that it is a fork of.
-    pub forked_from: Option<String>,
+    /// The ids of the run that it is a fork of and of those before that, oldest first.
+    pub origins: Vec<String>,
     /// The version of the code that last ran it. Format 1 did not save one.
     pub code: Option<Digest>,
     pub ending: Option<Arc<Ending>>,
@@ -62,6 +65,9 @@ pub struct Tree {
     pub waiting: Waiting,
     /// Those of `warnings` that were put on a stage, and count only while it has them.
     flagged: HashSet<Warning>,
+    /// When failed calls were last taken back.
+    pub(crate) reopened_at: Option<u64>,
+    revisions: revising::Revisions,
     paused: u32,
     /// The child runs that are paused as a whole.
     held_children: BTreeSet<NodeId>,
@@ -87,6 +93,10 @@ pub struct RunState {
     held_since: Option<u64>,
     /// The time for which it had run when it last ended.
     took_ms: u64,
+    /// What its body has read of the clock and of random values, by the result before.
+    pub readings: HashMap<NodeId, Readings>,
+    /// Whether its body has made all its saved calls since the latest revision.
+    has_caught_up: bool,
 }
 
 impl Tree {
@@ -95,7 +105,7 @@ impl Tree {
             now: launch.at,
             launch,
             former_cwds: Vec::new(),
-            forked_from: None,
+            origins: Vec::new(),
             code: None,
             ending: None,
             ended_at: 0,
@@ -112,6 +122,8 @@ impl Tree {
             working: 0,
             waiting: Waiting::default(),
             flagged: HashSet::new(),
+            reopened_at: None,
+            revisions: Default::default(),
             paused: 0,
             held_children: BTreeSet::new(),
             asking: BTreeSet::new(),
@@ -188,6 +200,11 @@ impl Tree {
     pub fn elapsed_at(&self, now: u64) -> u64 {
         let is_running = self.owner.is_some() && self.status() == RunStatus::Running;
         self.elapsed_ms.saturating_add(if is_running { now.saturating_sub(self.now) } else { 0 })
+    }
+
+    /// The id of the run that it is a fork of.
+    pub fn forked_from(&self) -> Option<&String> {
+        self.origins.last()
     }
 
     /// Whether the run could ever do more.

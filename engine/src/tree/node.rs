@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Provenance;
 use crate::event::{Call, Outcome, Warning};
 use crate::mailbox::Mailbox;
 use crate::message::Usage;
@@ -32,6 +33,7 @@ pub struct Node {
     pub started_at: Option<u64>,
     pub ended_at: Option<u64>,
     pub stage: Option<Box<StageState>>,
+    pub provenance: Option<Box<Provenance>>,
 }
 
 /// What only a stage has.
@@ -43,6 +45,8 @@ pub struct StageState {
     /// What this one call took, in this run or in the one that a fork has its result from.
     pub call_usage: Usage,
     pub model: Option<Arc<str>>,
+    /// The value of [`super::Tree::claims`] when it first started.
+    pub started_in: Option<u32>,
     pub last_turn: Option<NodeId>,
     pub subagents: Vec<NodeId>,
     pub parent: Option<NodeId>,
@@ -71,6 +75,7 @@ impl Node {
             started_at: None,
             ended_at: None,
             stage: None,
+            provenance: None,
         }
     }
 

@@ -24,6 +24,7 @@ impl Tree {
             for &id in ids {
                 let node = &self[id];
                 let retry = match (&node.outcome, &node.call) {
+                    _ if node.is_superseded() => false,
                     (None | Some(Outcome::Value(_) | Outcome::Answer(_) | Outcome::Ending(_)), _) => false,
                     (Some(Outcome::Failed(error)), Call::Tool { returns_failure, .. }) => {
                         !returns_failure || error.code == crate::retry::TOOL_ABORTED

@@ -82,6 +82,9 @@ impl Tree {
             return Ok(Some(id));
         }
         let mut matches = self.shown(run, |_, node| *node.name == *selector);
+        if matches.iter().any(|&id| !self.is_in_superseded(id)) {
+            matches.retain(|&id| !self.is_in_superseded(id));
+        }
         if matches.is_empty() && !selector.is_empty() {
             matches = self.shown(run, |id, _| self.graph_id(id).starts_with(selector));
         }

@@ -9,6 +9,7 @@ use crate::event::Warning;
 /// The warnings that are only about how a run went. Any other code counts, an author's own included.
 const NOTES: &[&str] = &[
     "BUDGET_LOW",
+    "CALLS_REDONE",
     "DEFAULT_MODEL",
     "NOT_DISPLAYED",
     "NO_WORKER",
@@ -32,6 +33,7 @@ impl Tree {
             self.warnings.iter().filter(|warning| !warning.is_note() && !self.flagged.contains(warning));
         // Most runs have no flag, and need no pass over their nodes.
         let nodes = self.nodes().take(if self.flagged.is_empty() { 0 } else { usize::MAX });
+        let nodes = nodes.filter(|(id, node)| !node.warnings().is_empty() && !self.is_in_superseded(*id));
         let of_stages = nodes.flat_map(|(id, node)| node.warnings().iter().map(move |flag| (Some(id), flag)));
         own.map(|warning| (None, warning)).chain(of_stages)
     }

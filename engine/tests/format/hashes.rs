@@ -39,9 +39,15 @@ fn stored_hashes_never_change() {
     let image = [Part::Image { mime_type: "image/png".into(), data: "AAAA".into() }];
     let previous = ["one".into(), Previous::named("name", "two")];
     for count in 0..=2 {
-        let text = prompt::compose("Go", &previous[..count], &["/runs/r/a".into(), "/b".into()]);
+        let text = prompt::compose(
+            prompt::Template::Literal("Go"),
+            &previous[..count],
+            &["/runs/r/a".into(), "/b".into()],
+        );
         ledger.hash(&format!("prompt after {count}"), identity::prompt(&text, &image, &folder));
     }
+    ledger.hash("data", identity::data("/runs/r/a", &image, &folder));
+    ledger.hash("prompted", identity::prompted(identity::task("name"), identity::prompt("Go", &[], &folder)));
     ledger.hash("told", identity::told(&[Part::Text("Read /runs/r/a".into()), image[0].clone()]));
 
     let rows = [0, 1].map(|repeats| identity::row(identity::inputs(&json), repeats));

@@ -16,6 +16,9 @@ use callboard_engine::event::{
 use callboard_engine::mailbox::{Boundary, Letter, Queue};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
 use callboard_engine::question::{Form, Question};
+use callboard_engine::readings::Readings;
+use callboard_engine::revision::OnChange;
+use callboard_engine::signature::{Facet, Signature};
 use callboard_engine::{CallKey, Digest, Error, ErrorKind, Json, NodeId, Phase, RunStatus};
 
 use crate::Ledger;
@@ -75,6 +78,10 @@ fn launch() -> Box<Launch> {
         options: *options(),
         at: 1 << 41,
     })
+}
+
+fn signature() -> Arc<Signature> {
+    Arc::new(Signature { call: digest(), facets: vec![(Facet::Thinking, Digest::of(["facet"]))] })
 }
 
 fn question() -> Box<Question> {
@@ -148,8 +155,31 @@ fn events_never_change() {
         Event::Versioned(digest()),
         Event::Flagged { node, warning: Warning::new("CODE", "message") },
         Event::Reused { node, usage: Usage::new(10, 5) },
+        Event::Resumed { on_change: OnChange::Redo, retries: false },
+        Event::Signed { node, signature: signature() },
+        Event::Arguments { node, text: "text".into() },
+        Event::Kept { node, signature: signature() },
+        Event::Superseded { node, by: Some(NodeId(301)) },
+        Event::Reinstated(node),
+        Event::CaughtUp(node),
+        Event::Observed {
+            run: node,
+            after: NodeId(301),
+            readings: Readings { times: vec![(1 << 41, 2)], random: vec![3] },
+        },
     ];
     ledger.variants("Event", events);
+    ledger.variants("OnChange", [OnChange::Usual, OnChange::Redo, OnChange::Keep]);
+    let facets = [
+        Facet::Tools,
+        Facet::Thinking,
+        Facet::Folder,
+        Facet::ForkSource,
+        Facet::Messages,
+        Facet::Schema,
+        Facet::Model,
+    ];
+    ledger.variants("Facet", facets);
     ledger.value("a frame of events", &vec![Event::Parked, Event::Commanded(record(Err(error())))]);
     let calls = [
         Call::Stage { prompt: Some(digest()) },
@@ -209,6 +239,7 @@ fn conversations_never_change() {
         Entry::StartedOver(messages()),
         Entry::SessionOpened { model: "model".into(), token: some("token") },
         Entry::CutByBudget,
+        Entry::Rewound(NODE),
     ];
     ledger.value("a page", &Page { at: 1 << 41, entries: entries[..1].to_vec() });
     ledger.variants("Entry", entries);

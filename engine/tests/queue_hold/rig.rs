@@ -88,7 +88,7 @@ impl Owner {
     /// Takes the run as it is, paused or not. Two of the child's stages fit in their lane.
     pub fn claim(disk: &mut Disk) -> Self {
         let mut conductor = Conductor::new(disk.tree(), 0);
-        conductor.reopen(false);
+        conductor.reopen(false, Default::default());
         conductor.claim("owner");
         disk.save(&conductor.take_commit().unwrap().0);
         for id in STAGES {

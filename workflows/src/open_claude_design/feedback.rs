@@ -6,6 +6,7 @@ use callboard_actors::Result;
 use serde::Serialize;
 
 use crate::folder::Folder;
+use crate::prompt::Prompt;
 
 const LABELS: [&str; 3] = ["user_notes", "live_changes", "annotated_snapshot"];
 
@@ -42,12 +43,12 @@ impl Feedback {
     }
 
     /// Files it as the feedback of round `n`, and gives it as text for a prompt.
-    pub fn save(&self, folder: &Folder, cwd: &Path, n: usize) -> Result<String> {
+    pub fn save(&self, folder: &Folder, cwd: &Path, n: usize) -> Result<Prompt> {
         let [notes, changes, snapshot] = [&self.user_notes, &self.live_changes, &self.annotated_snapshot]
             .map(|field| field.as_deref().unwrap_or("none"));
         let text =
             prompt!("open_claude_design/changes", notes = notes, changes = changes, snapshot = snapshot);
-        folder.write(format!("feedback/iteration-{n}.md"), &text)?;
+        folder.write(format!("feedback/iteration-{n}.md"), &text.text)?;
         folder.write_json(format!("feedback/iteration-{n}.json"), self)?;
         // A model named this path, so it is followed only within the project and the design's folder.
         let within = |file: &Path| {

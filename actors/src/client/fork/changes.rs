@@ -1,4 +1,4 @@
-//! Finding the stages whose prompt or model would now differ.
+//! Finding the stages that would now ask something else, or another model.
 
 use callboard_engine::event::{self, Answer, Outcome, RunOptions};
 use callboard_engine::fork::{Plan, Reason};
@@ -14,7 +14,7 @@ use crate::{Client, Workflow};
 
 impl Client {
     /// Replays `workflow` on the results of `origin`, in a folder of its own that is then removed.
-    pub(super) async fn changes(
+    pub(in crate::client) async fn changes(
         &self,
         origin: &Tree,
         workflow: &Workflow,
@@ -33,19 +33,16 @@ impl Client {
         let place = Place { id: origin.launch.id.clone(), ..place };
         let mut changes = Vec::new();
         let compare = |id: NodeId, work: &StageWork| {
-            let node = &tree[id];
-            if node.call.prompt().is_some_and(|earlier| earlier != work.digest) {
-                changes.push((id, Reason::PromptChanged));
-            } else if let Some(Outcome::Answer(answer)) = &node.outcome
+            if let Some(Outcome::Answer(answer)) = &tree[id].outcome
                 && self.has_other_model(answer, work, options)
             {
                 changes.push((id, Reason::ModelChanged));
             }
         };
         let rehearsed = rehearse(&tree, scope, (workflow.clone(), place), compare).await?;
-        let saved = origin.nodes().filter(|(_, node)| node.is_settled() && node.is_authored());
-        let unreached: Vec<_> =
-            saved.map(|(id, _)| id).filter(|id| !rehearsed.reached.contains(id)).collect();
+        changes.extend(rehearsed.differing.iter().map(|&id| (id, Reason::PromptChanged)));
+        let is_reached = |id: &NodeId| rehearsed.reached.contains(id) || rehearsed.differing.contains(id);
+        let unreached: Vec<_> = origin.saved_results().filter(|id| !is_reached(id)).collect();
         let earlier_error = origin.ending.as_ref().and_then(|ending| ending.error.as_ref());
         if let Some(error) = rehearsed.error.filter(|_| !unreached.is_empty())
             && earlier_error.is_none_or(|earlier| earlier.code != error.code)

@@ -187,7 +187,7 @@ impl Client {
             store.wake_workers().await;
         }
         let (row, tree) = self.load(&id).await?;
-        if tree.forked_from.as_ref() != Some(&origin_id) {
+        if tree.forked_from() != Some(&origin_id) {
             return Err(id_taken(&id));
         }
         self.check_repeat(&tree.launch, &here)?;

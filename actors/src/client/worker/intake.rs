@@ -93,8 +93,7 @@ impl Worker {
         let launch = conductor.tree().launch.clone();
         conductor.configure(RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() });
         let inputs = prepare(&workflow, &launch).await;
-        conductor.adopt_code(workflow.code(client.settings()));
-        conductor.claim(&executor.registration.name);
+        client.claim_with(&mut conductor, &workflow, &executor.registration.name).await;
         if let Err(error) = &inputs {
             conductor.wind_down(WindDown::Block(error.clone()));
         }

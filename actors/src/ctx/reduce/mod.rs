@@ -9,10 +9,11 @@ use callboard_agent::{BYTES_PER_TOKEN, ModelChoice};
 use callboard_engine::prompt::{MaxOutput, Previous};
 use callboard_engine::{Error, Result};
 use notes::Note;
+use serde::{Deserialize, Serialize};
 
 use super::group::all_failures;
 use super::lazy::Lazy;
-use super::{Ctx, Options, Task, TaskResult, steering};
+use super::{Ctx, Options, PromptData, Task, TaskResult, steering};
 
 /// What fits this window, in tokens, is tried without looking up the model's.
 const SMALL_WINDOW: u64 = 8_192;
@@ -36,6 +37,8 @@ struct Plan {
     ctx: Ctx,
     name: String,
     prompt: String,
+    /// What a replay matches the prompt by.
+    data: PromptData,
     options: Options,
     concurrency: u32,
     window: Option<u64>,
@@ -59,7 +62,9 @@ impl Ctx {
     ) -> Reduce {
         let notes = sources.into_iter().zip(1..).map(|(source, place)| Note::source(source.into(), place));
         let (ctx, name, prompt) = (self.clone(), name.into(), prompt.into());
-        let plan = Plan { ctx, name, prompt, options: Options::default(), concurrency: 0, window: None };
+        let data = PromptData { text: prompt.clone(), is_builtin: false };
+        let plan =
+            Plan { ctx, name, prompt, data, options: Options::default(), concurrency: 0, window: None };
         Reduce(Lazy::new((plan, notes.collect())))
     }
 }
@@ -77,6 +82,13 @@ impl Reduce {
         self
     }
 
+    /// Has a replay match its prompt by `data`, whatever the wording.
+    #[doc(hidden)]
+    pub fn matched_by(mut self, data: PromptData) -> Self {
+        self.0.plan().0.data = data;
+        self
+    }
+
     fn options_mut(&mut self) -> &mut Options {
         &mut self.0.plan().0.options
     }
@@ -91,6 +103,24 @@ impl Future for Reduce {
     }
 }
 
+/// What decides how the notes are packed. A longer path or a new wording in the prompt must not shift that.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Measured {
+    Both {
+        window: Option<u64>,
+        overhead: usize,
+    },
+    /// As format 1 saved it.
+    Window(Option<u64>),
+}
+
+/// The bytes of notes that one stage can take. Half the window is left for its tools and its answer.
+fn space_in(window: u64, overhead: usize) -> usize {
+    let prompt = (window / 2).min(LONGEST_PROMPT) as usize * BYTES_PER_TOKEN;
+    prompt.saturating_sub(overhead).max(LEAST_SPACE)
+}
+
 /// A batch that the model found too long.
 struct Overflow {
     size: usize,
@@ -103,7 +133,7 @@ impl Plan {
             return Err(Error::usage("INVALID_OPTION", format!("{:?} has nothing to merge", self.name))
                 .with_help("give ctx.reduce at least one source"));
         }
-        let mut space = self.space_in(self.window.unwrap_or(SMALL_WINDOW));
+        let mut space = space_in(self.window.unwrap_or(SMALL_WINDOW), self.overhead());
         if self.window.is_none() && notes::size(&notes) > space {
             space = self.measure(notes::size(&notes)).await?;
         }
@@ -112,6 +142,7 @@ impl Plan {
             let size = notes::size(&notes);
             let overflow = if size <= space {
                 let last = Task::literal(&self.name, format!("{}\n{}", notes::render(&notes), self.prompt));
+                let last = last.matched_by(self.data_of(&notes));
                 match self.ctx.run_task(last.options(self.options.clone())).await {
                     Err(error) if error.code == OVERFLOW => Some(Overflow { size, error }),
                     result => return result,
@@ -137,17 +168,13 @@ impl Plan {
         let name = |place: usize| format!("{}-{level}-{place}", self.name);
         let stages = batches.iter().zip(1..).map(|(batch, place)| {
             Task::literal(name(place), self.merge_prompt(&notes::render(batch), share / BYTES_PER_WORD))
+                .matched_by(self.data_of(batch))
         });
         let merging = self.ctx.parallel(stages).options(self.model()).no_tools().max_output(MaxOutput::ALL);
         let results = merging.concurrency(self.width(space)).settled().await?;
         let (mut overflow, mut errors) = (None::<Overflow>, Vec::new());
         for (batch, result) in batches.into_iter().zip(results) {
             match result {
-                Ok(result) if result.text.trim().is_empty() => {
-                    let message = format!("{} answered nothing, so its sources are left out", result.name);
-                    self.ctx.warn("REDUCE_CUT", message);
-                    notes.push(Note::merged(&batch, "[The notes on these sources are missing.]".into()));
-                }
                 Ok(result) => notes.push(Note::merged(&batch, result.text)),
                 Err(error) if error.code == OVERFLOW => {
                     let size = notes::size(&batch);
@@ -180,15 +207,17 @@ impl Plan {
         if asked > affordable { affordable } else { self.concurrency }
     }
 
+    fn data_of(&self, notes: &[Note]) -> PromptData {
+        PromptData { text: notes::data(notes) + &self.data.text, ..self.data }
+    }
+
     fn merge_prompt(&self, notes: &str, words: usize) -> String {
         format!(include_str!("merge.md"), notes = notes, purpose = self.prompt.trim(), words = words)
     }
 
-    /// The bytes of notes that one stage can take. Half the window is left for its tools and its answer.
-    fn space_in(&self, window: u64) -> usize {
-        let prompt = (window / 2).min(LONGEST_PROMPT) as usize * BYTES_PER_TOKEN;
-        let fixed = self.merge_prompt("", 0).len() + steering::BLOCK.len();
-        prompt.saturating_sub(fixed).max(LEAST_SPACE)
+    /// The bytes of a merging stage's prompt that are no notes.
+    fn overhead(&self) -> usize {
+        self.merge_prompt("", 0).len() + steering::BLOCK.len()
     }
 
     /// The space in the model's window as it is known now, saved so that a replay sees the same.
@@ -196,14 +225,19 @@ impl Plan {
         let (scope, Options { model, fallback_models, .. }) = (self.ctx.scope().clone(), self.model());
         let choice =
             ModelChoice { model, fallback_models: fallback_models.unwrap_or_default(), ..Default::default() };
+        let overhead = self.overhead();
         let look_up = move |(), _| {
             let agent = &scope.services.agent;
             // A model that cannot be used is for the stages to report.
             let candidates = agent.candidates(&choice, scope.default_model()).unwrap_or_default();
-            std::future::ready(Ok::<_, Error>(candidates.first().and_then(|first| agent.window(first))))
+            let window = candidates.first().and_then(|first| agent.window(first));
+            std::future::ready(Ok::<_, Error>(Measured::Both { window, overhead }))
         };
-        let window: Option<u64> = self.ctx.tool(format!("{}-window", self.name), (), look_up).await?;
-        let space = self.space_in(window.unwrap_or(ASSUMED_WINDOW));
+        let (window, overhead) = match self.ctx.tool(format!("{}-window", self.name), (), look_up).await? {
+            Measured::Both { window, overhead } => (window, overhead),
+            Measured::Window(window) => (window, overhead),
+        };
+        let space = space_in(window.unwrap_or(ASSUMED_WINDOW), overhead);
         if window.is_none() && wanted > space {
             let message = format!(
                 "the model's window is unknown, so {} assumes {ASSUMED_WINDOW} tokens; set the model's \

@@ -101,6 +101,14 @@ pub(super) fn render(notes: &[Note]) -> String {
     notes.iter().map(Note::to_string).collect()
 }
 
+/// What `notes` hold, without the tags that [`render`] puts around it.
+pub(super) fn data(notes: &[Note]) -> String {
+    notes
+        .iter()
+        .flat_map(|Note { span: [first, last], text, .. }| [first, "\0", last, "\0", text, "\0"])
+        .collect()
+}
+
 /// All of `notes`, in order, as batches of at most `space`.
 pub(super) fn pack(notes: Vec<Note>, space: usize) -> Vec<Vec<Note>> {
     let (mut batches, mut left) = (Vec::<Vec<Note>>::new(), 0);

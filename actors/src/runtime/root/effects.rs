@@ -125,7 +125,7 @@ impl Root {
             }
             Work::Child(child) => {
                 let (workflow, place) = (**child).clone();
-                let place = Place { run: id, id: tree.run_id(id), ..place };
+                let place = place.of_child(tree, id);
                 self.grant_allowance(id, &workflow);
                 return self.start_body(&supervisor, (workflow, place));
             }

@@ -7,7 +7,7 @@ use callboard_engine::event::{Call, NewNode};
 
 use super::restart::Restart;
 use super::{Root, Stop};
-use crate::runtime::{NodeRef, Request, RootMessage, Target, Work, now};
+use crate::runtime::{NodeRef, Notes, Request, RootMessage, Target, Work, now};
 
 impl Root {
     pub(super) fn handle(&mut self, message: RootMessage) -> Result<(), Stop> {
@@ -107,7 +107,7 @@ impl Root {
             return;
         }
         match request {
-            Request::Call(target, terms, asked) => {
+            Request::Call(target, terms, asked, notes) => {
                 let id = match target {
                     Target::New(new, node) => self.add(new, node),
                     Target::Known {
@@ -118,6 +118,7 @@ impl Root {
                     Target::Known { node, .. } => node.get(),
                 };
                 if let Some(id) = id {
+                    notes.into_iter().for_each(|notes| self.take_notes(id, *notes));
                     self.asked.insert(id, asked);
                     self.conductor.ask(id, terms);
                     if self.scope.headless {
@@ -133,6 +134,12 @@ impl Root {
             }
             Request::Abort(node) => node.get().into_iter().for_each(|id| conductor.author_aborted(id)),
             Request::Warn(warning) => conductor.warn(warning),
+            Request::Flag(node, warning) => conductor.flag(node, warning),
+            Request::Keep(node, signature) => conductor.keep_for(node, signature),
+            Request::Reinstate(node) => conductor.reinstate(node),
+            Request::Drop(nodes) => nodes.into_iter().for_each(|node| conductor.supersede(node, None)),
+            Request::CaughtUp => conductor.caught_up(run),
+            Request::Observe(after, readings) => conductor.observe(run, after, readings),
             Request::Finish(mut ending) => {
                 ending
                     .error
@@ -141,11 +148,19 @@ impl Root {
                 conductor.finish(run, *ending);
                 self.bodies.remove(&run).iter().for_each(|body| body.kill());
             }
-            Request::Replayed(..) | Request::Idle => {}
+            Request::Replayed(..) | Request::Differs(..) | Request::Idle => {}
             Request::Crash(cause) => {
                 tracing::warn!("{cause}; replaying run {}", self.scope.id);
                 self.begin_restart();
             }
+        }
+    }
+
+    fn take_notes(&mut self, id: NodeId, Notes { signature, arguments, supersedes }: Notes) {
+        self.conductor.sign(id, signature);
+        arguments.into_iter().for_each(|text| self.conductor.describe(id, text));
+        for (place, saved) in supersedes.into_iter().enumerate() {
+            self.conductor.supersede(saved, (place == 0).then_some(id));
         }
     }
 

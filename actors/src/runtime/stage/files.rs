@@ -3,7 +3,7 @@
 use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
 use std::path::Path;
 
-use callboard_engine::conversation::{Conversation, Page};
+use callboard_engine::conversation::{Conversation, Page, before_turn};
 use callboard_engine::message::Message;
 use callboard_engine::retry::OUTPUT_FAILED;
 use callboard_engine::{Error, NodeId, Result};
@@ -19,14 +19,10 @@ pub(super) async fn conversation(scope: &RunScope, stage: NodeId) -> Result<Vec<
 }
 
 /// The messages behind a transcript file: from the journal if it is this run's, or else from the file.
-pub(super) async fn inherit(scope: &RunScope, file: &Path) -> Result<Vec<Message>> {
-    let stage = file.file_stem().and_then(|stem| stem.to_str()?.rsplit('.').next()?.parse().ok());
-    let is_ours =
-        |stage| scope.transcript_path(stage) == file || file.ends_with(scope.transcript_name(stage));
-    if let Some(stage) = stage.filter(|&stage| stage != NodeId::ROOT && is_ours(stage)) {
+pub(super) async fn inherit(scope: &RunScope, file: &Path, before: Option<NodeId>) -> Result<Vec<Message>> {
+    if let Some(stage) = scope.stage_of_transcript(file) {
         let mut forked = Conversation::default();
-        conversation(scope, stage)
-            .await?
+        before_turn(conversation(scope, stage).await?, |turn| before.is_some_and(|first| turn >= first))
             .into_iter()
             .flat_map(|page| page.entries)
             .for_each(|entry| forked.push(entry));

@@ -85,6 +85,7 @@ fn work_for(parent: &StageWork, task: String) -> StageWork {
         isolation: None,
         options,
         mirror: None,
+        fork_before: None,
         purpose: Purpose::Subagent { depth },
     }
 }

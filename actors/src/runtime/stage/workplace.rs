@@ -92,7 +92,7 @@ fn moved(work: &StageWork, reads: &[PathBuf], worktree: &Temporary) -> Result<St
     moved.cwd = worktree.counterpart(&work.cwd).unwrap_or(moved.cwd);
     std::fs::create_dir_all(&moved.cwd)?;
     let own = |path: &PathBuf| worktree.counterpart(path).filter(|own| own.exists()).unwrap_or(path.clone());
-    let heading = |reads: &[PathBuf]| prompt::compose("", &[], reads);
+    let heading = prompt::reading_list;
     if let Some(Part::Text(text)) = moved.content.first_mut() {
         text.replace_range(..heading(reads).len(), &heading(&reads.iter().map(own).collect::<Vec<_>>()));
     }

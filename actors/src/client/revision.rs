@@ -1,0 +1,69 @@
+//! Taking a stopped run up with code that may have been edited.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use callboard_engine::conductor::Conductor;
+use callboard_engine::fork::Reason;
+use callboard_engine::message::Usage;
+use callboard_engine::replay::Cost;
+use callboard_engine::revision::{MOST_REDONE, OnChange};
+use callboard_engine::tree::Tree;
+use callboard_engine::{NodeId, NodeStatus};
+
+use super::Client;
+use crate::Workflow;
+use crate::ctx::calls::too_costly;
+
+/// A body that takes longer than this over its saved results waits for something else.
+const LONGEST_REHEARSAL: Duration = Duration::from_secs(30);
+
+impl Client {
+    /// Has `owner` claim the run to go on with `workflow`, unless an edit would have too many stages redone.
+    pub(super) async fn claim_with(&self, conductor: &mut Conductor, workflow: &Workflow, owner: &str) {
+        let (tree, code) = (conductor.tree(), workflow.code(self.settings()));
+        if tree.code.is_some_and(|earlier| earlier != code) {
+            let changes = self.foreseen_changes(tree, workflow).await;
+            let changed = changes.iter().filter(|(_, reason)| *reason == Reason::PromptChanged);
+            let redone: Vec<_> =
+                changed.map(|&(id, _)| id).filter(|&id| tree.is_finished_stage(id)).collect();
+            if tree.pending_resume() == Some(OnChange::Usual) && redone.len() > MOST_REDONE as usize {
+                let mut usage = Usage::default();
+                redone.iter().for_each(|&id| usage += tree.usage_of_call(id));
+                let cost = Cost { changed: (redone.len() as u32, usage), ..Cost::default() };
+                return conductor.block(too_costly(&tree.launch.id, cost));
+            }
+            conductor.reenter(outdated_children(tree, &changes));
+        }
+        conductor.adopt_code(code);
+        conductor.claim(owner);
+    }
+
+    /// A replay never looks inside a child run that has ended. So if there is one, the code is first rehearsed
+    /// on the saved results.
+    async fn foreseen_changes(&self, tree: &Tree, workflow: &Workflow) -> Vec<(NodeId, Reason)> {
+        if !tree.saved_results().any(|id| is_finished_child(tree, id)) {
+            return Vec::new();
+        }
+        let rehearsal = Box::pin(self.changes(tree, workflow, &tree.launch.options));
+        // Whatever stops the rehearsal will show in the replay itself.
+        tokio::time::timeout(LONGEST_REHEARSAL, rehearsal).await.ok().and_then(Result::ok).unwrap_or_default()
+    }
+}
+
+fn is_finished_child(tree: &Tree, id: NodeId) -> bool {
+    tree.is_child_run(id) && tree[id].status == NodeStatus::Completed
+}
+
+/// The finished child runs in which a call has changed, or which the rehearsal did not get through.
+fn outdated_children(tree: &Tree, changes: &[(NodeId, Reason)]) -> Vec<NodeId> {
+    let has_changed = |&&(id, reason): &&(NodeId, Reason)| match reason {
+        Reason::NotReached => tree[id].status == NodeStatus::Completed,
+        reason => reason == Reason::PromptChanged,
+    };
+    let around = changes.iter().filter(has_changed).flat_map(|&(id, _)| tree.runs_around(id).chain([id]));
+    let is_open_to_it =
+        |id: NodeId| tree.runs_around(id).all(|run| !tree[run].is_settled() || is_finished_child(tree, run));
+    let outdated = around.filter(|&id| is_finished_child(tree, id) && is_open_to_it(id));
+    outdated.collect::<BTreeSet<_>>().into_iter().collect()
+}

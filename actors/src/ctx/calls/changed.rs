@@ -1,0 +1,219 @@
+//! The calls that match no saved one: holding them until the body is idle, and acting on what they prove to be.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use callboard_engine::event::{Call, Outcome, Warning};
+use callboard_engine::replay::{Change, Comparison, Decision, Saved};
+use callboard_engine::signature::Facet;
+use callboard_engine::{NodeId, NodeKind, NodeStatus};
+
+use super::difference::{Blockage, summary};
+use super::{Admission, Calls, Waiter};
+use crate::runtime::{Request, Work};
+
+/// How long an idle body gets to make a saved call after all, in case it awaits a file or a timer.
+const GRACE: Duration = Duration::from_secs(1);
+/// How many calls a warning names.
+const MOST_NAMED: usize = 10;
+
+pub(super) struct Undecided {
+    admission: Admission,
+    waiter: Waiter,
+    position: u32,
+    stale: Option<NodeId>,
+    /// How many requests were in the outbox before it.
+    after: usize,
+}
+
+/// Whether a changed call stops the body.
+pub(super) enum Verdict {
+    Open,
+    /// It will at this time, unless the body makes another saved call.
+    Due(Instant),
+    /// It does. The reason is taken once, to tell the root.
+    Blocked(Option<Box<Blockage>>),
+}
+
+impl Verdict {
+    pub fn reopen(&mut self) {
+        if let Self::Due(_) = self {
+            *self = Self::Open;
+        }
+    }
+}
+
+impl Calls {
+    pub(super) fn defer(
+        &mut self,
+        admission: Admission,
+        waiter: Waiter,
+        position: u32,
+        stale: Option<NodeId>,
+    ) {
+        self.undecided.push(Undecided { admission, waiter, position, stale, after: self.outbox.len() });
+        self.alarm.ring();
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        matches!(self.verdict, Verdict::Blocked(_))
+    }
+
+    pub fn take_blockage(&mut self) -> Option<Box<Blockage>> {
+        if let Verdict::Blocked(reason) = &mut self.verdict { reason.take() } else { None }
+    }
+
+    /// Decides on the calls that wait, if the body is idle. False if there was nothing to do.
+    pub fn decide(&mut self) -> bool {
+        if self.undecided.is_empty() || self.busy_elsewhere || self.is_blocked() {
+            return false;
+        }
+        let Some(decisions) = self.compare() else { return false };
+        self.verdict = Verdict::Open;
+        let (mut requests, mut sent) = (std::mem::take(&mut self.outbox).into_iter(), 0);
+        let mut redone = Vec::new();
+        for (call, decision) in std::mem::take(&mut self.undecided).into_iter().zip(decisions) {
+            self.outbox.extend(requests.by_ref().take(call.after - sent));
+            sent = call.after;
+            if let Decision::Replace(change, _) = &decision
+                && change.saved.settlement.is_some()
+                && change.saved.call.kind() != NodeKind::Tool
+            {
+                redone.push(format!(
+                    "{} ({} since {})",
+                    change.saved.name,
+                    summary(change),
+                    change.saved.node
+                ));
+            }
+            if self.scope.is_rehearsal {
+                self.rehearse(call, decision)
+            } else {
+                self.carry_out(call, decision)
+            }
+        }
+        self.outbox.extend(requests);
+        if !redone.is_empty() {
+            self.warn("CALLS_REDONE", format!("running afresh: {}", some_of(&redone)));
+        }
+        true
+    }
+
+    fn compare(&mut self) -> Option<Vec<Decision>> {
+        let (results, rewrites) = (&self.replay.results, &self.rewrites);
+        let fits =
+            self.undecided.iter().map(|call| |saved: &Saved| call.admission.expects.fit(saved, rewrites));
+        let fits: Vec<_> = fits.collect();
+        let calls = self.undecided.iter().zip(&fits).map(|(call, fit)| Comparison {
+            sought: &call.admission.sought,
+            basis: results.basis(call.position),
+            stale: call.stale,
+            fit,
+        });
+        let compared = self.replay.saved.compare(&calls.collect::<Vec<_>>(), &mut self.scope.redone.lock());
+        match (compared, &self.verdict) {
+            (Ok(decisions), _) => return Some(decisions),
+            (Err(blocked), Verdict::Due(at)) if *at <= Instant::now() => {
+                let admission = &self.undecided[blocked.call].admission;
+                self.verdict =
+                    Verdict::Blocked(Some(Box::new(Blockage::new(*blocked, admission, &self.scope))));
+            }
+            (Err(_), Verdict::Open) => {
+                let (at, alarm) = (Instant::now() + GRACE, self.alarm.clone());
+                self.verdict = Verdict::Due(at);
+                tokio::spawn(async move {
+                    tokio::time::sleep_until(at.into()).await;
+                    alarm.ring();
+                });
+            }
+            (Err(_), _) => {}
+        }
+        None
+    }
+
+    fn carry_out(&mut self, Undecided { admission, waiter, position, .. }: Undecided, decision: Decision) {
+        match decision {
+            Decision::New => self.send(admission, waiter, position, None, Vec::new()),
+            Decision::Continue(saved) => self.take_up(saved, admission, waiter, position),
+            Decision::Keep(change) => {
+                self.request(Request::Keep(change.saved.node, admission.sought.signature.clone()));
+                self.mark_as_kept(&change);
+                self.take_up(change.saved, admission, waiter, position);
+            }
+            Decision::Replace(change, turns) => {
+                let supersedes = std::iter::once(change.saved.node).chain(turns).collect();
+                self.send(admission, waiter, position, None, supersedes);
+            }
+        }
+    }
+
+    fn mark_as_kept(&mut self, change: &Change) {
+        let Saved { node, name, call, settlement, .. } = &change.saved;
+        if !change.is_tolerated() {
+            let message =
+                format!("the saved result of {name} ({node}) is kept, although {}", summary(change));
+            let warning = Warning::new("CALL_KEPT", message);
+            let is_stage = call.kind() == NodeKind::Stage;
+            self.request(if is_stage { Request::Flag(*node, warning) } else { Request::Warn(warning) });
+        } else if change.in_options.contains(&Facet::Model)
+            && let Some(Outcome::Answer(answer)) = settlement.as_ref().map(|saved| &saved.outcome)
+        {
+            let message = format!(
+                "stages that now name another model reuse the answers of {}; `callboard fork {} --changed` redoes them",
+                answer.model, self.scope.id
+            );
+            self.warn("MODEL_CHANGED", message);
+        }
+    }
+
+    /// A changed call is never answered: code outside `ctx` would act on a result that is not its own.
+    fn rehearse(&mut self, Undecided { admission, waiter, position, .. }: Undecided, decision: Decision) {
+        match decision {
+            Decision::Keep(change) => return self.take_up(change.saved, admission, waiter, position),
+            Decision::Continue(saved) => return self.take_up(saved, admission, waiter, position),
+            Decision::Replace(change, _) if change.saved.settlement.is_some() => match &admission.work {
+                Work::Stage(_) => self.request(Request::Differs(change.saved.node, None)),
+                Work::Child(_) if !change.in_call => {
+                    self.request(Request::Differs(change.saved.node, Some(admission.work.clone())))
+                }
+                _ => {}
+            },
+            Decision::Replace(..) | Decision::New => {}
+        }
+        self.send(admission, waiter, position, None, Vec::new());
+    }
+
+    /// Tells of the saved results that a body which has completed did not ask for, which now count for nothing.
+    pub fn drop_unclaimed(&mut self) {
+        let succeeded = |saved: &&Saved| {
+            saved.settlement.as_ref().is_some_and(|done| done.outcome.status() == NodeStatus::Completed)
+        };
+        let unused = self.replay.saved.unclaimed().filter(succeeded);
+        let names: Vec<Arc<str>> = unused.map(|saved| saved.name.clone()).collect();
+        if !names.is_empty() {
+            let message = format!("the workflow no longer needed the saved results of {}", some_of(&names));
+            self.warn("RESULTS_UNUSED", message);
+        }
+        let settled = self.replay.saved.unclaimed().filter(|saved| saved.settlement.is_some());
+        // A tool has had its effect, whether or not the workflow still asks for it.
+        let dropped: Vec<_> = settled
+            .filter(|saved| !matches!(saved.call, Call::Tool { .. }))
+            .map(|saved| saved.node)
+            .collect();
+        if !dropped.is_empty() {
+            self.request(Request::Drop(dropped));
+        }
+    }
+
+    fn warn(&mut self, code: &str, message: String) {
+        self.request(Request::Warn(Warning::new(code, message)));
+    }
+}
+
+fn some_of<T: std::borrow::Borrow<str>>(items: &[T]) -> String {
+    let named = items[..items.len().min(MOST_NAMED)].join(", ");
+    match items.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}

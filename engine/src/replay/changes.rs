@@ -1,0 +1,297 @@
+//! Telling a new call from a changed one, once the body is idle.
+//!
+//! A call is changed if a saved call of its kind and name, made after the same results, is still unclaimed.
+//! [`crate::revision`] says what becomes of it.
+
+use std::collections::HashSet;
+
+use super::saved::State;
+use super::{Basis, Fit, Saved, SavedCalls, Sought};
+use crate::NodeId;
+use crate::event::Call;
+use crate::message::Usage;
+use crate::revision::{MOST_REDONE, OnChange, Revision, Ruling, Stake, rule};
+use crate::signature::Facet;
+
+/// A call that matched nothing when it was made.
+pub struct Comparison<'a> {
+    pub sought: &'a Sought,
+    pub basis: Basis,
+    /// The saved call that would have been the same, had its result not been stale.
+    pub stale: Option<NodeId>,
+    pub fit: &'a dyn Fn(&Saved) -> Fit,
+}
+
+/// How a call differs from the saved one in its place.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub saved: Saved,
+    /// Whether the prompt, arguments, inputs or question do.
+    pub in_call: bool,
+    pub in_options: Vec<Facet>,
+    pub fit: Fit,
+}
+
+#[derive(Debug)]
+pub enum Decision {
+    New,
+    /// It takes over the node of an unfinished call.
+    Continue(Saved),
+    /// It gets a saved result, as it differs only in what is tolerated or as a person has asked for that.
+    Keep(Change),
+    /// It runs, and supersedes a saved call and the further turns that followed that.
+    Replace(Change, Vec<NodeId>),
+}
+
+/// Why the body cannot go on until a person decides.
+#[derive(Clone, Debug)]
+pub struct Blocked {
+    /// Which of the calls, by its place, and how it has changed.
+    pub call: usize,
+    pub change: Change,
+    /// How many other calls have changed.
+    pub others: usize,
+    pub revision: Option<Revision>,
+    /// Set if it is only the number of finished stages that blocks.
+    pub cost: Option<Cost>,
+}
+
+/// The finished stages that a resume is at.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    /// How many it has redone.
+    pub redone: u32,
+    /// How many have changed now, and what they used.
+    pub changed: (u32, Usage),
+    /// The same for those that it has yet to come to, which may change with them.
+    pub later: (u32, Usage),
+}
+
+/// The saved call with which a present one is paired.
+#[derive(Clone, Copy)]
+struct Pair {
+    place: usize,
+    tie: Tie,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tie {
+    /// They differ only in what is tolerated.
+    Alike,
+    /// It was made after the same results.
+    InPlace,
+    /// It is a `once` tool of the same name, whose arguments an edit or a retry may have changed.
+    Namesake,
+}
+
+impl Change {
+    fn of(call: &Comparison, saved: &Saved) -> Self {
+        let own = saved.signature.as_deref();
+        let hash = saved.hash();
+        let same_call = call.sought.signatures().filter(|signature| Some(signature.call) == hash);
+        let differences = |signature| own.map(|own| own.differences(signature)).unwrap_or_default();
+        let in_options = same_call.map(differences).min_by_key(Vec::len);
+        Self {
+            saved: saved.clone(),
+            in_call: in_options.is_none(),
+            in_options: in_options.unwrap_or_else(|| differences(&call.sought.signature)),
+            fit: (call.fit)(saved),
+        }
+    }
+
+    /// Whether the saved result still answers the call.
+    pub fn is_tolerated(&self) -> bool {
+        // An unfinished conversation may hold an answer that only the former schema accepts.
+        let is_tolerated =
+            |facet: &Facet| facet.is_tolerated() && (*facet != Facet::Schema || self.saved.stages > 0);
+        !self.in_call && self.fit == Fit::Yes && self.in_options.iter().all(is_tolerated)
+    }
+}
+
+impl SavedCalls {
+    /// Decides on all the calls that an idle body has waiting. If any blocks, none is decided.
+    ///
+    /// `redone` is how many finished stages the revision has had redone, to which this adds.
+    pub fn compare(&mut self, calls: &[Comparison], redone: &mut u32) -> Result<Vec<Decision>, Box<Blocked>> {
+        // Each gets its chance at a call that is alike before any takes another's.
+        let mut pairs: Vec<_> = calls.iter().map(|call| self.reserve(call, Self::alike)).collect();
+        for (call, pair) in calls.iter().zip(&mut pairs).filter(|(_, pair)| pair.is_none()) {
+            *pair = self.reserve(call, Self::in_place);
+        }
+        for (call, pair) in calls.iter().zip(&mut pairs).filter(|(_, pair)| pair.is_none()) {
+            *pair = self.reserve(call, Self::namesake);
+        }
+        let rulings: Vec<_> =
+            calls.iter().zip(&pairs).map(|(call, pair)| Some(self.ruling(call, (*pair)?))).collect();
+        let checked = self.check(calls, &pairs, &rulings, redone);
+        for (call, pair) in calls.iter().zip(&pairs).filter(|_| checked.is_err()) {
+            if let (Some(pair), None) = (pair, call.stale) {
+                (self.calls[pair.place].state, self.families) = (State::Unclaimed, None);
+            }
+        }
+        checked?;
+        let decide = |((call, pair), ruling): ((&Comparison, Option<Pair>), _)| match pair.zip(ruling) {
+            Some((pair, ruling)) => self.decide(call, pair, ruling),
+            None => Decision::New,
+        };
+        Ok(calls.iter().zip(pairs).zip(rulings).map(decide).collect())
+    }
+
+    /// Has nothing block, so that every change that the body comes to is found.
+    pub fn rehearse(&mut self) {
+        self.revision = Some(Revision { up_to: NodeId(u32::MAX), approval: Some(OnChange::Redo), redone: 0 });
+    }
+
+    fn reserve(
+        &mut self,
+        call: &Comparison,
+        find: fn(&mut Self, &Comparison) -> Option<Pair>,
+    ) -> Option<Pair> {
+        let stale = call.stale.map(|node| Pair { place: self.place_of(node), tie: Tie::InPlace });
+        stale.or_else(|| find(self, call)).inspect(|pair| self.calls[pair.place].state = State::Reserved)
+    }
+
+    fn alike(&mut self, call: &Comparison) -> Option<Pair> {
+        let next_turn = call.sought.turn_of().map(|stage| self.next_turn(stage));
+        let listed = call.sought.signatures().flat_map(|signature| self.listed(signature.call));
+        let place = listed.map(|(_, place, _)| place).find(|&place| {
+            let saved = &self.calls[place];
+            saved.state == State::Unclaimed
+                && next_turn.map_or(call.basis.marks().contains(&saved.saw), |next| next == Some(place))
+                && Change::of(call, saved).is_tolerated()
+        })?;
+        Some(Pair { place, tie: Tie::Alike })
+    }
+
+    fn in_place(&mut self, call: &Comparison) -> Option<Pair> {
+        let Comparison { sought, basis, .. } = call;
+        let place = match sought.turn_of() {
+            Some(stage) => self.next_turn(stage),
+            None => {
+                let placed = basis
+                    .marks()
+                    .into_iter()
+                    .find_map(|saw| self.first_unclaimed(sought, saw..=saw, |_| true));
+                // A stage's `saw` is not settled until it has a prompt.
+                let is_unprompted = |saved: &Saved| {
+                    saved.identity == sought.identity && saved.call == Call::Stage { prompt: None }
+                };
+                let is_stage = matches!(sought.call, Call::Stage { .. });
+                placed.or_else(|| {
+                    is_stage.then(|| self.first_unclaimed(sought, 0..=u32::MAX, is_unprompted))?
+                })
+            }
+        };
+        Some(Pair { place: place?, tie: Tie::InPlace })
+    }
+
+    fn namesake(&mut self, call: &Comparison) -> Option<Pair> {
+        let up_to = self.revision?.up_to;
+        if !matches!(call.sought.call, Call::Tool { once: true, .. } | Call::Workflow(_)) {
+            return None;
+        }
+        let has_effect = |saved: &Saved| saved.has_effect && saved.node <= up_to;
+        Some(Pair { place: self.first_unclaimed(call.sought, 0..=u32::MAX, has_effect)?, tie: Tie::Namesake })
+    }
+
+    fn revision_of(&self, saved: &Saved) -> Option<Revision> {
+        self.revision.filter(|revision| saved.node <= revision.up_to)
+    }
+
+    fn ruling(&self, call: &Comparison, Pair { place, tie }: Pair) -> Ruling {
+        let saved = &self.calls[place];
+        let stake = match call.sought.call {
+            _ if tie == Tie::Alike => return Ruling::Keep,
+            _ if saved.has_effect => Stake::Effect,
+            _ if !saved.has_results => return Ruling::Run,
+            Call::Tool { once: true, .. } => Stake::Effect,
+            Call::Tool { .. } => Stake::Nothing,
+            _ => Stake::Answer,
+        };
+        match rule(self.revision_of(saved), stake) {
+            // The body could make no use of it.
+            Ruling::Keep if (call.fit)(saved) == Fit::No => Ruling::Run,
+            ruling => ruling,
+        }
+    }
+
+    /// The saved calls that running a call in place of the one at `place` does away with.
+    fn lost_with(&self, place: usize) -> Vec<usize> {
+        match self.calls[place].call {
+            Call::Turn { stage, .. } => self.turns_of(stage).collect(),
+            _ => std::iter::once(place).chain(self.turns_of(self.calls[place].node)).collect(),
+        }
+    }
+
+    fn cost_of(&self, places: impl Iterator<Item = usize>) -> (u32, Usage) {
+        let (mut stages, mut usage) = (0, Usage::default());
+        for saved in places.map(|place| &self.calls[place]).filter(|saved| saved.stages > 0) {
+            stages += saved.stages;
+            usage += saved.usage;
+        }
+        (stages, usage)
+    }
+
+    fn check(
+        &self,
+        calls: &[Comparison],
+        pairs: &[Option<Pair>],
+        rulings: &[Option<Ruling>],
+        redone: &mut u32,
+    ) -> Result<(), Box<Blocked>> {
+        let ruled = |wanted| {
+            let all = pairs.iter().zip(rulings).enumerate();
+            all.filter_map(move |(call, (pair, ruling))| {
+                Some((call, pair.filter(|_| *ruling == Some(wanted))?.place))
+            })
+        };
+        let blocked = |(call, place): (usize, usize), others, cost| {
+            let saved = &self.calls[place];
+            let (change, revision) = (Change::of(&calls[call], saved), self.revision_of(saved));
+            Err(Box::new(Blocked { call, change, others, revision, cost }))
+        };
+        if let Some(first) = ruled(Ruling::Block).next() {
+            return blocked(first, ruled(Ruling::Block).count() - 1, None);
+        }
+        let costly: Vec<_> = ruled(Ruling::Run).filter(|&(_, place)| self.calls[place].stages > 0).collect();
+        let lost: HashSet<_> = costly.iter().flat_map(|&(_, place)| self.lost_with(place)).collect();
+        let changed = self.cost_of(lost.iter().copied());
+        let is_usual = self.revision.is_some_and(|revision| revision.approval == Some(OnChange::Usual));
+        if let Some(&first) = costly.first().filter(|_| is_usual && *redone + changed.0 > MOST_REDONE) {
+            let is_later = |place: &usize| {
+                matches!(self.calls[*place].state, State::Unclaimed | State::Dormant) && !lost.contains(place)
+            };
+            let later = self.cost_of((0..self.calls.len()).filter(is_later));
+            return blocked(first, costly.len() - 1, Some(Cost { redone: *redone, changed, later }));
+        }
+        *redone += changed.0;
+        Ok(())
+    }
+
+    fn decide(&mut self, call: &Comparison, Pair { place, tie }: Pair, ruling: Ruling) -> Decision {
+        let change = Change::of(call, &self.calls[place]);
+        let Saved { is_blank, identity, ref settlement, .. } = change.saved;
+        if ruling == Ruling::Keep || (is_blank && identity == call.sought.identity) {
+            self.claim(place);
+            // A result can also go to its own call, if the body still makes that. A node at work serves one.
+            if settlement.is_some() {
+                return Decision::Keep(change);
+            }
+            self.unlist(place);
+            return Decision::Continue(change.saved);
+        }
+        if tie == Tie::Namesake {
+            (self.calls[place].state, self.families) = (State::Unclaimed, None);
+            return Decision::New;
+        }
+        if call.sought.turn_of().is_some() {
+            let turns = self.lost_with(place);
+            turns.iter().for_each(|&turn| _ = self.leave(turn, State::Superseded));
+            return Decision::Replace(change, turns[1..].iter().map(|&turn| self.calls[turn].node).collect());
+        }
+        let asks_the_same = !change.in_call && change.in_options.is_empty();
+        self.leave(place, if asks_the_same { State::Superseded } else { State::Displaced });
+        self.displace_predecessors(place);
+        Decision::Replace(change, Vec::new())
+    }
+}

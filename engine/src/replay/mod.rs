@@ -1,0 +1,28 @@
+//! Matching a body's calls with those that it made before, and handing results back in order.
+//!
+//! A call that has a saved call's [signature](crate::signature) gets its result at once ([`SavedCalls::find`]).
+//! Any other waits until the body is idle, when [`SavedCalls::compare`] tells a new call from a changed one.
+
+mod changes;
+mod results;
+mod saved;
+
+pub use changes::{Blocked, Change, Comparison, Cost, Decision};
+pub use results::{Basis, Results, Settlement};
+pub use saved::{Fit, Found, Saved, SavedCalls, Sought};
+
+use crate::NodeId;
+use crate::tree::Tree;
+
+/// What one run's body did before, and the results that wait to be handed to it.
+#[derive(Debug)]
+pub struct Replay<W> {
+    pub saved: SavedCalls,
+    pub results: Results<W>,
+}
+
+impl<W> Replay<W> {
+    pub fn of(tree: &Tree, run: NodeId) -> Self {
+        Self { saved: SavedCalls::of(tree, run), results: Results::of(tree, run) }
+    }
+}

@@ -1,0 +1,183 @@
+//! Handing a body its results in the order that it first had them, and knowing which it has had.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::NodeId;
+use crate::event::Outcome;
+use crate::readings::Readings;
+use crate::tree::Tree;
+
+/// A node's outcome, as its run's body gets it.
+#[derive(Clone, Debug)]
+pub struct Settlement {
+    pub node: NodeId,
+    /// Its place in its run's log.
+    pub order: u32,
+    pub attempts: u32,
+    pub outcome: Outcome,
+    /// Whether it was saved before this body started.
+    pub replayed: bool,
+    /// The value of [`Tree::claims`] when it settled.
+    pub claim: u32,
+    /// From when and until when it was at work.
+    pub worked: (u64, u64),
+    /// The latest call in whose place it was made, that one's order, and the order of the earliest.
+    replaces: Option<(NodeId, u32, u32)>,
+}
+
+/// The results after which a call is made, in each way that a saved call's `saw` could name them.
+///
+/// A redone result stands for the one that it replaces, and that of a new call changes nothing, so an edit
+/// hides no change that comes after it. A retried result is another result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Basis {
+    /// How much of the log the body has seen, which is what its new calls save.
+    pub seen: u32,
+    /// The same, had no call been redone or added.
+    saved_seen: u32,
+    /// The same by the last result alone, as a branch that was held up lags behind the others.
+    last: u32,
+}
+
+/// One result that the body has been handed.
+#[derive(Clone, Copy, Debug)]
+struct Handed {
+    node: NodeId,
+    replaces: Option<NodeId>,
+    basis: Basis,
+}
+
+/// `W` is whatever the caller uses to find who waits for a result.
+#[derive(Debug)]
+pub struct Results<W> {
+    /// The orders of the saved results that the body has not asked for.
+    unasked: BTreeSet<u32>,
+    /// By order, and then by arrival: one result can be kept for two calls.
+    ready: BTreeMap<(u32, u32), (W, Settlement)>,
+    offered: u32,
+    /// A *position* is an index here. The first stands for the body's start.
+    handed: Vec<Handed>,
+    last_saved: NodeId,
+    /// By the result that they followed.
+    readings: HashMap<NodeId, Readings>,
+    /// The first position whose readings have been neither given nor passed over.
+    unread_from: usize,
+}
+
+impl Settlement {
+    /// The settlement of `id`, if it has settled.
+    pub fn of(tree: &Tree, id: NodeId, replayed: bool) -> Option<Self> {
+        let node = &tree[id];
+        let (outcome, ended) = (node.outcome.clone()?, node.ended_at?);
+        let reopened = tree.reopened_at.filter(|&at| at <= ended);
+        let began = node.started_at.max(reopened).unwrap_or(ended);
+        let latest = tree.predecessors(id).next().zip(tree.predecessors(id).last());
+        let reentered =
+            node.provenance.as_ref().and_then(|known| known.first_order).map(|first| (id, first, first));
+        Some(Self {
+            node: id,
+            order: node.order,
+            attempts: node.attempts,
+            outcome,
+            replayed,
+            claim: node.settled_in,
+            worked: (began, ended),
+            replaces: latest
+                .map(|(latest, first)| (latest, tree[latest].order, tree[first].order))
+                .or(reentered),
+        })
+    }
+
+    /// Whether it is the answer of a stage that was made in the place of a changed one.
+    pub fn is_redone_stage(&self) -> bool {
+        self.replaces.is_some() && matches!(self.outcome, Outcome::Answer(_))
+    }
+}
+
+impl Basis {
+    pub(super) fn marks(self) -> [u32; 3] {
+        [self.last, self.saved_seen, self.seen]
+    }
+}
+
+impl<W> Results<W> {
+    pub(super) fn of(tree: &Tree, run: NodeId) -> Self {
+        let state = tree.run(run);
+        let settled =
+            state.nodes.iter().map(|&id| &tree[id]).filter(|node| node.is_authored() && node.is_settled());
+        Self {
+            unasked: settled.map(|node| node.order).collect(),
+            ready: BTreeMap::new(),
+            offered: 0,
+            handed: vec![Handed { node: NodeId::ROOT, replaces: None, basis: Basis::default() }],
+            last_saved: state.nodes.last().copied().unwrap_or(NodeId::ROOT),
+            readings: state.readings.clone(),
+            unread_from: 0,
+        }
+    }
+
+    /// Queues a result that the body has asked for, saved or new.
+    pub fn offer(&mut self, waiter: W, settlement: Settlement) {
+        self.unasked.remove(&settlement.order);
+        self.offered += 1;
+        self.ready.insert((settlement.order, self.offered), (waiter, settlement));
+    }
+
+    /// The earliest result that has been asked for. A body that is still busy might yet ask for an
+    /// earlier one, so it gets nothing while there is such a one.
+    pub fn release(&mut self, body_is_idle: bool) -> Option<(W, Settlement)> {
+        let (_, next) = self.can_release(body_is_idle).then(|| self.ready.pop_first())??;
+        let Settlement { node, order, replaces, .. } = next.1;
+        let mut basis = self.basis(self.position());
+        basis.seen = basis.seen.max(order + 1);
+        let stands_for = replaces.map(|(_, latest, first)| (latest, first));
+        if let Some((latest, first)) = stands_for.or((node <= self.last_saved).then_some((order, order))) {
+            (basis.last, basis.saved_seen) = (latest + 1, basis.saved_seen.max(first + 1));
+        }
+        self.handed.push(Handed { node, replaces: replaces.map(|(node, ..)| node), basis });
+        Some(next)
+    }
+
+    pub fn can_release(&self, body_is_idle: bool) -> bool {
+        let overtakes = |next: u32| self.unasked.first().is_some_and(|&earlier| earlier < next);
+        self.ready.first_key_value().is_some_and(|(&(next, _), _)| body_is_idle || !overtakes(next))
+    }
+
+    /// Gives up the waiters of a body that will get no more results.
+    pub fn abandon(&mut self) -> Vec<W> {
+        std::mem::take(&mut self.ready).into_values().map(|(waiter, _)| waiter).collect()
+    }
+
+    /// How many results the body has been handed.
+    pub fn position(&self) -> u32 {
+        self.handed.len() as u32 - 1
+    }
+
+    pub fn basis(&self, position: u32) -> Basis {
+        self.handed[position as usize].basis
+    }
+
+    /// The result that the body had last been handed at `position`. The root stands for none.
+    pub fn last_at(&self, position: u32) -> NodeId {
+        self.handed[position as usize].node
+    }
+
+    pub fn has_readings(&self) -> bool {
+        !self.readings.is_empty()
+    }
+
+    /// What the body read at `position` before, and whether that is saved under this very position.
+    ///
+    /// While it `is_replaying`, readings outlast a redone, retried or added call before them. Otherwise each
+    /// later call that has them in it would differ, and be paid for again.
+    pub fn readings(&mut self, position: u32, is_replaying: bool) -> (Readings, bool) {
+        let position = position as usize;
+        let from = std::mem::replace(&mut self.unread_from, position + 1).min(position);
+        if let Some(own) = self.readings.remove(&self.handed[position].node) {
+            return (own, true);
+        }
+        let passed = self.handed[from..=position].iter().filter(|_| is_replaying);
+        let mut anchors = passed.flat_map(|handed| handed.replaces.into_iter().chain([handed.node]));
+        (anchors.find_map(|anchor| self.readings.remove(&anchor)).unwrap_or_default(), false)
+    }
+}

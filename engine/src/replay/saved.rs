@@ -1,0 +1,430 @@
+//! The calls that a body made before, and finding the one that is the same as a present call.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use super::Settlement;
+use crate::conductor::REPLACED;
+use crate::event::{Call, Outcome};
+use crate::message::Usage;
+use crate::revision::Revision;
+use crate::signature::Signature;
+use crate::tree::Tree;
+use crate::{Digest, NodeId, NodeKind, NodeStatus, identity};
+
+/// A call that an earlier start of the body made.
+#[derive(Clone, Debug)]
+pub struct Saved {
+    pub node: NodeId,
+    pub name: Arc<str>,
+    pub call: Call,
+    pub settlement: Option<Settlement>,
+    pub signature: Option<Arc<Signature>>,
+    /// The start of a `once` tool's arguments.
+    pub arguments: Option<Arc<str>>,
+    /// The value of [`Tree::claims`] when a stage first started.
+    pub started_in: Option<u32>,
+    /// How many finished stages it stands for, and what they used.
+    pub stages: u32,
+    pub usage: Usage,
+    pub(super) identity: Digest,
+    pub(super) saw: u32,
+    /// Whether it is, or is a child run that has, a `once` tool that has started.
+    pub(super) has_effect: bool,
+    /// Whether it has settled, or is a child run with a call that has.
+    pub(super) has_results: bool,
+    /// Whether it is a stage that nothing has been said to, so that its node could serve another prompt.
+    pub(super) is_blank: bool,
+    /// The call in whose place it was made, unless it asks the same.
+    replaces: Option<NodeId>,
+    pub(super) state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Unclaimed,
+    /// A call that waits is compared with it.
+    Reserved,
+    Claimed,
+    /// A turn of a stage that has not been claimed.
+    Dormant,
+    Superseded,
+    /// Superseded by a call that this body has made. If it makes this one too, that was an addition.
+    Displaced,
+}
+
+/// A present call.
+#[derive(Debug)]
+pub struct Sought {
+    pub name: Arc<str>,
+    pub call: Call,
+    /// What its key is made of.
+    pub identity: Digest,
+    pub signature: Signature,
+    /// Its signatures in the run's former folders and under its former ids, and as format 1 knew it.
+    pub former: Vec<Signature>,
+    /// Whether a stage that format 1 saved needs only the same name.
+    pub matches_by_name: bool,
+}
+
+/// Whether a saved call's result can serve a call with the same signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fit {
+    Yes,
+    /// It is not of the shape that the call asks for.
+    No,
+    /// A file that it read has been written again since.
+    Stale,
+}
+
+#[derive(Debug)]
+pub enum Found {
+    Same(Saved),
+    /// The same, but it had been superseded.
+    Reinstated(Saved),
+    /// The saved call with this id is the same, but its result is stale.
+    Stale(NodeId),
+    Nothing,
+}
+
+/// One signature under which a saved call is found. Those with one hash form a list, earliest first.
+#[derive(Debug)]
+struct Listing {
+    place: usize,
+    /// Unless it has no options, or format 1 did not save them.
+    signature: Option<Arc<Signature>>,
+    is_used: bool,
+    next: Option<usize>,
+}
+
+/// The calls of one kind and name, each by its `saw` and its place.
+pub(super) type Families = HashMap<(NodeKind, Arc<str>), BTreeSet<(u32, usize)>>;
+
+/// The saved calls of one run.
+#[derive(Debug)]
+pub struct SavedCalls {
+    /// In the order of their ids.
+    pub(super) calls: Vec<Saved>,
+    listings: Vec<Listing>,
+    first_listing: HashMap<Digest, usize>,
+    /// The further turns of each stage that have not been claimed, in order.
+    turns: HashMap<NodeId, VecDeque<usize>>,
+    /// Made on first need, as an unchanged body has none.
+    pub(super) families: Option<Families>,
+    /// The highest ordinal of each identity.
+    ordinals: HashMap<Digest, u32>,
+    unclaimed: usize,
+    /// The identities of the calls that have been displaced.
+    displaced: HashSet<Digest>,
+    pub(super) revision: Option<Revision>,
+}
+
+impl Saved {
+    fn of(tree: &Tree, id: NodeId) -> Self {
+        let (node, known) = (&tree[id], tree[id].provenance.as_deref());
+        let was_stopped =
+            node.is_superseded() && matches!(&node.outcome, Some(Outcome::Skipped(why)) if why == REPLACED);
+        let differs = |earlier: &NodeId| !Self::ask_the_same(tree, id, *earlier);
+        let mut saved = Self {
+            node: id,
+            name: node.name.clone(),
+            call: node.call.clone(),
+            settlement: Settlement::of(tree, id, true).filter(|_| !was_stopped),
+            signature: node.signature().cloned(),
+            arguments: known.and_then(|known| known.arguments.clone()),
+            started_in: node.stage.as_ref().and_then(|stage| stage.started_in),
+            stages: 0,
+            usage: Usage::default(),
+            identity: node.key.identity,
+            saw: node.saw,
+            has_effect: false,
+            has_results: false,
+            is_blank: node.stage.as_ref().is_some_and(|stage| {
+                let is_unused = node.attempts == 0 && stage.mailbox.count_from_author() == 0;
+                !node.is_settled() && (is_unused || node.call.prompt().is_none())
+            }),
+            replaces: tree.predecessors(id).next().filter(differs),
+            state: match node.call {
+                _ if node.is_superseded() => State::Superseded,
+                Call::Turn { .. } => State::Dormant,
+                _ => State::Unclaimed,
+            },
+        };
+        if tree.is_child_run(id) {
+            tree.with_calls_below(id).into_iter().for_each(|call| saved.count(tree, call));
+        } else {
+            saved.count(tree, id);
+        }
+        saved
+    }
+
+    fn count(&mut self, tree: &Tree, id: NodeId) {
+        let node = &tree[id];
+        self.has_effect |= matches!(node.call, Call::Tool { once: true, .. }) && node.attempts > 0;
+        self.has_results |= matches!(node.status, NodeStatus::Completed | NodeStatus::Failed);
+        if tree.is_finished_stage(id) {
+            self.stages += 1;
+            self.usage += tree.usage_of_call(id);
+        }
+    }
+
+    fn ask_the_same(tree: &Tree, later: NodeId, earlier: NodeId) -> bool {
+        match (tree[later].signature(), tree[earlier].signature()) {
+            (Some(later), Some(earlier)) => later == earlier,
+            _ => tree[later].is_stage() && tree[later].call == tree[earlier].call,
+        }
+    }
+
+    /// The hash of its own signature. A stage has none until it is prompted.
+    pub(super) fn hash(&self) -> Option<Digest> {
+        match &self.signature {
+            Some(signature) => Some(signature.call),
+            None if self.call.kind() == NodeKind::Stage => {
+                Some(identity::prompted(self.identity, self.call.prompt()?))
+            }
+            None => Some(self.identity),
+        }
+    }
+}
+
+impl Sought {
+    pub(super) fn signatures(&self) -> impl Iterator<Item = &Signature> {
+        std::iter::once(&self.signature).chain(&self.former)
+    }
+
+    pub(super) fn turn_of(&self) -> Option<NodeId> {
+        if let Call::Turn { stage, .. } = self.call { Some(stage) } else { None }
+    }
+}
+
+impl SavedCalls {
+    pub(super) fn of(tree: &Tree, run: NodeId) -> Self {
+        let ids = tree.run(run).nodes.iter().copied().filter(|&id| tree[id].is_authored());
+        let calls: Vec<_> = ids.map(|id| Saved::of(tree, id)).collect();
+        let mut all = Self {
+            listings: Vec::with_capacity(calls.len()),
+            first_listing: HashMap::with_capacity(calls.len()),
+            turns: HashMap::new(),
+            families: None,
+            ordinals: calls.iter().map(|call| (call.identity, tree[call.node].key.ordinal)).collect(),
+            unclaimed: calls.iter().filter(|call| call.state == State::Unclaimed).count(),
+            displaced: HashSet::new(),
+            revision: tree.revision(run).filter(|_| !calls.is_empty()),
+            calls,
+        };
+        // A redone call comes where the one that it replaces did, among others that ask the same.
+        let mut places: Vec<_> = (0..all.calls.len()).collect();
+        let first_id = |id| tree.predecessors(id).last().unwrap_or(id);
+        places.sort_by_key(|&place| first_id(all.calls[place].node));
+        for place in places.into_iter().rev() {
+            let call = &all.calls[place];
+            let (id, hash, own) = (call.node, call.hash(), call.signature.clone());
+            if let (Call::Turn { stage, .. }, State::Dormant) = (&call.call, call.state) {
+                all.turns.entry(*stage).or_default().push_front(place);
+            }
+            hash.into_iter().for_each(|hash| all.list(hash, place, own.clone()));
+            for other in tree[id].provenance.iter().flat_map(|known| &known.kept_for) {
+                all.list(other.call, place, Some(other.clone()));
+            }
+        }
+        all
+    }
+
+    fn list(&mut self, hash: Digest, place: usize, signature: Option<Arc<Signature>>) {
+        let next = self.first_listing.insert(hash, self.listings.len());
+        self.listings.push(Listing { place, signature, is_used: false, next });
+    }
+
+    /// The unused listings under `hash`, each with its call's place and its signature.
+    pub(super) fn listed(&self, hash: Digest) -> impl Iterator<Item = (usize, usize, Option<&Signature>)> {
+        let all = std::iter::successors(self.first_listing.get(&hash).copied(), |&at| self.listings[at].next);
+        all.map(|at| (at, &self.listings[at]))
+            .filter(|(_, listing)| !listing.is_used)
+            .map(|(at, listing)| (at, listing.place, listing.signature.as_deref()))
+    }
+
+    /// Claims the earliest saved call that is the same as `sought`.
+    pub fn find(&mut self, sought: &Sought, fit: impl Fn(&Saved) -> Fit) -> Found {
+        if self.calls.is_empty() {
+            return Found::Nothing;
+        }
+        let next_turn = sought.turn_of().map(|stage| self.next_turn(stage));
+        let same = sought.signatures().filter_map(|wanted| {
+            self.listed(wanted.call).find_map(|(listing, place, signature)| {
+                let saved = &self.calls[place];
+                let is_same = matches!(saved.state, State::Unclaimed | State::Claimed | State::Displaced)
+                    && next_turn.is_none_or(|next| next == Some(place))
+                    && signature.is_none_or(|signature| signature.facets == wanted.facets);
+                let fit = is_same.then(|| fit(saved)).filter(|&fit| fit != Fit::No)?;
+                Some((place, Some((wanted.call, listing)), fit))
+            })
+        });
+        let same = same.min_by_key(|&(place, ..)| place);
+        let Some((place, listing, fit)) = same.or_else(|| self.by_name(sought, fit)) else {
+            return Found::Nothing;
+        };
+        let (node, state) = (self.calls[place].node, self.calls[place].state);
+        if fit == Fit::Stale && state != State::Unclaimed {
+            return Found::Nothing;
+        }
+        listing.into_iter().for_each(|(hash, listing)| self.use_up(hash, listing));
+        if fit == Fit::Stale {
+            self.calls[place].state = State::Reserved;
+            return Found::Stale(node);
+        }
+        self.claim(place);
+        if listing.is_none() {
+            self.unlist(place);
+        }
+        let saved = self.calls[place].clone();
+        if state == State::Displaced { Found::Reinstated(saved) } else { Found::Same(saved) }
+    }
+
+    fn by_name<T>(
+        &mut self,
+        sought: &Sought,
+        fit: impl Fn(&Saved) -> Fit,
+    ) -> Option<(usize, Option<T>, Fit)> {
+        if !sought.matches_by_name || !self.has_unclaimed() {
+            return None;
+        }
+        let is_old = |saved: &Saved| saved.signature.is_none() && saved.identity == sought.identity;
+        let place = self.first_unclaimed(sought, 0..=u32::MAX, is_old)?;
+        Some((place, None, fit(&self.calls[place]))).filter(|(.., fit)| *fit != Fit::No)
+    }
+
+    /// Keeps any later call from finding the one at `place` by its own signature.
+    pub(super) fn unlist(&mut self, place: usize) {
+        let Some(hash) = self.calls[place].hash() else { return };
+        let own = self.listed(hash).find(|&(_, listed, _)| listed == place).map(|(listing, ..)| listing);
+        own.into_iter().for_each(|listing| self.use_up(hash, listing));
+    }
+
+    fn use_up(&mut self, hash: Digest, listing: usize) {
+        self.listings[listing].is_used = true;
+        let first = self.listed(hash).next().map(|(first, ..)| first);
+        match first {
+            Some(first) => self.first_listing.insert(hash, first),
+            None => self.first_listing.remove(&hash),
+        };
+    }
+
+    pub(super) fn claim(&mut self, place: usize) {
+        let before = self.leave(place, State::Claimed);
+        if before == State::Claimed {
+            return;
+        }
+        for turn in self.turns.get(&self.calls[place].node).into_iter().flatten() {
+            (self.calls[*turn].state, self.unclaimed) = (State::Unclaimed, self.unclaimed + 1);
+        }
+        self.displace_predecessors(place);
+    }
+
+    /// Lets the calls in whose place the one at `place` was made be reinstated.
+    pub(super) fn displace_predecessors(&mut self, mut place: usize) {
+        while let Some(earlier) = self.calls[place].replaces {
+            place = self.place_of(earlier);
+            // The conversation has been rewound past a superseded turn.
+            if self.calls[place].state == State::Superseded
+                && !matches!(self.calls[place].call, Call::Turn { .. })
+            {
+                self.leave(place, State::Displaced);
+            }
+        }
+    }
+
+    /// Gives the call at `place` another state, and says which it had.
+    pub(super) fn leave(&mut self, place: usize, state: State) -> State {
+        let before = std::mem::replace(&mut self.calls[place].state, state);
+        if state == State::Displaced {
+            self.displaced.insert(self.calls[place].identity);
+        }
+        if matches!(before, State::Unclaimed | State::Reserved) {
+            self.unclaimed -= 1;
+            if let Call::Turn { stage, .. } = self.calls[place].call {
+                self.turns.get_mut(&stage).map(VecDeque::pop_front);
+            }
+        }
+        before
+    }
+
+    pub(super) fn place_of(&self, node: NodeId) -> usize {
+        self.calls.partition_point(|call| call.node < node)
+    }
+
+    /// The first further turn of `stage` that the body has yet to make again.
+    pub fn unreached_turn(&self, stage: NodeId) -> Option<NodeId> {
+        self.next_turn(stage).map(|place| self.calls[place].node)
+    }
+
+    pub(super) fn next_turn(&self, stage: NodeId) -> Option<usize> {
+        self.turns_of(stage).next()
+    }
+
+    pub(super) fn turns_of(&self, stage: NodeId) -> impl Iterator<Item = usize> {
+        self.turns.get(&stage).into_iter().flatten().copied()
+    }
+
+    /// The first unclaimed call of `sought`'s kind and name that is `wanted`, and whose `saw` is in `range`.
+    pub(super) fn first_unclaimed(
+        &mut self,
+        sought: &Sought,
+        range: std::ops::RangeInclusive<u32>,
+        wanted: impl Fn(&Saved) -> bool,
+    ) -> Option<usize> {
+        let calls = &self.calls;
+        let families = self.families.get_or_insert_with(|| {
+            let mut families = Families::new();
+            for (place, saved) in calls.iter().enumerate() {
+                if saved.state == State::Unclaimed && !matches!(saved.call, Call::Turn { .. }) {
+                    families
+                        .entry((saved.call.kind(), saved.name.clone()))
+                        .or_default()
+                        .insert((saved.saw, place));
+                }
+            }
+            families
+        });
+        let (family, mut gone) = (families.get_mut(&(sought.call.kind(), sought.name.clone()))?, Vec::new());
+        let members = family.range((*range.start(), 0)..=(*range.end(), usize::MAX)).copied();
+        let mut unclaimed = members.filter(|&member| {
+            let is_unclaimed = calls[member.1].state == State::Unclaimed;
+            gone.extend((!is_unclaimed).then_some(member));
+            is_unclaimed
+        });
+        let found = unclaimed.find(|&(_, place)| wanted(&calls[place]));
+        gone.iter().for_each(|member| _ = family.remove(member));
+        found.map(|(_, place)| place)
+    }
+
+    /// Whether a saved call of the kind and name of `sought` is unclaimed, or could be reinstated.
+    pub fn has_namesake(&mut self, sought: &Sought) -> bool {
+        self.displaced.contains(&sought.identity)
+            || (self.has_unclaimed() && self.first_unclaimed(sought, 0..=u32::MAX, |_| true).is_some())
+    }
+
+    /// Whether the body made calls before that it has not made again.
+    pub fn has_unclaimed(&self) -> bool {
+        self.unclaimed > 0
+    }
+
+    /// Those calls, oldest first.
+    pub fn unclaimed(&self) -> impl Iterator<Item = &Saved> {
+        self.calls.iter().filter(|saved| saved.state == State::Unclaimed)
+    }
+
+    /// The revision that the body has yet to catch up with.
+    pub fn revision(&self) -> Option<Revision> {
+        self.revision
+    }
+
+    /// Says once that the body has caught up with a revision.
+    pub fn catch_up(&mut self) -> bool {
+        !self.has_unclaimed() && self.revision.take().is_some()
+    }
+
+    /// The ordinal of a new call of this identity.
+    pub fn next_ordinal(&mut self, identity: Digest) -> u32 {
+        *self.ordinals.entry(identity).and_modify(|ordinal| *ordinal += 1).or_insert(1)
+    }
+}

@@ -101,6 +101,7 @@ impl App {
             status
         });
         // A thread may still be waiting for a line from the terminal.
+        callboard_typescript::kill_commands();
         runtime.shutdown_background();
         status
     }

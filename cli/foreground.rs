@@ -102,6 +102,7 @@ async fn quit(
             report::error(&Error::failed("INTERRUPTED", "the run was cut off").with_help(help), cx.json);
         }
     }
+    callboard_typescript::kill_commands();
     // Closing the client would only wait for the same commit again.
     std::process::exit(Status::Stopped as i32)
 }

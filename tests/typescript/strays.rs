@@ -138,6 +138,34 @@ fn a_quit_and_lost_ownership_kill_commands_while_the_host_serves_others() {
 }
 
 #[test]
+fn commands_outside_the_hosts_group_end_with_a_foreground_run_but_a_daemon_does_not() {
+    let world = world();
+    world.main(&format!(
+        r#"{HELPERS}
+        await ctx.tool("daemon", {{}}, () => {{
+            const start = `child_process.spawn("sh", ["-c", process.argv[1]], {{ detached: true, stdio: "ignore" }}).unref()`;
+            execFileSync("node", ["-e", start, hold(`daemon-${{ctx.runId}}`)]);
+        }});
+        const [program, ...args] = ctx.runId === "killed" ? ["sh"] : ["timeout", "999", "sh"];
+        const options = {{ detached: ctx.runId === "killed", stdio: "ignore" }};
+        await ctx.tool("t", {{}}, () => once(spawn(program, [...args, "-c", hold(ctx.runId)], options), "exit"));"#
+    ));
+    let [cancelled, killed] = ["cancelled", "killed"].map(|id| {
+        let run = world.start(&["run", "main", "--id", id]);
+        world.pids(id);
+        run
+    });
+    world.json(0, &["cancel", "cancelled"]);
+    cancelled.finish();
+    killed.crash();
+    for id in ["cancelled", "killed"] {
+        world.until_killed(id);
+        world.open_gate(&format!("daemon-{id}"));
+        world.until_effect(&format!("late daemon-{id}"));
+    }
+}
+
+#[test]
 fn a_paused_stage_loses_the_command_of_its_custom_tool() {
     let world = world();
     world.model.script(|_| Reply::call("work", json!({})));
@@ -150,6 +178,27 @@ fn a_paused_stage_loses_the_command_of_its_custom_tool() {
     world.pids("custom");
     world.json(0, &["pause", "r", "talk"]);
     world.until_killed("custom");
+}
+
+#[test]
+fn a_rust_tool_gets_the_same_from_a_process_group() {
+    let world = World::new();
+    let workflow = callboard::Workflow::new("rust", |ctx: callboard::Ctx, (): ()| async move {
+        let work = |folder: String, _| async move {
+            let script = "sleep 999 & echo pids rust $$ $! >>effects.log; wait; echo late rust >>effects.log";
+            let mut command = tokio::process::Command::new("sh");
+            let (_group, mut child) =
+                callboard::call::ProcessGroup::spawn(command.args(["-c", script]).current_dir(folder))?;
+            child.wait().await.map(drop)
+        };
+        ctx.tool("t", ctx.cwd().display().to_string(), work).await
+    });
+    let client = world.client();
+    let _run = RUNTIME.block_on(client.launch(Launch::new(&workflow, ()).id("r"))).unwrap();
+    world.pids("rust");
+    world.json(0, &["cancel", "r"]);
+    world.until_killed("rust");
+    RUNTIME.block_on(client.close());
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod processes;
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use callboard_actors::Workflow;
@@ -32,6 +32,14 @@ use crate::wire::{Reply, Report, reply};
 const REDIRECT: &str = r#"exec "$@" 3<&0 4<&1 0</dev/null 1>&2"#;
 /// How many seconds a host with nothing to do is kept for the next run.
 const IDLE_SECONDS: u32 = 30;
+
+static HOSTS: Mutex<Vec<Weak<Host>>> = Mutex::new(Vec::new());
+
+/// Kills the commands of every run that has not come to its own end. Call it before this process exits: an
+/// exit waits for no killing that is under way, and itself ends only what is in a host's process group.
+pub fn kill_commands() {
+    HOSTS.lock().iter().filter_map(Weak::upgrade).for_each(|host| host.commands.kill_unfinished());
+}
 
 /// A report for a run, with the way to answer it if it is a query.
 pub(crate) type Delivery = (Report, Option<oneshot::Sender<Result<Reply>>>);
@@ -106,6 +114,9 @@ impl Host {
         })?;
         let (commands, state, has_orders, must_stop) = Default::default();
         let host = Arc::new(Self { builtins, snapshot, commands, state, has_orders, must_stop });
+        let mut hosts = HOSTS.lock();
+        hosts.retain(|host| host.strong_count() > 0);
+        hosts.push(Arc::downgrade(&host));
         let serving = host.clone().serve(group, child, orders, reports);
         tokio::spawn(async move {
             serving.await;

@@ -31,6 +31,7 @@ mod typebox;
 mod wire;
 
 pub use editor::provide_types;
+pub use host::kill_commands;
 pub use install::node_version;
 pub use lint::{Mention, mentions};
 pub use source::WorkflowFiles;

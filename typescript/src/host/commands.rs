@@ -88,20 +88,32 @@ impl Commands {
     }
 
     pub async fn kill_strays(&self) {
-        let (host, cut_off) = {
+        let is_due = {
             let mut state = self.state.lock();
-            let is_due = std::mem::take(&mut state.must_kill) || state.awaits_stray();
-            let Some(host) = state.host.filter(|_| is_due) else { return };
-            (host, state.cut_off.clone())
+            std::mem::take(&mut state.must_kill) || state.awaits_stray()
         };
-        // A daemon that a command has left, such as a database server, is meant to outlive it.
-        let is_stray = move |process: &Process| {
+        if let Some(is_stray) = is_due.then(|| self.strays()).flatten() {
+            let _ = tokio::task::spawn_blocking(|| processes::kill_families(is_stray)).await;
+        }
+    }
+
+    /// Cuts off all that are under way, and blocks until their commands are killed.
+    pub fn kill_unfinished(&self) {
+        let owners = std::mem::take(&mut self.state.lock().owners);
+        self.state.lock().cut_off.extend(owners);
+        self.strays().into_iter().for_each(processes::kill_families);
+    }
+
+    /// A daemon that a command has left, such as a database server, is meant to outlive it, and is no stray.
+    fn strays(&self) -> Option<impl Fn(&Process) -> bool + use<>> {
+        let state = self.state.lock();
+        let (host, cut_off) = (state.host.filter(|_| !state.cut_off.is_empty())?, state.cut_off.clone());
+        Some(move |process: &Process| {
             (process.parent == host || !process.is_detached())
                 && process.variable(MARK).as_deref().and_then(parse).is_some_and(|(its_host, owners)| {
                     its_host == host && owners.iter().any(|owner| cut_off.contains(owner))
                 })
-        };
-        let _ = tokio::task::spawn_blocking(|| processes::kill_families(is_stray)).await;
+        })
     }
 }
 

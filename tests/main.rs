@@ -13,6 +13,7 @@ mod durability;
 mod fuzz;
 mod limits;
 mod packages;
+mod projects;
 mod releases;
 mod terminal;
 mod typescript;

@@ -20,7 +20,7 @@ const MOST_LISTED: usize = 200;
   callboard resume 3f2a9c1e --model openai/gpt-5-mini
   callboard resume 3f2a9c1e 'branch-*' --message \"Keep it short\"")]
 pub(crate) struct Args {
-    /// A run's id, or the start of one; without it, pick one at a terminal, or else list them
+    /// A run's id, or the start of one; without it, pick one of this project's at a terminal, or else list them
     #[arg(group = "which")]
     run: Option<String>,
     /// Release only this paused stage, or those that match this glob
@@ -42,10 +42,10 @@ pub(crate) struct Args {
     /// Give such calls the saved results in their places
     #[arg(long, requires = "which", conflicts_with = "redo_changed")]
     keep_changed: bool,
-    /// Resume every run that is blocked, crashed, failed or paused
+    /// Resume every run of this project that is blocked, crashed, failed or paused
     #[arg(long, value_name = "S", group = "which", value_parser = resume_all::parse_status)]
     status: Option<RunStatus>,
-    /// With --status, only the runs of this queue
+    /// With --status, the runs of this queue instead, from any project
     #[arg(long, value_name = "Q", requires = "status")]
     queue: Option<String>,
     /// Return once the run is admitted, and leave it to a background process
@@ -95,12 +95,13 @@ impl Args {
 }
 
 async fn list(cx: &Context) -> Result<Status> {
-    let mut runs = cx.client()?.runs(MOST_LISTED).await?;
+    let client = cx.client()?;
+    let mut runs = client.roster().of_project(client.cwd()).runs(MOST_LISTED).await?;
     runs.retain(|run| run.resumable);
     cx.show(&runs[..], report::run_table);
     output::note(match runs.first() {
         Some(run) => format!("choose one: {} resume {}", report::program(), report::short_id(&run.run_id)),
-        None => "no run is waiting to be resumed".into(),
+        None => "no run of this project is waiting to be resumed".into(),
     });
     Ok(Status::Done)
 }

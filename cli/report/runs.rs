@@ -1,5 +1,7 @@
 //! A run in a line or in full, and a table of many.
 
+use std::path::Path;
+
 use super::{builtins, facts, failure, program, states, values, warnings};
 use crate::context::Context;
 use crate::exit::Status;
@@ -47,9 +49,7 @@ fn next_steps(run: &Run) -> Text {
         }
     }
     if let Some(batch) = &run.batch {
-        if let Some(spending) = batch.projected.as_ref().and_then(units::spending) {
-            text.line(format!("going by these, all {} rows would take about {spending}", batch.file_rows));
-        }
+        super::projection(run).into_iter().for_each(|line| text.line(line));
         if run.counts.total() < batch.file_rows && run.status == RunStatus::Completed {
             text.line(format!("to run the rest, repeat the command with `--id {id}` and without `--limit`"));
         }
@@ -63,6 +63,14 @@ fn next_steps(run: &Run) -> Text {
         text.line(Text::from("resume it with: ").with(BOLD, format!("{program} resume {id}")));
     }
     text
+}
+
+/// Its project's path, from `~` if that is in the home folder.
+fn project(run: &Run) -> String {
+    let root = run.project();
+    let in_home =
+        std::env::home_dir().and_then(|home| Some(Path::new("~").join(root.strip_prefix(home).ok()?)));
+    in_home.as_deref().unwrap_or(root).display().to_string()
 }
 
 /// Nodes by status, then tokens, cost and time.
@@ -111,12 +119,15 @@ pub(crate) fn run_table(runs: &[Run]) -> Text {
             cell(units::cost(&run.usage)),
             cell(units::duration(run.elapsed_ms)),
             cell(units::ago(run.created_at)),
+            styled(DIM, project(run)),
             cell(run.error.as_ref().map_or("", |error| &error.code)),
             styled(WARN, warnings::count(run).unwrap_or_default()),
         ]
     };
-    let heading =
-        ["RUN", "WORKFLOW", "STATUS", "DONE", "TOKENS", "COST", "TIME", "STARTED", "ERROR", "WARNINGS"];
+    let heading = [
+        "RUN", "WORKFLOW", "STATUS", "DONE", "TOKENS", "COST", "TIME", "STARTED", "PROJECT", "ERROR",
+        "WARNINGS",
+    ];
     Table::new(heading, runs.iter().map(row)).into()
 }
 
@@ -126,6 +137,7 @@ pub(crate) fn run_details(run: &Run) -> Text {
     let in_flight = if run.status == RunStatus::Running { in_flight(run) } else { String::new() };
     let known = [
         ("id", run.run_id.clone()),
+        ("project", project(run)),
         ("fork of", run.forked_from.clone().unwrap_or_default()),
         ("started", units::ago(run.created_at)),
         ("queue", run.queue.clone().unwrap_or_default()),

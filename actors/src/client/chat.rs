@@ -46,7 +46,8 @@ impl Client {
                     "only a completed stage can chat; steer an unfinished one with `callboard send`",
                 ));
         }
-        let chat = Chat { client: self, run: row.key, tree: &tree, stage: id };
+        let client = &self.for_project_of(&tree.launch)?;
+        let chat = Chat { client, run: row.key, tree: &tree, stage: id };
         chat.answer(chat.post(text).await?, &watch).await
     }
 }

@@ -16,20 +16,23 @@ impl Client {
     pub(super) async fn folders_of_project(&self, cwd: &Path) -> Result<Vec<String>> {
         let (folders, cwd) = (self.store().await?.folders().await?, real(cwd));
         let root = Settings::project_root(&cwd);
-        let belongs = |Folder { cwd: saved, sample }: &Folder| {
-            let saved = Path::new(saved);
-            // A project that has moved took its runs' files along.
-            let has_files = |(workflow, id): &(String, String)| {
-                let launch = Launch { workflow: workflow.clone(), id: id.clone(), ..Launch::default() };
-                let inside =
-                    saved.ancestors().flat_map(|old| saved.strip_prefix(old)).map(|path| root.join(path));
-                inside.chain([cwd.clone()]).any(|new| run_dir_in(&new, &launch).is_dir())
+        // A project that has moved took its runs' files along, which shows where its root was.
+        let former_root = |Folder { cwd: saved, sample }: &Folder| {
+            let ((workflow, id), saved) = (sample.clone()?, Path::new(saved));
+            let launch = Launch { workflow, id, ..Launch::default() };
+            let has_files = |old: &&Path| {
+                saved.strip_prefix(old).is_ok_and(|inside| run_dir_in(&root.join(inside), &launch).is_dir())
             };
-            saved.is_absolute()
-                && (Settings::project_root(&real(saved)) == root
-                    || !saved.exists() && sample.as_ref().is_some_and(has_files))
+            let mut gone = saved.ancestors().take_while(|old| old.is_absolute() && !old.exists());
+            gone.find(has_files).map(Path::to_owned)
         };
-        Ok(folders.into_iter().filter(belongs).map(|folder| folder.cwd).collect())
+        let former_roots: Vec<_> = folders.iter().filter_map(former_root).collect();
+        let belongs = |saved: &String| {
+            let saved = Path::new(saved);
+            saved.is_absolute() && Settings::project_root(&real(saved)) == root
+                || former_roots.iter().any(|old| saved.starts_with(old))
+        };
+        Ok(folders.into_iter().map(|folder| folder.cwd).filter(belongs).collect())
     }
 
     /// The client to carry `launch` on: this one, or one with the settings of the run's own project.

@@ -1,7 +1,7 @@
 //! How a run stands: a root, a child or a whole batch.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use callboard_engine::event::{Call, Outcome, Waiting, Warning};
 use callboard_engine::tree::Tree;
@@ -10,6 +10,7 @@ use callboard_store::RunRow;
 use serde::Serialize;
 
 use super::{Failure, Node, OpenQuestion, ResultWarning, Usage};
+use crate::Settings;
 use crate::runtime::{now, run_dir, transcript_path};
 use crate::worktree::unfinished_work;
 
@@ -71,6 +72,9 @@ pub struct Run {
     /// The queue whose workers run it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
+    /// The folder that it runs in. JSON has the project, which takes a search and so is found only then.
+    #[serde(rename = "project", serialize_with = "serialize_project")]
+    pub(crate) cwd: PathBuf,
     /// Where its files go.
     pub dir: PathBuf,
     /// The run that it is a fork of.
@@ -95,12 +99,21 @@ pub struct BatchFigures {
     /// The most rows in flight, unless only its workers' room limits that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jobs: Option<u32>,
-    /// What the whole file would use, going by the rows that have completed.
+    /// What the whole file would use, going by the rows that have completed, while some have not started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub projected: Option<Usage>,
 }
 
+fn serialize_project<S: serde::Serializer>(cwd: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    Settings::project_root(cwd).serialize(serializer)
+}
+
 impl Run {
+    /// The root of its project. For a queue's run that is its worker's, once one has taken it.
+    pub fn project(&self) -> &Path {
+        Settings::project_root(&self.cwd)
+    }
+
     /// Whether it could still do more. Lists have such runs first.
     pub fn is_open(&self) -> bool {
         self.resumable || matches!(self.status, RunStatus::Pending | RunStatus::Running)
@@ -144,6 +157,7 @@ impl Run {
             result_warnings: ResultWarning::first_of(tree, NodeId::ROOT),
             owner: live_owner.map(str::to_owned),
             queue: tree.launch.options.queue.clone(),
+            cwd: tree.launch.cwd.clone(),
             dir: run_dir(&tree.launch),
             forked_from: tree.forked_from().cloned(),
             batch: None,
@@ -242,6 +256,7 @@ impl Run {
             result_warnings: Vec::new(),
             queue: row.queue.clone(),
             owner: row.live_owner.clone(),
+            cwd: PathBuf::new(),
             dir: PathBuf::new(),
             forked_from: None,
             batch: None,

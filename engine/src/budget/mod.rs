@@ -98,6 +98,7 @@ impl Budget {
         let Some(mark) = over else { return Ok(()) };
         let mut error = mark.error(holder);
         error.message = format!("a prompt is larger than {}", mark.name(holder));
+        error.name = Some(mark::OWN_BUDGET.into());
         Err(error)
     }
 

@@ -227,11 +227,17 @@ impl Plan {
             ModelChoice { model, fallback_models: fallback_models.unwrap_or_default(), ..Default::default() };
         let overhead = self.overhead();
         let look_up = move |(), _| {
-            let agent = &scope.services.agent;
+            let scope = scope.clone();
             // A model that cannot be used is for the stages to report.
-            let candidates = agent.candidates(&choice, scope.default_model()).unwrap_or_default();
-            let window = candidates.first().and_then(|first| agent.window(first));
-            std::future::ready(Ok::<_, Error>(Measured::Both { window, overhead }))
+            let candidates =
+                scope.services.agent.candidates(&choice, scope.default_model()).unwrap_or_default();
+            async move {
+                let window = match candidates.first() {
+                    Some(first) => scope.services.agent.find_window(first).await,
+                    None => None,
+                };
+                Ok::<_, Error>(Measured::Both { window, overhead })
+            }
         };
         let (window, overhead) = match self.ctx.tool(format!("{}-window", self.name), (), look_up).await? {
             Measured::Both { window, overhead } => (window, overhead),

@@ -103,6 +103,8 @@ pub enum Event {
     CaughtUp(NodeId),
     /// This run's body has read these since it was handed the result of `after`, or if that is the root since it began.
     Observed { run: NodeId, after: NodeId, readings: Readings },
+    /// The hash of the path of the file that this stage's answer is saved in.
+    Output { node: NodeId, path: Digest },
 }
 
 /// What a run was asked to do.

@@ -102,7 +102,7 @@ fn stored_runs_go_on_and_redo_nothing() {
                 json!({"values": values, "steps": 3, "found": "found", "approved": run == "asking"});
             let run = world.json(0, &["wait", run]);
             assert_eq!(run["outputs"], outputs);
-            assert!(!run.to_string().contains("PROMPT_CHANGED"), "{run}");
+            assert!(!run.to_string().contains("CALLS_REDONE"), "{run}");
         }
         assert_eq!(world.effects(), ["queued"]);
 

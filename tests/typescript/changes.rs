@@ -434,3 +434,22 @@ fn a_redone_stage_is_forked_from_the_turns_before_it_alone() {
     assert_eq!(warnings(&run), ["CALLS_REDONE", "TOOL_REUSED"]);
     assert_eq!(seen(run), "a+new");
 }
+
+#[test]
+fn a_redone_stage_reads_an_output_as_it_was_at_its_turn_and_a_tools_file_stays() {
+    let world = world();
+    world.model.script(|request| match (request.prompt(), request.turn()) {
+        (prompt, 0) if prompt.contains("check") => Reply::call("read", json!({"path": "draft.md"})),
+        _ => Reply::text(request.last()),
+    });
+    let body = r#"await ctx.task("first", { prompt: "first draft", output: "draft.md" });
+        await ctx.task("notes", { prompt: "rough notes", output: "notes.md" });
+        const checked = await ctx.task("check", { prompt: "check @", reads: ["draft.md"] });
+        await ctx.task("second", { prompt: "second draft", output: "draft.md" });
+        const { text } = await ctx.task("tidy", { prompt: "tidy notes" });
+        await ctx.tool("save", { text }, () => fs.writeFileSync("notes.md", text));
+        return checked.text;"#;
+    edited(&world, &body.replace('@', "once"), &body.replace('@', "twice"));
+    assert_has(&seen(world.json(0, RESUME)), "first draft");
+    assert_eq!(["draft.md", "notes.md"].map(|file| world.read(file)), ["second draft", "tidy notes"]);
+}

@@ -123,7 +123,7 @@ export interface StageOptions<S extends TSchema | undefined = TSchema | undefine
   fallbackModels?: readonly ModelName[];
   thinkingLevel?: ThinkingLevel;
   fallbackThinkingLevels?: readonly ThinkingLevel[];
-  /** The most tokens in one reply. */
+  /** The most tokens in one reply. A reply that reaches it fails the stage. */
   maxTokens?: number;
   /** The only tools that the model gets. */
   tools?: readonly string[];

@@ -38,7 +38,7 @@ options! {
     thinking_level: String,
     /// The same for each fallback model, by position.
     fallback_thinking_levels: Vec<String>,
-    /// The most tokens in one reply.
+    /// The most tokens in one reply. A reply that reaches it fails the stage.
     max_tokens: u32,
     /// The only tools that the model gets.
     tools: Vec<String>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use callboard_engine::conductor::{Lane, Terms};
-use callboard_engine::event::{Call, ModelAttempt, Outcome};
+use callboard_engine::event::{Answer, Call, ModelAttempt, Outcome};
 use callboard_engine::message::Part;
 use callboard_engine::prompt::{self, Previous, Template};
 use callboard_engine::replay::Settlement;
@@ -290,17 +290,26 @@ impl Ctx {
     }
 
     /// Writes a saved answer's file if it is missing, or if an earlier stage of this replay wrote it.
-    /// Any other file that is there is at least as new as the answer. If it is a later stage's answer, a stage
-    /// between the two that is redone must still find this one.
+    /// Any other file that is there is at least as new as the answer. If it is a later stage's output, a stage
+    /// between the two that is redone must still find this answer, and the later one puts its own back.
     fn restore_output(&self, path: &Path, answer: &str) -> Result<()> {
         // A rehearsal passes through every version of its own files, and touches no others.
         if self.scope().is_rehearsal {
             return if path.starts_with(self.scope().dir()) { write_output(path, answer) } else { Ok(()) };
         }
+        let later: Vec<_> = self
+            .calls()
+            .replay
+            .saved
+            .later_answers(self.scope().output_hash(path))
+            .map(Answer::whole)
+            .collect();
+        let holds_later =
+            !later.is_empty() && std::fs::read_to_string(path).is_ok_and(|text| later.contains(&text));
         let mut restored = self.scope().restored.lock();
         // A power cut can leave a file that was never flushed empty.
         let is_missing = !path.metadata().is_ok_and(|file| file.len() > 0);
-        if restored.contains(path) || is_missing || self.scope().holds_another_answer(path, answer) {
+        if restored.contains(path) || is_missing || holds_later {
             write_output(path, answer)?;
             restored.insert(path.to_owned());
         }

@@ -106,6 +106,8 @@ pub(crate) enum Request {
 pub(crate) struct Notes {
     pub signature: Signature,
     pub arguments: Option<Arc<str>>,
+    /// The hash of the path of a stage's output.
+    pub output: Option<Digest>,
     /// The saved call in whose place it is made, and then any turns that followed that.
     pub supersedes: Vec<NodeId>,
 }

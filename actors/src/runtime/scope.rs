@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use callboard_agent::Agent;
 use callboard_engine::budget::Holder;
-use callboard_engine::event::{Launch, Outcome};
+use callboard_engine::event::Launch;
 use callboard_engine::fork::Relocation;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, NodeId, Result};
@@ -47,8 +47,6 @@ pub(crate) struct RunScope {
     pub formerly: Vec<Relocation>,
     /// How many finished stages the latest revision has had redone.
     pub redone: Mutex<u32>,
-    /// The hashes of the saved answers, if an edit or a retry may have stages redone.
-    answers: HashSet<Digest>,
     /// Whether its bodies are only replayed, to see what they would ask.
     pub is_rehearsal: bool,
     model: Option<String>,
@@ -56,8 +54,6 @@ pub(crate) struct RunScope {
     pub(super) purse: Arc<Purse>,
     /// The purse of the budget that it shares with other runs.
     pub(super) shared_purse: Option<Arc<Purse>>,
-    /// The budgets of the attempts that are due, in their order. A wide wave counts in those all at once.
-    pub(super) due_purses: parking_lot::Mutex<std::collections::VecDeque<super::purse::Purses>>,
     pub(super) traffic: Traffic,
     /// Bounds the commands that are saved as started and have yet to start.
     pub(super) starting_commands: Semaphore,
@@ -95,13 +91,6 @@ fn former_places(tree: &Tree, id: &str) -> Vec<Relocation> {
     moved.iter().cloned().chain(renamed).collect()
 }
 
-fn saved_answers(tree: &Tree) -> impl Iterator<Item = Digest> {
-    tree.nodes().filter_map(|(_, node)| match &node.outcome {
-        Some(Outcome::Answer(answer)) => Some(Digest::of([answer.whole()])),
-        _ => None,
-    })
-}
-
 impl RunScope {
     pub fn new(services: Arc<Services>, store: Store, key: RunKey, tree: &Tree, headless: bool) -> Self {
         let launch = &tree.launch;
@@ -117,13 +106,11 @@ impl RunScope {
             anonymous: Relocation::anonymous(&dir),
             formerly: former_places(tree, &launch.id),
             redone: tree.revision(NodeId::ROOT).map_or(0, |revision| revision.redone).into(),
-            answers: tree.revision(NodeId::ROOT).iter().flat_map(|_| saved_answers(tree)).collect(),
             is_rehearsal: false,
             model,
             audience: Arc::default(),
             purse: Purse::own(Holder::of(launch, None), launch.options.own_budget(), tree.usage),
             shared_purse: None,
-            due_purses: Default::default(),
             traffic: Traffic::default(),
             starting_commands: Semaphore::new(STARTING_COMMANDS),
             dir,
@@ -142,10 +129,9 @@ impl RunScope {
         *redone = redone.saturating_sub(stages);
     }
 
-    /// Whether the file holds a saved answer other than this one.
-    pub fn holds_another_answer(&self, path: &Path, answer: &str) -> bool {
-        let is_another = |text: String| text != answer && self.answers.contains(&Digest::of([text]));
-        !self.answers.is_empty() && std::fs::read_to_string(path).is_ok_and(is_another)
+    /// What stands for the path of an output in the journal, and in that of a fork.
+    pub fn output_hash(&self, path: &Path) -> Digest {
+        Digest::of([&*self.anonymous.text(&path.to_string_lossy())])
     }
 
     pub fn settings(&self) -> &Settings {

@@ -9,7 +9,7 @@ use crate::event::{Call, Event, Outcome, Scope};
 use crate::readings::Readings;
 use crate::revision::OnChange;
 use crate::signature::Signature;
-use crate::{Error, NodeId, NodeStatus};
+use crate::{Digest, Error, NodeId, NodeStatus};
 
 /// Why an unfinished call that has been replaced is skipped.
 pub(crate) const REPLACED: &str = "the workflow now makes another call in its place";
@@ -49,6 +49,13 @@ impl Conductor {
     /// Notes the arguments of a `once` tool, so that a change of them can be shown.
     pub fn describe(&mut self, node: NodeId, text: Arc<str>) {
         self.record(Event::Arguments { node, text });
+    }
+
+    /// Notes where a stage's answer is saved, so that a replay can tell which stages write one file.
+    pub fn note_output(&mut self, node: NodeId, path: Digest) {
+        if self.tree[node].provenance.as_ref().is_none_or(|known| known.output != Some(path)) {
+            self.record(Event::Output { node, path });
+        }
     }
 
     /// Gives the result of `node` to a call with another signature too.

@@ -35,6 +35,10 @@ impl Plan<'_> {
         let mut listed = HashSet::new();
         let flags =
             self.tree.nodes().filter(|(id, _)| self.reuses(*id)).flat_map(|(_, node)| node.warnings());
+        // A child run that is reused whole is not replayed, so its body cannot warn again.
+        let reuses_child = self.runs()[1..].iter().any(|&child| self.reuses(child));
+        let of_bodies = self.tree.result_warnings().filter(|(stage, _)| reuses_child && stage.is_none());
+        let flags = flags.chain(of_bodies.map(|(_, warning)| warning));
         events.extend(flags.filter(|flag| listed.insert(*flag)).cloned().map(Event::Warned));
         // A person has asked for the fork, and its code may be any.
         if !present.is_empty() {
@@ -85,6 +89,7 @@ impl Plan<'_> {
             if let Some(known) = &node.provenance {
                 events.extend(known.signature.clone().map(|signature| Event::Signed { node: id, signature }));
                 events.extend(known.arguments.clone().map(|text| Event::Arguments { node: id, text }));
+                events.extend(known.output.map(|path| Event::Output { node: id, path }));
                 let kept_for = known.kept_for.iter().filter(|_| self.reuses(id)).cloned();
                 events.extend(kept_for.map(|signature| Event::Kept { node: id, signature }));
             }

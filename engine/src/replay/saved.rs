@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Settlement;
 use crate::conductor::REPLACED;
-use crate::event::{Call, Outcome};
+use crate::event::{Answer, Call, Outcome};
 use crate::message::Usage;
 use crate::revision::Revision;
 use crate::signature::Signature;
@@ -109,6 +109,8 @@ pub struct SavedCalls {
     first_listing: HashMap<Digest, usize>,
     /// The further turns of each stage that have not been claimed, in order.
     turns: HashMap<NodeId, VecDeque<usize>>,
+    /// The stages that wrote each output, by the hash of its path, if any may be redone.
+    writers: HashMap<Digest, Vec<usize>>,
     /// Made on first need, as an unchanged body has none.
     pub(super) families: Option<Families>,
     /// The highest ordinal of each identity.
@@ -205,6 +207,7 @@ impl SavedCalls {
             listings: Vec::with_capacity(calls.len()),
             first_listing: HashMap::with_capacity(calls.len()),
             turns: HashMap::new(),
+            writers: HashMap::new(),
             families: None,
             ordinals: calls.iter().map(|call| (call.identity, tree[call.node].key.ordinal)).collect(),
             unclaimed: calls.iter().filter(|call| call.state == State::Unclaimed).count(),
@@ -221,6 +224,9 @@ impl SavedCalls {
             let (id, hash, own) = (call.node, call.hash(), call.signature.clone());
             if let (Call::Turn { stage, .. }, State::Dormant) = (&call.call, call.state) {
                 all.turns.entry(*stage).or_default().push_front(place);
+            }
+            if let Some(path) = all.revision.and_then(|_| tree[id].provenance.as_ref()?.output) {
+                all.writers.entry(path).or_default().push(place);
             }
             hash.into_iter().for_each(|hash| all.list(hash, place, own.clone()));
             for other in tree[id].provenance.iter().flat_map(|known| &known.kept_for) {
@@ -411,6 +417,16 @@ impl SavedCalls {
     /// Those calls, oldest first.
     pub fn unclaimed(&self) -> impl Iterator<Item = &Saved> {
         self.calls.iter().filter(|saved| saved.state == State::Unclaimed)
+    }
+
+    /// The answers that stages which the body has yet to come to have saved under the path with this hash.
+    pub fn later_answers(&self, path: Digest) -> impl Iterator<Item = &Answer> {
+        let writers = self.writers.get(&path).into_iter().flatten().map(|&place| &self.calls[place]);
+        let later = writers.filter(|saved| matches!(saved.state, State::Unclaimed | State::Dormant));
+        later.filter_map(|saved| match &saved.settlement.as_ref()?.outcome {
+            Outcome::Answer(answer) => Some(&**answer),
+            _ => None,
+        })
     }
 
     /// The revision that the body has yet to catch up with.

@@ -16,6 +16,8 @@ pub struct Provenance {
     pub kept_for: Vec<Arc<Signature>>,
     /// The start of a `once` tool's arguments.
     pub arguments: Option<Arc<str>>,
+    /// The hash of the path of a stage's output.
+    pub output: Option<Digest>,
     /// Whether the workflow no longer makes this call.
     pub is_superseded: bool,
     pub replaced_by: Option<NodeId>,

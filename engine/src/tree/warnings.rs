@@ -13,6 +13,7 @@ const NOTES: &[&str] = &[
     "DEFAULT_MODEL",
     "NOT_DISPLAYED",
     "NO_WORKER",
+    "PROJECT_GONE",
     "RESULTS_UNUSED",
     "UNKNOWN_OPTION",
     "WINDOW_UNKNOWN",

@@ -167,6 +167,7 @@ fn events_never_change() {
             after: NodeId(301),
             readings: Readings { times: vec![(1 << 41, 2)], random: vec![3] },
         },
+        Event::Output { node, path: digest() },
     ];
     ledger.variants("Event", events);
     ledger.variants("OnChange", [OnChange::Usual, OnChange::Redo, OnChange::Keep]);

@@ -249,10 +249,12 @@ impl Calls {
         let Admission { sought, expects, terms, work, node, declared } = admission;
         let Sought { name, call, identity, signature, .. } = sought;
         let arguments = expects.shown_arguments(&self.scope).filter(|_| saved.is_none());
+        let output = if let Work::Stage(work) = &work { work.output.as_deref() } else { None };
+        let output = output.map(|path| self.scope.output_hash(path));
         // A plain call's key says all that there is to say.
         let is_plain = !matches!(work, Work::Stage(_)) && saved.is_none() && arguments.is_none();
         let notes = (!is_plain || !supersedes.is_empty())
-            .then(|| Box::new(Notes { signature, arguments, supersedes }));
+            .then(|| Box::new(Notes { signature, arguments, output, supersedes }));
         let target = if declared || saved.is_some() {
             let node = node.unwrap_or_default();
             saved.into_iter().for_each(|saved| node.set(saved));

@@ -24,10 +24,7 @@ impl Root {
         let is_dispatching = !self.due.is_empty();
         for effect in effects {
             match effect {
-                Effect::Dispatch(attempt) => {
-                    self.scope.due_purses.lock().push_back(self.join_purses(attempt.node));
-                    self.due.push_back(attempt);
-                }
+                Effect::Dispatch(attempt) => self.due.push_back((attempt, self.join_purses(attempt.node))),
                 Effect::Abort(node) => {
                     // The agent's queue is held before its turn is cut short, so that nothing slips out.
                     let is_paused = self.conductor.tree()[node].status == NodeStatus::Paused;
@@ -83,8 +80,7 @@ impl Root {
 
     pub(super) fn dispatch_some(&mut self) {
         for left in (0..DISPATCH_AT_ONCE).rev() {
-            let Some(attempt) = self.due.pop_front() else { return };
-            let purses = self.scope.due_purses.lock().pop_front().unwrap_or_default();
+            let Some((attempt, purses)) = self.due.pop_front() else { return };
             // Tokio runs the task that was spawned last first, so this one is spawned last but one.
             if left == 0 && !self.due.is_empty() {
                 let me = self.me.clone();

@@ -156,9 +156,10 @@ impl Root {
         }
     }
 
-    fn take_notes(&mut self, id: NodeId, Notes { signature, arguments, supersedes }: Notes) {
+    fn take_notes(&mut self, id: NodeId, Notes { signature, arguments, output, supersedes }: Notes) {
         self.conductor.sign(id, signature);
         arguments.into_iter().for_each(|text| self.conductor.describe(id, text));
+        output.into_iter().for_each(|path| self.conductor.note_output(id, path));
         for (place, saved) in supersedes.into_iter().enumerate() {
             self.conductor.supersede(saved, (place == 0).then_some(id));
         }

@@ -25,6 +25,7 @@ use stop::Stop;
 use tokio::sync::oneshot;
 pub(crate) use tripwire::{Point, TRIPPED, Tripwire};
 
+use super::purse::Purses;
 use super::run::Results;
 use super::shared_budget::Membership;
 use super::stage::Guest;
@@ -58,8 +59,8 @@ struct Root {
     observed: Observed,
     flush_is_queued: bool,
     /// Attempts whose starts are saved, and that have no actor yet. No frame is sent while there are any,
-    /// so none begins after a pause has been acknowledged.
-    due: VecDeque<Attempt>,
+    /// so none begins after a pause has been acknowledged. Each counts in its budgets already, as a whole wave must.
+    due: VecDeque<(Attempt, Purses)>,
     asked: HashMap<NodeId, Asked>,
     /// The work of subagents that have not settled, by identity.
     errands: HashMap<Digest, Work>,

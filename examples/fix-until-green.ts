@@ -16,22 +16,23 @@ export default workflow({
 
   async run(ctx) {
     const { command, rounds } = ctx.inputs;
-    const check = (round: number) =>
-      ctx.tool("check", { command, round }, ({ signal }) => promisify(exec)(command, { cwd: ctx.cwd, signal }), {
+    // The repair is an argument, so that a resume which redoes it checks again.
+    const check = (round: number, repair: string) =>
+      ctx.tool("check", { command, round, repair }, ({ signal }) => promisify(exec)(command, { cwd: ctx.cwd, signal }), {
         failureMode: "return",
         timeoutMs: 10 * 60_000,
       });
 
     // One conversation for all rounds, so that the model knows what it has tried.
     let repairer;
-    for (let repairs = 0; ; repairs++) {
-      const outcome = await check(repairs);
+    for (let repairs = 0, repair = ""; ; repairs++) {
+      const outcome = await check(repairs, repair);
       if (outcome.ok) return { repairs };
       if (repairs === rounds) ctx.exit({ status: "failed", reason: `${command} still fails`, outputs: { repairs } });
 
       const { stdout = "", message } = outcome.error;
       repairer ??= ctx.stage("repair");
-      await repairer.prompt(`\`${command}\` fails. Fix the cause, and do not weaken the check.\n\n${stdout}\n${message}`);
+      repair = await repairer.prompt(`\`${command}\` fails. Fix the cause, and do not weaken the check.\n\n${stdout}\n${message}`);
     }
   },
 });

@@ -105,6 +105,8 @@ pub enum Event {
     Observed { run: NodeId, after: NodeId, readings: Readings },
     /// The hash of the path of the file that this stage's answer is saved in.
     Output { node: NodeId, path: Digest },
+    /// The hash of a message that the body has sent into this turn.
+    Told { node: NodeId, message: Digest },
 }
 
 /// What a run was asked to do.

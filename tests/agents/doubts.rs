@@ -174,7 +174,7 @@ fn a_hundred_long_prompts_to_one_stage_and_a_chat_after_them_fit_a_small_window(
         16_000.. => Reply::refusal(400, "This model's maximum context length is 16000 tokens."),
         _ => Reply::text(format!("reply {}", notes.fetch_add(1, SeqCst))),
     });
-    let run = world.json(0, &["run", "interview", "n=100", "--id", "r"]);
+    let run = world.json(0, &["run", "many-prompts", "n=100", "--id", "r"]);
     assert_eq!(warnings(&run, "CONTEXT_CUT").len(), 1);
     let last = world.model.requests().pop().unwrap().texts("user").concat();
     assert!(last.starts_with("Question 0 ") && last.contains("Question 99 ") && last.contains("left out"));

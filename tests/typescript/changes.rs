@@ -288,7 +288,7 @@ fn a_stage_is_redone_with_the_stage_that_it_is_forked_from_or_whose_file_it_read
     };
     world.write("other.md", "unchanged");
     edited(&world, &body("old"), &body("new"));
-    assert_has(&world.json(0, RESUME)["warnings"], "a file that it reads has been written again");
+    assert_has(&world.json(0, RESUME)["warnings"], "a file or a conversation that it reads has changed");
     let asked = |part| prompts(&world).iter().filter(|prompt| prompt.contains(part)).count();
     assert_eq!(["forked", "draft.md]", "notes.md]", "other.md]"].map(asked), [2, 2, 2, 1]);
 }

@@ -71,7 +71,10 @@ export function createContext(run: Run, { runId, cwd, inputs }: Setting): Workfl
       await run.call<T>(kind, [Array.isArray(steps) ? steps.map(stageOptions) : steps, stageOptions(options)]);
 
   return {
-    runId,
+    get runId() {
+      run.noteIdRead();
+      return runId;
+    },
     cwd,
     inputs: Object.freeze(inputs),
     task: async (name, options) => await run.call("task", [name, stageOptions(options)]),

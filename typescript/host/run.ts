@@ -49,6 +49,7 @@ export class Run implements Sender {
   readonly #waiters = new Map<number, Waiter>();
   #lastId = 0;
   #hasReturned = false;
+  #hasReadId = false;
   /** Why calls are no longer taken. */
   #refusal?: WireError;
 
@@ -85,6 +86,12 @@ export class Run implements Sender {
     report(kind, this, id, encodeDetails(details));
   }
 
+  /** From now on a fork takes its own id in a call for that of its origin, and not for an ordinary word. */
+  noteIdRead(): void {
+    if (!this.#hasReadId) report("readId", this, 0);
+    this.#hasReadId = true;
+  }
+
   query<T>(kind: string, details?: unknown): T {
     return query(kind, this, 0, encodeDetails(details));
   }
@@ -99,6 +106,7 @@ export class Run implements Sender {
     try {
       const outputs = encodeValue(await body());
       this.#hasReturned = true;
+      this.recorder.report();
       // After the calls that its promise callbacks are about to make.
       setImmediate(() => report("returned", this, 0, undefined, outputs));
     } catch (error) {

@@ -40,7 +40,7 @@ struct Setting<'a> {
 pub(crate) async fn perform(host: &Arc<Host>, entry: impl Serialize, ctx: &Ctx) -> Option<Result<Json>> {
     let (seat, bridge) = (host.seat(), Bridge::new(ctx));
     let setting = Setting {
-        run_id: ctx.run_id(),
+        run_id: bridge.run_id(),
         cwd: &ctx.cwd().to_string_lossy(),
         inputs: ctx.inputs(),
         has_readings: bridge.has_readings(),
@@ -88,6 +88,7 @@ impl Body {
                 let _ = reply.send(wire::reply(left.as_ref().unwrap_or_else(|invalid| invalid)));
                 left?;
             }
+            ("readId", _) => self.bridge.note_id_read(),
             ("read", _) => self.bridge.observe(report.position, &report.details()?),
             ("?readings", Some(reply)) => {
                 drop(reply.send(wire::reply(&self.bridge.readings(report.position))))

@@ -91,7 +91,8 @@ impl HostPool {
 
     /// Runs the body of the workflow `name` in `file`.
     pub async fn perform(&self, file: &Path, name: &str, ctx: Ctx) -> Result<Json> {
-        let (id, bridge) = (ctx.run_id(), Bridge::new(&ctx));
+        let bridge = Bridge::new(&ctx);
+        let id = bridge.run_id();
         let suspect = self.suspects.lock().get(id).cloned();
         let group = suspect.as_ref().unwrap_or(&self.shared);
         // A body that waits for a host has not run out of calls to make.

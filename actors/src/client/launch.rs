@@ -302,6 +302,7 @@ pub(super) fn root_place(launch: &event::Launch, inputs: Json) -> Place {
         cwd: launch.cwd.clone(),
         worktree: None,
         rewrites: Default::default(),
+        effects: Vec::new(),
         inputs,
     }
 }

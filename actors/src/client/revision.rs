@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use callboard_engine::conductor::Conductor;
+use callboard_engine::event::Outcome;
 use callboard_engine::fork::Reason;
 use callboard_engine::message::Usage;
 use callboard_engine::replay::Cost;
@@ -22,7 +23,7 @@ impl Client {
     /// Has `owner` claim the run to go on with `workflow`, unless an edit would have too many stages redone.
     pub(super) async fn claim_with(&self, conductor: &mut Conductor, workflow: &Workflow, owner: &str) {
         let (tree, code) = (conductor.tree(), workflow.code(self.settings()));
-        if tree.code.is_some_and(|earlier| earlier != code) {
+        if tree.code != Some(code) {
             let changes = self.foreseen_changes(tree, workflow).await;
             let changed = changes.iter().filter(|(_, reason)| *reason == Reason::PromptChanged);
             let redone: Vec<_> =
@@ -42,7 +43,7 @@ impl Client {
     /// A replay never looks inside a child run that has ended. So if there is one, the code is first rehearsed
     /// on the saved results.
     async fn foreseen_changes(&self, tree: &Tree, workflow: &Workflow) -> Vec<(NodeId, Reason)> {
-        if !tree.saved_results().any(|id| is_finished_child(tree, id)) {
+        if !tree.saved_results().any(|id| tree.is_ended_child(id)) {
             return Vec::new();
         }
         let rehearsal = Box::pin(self.changes(tree, workflow, &tree.launch.options));
@@ -51,11 +52,8 @@ impl Client {
     }
 }
 
-fn is_finished_child(tree: &Tree, id: NodeId) -> bool {
-    tree.is_child_run(id) && tree[id].status == NodeStatus::Completed
-}
-
-/// The finished child runs in which a call has changed, or which the rehearsal did not get through.
+/// The ended child runs that have changed, or that the rehearsal did not get through, with what a resume
+/// would retry in those that failed.
 fn outdated_children(tree: &Tree, changes: &[(NodeId, Reason)]) -> Vec<NodeId> {
     let has_changed = |&&(id, reason): &&(NodeId, Reason)| match reason {
         Reason::NotReached => tree[id].status == NodeStatus::Completed,
@@ -63,7 +61,13 @@ fn outdated_children(tree: &Tree, changes: &[(NodeId, Reason)]) -> Vec<NodeId> {
     };
     let around = changes.iter().filter(has_changed).flat_map(|&(id, _)| tree.runs_around(id).chain([id]));
     let is_open_to_it =
-        |id: NodeId| tree.runs_around(id).all(|run| !tree[run].is_settled() || is_finished_child(tree, run));
-    let outdated = around.filter(|&id| is_finished_child(tree, id) && is_open_to_it(id));
-    outdated.collect::<BTreeSet<_>>().into_iter().collect()
+        |id: NodeId| tree.runs_around(id).all(|run| !tree[run].is_settled() || tree.is_ended_child(run));
+    let outdated = around.filter(|&id| tree.is_ended_child(id) && is_open_to_it(id));
+    let mut reopened: BTreeSet<_> = outdated.collect();
+    for child in reopened.clone() {
+        if let Some(Outcome::Failed(error)) = &tree[child].outcome {
+            reopened.extend(tree.retried_in(child, Some(error)));
+        }
+    }
+    reopened.into_iter().collect()
 }

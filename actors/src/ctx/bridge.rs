@@ -19,6 +19,15 @@ impl Bridge {
         Self(ctx.clone())
     }
 
+    /// The run's id, for a body that has not asked for it.
+    pub fn run_id(&self) -> &str {
+        &self.0.place().id
+    }
+
+    pub fn note_id_read(&self) {
+        self.0.scope().note_id_read();
+    }
+
     /// How many of the run's results have been released.
     pub fn position(&self) -> u32 {
         self.0.calls().replay.results.position()

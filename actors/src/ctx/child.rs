@@ -86,8 +86,8 @@ impl Plan {
         let pending = {
             let mut calls = ctx.calls();
             calls.check_open()?;
-            let rewrites = calls.rewrites.clone();
-            let place = Place { depth: parent.depth + 1, inputs, rewrites, ..parent.clone() };
+            let (rewrites, effects) = (calls.rewrites.clone(), calls.replay.saved.unclaimed_effects());
+            let place = Place { depth: parent.depth + 1, inputs, rewrites, effects, ..parent.clone() };
             let (expects, work) = (Box::new(workflow.clone()), Box::new((workflow.clone(), place)));
             calls.admit(Admission::new(sought, Expectation::Outputs(expects), Work::Child(work)))
         };

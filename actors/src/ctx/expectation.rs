@@ -7,7 +7,7 @@ use callboard_engine::event::{Answer, Outcome};
 use callboard_engine::replay::{Fit, Saved};
 use callboard_engine::schema::Schema;
 use callboard_engine::signature::Facet;
-use callboard_engine::{Digest, Json, text};
+use callboard_engine::{Digest, Json, NodeId, text};
 use serde_json::Value;
 
 use super::rewrites::Rewrites;
@@ -35,6 +35,8 @@ pub(super) struct AnswerExpectation {
     pub schema: Option<(Arc<Value>, Digest)>,
     /// The files that it reads, and the conversation that it is forked from.
     pub reads: Vec<PathBuf>,
+    /// The order of a turn that this conversation no longer has, and the last node that can have been given it.
+    pub removed_turn: Option<(u32, NodeId)>,
     /// The hash of its prompt, if it would take a format-1 stage of its name that had another.
     pub reworded: Option<Digest>,
 }
@@ -60,6 +62,14 @@ impl Expectation {
         matches!(self, Self::Tool { arguments, once } if *once || arguments.as_str() == "{}")
     }
 
+    /// Whether it is a stage that does not say which files it reads, or a child run, which cannot.
+    pub fn may_read_any_file(&self) -> bool {
+        match self {
+            Self::Answer(expected) => expected.reads.is_empty(),
+            other => matches!(other, Self::Outputs(_)),
+        }
+    }
+
     /// The start of a tool's arguments, without secrets.
     pub fn arguments(&self, scope: &RunScope) -> Option<String> {
         let Self::Tool { arguments, .. } = self else { return None };
@@ -81,6 +91,9 @@ impl AnswerExpectation {
         match outcome {
             _ if is_by_name && rewrites.has_work_since(started_in) => Fit::No,
             Some(Outcome::Answer(answer)) if !self.accepts(saved, answer) => Fit::No,
+            _ if self.removed_turn.is_some_and(|(order, last)| saved.saw > order && saved.node <= last) => {
+                Fit::Stale
+            }
             _ if self.reads.iter().any(|path| rewrites.has_written_since(started_in, path)) => Fit::Stale,
             _ => Fit::Yes,
         }

@@ -27,6 +27,7 @@ use std::sync::Arc;
 
 pub use bridge::Bridge;
 use callboard_engine::event::Warning;
+use callboard_engine::replay::Saved;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Json, NodeId, Result};
 use calls::Calls;
@@ -90,6 +91,8 @@ pub(crate) struct Place {
     pub inputs: Json,
     /// What had been written again when its parent called it.
     pub rewrites: Rewrites,
+    /// The `once` tools that had started in the runs around it, and that those had not asked for again.
+    pub effects: Vec<Saved>,
 }
 
 impl Place {
@@ -109,6 +112,7 @@ impl Ctx {
 
     /// This run's id.
     pub fn run_id(&self) -> &str {
+        self.scope().note_id_read();
         &self.0.place.id
     }
 
@@ -150,6 +154,6 @@ impl Ctx {
 
 impl std::fmt::Debug for Ctx {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Ctx").field(&self.run_id()).finish()
+        f.debug_tuple("Ctx").field(&self.place().id).finish()
     }
 }

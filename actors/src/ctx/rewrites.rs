@@ -50,12 +50,18 @@ impl Rewrites {
         if !self.has_work_since(claim) {
             return false;
         }
-        let modified =
-            || Some(path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis());
-        let mut spans = self.spans.iter().filter(|(later, _)| **later > claim).flat_map(|(_, spans)| spans);
-        self.outputs.get(path).is_some_and(|&later| later > claim)
-            || modified().is_some_and(|at| {
-                spans.any(|&(from, to)| (from..=to + FILE_CLOCK_LAG).contains(&(at as u64 + FILE_CLOCK_LAG)))
-            })
+        let later = || self.spans.iter().filter(|(later, _)| **later > claim).flat_map(|(_, spans)| spans);
+        let is_within =
+            |at| later().any(|&(from, to)| (from..=to + FILE_CLOCK_LAG).contains(&(at + FILE_CLOCK_LAG)));
+        self.outputs.get(path).is_some_and(|&later| later > claim) || times_of_change(path).any(is_within)
     }
+}
+
+/// When `path` and each file below it were last written. Hidden ones are left out, such as git's and other runs'.
+fn times_of_change(path: &Path) -> impl Iterator<Item = u64> {
+    let entries = ignore::WalkBuilder::new(path).standard_filters(false).hidden(true).build().flatten();
+    entries.filter_map(|entry| {
+        let modified = entry.path().metadata().ok()?.modified().ok()?;
+        Some(modified.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64)
+    })
 }

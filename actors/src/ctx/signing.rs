@@ -43,9 +43,15 @@ impl Ctx {
         call: Call,
         identity: impl Fn(&Relocation) -> Digest,
     ) -> Sought {
-        let former = self.scope().formerly.iter().map(|folder| Signature::of(identity(folder))).collect();
+        let former = self.scope().formerly().iter().map(|folder| Signature::of(identity(folder))).collect();
         let identity = identity(&self.scope().anonymous);
         Sought { name, call, identity, signature: Signature::of(identity), former, matches_by_name: false }
+    }
+
+    /// The hashes of a message from the body: where the run is now, and where it has been.
+    pub(super) fn message_hashes(&self, content: &[Part]) -> Vec<Digest> {
+        let folders = std::iter::once(&self.scope().anonymous).chain(self.scope().formerly());
+        folders.map(|folder| identity::prompt(&Part::text_of(content), &[], folder)).collect()
     }
 
     /// `digest` is that of `prompt` where the run is now, and `told` what the body has said since the last turn.
@@ -61,11 +67,12 @@ impl Ctx {
             let hash = |(facet, text): &(Facet, String)| (*facet, Digest::of([&*folder.json_text(text)]));
             Signature { call, facets: facets.iter().map(hash).collect() }
         };
-        let folders = || std::iter::once(&scope.anonymous).chain(&scope.formerly);
+        let folders = || std::iter::once(&scope.anonymous).chain(scope.formerly());
         let by_data = data
             .iter()
             .flat_map(|data| folders().map(|folder| (identity::data(&data.text, images, folder), folder)));
-        let formerly = scope.formerly.iter().map(|folder| (identity::prompt(prompt, images, folder), folder));
+        let formerly =
+            scope.formerly().iter().map(|folder| (identity::prompt(prompt, images, folder), folder));
         let all = by_data.chain([(digest, &scope.anonymous)]).chain(formerly);
         Unsigned {
             signatures: all.map(|(call, folder)| sign(call, folder)).collect(),

@@ -10,7 +10,7 @@ use callboard_engine::event::{Call, Outcome};
 use callboard_engine::mailbox::{Letter, Queue};
 use callboard_engine::message::Part;
 use callboard_engine::replay::Settlement;
-use callboard_engine::{Error, NodeId, Result, conversation, identity, limits};
+use callboard_engine::{Digest, Error, NodeId, Result, conversation, identity, limits};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
@@ -52,8 +52,8 @@ struct State {
     node: NodeRef,
     /// The node that takes messages now, if any does.
     listener: Option<Listener>,
-    /// Messages for the next turn.
-    waiting: Vec<Letter>,
+    /// Messages for the next turn, each with its hashes.
+    waiting: Vec<(Letter, Vec<Digest>)>,
     /// What it has been sent since its last turn, which is as much a part of the next as the prompt is.
     told: Vec<Part>,
     /// Turns that have been asked for and have not ended.
@@ -127,7 +127,7 @@ impl Stage {
 
     /// Names the conversation among those of all runs, once it has begun.
     pub fn session_id(&self) -> Option<String> {
-        self.session().map(|stage| format!("{}:{stage}", self.0.ctx.run_id()))
+        self.session().map(|stage| format!("{}:{stage}", self.0.ctx.place().id))
     }
 
     /// Where the conversation is written as JSON Lines at each answer, once it has begun.
@@ -247,7 +247,8 @@ impl Stage {
         if state.open_turns == 0 {
             state.told.extend(content.iter().cloned());
         }
-        state.waiting.push(Letter { queue, content, from_author: true });
+        let hashes = self.0.ctx.message_hashes(&content);
+        state.waiting.push((Letter { queue, content, from_author: true }, hashes));
         state.post(&mut calls);
         Ok(())
     }
@@ -342,9 +343,12 @@ impl State {
 
     fn post(&mut self, calls: &mut Calls) {
         let Some(listener) = &mut self.listener else { return };
-        for letter in self.waiting.drain(..).filter(|_| !listener.replayed) {
+        for (letter, hashes) in self.waiting.drain(..) {
             listener.sent += 1;
-            calls.request(Request::Send(listener.node.clone(), listener.sent, letter));
+            calls.request(Request::Told(listener.node.clone(), listener.sent, hashes));
+            if !listener.replayed {
+                calls.request(Request::Send(listener.node.clone(), listener.sent, letter));
+            }
         }
     }
 }

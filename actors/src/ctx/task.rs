@@ -221,7 +221,9 @@ impl Ctx {
             ..data
         });
         let unsigned = self.sign((&text, &images, digest), data.as_ref(), &options, told);
+        let source = options.fork_from.as_ref().and_then(|file| self.scope().stage_of_transcript(file));
         let expects = AnswerExpectation {
+            removed_turn: source.and_then(|stage| self.calls().replay.saved.removed_turn(stage)),
             schema: options.schema.clone().zip(unsigned.facet(Facet::Schema)),
             reads: reads.into_iter().chain(options.fork_from.clone()).collect(),
             reworded: unsigned.matches_by_name.then_some(digest),
@@ -229,7 +231,6 @@ impl Ctx {
         let mut content = Part::only_text(text);
         content.extend(images);
         limits::check_size("a prompt", conversation::weight(&content))?;
-        let source = options.fork_from.as_ref().and_then(|file| self.scope().stage_of_transcript(file));
         let work = StageWork {
             fork_before: source.and_then(|stage| self.calls().replay.saved.unreached_turn(stage)),
             name,
@@ -272,7 +273,7 @@ impl Ctx {
             model_attempts: answer.model_attempts.clone(),
             artifacts: answer.artifacts.clone(),
             warnings: answer.warnings.clone(),
-            session_id: format!("{}:{}", self.run_id(), settlement.node),
+            session_id: format!("{}:{}", self.place().id, settlement.node),
             session_file,
         })
     }

@@ -78,6 +78,8 @@ pub(crate) enum Request {
     Declare(NewNode, NodeRef),
     /// The body's message with this number, for this stage.
     Send(NodeRef, u32, Letter),
+    /// The hashes of such a message, which a replay tells of even if the turn has ended.
+    Told(NodeRef, u32, Vec<Digest>),
     Abort(NodeRef),
     Warn(Warning),
     Flag(NodeId, Warning),

@@ -6,10 +6,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_engine::event::Call;
+use callboard_engine::ending::Ending;
+use callboard_engine::event::{Call, Outcome};
 use callboard_engine::replay::Replay;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, Result};
+use callboard_engine::{Error, NodeId, Result, RunStatus};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::mpsc;
 
@@ -26,7 +27,7 @@ const SILENCE: Duration = Duration::from_millis(300);
 pub(crate) struct Rehearsed {
     /// The saved calls that they made again.
     pub reached: HashSet<NodeId>,
-    /// Those in whose place they made other calls, and child runs whose outputs no longer fit.
+    /// Those in whose place they made other calls, and child runs that no longer end as they did.
     pub differing: HashSet<NodeId>,
     /// Why the root's body failed.
     pub error: Option<Error>,
@@ -97,7 +98,9 @@ pub(crate) async fn rehearse(
     };
     let (mut bodies, mut rehearsed) = (HashMap::from([start(root)]), Rehearsed::default());
     let mut left: HashSet<_> = tree.saved_results().collect();
-    while !bodies.is_empty() && !left.is_empty() {
+    // The ended children whose bodies have yet to end the same way.
+    let mut unconfirmed = HashSet::new();
+    while !bodies.is_empty() && !(left.is_empty() && unconfirmed.is_empty()) {
         let (run, requests) = match tokio::time::timeout(SILENCE, messages.recv()).await {
             Ok(Some(RootMessage::Requests(run, requests))) => (run, requests),
             Err(_) if bodies.values().all(|body| body.is_idle && !body.unanswered.is_empty()) => break,
@@ -129,6 +132,9 @@ pub(crate) async fn rehearse(
                 Request::Finish(ending) => {
                     body.actor.kill();
                     bodies.remove(&run);
+                    if unconfirmed.remove(&run) && !ends_as_before(tree, run, &ending) {
+                        rehearsed.differing.insert(run);
+                    }
                     rehearsed.error = rehearsed.error.or(ending.error.filter(|_| run == NodeId::ROOT));
                     continue;
                 }
@@ -141,11 +147,21 @@ pub(crate) async fn rehearse(
                 Work::Stage(work) => look(node, &work),
                 Work::Child(child) => {
                     let (workflow, place) = *child;
-                    bodies.extend([start((workflow, place.of_child(tree, node)))]);
+                    let place = Place { id: format!("{}.{node}", scope.id), ..place.of_child(tree, node) };
+                    bodies.extend([start((workflow, place))]);
+                    unconfirmed.extend(tree.is_ended_child(node).then_some(node));
                 }
                 _ => {}
             }
         }
     }
+    rehearsed.differing.extend(unconfirmed);
     Ok(rehearsed)
+}
+
+fn ends_as_before(tree: &Tree, child: NodeId, ending: &Ending) -> bool {
+    match &tree[child].outcome {
+        Some(Outcome::Ending(saved)) => (saved.status, &saved.outputs) == (ending.status, &ending.outputs),
+        _ => ending.status == RunStatus::Failed,
+    }
 }

@@ -144,7 +144,7 @@ impl Body {
         };
         let departure = calls.exit.clone().or_else(|| self.departure.take_if(|_| has_ended));
         if let Some(departure) = departure.filter(|_| !calls.is_blocked()) {
-            finish(&mut calls, departure, &self.workflow);
+            finish(&mut calls, departure, &self.workflow, self.ctx.place());
         }
         if let Some(blockage) = calls.take_blockage() {
             let (root, scope) = (self.root.clone(), self.ctx.scope().clone());
@@ -152,7 +152,7 @@ impl Body {
                 let _ = root.cast(RootMessage::WindDown(WindDown::Block(blockage.explain(&scope).await)));
             });
         }
-        let is_idle = at_rest && !calls.busy_elsewhere;
+        let is_idle = at_rest && !calls.busy_elsewhere && !calls.holds_result();
         if is_idle && self.ctx.scope().is_rehearsal {
             calls.request(Request::Idle);
         }
@@ -191,13 +191,17 @@ impl Body {
     }
 }
 
-fn finish(calls: &mut Calls, departure: Departure, workflow: &Workflow) {
+fn finish(calls: &mut Calls, departure: Departure, workflow: &Workflow, place: &Place) {
     let ending = match workflow.output_schema() {
         Ok(schema) => Ending::decide(departure, calls.record(), schema),
         Err(error) => Ending::failed(error),
     };
     if ending.status == RunStatus::Completed {
         calls.drop_unclaimed();
+        // They may be in its outputs, which a rehearsal compares.
+        if place.depth > 0 {
+            calls.save_readings();
+        }
     }
     calls.request(Request::Finish(Box::new(ending)));
     calls.closed = true;

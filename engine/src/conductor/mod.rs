@@ -301,7 +301,8 @@ impl Conductor {
         }
         self.draft.needs_flush |= match &event {
             Event::Clock(_) | Event::Added(_) | Event::Prompted { .. } | Event::Waiting(_) => false,
-            Event::Signed { .. } | Event::Arguments { .. } | Event::Output { .. } => false,
+            Event::Signed { .. } | Event::Arguments { .. } => false,
+            Event::Output { .. } | Event::Told { .. } => false,
             Event::Started(node) => {
                 matches!(self.tree[*node].call, Call::Tool { once: true, .. } | Call::Prompt(_))
             }

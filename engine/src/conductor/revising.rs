@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Conductor;
 use crate::conversation::Entry;
 use crate::ending::Ending;
-use crate::event::{Call, Event, Outcome, Scope};
+use crate::event::{Call, Event, Outcome, Scope, Warning};
 use crate::readings::Readings;
 use crate::revision::OnChange;
 use crate::signature::Signature;
@@ -55,6 +55,24 @@ impl Conductor {
     pub fn note_output(&mut self, node: NodeId, path: Digest) {
         if self.tree[node].provenance.as_ref().is_none_or(|known| known.output != Some(path)) {
             self.record(Event::Output { node, path });
+        }
+    }
+
+    /// Notes the body's message with this `number` for a turn, by its `hashes` now and in the run's former folders.
+    ///
+    /// A replay has matched the turn before it comes to the message, so all that is left is to mark a change.
+    pub fn note_message(&mut self, id: NodeId, number: u32, hashes: &[Digest]) {
+        let node = &self.tree[id];
+        let Some(known) = node.provenance.as_ref().filter(|known| known.signature.is_some()) else { return };
+        let is_replayed = node.is_settled() && node.settled_in < self.tree.claims;
+        if !is_replayed && number as usize > known.told.len() {
+            self.record(Event::Told { node: id, message: hashes[0] });
+        } else if !hashes.iter().any(|hash| known.told.contains(hash)) {
+            let (name, run) = (&node.name, &self.tree.launch.id);
+            let message = format!(
+                "{name} ({id}) never got a message that the workflow now sends it; `callboard fork {run} --from {id}` redoes it"
+            );
+            self.flag(id, Warning::new("CALL_KEPT", message));
         }
     }
 

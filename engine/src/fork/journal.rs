@@ -90,6 +90,8 @@ impl Plan<'_> {
                 events.extend(known.signature.clone().map(|signature| Event::Signed { node: id, signature }));
                 events.extend(known.arguments.clone().map(|text| Event::Arguments { node: id, text }));
                 events.extend(known.output.map(|path| Event::Output { node: id, path }));
+                let told = known.told.iter().filter(|_| self.reuses(id));
+                events.extend(told.map(|&message| Event::Told { node: id, message }));
                 let kept_for = known.kept_for.iter().filter(|_| self.reuses(id)).cloned();
                 events.extend(kept_for.map(|signature| Event::Kept { node: id, signature }));
             }

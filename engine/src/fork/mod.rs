@@ -8,7 +8,7 @@ mod relocation;
 
 use std::collections::HashSet;
 
-pub use relocation::Relocation;
+pub use relocation::{Mention, Relocation};
 use serde::Serialize;
 
 use crate::event::Outcome;

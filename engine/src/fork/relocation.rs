@@ -16,9 +16,18 @@ pub struct Relocation {
     plain: [String; 2],
     /// As they are spelled inside a JSON string.
     escaped: [String; 2],
-    /// Whether it is a run's id that changes, which has to stand as a word of its own.
-    is_id: bool,
+    mention: Mention,
     next: Option<Box<Self>>,
+}
+
+/// Which occurrences of a text a relocation changes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mention {
+    Folder,
+    /// A run's id, wherever it is a word of its own.
+    Word,
+    /// A run's id as the start of a child's or a conversation's, such as `r.n3` and `r:n4`.
+    Prefix,
 }
 
 impl Relocation {
@@ -28,12 +37,12 @@ impl Relocation {
             let quoted = serde_json::Value::from(path.as_str()).to_string();
             quoted[1..quoted.len() - 1].to_owned()
         });
-        Self { plain, escaped, is_id: false, next: None }
+        Self { plain, escaped, mention: Mention::Folder, next: None }
     }
 
-    /// Changes every mention of one run's id into another's.
-    pub fn of_id(from: &str, to: &str) -> Self {
-        Self { is_id: true, ..Self::new(Path::new(from), Path::new(to)) }
+    /// Changes one run's id into another's.
+    pub fn of_id(from: &str, to: &str, mention: Mention) -> Self {
+        Self { mention, ..Self::new(Path::new(from), Path::new(to)) }
     }
 
     /// One move, and then `next`.
@@ -60,7 +69,7 @@ impl Relocation {
     }
 
     fn apply<'a>(&self, text: &'a str, spelling: fn(&Self) -> &[String; 2]) -> Cow<'a, str> {
-        let text = replace(text, spelling(self), self.is_id);
+        let text = replace(text, spelling(self), self.mention);
         let Some(next) = &self.next else { return text };
         next.apply(&text, spelling).into_owned().into()
     }
@@ -156,7 +165,7 @@ impl Relocation {
     }
 }
 
-fn replace<'a>(text: &'a str, [from, to]: &[String; 2], is_id: bool) -> Cow<'a, str> {
+fn replace<'a>(text: &'a str, [from, to]: &[String; 2], mention: Mention) -> Cow<'a, str> {
     if text.len() < from.len() {
         return text.into();
     }
@@ -165,10 +174,13 @@ fn replace<'a>(text: &'a str, [from, to]: &[String; 2], is_id: bool) -> Cow<'a, 
         let end = at + from.len();
         // The folder of a run whose id only starts the same is another folder. A full stop ends a sentence.
         let rest = text[end..].strip_prefix('.').unwrap_or(&text[end..]);
-        let is_whole = if is_id {
+        let is_whole = if mention != Mention::Folder {
             // In JSON, a line break before it ends in a letter.
             let before = text[..at].strip_suffix("\\n").map_or(&text[..at], |_| "");
-            !before.ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
+            let node = text[end..].strip_prefix(['.', ':']).and_then(|rest| rest.strip_prefix('n'));
+            !before.ends_with(char::is_alphanumeric)
+                && !text[end..].starts_with(char::is_alphanumeric)
+                && (mention == Mention::Word || node.is_some_and(|node| node.starts_with(char::is_numeric)))
         } else {
             !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
         };
@@ -190,6 +202,7 @@ fn only_the_folder_itself_moves() {
 
 #[test]
 fn an_id_changes_only_where_it_is_a_word() {
-    let renamed = Relocation::of_id("f", "r");
-    assert_eq!(renamed.text("f of f.n3:n4 for out/f-notes"), "r of r.n3:n4 for out/r-notes");
+    let renamed = |mention| Relocation::of_id("f", "r", mention).text("f of f.n3:n4 for out/f-notes");
+    assert_eq!(renamed(Mention::Word), "r of r.n3:n4 for out/r-notes");
+    assert_eq!(renamed(Mention::Prefix), "f of r.n3:n4 for out/f-notes");
 }

@@ -54,6 +54,8 @@ pub struct Blocked {
     pub revision: Option<Revision>,
     /// Set if it is only the number of finished stages that blocks.
     pub cost: Option<Cost>,
+    /// Whether it is a `once` tool that has started in another run of the tree.
+    pub has_moved: bool,
 }
 
 /// The finished stages that a resume is at.
@@ -248,10 +250,23 @@ impl SavedCalls {
         let blocked = |(call, place): (usize, usize), others, cost| {
             let saved = &self.calls[place];
             let (change, revision) = (Change::of(&calls[call], saved), self.revision_of(saved));
-            Err(Box::new(Blocked { call, change, others, revision, cost }))
+            Err(Box::new(Blocked { call, change, others, revision, cost, has_moved: false }))
         };
         if let Some(first) = ruled(Ruling::Block).next() {
             return blocked(first, ruled(Ruling::Block).count() - 1, None);
+        }
+        for (call, comparison) in calls.iter().enumerate().filter(|&(call, _)| pairs[call].is_none()) {
+            if let Some(saved) = self.moved_effect(comparison.sought) {
+                let (change, revision) = (Change::of(comparison, saved), self.revision);
+                return Err(Box::new(Blocked {
+                    call,
+                    change,
+                    others: 0,
+                    revision,
+                    cost: None,
+                    has_moved: true,
+                }));
+            }
         }
         let costly: Vec<_> = ruled(Ruling::Run).filter(|&(_, place)| self.calls[place].stages > 0).collect();
         let lost: HashSet<_> = costly.iter().flat_map(|&(_, place)| self.lost_with(place)).collect();

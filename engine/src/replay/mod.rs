@@ -4,8 +4,10 @@
 //! Any other waits until the body is idle, when [`SavedCalls::compare`] tells a new call from a changed one.
 
 mod changes;
+mod effects;
 mod results;
 mod saved;
+mod twins;
 
 pub use changes::{Blocked, Change, Comparison, Cost, Decision};
 pub use results::{Basis, Results, Settlement};

@@ -1,7 +1,8 @@
 //! Handing a body its results in the order that it first had them, and knowing which it has had.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::twins::GENERATIONS;
 use crate::NodeId;
 use crate::event::Outcome;
 use crate::readings::Readings;
@@ -45,6 +46,12 @@ struct Handed {
     node: NodeId,
     replaces: Option<NodeId>,
     basis: Basis,
+    /// The `saw` of the calls that followed it, those that it replaces, and the earliest of those.
+    marks: [u32; 3],
+    /// The position at which its call was made.
+    made_at: u32,
+    /// The claim under which it settled, if it is a tool's that ran in the place of another.
+    redone_tool: Option<u32>,
 }
 
 /// `W` is whatever the caller uses to find who waits for a result.
@@ -62,6 +69,8 @@ pub struct Results<W> {
     readings: HashMap<NodeId, Readings>,
     /// The first position whose readings have been neither given nor passed over.
     unread_from: usize,
+    /// The random values that it has been given. One that was lent to another position is not given twice.
+    drawn: HashSet<u64>,
 }
 
 impl Settlement {
@@ -94,6 +103,13 @@ impl Settlement {
     }
 }
 
+impl Default for Handed {
+    fn default() -> Self {
+        let (node, basis) = (NodeId::ROOT, Basis::default());
+        Self { node, replaces: None, basis, marks: [0; 3], made_at: 0, redone_tool: None }
+    }
+}
+
 impl Basis {
     pub(super) fn marks(self) -> [u32; 3] {
         [self.last, self.saved_seen, self.seen]
@@ -109,10 +125,11 @@ impl<W> Results<W> {
             unasked: settled.map(|node| node.order).collect(),
             ready: BTreeMap::new(),
             offered: 0,
-            handed: vec![Handed { node: NodeId::ROOT, replaces: None, basis: Basis::default() }],
+            handed: vec![Handed::default()],
             last_saved: state.nodes.last().copied().unwrap_or(NodeId::ROOT),
             readings: state.readings.clone(),
             unread_from: 0,
+            drawn: HashSet::new(),
         }
     }
 
@@ -125,17 +142,44 @@ impl<W> Results<W> {
 
     /// The earliest result that has been asked for. A body that is still busy might yet ask for an
     /// earlier one, so it gets nothing while there is such a one.
-    pub fn release(&mut self, body_is_idle: bool) -> Option<(W, Settlement)> {
+    ///
+    /// `made_at` gives the position at which a waiter's call was made.
+    pub fn release(&mut self, body_is_idle: bool, made_at: fn(&W) -> u32) -> Option<(W, Settlement)> {
         let (_, next) = self.can_release(body_is_idle).then(|| self.ready.pop_first())??;
-        let Settlement { node, order, replaces, .. } = next.1;
+        let Settlement { node, order, replaces, claim, ref outcome, .. } = next.1;
         let mut basis = self.basis(self.position());
         basis.seen = basis.seen.max(order + 1);
         let stands_for = replaces.map(|(_, latest, first)| (latest, first));
         if let Some((latest, first)) = stands_for.or((node <= self.last_saved).then_some((order, order))) {
             (basis.last, basis.saved_seen) = (latest + 1, basis.saved_seen.max(first + 1));
         }
-        self.handed.push(Handed { node, replaces: replaces.map(|(node, ..)| node), basis });
+        let (latest, first) = stands_for.unwrap_or((order, order));
+        self.handed.push(Handed {
+            node,
+            replaces: replaces.map(|(node, ..)| node),
+            basis,
+            marks: [order + 1, latest + 1, first + 1],
+            made_at: made_at(&next.0),
+            redone_tool: (replaces.is_some() && matches!(outcome, Outcome::Value(_))).then_some(claim),
+        });
         Some(next)
+    }
+
+    /// The order of the next result, if that was saved before this body started.
+    pub fn next_saved(&self) -> Option<u32> {
+        self.ready.values().next().filter(|(_, next)| next.replayed).map(|(_, next)| next.order)
+    }
+
+    /// What led to a call at `position`, each as a `saw`: the last result, the one that led to its call, and so on.
+    pub fn lineage(&self, position: u32) -> impl Iterator<Item = u32> {
+        let earlier = |&at: &u32| (at > 0).then(|| self.handed[at as usize].made_at);
+        let positions = std::iter::successors(Some(position), earlier).take(GENERATIONS);
+        positions.flat_map(|at| self.handed[at as usize].marks)
+    }
+
+    /// Whether the last result at `position` is that of a changed tool, which has run since `claim`.
+    pub fn follows_redone_tool(&self, position: u32, claim: u32) -> bool {
+        self.handed[position as usize].redone_tool.is_some_and(|later| later > claim)
     }
 
     pub fn can_release(&self, body_is_idle: bool) -> bool {
@@ -171,7 +215,12 @@ impl<W> Results<W> {
     /// While it `is_replaying`, readings outlast a redone, retried or added call before them. Otherwise each
     /// later call that has them in it would differ, and be paid for again.
     pub fn readings(&mut self, position: u32, is_replaying: bool) -> (Readings, bool) {
-        let position = position as usize;
+        let (mut readings, are_saved) = self.take_readings(position as usize, is_replaying);
+        readings.random.retain(|&value| self.drawn.insert(value));
+        (readings, are_saved)
+    }
+
+    fn take_readings(&mut self, position: usize, is_replaying: bool) -> (Readings, bool) {
         let from = std::mem::replace(&mut self.unread_from, position + 1).min(position);
         if let Some(own) = self.readings.remove(&self.handed[position].node) {
             return (own, true);

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::Settlement;
+use super::twins::Twins;
 use crate::conductor::REPLACED;
 use crate::event::{Answer, Call, Outcome};
 use crate::message::Usage;
@@ -28,7 +29,7 @@ pub struct Saved {
     pub stages: u32,
     pub usage: Usage,
     pub(super) identity: Digest,
-    pub(super) saw: u32,
+    pub saw: u32,
     /// Whether it is, or is a child run that has, a `once` tool that has started.
     pub(super) has_effect: bool,
     /// Whether it has settled, or is a child run with a call that has.
@@ -113,6 +114,12 @@ pub struct SavedCalls {
     writers: HashMap<Digest, Vec<usize>>,
     /// Made on first need, as an unchanged body has none.
     pub(super) families: Option<Families>,
+    pub(super) twins: Twins,
+    /// The calls that the body has not been seen to make again, the one that followed the most results first.
+    expected: Vec<usize>,
+    /// After an edit or a retry, the `once` tools that had started, each with its own place or its child run's.
+    pub(super) effects: Vec<(usize, Saved)>,
+    pub(super) inherited_effects: Vec<Saved>,
     /// The highest ordinal of each identity.
     ordinals: HashMap<Digest, u32>,
     unclaimed: usize,
@@ -209,6 +216,10 @@ impl SavedCalls {
             turns: HashMap::new(),
             writers: HashMap::new(),
             families: None,
+            twins: Twins::default(),
+            expected: Vec::new(),
+            effects: Vec::new(),
+            inherited_effects: Vec::new(),
             ordinals: calls.iter().map(|call| (call.identity, tree[call.node].key.ordinal)).collect(),
             unclaimed: calls.iter().filter(|call| call.state == State::Unclaimed).count(),
             displaced: HashSet::new(),
@@ -232,6 +243,20 @@ impl SavedCalls {
             for other in tree[id].provenance.iter().flat_map(|known| &known.kept_for) {
                 all.list(other.call, place, Some(other.clone()));
             }
+            if all.calls[place].has_effect && all.revision.is_some_and(|revision| id <= revision.up_to) {
+                let tools = tree
+                    .with_calls_below(id)
+                    .into_iter()
+                    .filter(|&id| tree[id].call.kind() == NodeKind::Tool);
+                let started = tools.map(|id| Saved::of(tree, id)).filter(|tool| tool.has_effect);
+                all.effects.extend(started.map(|tool| (place, tool)));
+            }
+        }
+        // Once a call has been replaced, the saved order is no longer one that any body had.
+        if all.calls.iter().all(|call| call.state != State::Superseded) {
+            all.expected
+                .extend((0..all.calls.len()).rev().filter(|&place| all.calls[place].hash().is_some()));
+            all.expected.sort_by_key(|&place| std::cmp::Reverse(all.calls[place].saw));
         }
         all
     }
@@ -249,18 +274,28 @@ impl SavedCalls {
             .map(|(at, listing)| (at, listing.place, listing.signature.as_deref()))
     }
 
-    /// Claims the earliest saved call that is the same as `sought`.
-    pub fn find(&mut self, sought: &Sought, fit: impl Fn(&Saved) -> Fit) -> Found {
+    pub(super) fn is_used(&self, listing: usize) -> bool {
+        self.listings[listing].is_used
+    }
+
+    /// Claims the saved call that is the same as `sought`. Its [lineage](super::Results::lineage) decides among several.
+    pub fn find<L: Iterator<Item = u32>>(
+        &mut self,
+        sought: &Sought,
+        lineage: impl Fn() -> L,
+        fit: impl Fn(&Saved) -> Fit,
+    ) -> Found {
         if self.calls.is_empty() {
             return Found::Nothing;
         }
         let next_turn = sought.turn_of().map(|stage| self.next_turn(stage));
         let same = sought.signatures().filter_map(|wanted| {
-            self.listed(wanted.call).find_map(|(listing, place, signature)| {
-                let saved = &self.calls[place];
+            self.nearest(wanted.call, lineage(), |all, listing| {
+                let Listing { place, ref signature, .. } = all.listings[listing];
+                let saved = &all.calls[place];
                 let is_same = matches!(saved.state, State::Unclaimed | State::Claimed | State::Displaced)
                     && next_turn.is_none_or(|next| next == Some(place))
-                    && signature.is_none_or(|signature| signature.facets == wanted.facets);
+                    && signature.as_ref().is_none_or(|signature| signature.facets == wanted.facets);
                 let fit = is_same.then(|| fit(saved)).filter(|&fit| fit != Fit::No)?;
                 Some((place, Some((wanted.call, listing)), fit))
             })
@@ -361,6 +396,19 @@ impl SavedCalls {
     /// The first further turn of `stage` that the body has yet to make again.
     pub fn unreached_turn(&self, stage: NodeId) -> Option<NodeId> {
         self.next_turn(stage).map(|place| self.calls[place].node)
+    }
+
+    /// The order of that turn's result, if an edit may have removed the turn, and the last node from before the edit.
+    pub fn removed_turn(&self, stage: NodeId) -> Option<(u32, NodeId)> {
+        Some((self.calls[self.next_turn(stage)?].settlement.as_ref()?.order, self.revision?.up_to))
+    }
+
+    /// Whether the body has yet to make a call that it had made before it got the result with this `order`.
+    pub fn expects_call_before(&mut self, order: u32) -> bool {
+        let calls = &self.calls;
+        let is_made = |place: &mut usize| !matches!(calls[*place].state, State::Unclaimed | State::Dormant);
+        while self.expected.pop_if(is_made).is_some() {}
+        self.expected.last().is_some_and(|&place| calls[place].saw <= order)
     }
 
     pub(super) fn next_turn(&self, stage: NodeId) -> Option<usize> {

@@ -145,6 +145,7 @@ impl Tree {
             }
             Event::Arguments { node, text } => self.provenance_mut(*node)?.arguments = Some(text.clone()),
             Event::Output { node, path } => self.provenance_mut(*node)?.output = Some(*path),
+            Event::Told { node, message } => self.provenance_mut(*node)?.told.push(*message),
             Event::Kept { node, signature } => self.provenance_mut(*node)?.kept_for.push(signature.clone()),
             Event::Superseded { node, by } => self.supersede(*node, *by)?,
             Event::Reinstated(node) => self.reinstate(*node)?,

@@ -10,14 +10,18 @@ impl Tree {
     /// The calls that a resume of the ended run tries again: those that failed or were stopped with
     /// nothing built on them, tools that threw, and whatever the run's own error came from.
     pub(crate) fn worth_retrying(&self) -> Vec<NodeId> {
-        let mut blamed = HashSet::new();
-        let mut errors: Vec<_> = self.ending.iter().flat_map(|ending| &ending.error).collect();
+        self.retried_in(NodeId::ROOT, self.ending.as_ref().and_then(|ending| ending.error.as_ref()))
+    }
+
+    /// The same for the root or a child `run` that has ended with `error`.
+    pub fn retried_in(&self, run: NodeId, error: Option<&crate::Error>) -> Vec<NodeId> {
+        let (mut blamed, mut errors) = (HashSet::new(), Vec::from_iter(error));
         while let Some(error) = errors.pop() {
             blamed.extend(error.node);
             errors.extend(&error.errors);
         }
         let mut retried = BTreeSet::new();
-        let mut runs = vec![NodeId::ROOT];
+        let mut runs = vec![run];
         while let Some(run) = runs.pop() {
             let ids = &self.run(run).nodes;
             let built_on = ids.iter().map(|&id| self[id].saw).max().unwrap_or(0);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Node, Tree};
+use crate::event::Outcome;
 use crate::revision::{OnChange, Revision};
 use crate::signature::Signature;
 use crate::{Digest, NodeId, NodeStatus, Result, codec};
@@ -18,6 +19,8 @@ pub struct Provenance {
     pub arguments: Option<Arc<str>>,
     /// The hash of the path of a stage's output.
     pub output: Option<Digest>,
+    /// The hashes of the messages that the body has sent into a turn.
+    pub told: Vec<Digest>,
     /// Whether the workflow no longer makes this call.
     pub is_superseded: bool,
     pub replaced_by: Option<NodeId>,
@@ -84,6 +87,11 @@ impl Tree {
     pub fn with_calls_below(&self, id: NodeId) -> Vec<NodeId> {
         let below = if self.is_child_run(id) { &self.run(id).nodes[..] } else { &[] };
         std::iter::once(id).chain(below.iter().flat_map(|&call| self.with_calls_below(call))).collect()
+    }
+
+    /// Whether `id` is a child run whose body has come to its end, and was not stopped.
+    pub fn is_ended_child(&self, id: NodeId) -> bool {
+        self.is_child_run(id) && matches!(self[id].outcome, Some(Outcome::Ending(_) | Outcome::Failed(_)))
     }
 
     /// Whether `id` is a stage or a turn of the workflow's own that has its answer.

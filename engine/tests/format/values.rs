@@ -168,6 +168,7 @@ fn events_never_change() {
             readings: Readings { times: vec![(1 << 41, 2)], random: vec![3] },
         },
         Event::Output { node, path: digest() },
+        Event::Told { node, message: digest() },
     ];
     ledger.variants("Event", events);
     ledger.variants("OnChange", [OnChange::Usual, OnChange::Redo, OnChange::Keep]);

@@ -1,7 +1,7 @@
 //! The calls that match no saved one: holding them until the body is idle, and acting on what they prove to be.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use callboard_engine::event::{Call, Outcome, Warning};
 use callboard_engine::replay::{Change, Comparison, Decision, Saved};
@@ -10,17 +10,15 @@ use callboard_engine::{NodeId, NodeKind, NodeStatus};
 
 use super::difference::{Blockage, summary};
 use super::{Admission, Calls, Waiter};
+use crate::ctx::expectation::Expectation;
 use crate::runtime::{Request, Work};
 
-/// How long an idle body gets to make a saved call after all, in case it awaits a file or a timer.
-const GRACE: Duration = Duration::from_secs(1);
 /// How many calls a warning names.
 const MOST_NAMED: usize = 10;
 
 pub(super) struct Undecided {
     admission: Admission,
     waiter: Waiter,
-    position: u32,
     stale: Option<NodeId>,
     /// How many requests were in the outbox before it.
     after: usize,
@@ -44,14 +42,8 @@ impl Verdict {
 }
 
 impl Calls {
-    pub(super) fn defer(
-        &mut self,
-        admission: Admission,
-        waiter: Waiter,
-        position: u32,
-        stale: Option<NodeId>,
-    ) {
-        self.undecided.push(Undecided { admission, waiter, position, stale, after: self.outbox.len() });
+    pub(super) fn defer(&mut self, admission: Admission, waiter: Waiter, stale: Option<NodeId>) {
+        self.undecided.push(Undecided { admission, waiter, stale, after: self.outbox.len() });
         self.alarm.ring();
     }
 
@@ -65,7 +57,7 @@ impl Calls {
 
     /// Decides on the calls that wait, if the body is idle. False if there was nothing to do.
     pub fn decide(&mut self) -> bool {
-        if self.undecided.is_empty() || self.busy_elsewhere || self.is_blocked() {
+        if self.undecided.is_empty() || self.busy_elsewhere || self.is_blocked() || self.holds_result() {
             return false;
         }
         let Some(decisions) = self.compare() else { return false };
@@ -106,7 +98,7 @@ impl Calls {
         let fits: Vec<_> = fits.collect();
         let calls = self.undecided.iter().zip(&fits).map(|(call, fit)| Comparison {
             sought: &call.admission.sought,
-            basis: results.basis(call.position),
+            basis: results.basis(call.waiter.position),
             stale: call.stale,
             fit,
         });
@@ -118,43 +110,63 @@ impl Calls {
                 self.verdict =
                     Verdict::Blocked(Some(Box::new(Blockage::new(*blocked, admission, &self.scope))));
             }
-            (Err(_), Verdict::Open) => {
-                let (at, alarm) = (Instant::now() + GRACE, self.alarm.clone());
-                self.verdict = Verdict::Due(at);
-                tokio::spawn(async move {
-                    tokio::time::sleep_until(at.into()).await;
-                    alarm.ring();
-                });
-            }
+            (Err(_), Verdict::Open) => self.verdict = Verdict::Due(self.ring_after_grace()),
             (Err(_), _) => {}
         }
         None
     }
 
-    fn carry_out(&mut self, Undecided { admission, waiter, position, .. }: Undecided, decision: Decision) {
+    fn carry_out(&mut self, Undecided { admission, waiter, .. }: Undecided, decision: Decision) {
         match decision {
-            Decision::New => self.send(admission, waiter, position, None, Vec::new()),
-            Decision::Continue(saved) => self.take_up(saved, admission, waiter, position),
+            Decision::New => self.send(admission, waiter, None, Vec::new()),
+            Decision::Continue(saved) => self.take_up(saved, admission, waiter),
             Decision::Keep(change) => {
                 self.request(Request::Keep(change.saved.node, admission.sought.signature.clone()));
                 self.mark_as_kept(&change);
-                self.take_up(change.saved, admission, waiter, position);
+                self.take_up(change.saved, admission, waiter);
             }
             Decision::Replace(change, turns) => {
                 let supersedes = std::iter::once(change.saved.node).chain(turns).collect();
-                self.send(admission, waiter, position, None, supersedes);
+                self.send(admission, waiter, None, supersedes);
             }
         }
     }
 
+    /// Marks a saved result that may rest on what a call before it did, now that the call has been redone.
+    pub(super) fn mark_if_doubtful(
+        &mut self,
+        saved: &Saved,
+        claim: u32,
+        expects: &Expectation,
+        position: u32,
+    ) {
+        let Saved { node, name, call, .. } = saved;
+        if self.rewrites.has_redone_stage_since(claim) {
+            let although = "although a stage before it has been redone";
+            if expects.may_hide_its_input() {
+                self.warn("TOOL_REUSED", format!("the tool {name:?} is not run again, {although}"));
+            } else if call.kind() == NodeKind::Prompt {
+                self.warn("ANSWER_REUSED", format!("the question {node} is not asked again, {although}"));
+            }
+        }
+        if expects.may_read_any_file() && self.replay.results.follows_redone_tool(position, claim) {
+            let message =
+                format!("{name} ({node}) is not run again, although the call before it has changed");
+            self.mark(saved, Warning::new("STAGE_REUSED", message));
+        }
+    }
+
+    fn mark(&mut self, saved: &Saved, warning: Warning) {
+        let is_stage = saved.call.kind() == NodeKind::Stage;
+        self.request(if is_stage { Request::Flag(saved.node, warning) } else { Request::Warn(warning) });
+    }
+
     fn mark_as_kept(&mut self, change: &Change) {
-        let Saved { node, name, call, settlement, .. } = &change.saved;
+        let Saved { node, name, settlement, .. } = &change.saved;
         if !change.is_tolerated() {
             let message =
                 format!("the saved result of {name} ({node}) is kept, although {}", summary(change));
-            let warning = Warning::new("CALL_KEPT", message);
-            let is_stage = call.kind() == NodeKind::Stage;
-            self.request(if is_stage { Request::Flag(*node, warning) } else { Request::Warn(warning) });
+            self.mark(&change.saved, Warning::new("CALL_KEPT", message));
         } else if change.in_options.contains(&Facet::Model)
             && let Some(Outcome::Answer(answer)) = settlement.as_ref().map(|saved| &saved.outcome)
         {
@@ -167,10 +179,10 @@ impl Calls {
     }
 
     /// A changed call is never answered: code outside `ctx` would act on a result that is not its own.
-    fn rehearse(&mut self, Undecided { admission, waiter, position, .. }: Undecided, decision: Decision) {
+    fn rehearse(&mut self, Undecided { admission, waiter, .. }: Undecided, decision: Decision) {
         match decision {
-            Decision::Keep(change) => return self.take_up(change.saved, admission, waiter, position),
-            Decision::Continue(saved) => return self.take_up(saved, admission, waiter, position),
+            Decision::Keep(change) => return self.take_up(change.saved, admission, waiter),
+            Decision::Continue(saved) => return self.take_up(saved, admission, waiter),
             Decision::Replace(change, _) if change.saved.settlement.is_some() => match &admission.work {
                 Work::Stage(_) => self.request(Request::Differs(change.saved.node, None)),
                 Work::Child(_) if !change.in_call => {
@@ -180,7 +192,7 @@ impl Calls {
             },
             Decision::Replace(..) | Decision::New => {}
         }
-        self.send(admission, waiter, position, None, Vec::new());
+        self.send(admission, waiter, None, Vec::new());
     }
 
     /// Tells of the saved results that a body which has completed did not ask for, which now count for nothing.

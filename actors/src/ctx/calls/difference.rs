@@ -37,6 +37,13 @@ impl Blockage {
     pub async fn explain(self, scope: &RunScope) -> Error {
         let Blocked { change, others, revision, cost, .. } = &self.blocked;
         let saved = &change.saved;
+        if self.blocked.has_moved {
+            let message =
+                format!("the `once` tool {:?} has started as {}, in another run", saved.name, saved.node);
+            let help =
+                format!("move it back, or repeat it with `callboard resume {} --redo-changed`", scope.id);
+            return Error::failed(CALL_CHANGED, message).with_help(help);
+        }
         let kind = match saved.call {
             Call::Tool { once: true, .. } => "`once` tool",
             Call::Tool { .. } => "tool",
@@ -116,7 +123,7 @@ pub(super) fn summary(change: &Change) -> String {
     let options = change.in_options.iter().map(|facet| facet.label());
     let parts: Vec<_> = change.in_call.then_some(call).into_iter().chain(options).collect();
     match (change.fit, &parts[..]) {
-        (Fit::Stale, []) => "a file that it reads has been written again".to_owned(),
+        (Fit::Stale, []) => "a file or a conversation that it reads has changed".to_owned(),
         (_, []) => "its result does not meet the present schema".to_owned(),
         _ => format!("its {} changed", parts.join(" and ")),
     }

@@ -2,12 +2,13 @@
 
 mod changed;
 mod difference;
+mod pace;
 
 use std::sync::Arc;
 
 use callboard_engine::conductor::{Lane, Terms};
 use callboard_engine::ending::{Departure, Record};
-use callboard_engine::event::{Call, NewNode, Outcome, Warning};
+use callboard_engine::event::{Call, NewNode, Outcome};
 use callboard_engine::readings::Readings;
 use callboard_engine::replay::{Found, Replay, Saved, Settlement, Sought};
 use callboard_engine::retry::TOOL_ABORTED;
@@ -15,6 +16,7 @@ use callboard_engine::{CallKey, Digest, Error, NodeId, Result};
 use changed::{Undecided, Verdict};
 pub(crate) use difference::too_costly;
 use futures::channel::oneshot;
+use pace::Pace;
 
 use super::Place;
 use super::expectation::Expectation;
@@ -27,6 +29,8 @@ pub(crate) struct Waiter {
     sender: oneshot::Sender<Settlement>,
     /// Its place among the run's calls.
     number: u32,
+    /// How many results the body had been handed when it made the call.
+    position: u32,
     kind: Awaited,
 }
 
@@ -70,6 +74,7 @@ pub(crate) struct Calls {
     /// The calls that matched nothing, and wait until the body is idle.
     undecided: Vec<Undecided>,
     verdict: Verdict,
+    pace: Pace,
     pub(super) rewrites: Rewrites,
     /// What the body has read of the clock and of random values since its last call, by the result before it.
     pub(super) unsaved_readings: Vec<(NodeId, Readings)>,
@@ -106,6 +111,8 @@ impl Calls {
     ) -> Self {
         if scope.is_rehearsal {
             replay.saved.rehearse();
+        } else {
+            replay.saved.inherit(place.effects.clone());
         }
         Self {
             replay,
@@ -116,6 +123,7 @@ impl Calls {
             outbox: Vec::new(),
             undecided: Vec::new(),
             verdict: Verdict::Open,
+            pace: Pace::InStep,
             rewrites: place.rewrites.clone(),
             unsaved_readings: Vec::new(),
             alarm,
@@ -190,13 +198,15 @@ impl Calls {
         let (sender, receiver) = oneshot::channel();
         self.admitted += 1;
         self.outstanding += u32::from(kind != Awaited::Question);
-        // Only a call saves them: a body that fails on reading the time has to read it afresh when it is resumed.
-        let readings = self.unsaved_readings.drain(..);
-        self.outbox.extend(readings.map(|(after, readings)| Request::Observe(after, readings)));
-        let (waiter, position) = (Waiter { sender, number: self.admitted, kind }, self.position());
+        self.save_readings();
+        let position = self.position();
+        let waiter = Waiter { sender, number: self.admitted, position, kind };
         let Admission { sought, expects, declared, .. } = &admission;
         let fit = |saved: &Saved| expects.fit(saved, &self.rewrites);
-        let found = if *declared { Found::Nothing } else { self.replay.saved.find(sought, fit) };
+        let lineage = || self.replay.results.lineage(position);
+        let found = if *declared { Found::Nothing } else { self.replay.saved.find(sought, lineage, fit) };
+        let may_have_changed =
+            self.replay.saved.has_unclaimed() || self.replay.saved.moved_effect(sought).is_some();
         if let Found::Reinstated(saved) = &found {
             self.scope.count_reinstated(saved.stages);
             self.request(Request::Reinstate(saved.node));
@@ -206,30 +216,30 @@ impl Calls {
             Found::Same(saved) | Found::Reinstated(saved) => {
                 is_replayed = saved.settlement.is_some();
                 self.verdict.reopen();
-                self.take_up(saved, admission, waiter, position);
+                self.take_up(saved, admission, waiter);
             }
-            Found::Stale(node) => self.defer(admission, waiter, position, Some(node)),
-            Found::Nothing if !declared && self.replay.saved.has_unclaimed() => {
-                self.defer(admission, waiter, position, None);
+            Found::Stale(node) => self.defer(admission, waiter, Some(node)),
+            Found::Nothing if !declared && may_have_changed => {
+                self.defer(admission, waiter, None);
             }
-            Found::Nothing => self.send(admission, waiter, position, None, Vec::new()),
+            Found::Nothing => self.send(admission, waiter, None, Vec::new()),
         }
         Pending { receiver, is_replayed }
     }
 
+    /// Only a call or a child's success saves them: a body that fails on reading the time has to read it afresh.
+    pub fn save_readings(&mut self) {
+        let readings = self.unsaved_readings.drain(..);
+        self.outbox.extend(readings.map(|(after, readings)| Request::Observe(after, readings)));
+    }
+
     /// Gives a call the result of `saved`, or else its node.
-    fn take_up(&mut self, saved: Saved, admission: Admission, waiter: Waiter, position: u32) {
+    fn take_up(&mut self, mut saved: Saved, admission: Admission, waiter: Waiter) {
         admission.node.iter().for_each(|node| node.set(saved.node));
-        let Some(settlement) = saved.settlement else {
-            return self.send(admission, waiter, position, Some(saved.node), Vec::new());
+        let Some(settlement) = saved.settlement.take() else {
+            return self.send(admission, waiter, Some(saved.node), Vec::new());
         };
-        if self.rewrites.has_redone_stage_since(settlement.claim) && admission.expects.may_hide_its_input() {
-            let message = format!(
-                "the tool {:?} is not run again, although a stage before it has been redone",
-                saved.name
-            );
-            self.request(Request::Warn(Warning::new("TOOL_REUSED", message)));
-        }
+        self.mark_if_doubtful(&saved, settlement.claim, &admission.expects, waiter.position);
         if self.scope.is_rehearsal {
             self.request(Request::Replayed(saved.node, admission.work));
         }
@@ -238,16 +248,9 @@ impl Calls {
     }
 
     /// Asks the root to run a call: on the `saved` node, or on a new one that `supersedes` others.
-    fn send(
-        &mut self,
-        admission: Admission,
-        waiter: Waiter,
-        position: u32,
-        saved: Option<NodeId>,
-        supersedes: Vec<NodeId>,
-    ) {
+    fn send(&mut self, admission: Admission, waiter: Waiter, saved: Option<NodeId>, supersedes: Vec<NodeId>) {
         let Admission { sought, expects, terms, work, node, declared } = admission;
-        let Sought { name, call, identity, signature, .. } = sought;
+        let (Sought { name, call, identity, signature, .. }, position) = (sought, waiter.position);
         let arguments = expects.shown_arguments(&self.scope).filter(|_| saved.is_none());
         let output = if let Work::Stage(work) = &work { work.output.as_deref() } else { None };
         let output = output.map(|path| self.scope.output_hash(path));
@@ -265,13 +268,18 @@ impl Calls {
         self.request(Request::Call(target, terms, Asked { work, waiter }, notes));
     }
 
-    pub fn can_release(&self) -> bool {
-        !self.closed && self.replay.results.can_release(!self.busy_elsewhere)
+    pub fn can_release(&mut self) -> bool {
+        !self.closed && self.replay.results.can_release(!self.busy_elsewhere) && !self.holds_result()
     }
 
     /// Hands the body its next result, if it may have one now.
     pub fn release_one(&mut self) -> bool {
-        let Some((waiter, settlement)) = self.replay.results.release(!self.busy_elsewhere) else {
+        if self.holds_result() {
+            return false;
+        }
+        let Some((waiter, settlement)) =
+            self.replay.results.release(!self.busy_elsewhere, |waiter| waiter.position)
+        else {
             return false;
         };
         self.outstanding -= u32::from(waiter.kind != Awaited::Question);

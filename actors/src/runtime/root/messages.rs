@@ -132,6 +132,9 @@ impl Root {
                     conductor.author_sent(id, number, letter);
                 }
             }
+            Request::Told(node, number, hashes) => {
+                node.get().into_iter().for_each(|id| conductor.note_message(id, number, &hashes))
+            }
             Request::Abort(node) => node.get().into_iter().for_each(|id| conductor.author_aborted(id)),
             Request::Warn(warning) => conductor.warn(warning),
             Request::Flag(node, warning) => conductor.flag(node, warning),

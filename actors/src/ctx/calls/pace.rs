@@ -1,0 +1,49 @@
+//! Keeping a replay in step with a body that awaits files or timers between its calls.
+//!
+//! Such a body looks idle. Handing it the next result at once would have its branches run in another order, and
+//! take each other's times, random values and like calls.
+
+use std::time::{Duration, Instant};
+
+use super::Calls;
+
+/// How long an idle body gets to make a saved call after all.
+const GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub(super) enum Pace {
+    InStep,
+    /// The next result is held until this time.
+    Waiting(Instant),
+    /// The body has gone another way than before, so nothing is held for it.
+    Free,
+}
+
+impl Calls {
+    /// Whether the next result waits for a call that the body had made before it first got that.
+    pub fn holds_result(&mut self) -> bool {
+        let (saved, results) = (&mut self.replay.saved, &self.replay.results);
+        if matches!(self.pace, Pace::Free) || (!self.undecided.is_empty() && saved.revision().is_some()) {
+            self.pace = Pace::Free;
+            return false;
+        }
+        let is_early = results.next_saved().is_some_and(|order| saved.expects_call_before(order));
+        self.pace = match self.pace {
+            _ if !is_early => Pace::InStep,
+            Pace::InStep if !self.busy_elsewhere => Pace::Waiting(self.ring_after_grace()),
+            Pace::Waiting(until) if until <= Instant::now() => Pace::Free,
+            pace => pace,
+        };
+        is_early && !matches!(self.pace, Pace::Free)
+    }
+
+    /// Has the run's actor look again when the grace is over, and says when that is.
+    pub(super) fn ring_after_grace(&self) -> Instant {
+        let (at, alarm) = (Instant::now() + GRACE, self.alarm.clone());
+        tokio::spawn(async move {
+            tokio::time::sleep_until(at.into()).await;
+            alarm.ring();
+        });
+        at
+    }
+}

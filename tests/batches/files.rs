@@ -62,6 +62,8 @@ fn a_bad_row_is_named_before_any_is_paid_for() {
         ("a.csv", "compny,staff\nA,1\n", &["did you mean \"company\""]),
         ("a.csv", "A,1\nB,2\n", &["no header", "company"]),
         ("a.csv", "company\n", &["has no rows"]),
+        ("a.csv", "name,kind\nA,person\nB,company\nC,person\n", &["row 3: it could be the header"]),
+        ("a.csv", "name,kind\nB,company\nC,person\nD,company\n", &["row 2: it could be the header"]),
         (
             "a.jsonl",
             "{\"company\":\"A\"}\n\n{\"company\":\"B\"\n7\n",
@@ -89,6 +91,24 @@ fn a_list_input_takes_the_rows_of_a_csv_file() {
     let warned = world.cli(&["run", "echo-lists", "any=@units.csv"]).exits(0);
     assert!(warned.stdout.contains("USD m") && warned.stdout.contains("Acme"), "{}", warned.stdout);
     assert!(warned.stderr.contains("warning[ROW_LIKE_UNITS]: units.csv, row 2"), "{}", warned.stderr);
+}
+
+#[test]
+fn no_row_of_a_list_is_taken_for_a_title() {
+    let world = World::with_fixture();
+    for (text, row) in [
+        ("company,city,\nAcme,Bonn,\nBolt,Rome,check this\nCobb,Oslo,\n", 3),
+        ("company,city,\nBolt,Rome,check this\n", 2),
+        ("company,\nAcme,\nBolt,check this\nCobb,\n", 3),
+        ("company\nAcme\nBolt, Inc.\nCobb, Ltd.\nDent, LLC\n", 3),
+    ] {
+        world.write("a.csv", text);
+        let refused = world.cli(&["run", "echo-lists", "any=@a.csv"]).exits(2).stderr;
+        assert!(refused.contains(&format!("row {row}: it could be the header")), "{text}: {refused}");
+    }
+    world.write("a.csv", "Exported on 1 May, by us\ncompany,city\nAcme,Bonn\n");
+    let run = world.json(0, &["run", "echo-lists", "any=@a.csv"]);
+    assert_eq!(run["outputs"]["result"], r#"[[],[],[{"company":"Acme","city":"Bonn"}]]"#);
 }
 
 #[test]
@@ -200,10 +220,12 @@ fn results_read_back_as_the_same_values_and_a_spreadsheet_runs_none() {
 }
 
 #[test]
-fn an_input_that_results_had_to_rename_is_read_back_from_its_own_column() {
+fn a_value_that_results_had_to_rename_is_read_back_from_its_own_column() {
     let schema = serde_json::json!({"type": "object", "properties": {"status": {"type": "string"}}});
     let fields = callboard_engine::schema::Schema::new(schema).unwrap().fields();
-    let text = "row,input.status,status\n2,Active,completed\n";
-    let table = callboard_actors::rows::Table::parse("t.csv".as_ref(), text, &fields).unwrap();
-    assert_eq!(table.rows[0].values.as_str(), r#"{"status":"Active"}"#);
+    for columns in ["input.status,status,x", "output.status,status,x", "input.status,status,output.status"] {
+        let text = format!("row,{columns}\n2,Active,completed,Dissolved\n");
+        let table = callboard_actors::rows::Table::parse("t.csv".as_ref(), &text, &fields).unwrap();
+        assert_eq!(table.rows[0].values.as_str(), r#"{"status":"Active"}"#);
+    }
 }

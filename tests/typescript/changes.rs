@@ -5,10 +5,10 @@ use serde_json::json;
 use super::*;
 use crate::support::{Reply, Request};
 
-const END: &str = r#"await ctx.tool("gate", {}, () => gate("end"));"#;
+pub(super) const END: &str = r#"await ctx.tool("gate", {}, () => gate("end"));"#;
 
 /// Runs `before` until it has made all its calls, kills it, and leaves `after` in its place.
-fn edited(world: &World, before: &str, after: &str) {
+pub(super) fn edited(world: &World, before: &str, after: &str) {
     let write =
         |body| world.main(&format!("const seen = await (async () => {{ {body} }})(); {END} return seen;"));
     write(before);
@@ -16,11 +16,11 @@ fn edited(world: &World, before: &str, after: &str) {
     write(after);
 }
 
-fn prompts(world: &World) -> Vec<String> {
+pub(super) fn prompts(world: &World) -> Vec<String> {
     world.model.requests().iter().map(Request::last).collect()
 }
 
-fn warnings(run: &Value) -> Vec<&str> {
+pub(super) fn warnings(run: &Value) -> Vec<&str> {
     run["warnings"].as_array().unwrap().iter().map(|warning| text(&warning["code"])).collect()
 }
 
@@ -160,7 +160,10 @@ fn a_body_that_reads_outside_ctx_blocks_on_a_stage_and_runs_a_tool() {
     );
     assert_has(&error["help"], "read something outside `ctx`");
     let kept = world.json(0, KEEP);
-    assert_eq!((warnings(&kept), &kept["outputs"]["seen"]), (vec!["CALL_KEPT"], &json!(["new", "re: old"])));
+    assert_eq!(
+        (warnings(&kept), &kept["outputs"]["seen"]),
+        (vec!["CALL_KEPT", "STAGE_REUSED"], &json!(["new", "re: old"]))
+    );
 }
 
 #[test]
@@ -452,4 +455,94 @@ fn a_redone_stage_reads_an_output_as_it_was_at_its_turn_and_a_tools_file_stays()
     edited(&world, &body.replace('@', "once"), &body.replace('@', "twice"));
     assert_has(&seen(world.json(0, RESUME)), "first draft");
     assert_eq!(["draft.md", "notes.md"].map(|file| world.read(file)), ["second draft", "tidy notes"]);
+}
+
+#[test]
+fn any_edit_inside_an_ended_child_takes_effect() {
+    let asked = r#"const { text } = await ctx.task("draft", { prompt: "draft" });"#;
+    let refused = r#"throw new Error("no");"#;
+    for (before, after, expected) in [
+        ("return text;", r#"return (await ctx.task("redact", { prompt: "redact" })).text;"#, "re: redact"),
+        ("return text;", "return text.toUpperCase();", "RE: DRAFT"),
+        (refused, "return text;", "re: draft"),
+    ] {
+        let world = world();
+        let body = |end| {
+            format!(
+                r#"const child = flow("child", async (ctx) => {{ {asked} {end} }});
+                return ctx.workflow(child).then(({{ outputs }}) => outputs.seen, () => "fallback");"#
+            )
+        };
+        edited(&world, &body(before), &body(after));
+        assert_eq!(seen(world.json(0, RESUME)), expected);
+        assert_eq!(world.model.asked("draft").len(), 1);
+    }
+}
+
+#[test]
+fn a_child_that_returns_the_time_and_its_id_is_left_alone_by_an_edit_elsewhere() {
+    let world = world();
+    let body = r#"const child = flow("child", async (ctx) => [await ctx.tool("one", {}, () => 1), Date.now(), ctx.runId]);
+        const { outputs, runId } = await ctx.workflow(child);
+        await ctx.task("use", { prompt: `${outputs.seen} ${runId}` });"#;
+    edited(&world, body, &format!("{body} return 1;"));
+    world.json(0, RESUME);
+    world.json(0, &["fork", "r", "--changed"]);
+    assert_eq!(prompts(&world).len(), 1);
+}
+
+#[test]
+fn a_once_tool_that_moves_into_a_child_or_out_of_one_blocks() {
+    let own = charge("{ amount: 10 }");
+    let in_child = format!(r#"await ctx.workflow(flow("pay", async (ctx) => {{ {own} }}));"#);
+    for (before, after) in [(&own, &in_child), (&in_child, &own)] {
+        let world = world();
+        edited(&world, before, after);
+        assert_has(&blocks(&world, RESUME)["message"], "in another run");
+        world.json(0, REDO);
+        assert_eq!(world.count("charged"), 2);
+    }
+}
+
+#[test]
+fn a_turn_that_never_got_an_edited_message_is_marked() {
+    let body = r#"const stage = ctx.stage("study"), answer = stage.prompt("research");
+        await stage.followUp("Now about @");
+        return answer;"#;
+    for (company, expected) in [("Acme", &[][..]), ("Bolt", &["CALL_KEPT"])] {
+        let world = world();
+        edited(&world, &body.replace('@', "Acme"), &body.replace('@', company));
+        assert_eq!(warnings(&world.json(0, RESUME)), expected);
+        assert_eq!(warnings(&world.json(0, &["fork", "r", "--from", "gate"])), expected);
+    }
+}
+
+#[test]
+fn a_stage_is_redone_if_its_fork_source_has_lost_a_turn_or_its_folder_was_rewritten() {
+    let forked = r#"const stage = ctx.stage("study");
+        await stage.prompt("facts"); @
+        await ctx.task("sum", { prompt: "sum up", context: "fork", forkFromSessionFile: stage.sessionFile });"#;
+    let reading = r#"fs.mkdirSync("data", { recursive: true });
+        await ctx.tool("download", ["@"], () => fs.writeFileSync("data/page.txt", "@"));
+        await ctx.task("sum", { prompt: "sum up", reads: ["data"] });"#;
+    for (body, before, after) in
+        [(forked, r#"await stage.prompt("correction");"#, ""), (reading, "Acme", "Bolt")]
+    {
+        let world = world();
+        edited(&world, &body.replace('@', before), &body.replace('@', after));
+        assert!(warnings(&world.json(0, RESUME)).contains(&"CALLS_REDONE"));
+        assert_eq!(prompts(&world).iter().filter(|prompt| prompt.contains("sum up")).count(), 2);
+    }
+}
+
+#[test]
+fn a_forks_id_is_an_ordinary_word_to_a_body_that_never_reads_it() {
+    let world = world();
+    world.main(
+        r#"const price = (c) => ctx.tool("price", { c }, () => (assert(c === "acme" || isOpen("bolt")), c)).catch(() => {});
+        return Promise.all(["bolt", "acme"].map(price));"#,
+    );
+    world.json(1, &["run", "main", "--id", "acme"]);
+    world.open_gate("bolt");
+    assert_eq!(seen(world.json(0, &["fork", "acme", "--failed", "--id", "bolt"])), json!(["bolt", "acme"]));
 }

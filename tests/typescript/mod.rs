@@ -1,5 +1,6 @@
 //! Workflow files, run by the real binary in real Node.
 
+mod branches;
 mod changes;
 mod children;
 mod clock;

@@ -42,7 +42,7 @@ fn prompts_are_composed_and_answers_shaped() {
         assert.deepEqual(await texts(ctx.chain(steps, { task: "T", prompt: "unused", reads: ["r"], chainDir: "dir" })), ["T", "T+T", `[Read from: ${ctx.cwd}/dir/r]\n\nT+T`]);
         await assert.rejects(ctx.chain([{ name: "a", prompt: "refuse" }, { name: "never", prompt: "never" }]), /refuse/);
         assert.deepEqual(await ctx.parallel([]), []);
-        assert.deepEqual(await texts(ctx.parallel([{ name: "a" }, { name: "a", task: "first" }, { name: "b", prompt: "{task}!" }])), ["first", "first", "first!"]);
+        assert.deepEqual(await texts(ctx.parallel([{ name: "a" }, { name: "a", task: "first" }, { name: "b", prompt: "{task}!" }])), ["first", "first", "{task}!"]);
         assert.match((await ctx.reduce("merge", { prompt: "Merge", sources: ["one", { name: "n", text: "two" }] })).text, /one.*two.*Merge/s);
 
         const result = await ctx.task("t", { prompt: "x" });

@@ -17,7 +17,7 @@ pub(super) fn find(text: &str, names: &Names) -> Option<(u8, Cells)> {
     let sample = |delimiter| Split::new(text, delimiter).take(SAMPLE).flatten();
     let candidates = DELIMITERS.into_iter().rev().filter_map(|delimiter| {
         let (score, header) = if names.is_empty() {
-            by_shape(sample(delimiter).collect())?
+            by_shape(text, sample(delimiter).collect())?
         } else {
             by_names(sample(delimiter), names)?
         };
@@ -39,13 +39,54 @@ fn by_names(rows: impl Iterator<Item = Cells>, names: &Names) -> Option<(usize, 
 }
 
 /// The first row that is as wide as most are, and how many those are.
-fn by_shape(rows: Vec<Cells>) -> Option<(usize, Cells)> {
+fn by_shape(text: &str, rows: Vec<Cells>) -> Option<(usize, Cells)> {
     let mut lengths = HashMap::<usize, usize>::new();
     rows.iter().for_each(|row| *lengths.entry(row.cells.len()).or_default() += 1);
     let (length, alike) = lengths.into_iter().max_by_key(|&(length, count)| (count, length))?;
     let width = rows.iter().filter(|row| row.cells.len() == length).map(Cells::width).max()?;
-    let header = rows.into_iter().find(|row| row.width() >= width && row.filled() >= width.min(2))?;
-    Some((if length > 1 { alike } else { 0 }, header))
+    let is_title = |row: &Cells| {
+        is_prose(text, row) && !rows[1..].iter().any(|other| other != row && is_prose(text, other))
+    };
+    let is_wide = |row: &&Cells| row.width() >= width && row.filled() >= width.min(2);
+    let mut wide = rows.iter().filter(is_wide);
+    let first = wide.next()?;
+    // A title with a comma in it is as wide as a table of two columns.
+    let header = wide.next().filter(|next| {
+        is_title(first)
+            && !next.cells.iter().any(|cell| is_figure(cell))
+            && first.cell(0).split(' ').count() > 2
+    });
+    let row = header.unwrap_or(first).row;
+    Some((if length > 1 { alike } else { 0 }, rows.into_iter().find(|header| header.row == row)?))
+}
+
+/// Whether its first cell ends in a comma and a space, as in a sentence or a name.
+fn is_prose(text: &str, row: &Cells) -> bool {
+    let line = text.lines().nth(row.row as usize - 1).unwrap_or_default();
+    line.strip_prefix(row.cell(0)).is_some_and(|rest| rest.starts_with(", "))
+}
+
+/// Whether the rows right above `header` look like the table's own and not like a title, so that it may be data.
+pub(super) fn is_below_data(text: &str, delimiter: u8, header: &Cells, names: &Names) -> bool {
+    let rows = Split::new(text, delimiter).take(SAMPLE).flatten().filter(|row| row.cells != header.cells);
+    let (above, below): (Vec<_>, Vec<_>) = rows.partition(|row| row.row < header.row);
+    let adjacent = above.iter().rev().zip(1..).take_while(|(row, distance)| row.row + distance == header.row);
+    let with_cells = |fewest| adjacent.clone().take_while(|(row, _)| row.filled() >= fewest).count();
+    if names.is_empty() {
+        let mut filled: Vec<_> = below.iter().map(Cells::filled).collect();
+        filled.sort_unstable();
+        let usual = filled.get(filled.len() / 2).copied().unwrap_or(1);
+        // A title with a comma in it has been passed over on purpose.
+        let is_title = above.last().is_some_and(|row| is_prose(text, row)) && !is_prose(text, header);
+        return (with_cells(usual.max(2)) > 0 && !is_title)
+            || (header.filled() > usual && with_cells(usual) > 1)
+            || (is_prose(text, header) && with_cells(1) > 0);
+    }
+    let (known, others): (Vec<_>, Vec<_>) =
+        (0..header.width()).partition(|&column| names.find(header.cell(column)).is_some());
+    let recurs = |&column: &usize| below.iter().any(|row| row.cell(column) == header.cell(column));
+    let fewest = if known.iter().any(recurs) { 1 } else { 2 };
+    known.len() == 1 && !others.is_empty() && with_cells(header.filled().max(2)) >= fewest
 }
 
 /// A row next to the header that looks like more of it, and why.

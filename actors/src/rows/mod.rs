@@ -146,6 +146,14 @@ impl Table {
                 "put each column's name and unit in one row; if this row is data, move it further down",
             ));
         }
+        if header::is_below_data(text, delimiter, &header, names) {
+            let message =
+                format!("{name}, row {}: it could be the header, or data like the rows above it", header.row);
+            return Err(invalid(message).with_help(
+                "if it is the header, put a blank row above it; if not, give every column a name that the \
+                 workflow takes, and put quotes around a cell that holds a comma",
+            ));
+        }
         let mut seen = HashSet::new();
         let mut columns = Vec::new();
         let titles: Vec<_> = header.cells.iter().map(|cell| unescape_formula(cell).unwrap_or(cell)).collect();
@@ -363,12 +371,13 @@ impl<'a> Names<'a> {
         self.exact.get(column).copied().or_else(|| *self.loose.get(&letters(column))?)
     }
 
-    /// The field of each column. A table of results has an input named `status` under `input.status`,
-    /// because `status` is one of its own columns.
+    /// The field of each column. A table of results has a value named `status` under `input.status` or
+    /// `output.status`, because `status` is one of its own columns.
     fn of_columns(&self, titles: &[&str]) -> Vec<Option<&'a Field>> {
         let prefixed = |title: &str| {
-            let name = title.strip_prefix("input.").filter(|_| self.find(title).is_none())?;
-            self.find(name)
+            let is_no_input = |name: &&str| !titles.contains(&&*format!("input.{name}"));
+            let output = || title.strip_prefix("output.").filter(is_no_input);
+            self.find(title.strip_prefix("input.").or_else(output).filter(|_| self.find(title).is_none())?)
         };
         let taken: HashSet<_> = titles.iter().filter_map(|title| Some(&prefixed(title)?.name)).collect();
         let plain = |title: &str| self.find(title).filter(|field| !taken.contains(&field.name));

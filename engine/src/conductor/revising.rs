@@ -68,10 +68,8 @@ impl Conductor {
         if !is_replayed && number as usize > known.told.len() {
             self.record(Event::Told { node: id, message: hashes[0] });
         } else if !hashes.iter().any(|hash| known.told.contains(hash)) {
-            let (name, run) = (&node.name, &self.tree.launch.id);
-            let message = format!(
-                "{name} ({id}) never got a message that the workflow now sends it; `callboard fork {run} --from {id}` redoes it"
-            );
+            let message =
+                "the stage never got a message that the workflow now sends it; `fork --from` redoes it";
             self.flag(id, Warning::new("CALL_KEPT", message));
         }
     }

@@ -150,8 +150,7 @@ impl Calls {
             }
         }
         if expects.may_read_any_file() && self.replay.results.follows_redone_tool(position, claim) {
-            let message =
-                format!("{name} ({node}) is not run again, although the call before it has changed");
+            let message = format!("{name:?} is not run again, although the tool before it has changed");
             self.mark(saved, Warning::new("STAGE_REUSED", message));
         }
     }

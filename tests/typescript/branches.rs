@@ -1,0 +1,93 @@
+//! Branches that make like calls, or await something outside `ctx`, each keep their own results.
+
+use serde_json::json;
+
+use super::changes::{END, edited, prompts, warnings};
+use super::*;
+
+/// Runs `body` for Acme and Bolt at once. Bolt's first result comes after Acme has finished.
+fn branches(body: &str) -> String {
+    format!(
+        r#"const found = {{}};
+        await Promise.all(["Acme", "Bolt"].map(async (c) => {{ {body} if (c === "Acme") fs.writeFileSync("done", ""); }}));
+        return found;"#
+    )
+}
+
+const AFTER_ACME: &str = r#"async () => {
+    while (c === "Bolt" && !fs.existsSync("done")) await new Promise((go) => setTimeout(go, 5));
+}"#;
+
+#[test]
+fn like_calls_go_to_their_own_branches_after_an_edit() {
+    let body = |version: u32, between: &str| {
+        branches(&format!(
+            r#"await ctx.tool("start", {{ c, version: c === "Acme" ? {version} : 1 }}, {AFTER_ACME}); {between}
+            found[c] = await ctx.tool("latest", {{}}, () => (effect("latest"), c));"#
+        ))
+    };
+    // Bolt's addition ends first, so it comes to its like call first.
+    let addition = r#"await ctx.tool("added", { c }, async () => {
+        while (c === "Acme" && !found.Bolt) await new Promise((go) => setTimeout(go, 5));
+    });"#;
+    for after in [body(2, ""), body(1, addition)] {
+        let world = world();
+        edited(&world, &body(1, ""), &after);
+        assert_eq!(seen(world.json(0, RESUME)), json!({"Acme": "Acme", "Bolt": "Bolt"}));
+        assert_eq!(world.count("latest"), 2);
+    }
+}
+
+#[test]
+fn a_branch_that_awaits_a_timer_keeps_its_like_calls_and_its_random_ids() {
+    let world = world();
+    let body = branches(&format!(
+        r#"await ctx.tool("start", {{ c }}, {AFTER_ACME});
+        await new Promise((go) => setTimeout(go, c === "Acme" ? 50 : 0));
+        const id = crypto.randomUUID();
+        found[c] = await ctx.tool("latest", {{}}, () => c);
+        await ctx.task("write", {{ prompt: `${{c}} ${{id}}` }});"#
+    ));
+    edited(&world, &body, &body);
+    let run = world.json(0, RESUME);
+    assert_eq!((warnings(&run).len(), prompts(&world).len()), (0, 2));
+    assert_eq!(seen(run), json!({"Acme": "Acme", "Bolt": "Bolt"}));
+}
+
+#[test]
+fn a_stage_that_gets_anothers_random_file_name_is_marked() {
+    let world = world();
+    let body = |companies| {
+        format!(
+            r#"for (const [c, file] of {companies}.map((c) => [c, crypto.randomUUID()])) {{
+                await ctx.tool("download", {{ c, file }}, () => fs.writeFileSync(file, c));
+                await ctx.task("study", {{ prompt: `Read ${{file}}` }});
+            }}"#
+        )
+    };
+    edited(&world, &body(r#"["Acme", "Bolt"]"#), &body(r#"["Bolt"]"#));
+    assert_eq!(warnings(&world.json(0, RESUME)), ["STAGE_REUSED", "RESULTS_UNUSED"]);
+}
+
+#[test]
+fn a_random_id_that_has_moved_is_not_given_twice() {
+    let world = world();
+    let write = |between: &str| {
+        world.main(&format!(
+            r#"const ids = [];
+            await ctx.tool("first", {{}}, () => 1); {between}
+            ids.push(crypto.randomUUID());
+            await ctx.tool("use", ids, () => assert(isOpen("use")));
+            {END} return ids;"#
+        ));
+    };
+    let added = r#"await ctx.tool("added", {}, () => 1);"#;
+    for between in ["", added] {
+        write(between);
+        world.json(1, if between.is_empty() { RUN } else { RESUME });
+    }
+    write(&format!("ids.push(crypto.randomUUID()); {added}"));
+    ["use", "end"].into_iter().for_each(|gate| world.open_gate(gate));
+    let ids = seen(world.json(0, RESUME));
+    assert_ne!(ids[0], ids[1]);
+}

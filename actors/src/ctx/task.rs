@@ -56,7 +56,7 @@ pub struct TaskResult {
     pub model_attempts: Vec<ModelAttempt>,
     /// Descriptions of what the stage left behind, such as a worktree's diff.
     pub artifacts: Vec<Json>,
-    /// What the stage had to go without.
+    /// What casts doubt on the answer, such as a tool that kept failing or a fallback model.
     pub warnings: Vec<String>,
     /// Names the conversation among those of all runs.
     pub session_id: String,

@@ -100,7 +100,7 @@ pub(crate) async fn rehearse(
     let mut left: HashSet<_> = tree.saved_results().collect();
     // The ended children whose bodies have yet to end the same way.
     let mut unconfirmed = HashSet::new();
-    while !bodies.is_empty() && !(left.is_empty() && unconfirmed.is_empty()) {
+    while !bodies.is_empty() && left.len() + unconfirmed.len() > 0 {
         let (run, requests) = match tokio::time::timeout(SILENCE, messages.recv()).await {
             Ok(Some(RootMessage::Requests(run, requests))) => (run, requests),
             Err(_) if bodies.values().all(|body| body.is_idle && !body.unanswered.is_empty()) => break,

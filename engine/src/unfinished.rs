@@ -98,11 +98,15 @@ impl Unfinished {
             return None;
         }
         if !reply.tool_calls.is_empty() {
-            // Text that leads up to a call is not the answer.
-            if !reply.text.trim().is_empty() {
-                (self.text, self.tokens, self.continuations) = (String::new(), 0, 0);
+            // Text that leads up to a call is not the answer, unless it goes on from a piece. The pieces
+            // stay either way, so that an answer which leaves them out is in doubt.
+            let goes_on = after_overlap(&self.text, &reply.text).is_some();
+            if goes_on {
+                self.join(reply);
+            } else if !reply.text.trim().is_empty() {
+                (self.tokens, self.continuations) = (0, 0);
             }
-            self.has_digressed = true;
+            self.has_digressed = !goes_on;
             (self.flaw, self.retries) =
                 if is_cut { (Some(Flaw::CutCall), self.retries + 1) } else { (None, 0) };
             return None;

@@ -308,3 +308,53 @@ fn a_worktree_whose_patch_cannot_be_saved_is_kept() {
     assert_error(&world.json(1, &["resume", "r"]), "INVALID_WORKTREE", "lost its .git");
     assert_eq!(world.read(Path::new(&named_in(&run, "WORKTREE_KEPT")[0]).join("half.txt")), "half\n");
 }
+
+/// A repository with the submodule `lib`.
+fn with_submodule() -> World {
+    let world = repository();
+    git(&world.project, &["clone", "-q", "--bare", ".", "../lib"]);
+    let url = beside(&world, "lib");
+    git(
+        &world.project,
+        &["-c", "protocol.file.allow=always", "submodule", "-q", "add", url.to_str().unwrap()],
+    );
+    commit(&world, "Add lib");
+    world
+}
+
+const CHECK_OUT: &str = "git -c protocol.file.allow=always submodule -q update --init";
+
+#[test]
+fn a_worktree_with_work_in_a_submodule_or_nested_repository_is_kept() {
+    let commit = "git add .; git -c user.name=t -c user.email=t@example.com commit -qm Half";
+    for command in [
+        "echo half > lib/half.txt".to_owned(),
+        format!("{CHECK_OUT}; echo half > lib/half.txt"),
+        format!("{CHECK_OUT}; cd lib; echo half > half.txt; {commit}"),
+        format!("git init -q new; cd new; echo half > half.txt; {commit}"),
+    ] {
+        for (exit, last) in [(0, Reply::text("done")), (1, Reply::refusal(400, "no"))] {
+            let (world, call) = (with_submodule(), Reply::call("bash", json!({"command": command})));
+            world.model.script(move |request| if request.turn() == 0 { call.clone() } else { last.clone() });
+            let run = world.json(exit, &["run", "isolated", "temporary=true"]);
+            let kept = named_in(&run, "WORKTREE_KEPT");
+            assert_eq!(kept.len(), 1, "{command}: {run}");
+            let file = if command.contains("lib") { "lib/half.txt" } else { "new/half.txt" };
+            assert_eq!(world.read(Path::new(&kept[0]).join(file)), "half\n");
+        }
+    }
+}
+
+#[test]
+fn a_submodule_that_is_only_read_keeps_no_worktree() {
+    let world = with_submodule();
+    for command in ["echo read".to_owned(), format!("{CHECK_OUT} && test -e lib/src/a.txt && echo read")] {
+        world.model.script(move |request| match request.turn() {
+            0 => Reply::call("bash", json!({"command": command})),
+            _ => Reply::text(request.last().trim()),
+        });
+        let run = world.json(0, &["run", "isolated", "temporary=true"]);
+        assert_eq!([&run["outputs"]["found"][0]["text"], &run["warnings"]], [&json!("read"), &json!([])]);
+        assert_nothing_is_left(&world);
+    }
+}

@@ -43,14 +43,17 @@ fn save_and_remove(run_dir: &Path, stage: NodeId, patch: Option<PathBuf>) -> Res
     // Another thread may have been here first.
     let Some(mut found) = Temporary::read(run_dir, stage) else { return Ok(()) };
     if let Some(patch) = patch.filter(|_| found.may_hold_work()) {
-        found.save_diff("", &patch)?;
+        found.save_diff((run_dir, stage), "", &patch)?;
         if patch.metadata()?.len() == 0 {
             std::fs::remove_file(patch)?;
         }
-        // After a crash, a half-deleted worktree must not be taken for the stage's work.
-        found.base = None;
-        found.write(run_dir, stage)?;
     }
+    if found.kept_at().is_some() {
+        return Ok(());
+    }
+    // After a crash, a half-deleted worktree must not be taken for the stage's work.
+    found.base = None;
+    found.write(run_dir, stage)?;
     found.delete()?;
     Ok(std::fs::remove_file(record(run_dir, stage))?)
 }
@@ -72,7 +75,7 @@ pub(crate) fn unfinished_work(tree: &Tree) -> Vec<Warning> {
         }
         // While the run has an owner, that may be about to save them.
         let kept = Temporary::read(&run_dir(&tree.launch), stage)?;
-        let message = format!("{changes} are not saved as a patch, and stay in {}", kept.root.display());
+        let message = format!("{changes} are not all saved as a patch, and stay in {}", kept.root.display());
         (tree.owner.is_none() && kept.may_hold_work()).then(|| Warning::new("WORKTREE_KEPT", message))
     };
     files_with_stages(tree).into_iter().filter_map(warning).collect()

@@ -5,6 +5,7 @@
 
 mod closing;
 mod git;
+mod nested;
 mod reusable;
 mod temporary;
 

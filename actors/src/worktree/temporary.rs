@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::git::{self, git};
-use super::{checkout_of, invalid, real, stays_below};
+use super::{checkout_of, invalid, nested, real, stays_below};
 
 /// Untracked settings that a stage's tools may need.
 const SETTINGS: [&str; 2] = [".atomic/settings.json", ".atomic/settings.local.json"];
@@ -29,6 +29,9 @@ pub(crate) struct Temporary {
     pub(super) base: Option<String>,
     /// What we put in it, which is not the stage's doing.
     supplied: Vec<PathBuf>,
+    /// Whether its last patch left out work in a repository inside it.
+    #[serde(default)]
+    is_kept: bool,
 }
 
 pub(super) fn records(run_dir: &Path) -> PathBuf {
@@ -49,6 +52,11 @@ impl Temporary {
         self.base.is_some() && self.root.exists()
     }
 
+    /// Where it stays, if it has work that its patch could not hold.
+    pub fn kept_at(&self) -> Option<&Path> {
+        (self.is_kept && self.may_hold_work()).then_some(self.root.as_path())
+    }
+
     pub(super) fn read(run_dir: &Path, stage: NodeId) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(record(run_dir, stage)).ok()?).ok()
     }
@@ -67,7 +75,14 @@ impl Temporary {
         let common = git::common_dir(&checkout)?;
         let main = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&checkout);
         let root = real(&main.join(".callboard/worktrees")).join(name);
-        Ok(Self { checkout, root, branch: format!("worktree-{name}"), base: None, supplied: Vec::new() })
+        Ok(Self {
+            checkout,
+            root,
+            branch: format!("worktree-{name}"),
+            base: None,
+            supplied: Vec::new(),
+            is_kept: false,
+        })
     }
 
     /// Makes it, unless the stage has been stopped and has dropped `wanted`.
@@ -167,8 +182,9 @@ impl Temporary {
         Some(real(&self.root.join(real(path).strip_prefix(&self.checkout).ok()?)))
     }
 
-    /// Saves every change since the base in `patch`, committed or not, and describes it.
-    pub fn save_diff(&self, task: &str, patch: &Path) -> Result<Json> {
+    /// Saves every change since the base in `patch`, committed or not, and describes it. If a patch cannot
+    /// hold them all, the worktree is marked to be kept.
+    pub fn save_diff(&mut self, (run_dir, stage): (&Path, NodeId), task: &str, patch: &Path) -> Result<Json> {
         // Git would go on upward, and find the checkout.
         if !self.root.join(".git").exists() {
             return Err(self.unlinked());
@@ -180,6 +196,10 @@ impl Temporary {
         // Git goes by the index's age to notice a file that changed in the second of its checkout.
         std::fs::File::options().write(true).open(&index)?.set_modified(own.metadata()?.modified()?)?;
         git(&self.root, "add --all").index(&index).run()?;
+        let is_kept = nested::hold_work(&self.root, &index, self.base.as_deref().unwrap_or("HEAD"))?;
+        if std::mem::replace(&mut self.is_kept, is_kept) != is_kept {
+            self.write(run_dir, stage)?;
+        }
         let exclude = |path: &PathBuf| OsString::from_iter([":(exclude,literal)".as_ref(), path.as_os_str()]);
         let diff = |how: &str| {
             let plain = "diff-index --cached --find-renames --no-ext-diff --no-textconv";

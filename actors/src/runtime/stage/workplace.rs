@@ -101,9 +101,19 @@ fn moved(work: &StageWork, reads: &[PathBuf], worktree: &Temporary) -> Result<St
 
 /// What the stage leaves behind besides its answer.
 pub(super) async fn artifacts(cue: &Cue, worktree: Option<&Temporary>) -> Result<Vec<Json>> {
-    let Some(worktree) = worktree.filter(|_| cue.work.options.artifacts != Some(false)).cloned() else {
+    let Some(mut worktree) = worktree.filter(|_| cue.work.options.artifacts != Some(false)).cloned() else {
         return Ok(Vec::new());
     };
     let (task, patch) = (cue.work.name.clone(), cue.scope.node_dir(cue.stage).with_extension("patch"));
-    Ok(vec![off_thread(move || worktree.save_diff(&task, &patch)).await?])
+    let (scope, stage) = (cue.scope.clone(), cue.stage);
+    let saving = off_thread(move || Ok((worktree.save_diff((scope.dir(), stage), &task, &patch)?, worktree)));
+    let (diff, worktree) = saving.await?;
+    if let Some(root) = worktree.kept_at() {
+        let (name, root) = (&cue.work.name, root.display());
+        let message = format!(
+            "the patch of {name} ({stage}) lacks its changes to a submodule or nested repository, which stay in {root}"
+        );
+        cue.flag("WORKTREE_KEPT", &message);
+    }
+    Ok(vec![diff])
 }

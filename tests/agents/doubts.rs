@@ -17,16 +17,19 @@ fn read(path: impl ToString) -> Reply {
 }
 
 fn is_told(request: &Request) -> bool {
-    request.texts("user").iter().any(|text| text.starts_with("You are repeating"))
+    request.texts("user").iter().any(|text| text.ends_with("you will be stopped."))
 }
 
 #[test]
 fn a_model_that_repeats_itself_is_told_and_then_stopped() {
-    let scripts: [(fn(usize) -> Reply, usize); 4] = [
+    let scripts: [(fn(usize) -> Reply, usize); 7] = [
         (|_| read("missing"), 10),
         (|_| Reply::call("bash", json!({"command": "echo $$; false"})), 10),
         (|turn| read(turn % 3), 12),
         (|_| read("there.txt"), 24),
+        (|_| Reply::call("bash", json!({"command": "sleep 0; false"})), 10),
+        (|turn| Reply::call("bash", json!({"command": format!("sleep 0.001; cat {turn}")})), 40),
+        (read, 40),
     ];
     let world = World::with_fixture();
     world.write("there.txt", "the same");
@@ -52,13 +55,13 @@ fn a_chat_that_repeats_itself_is_stopped_too() {
 #[test]
 fn polling_and_fixing_a_failing_test_are_not_loops() {
     let scripts: [fn(usize) -> String; 2] = [
-        |_| "sleep 0.001; false".into(),
+        |_| "sleep 0.1; false".into(),
         |turn| if turn % 2 == 0 { "false".into() } else { format!("echo fix {turn}") },
     ];
     let world = World::with_fixture();
     for script in scripts {
         world.model.script(move |request| match request.turn() {
-            30 => Reply::text("done"),
+            42 => Reply::text("done"),
             turn => Reply::call("bash", json!({"command": script(turn)})),
         });
         assert_eq!(world.json(0, &["run", "job", "text=Go"])["outputs"]["result"], "done");

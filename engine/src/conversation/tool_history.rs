@@ -3,6 +3,8 @@
 //! A call is a repeat if the turn has had it before with the same result, or has seen it fail before and it
 //! fails again. Replies that make nothing but repeats are counted, so a cycle of any length is caught, and any
 //! new call or result starts the count again. So does a call that waits, as that is how a model polls.
+//!
+//! Replies whose calls all fail are counted too, however those differ, until one succeeds or waits.
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -18,6 +20,14 @@ const REPEATS_AFTER_NOTICE: u32 = 20;
 const NOTICE: &str = "You are repeating tool calls and getting nothing new. Try something different, or give \
     your answer and say what you could not do. If you are waiting for something, sleep between checks. If the \
     repeats go on, you will be stopped.";
+/// Many, as each may be a fair try at a hard problem.
+const FAILED_REPLIES_BEFORE_NOTICE: u32 = 20;
+const MOST_FAILED_REPLIES: u32 = 40;
+const FAILING_NOTICE: &str = "Your tool calls keep failing. Try another approach, or give your answer and say \
+    what you could not do. If you are waiting for something, sleep between checks. If the failures go on, you \
+    will be stopped.";
+/// In seconds. A shorter one gives nothing time to change.
+const SHORTEST_SLEEP: f64 = 0.1;
 
 #[derive(Debug, Default)]
 pub(super) struct ToolHistory {
@@ -29,7 +39,15 @@ pub(super) struct ToolHistory {
     noticed_at: Option<u32>,
     /// Whether one of those repeats has succeeded.
     some_succeed: bool,
+    failed: FailedReplies,
     tools: BTreeMap<String, Record>,
+}
+
+/// The latest replies, of which no call has succeeded or waited.
+#[derive(Debug, Default)]
+struct FailedReplies {
+    count: u32,
+    is_noticed: bool,
 }
 
 #[derive(Debug, Default)]
@@ -42,17 +60,24 @@ impl ToolHistory {
     pub fn told(&mut self, source: Source) {
         match source {
             Source::Prompt(..) => *self = Self::default(),
-            Source::Correction if self.repeats >= REPEATS_BEFORE_NOTICE => {
-                self.noticed_at.get_or_insert(self.repeats);
+            Source::Correction => {
+                if self.repeats >= REPEATS_BEFORE_NOTICE {
+                    self.noticed_at.get_or_insert(self.repeats);
+                }
+                self.failed.is_noticed = self.failed.count >= FAILED_REPLIES_BEFORE_NOTICE;
             }
-            Source::Steer | Source::FollowUp | Source::Nudge | Source::Chat => self.progress(),
+            Source::Steer | Source::FollowUp | Source::Nudge | Source::Chat => {
+                self.progress();
+                self.failed = FailedReplies::default();
+            }
             _ => {}
         }
     }
 
-    /// A reply has called tools. It counts as a repeat until one of its results shows otherwise.
+    /// A reply has called tools. It counts as a repeat and as failed until one of its results shows otherwise.
     pub fn called(&mut self) {
         self.repeats += 1;
+        self.failed.count += 1;
     }
 
     pub fn answered(&mut self, call: &ToolCall, result: &ToolResult) {
@@ -63,8 +88,12 @@ impl ToolHistory {
             result.content.iter().for_each(|part| part.payload().hash(&mut hasher));
         }
         self.some_succeed |= !result.is_error;
-        if self.seen.insert(hasher.finish()) || waits(call, result) {
+        let has_waited = waits(call, result);
+        if self.seen.insert(hasher.finish()) || has_waited {
             self.progress();
+        }
+        if !result.is_error || has_waited {
+            self.failed = FailedReplies::default();
         }
         // These two have their own ways of failing a stage or flagging it.
         if ![STRUCTURED_OUTPUT, SUBAGENT].contains(&call.name.as_str()) {
@@ -80,17 +109,21 @@ impl ToolHistory {
 
     /// What to do in place of asking the model again, if it is going round in circles.
     pub fn next_step(&self) -> Option<Step> {
+        self.step_for_repeats().or_else(|| match self.failed.count {
+            ..FAILED_REPLIES_BEFORE_NOTICE => None,
+            _ if !self.failed.is_noticed => Some(notice(FAILING_NOTICE)),
+            FAILED_REPLIES_BEFORE_NOTICE..MOST_FAILED_REPLIES => None,
+            count => Some(stop(format!("every tool call of the model failed for {count} replies"))),
+        })
+    }
+
+    fn step_for_repeats(&self) -> Option<Step> {
         let Some(noticed_at) = self.noticed_at else {
-            let notice = || Entry::User { content: Part::only_text(NOTICE), source: Source::Correction };
-            return (self.repeats >= REPEATS_BEFORE_NOTICE).then(|| Step::Add(notice()));
+            return (self.repeats >= REPEATS_BEFORE_NOTICE).then(|| notice(NOTICE));
         };
         let allowed = if self.some_succeed { REPEATS_AFTER_NOTICE } else { FAILURES_AFTER_NOTICE };
-        (self.repeats >= noticed_at + allowed).then(|| {
-            let message = format!("the model only repeated its tool calls for {} replies", self.repeats);
-            let help =
-                "see in its transcript what it is stuck on, then put that right or use a stronger --model";
-            Step::Fail(Error::failed("MODEL_LOOPING", message).with_help(help))
-        })
+        (self.repeats >= noticed_at + allowed)
+            .then(|| stop(format!("the model only repeated its tool calls for {} replies", self.repeats)))
     }
 
     /// The tools whose last three calls failed, or that were tried twice and never worked.
@@ -101,10 +134,21 @@ impl ToolHistory {
     }
 }
 
+fn notice(text: &str) -> Step {
+    Step::Add(Entry::User { content: Part::only_text(text), source: Source::Correction })
+}
+
+fn stop(message: String) -> Step {
+    let help = "see in its transcript what it is stuck on, then put that right or use a stronger --model";
+    Step::Fail(Error::failed("MODEL_LOOPING", message).with_help(help))
+}
+
 /// Whether a call lets time pass: its command has a `sleep`, or it is to a working tool that is named for that.
 fn waits(call: &ToolCall, result: &ToolResult) -> bool {
-    let mut after_sleep = call.arguments.split("sleep ").skip(1);
-    after_sleep.any(|rest| rest.starts_with(|next: char| next.is_ascii_digit()))
+    let seconds = |rest: &str| {
+        rest.split(|next: char| !next.is_ascii_digit() && next != '.').next()?.parse::<f64>().ok()
+    };
+    call.arguments.split("sleep ").skip(1).filter_map(seconds).any(|seconds| seconds >= SHORTEST_SLEEP)
         || !result.is_error
             && ["sleep", "wait", "poll"].iter().any(|word| call.name.to_lowercase().contains(word))
 }

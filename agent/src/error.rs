@@ -52,8 +52,8 @@ pub struct ModelError {
     pub(crate) prompt_tokens: Option<u64>,
     /// Whether the provider refused signed thinking that an earlier reply holds.
     pub(crate) is_stale_signature: bool,
-    /// Whether it was HTTP 403, which a firewall also gives for the text of one request.
-    pub(crate) is_forbidden: bool,
+    /// Whether it was HTTP 403 or 404, which a firewall or a gateway also gives for the text of one request.
+    pub(crate) may_be_own: bool,
     pub(crate) help: Option<String>,
 }
 
@@ -68,7 +68,7 @@ impl ModelError {
             window: None,
             prompt_tokens: None,
             is_stale_signature: false,
-            is_forbidden: false,
+            may_be_own: false,
             help: None,
         }
     }

@@ -263,6 +263,9 @@ impl Route {
             reply.usage.output_tokens = reply.usage.output_tokens.max(estimate_reply(&reply));
         }
         reply.usage = self.priced(reply.usage, cache_written);
+        if reply.tool_calls.is_empty() && is_only_reasoning(&reply.text) {
+            reply.thinking += &std::mem::take(&mut reply.text);
+        }
         // Some servers give calls no id, or give them all the same one.
         let mut ids = HashSet::new();
         for (index, call) in reply.tool_calls.iter_mut().enumerate() {
@@ -283,4 +286,10 @@ pub(crate) fn without_text(watch: Watch<'_>) -> impl Fn(Activity) + Send + Sync 
         Activity::Text(_) => {}
         other => watch(other),
     }
+}
+
+/// Whether `text` is one `<think>` block, closed or not, from a server that leaves reasoning in the text.
+fn is_only_reasoning(text: &str) -> bool {
+    text.trim_start().starts_with("<think>")
+        && text.split_once("</think>").is_none_or(|(_, rest)| rest.trim().is_empty())
 }

@@ -80,7 +80,7 @@ async fn failures_are_classified() {
             (kind, window),
             "{error}"
         );
-        let probes = usize::from(kind == Unavailable);
+        let probes = usize::from(matches!(kind, Unavailable | UnknownModel));
         assert_eq!(mock.seen().len(), 1 + probes, "{error}");
     }
 }

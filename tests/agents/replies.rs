@@ -162,6 +162,46 @@ fn a_join_that_cannot_be_checked_is_flagged() {
 }
 
 #[test]
+fn a_call_between_the_pieces_of_an_answer_loses_none_without_a_warning() {
+    let whole = essay(1000);
+    for (second, third, expected, doubts) in [
+        (&whole[200..600], &whole[600..], &whole[..], 1),
+        (&whole[200..600], &whole[400..], &whole[..], 0),
+        ("Let me check.", &whole[200..], &whole[..], 0),
+        ("Let me check.", "Done.", "Done.", 1),
+    ] {
+        let world = World::with_fixture();
+        let call = Reply::text(second).and_call("bash", json!({"command": "true"}));
+        reply_in_turn(&world, [Reply::text(&whole[..333]).cut(), call, Reply::text(third)]);
+        let run = world.json(0, &JOB);
+        assert_eq!(
+            (&run["outputs"]["result"], warnings(&run, "REPLY_CUT").len()),
+            (&json!(expected), doubts)
+        );
+    }
+}
+
+#[test]
+fn reasoning_that_a_server_leaves_in_the_text_is_no_answer() {
+    let world = World::with_fixture();
+    reply_in_turn(&world, [Reply::text("<think>Hm."), Reply::text("\n<think>Hm.</think>\n")]);
+    assert_eq!(world.json(1, &JOB)["error"]["code"], "REPLY_EMPTY");
+    reply_in_turn(&world, [Reply::text("<think>Hm").cut(), Reply::text("Use <think></think>")]);
+    assert_eq!(world.json(0, &["resume", "r"])["outputs"]["result"], "Use <think></think>");
+}
+
+#[test]
+fn a_reply_that_is_stopped_for_repetition_is_no_answer() {
+    let provider = Provider::start(|_, before| {
+        let stopped = json!({"choices": [{"delta": {"content": "It it it"}, "finish_reason": "repetition"}]});
+        stream(if before < 3 { vec![stopped, json!("[DONE]")] } else { events("chat", "It began.", false) })
+    });
+    let world = world_of("chat", &provider);
+    assert_eq!(world.json(1, &JOB)["error"]["code"], "MODEL_MALFORMED");
+    assert_eq!(world.json(0, &["resume", "r"])["outputs"]["result"], "It began.");
+}
+
+#[test]
 fn a_model_that_starts_again_is_not_doubled_and_fails_if_it_gets_no_further() {
     let world = World::with_fixture();
     world.model.script(|_| Reply::text(&essay(400)[..200]).cut());

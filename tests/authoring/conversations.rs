@@ -89,9 +89,22 @@ fn each_model_is_tried_once_in_order_and_then_the_default() {
     let requests = world.model.requests();
     assert_eq!(
         requests.iter().map(|request| request.model()).collect::<Vec<_>>(),
-        ["first", "second", "scripted"]
+        ["first", "first", "second", "scripted"],
+        "a 404 is followed by a probe"
     );
     assert_eq!(world.status("r")["warnings"][0]["code"], "MODEL_FALLBACK");
+}
+
+#[test]
+fn a_404_blocks_the_run_only_if_a_probe_gets_it_too() {
+    let world = World::with_fixture();
+    world.model.script(|request| match request.prompt().as_str() {
+        "Go" => Reply::refusal(404, "no route"),
+        _ => Reply::text("OK"),
+    });
+    assert_error(&world.json(1, &["run", "job", "text=Go"]), "MODEL_FAILED", "no route");
+    world.model.script(|_| Reply::refusal(404, "no route"));
+    assert_error(&world.json(3, &["run", "job", "text=Go"]), "UNKNOWN_MODEL", "no route");
 }
 
 #[test]

@@ -18,12 +18,13 @@ fn each_model_is_tried_once_with_the_same_prompt_and_then_the_default() {
         assert.deepEqual([model, attemptedModels], ["openai/scripted", ["openai/a", "openai/a", "openai/b:8b", "openai/scripted"]]);"#,
     );
     let requests = world.model.requests();
-    assert!(requests.len() == 4 && requests.iter().all(|request| request.texts("user") == ["same"]));
+    let count = |prompt: &str| requests.iter().filter(|request| request.texts("user") == [prompt]).count();
+    assert_eq!((requests.len(), count("same"), count("Reply with OK.")), (7, 4, 3));
 
     world.main(r#"await ctx.task("t", { prompt: "x", model: "nowhere/", fallbackModels: ["/neither"] });"#);
     let run = world.cli(&["--json", "run", "main"]).json();
     ["nowhere", "neither"].iter().for_each(|bad| assert_has(&run["error"]["message"], bad));
-    assert_eq!(world.model.requests().len(), 4);
+    assert_eq!(world.model.requests().len(), 7);
 }
 
 #[test]

@@ -115,7 +115,7 @@ impl Route {
                 }
                 _ => {
                     drop(ticket);
-                    let may_be_own = error.is_forbidden || error.kind == RateLimited;
+                    let may_be_own = error.may_be_own || error.kind == RateLimited;
                     let is_own = may_be_own && Box::pin(self.is_up(call, failed)).await;
                     return Err(if is_own { error.for_this_request_only() } else { error });
                 }

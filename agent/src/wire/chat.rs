@@ -4,7 +4,7 @@ use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::incoming::{Decoder, Kept, count_at, cut_off, parse, refusal, text_at};
+use super::incoming::{Decoder, Kept, count_at, cut_off, malformed, parse, refusal, text_at};
 use super::outgoing::{Outgoing, arguments, data_url, effort, has_image};
 use super::{Answer, failure};
 use crate::{ModelCall, ModelError, ToolSpec};
@@ -153,6 +153,8 @@ pub(super) struct Stream {
     sent_reasoning_content: bool,
     refusal: String,
     is_whole: bool,
+    /// Whether the server stopped the model for saying the same over and over, as vLLM can.
+    is_repetitive: bool,
     /// Set from a null finish reason until the closing usage. A gateway may send the end marker after its
     /// upstream broke off, so that alone proves little.
     owes_finish_reason: bool,
@@ -274,6 +276,7 @@ impl Decoder for Stream {
                     Some(reason @ ("error" | "network_error" | "abort" | "insufficient_system_resource")) => {
                         return Err(ModelError::unavailable(format!("the reply ended with {reason:?}")));
                     }
+                    Some("repetition") => self.is_repetitive = true,
                     Some(reason) => {
                         self.is_whole = true;
                         self.answer.reply.hit_output_limit |= AT_LIMIT.contains(&reason);
@@ -292,6 +295,9 @@ impl Decoder for Stream {
         // Not before now, as the usage of a refusal follows it.
         if self.is_whole && !self.refusal.is_empty() {
             return Err(refusal(&self.refusal));
+        }
+        if self.is_repetitive {
+            return Err(malformed("repetition"));
         }
         let reply = &mut self.answer.reply;
         if !self.reasoning_details.is_empty() {

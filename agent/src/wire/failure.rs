@@ -98,7 +98,7 @@ pub(super) fn classify(status: Option<u16>, body: &str) -> ModelError {
         Some(status) => ModelError::new(kind, format!("HTTP {status} {shown}").trim_end()),
         None => ModelError::new(kind, shown),
     };
-    failure.is_forbidden = kind == Auth && status == Some(403);
+    failure.may_be_own = matches!((kind, status), (Auth, Some(403)) | (UnknownModel, Some(404)));
     failure.is_stale_signature = says(STALE_SIGNATURE);
     // Gemini puts its delay in the body.
     let mut details = error["details"].as_array().into_iter().flatten();

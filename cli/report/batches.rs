@@ -6,7 +6,7 @@ use crate::{Run, output, units};
 pub(crate) fn projection(run: &Run) -> Option<String> {
     let batch = run.batch.as_ref()?;
     let spending = units::spending(batch.projected.as_ref()?)?;
-    Some(format!("going by the completed rows, all {} rows would take about {spending}", batch.file_rows))
+    Some(format!("going by the rows so far, all {} rows would take about {spending}", batch.file_rows))
 }
 
 /// For the commands that print a batch's rows, and not its warnings.

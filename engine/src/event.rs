@@ -107,6 +107,8 @@ pub enum Event {
     Output { node: NodeId, path: Digest },
     /// The hash of a message that the body has sent into this turn.
     Told { node: NodeId, message: Digest },
+    /// A fork reuses this tool's result, which this version of the workflow's code returned.
+    ReturnedBy { node: NodeId, code: Digest },
 }
 
 /// What a run was asked to do.

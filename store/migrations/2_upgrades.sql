@@ -25,8 +25,10 @@ ALTER TABLE callboard.runs ADD warned boolean NOT NULL DEFAULT false;
 
 -- `cwd` is the folder of the launch, from which the project follows; a batch has it for its rows. `code` is
 -- the version of the workflow that last ran. `reused_usage` is what the results that a fork reuses once took:
--- input tokens, output tokens, nano-dollars and cached tokens.
-ALTER TABLE callboard.runs ADD cwd text, ADD code bytea, ADD reused_usage bigint[];
+-- input tokens, output tokens, nano-dollars and cached tokens. `model` is that of the stages that name none,
+-- and `outdated_tool` a tool whose result a fork has from older code; both are as of the last claim.
+ALTER TABLE callboard.runs
+    ADD cwd text, ADD code bytea, ADD reused_usage bigint[], ADD model text, ADD outdated_tool text;
 ALTER TABLE callboard.batches ADD cwd text, ADD code bytea;
 
 CREATE OR REPLACE VIEW callboard.served_batches AS

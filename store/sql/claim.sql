@@ -5,6 +5,7 @@
 WITH claimed AS (
     UPDATE callboard.runs
     SET epoch = epoch + 1, head = head + 1, owner = $4, status = $7, open = $8, code = $11,
+        model = coalesce($12, model), outdated_tool = $13,
         min_format = greatest(min_format, get_byte($10, 0)),
         nodes = ($9::bigint[])[1], completed = $9[2], failed = $9[3], updated_at = now()
     WHERE key = $1 AND epoch = $2 AND head = $3 AND min_format <= $6

@@ -4,9 +4,10 @@ SELECT listed.place IS NOT NULL AS listed, status, open, lock_file, queue IS NOT
     sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
     sum(cached_tokens)::bigint AS cached_tokens, sum(nano_usd)::bigint AS nano_usd,
     ARRAY[sum(reused_usage[1]), sum(reused_usage[2]), sum(reused_usage[3]), sum(reused_usage[4])]::bigint[] AS reused_usage,
-    code, (extract(epoch FROM max(updated_at)) * 1000)::bigint AS updated_at
+    code, model, min(outdated_tool) AS outdated_tool,
+    (extract(epoch FROM max(updated_at)) * 1000)::bigint AS updated_at
 FROM callboard.runs
 LEFT JOIN callboard.batch_rows AS listed ON listed.batch = $1 AND listed.run = runs.key
 LEFT JOIN callboard.executors ON executors.id = runs.owner AND lease_until > clock_timestamp()
 WHERE runs.batch = $1
-GROUP BY 1, 2, 3, 4, 5, 6, code
+GROUP BY 1, 2, 3, 4, 5, 6, code, model, outdated_tool IS NULL

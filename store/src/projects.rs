@@ -100,10 +100,10 @@ impl Store {
     }
 
     /// The run as it was launched, before any move or resume.
-    pub async fn launch_of(&self, run: &RunRow) -> Result<Launch> {
+    pub async fn load_as_launched(&self, run: &RunRow) -> Result<Tree> {
         let mut at_launch = run.clone();
         at_launch.head = 0;
-        Ok(self.load(&at_launch).await?.launch)
+        self.load(&at_launch).await
     }
 }
 

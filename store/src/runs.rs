@@ -60,6 +60,15 @@ pub struct RunRow {
     is_let_go: bool,
 }
 
+/// Where a run's results come from besides its code, so that a batch can tell its rows apart.
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    /// The model of the stages that name none.
+    pub model: Option<String>,
+    /// A tool whose result a fork has from older code.
+    pub outdated_tool: Option<String>,
+}
+
 /// What an id, or the start of one, stands for.
 #[derive(Debug)]
 pub enum Found {
@@ -256,6 +265,18 @@ impl Store {
         frame: &[u8],
         summary: &Summary,
     ) -> Result<Option<Lease>> {
+        self.claim_to_run(run, owner, frame, summary, &Sources::default()).await
+    }
+
+    /// Like [`Self::claim`], and saves where the run's results come from.
+    pub async fn claim_to_run(
+        &self,
+        run: &RunRow,
+        owner: &str,
+        frame: &[u8],
+        summary: &Summary,
+        sources: &Sources,
+    ) -> Result<Option<Lease>> {
         let claimed = sqlx::query(include_str!("../sql/claim.sql"))
             .bind(run.key.0)
             .bind(run.epoch)
@@ -268,6 +289,9 @@ impl Store {
             .bind(totals(summary))
             .bind(frame)
             .bind(summary.code.as_ref().map(codec::encode))
+            .bind(&sources.model)
+            // A name may hold a NUL, which Postgres's text cannot.
+            .bind(sources.outdated_tool.as_ref().map(|name| name.replace('\0', "")))
             .run(&self.pool)
             .await
             .map_err(unavailable)?;

@@ -228,3 +228,62 @@ fn any_checkout_may_repeat_what_it_leaves_to_a_queue() {
     world.cli(&fork).exits(0);
     assert_says(&world.cli_in(OTHER, &fork).exits(4), "f was launched in another folder");
 }
+
+#[test]
+fn a_queue_s_id_is_shared_only_by_checkouts_with_the_same_code() {
+    let world = World::new().with_node();
+    for (folder, verb) in [(".", "Profile"), ("../checkout", "Profile"), (OTHER, "Rate")] {
+        world.write_profile(&format!("{folder}/{PROFILE}"), "", &asking(verb));
+        world.write(&format!("{folder}/in.csv"), format!("company\nAcme\n{verb}\n"));
+    }
+    let commands = [BATCH, &run("company=Cobb", "r")].map(|command| [command, &["--queue", "q"]].concat());
+    let repeat_all = || {
+        for command in &commands {
+            world.cli(command).exits(0);
+            assert_says(&world.cli_in(OTHER, command).exits(4), "was launched in another folder");
+            world.cli_in("../checkout", command).exits(0);
+        }
+    };
+    repeat_all();
+    let _worker = world.start(&["worker", "--queue", "q"]);
+    world.cli(&["wait", "companies"]).exits(0);
+    world.cli(&["wait", "r"]).exits(0);
+    repeat_all();
+    assert_eq!(column(&world, "companies", "/outputs/result"), ["re: Profile Acme", "re: Profile Profile"]);
+    assert_eq!(world.model.requests().len(), 3);
+}
+
+#[test]
+fn a_moved_project_is_known_by_its_runs_files_or_its_code_and_not_by_a_file_s_name() {
+    // A finished stage gives the run a folder.
+    let body = |verb: &str| format!("await ask('first', 'Begin'); {}", asking(verb));
+    for has_files in [true, false] {
+        let mut world = World::new().with_node();
+        for (folder, verb) in [(".", "Profile"), (OTHER, "Rate")] {
+            world.write_profile(&format!("{folder}/{PROFILE}"), "", &body(verb));
+            world.write(&format!("{folder}/in.csv"), format!("company\n{verb}\n"));
+        }
+        let commands = [BATCH, &run("company=Bolt", "r")];
+        world.model.script(|request| {
+            if request.prompt() == "Begin" { Reply::text("begun") } else { Reply::refusal(400, "no") }
+        });
+        for command in commands {
+            world.cli(command).exits(1);
+        }
+        world.model.script(|request| Reply::text(request.prompt()));
+        let archive = world.project.with_file_name("archive");
+        std::fs::rename(&world.project, &archive).unwrap();
+        world.project = archive;
+        if has_files {
+            world.write_profile(PROFILE, "", &(body("Profile") + " // edited"));
+        } else {
+            std::fs::remove_dir_all(world.project.join(".callboard/runs")).unwrap();
+        }
+        for command in commands {
+            assert_says(&world.cli_in(OTHER, command).exits(4), "was launched in another folder");
+            world.cli(command).exits(0);
+        }
+        assert_eq!(column(&world, "companies", "/outputs/result"), ["Profile Profile"]);
+        assert_eq!(world.status("r")["outputs"]["result"], "Profile Bolt");
+    }
+}

@@ -48,3 +48,19 @@ fn a_dry_run_counts_the_rows_that_a_budget_kept_from_starting() {
     world.cli(&["fork", "companies", "--changed", "--max-cost", "off"]).exits(0);
     assert_eq!(world.newest()["usage"]["costUsd"], 1.8);
 }
+
+#[test]
+fn rows_that_failed_raise_a_projection_and_never_lower_it() {
+    for (replies, cost) in [(3, "$10.00"), (0, "$4.00")] {
+        let world = with_rows(40);
+        let body = format!(
+            "if (company === 'C0') return {{ result: await ask('one', company) }};
+            for (let i = 0; i < {replies}; i++) await ask(`try-${{i}}`, company);
+            throw new Error('no luck');"
+        );
+        world.write_profile(PROFILE, "", &body);
+        let trial = world.cli(&[BATCH, &["--limit", "4"]].concat()).exits(1);
+        assert_says(&trial, "all 40 rows would take about");
+        assert_says(&trial, &format!("tokens and {cost}"));
+    }
+}

@@ -1,6 +1,7 @@
 //! A batch says when its rows come from older code.
 
 use super::{BATCH, PROFILE, asking, assert_says};
+use crate::batches::column;
 use crate::support::World;
 
 fn with_finished_batch() -> World {
@@ -47,4 +48,47 @@ fn rows_with_no_saved_version_count_as_unchanged() {
     world.sql("UPDATE callboard.runs SET code = NULL");
     world.write_profile(PROFILE, "", &asking("Describe"));
     assert_is_silent(&world, BATCH);
+}
+
+#[test]
+fn a_fork_says_which_rows_reuse_an_older_tool_s_result_until_that_is_redone() {
+    let world = World::new().with_node();
+    let write = |word: &str| {
+        let body = format!(
+            "return {{ result: await ctx.tool('label', {{ company }}, () => '{word} ' + company) }};"
+        );
+        world.write_profile(PROFILE, "", &body);
+    };
+    write("OLD");
+    world.write("in.csv", "company\nAcme\nBolt\n");
+    assert_is_silent(&world, BATCH);
+    assert_is_silent(&world, &["fork", "companies", "--changed", "--model", "openai/other"]);
+    write("NEW");
+    world.write("in.csv", "company\nAcme\nBolt\nCobb\n");
+    assert_says(&world.cli(BATCH).exits(0), "--from TOOL");
+    for (origin, id) in [("companies", "b"), ("b", "c")] {
+        for command in [&["fork", origin, "--changed", "--id", id][..], &["results", id]] {
+            let finished = world.cli(command).exits(0);
+            assert_says(&finished, "2 of 3 finished rows reuse tool results from older code of profile");
+            assert_says(&finished, "\"label\"");
+            assert_says(&finished, &format!("`callboard fork {id} --from TOOL`"));
+        }
+    }
+    assert_is_silent(&world, &["fork", "c", "--from", "label", "--id", "d"]);
+    assert_eq!(column(&world, "d", "/outputs/result"), ["NEW Acme", "NEW Bolt", "NEW Cobb"]);
+}
+
+#[test]
+fn a_repeat_with_another_model_counts_the_rows_of_the_first() {
+    let world = with_finished_batch();
+    assert_is_silent(&world, &[BATCH, &["--model", "openai/scripted"]].concat());
+    world.write("in.csv", "company\nAcme\nBolt\nCobb\nDunn\n");
+    for command in [&[BATCH, &["--model", "openai/other"]].concat()[..], &["results", "companies"]] {
+        assert_says(
+            &world.cli(command).exits(0),
+            "3 of 4 finished rows came from another model than openai/other",
+        );
+    }
+    assert_is_silent(&world, &["fork", "companies", "--changed"]);
+    assert_eq!(world.model.requests().iter().filter(|request| request.model() == "other").count(), 4);
 }

@@ -11,6 +11,7 @@ use callboard_engine::{Digest, Error, Json, NodeId, Result, check_run_id, codec}
 use callboard_store::{Admission, Lease, RunRow};
 use serde::Serialize;
 
+use super::project::Evidence;
 use super::queue::{check_queue, check_same_queue};
 use super::refusal::id_taken;
 use super::{Batch, Client, Resume, RunHandle};
@@ -143,7 +144,7 @@ impl Client {
             workflow.set_up_worktree(&launch.inputs, &launch.cwd).await?;
         }
         let admitted = if launch.options.queue.is_some() {
-            self.enqueue(&launch).await?
+            self.enqueue(&launch, workflow.code(self.settings())).await?
         } else {
             let start = self.clone().admit_here(executor.clone(), launch.clone(), workflow.clone(), headless);
             uninterrupted(start).await?
@@ -238,10 +239,16 @@ impl Client {
         headless: bool,
     ) -> Result<RunHandle> {
         let store = self.store().await?;
-        // A queue's run has since moved to its worker's folder.
-        let first =
-            if row.queue.is_some() { store.launch_of(&row).await? } else { store.load(&row).await?.launch };
-        self.check_repeat(&first, &self.launched_here(workflow, &options))?;
+        let Tree { launch, code: latest, .. } = store.load(&row).await?;
+        let (first, launched) = if row.queue.is_some() {
+            // It has since moved to its worker's folder.
+            store.load_as_launched(&row).await.map(|tree| (tree.launch, tree.code))?
+        } else {
+            (launch, None)
+        };
+        let is_same_code = [launched, latest].contains(&Some(workflow.code(self.settings())));
+        let evidence = Evidence { is_same_code, runs: vec![row.id.clone()] };
+        self.check_repeat(&first, &self.launched_here(workflow, &options), &evidence)?;
         // An input that has gained a default since is not a difference.
         let first_inputs = workflow.resolve_inputs(&first.inputs).unwrap_or(first.inputs);
         if first.workflow != workflow.name() || !first_inputs.is_equivalent(inputs) {

@@ -7,9 +7,24 @@ use callboard_engine::{Error, Result};
 use callboard_store::Folder;
 
 use super::Client;
-use super::relocation::workflow_file;
+use super::relocation::{has_moved_workflow, workflow_file};
 use crate::Settings;
-use crate::runtime::run_dir_in;
+use crate::runtime::{run_dir, run_dir_in};
+
+/// What may show that a command in another folder is of the project that launched a run or a batch.
+pub(super) struct Evidence {
+    /// Whether the command's workflow has the code that it was launched or run with.
+    pub is_same_code: bool,
+    /// The ids of runs whose folders would have moved with the project.
+    pub runs: Vec<String>,
+}
+
+impl Evidence {
+    /// A fork's workflow is that of the run that its command names, whichever project gives the command.
+    pub fn of_fork(id: &str) -> Self {
+        Self { is_same_code: true, runs: vec![id.to_owned()] }
+    }
+}
 
 impl Client {
     /// The saved folders whose runs are those of the project that `cwd` is in.
@@ -60,23 +75,33 @@ impl Client {
         Ok(other)
     }
 
-    /// Refuses to take `again` for a repeat of `first`, whose id it has, if it comes from somewhere else.
-    pub(super) fn check_repeat(&self, first: &Launch, again: &Launch) -> Result<()> {
-        let (first, is_queued) = (self.relocated(first), first.options.queue.is_some());
+    /// Refuses to take `again` for a repeat of `first`, whose id it has, if it comes from another project.
+    pub(super) fn check_repeat(&self, first: &Launch, again: &Launch, evidence: &Evidence) -> Result<()> {
         let (there, here) = (real(&first.cwd), real(&again.cwd));
         let file = |launch: &Launch| workflow_file(launch).as_deref().map(real);
-        // A queue's workers have the workflow, so any checkout may name the queue.
-        let is_repeat = if there == here || is_queued && again.options.queue.is_some() {
-            true
-        } else if there.exists() {
-            let is_nested = there.starts_with(&here) || here.starts_with(&there);
-            is_nested
-                && Settings::project_root(&there) == Settings::project_root(&here)
-                && file(&first) == file(again)
-        } else {
-            is_queued || file(&first) == file(again)
+        let is_near = |launch: &Launch| {
+            let there = real(&launch.cwd);
+            there == here
+                || (there.starts_with(&here) || here.starts_with(&there))
+                    && Settings::project_root(&there) == Settings::project_root(&here)
+                    && file(launch) == file(again)
         };
-        if is_repeat {
+        // Any project may have a file of the same name, so that alone does not show a move.
+        let has_moved_to = |moved: &Launch| {
+            let has_files = |id: &String| run_dir(&Launch { id: id.clone(), ..moved.clone() }).is_dir();
+            is_near(moved)
+                && (evidence.is_same_code && has_moved_workflow(first, moved)
+                    || evidence.runs.iter().any(has_files))
+        };
+        // A launcher with no workflow file has no code to compare with that of a queue's workers.
+        let is_checkout = first.options.queue.is_some()
+            && (again.options.queue.is_some() || !there.exists())
+            && (evidence.is_same_code || again.file.is_none());
+        if there == here
+            || is_checkout
+            || there.exists() && is_near(first)
+            || self.possible_moves(first).iter().any(has_moved_to)
+        {
             return Ok(());
         }
         let id = &first.id;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use callboard_engine::event::{self, Event, Warning};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, Result, RunStatus, check_run_id, codec};
+use callboard_engine::{Digest, Error, Result, RunStatus, check_run_id, codec};
 use callboard_store::{Admission, RunRow};
 
 use super::budget::merge_options;
@@ -30,8 +30,8 @@ pub(super) fn check_same_queue(id: &str, first: Option<&str>, again: &event::Run
 }
 
 impl Client {
-    /// Saves a run for its queue.
-    pub(super) async fn enqueue(&self, launch: &event::Launch) -> Result<Admitted> {
+    /// Saves a run for its queue, with the version of its launcher's code.
+    pub(super) async fn enqueue(&self, launch: &event::Launch, code: Digest) -> Result<Admitted> {
         let executor = self.executor().await?;
         let admission = Admission {
             id: launch.id.clone(),
@@ -40,7 +40,7 @@ impl Client {
             cwd: Some(launch.cwd.clone()),
             queue: launch.options.queue.clone(),
             owner: None,
-            frame: codec::encode(&[Event::Launched(Box::new(launch.clone()))][..]),
+            frame: codec::encode(&[Event::Launched(Box::new(launch.clone())), Event::Versioned(code)][..]),
         };
         if executor.admit(admission).await?.is_none() {
             let row = executor.store.find_run(&launch.id).await?;

@@ -19,23 +19,31 @@ pub(super) fn workflow_file(launch: &Launch) -> Option<PathBuf> {
     Some(moved.filter(|moved| moved.is_file()).last().unwrap_or_else(|| file.to_owned()))
 }
 
+/// Whether the workflow's file is where `moved` has it, and went there with the folder of `launch`.
+pub(super) fn has_moved_workflow(launch: &Launch, moved: &Launch) -> bool {
+    moved.file != launch.file && moved.file.as_ref().is_some_and(|file| file.is_file())
+}
+
 impl Client {
     /// `launch`, moved to this client's folder or project if its own is gone. That must hold the run's files or
     /// its workflow, so that agents are never let loose in another project.
     pub(super) fn relocated(&self, launch: &Launch) -> Launch {
+        let fits = |moved: &Launch| has_moved_workflow(launch, moved) || run_dir(moved).is_dir();
+        self.possible_moves(launch).into_iter().find(fits).unwrap_or_else(|| launch.clone())
+    }
+
+    /// What `launch` would be if a folder that is gone had become this client's folder or project.
+    pub(super) fn possible_moves(&self, launch: &Launch) -> Vec<Launch> {
         let rename = |(old, new): (&Path, &Path)| {
             let rebase =
                 |path: &Path| Some(new.join(path.strip_prefix(old).ok()?).components().collect::<PathBuf>());
             let cwd = rebase(&launch.cwd).filter(|cwd| cwd.is_dir())?;
-            let file = launch.file.as_deref().and_then(rebase);
-            let has_workflow = file.as_ref().is_some_and(|file| file.is_file());
-            let moved = Launch { cwd, file: file.or_else(|| launch.file.clone()), ..launch.clone() };
-            (has_workflow || run_dir(&moved).is_dir()).then_some(moved)
+            let file = launch.file.as_deref().and_then(rebase).or_else(|| launch.file.clone());
+            Some(Launch { cwd, file, ..launch.clone() })
         };
         // The run may have been launched in a subfolder of the one that was renamed.
         let gone = launch.cwd.ancestors().take_while(|folder| !folder.exists());
-        let mut renames = gone.flat_map(|old| [(old, self.cwd()), (old, self.project())]);
-        renames.find_map(rename).unwrap_or_else(|| launch.clone())
+        gone.flat_map(|old| [(old, self.cwd()), (old, self.project())]).filter_map(rename).collect()
     }
 
     /// What a fork of `origin` starts from. It never runs in a worker's folder, which may be on another machine.

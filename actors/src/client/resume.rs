@@ -255,8 +255,9 @@ impl Client {
             (self.clone(), executor.clone(), row.clone(), resume.headless);
         uninterrupted(async move {
             let frame = codec::encode(&commit.events);
+            let (owner, sources) = (&executor.registration.id, client.sources_of(conductor.tree()));
             let claim = async {
-                let lease = executor.store.claim(&row, &executor.registration.id, &frame, &summary).await?;
+                let lease = executor.store.claim_to_run(&row, owner, &frame, &summary, &sources).await?;
                 // A resume that loses the claim is refused.
                 client.save_limits(&options, limits.filter(|_| lease.is_some())).await.map(|()| lease)
             };

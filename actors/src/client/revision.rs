@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use callboard_agent::ModelChoice;
 use callboard_engine::conductor::Conductor;
 use callboard_engine::event::Outcome;
 use callboard_engine::fork::Reason;
@@ -11,6 +12,7 @@ use callboard_engine::replay::Cost;
 use callboard_engine::revision::{MOST_REDONE, OnChange};
 use callboard_engine::tree::Tree;
 use callboard_engine::{NodeId, NodeStatus};
+use callboard_store::Sources;
 
 use super::Client;
 use crate::Workflow;
@@ -38,6 +40,14 @@ impl Client {
         }
         conductor.adopt_code(code);
         conductor.claim(owner);
+    }
+
+    /// Where the results of a run that has just been claimed come from.
+    pub(super) fn sources_of(&self, tree: &Tree) -> Sources {
+        let options = &tree.launch.options;
+        let default = || Some(self.candidates(&ModelChoice::default(), options).ok()?.first()?.id.clone());
+        let model = options.model.as_ref().or(self.settings().model.as_ref()).cloned().or_else(default);
+        Sources { model, outdated_tool: tree.outdated_tool().map(str::to_owned) }
     }
 
     /// A replay never looks inside a child run that has ended. So if there is one, the code is first rehearsed

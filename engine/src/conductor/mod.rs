@@ -302,7 +302,7 @@ impl Conductor {
         self.draft.needs_flush |= match &event {
             Event::Clock(_) | Event::Added(_) | Event::Prompted { .. } | Event::Waiting(_) => false,
             Event::Signed { .. } | Event::Arguments { .. } => false,
-            Event::Output { .. } | Event::Told { .. } => false,
+            Event::Output { .. } | Event::Told { .. } | Event::ReturnedBy { .. } => false,
             Event::Started(node) => {
                 matches!(self.tree[*node].call, Call::Tool { once: true, .. } | Call::Prompt(_))
             }

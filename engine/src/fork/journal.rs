@@ -138,6 +138,7 @@ impl Plan<'_> {
             }
             let usage = tree.usage_of_call(id);
             events.extend((usage != Usage::default()).then_some(Event::Reused { node: id, usage }));
+            events.extend(tree.tool_version(id).map(|code| Event::ReturnedBy { node: id, code }));
             for warning in node.warnings() {
                 events.push(Event::Flagged { node: id, warning: warning.clone() });
             }

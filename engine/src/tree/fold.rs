@@ -146,6 +146,10 @@ impl Tree {
             Event::Arguments { node, text } => self.provenance_mut(*node)?.arguments = Some(text.clone()),
             Event::Output { node, path } => self.provenance_mut(*node)?.output = Some(*path),
             Event::Told { node, message } => self.provenance_mut(*node)?.told.push(*message),
+            Event::ReturnedBy { node, code } => {
+                self.known(*node)?;
+                self.tool_versions.insert(*node, *code);
+            }
             Event::Kept { node, signature } => self.provenance_mut(*node)?.kept_for.push(signature.clone()),
             Event::Superseded { node, by } => self.supersede(*node, *by)?,
             Event::Reinstated(node) => self.reinstate(*node)?,

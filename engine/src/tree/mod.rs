@@ -8,6 +8,7 @@ mod retrying;
 mod revising;
 mod select;
 mod timeline;
+mod versions;
 mod warnings;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -68,6 +69,8 @@ pub struct Tree {
     /// When failed calls were last taken back.
     pub(crate) reopened_at: Option<u64>,
     revisions: revising::Revisions,
+    /// The version of the code that returned each tool's result, where that may not be `code`.
+    tool_versions: HashMap<NodeId, Digest>,
     paused: u32,
     /// The child runs that are paused as a whole.
     held_children: BTreeSet<NodeId>,
@@ -124,6 +127,7 @@ impl Tree {
             flagged: HashSet::new(),
             reopened_at: None,
             revisions: Default::default(),
+            tool_versions: HashMap::new(),
             paused: 0,
             held_children: BTreeSet::new(),
             asking: BTreeSet::new(),

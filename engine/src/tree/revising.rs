@@ -106,8 +106,9 @@ impl Tree {
     }
 
     pub(super) fn adopt_version(&mut self, code: Digest) {
-        // A run that format 1 saved counts as unchanged.
-        if self.code.replace(code).is_some() {
+        self.save_tool_versions();
+        // A run that format 1 saved counts as unchanged, and so does one that has only waited on a queue.
+        if self.code.replace(code).is_some() && self.claims > 0 {
             self.revisions.is_unapproved = true;
             self.begin_revision(None);
         }

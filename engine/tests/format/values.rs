@@ -169,6 +169,7 @@ fn events_never_change() {
         },
         Event::Output { node, path: digest() },
         Event::Told { node, message: digest() },
+        Event::ReturnedBy { node, code: digest() },
     ];
     ledger.variants("Event", events);
     ledger.variants("OnChange", [OnChange::Usual, OnChange::Redo, OnChange::Keep]);

@@ -60,7 +60,7 @@ pub enum Which {
 }
 
 /// Runs of a batch that stand alike.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Group {
     /// The place of the first, or nothing if their rows have left the file.
     pub first_place: Option<u32>,
@@ -73,6 +73,7 @@ pub struct Group {
     pub runs: u32,
     /// The version of the workflow that last ran them.
     pub code: Option<Digest>,
+    pub sources: crate::Sources,
     pub usage: Usage,
     /// What the results that they reuse took in the batch that this is a fork of.
     pub reused_usage: Usage,
@@ -98,6 +99,10 @@ impl FromRow<'_, PgRow> for Group {
         let [input, output, nano_usd, cached] = reused.map(|figure| figure.map(|figure| figure as u64));
         Ok(Self {
             code: code_of(row)?,
+            sources: crate::Sources {
+                model: row.try_get("model")?,
+                outdated_tool: row.try_get("outdated_tool")?,
+            },
             reused_usage: Usage::new(input.unwrap_or(0), output.unwrap_or(0))
                 .cached(cached.unwrap_or(0))
                 .costing(nano_usd),

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use callboard_engine::command::Command;
 use callboard_engine::event::{self, Event, RunOptions, Warning};
 use callboard_engine::{Digest, Error, Json, Result, RunStatus, codec, identity, limits, text};
-use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey};
+use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey, Which};
 
 use super::control::owned;
 use super::inspect::on_row;
-use super::{Batch, Source};
+use super::{Batch, PAGE, Source};
 use crate::client::budget::merge_options;
 use crate::client::launch::{check_paths, uninterrupted};
+use crate::client::project::Evidence;
 use crate::client::queue::check_same_queue;
 use crate::client::refusal::id_taken;
 use crate::rows::{Row, Table};
@@ -66,7 +67,8 @@ impl Client {
             return Err(id_taken(&id));
         }
         let here = self.launched_here(&workflow, &resume.options);
-        seen.iter().try_for_each(|seen| self.check_repeat(&seen.terms.launch, &here))?;
+        let code = Some(workflow.code(self.settings()));
+        self.check_batch_repeat(seen.as_ref(), &here, code).await?;
         if let Some(seen) = seen.as_ref().filter(|seen| seen.live_owner.is_some()) {
             return if resume.options.queue.is_some() {
                 Err(owned(seen))
@@ -93,13 +95,12 @@ impl Client {
         };
         check_paths(&launch)?;
         let jobs = batch.jobs.or(old.and_then(|old| old.jobs));
-        let code = Some(workflow.code(self.settings()));
         let terms = BatchTerms { launch, jobs, file_rows: rows.len() as u32, fingerprint, code };
         let Some((mut draft, key)) = self.claim_batch(&terms, seen.as_ref()).await? else {
             let winner =
                 store.batch_by_id(&id).await?.filter(|won| won.terms.launch.workflow == workflow.name());
             let lost = || if seen.is_some() { deleted_meanwhile(&id) } else { id_taken(&id) };
-            winner.iter().try_for_each(|won| self.check_repeat(&won.terms.launch, &here))?;
+            self.check_batch_repeat(winner.as_ref(), &here, code).await?;
             return self.join(&winner.ok_or_else(lost)?, &terms.fingerprint);
         };
         let saved = store.runs_of_batch(key).await?.into_iter();
@@ -112,6 +113,22 @@ impl Client {
         }
         draft.list(key, &listed).await?;
         self.begin_batch(draft, key, terms, resume.workflow(&workflow), warnings).await
+    }
+
+    /// Refuses a launch with the id of `batch` and this `code`, if it comes from another project.
+    async fn check_batch_repeat(
+        &self,
+        batch: Option<&BatchRow>,
+        here: &event::Launch,
+        code: Option<Digest>,
+    ) -> Result<()> {
+        let Some(batch) = batch.filter(|batch| batch.terms.launch.cwd != here.cwd) else { return Ok(()) };
+        let store = self.store().await?;
+        let is_same_code =
+            batch.terms.code == code || store.tally(batch.key).await?.iter().any(|group| group.code == code);
+        let rows = store.members(batch.key, Which::All, 0, PAGE).await?;
+        let runs = rows.into_iter().map(|row| row.run.id).collect();
+        self.check_repeat(&batch.terms.launch, here, &Evidence { is_same_code, runs })
     }
 
     /// Saves the draft that claims a batch, with the limits of `resume`, and carries its rows on.

@@ -8,6 +8,7 @@ use futures::future::join_all;
 use super::admit::batch_id;
 use super::projection::remaining;
 use crate::client::fork::{NewFolder, Origin};
+use crate::client::project::Evidence;
 use crate::client::refusal::id_taken;
 use crate::runtime::now;
 use crate::{Client, Fork, ForkPlan, RunHandle, Workflow};
@@ -48,7 +49,8 @@ impl Client {
         let (store, old, id) = (self.store().await?, &batch.terms.launch, batch_id(fork.id.clone())?);
         let origin = Digest::of([&old.id]);
         let (same, here) = (store.batch_by_id(&id).await?, self.forked_here(old, &fork));
-        same.iter().try_for_each(|same| self.check_repeat(&same.terms.launch, &here))?;
+        same.iter()
+            .try_for_each(|same| self.check_repeat(&same.terms.launch, &here, &Evidence::of_fork(&id)))?;
         match same {
             Some(same) if same.terms.launch.uid != origin => return Err(id_taken(&id)),
             Some(same) if same.live_owner.is_some() => return Ok(RunHandle::remote(self, id)),

@@ -9,7 +9,7 @@ use callboard_engine::{Error, NodeStatus, Result, RunStatus, message, text};
 use callboard_store::{BatchRow, Directive, Group, Which};
 
 use super::projection::project;
-use super::versions::older_code;
+use super::versions::outdated_rows;
 use super::{RowResult, jobs_of};
 use crate::client::Backoff;
 use crate::runtime::now;
@@ -29,7 +29,7 @@ impl Client {
             // Without its rows, one that has just been deleted would read as completed.
             self.batch(&terms.launch.id).await?;
         }
-        let groups: Vec<_> = all.iter().filter(|group| group.first_place.is_some()).copied().collect();
+        let groups: Vec<_> = all.iter().filter(|group| group.first_place.is_some()).cloned().collect();
         let count = |wanted: &dyn Fn(&Group) -> bool| {
             groups.iter().filter(|group| wanted(group)).map(|group| group.runs).sum::<u32>()
         };
@@ -48,7 +48,7 @@ impl Client {
         let projected = project(&groups, terms.file_rows)
             .filter(|_| unstarted || total < terms.file_rows)
             .map(Into::into);
-        run.warnings.extend(older_code(terms, &groups));
+        run.warnings.extend(outdated_rows(terms, &groups));
         let rows_with_warnings = count(&|group| group.warned);
         run.batch = Some(BatchFigures {
             rows,

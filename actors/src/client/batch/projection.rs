@@ -1,15 +1,27 @@
-//! What rows that have not run would use, going by those that have completed.
+//! What rows that have not run would use, going by those that have ended.
 
 use callboard_engine::RunStatus;
 use callboard_engine::message::Usage;
 use callboard_engine::tree::Tree;
 use callboard_store::Group;
 
-/// What `rows` rows would use from their start. A row that has not run has no results to reuse, so those
-/// that a fork reused count as they did when they were paid for.
+/// What `rows` rows would use from their start. Rows that failed count where they raise the figure: one
+/// that failed early says little about what a row takes.
 pub(super) fn project(groups: &[Group], rows: u32) -> Option<Usage> {
+    let has_failed = |group: &Group| {
+        group.status == RunStatus::Failed || group.status == RunStatus::Blocked && !group.open
+    };
+    let completed = going_by(groups, rows, |group| is_done(group.status))?;
+    let ended = going_by(groups, rows, |group| is_done(group.status) || has_failed(group))?;
+    let size = |usage: &Usage| (usage.nano_usd, usage.input_tokens + usage.output_tokens);
+    Some(std::cmp::max_by_key(completed, ended, size))
+}
+
+/// A row that has not run has no results to reuse, so those that a fork reused count as they did when
+/// they were paid for.
+fn going_by(groups: &[Group], rows: u32, counts: impl Fn(&Group) -> bool) -> Option<Usage> {
     let (mut usage, mut done) = (Usage::default(), 0);
-    for group in groups.iter().filter(|group| group.first_place.is_some() && is_done(group.status)) {
+    for group in groups.iter().filter(|group| group.first_place.is_some() && counts(group)) {
         usage += group.usage;
         usage += group.reused_usage;
         done += group.runs;

@@ -1,23 +1,58 @@
-//! Telling that a batch's results come from different versions of its workflow.
+//! Telling that a batch's results come from different versions of its workflow, or from different models.
 
 use callboard_engine::event::Warning;
 use callboard_store::{BatchTerms, Group};
 
 use super::projection::is_done;
 
-/// A warning, if any row was completed by other code than the latest: that of the last command that ran
-/// the batch, or of a row that has completed since. A row with no saved version counts as unchanged.
-pub(super) fn older_code(terms: &BatchTerms, groups: &[Group]) -> Option<Warning> {
-    let done = || groups.iter().filter(|group| is_done(group.status));
-    let seen = done().filter_map(|group| Some((group.updated_at, group.code?)));
+/// A warning for each way in which finished rows differ from those that would run now.
+pub(super) fn outdated_rows(terms: &BatchTerms, groups: &[Group]) -> Vec<Warning> {
+    let done: Vec<_> = groups.iter().filter(|group| is_done(group.status)).collect();
+    let all = count(&done, |_| true);
+    let found = [older_code(terms, &done), older_tools(terms, &done), other_model(terms, &done)];
+    let warn = |(rows, what)| Warning::new("ROWS_OUTDATED", format!("{rows} of {all} finished rows {what}"));
+    found.into_iter().flatten().filter(|(rows, _)| *rows > 0).map(warn).collect()
+}
+
+/// The rows that were completed by other code than the latest: that of the last command that ran the
+/// batch, or of a row that has completed since. A row with no saved version counts as unchanged.
+fn older_code(terms: &BatchTerms, done: &[&Group]) -> Option<(u32, String)> {
+    let seen = done.iter().filter_map(|group| Some((group.updated_at, group.code?)));
     let (_, latest) = seen.chain(terms.code.map(|code| (terms.launch.at, code))).max_by_key(|(at, _)| *at)?;
-    let older = done().filter(|group| group.code.is_some_and(|code| code != latest));
-    let (older, all) =
-        (older.map(|group| group.runs).sum::<u32>(), done().map(|group| group.runs).sum::<u32>());
     let (id, workflow) = (&terms.launch.id, &terms.launch.workflow);
-    let message = format!(
-        "{older} of {all} finished rows came from older code of {workflow}; \
-         `callboard fork {id} --changed` redoes what has changed"
+    let what = format!(
+        "came from older code of {workflow}; `callboard fork {id} --changed` redoes the stages that have \
+         changed, and `--from TOOL` a tool whose function has"
     );
-    (older > 0).then(|| Warning::new("ROWS_OUTDATED", message))
+    Some((count(done, |group| group.code.is_some_and(|code| code != latest)), what))
+}
+
+/// The rows of a fork that reuse what a tool returned under older code.
+fn older_tools(terms: &BatchTerms, done: &[&Group]) -> Option<(u32, String)> {
+    let tool = done.iter().filter_map(|group| group.sources.outdated_tool.as_ref()).min()?;
+    let (id, workflow) = (&terms.launch.id, &terms.launch.workflow);
+    let what = format!(
+        "reuse tool results from older code of {workflow}, such as that of {tool:?}; a tool's function is \
+         not compared, so if one has changed, `callboard fork {id} --from TOOL` redoes it"
+    );
+    Some((count(done, |group| group.sources.outdated_tool.is_some()), what))
+}
+
+/// The rows that ran with another model than the batch names, or else than the row that finished last.
+fn other_model(terms: &BatchTerms, done: &[&Group]) -> Option<(u32, String)> {
+    let seen = done.iter().filter_map(|group| Some((group.updated_at, model_of(group)?)));
+    let latest = terms.launch.options.model.as_deref().or(seen.max().map(|(_, model)| model))?;
+    let id = &terms.launch.id;
+    let what = format!("came from another model than {latest}; `callboard fork {id} --changed` redoes them");
+    Some((count(done, |group| model_of(group).is_some_and(|model| model != latest)), what))
+}
+
+/// It does not matter to rows that asked no model.
+fn model_of(group: &Group) -> Option<&str> {
+    let has_asked = [group.usage, group.reused_usage].iter().any(|usage| usage.input_tokens > 0);
+    group.sources.model.as_deref().filter(|_| has_asked)
+}
+
+fn count(groups: &[&Group], wanted: impl Fn(&Group) -> bool) -> u32 {
+    groups.iter().filter(|group| wanted(group)).map(|group| group.runs).sum()
 }

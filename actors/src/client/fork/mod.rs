@@ -15,6 +15,7 @@ use serde::Serialize;
 
 use super::budget::merge_options;
 use super::launch::prepare;
+use super::project::Evidence;
 use super::refusal::id_taken;
 use super::{Client, Resume, RunHandle};
 use crate::runtime::now;
@@ -190,7 +191,7 @@ impl Client {
         if tree.forked_from() != Some(&origin_id) {
             return Err(id_taken(&id));
         }
-        self.check_repeat(&tree.launch, &here)?;
+        self.check_repeat(&tree.launch, &here, &Evidence::of_fork(&id))?;
         drop(tree);
         let handle = self.take_over(row, &fork.resume.workflow(&workflow)).await?;
         Ok(handle.unwrap_or_else(|| RunHandle::remote(self, id)))

@@ -98,8 +98,9 @@ impl Worker {
             conductor.wind_down(WindDown::Block(error.clone()));
         }
         let Some((commit, summary)) = conductor.take_commit() else { return Ok(Intake::Gone) };
-        let frame = codec::encode(&commit.events);
-        let claimed = executor.store.claim(row, &executor.registration.id, &frame, &summary).await?;
+        let (frame, sources) = (codec::encode(&commit.events), client.sources_of(conductor.tree()));
+        let claimed =
+            executor.store.claim_to_run(row, &executor.registration.id, &frame, &summary, &sources).await?;
         let Some(lease) = claimed else { return Ok(Intake::Gone) };
         executor.services.meter.takeovers.fetch_add(is_takeover.into(), Relaxed);
         let Some(inputs) = inputs.ok().filter(|_| summary.owned) else {

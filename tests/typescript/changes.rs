@@ -26,7 +26,7 @@ pub(super) fn warnings(run: &Value) -> Vec<&str> {
 
 /// Gives the error of a command that has to block the run before anything is run or paid for.
 #[track_caller]
-fn blocks(world: &World, command: &[&str]) -> Value {
+pub(super) fn blocks(world: &World, command: &[&str]) -> Value {
     let before = (world.effects(), prompts(world));
     let mut run = world.json(3, command);
     assert_eq!((&run["error"]["code"], &run["resumable"]), (&json!("CALL_CHANGED"), &json!(true)), "{run}");
@@ -34,7 +34,7 @@ fn blocks(world: &World, command: &[&str]) -> Value {
     run["error"].take()
 }
 
-const REDO: &[&str] = &["resume", "r", "--redo-changed"];
+pub(super) const REDO: &[&str] = &["resume", "r", "--redo-changed"];
 const KEEP: &[&str] = &["resume", "r", "--keep-changed"];
 
 #[test]
@@ -61,7 +61,7 @@ fn a_retried_fetch_gets_its_own_summary_and_the_others_are_not_paid_for_again() 
     }
 }
 
-fn charge(arguments: &str) -> String {
+pub(super) fn charge(arguments: &str) -> String {
     format!(
         r#"return ctx.tool("charge", {arguments}, () => (effect("charged"), {arguments}), {{ once: true }});"#
     )
@@ -103,19 +103,6 @@ fn a_once_tool_blocks_if_a_retry_may_have_changed_its_arguments() {
     world.json(1, RUN);
     world.open_gate("extra");
     assert_has(&blocks(&world, RESUME)["message"], r#"{"amount":15}"#);
-}
-
-#[test]
-fn a_child_with_other_inputs_does_not_repeat_its_once_tool() {
-    let world = world();
-    let body = |n| {
-        format!(
-            r#"await ctx.workflow(flow("pay", async (ctx) => {{ {} }}, {{ inputs: {{ n: Type.Number() }} }}), {{ inputs: {{ n: {n} }} }});"#,
-            charge("{}")
-        )
-    };
-    edited(&world, &body(1), &body(2));
-    assert_has(&blocks(&world, RESUME)["message"], r#"from `{"n":1}` to `{"n":2}`"#);
 }
 
 #[test]
@@ -374,20 +361,6 @@ fn an_item_added_at_the_front_of_a_loop_costs_only_itself() {
 }
 
 #[test]
-fn a_finished_child_whose_stage_is_edited_is_entered_again() {
-    let world = world();
-    let body = |word| {
-        format!(
-            r#"const child = flow("child", async (ctx) => [(await ctx.task("kept", {{ prompt: "kept" }})).text, (await ctx.task("edited", {{ prompt: "{word}" }})).text]);
-        return (await ctx.workflow(child)).outputs.seen;"#
-        )
-    };
-    edited(&world, &body("old"), &body("new"));
-    assert_eq!(seen(world.json(0, RESUME)), json!(["re: kept", "re: new"]));
-    assert_eq!(prompts(&world), ["kept", "old", "new"]);
-}
-
-#[test]
 fn a_fork_of_a_fork_keeps_calls_that_name_their_runs_id() {
     let world = world();
     world.open_gate("end");
@@ -455,53 +428,6 @@ fn a_redone_stage_reads_an_output_as_it_was_at_its_turn_and_a_tools_file_stays()
     edited(&world, &body.replace('@', "once"), &body.replace('@', "twice"));
     assert_has(&seen(world.json(0, RESUME)), "first draft");
     assert_eq!(["draft.md", "notes.md"].map(|file| world.read(file)), ["second draft", "tidy notes"]);
-}
-
-#[test]
-fn any_edit_inside_an_ended_child_takes_effect() {
-    let asked = r#"const { text } = await ctx.task("draft", { prompt: "draft" });"#;
-    let refused = r#"throw new Error("no");"#;
-    for (before, after, expected) in [
-        ("return text;", r#"return (await ctx.task("redact", { prompt: "redact" })).text;"#, "re: redact"),
-        ("return text;", "return text.toUpperCase();", "RE: DRAFT"),
-        (refused, "return text;", "re: draft"),
-    ] {
-        let world = world();
-        let body = |end| {
-            format!(
-                r#"const child = flow("child", async (ctx) => {{ {asked} {end} }});
-                return ctx.workflow(child).then(({{ outputs }}) => outputs.seen, () => "fallback");"#
-            )
-        };
-        edited(&world, &body(before), &body(after));
-        assert_eq!(seen(world.json(0, RESUME)), expected);
-        assert_eq!(world.model.asked("draft").len(), 1);
-    }
-}
-
-#[test]
-fn a_child_that_returns_the_time_and_its_id_is_left_alone_by_an_edit_elsewhere() {
-    let world = world();
-    let body = r#"const child = flow("child", async (ctx) => [await ctx.tool("one", {}, () => 1), Date.now(), ctx.runId]);
-        const { outputs, runId } = await ctx.workflow(child);
-        await ctx.task("use", { prompt: `${outputs.seen} ${runId}` });"#;
-    edited(&world, body, &format!("{body} return 1;"));
-    world.json(0, RESUME);
-    world.json(0, &["fork", "r", "--changed"]);
-    assert_eq!(prompts(&world).len(), 1);
-}
-
-#[test]
-fn a_once_tool_that_moves_into_a_child_or_out_of_one_blocks() {
-    let own = charge("{ amount: 10 }");
-    let in_child = format!(r#"await ctx.workflow(flow("pay", async (ctx) => {{ {own} }}));"#);
-    for (before, after) in [(&own, &in_child), (&in_child, &own)] {
-        let world = world();
-        edited(&world, before, after);
-        assert_has(&blocks(&world, RESUME)["message"], "in another run");
-        world.json(0, REDO);
-        assert_eq!(world.count("charged"), 2);
-    }
 }
 
 #[test]

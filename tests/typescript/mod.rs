@@ -1,6 +1,7 @@
 //! Workflow files, run by the real binary in real Node.
 
 mod branches;
+mod changed_children;
 mod changes;
 mod children;
 mod clock;

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use super::saved::State;
+use super::call::State;
 use super::{Basis, Fit, Saved, SavedCalls, Sought};
 use crate::NodeId;
 use crate::event::Call;

@@ -1,6 +1,6 @@
 //! Recognising a `once` tool that an edit has moved into a child run, or out of one.
 
-use super::saved::State;
+use super::call::State;
 use super::{Saved, SavedCalls, Sought};
 use crate::event::Call;
 use crate::revision::OnChange;

@@ -3,15 +3,17 @@
 //! A call that has a saved call's [signature](crate::signature) gets its result at once ([`SavedCalls::find`]).
 //! Any other waits until the body is idle, when [`SavedCalls::compare`] tells a new call from a changed one.
 
+mod call;
 mod changes;
 mod effects;
 mod results;
 mod saved;
 mod twins;
 
+pub use call::{Fit, Saved, Sought};
 pub use changes::{Blocked, Change, Comparison, Cost, Decision};
 pub use results::{Basis, Results, Settlement};
-pub use saved::{Fit, Found, Saved, SavedCalls, Sought};
+pub use saved::{Found, SavedCalls};
 
 use crate::NodeId;
 use crate::tree::Tree;

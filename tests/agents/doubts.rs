@@ -22,7 +22,8 @@ fn is_told(request: &Request) -> bool {
 
 #[test]
 fn a_model_that_repeats_itself_is_told_and_then_stopped() {
-    let scripts: [(fn(usize) -> Reply, usize); 7] = [
+    type Script = fn(usize) -> Reply;
+    let scripts: [(Script, usize); 7] = [
         (|_| read("missing"), 10),
         (|_| Reply::call("bash", json!({"command": "echo $$; false"})), 10),
         (|turn| read(turn % 3), 12),

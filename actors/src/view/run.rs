@@ -99,7 +99,7 @@ pub struct BatchFigures {
     /// The most rows in flight, unless only its workers' room limits that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jobs: Option<u32>,
-    /// What the whole file would use, going by the rows that have completed, while some have not started.
+    /// What the whole file would use, going by the rows that have finished, while some have not started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub projected: Option<Usage>,
 }

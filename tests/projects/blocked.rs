@@ -1,4 +1,4 @@
-//! A row that is blocked by a cause of its own stops no other.
+//! A row that is stopped by a cause of its own stops no other.
 
 use super::{BATCH, PROFILE, asking, assert_says};
 use crate::batches::column;
@@ -24,6 +24,13 @@ fn assert_only_bolt_is_blocked(world: &World, code: &str) {
     assert_eq!(column(world, "companies", "/error/code")[1], code);
 }
 
+#[track_caller]
+fn assert_only_bolt_is_over_budget(world: &World) {
+    assert_says(&world.cli(&["wait", "companies"]).exits(1), "error[ROWS_FAILED]");
+    assert_eq!(column(world, "companies", "/status"), ["completed", "failed", "completed", "completed"]);
+    assert_eq!(column(world, "companies", "/error/code")[1], "BUDGET_EXCEEDED");
+}
+
 #[test]
 fn a_row_that_passes_its_workflow_s_budget_stops_no_other_here_or_on_a_queue() {
     for queue in [&[][..], &["--queue", "q"]] {
@@ -32,7 +39,7 @@ fn a_row_that_passes_its_workflow_s_budget_stops_no_other_here_or_on_a_queue() {
         let serve = || queue.first().map(|_| world.start(&["worker", "--queue", "q"]));
         let worker = serve();
         world.cli(&[BATCH, &["--jobs", "1"], queue].concat());
-        assert_only_bolt_is_blocked(&world, "BUDGET_EXCEEDED");
+        assert_only_bolt_is_over_budget(&world);
         drop(worker);
 
         world.write_profile(PROFILE, "budget: { maxCost: 50 },", BODY);
@@ -50,8 +57,8 @@ fn nor_does_one_that_passes_a_child_s_budget() {
     let body = "return (await ctx.workflow(child, { inputs: { company } })).outputs;";
     world.write_profile(PROFILE, "", body);
     world.write(PROFILE, format!("import child from '../../child.ts'; {}", world.read(PROFILE)));
-    world.cli(&[BATCH, &["--jobs", "1"]].concat()).exits(3);
-    assert_only_bolt_is_blocked(&world, "BUDGET_EXCEEDED");
+    world.cli(&[BATCH, &["--jobs", "1"]].concat()).exits(1);
+    assert_only_bolt_is_over_budget(&world);
 }
 
 #[test]
@@ -62,8 +69,8 @@ fn nor_does_one_whose_prompt_is_larger_than_the_batch_s_whole_budget() {
         "",
         "return { result: await ask('profile', 'word '.repeat(company === 'Bolt' ? 20000 : 1)) };",
     );
-    world.cli(&[BATCH, &["--jobs", "1", "--max-tokens", "5000"]].concat()).exits(3);
-    assert_only_bolt_is_blocked(&world, "BUDGET_EXCEEDED");
+    world.cli(&[BATCH, &["--jobs", "1", "--max-tokens", "5000"]].concat()).exits(1);
+    assert_only_bolt_is_over_budget(&world);
 }
 
 #[test]
@@ -107,6 +114,6 @@ fn a_cause_that_all_share_holds_the_batch_and_is_the_one_that_it_names() {
         false => Reply::text("fine"),
     });
     world.cli(&[BATCH, &["--jobs", "1"]].concat()).exits(3);
-    assert_eq!(column(&world, "companies", "/status"), ["completed", "blocked", "blocked", "pending"]);
+    assert_eq!(column(&world, "companies", "/status"), ["completed", "failed", "blocked", "pending"]);
     assert_eq!(world.newest()["error"]["code"], "MODEL_AUTH");
 }

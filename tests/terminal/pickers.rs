@@ -82,5 +82,5 @@ fn what_cannot_be_shown_is_refused_in_words() {
     for (args, code) in refusals {
         Terminal::open(&world, args).exits(2).shows(&[code]);
     }
-    Terminal::open(&world, &["resume", "--no-input"]).exits(0).shows(&["no run is waiting"]);
+    Terminal::open(&world, &["resume", "--no-input"]).exits(0).shows(&["no run of this project is waiting"]);
 }

@@ -472,3 +472,23 @@ fn a_forks_id_is_an_ordinary_word_to_a_body_that_never_reads_it() {
     world.open_gate("bolt");
     assert_eq!(seen(world.json(0, &["fork", "acme", "--failed", "--id", "bolt"])), json!(["bolt", "acme"]));
 }
+
+#[test]
+fn an_answer_that_outlasts_a_redone_stage_is_marked() {
+    let world = world();
+    let write = |word| {
+        world.main(&format!(
+            r#"await ctx.task("draft", {{ prompt: "{word}" }});
+            await ctx.ui.confirm("Approve the draft?");
+            await ctx.tool("send", [1], () => assert(isOpen("send")));"#
+        ));
+    };
+    write("old");
+    world.json(0, DETACH);
+    world.until_run("r", "it asks", |run| run["awaitingInput"][0].is_object());
+    world.json(0, &["send", "r", "confirm", "yes"]);
+    world.json(1, &["wait", "r"]);
+    write("new");
+    world.open_gate("send");
+    assert_eq!(warnings(&world.json(0, RESUME)), ["CALLS_REDONE", "ANSWER_REUSED"]);
+}

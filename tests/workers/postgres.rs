@@ -381,8 +381,8 @@ impl Model for Persistent {
         if turn < self.0 {
             reply.tool_calls.push(model::ToolCall::new(
                 format!("call-{turn}"),
-                format!("absent-{turn}"),
-                "{}",
+                "write",
+                format!(r#"{{"path":"note-{turn}","content":"x"}}"#),
             ));
         }
         reply.text = format!("turn {turn}");

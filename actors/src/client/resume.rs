@@ -240,6 +240,7 @@ impl Client {
         if has_moved {
             executor.store.move_run(row.key, &launch.cwd).await?;
         }
+        conductor.is_row = row.batch.is_some();
         conductor.move_to(&launch.cwd);
         self.claim_with(&mut conductor, &workflow, &executor.registration.name).await;
         if let Some(error) = unfit {

@@ -65,6 +65,8 @@ pub struct Conductor {
     /// How the run stood when it was last found idle.
     idle_mark: Option<(u64, usize)>,
     retry_unknown: bool,
+    /// Whether the run is a row of a batch.
+    pub is_row: bool,
     draft: Commit,
     /// Events that are not worth a commit, and go with the next.
     riders: Vec<Event>,
@@ -87,6 +89,7 @@ impl Conductor {
             cut_off_at: None,
             idle_mark: None,
             retry_unknown: false,
+            is_row: false,
             draft: Commit::default(),
             riders: Vec::new(),
             sealed: VecDeque::new(),
@@ -262,10 +265,16 @@ impl Conductor {
             return;
         }
         match self.winding_down.take() {
-            Some(WindDown::Block(error)) => self.end(Ending::blocked(error)),
+            Some(WindDown::Block(error)) => self.end_midway(error),
             Some(_) => self.release(),
             None => {}
         }
+    }
+
+    /// Ends the run with its calls open. A row that its own budget stops has failed: the batch has nothing to wait for.
+    fn end_midway(&mut self, error: Error) {
+        let has_failed = self.is_row && error.is_own_budget();
+        self.end(if has_failed { Ending::failed(error) } else { Ending::blocked(error) });
     }
 
     fn end(&mut self, ending: Ending) {

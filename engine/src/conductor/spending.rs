@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::{Conductor, WindDown};
 use crate::NodeId;
 use crate::budget::{Budget, Holder, Mark, Tally};
-use crate::ending::Ending;
 use crate::event::{Event, Waiting};
 use crate::message::Usage;
 
@@ -19,7 +18,7 @@ impl Conductor {
             return Some(Duration::from_millis(deadline - self.now));
         } else if self.cut_off_at.is_some() {
             match self.winding_down.take() {
-                Some(WindDown::Block(error)) => self.end(Ending::blocked(error)),
+                Some(WindDown::Block(error)) => self.end_midway(error),
                 _ => self.release(),
             }
             return None;

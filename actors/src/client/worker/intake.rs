@@ -89,6 +89,7 @@ impl Worker {
         {
             conductor.configure(batch.terms.launch.options);
         }
+        conductor.is_row = row.batch.is_some();
         conductor.move_to(client.cwd());
         let launch = conductor.tree().launch.clone();
         conductor.configure(RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() });

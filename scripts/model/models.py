@@ -111,7 +111,11 @@ SMOLLM2 = Model(
     "smollm2-135m",
     fetch_smollm2,
     longest_reply=320,
-    options=("--temp", "0.3", "--chat-template-file", str(Path(__file__).with_name("smollm2.jinja"))),
+    options=(
+        *("--temp", "0.3", "--chat-template-file", str(Path(__file__).with_name("smollm2.jinja"))),
+        # Without a penalty it repeats itself up to its limit, and such a reply is no answer.
+        *("--dry-multiplier", "0.8", "--repeat-penalty", "1.1"),
+    ),
 )
 
 

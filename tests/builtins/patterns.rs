@@ -126,6 +126,22 @@ fn a_shortlist_is_the_last_usable_ranking_of_real_candidates() {
 }
 
 #[test]
+fn a_ranker_that_says_nothing_never_ends_or_loops_is_done_without() {
+    let faults: [fn() -> Reply; 3] = [
+        || Reply::text(""),
+        || Reply::text("and so on").cut(),
+        || Reply::call("read", json!({"path": "missing"})),
+    ];
+    for fault in faults {
+        let world = World::new();
+        play(&world, move |role, _| (role == "ranker").then(fault));
+        let run = world
+            .builtin(0, &["generate-and-filter", "prompt=Names", "num_candidates=3", "shortlist_size=2"]);
+        assert!(warnings(&run).contains(&"MALFORMED_ANSWER"), "{run}");
+    }
+}
+
+#[test]
 fn without_a_judge_the_filter_decides() {
     let world = World::new();
     play(&world, |_, _| None);

@@ -4,7 +4,14 @@ use callboard_actors::{Ctx, Result, TaskResult};
 use serde::de::DeserializeOwned;
 
 /// The failures of a stage whose model was reached, but never came to an answer in its schema.
-const MALFORMED: [&str; 3] = ["STRUCTURED_OUTPUT_INVALID", "TOO_MANY_TURNS", "CONTEXT_OVERFLOW"];
+const MALFORMED: [&str; 6] = [
+    "STRUCTURED_OUTPUT_INVALID",
+    "TOO_MANY_TURNS",
+    "CONTEXT_OVERFLOW",
+    "MODEL_LOOPING",
+    "REPLY_EMPTY",
+    "REPLY_TOO_LONG",
+];
 
 /// The answer, or `None` if it is malformed, with a warning that says `so` what follows from that.
 /// Any other failure is passed on.

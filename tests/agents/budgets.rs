@@ -208,10 +208,10 @@ fn a_child_s_limit_on_time_blocks_the_run() {
 }
 
 #[test]
-fn a_row_that_its_workflow_s_budget_blocks_is_not_told_to_raise_the_batch_s() {
+fn a_row_that_its_workflow_s_budget_stops_is_not_told_to_raise_the_batch_s() {
     let world = World::with_fixture();
     world.write("rows.jsonl", "{}\n");
-    world.cli(&["run", "thrifty", "--each", "rows.jsonl", "--id", "b", "--max-tokens", "1M"]).exits(3);
+    world.cli(&["run", "thrifty", "--each", "rows.jsonl", "--id", "b", "--max-tokens", "1M"]).exits(1);
     let row = &world.sql("SELECT id FROM callboard.runs WHERE input_tokens > 0")[0];
     let help = format!("raise `budget` in thrifty, then `callboard resume {row}`");
     assert_eq!(world.status(row)["error"]["help"], help);

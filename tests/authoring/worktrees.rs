@@ -86,6 +86,27 @@ fn start_half_done(world: &World) -> Process {
 }
 
 #[test]
+fn ignored_files_outlast_a_temporary_worktree_and_caches_do_not() {
+    let world = repository();
+    world.write(".gitignore", "out/\n*.env\n");
+    world.write(".worktreeinclude", "*.env\n");
+    commit(&world, "Ignore more");
+    world.write("same.env", "same");
+    world.write("edited.env", "old");
+    runs(
+        &world,
+        "mkdir -p out/deep out/node_modules out/build && echo report > out/deep/report.md && echo new > edited.env \
+         && touch out/node_modules/x out/build/CACHEDIR.TAG && echo done",
+    );
+    isolated(&world, &["temporary=true", "--id", "r"]);
+    assert_nothing_is_left(&world);
+    let saved = world.project.join(".callboard/runs/isolated-r/ignored/n1.1");
+    assert_eq!(world.read(saved.join("out/deep/report.md")), "report\n");
+    assert_eq!(world.read(saved.join("edited.env")), "new\n");
+    assert_eq!(crate::support::files_under(&saved).len(), 2);
+}
+
+#[test]
 fn a_reusable_worktree_is_made_once_and_kept() {
     let world = repository();
     runs(&world, "cat src/a.txt; echo more >> src/a.txt");

@@ -30,14 +30,15 @@ pub(crate) fn remove(tree: &Tree, stage: NodeId) -> impl Future<Output = ()> + u
     // An answer comes with its patch. A resume starts any other stage over, so each attempt has its own file.
     let unanswered = tree.get(stage).filter(|node| !matches!(node.outcome, Some(Outcome::Answer(_))));
     let patch = unanswered.map(|node| records(&dir).join(format!("{stage}.{}.patch", node.attempts)));
+    let ignored = dir.join(format!("ignored/{stage}.{}", tree.get(stage).map_or(0, |node| node.attempts)));
     async move {
-        if let Err(error) = off_thread(move || save_and_remove(&dir, stage, patch)).await {
+        if let Err(error) = off_thread(move || save_and_remove(&dir, stage, patch, &ignored)).await {
             tracing::warn!("cannot remove the worktree of {stage}: {error}");
         }
     }
 }
 
-fn save_and_remove(run_dir: &Path, stage: NodeId, patch: Option<PathBuf>) -> Result<()> {
+fn save_and_remove(run_dir: &Path, stage: NodeId, patch: Option<PathBuf>, ignored: &Path) -> Result<()> {
     let Some(found) = Temporary::read(run_dir, stage) else { return Ok(()) };
     let _alone = git::lock(&git::common_dir(&found.checkout)?)?;
     // Another thread may have been here first.
@@ -50,6 +51,9 @@ fn save_and_remove(run_dir: &Path, stage: NodeId, patch: Option<PathBuf>) -> Res
     }
     if found.kept_at().is_some() {
         return Ok(());
+    }
+    if found.may_hold_work() {
+        found.save_ignored(ignored)?;
     }
     // After a crash, a half-deleted worktree must not be taken for the stage's work.
     found.base = None;

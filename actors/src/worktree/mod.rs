@@ -5,6 +5,7 @@
 
 mod closing;
 mod git;
+mod ignored;
 mod nested;
 mod reusable;
 mod temporary;

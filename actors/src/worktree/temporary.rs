@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::git::{self, git};
-use super::{checkout_of, invalid, nested, real, stays_below};
+use super::{checkout_of, ignored, invalid, nested, real, stays_below};
 
 /// Untracked settings that a stage's tools may need.
 const SETTINGS: [&str; 2] = [".atomic/settings.json", ".atomic/settings.local.json"];
@@ -226,6 +226,14 @@ impl Temporary {
             "insertions": sum(0),
             "deletions": sum(1),
         }))
+    }
+
+    /// Moves the files that the stage has made and git ignores to the folder `to`.
+    pub(super) fn save_ignored(&self, to: &Path) -> Result<()> {
+        if !self.root.join(".git").exists() {
+            return Err(self.unlinked());
+        }
+        ignored::move_out(&self.root, to, (&self.checkout, &self.supplied))
     }
 
     /// Deletes whatever there is of it, whole or half made.

@@ -78,7 +78,9 @@ impl Activity {
             callboard_agent::Activity::Text(text) => Some(Self::Text { text }),
             callboard_agent::Activity::Waiting => Some(Self::Waiting),
             callboard_agent::Activity::Asking => Some(Self::Asking),
-            callboard_agent::Activity::Wasted(_) | callboard_agent::Activity::Shortened => None,
+            callboard_agent::Activity::Wasted(_)
+            | callboard_agent::Activity::Shortened
+            | callboard_agent::Activity::Unverified => None,
         }
     }
 }

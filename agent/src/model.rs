@@ -132,6 +132,8 @@ pub enum Activity {
     Wasted(Usage),
     /// The reply is to a request in which earlier messages were cut to fit.
     Shortened,
+    /// The reply is to a long request, and nothing shows whether the server read all of it.
+    Unverified,
 }
 
 pub(crate) type Watch<'a> = &'a (dyn Fn(Activity) + Send + Sync);

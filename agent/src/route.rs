@@ -40,6 +40,8 @@ pub(crate) struct Route {
     max_output: Option<u32>,
     configured_window: Option<u64>,
     asked_for_window: OnceCell<()>,
+    /// Held during a recount, whose outcome may spare the requests that wait for one.
+    recounting: tokio::sync::Mutex<()>,
     limiter: Limiter,
     outage: Outage,
     learnt: Mutex<Learnt>,
@@ -82,6 +84,8 @@ struct Learnt {
     has_answered: bool,
     /// The estimated size of the largest request that the server has been shown to read whole.
     read_whole: u64,
+    /// The fewest tokens that it has counted for each of our estimated ones, in a request that passed.
+    least_density: Option<f64>,
 }
 
 impl Route {
@@ -107,6 +111,7 @@ impl Route {
             max_output: model.max_output.map(NonZeroU32::get).or(listed.map(|listed| listed.max_output)),
             configured_window,
             asked_for_window: OnceCell::new(),
+            recounting: tokio::sync::Mutex::default(),
             limiter: Limiter::new(Limits {
                 rpm: model.rpm.or(shared.rpm),
                 tpm: model.tpm.or(shared.tpm),
@@ -120,6 +125,7 @@ impl Route {
                 density: 1.0,
                 has_answered: false,
                 read_whole: 0,
+                least_density: None,
             }),
             provider,
         }

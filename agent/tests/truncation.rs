@@ -1,7 +1,9 @@
 //! Servers that shorten a request without a word.
 
+use std::sync::atomic::Ordering;
+
 use axum::response::IntoResponse;
-use callboard_agent::{Agent, ModelError};
+use callboard_agent::{Activity, Agent, ModelError};
 use callboard_engine::message::Message;
 use serde_json::{Value, json};
 
@@ -69,6 +71,38 @@ async fn ollama_is_caught_when_the_estimate_fits_or_the_reply_outgrows_the_windo
     let dense = [&[user("task ".repeat(400))][..], &step("a", "1 ".repeat(1700))].concat();
     assert_eq!(send(&agent, "mock/m", &dense).await.unwrap(), "whole");
     assert!(send(&agent, "mock/m", &[user("1 ".repeat(2040))]).await.unwrap_err().is_overflow());
+}
+
+/// Counts a token for each word, up to `limit`.
+async fn counting_to(limit: usize) -> Mock {
+    Mock::start(move |seen| {
+        let read = seen.body["messages"].to_string().split(' ').count().min(limit);
+        let usage = json!({"usage": {"prompt_tokens": read, "completion_tokens": 1}});
+        events(&[delta(json!({"content": "answer"})), usage, json!("[DONE]")])
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_small_loss_is_caught_at_a_round_limit_or_by_comparison() {
+    for (limit, words) in [(3584, 3600), (3000, 3010), (2777, 3300)] {
+        let mock = counting_to(limit).await;
+        let agent = mock.agent("chat", "");
+        assert_eq!(send(&agent, "mock/m", &[user("abc ".repeat(1800))]).await.unwrap(), "answer");
+        assert!(send(&agent, "mock/m", &[user("abc ".repeat(words))]).await.unwrap_err().is_overflow());
+    }
+}
+
+#[tokio::test]
+async fn a_long_request_to_a_server_without_usage_is_unverified_until_its_window_is_set() {
+    let mock = counting_to(0).await;
+    for (config, words, expected) in [("", 100, false), ("", 5000, true), ("window = 100000", 5000, false)] {
+        let seen = std::sync::atomic::AtomicBool::new(false);
+        let watch = |activity| _ = seen.fetch_or(activity == Activity::Unverified, Ordering::Relaxed);
+        let messages = [user("abc ".repeat(words))];
+        mock.agent("chat", config).ask(&model("mock/m"), request(&messages), &watch).await.unwrap();
+        assert_eq!(seen.into_inner(), expected);
+    }
 }
 
 #[tokio::test]

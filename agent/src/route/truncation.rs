@@ -10,13 +10,17 @@ use super::{Route, split, without_text};
 use crate::provider::Backend;
 use crate::window::{estimate_text_tokens, message_bytes};
 use crate::wire::Answer;
-use crate::{BYTES_PER_TOKEN, ModelCall, ModelError, ModelErrorKind, Request};
+use crate::{Activity, BYTES_PER_TOKEN, ModelCall, ModelError, ModelErrorKind, Request};
 
 /// One token, for any tokenizer.
 const PADDING: &str = " the";
 const PADDING_TOKENS: u64 = 16;
 /// No server has a smaller window.
 const SMALLEST_WINDOW: u64 = 500;
+/// None has a smaller one by default.
+const SMALLEST_DEFAULT_WINDOW: u64 = 2048;
+/// How far below that of every earlier request a count may be, for its size.
+const DENSITY_MARGIN: f64 = 0.9;
 
 impl Route {
     /// Asks Ollama for the model's window before the first request. Other servers do not tell.
@@ -50,15 +54,19 @@ impl Route {
         let window = if is_ollama { self.ask_ollama_for_window(call.model).await } else { None };
         let (usage, size) = (answer.reply.usage, estimate_text_tokens(&call.request));
         let is_shortened = match (window, usage.input_tokens) {
-            (_, 0) => window.is_some_and(|window| size > window),
+            (Some(window), 0) => size > window,
+            (None, 0) => {
+                if size > self.window().unwrap_or(SMALLEST_DEFAULT_WINDOW) {
+                    (call.watch)(Activity::Unverified);
+                }
+                false
+            }
             (Some(window), read) if read >= window || read + usage.output_tokens > window => true,
             (Some(window), read) => {
                 (read * 2 < size || may_have_lost_a_message(&call.request, read, window))
                     && self.ignores_padding(call, read).await?
             }
-            (None, read) => {
-                self.is_suspect(&call.request, size, read) && self.ignores_padding(call, read).await?
-            }
+            (None, read) => self.has_lost_tokens(call, size, read).await?,
         };
         if !is_shortened {
             return Ok(());
@@ -74,16 +82,43 @@ impl Route {
         Err(error)
     }
 
-    /// Whether a count of `read` tokens is odd for a request with an estimate of `size`: far too low, at a
+    /// For a server that does not tell its window.
+    async fn has_lost_tokens(&self, call: ModelCall<'_>, size: u64, read: u64) -> Result<bool, ModelError> {
+        let is_suspect = || self.is_suspect(&call.request, size, read);
+        if is_suspect() {
+            let _alone = self.recounting.lock().await;
+            if is_suspect() && self.ignores_padding(call, read).await? {
+                return Ok(true);
+            }
+        }
+        if read >= SMALLEST_WINDOW {
+            let (mut learnt, density) = (self.learnt.lock(), read as f64 / size as f64);
+            learnt.least_density = Some(learnt.least_density.map_or(density, |least| least.min(density)));
+        }
+        Ok(false)
+    }
+
+    /// Whether a count of `read` tokens is odd for a request with an estimate of `size`: too low for that, at a
     /// usual size of window, or lower than that of the reply before.
     fn is_suspect(&self, request: &Request<'_>, size: u64, read: u64) -> bool {
         let earlier = request.messages.iter().rev().find_map(|message| match message {
             Message::Assistant(reply) if reply.model == self.id => Some(reply.usage.input_tokens),
             _ => None,
         });
+        let learnt = self.learnt.lock();
+        let least = learnt.least_density.map_or(0.5, |least| (least * DENSITY_MARGIN).max(0.5));
+        // A server may keep room for the reply, and stop a few tokens short.
+        let is_at_window = |used: u64| {
+            let is_round = |limit: u64| limit.is_multiple_of(512) || limit.is_multiple_of(1000);
+            (used - 4..=used + 8).any(is_round)
+        };
         read >= SMALLEST_WINDOW
-            && size > read.max(self.learnt.lock().read_whole)
-            && (read * 2 < size || (read - 4..=read + 8).any(u64::is_power_of_two) || earlier > Some(read))
+            && size > learnt.read_whole
+            && ((read as f64) < size as f64 * least
+                || (size > read && earlier > Some(read))
+                || (size * 2 > read
+                    && (is_at_window(read)
+                        || is_at_window(read + u64::from(request.max_tokens.unwrap_or(0))))))
     }
 
     /// Whether words added to the first two messages that are not the model's go uncounted. Some servers

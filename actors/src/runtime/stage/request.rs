@@ -104,6 +104,13 @@ impl<'a> Permit<'a> {
                 let message = format!("tool results or earlier messages were cut to fit {}", self.model.id);
                 self.cue.flag("CONTEXT_CUT", &message);
             }
+            callboard_agent::Activity::Unverified => {
+                let message = format!(
+                    "{} reports no usage, so it may have dropped part of a long request; set its `window`",
+                    self.model.id
+                );
+                self.cue.flag("CONTEXT_UNVERIFIED", &message);
+            }
             callboard_agent::Activity::Text(_) => {}
         }
         Activity::of_call(activity).into_iter().for_each(|activity| self.cue.show(activity));

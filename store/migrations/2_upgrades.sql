@@ -29,7 +29,8 @@ ALTER TABLE callboard.runs ADD warned boolean NOT NULL DEFAULT false;
 -- and `outdated_tool` a tool whose result a fork has from older code; both are as of the last claim.
 ALTER TABLE callboard.runs
     ADD cwd text, ADD code bytea, ADD reused_usage bigint[], ADD model text, ADD outdated_tool text;
-ALTER TABLE callboard.batches ADD cwd text, ADD code bytea;
+-- `changed_row` is the id of a finished row that would now make other calls, although its code is the same.
+ALTER TABLE callboard.batches ADD cwd text, ADD code bytea, ADD changed_row text;
 
 CREATE OR REPLACE VIEW callboard.served_batches AS
 SELECT key, id, workflow, queue, jobs, min_format FROM callboard.batches

@@ -223,6 +223,9 @@ fn any_checkout_may_repeat_what_it_leaves_to_a_queue() {
         world.cli_in(OTHER, &queued).exits(0);
         world.cli(&["wait", id]).exits(0);
     }
+    world.write("../third/in.csv", "company\nDunn\n");
+    let replacing = world.cli_in("../third", &[BATCH, &["--queue", "q"]].concat());
+    assert_says(&replacing.exits(4), "was launched in another folder");
     assert_eq!(world.model.requests().len(), 3);
     let fork = ["fork", "r", "--from", "profile", "--id", "f"];
     world.cli(&fork).exits(0);

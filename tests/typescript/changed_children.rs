@@ -33,6 +33,21 @@ fn a_finished_child_whose_stage_is_edited_is_entered_again() {
 }
 
 #[test]
+fn an_edit_inside_an_ended_child_outlasts_a_rehearsal_that_fails() {
+    let world = world();
+    let body = |word, check| {
+        format!(
+            r#"{check} const child = flow("child", async (ctx) => (await ctx.task("edited", {{ prompt: "{word}" }})).text);
+            return (await ctx.workflow(child)).outputs.seen;"#
+        )
+    };
+    let fails_once =
+        r#"if (!fs.existsSync("tried")) { fs.writeFileSync("tried", ""); throw new Error("not yet"); }"#;
+    edited(&world, &body("old", ""), &body("new", fails_once));
+    assert_eq!(seen(world.json(0, RESUME)), "re: new");
+}
+
+#[test]
 fn any_edit_inside_an_ended_child_takes_effect() {
     let asked = r#"const { text } = await ctx.task("draft", { prompt: "draft" });"#;
     let refused = r#"throw new Error("no");"#;

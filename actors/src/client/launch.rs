@@ -247,7 +247,7 @@ impl Client {
             (launch, None)
         };
         let is_same_code = [launched, latest].contains(&Some(workflow.code(self.settings())));
-        let evidence = Evidence { is_same_code, runs: vec![row.id.clone()] };
+        let evidence = Evidence { is_same_code, keeps_rows: true, runs: vec![row.id.clone()] };
         self.check_repeat(&first, &self.launched_here(workflow, &options), &evidence)?;
         // An input that has gained a default since is not a difference.
         let first_inputs = workflow.resolve_inputs(&first.inputs).unwrap_or(first.inputs);

@@ -15,6 +15,8 @@ use crate::runtime::{run_dir, run_dir_in};
 pub(super) struct Evidence {
     /// Whether the command's workflow has the code that it was launched or run with.
     pub is_same_code: bool,
+    /// False if it would drop rows from a batch. A run's inputs have to be the same in any case.
+    pub keeps_rows: bool,
     /// The ids of runs whose folders would have moved with the project.
     pub runs: Vec<String>,
 }
@@ -22,7 +24,7 @@ pub(super) struct Evidence {
 impl Evidence {
     /// A fork's workflow is that of the run that its command names, whichever project gives the command.
     pub fn of_fork(id: &str) -> Self {
-        Self { is_same_code: true, runs: vec![id.to_owned()] }
+        Self { is_same_code: true, keeps_rows: true, runs: vec![id.to_owned()] }
     }
 }
 
@@ -93,10 +95,10 @@ impl Client {
                 && (evidence.is_same_code && has_moved_workflow(first, moved)
                     || evidence.runs.iter().any(has_files))
         };
-        // A launcher with no workflow file has no code to compare with that of a queue's workers.
+        // A queue's runs use its workers' folder and code. With no file, as for a built-in, only the rows show whose they are.
         let is_checkout = first.options.queue.is_some()
             && (again.options.queue.is_some() || !there.exists())
-            && (evidence.is_same_code || again.file.is_none());
+            && if again.file.is_some() { evidence.is_same_code } else { evidence.keeps_rows };
         if there == here
             || is_checkout
             || there.exists() && is_near(first)

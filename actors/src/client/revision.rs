@@ -56,9 +56,20 @@ impl Client {
         if !tree.saved_results().any(|id| tree.is_ended_child(id)) {
             return Vec::new();
         }
+        // Without a rehearsal any of them may have changed. Entering one that has not costs nothing.
+        let every_child = || tree.saved_results().filter(|&id| tree.is_ended_child(id));
+        let changes = self.rehearse_in_time(tree, workflow).await;
+        changes.unwrap_or_else(|| every_child().map(|id| (id, Reason::NotReached)).collect())
+    }
+
+    /// What `workflow` would now do otherwise in `tree`. `None` if its rehearsal fails or takes too long.
+    pub(super) async fn rehearse_in_time(
+        &self,
+        tree: &Tree,
+        workflow: &Workflow,
+    ) -> Option<Vec<(NodeId, Reason)>> {
         let rehearsal = Box::pin(self.changes(tree, workflow, &tree.launch.options));
-        // Whatever stops the rehearsal will show in the replay itself.
-        tokio::time::timeout(LONGEST_REHEARSAL, rehearsal).await.ok().and_then(Result::ok).unwrap_or_default()
+        tokio::time::timeout(LONGEST_REHEARSAL, rehearsal).await.ok()?.ok()
     }
 }
 

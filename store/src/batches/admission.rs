@@ -36,7 +36,8 @@ impl Draft {
             .bind(owner)
             .bind(seen.and_then(|seen| seen.dead_owner.as_deref()))
             .bind(crate::projects::text(&terms.launch.cwd))
-            .bind(terms.code.as_ref().map(codec::encode));
+            .bind(terms.code.as_ref().map(codec::encode))
+            .bind(&terms.changed_row);
         Ok(timed(PATIENCE, query.fetch_optional(&mut self.0)).await?.map(BatchKey))
     }
 

@@ -54,6 +54,7 @@ pub enum Which {
     Begun,
     /// Those that were blocked last, and can be resumed.
     LastBlocked,
+    FirstAndLastCompleted,
     Failed,
     /// Completed, with a warning on their result.
     Warned,
@@ -144,6 +145,12 @@ impl Store {
             Which::LastBlocked => select_members!(
                 "AND run IN (SELECT key FROM callboard.runs JOIN callboard.batch_rows ON run = key
                     WHERE runs.batch = $1 AND status = 'blocked' AND open ORDER BY updated_at DESC LIMIT $3)"
+            ),
+            Which::FirstAndLastCompleted => select_members!(
+                "AND run IN (WITH done AS (SELECT key, updated_at FROM callboard.runs
+                        JOIN callboard.batch_rows ON run = key WHERE runs.batch = $1 AND status = 'completed')
+                    (SELECT key FROM done ORDER BY updated_at LIMIT 1)
+                    UNION (SELECT key FROM done ORDER BY updated_at DESC LIMIT 1))"
             ),
             Which::Failed => select_members!("AND (status = 'failed' OR status = 'blocked' AND NOT open)"),
         };

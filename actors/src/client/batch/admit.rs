@@ -1,6 +1,6 @@
 //! Checking a batch's rows, and saving those that are new.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use callboard_engine::command::Command;
@@ -68,7 +68,7 @@ impl Client {
         }
         let here = self.launched_here(&workflow, &resume.options);
         let code = Some(workflow.code(self.settings()));
-        self.check_batch_repeat(seen.as_ref(), &here, code).await?;
+        self.check_batch_repeat(seen.as_ref(), &here, code, &rows).await?;
         if let Some(seen) = seen.as_ref().filter(|seen| seen.live_owner.is_some()) {
             return if resume.options.queue.is_some() {
                 Err(owned(seen))
@@ -95,12 +95,16 @@ impl Client {
         };
         check_paths(&launch)?;
         let jobs = batch.jobs.or(old.and_then(|old| old.jobs));
-        let terms = BatchTerms { launch, jobs, file_rows: rows.len() as u32, fingerprint, code };
+        let changed_row = match &seen {
+            Some(seen) => self.changed_row(seen, &workflow).await?,
+            None => None,
+        };
+        let terms = BatchTerms { launch, jobs, file_rows: rows.len() as u32, fingerprint, code, changed_row };
         let Some((mut draft, key)) = self.claim_batch(&terms, seen.as_ref()).await? else {
             let winner =
                 store.batch_by_id(&id).await?.filter(|won| won.terms.launch.workflow == workflow.name());
             let lost = || if seen.is_some() { deleted_meanwhile(&id) } else { id_taken(&id) };
-            self.check_batch_repeat(winner.as_ref(), &here, code).await?;
+            self.check_batch_repeat(winner.as_ref(), &here, code, &rows).await?;
             return self.join(&winner.ok_or_else(lost)?, &terms.fingerprint);
         };
         let saved = store.runs_of_batch(key).await?.into_iter();
@@ -121,14 +125,21 @@ impl Client {
         batch: Option<&BatchRow>,
         here: &event::Launch,
         code: Option<Digest>,
+        given: &[Checked],
     ) -> Result<()> {
         let Some(batch) = batch.filter(|batch| batch.terms.launch.cwd != here.cwd) else { return Ok(()) };
         let store = self.store().await?;
         let is_same_code =
             batch.terms.code == code || store.tally(batch.key).await?.iter().any(|group| group.code == code);
         let rows = store.members(batch.key, Which::All, 0, PAGE).await?;
-        let runs = rows.into_iter().map(|row| row.run.id).collect();
-        self.check_repeat(&batch.terms.launch, here, &Evidence { is_same_code, runs })
+        let runs: Vec<_> = rows.into_iter().map(|row| row.run.id).collect();
+        let given: HashSet<_> =
+            given.iter().map(|row| row_id(&batch.terms.launch.id, row.identity)).collect();
+        let is_given = |id: &String| {
+            given.contains(id) || id.rsplit_once('-').is_some_and(|(first, _attempt)| given.contains(first))
+        };
+        let keeps_rows = runs.iter().all(is_given);
+        self.check_repeat(&batch.terms.launch, here, &Evidence { is_same_code, keeps_rows, runs })
     }
 
     /// Saves the draft that claims a batch, with the limits of `resume`, and carries its rows on.
@@ -230,6 +241,11 @@ pub(super) fn batch_id(id: Option<String>) -> Result<String> {
     Ok(id)
 }
 
+/// The id of a row's first run.
+fn row_id(batch: &str, identity: Digest) -> String {
+    format!("{batch}.{:.16}", identity.to_string())
+}
+
 /// Every row with its whole inputs, or all that is wrong with them.
 fn check(source: Source, workflow: &Workflow, shared: &Json) -> Result<(Vec<Checked>, Vec<Warning>)> {
     let fields = workflow.inputs()?;
@@ -311,7 +327,7 @@ async fn admit(
     let (mut waiting, mut places, mut bytes) = (Vec::new(), Vec::new(), 0);
     for (Checked { identity, inputs, listing, warning }, place) in rows.into_iter().zip(0..) {
         let id = |attempt: u32| {
-            let first = format!("{}.{:.16}", shared.id, identity.to_string());
+            let first = row_id(&shared.id, identity);
             if attempt == 1 { first } else { format!("{first}-{attempt}") }
         };
         let earlier = (1..).map_while(|attempt| Some((attempt, *saved.get(&id(attempt))?))).last();

@@ -66,8 +66,8 @@ impl Client {
         let resume = fork.resume.clone().workflow(&origins.workflow).budget(new.budget);
         let options = self.batch_options(&id, Some(&origins.workflow), new, unshared).await?;
         let launch = event::Launch { id: id.clone(), uid: origin, options, at: now(), ..here };
-        let terms =
-            BatchTerms { launch, code: Some(origins.workflow.code(self.settings())), ..batch.terms.clone() };
+        let code = Some(origins.workflow.code(self.settings()));
+        let terms = BatchTerms { launch, code, changed_row: None, ..batch.terms.clone() };
         let (mut draft, key) = self.claim_batch(&terms, None).await?.ok_or_else(|| id_taken(&id))?;
         let (mut listed, mut folders) = (Vec::new(), Vec::new());
         while let Some(page) = origins.next().await? {

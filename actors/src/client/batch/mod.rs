@@ -12,6 +12,7 @@ mod fork;
 mod inspect;
 mod projection;
 mod queued;
+mod recheck;
 mod results;
 mod versions;
 

@@ -11,7 +11,17 @@ pub(super) fn outdated_rows(terms: &BatchTerms, groups: &[Group]) -> Vec<Warning
     let all = count(&done, |_| true);
     let found = [older_code(terms, &done), older_tools(terms, &done), other_model(terms, &done)];
     let warn = |(rows, what)| Warning::new("ROWS_OUTDATED", format!("{rows} of {all} finished rows {what}"));
-    found.into_iter().flatten().filter(|(rows, _)| *rows > 0).map(warn).collect()
+    let counted = found.into_iter().flatten().filter(|(rows, _)| *rows > 0).map(warn);
+    counted.chain(changed_calls(terms)).collect()
+}
+
+fn changed_calls(terms: &BatchTerms) -> Option<Warning> {
+    let (row, id) = (terms.changed_row.as_ref()?, &terms.launch.id);
+    let message = format!(
+        "finished rows, such as {row}, would now make other calls, as when a file that the workflow reads has \
+         been edited; `callboard fork {id} --changed` redoes them"
+    );
+    Some(Warning::new("ROWS_OUTDATED", message))
 }
 
 /// The rows that were completed by other code than the latest: that of the last command that ran the

@@ -55,6 +55,42 @@ fn a_branch_that_awaits_a_timer_keeps_its_like_calls_and_its_random_ids() {
 }
 
 #[test]
+fn like_calls_that_nothing_tells_apart_are_marked() {
+    let latest = r#"found[c] = await ctx.tool("latest", {}, () => c);"#;
+    let after_tool = |name| branches(&format!(r#"await ctx.tool("{name}", {{ c }}, () => c); {latest}"#));
+    let raced = r#"const found = {};
+        await Promise.all(["Acme", "Bolt"].map(async (c) => {
+            await fs.promises.stat(".");
+            found[c] = await ctx.tool("latest", {}, async () => {
+                effect("latest");
+                while (fs.readFileSync("effects.log", "utf8") === "latest\n") await new Promise(setImmediate);
+                return c;
+            });
+        }));"#;
+    for (before, after) in [(after_tool("fetch"), after_tool("load")), (raced.into(), raced.into())] {
+        let world = world();
+        edited(&world, &before, &after);
+        assert!(warnings(&world.json(0, RESUME)).contains(&"CALL_AMBIGUOUS"), "{after}");
+    }
+}
+
+#[test]
+fn a_fork_whose_id_may_be_an_edited_word_is_marked() {
+    let world = world();
+    let write = |style| {
+        world.main(&format!(
+            r#"effect(ctx.runId); await ctx.task("write", {{ prompt: "Use style {style}" }});
+            await ctx.task("last", {{ prompt: "Sign" }});"#
+        ));
+    };
+    write("v3");
+    world.json(0, &["run", "main", "--id", "v3"]);
+    assert_eq!(warnings(&world.json(0, &["fork", "v3", "--from", "last", "--id", "v5"])), [""; 0]);
+    write("v4");
+    assert_eq!(warnings(&world.json(0, &["fork", "v3", "--from", "last", "--id", "v4"])), ["CALL_AMBIGUOUS"]);
+}
+
+#[test]
 fn a_stage_that_gets_anothers_random_file_name_is_marked() {
     let world = world();
     let body = |companies| {

@@ -10,6 +10,8 @@ type Lent = (argument: never, invocation: Invocation) => unknown;
 /** A result, or the error in its place. */
 type Waiter = (outcome: [value: unknown, error?: WireError]) => void;
 
+const SETTLED = Promise.resolve();
+
 /** One call of a lent function. */
 export class Invocation {
   static readonly #running = new Map<number, Invocation>();
@@ -50,6 +52,8 @@ export class Run implements Sender {
   #lastId = 0;
   #hasReturned = false;
   #hasReadId = false;
+  /** Whether the event loop's present task has already handed the body a result, or made a call of it. */
+  #isAwake = false;
   /** Why calls are no longer taken. */
   #refusal?: WireError;
 
@@ -72,6 +76,8 @@ export class Run implements Sender {
   async call<T>(kind: string, details: unknown, value?: string, lent?: Lent): Promise<T> {
     if (this.#refusal) throw rebuild(this.#refusal);
     const id = lent ? this.lend(lent) : this.newId();
+    // The order of calls that different timers or files led to is not one that a replay repeats.
+    if (this.#wake()) report("woke", this, 0);
     this.recorder.report();
     report(kind, this, id, encodeDetails(details), value);
     const [result, error] = await new Promise<Parameters<Waiter>[0]>((waiter) => this.#waiters.set(id, waiter));
@@ -79,6 +85,16 @@ export class Run implements Sender {
     if (error) throw rebuild(error);
     return result as T;
   }
+
+  /** True the first time in each task of the event loop. */
+  #wake(): boolean {
+    if (this.#isAwake) return false;
+    // A tick that is queued from a promise callback runs after all the others.
+    void SETTLED.then(this.#sleepAfterCallbacks);
+    return (this.#isAwake = true);
+  }
+
+  readonly #sleepAfterCallbacks = (): void => process.nextTick(() => (this.#isAwake = false));
 
   /** Says something that has no result. */
   tell(kind: string, id: number, details?: unknown): void {
@@ -122,6 +138,7 @@ export class Run implements Sender {
   settle(call: number, position: number, value: unknown, error?: WireError): void {
     this.position = position;
     this.stirred++;
+    this.#wake();
     this.#waiters.get(call)?.([value, error]);
     this.#waiters.delete(call);
     this.lent.delete(call);

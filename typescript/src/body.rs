@@ -88,6 +88,7 @@ impl Body {
                 let _ = reply.send(wire::reply(left.as_ref().unwrap_or_else(|invalid| invalid)));
                 left?;
             }
+            ("woke", _) => self.bridge.note_wake(),
             ("readId", _) => self.bridge.note_id_read(),
             ("read", _) => self.bridge.observe(report.position, &report.details()?),
             ("?readings", Some(reply)) => {

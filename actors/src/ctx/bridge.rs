@@ -16,6 +16,7 @@ pub struct Bridge(Ctx);
 
 impl Bridge {
     pub fn new(ctx: &Ctx) -> Self {
+        ctx.calls().is_elsewhere = true;
         Self(ctx.clone())
     }
 
@@ -25,7 +26,12 @@ impl Bridge {
     }
 
     pub fn note_id_read(&self) {
-        self.0.scope().note_id_read();
+        self.0.scope().formerly.note_id_read();
+    }
+
+    /// Says that something other than a result has led the body to its next calls.
+    pub fn note_wake(&self) {
+        self.0.calls().wakes += 1;
     }
 
     /// How many of the run's results have been released.

@@ -112,7 +112,7 @@ impl Ctx {
 
     /// This run's id.
     pub fn run_id(&self) -> &str {
-        self.scope().note_id_read();
+        self.scope().formerly.note_id_read();
         &self.0.place.id
     }
 

@@ -25,6 +25,7 @@ pub struct PromptData {
 /// A stage's signatures, before it is known which turn of which conversation it is. The present one is first.
 pub(super) struct Unsigned {
     signatures: Vec<Signature>,
+    renamed: Vec<Signature>,
     pub matches_by_name: bool,
 }
 
@@ -43,14 +44,17 @@ impl Ctx {
         call: Call,
         identity: impl Fn(&Relocation) -> Digest,
     ) -> Sought {
-        let former = self.scope().formerly().iter().map(|folder| Signature::of(identity(folder))).collect();
+        let formerly = &self.scope().formerly;
+        let [former, renamed] = [formerly.certain(), formerly.renamed()]
+            .map(|folders| folders.iter().map(|folder| Signature::of(identity(folder))).collect());
         let identity = identity(&self.scope().anonymous);
-        Sought { name, call, identity, signature: Signature::of(identity), former, matches_by_name: false }
+        let signature = Signature::of(identity);
+        Sought { name, call, identity, signature, former, renamed, matches_by_name: false }
     }
 
     /// The hashes of a message from the body: where the run is now, and where it has been.
     pub(super) fn message_hashes(&self, content: &[Part]) -> Vec<Digest> {
-        let folders = std::iter::once(&self.scope().anonymous).chain(self.scope().formerly());
+        let folders = std::iter::once(&self.scope().anonymous).chain(self.scope().formerly.certain());
         folders.map(|folder| identity::prompt(&Part::text_of(content), &[], folder)).collect()
     }
 
@@ -67,15 +71,16 @@ impl Ctx {
             let hash = |(facet, text): &(Facet, String)| (*facet, Digest::of([&*folder.json_text(text)]));
             Signature { call, facets: facets.iter().map(hash).collect() }
         };
-        let folders = || std::iter::once(&scope.anonymous).chain(scope.formerly());
-        let by_data = data
-            .iter()
-            .flat_map(|data| folders().map(|folder| (identity::data(&data.text, images, folder), folder)));
-        let formerly =
-            scope.formerly().iter().map(|folder| (identity::prompt(prompt, images, folder), folder));
-        let all = by_data.chain([(digest, &scope.anonymous)]).chain(formerly);
+        let by_data = |folder| Some(sign(identity::data(&data?.text, images, folder), folder));
+        let by_prompt = |folder| sign(identity::prompt(prompt, images, folder), folder);
+        let (former, renamed) = (scope.formerly.certain(), scope.formerly.renamed());
+        let mut signatures: Vec<_> =
+            std::iter::once(&scope.anonymous).chain(former).filter_map(by_data).collect();
+        signatures.push(sign(digest, &scope.anonymous));
+        signatures.extend(former.iter().map(by_prompt));
         Unsigned {
-            signatures: all.map(|(call, folder)| sign(call, folder)).collect(),
+            signatures,
+            renamed: renamed.iter().filter_map(by_data).chain(renamed.iter().map(by_prompt)).collect(),
             matches_by_name: data.is_some_and(|data| data.is_builtin),
         }
     }
@@ -87,10 +92,12 @@ impl Unsigned {
     }
 
     pub fn into_sought(self, name: Arc<str>, call: Call, identity: Digest) -> Sought {
-        let mut former = self.signatures;
-        former.iter_mut().for_each(|signature| signature.call = identity::prompted(identity, signature.call));
+        let (mut former, mut renamed) = (self.signatures, self.renamed);
+        for signature in former.iter_mut().chain(&mut renamed) {
+            signature.call = identity::prompted(identity, signature.call);
+        }
         let signature = former.remove(0);
-        Sought { name, call, identity, signature, former, matches_by_name: self.matches_by_name }
+        Sought { name, call, identity, signature, former, renamed, matches_by_name: self.matches_by_name }
     }
 }
 

@@ -12,6 +12,7 @@
 
 mod audience;
 mod executor;
+mod former;
 mod heartbeat;
 mod job;
 mod protocol;

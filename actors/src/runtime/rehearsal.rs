@@ -36,8 +36,16 @@ pub(crate) struct Rehearsed {
 struct Body {
     actor: ActorRef<Results>,
     is_idle: bool,
+    /// Whether it has made all its saved calls again, and is handed nothing more.
+    is_caught_up: bool,
     /// Kept, so that the body goes on waiting for them.
     unanswered: Vec<Asked>,
+}
+
+impl Body {
+    fn can_get_no_further(&self) -> bool {
+        self.is_caught_up || (self.is_idle && !self.unanswered.is_empty())
+    }
 }
 
 struct Relay;
@@ -94,7 +102,7 @@ pub(crate) async fn rehearse(
     let start = |run: (Workflow, Place)| {
         let (id, replay) = (run.1.run, Replay::of(tree, run.1.run));
         let actor = run::spawn(&stand_in.0.get_cell(), stand_in.0.clone(), scope.clone(), run, replay);
-        (id, Body { actor, is_idle: false, unanswered: Vec::new() })
+        (id, Body { actor, is_idle: false, is_caught_up: false, unanswered: Vec::new() })
     };
     let (mut bodies, mut rehearsed) = (HashMap::from([start(root)]), Rehearsed::default());
     let mut left: HashSet<_> = tree.saved_results().collect();
@@ -103,13 +111,14 @@ pub(crate) async fn rehearse(
     while !bodies.is_empty() && left.len() + unconfirmed.len() > 0 {
         let (run, requests) = match tokio::time::timeout(SILENCE, messages.recv()).await {
             Ok(Some(RootMessage::Requests(run, requests))) => (run, requests),
-            Err(_) if bodies.values().all(|body| body.is_idle && !body.unanswered.is_empty()) => break,
+            Err(_) if bodies.values().all(Body::can_get_no_further) => break,
             Ok(None) => break,
             _ => continue,
         };
         for request in requests {
             let Some(body) = bodies.get_mut(&run) else { break };
             body.is_idle = matches!(request, Request::Idle);
+            body.is_caught_up |= matches!(request, Request::CaughtUp);
             let (node, work) = match request {
                 Request::Replayed(node, work) => (node, work),
                 Request::Differs(node, work) => {

@@ -152,9 +152,12 @@ impl Body {
                 let _ = root.cast(RootMessage::WindDown(WindDown::Block(blockage.explain(&scope).await)));
             });
         }
+        // Any further call before the next result follows a timer or a file.
+        calls.wakes += u32::from(at_rest && !calls.is_elsewhere);
         let is_idle = at_rest && !calls.busy_elsewhere && !calls.holds_result();
         if is_idle && self.ctx.scope().is_rehearsal {
-            calls.request(Request::Idle);
+            let request = if calls.is_rehearsed() { Request::CaughtUp } else { Request::Idle };
+            calls.request(request);
         }
         let requests = calls.take_requests(is_idle);
         if !requests.is_empty() {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use callboard_agent::Agent;
 use callboard_engine::budget::Holder;
 use callboard_engine::event::Launch;
-use callboard_engine::fork::{Mention, Relocation};
+use callboard_engine::fork::Relocation;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, NodeId, Result};
 use callboard_store::{RunKey, Store};
@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::audience::Audience;
+use super::former::Former;
 use super::purse::Purse;
 use super::traffic::Traffic;
 use crate::Settings;
@@ -44,7 +45,7 @@ pub(crate) struct RunScope {
     /// Takes the run's folder out of the texts that identify its calls.
     pub anonymous: Relocation,
     /// The same, as it would have been in each folder that the run has left and in each run that it was forked from.
-    formerly: Former,
+    pub formerly: Former,
     /// How many finished stages the latest revision has had redone.
     pub redone: Mutex<u32>,
     /// Whether its bodies are only replayed, to see what they would ask.
@@ -77,36 +78,6 @@ pub(crate) fn transcript_path(run_dir: &Path, stage: NodeId) -> PathBuf {
     run_dir.join(format!("transcripts/{stage}.jsonl"))
 }
 
-/// The run's former folders and ids. A fork's id can also be an ordinary word, so it counts as the id only
-/// once a body has read it.
-struct Former {
-    is_id_read: AtomicBool,
-    until_read: Vec<Relocation>,
-    once_read: Vec<Relocation>,
-}
-
-impl Former {
-    fn of(tree: &Tree, id: &str) -> Self {
-        let [until_read, once_read] =
-            [Mention::Prefix, Mention::Word].map(|mention| former_places(tree, id, mention));
-        Self { is_id_read: false.into(), until_read, once_read }
-    }
-}
-
-/// What turns a call of the run that its body knows as `id` into each that it may have been saved as.
-fn former_places(tree: &Tree, id: &str, mention: Mention) -> Vec<Relocation> {
-    let launch = &tree.launch;
-    let as_it_was = |cwd: &PathBuf| {
-        Relocation::new(&launch.cwd, cwd).then(Relocation::anonymous(&run_dir_in(cwd, launch)))
-    };
-    let moved: Vec<_> = tree.former_cwds.iter().map(as_it_was).collect();
-    let folders = || std::iter::once(Relocation::anonymous(&run_dir(launch))).chain(moved.clone());
-    let origins = tree.origins.iter().filter(|origin| *origin != id);
-    let renamed = origins
-        .flat_map(|origin| folders().map(|folder| folder.then(Relocation::of_id(id, origin, mention))));
-    moved.iter().cloned().chain(renamed).collect()
-}
-
 impl RunScope {
     pub fn new(services: Arc<Services>, store: Store, key: RunKey, tree: &Tree, headless: bool) -> Self {
         let launch = &tree.launch;
@@ -137,16 +108,6 @@ impl RunScope {
     /// The scope of bodies that are only replayed, and know their run as `id`.
     pub fn for_rehearsal(self, tree: &Tree, id: &str) -> Self {
         Self { is_rehearsal: true, id: id.into(), formerly: Former::of(tree, id), ..self }
-    }
-
-    /// What turns a present call into each that it may have been saved as.
-    pub fn formerly(&self) -> &[Relocation] {
-        let Former { is_id_read, until_read, once_read } = &self.formerly;
-        if is_id_read.load(Ordering::Relaxed) { once_read } else { until_read }
-    }
-
-    pub fn note_id_read(&self) {
-        self.formerly.is_id_read.store(true, Ordering::Relaxed);
     }
 
     /// These finished stages were counted as redone, and are needed after all.

@@ -25,6 +25,8 @@ pub struct Saved {
     /// How many finished stages it stands for, and what they used.
     pub stages: u32,
     pub usage: Usage,
+    /// Set when it is found, if another saved call that asks the same could as well have been.
+    pub is_guess: bool,
     pub(super) identity: Digest,
     pub saw: u32,
     /// Whether it is, or is a child run that has, a `once` tool that has started.
@@ -61,6 +63,8 @@ pub struct Sought {
     pub signature: Signature,
     /// Its signatures in the run's former folders and under its former ids, and as format 1 knew it.
     pub former: Vec<Signature>,
+    /// Those that take the run's id for a former one where both could be ordinary words, such as `v4` and `v3`.
+    pub renamed: Vec<Signature>,
     /// Whether a stage that format 1 saved needs only the same name.
     pub matches_by_name: bool,
 }
@@ -91,6 +95,7 @@ impl Saved {
             started_in: node.stage.as_ref().and_then(|stage| stage.started_in),
             stages: 0,
             usage: Usage::default(),
+            is_guess: false,
             identity: node.key.identity,
             saw: node.saw,
             has_effect: false,
@@ -145,7 +150,17 @@ impl Saved {
 
 impl Sought {
     pub(super) fn signatures(&self) -> impl Iterator<Item = &Signature> {
-        std::iter::once(&self.signature).chain(&self.former)
+        std::iter::once(&self.signature).chain(&self.former).chain(&self.renamed)
+    }
+
+    /// Whether it is the same as `saved` only if a word in it is the run's id.
+    pub fn is_renamed(&self, saved: &Saved) -> bool {
+        let is_same = |signature: &Signature| {
+            let differences = |own: &Arc<Signature>| own.differences(signature);
+            Some(signature.call) == saved.hash()
+                && saved.signature.iter().flat_map(differences).all(|facet| facet.is_tolerated())
+        };
+        self.renamed.iter().any(is_same) && !std::iter::once(&self.signature).chain(&self.former).any(is_same)
     }
 
     pub(super) fn turn_of(&self) -> Option<NodeId> {

@@ -14,6 +14,7 @@ pub use call::{Fit, Saved, Sought};
 pub use changes::{Blocked, Change, Comparison, Cost, Decision};
 pub use results::{Basis, Results, Settlement};
 pub use saved::{Found, SavedCalls};
+pub use twins::Timing;
 
 use crate::NodeId;
 use crate::tree::Tree;

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::twins::GENERATIONS;
 use crate::NodeId;
 use crate::event::Outcome;
 use crate::readings::Readings;
 use crate::tree::Tree;
+
+/// How many results back a lineage goes, and how many marks it has for each.
+pub(super) const GENERATIONS: usize = 8;
+pub(super) const MARKS: usize = 3;
 
 /// A node's outcome, as its run's body gets it.
 #[derive(Clone, Debug)]
@@ -47,7 +50,7 @@ struct Handed {
     replaces: Option<NodeId>,
     basis: Basis,
     /// The `saw` of the calls that followed it, those that it replaces, and the earliest of those.
-    marks: [u32; 3],
+    marks: [u32; MARKS],
     /// The position at which its call was made.
     made_at: u32,
     /// The claim under which it settled, if it is a tool's that ran in the place of another.
@@ -106,7 +109,7 @@ impl Settlement {
 impl Default for Handed {
     fn default() -> Self {
         let (node, basis) = (NodeId::ROOT, Basis::default());
-        Self { node, replaces: None, basis, marks: [0; 3], made_at: 0, redone_tool: None }
+        Self { node, replaces: None, basis, marks: [0; MARKS], made_at: 0, redone_tool: None }
     }
 }
 

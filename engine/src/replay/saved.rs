@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::call::{Fit, Saved, Sought, State};
-use super::twins::Twins;
+use super::twins::{Timing, Twins};
 use crate::event::{Answer, Call, Outcome};
 use crate::revision::Revision;
 use crate::signature::Signature;
@@ -137,7 +137,7 @@ impl SavedCalls {
     pub fn find<L: Iterator<Item = u32>>(
         &mut self,
         sought: &Sought,
-        lineage: impl Fn() -> L,
+        (lineage, timing): (impl Fn() -> L, Timing),
         fit: impl Fn(&Saved) -> Fit,
     ) -> Found {
         if self.calls.is_empty() {
@@ -155,7 +155,7 @@ impl SavedCalls {
                 Some((place, Some((wanted.call, listing)), fit))
             })
         });
-        let same = same.min_by_key(|&(place, ..)| place);
+        let (same, choice) = same.min_by_key(|&((place, ..), _)| place).unzip();
         let Some((place, listing, fit)) = same.or_else(|| self.by_name(sought, fit)) else {
             return Found::Nothing;
         };
@@ -163,6 +163,9 @@ impl SavedCalls {
         if fit == Fit::Stale && state != State::Unclaimed {
             return Found::Nothing;
         }
+        let is_guess = listing
+            .zip(choice)
+            .is_some_and(|((hash, _), choice)| self.is_guess((hash, place), choice, timing));
         listing.into_iter().for_each(|(hash, listing)| self.use_up(hash, listing));
         if fit == Fit::Stale {
             self.calls[place].state = State::Reserved;
@@ -172,7 +175,7 @@ impl SavedCalls {
         if listing.is_none() {
             self.unlist(place);
         }
-        let saved = self.calls[place].clone();
+        let saved = Saved { is_guess, ..self.calls[place].clone() };
         if state == State::Displaced { Found::Reinstated(saved) } else { Found::Same(saved) }
     }
 

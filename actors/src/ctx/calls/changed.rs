@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use callboard_engine::event::{Call, Outcome, Warning};
-use callboard_engine::replay::{Change, Comparison, Decision, Saved};
+use callboard_engine::replay::{Change, Comparison, Decision, Saved, Sought};
 use callboard_engine::signature::Facet;
 use callboard_engine::{NodeId, NodeKind, NodeStatus};
 
@@ -128,6 +128,30 @@ impl Calls {
             Decision::Replace(change, turns) => {
                 let supersedes = std::iter::once(change.saved.node).chain(turns).collect();
                 self.send(admission, waiter, None, supersedes);
+            }
+        }
+    }
+
+    /// Marks a saved call that may not be the one that `sought` stands for.
+    pub(super) fn mark_if_uncertain(&mut self, saved: &Saved, sought: &Sought) {
+        let name = &saved.name;
+        if saved.is_guess {
+            let message = format!(
+                "calls of {name:?} ask the same and may have got each other's saved results; give each its own \
+                 arguments or prompt"
+            );
+            self.mark(saved, Warning::new("CALL_AMBIGUOUS", message));
+        }
+        if sought.is_renamed(saved) {
+            let id = &self.scope.id;
+            let message = format!(
+                "{name:?} is reused on the assumption that {id:?} in it is the run's id; the saved call has an \
+                 earlier run's id there"
+            );
+            self.mark(saved, Warning::new("CALL_AMBIGUOUS", message));
+            // Only a replay can mark it, and none enters an ended child unless that differs.
+            if self.scope.is_rehearsal && self.run != NodeId::ROOT {
+                self.request(Request::Differs(self.run, None));
             }
         }
     }

@@ -10,7 +10,7 @@ use callboard_engine::conductor::{Lane, Terms};
 use callboard_engine::ending::{Departure, Record};
 use callboard_engine::event::{Call, NewNode, Outcome};
 use callboard_engine::readings::Readings;
-use callboard_engine::replay::{Found, Replay, Saved, Settlement, Sought};
+use callboard_engine::replay::{Found, Replay, Saved, Settlement, Sought, Timing};
 use callboard_engine::retry::TOOL_ABORTED;
 use callboard_engine::{CallKey, Digest, Error, NodeId, Result};
 use changed::{Undecided, Verdict};
@@ -75,6 +75,9 @@ pub(crate) struct Calls {
     undecided: Vec<Undecided>,
     verdict: Verdict,
     pace: Pace,
+    /// See [`Timing::wakes`].
+    pub wakes: u32,
+    wakes_at_last_result: u32,
     pub(super) rewrites: Rewrites,
     /// What the body has read of the clock and of random values since its last call, by the result before it.
     pub(super) unsaved_readings: Vec<(NodeId, Readings)>,
@@ -87,6 +90,8 @@ pub(crate) struct Calls {
     /// Set while a body in another process makes a call, as it may not have seen every result sent.
     pub position_elsewhere: Option<u32>,
     pub busy_elsewhere: bool,
+    /// Whether the body is in another process, which counts its wakes.
+    pub is_elsewhere: bool,
 }
 
 impl Admission {
@@ -124,6 +129,8 @@ impl Calls {
             undecided: Vec::new(),
             verdict: Verdict::Open,
             pace: Pace::InStep,
+            wakes: 0,
+            wakes_at_last_result: 0,
             rewrites: place.rewrites.clone(),
             unsaved_readings: Vec::new(),
             alarm,
@@ -134,6 +141,7 @@ impl Calls {
             closed: false,
             position_elsewhere: None,
             busy_elsewhere: false,
+            is_elsewhere: false,
         }
     }
 
@@ -204,7 +212,10 @@ impl Calls {
         let Admission { sought, expects, declared, .. } = &admission;
         let fit = |saved: &Saved| expects.fit(saved, &self.rewrites);
         let lineage = || self.replay.results.lineage(position);
-        let found = if *declared { Found::Nothing } else { self.replay.saved.find(sought, lineage, fit) };
+        let is_out_of_step = self.wakes > self.wakes_at_last_result && matches!(self.pace, Pace::Free);
+        let timing = Timing { wakes: self.wakes, is_out_of_step };
+        let found =
+            if *declared { Found::Nothing } else { self.replay.saved.find(sought, (lineage, timing), fit) };
         let may_have_changed =
             self.replay.saved.has_unclaimed() || self.replay.saved.moved_effect(sought).is_some();
         if let Found::Reinstated(saved) = &found {
@@ -236,6 +247,7 @@ impl Calls {
     /// Gives a call the result of `saved`, or else its node.
     fn take_up(&mut self, mut saved: Saved, admission: Admission, waiter: Waiter) {
         admission.node.iter().for_each(|node| node.set(saved.node));
+        self.mark_if_uncertain(&saved, &admission.sought);
         let Some(settlement) = saved.settlement.take() else {
             return self.send(admission, waiter, Some(saved.node), Vec::new());
         };
@@ -269,12 +281,20 @@ impl Calls {
     }
 
     pub fn can_release(&mut self) -> bool {
-        !self.closed && self.replay.results.can_release(!self.busy_elsewhere) && !self.holds_result()
+        !self.closed
+            && self.replay.results.can_release(!self.busy_elsewhere)
+            && !self.is_rehearsed()
+            && !self.holds_result()
+    }
+
+    /// Whether a rehearsal has seen all of the root's calls. Its body then gets no further result to act on.
+    pub fn is_rehearsed(&self) -> bool {
+        self.scope.is_rehearsal && self.run == NodeId::ROOT && !self.replay.saved.has_unclaimed()
     }
 
     /// Hands the body its next result, if it may have one now.
     pub fn release_one(&mut self) -> bool {
-        if self.holds_result() {
+        if self.is_rehearsed() || self.holds_result() {
             return false;
         }
         let Some((waiter, settlement)) =
@@ -282,6 +302,7 @@ impl Calls {
         else {
             return false;
         };
+        self.wakes_at_last_result = self.wakes;
         self.outstanding -= u32::from(waiter.kind != Awaited::Question);
         if let (Awaited::Tool { returns_failure }, Outcome::Failed(error)) =
             (waiter.kind, &settlement.outcome)

@@ -68,6 +68,7 @@ impl Database {
         command
             .current_dir(&self.project)
             .env("CALLBOARD_HOME", &self.home)
+            .env("CALLBOARD_TRUST", "1")
             .env("CALLBOARD_DATABASE_URL", &self.url);
         command
             .env("OPENAI_BASE_URL", &self.model_url)

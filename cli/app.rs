@@ -94,14 +94,10 @@ impl App {
         tame_panics();
         let runtime = crate::runtime()?;
         let via = crate::detach::started_via().unwrap_or_else(|| "cli".into());
-        let cx = Context::new(self.into_client().via(via), cli.json, cli.no_input);
-        let status = runtime.block_on(async {
-            let status = cli.command.execute(&cx).await;
-            cx.close().await;
-            status
-        });
+        let status = runtime.block_on(execute(cli, &arguments, self.into_client().via(via)));
         // A thread may still be waiting for a line from the terminal.
         callboard_typescript::kill_commands();
+        crate::console::flush();
         runtime.shutdown_background();
         status
     }
@@ -114,12 +110,25 @@ impl App {
     }
 }
 
-/// A tool's panic is reported like any other, unless its message would control the terminal.
+/// Carries out a command, and again if it wanted trust that the person then gives. It has started nothing by then.
+async fn execute(mut cli: Cli, arguments: &[OsString], client: ClientBuilder) -> Result<Status> {
+    loop {
+        let cx = Context::new(client.clone(), cli.json, cli.no_input);
+        let status = cli.command.execute(&cx).await;
+        cx.close().await;
+        match &status {
+            Err(error) if crate::trust::is_given_after(&cx, error).await? => cli = Cli::parse_from(arguments),
+            _ => return status,
+        }
+    }
+}
+
+/// A tool's panic is reported like any other, unless its message holds a credential or would control the terminal.
 fn tame_panics() {
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         let message = panic.to_string();
-        match output::harmless(&message) {
+        match output::harmless(&crate::console::mask().text(&message)) {
             tamed if tamed == message => usual(panic),
             tamed => _ = writeln!(std::io::stderr(), "{tamed}"),
         }

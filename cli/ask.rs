@@ -26,13 +26,16 @@ pub(crate) async fn confirm(cx: &Context, yes: bool, question: &str) -> Result<(
         )
         .with_help("add -y to go ahead"));
     }
-    output::note(Text::styled(BOLD, question).and(" [y/N]"));
-    match read_line().await.unwrap_or_default().trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => {
-            Err(Error::failed("DECLINED", "nothing was done").with_help("answer yes, or add -y, to go ahead"))
-        }
+    if agrees(question).await {
+        return Ok(());
     }
+    Err(Error::failed("DECLINED", "nothing was done").with_help("answer yes, or add -y, to go ahead"))
+}
+
+/// Whether the person says yes.
+pub(crate) async fn agrees(question: &str) -> bool {
+    output::note(Text::styled(BOLD, question).and(" [y/N]"));
+    matches!(read_line().await.unwrap_or_default().trim().to_lowercase().as_str(), "y" | "yes")
 }
 
 /// Puts the run's questions to the person one at a time, until this future is dropped.

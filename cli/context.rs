@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures::TryStreamExt;
 use serde::Serialize;
@@ -20,11 +21,18 @@ pub(crate) struct Context {
     /// Whether stdout takes JSON.
     pub json: bool,
     no_input: bool,
+    has_asked_for_trust: AtomicBool,
 }
 
 impl Context {
     pub fn new(client: ClientBuilder, json: bool, no_input: bool) -> Self {
-        Self { builder: client.clone(), client: LazyLock::new(Box::new(|| client.build())), json, no_input }
+        Self {
+            builder: client.clone(),
+            client: LazyLock::new(Box::new(|| client.build())),
+            json,
+            no_input,
+            has_asked_for_trust: false.into(),
+        }
     }
 
     pub fn client(&self) -> Result<&Client> {
@@ -40,6 +48,15 @@ impl Context {
     pub fn headless(&self) -> bool {
         let at_terminal = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         self.no_input || !(at_terminal || crate::detach::is_background())
+    }
+
+    /// A command asks at most once, and only a person at a terminal.
+    pub fn may_ask_for_trust(&self) -> bool {
+        !(self.headless() || crate::detach::is_background() || self.has_asked_for_trust.load(Relaxed))
+    }
+
+    pub fn note_asked_for_trust(&self) {
+        self.has_asked_for_trust.store(true, Relaxed);
     }
 
     /// Prints a command's result: `value` with `--json`, and otherwise what `for_people` makes of it.

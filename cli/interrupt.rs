@@ -1,5 +1,6 @@
 //! Ctrl-C and SIGTERM.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -9,6 +10,8 @@ use crate::Result;
 /// The same signal again this soon is no new request: `timeout` signals a process and then its whole group.
 const ECHO: Duration = Duration::from_millis(250);
 
+static ARE_CAUGHT: AtomicBool = AtomicBool::new(false);
+
 /// Requests to stop. Once this has been made, they no longer end the process by themselves.
 pub(crate) struct Interrupts {
     signals: [Signal; 2],
@@ -17,7 +20,16 @@ pub(crate) struct Interrupts {
 
 impl Interrupts {
     pub fn listen() -> Result<Self> {
+        ARE_CAUGHT.store(true, Relaxed);
         Ok(Self { signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?], last: None })
+    }
+
+    /// Waits for one, if they no longer end the process by themselves.
+    pub async fn next_if_caught() {
+        match ARE_CAUGHT.load(Relaxed).then(Self::listen) {
+            Some(Ok(mut interrupts)) => interrupts.next().await,
+            _ => std::future::pending().await,
+        }
     }
 
     pub async fn next(&mut self) {

@@ -25,6 +25,7 @@ mod targets;
 mod terminal;
 pub mod testing;
 mod threads;
+mod trust;
 mod units;
 mod usage;
 mod watch;
@@ -43,7 +44,7 @@ pub use callboard_typescript::WorkflowFiles;
 pub use app::App;
 pub use callboard_actors::{
     Batch, Client, ClientBuilder, Delivery, Fork, Launch, Notices, Resume, Run, RunHandle, RunStatus, Serve,
-    Settings, Worker,
+    Settings, Trust, Worker,
 };
 pub use threads::runtime;
 

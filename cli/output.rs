@@ -92,7 +92,7 @@ pub(crate) fn json(value: &(impl Serialize + ?Sized)) {
 
 /// Writes whole lines of progress or advice to stderr.
 pub(crate) fn note(text: impl Into<Text>) {
-    let text = text.into().render_lines(&io::stderr());
+    let text = crate::console::mask().masked(text.into().render_lines(&io::stderr()));
     let _ = LIVE.suspend(|| io::stderr().write_all(text.as_bytes()));
 }
 

@@ -16,6 +16,7 @@ mod packages;
 mod projects;
 mod releases;
 mod terminal;
+mod trust;
 mod typescript;
 mod web;
 mod workers;

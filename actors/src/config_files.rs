@@ -17,13 +17,15 @@ const MOST_BYTES: u64 = 1 << 20;
 pub(crate) struct ConfigFiles {
     files: Vec<(PathBuf, String)>,
     merged: Table,
+    /// What the project's file says.
+    pub project: Table,
 }
 
 impl ConfigFiles {
     /// The user's file and the project's, where they exist.
     pub fn read(project: &Path) -> Result<Self> {
         let user = dirs::config_dir().map(|folder| folder.join("callboard").join(NAME));
-        let mut paths: Vec<_> = user.into_iter().chain([project.join(NAME)]).collect();
+        let mut paths: Vec<_> = user.iter().cloned().chain([project.join(NAME)]).collect();
         paths.dedup();
         let mut all = Self::default();
         // A link that leads nowhere is a mistake to report, not an absent file.
@@ -38,6 +40,9 @@ impl ConfigFiles {
                 Error::usage("CONFIG_INVALID", format!("{}:{line}: {}", path.display(), error.message()))
                     .with_help(syntax_help(error.message()))
             })?;
+            if Some(&path) != user.as_ref() {
+                all.project = table.clone();
+            }
             merge(&mut all.merged, table);
             all.files.push((path, text));
         }

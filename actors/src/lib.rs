@@ -10,6 +10,8 @@ pub mod atomic;
 mod catalog;
 mod client;
 mod config_files;
+#[doc(hidden)]
+pub mod console;
 mod ctx;
 mod executable;
 mod history;
@@ -55,7 +57,7 @@ pub use ctx::{
 };
 pub use history::RunEvent;
 pub use notices::Notices;
-pub use settings::Settings;
+pub use settings::{Settings, Trust, TrustedSetting};
 pub use transcript::{Role, TranscriptCall, TranscriptEntry};
 pub use view::{
     BatchFigures, Failure, HeldMessage, Node, NodeDetail, OpenQuestion, ResultWarning, Run, Sent, Usage,

@@ -18,9 +18,9 @@ use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 
-use crate::Settings;
 use crate::atomic::Notifications;
 use crate::history::History;
+use crate::{Settings, console};
 
 const KINDS: [&str; 4] = ["completed", "failed", "blocked", "awaiting_input"];
 const HOOK_WITHIN: Duration = Duration::from_secs(10);
@@ -247,7 +247,7 @@ async fn persist<Try: Future<Output = Result<()>>>(attempt: impl Fn() -> Try) ->
 
 async fn run_command(command: &str, folder: Option<&Path>, notice: &str) -> Result<()> {
     let mut shell = tokio::process::Command::new("/bin/sh");
-    shell.args(["-c", command]).stdin(Stdio::piped()).stdout(std::io::stderr());
+    shell.args(["-c", command]).stdin(Stdio::piped()).stdout(console::stream()?).stderr(console::stream()?);
     let (_group, mut child) = ProcessGroup::spawn(shell.current_dir(folder.unwrap_or(Path::new("."))))?;
     if let Some(mut input) = child.stdin.take() {
         // A command need not read the notice.

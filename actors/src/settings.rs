@@ -1,6 +1,10 @@
 //! What a process needs to know before it runs anything.
 
+mod dotenv;
+mod harmless;
 mod project;
+mod repository;
+mod trust;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -12,6 +16,8 @@ use callboard_agent::AgentConfig;
 use callboard_engine::{Error, Result};
 use serde::Deserialize;
 
+use self::dotenv::Dotenv;
+pub use self::trust::{Trust, TrustedSetting};
 use crate::atomic;
 use crate::config_files::ConfigFiles;
 
@@ -41,7 +47,7 @@ pub struct Settings {
     pub status_file: bool,
     /// Where notices go.
     pub notices: crate::Notices,
-    /// The `callboard.toml` files that were read, of which the last wins.
+    /// The `callboard.toml` files and any `.env` that were used, of which the last wins.
     pub files: Vec<PathBuf>,
     pub(crate) agent: AgentConfig,
     pub(crate) env: HashMap<String, String>,
@@ -103,25 +109,65 @@ impl TryFrom<String> for Lease {
 }
 
 impl Settings {
-    /// The settings of the project that `cwd` is in: the environment, over its `callboard.toml`, over the user's,
-    /// over the limits in Atomic's config.
+    /// The settings of the project that `cwd` is in: the environment, over its `.env`, over its
+    /// `callboard.toml`, over the user's, over the limits in Atomic's config.
+    ///
+    /// It fails with `UNTRUSTED` if one of the project's own is still waiting for [`Trust`].
     pub fn load(cwd: &Path) -> Result<Self> {
+        let (settings, trust) = Self::read(cwd)?;
+        trust.check().map(|()| settings)
+    }
+
+    /// Both come from one reading of the files, so what is trusted is what is used.
+    fn read(cwd: &Path) -> Result<(Self, Trust)> {
         let root = Self::project_root(cwd);
-        let mut settings = Self::with_files(&ConfigFiles::read(root)?, atomic::Limits::of(root))?;
+        let files = ConfigFiles::read(root)?;
+        files.allow_only(&[AgentConfig::TABLES, TABLES].concat())?;
+        let agent: AgentConfig = files.tables(AgentConfig::TABLES)?;
+        let dotenv = Dotenv::read(root, |variable| agent.reads(variable))?;
+        let trust = Trust::new(root, &files.project, &dotenv)?;
+        let mut settings = Self::with_files(&files, agent, dotenv, atomic::Limits::of(root))?;
         settings.agent.start_servers_in(root);
         settings.notices.project = Some(root.to_owned());
-        Ok(settings)
+        Ok((settings, trust))
     }
 
     /// The settings that this process's environment gives, without any file.
     pub fn from_env() -> Result<Self> {
-        Self::with_files(&ConfigFiles::default(), atomic::Limits::default())
+        Self::with_files(
+            &ConfigFiles::default(),
+            AgentConfig::default(),
+            Dotenv::default(),
+            atomic::Limits::default(),
+        )
     }
 
-    fn with_files(files: &ConfigFiles, atomic: atomic::Limits) -> Result<Self> {
-        files.allow_only(&[AgentConfig::TABLES, TABLES].concat())?;
+    /// The agent's tables, with the secrets among the other settings, which a program may have changed.
+    pub(crate) fn for_agent(&self) -> AgentConfig {
+        let mut config = self.agent.clone();
+        let urls = [("DATABASE_URL", &self.database_url), ("WEBHOOK_URL", &self.notices.webhook)];
+        config
+            .private
+            .values
+            .extend(urls.into_iter().filter_map(|(name, url)| Some((name.into(), url.clone()?))));
+        config
+    }
+
+    fn with_files(
+        files: &ConfigFiles,
+        mut agent: AgentConfig,
+        dotenv: Dotenv,
+        atomic: atomic::Limits,
+    ) -> Result<Self> {
         let Tables { database, limits, runs, worktree, notices } = files.tables(TABLES)?;
         let mut env = environment();
+        agent.private.values = dotenv.values;
+        for (name, value) in dotenv.variables {
+            if !env.contains_key(&name) {
+                agent.private.withheld.push(name.clone());
+                env.insert(name, value);
+            }
+        }
         if let Some(url) = database.url {
             // This is where the agent looks for the password that it must mask.
             env.entry("CALLBOARD_DATABASE_URL".into()).or_insert(url);
@@ -149,8 +195,8 @@ impl Settings {
                 .unwrap_or_else(|| vec!["node_modules".into()]),
             status_file: runs.status_file.or(atomic.status_file).unwrap_or(false),
             notices: notices.or(atomic.notifications),
-            files: files.paths(),
-            agent: files.tables(AgentConfig::TABLES)?,
+            files: files.paths().into_iter().chain(dotenv.path).collect(),
+            agent,
             env,
         })
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use callboard_engine::budget::Budget;
+use callboard_engine::mask::Mask;
 use callboard_engine::schema::{Field, Schema};
 use callboard_engine::{BoxError, Digest, Error, Json, Result, normalize_name};
 use futures::FutureExt;
@@ -213,6 +214,19 @@ impl Workflow {
         Ok(resolved)
     }
 
+    /// The same with credentials masked, as a run keeps them and its body gets them.
+    pub(crate) fn saved_inputs(&self, inputs: &Json, secrets: &Mask) -> Result<Json> {
+        let mut resolved = self.resolve_inputs(inputs).map_err(|error| secrets.masked(error))?;
+        if !secrets.apply(&mut resolved) {
+            return Ok(resolved);
+        }
+        self.resolve_inputs(&resolved).map_err(|error| {
+            error.with_help(
+                "a credential in an input is masked: have the workflow read it from the environment",
+            )
+        })
+    }
+
     pub(crate) fn needs_model(&self) -> bool {
         self.needs_model
     }
@@ -237,7 +251,11 @@ impl Workflow {
 
     /// Makes or checks that worktree before a run is admitted or claimed, so that a failure changes no run.
     pub(crate) async fn set_up_worktree(&self, inputs: &Json, launched_in: &Path) -> Result<()> {
-        set_up(self.worktree(inputs, launched_in)?).await
+        let worktree = self.worktree(inputs, launched_in)?;
+        if worktree.is_some() {
+            crate::Trust::check_repository(launched_in).await?;
+        }
+        set_up(worktree).await
     }
 
     /// Moves `place` into the worktree that its inputs ask for, which [`Self::start`] then sets up.

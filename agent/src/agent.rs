@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use callboard_engine::Result;
+use callboard_engine::mask::Mask;
 use callboard_engine::message::{Message, Part, Reply, Usage};
 use futures::future::join_all;
 
@@ -50,7 +51,7 @@ impl Agent {
             let program = Program { command: agent.command, args: agent.args, env: env.expand(&agent.env) };
             agents.insert(name, AcpAgent { program, stall_timeout: agent.stall_timeout });
         }
-        let secrets = Arc::new(env.finish());
+        let secrets = Arc::new(env.finish(&config.private));
         if !agents.is_empty() {
             catalog.add_provider("acp", Backend::Adapter(Arc::new(Acp { agents, secrets: secrets.clone() })));
         }
@@ -194,7 +195,12 @@ impl Agent {
         (tools, warnings)
     }
 
-    /// Hides the API keys and the database's password in a text.
+    /// The credentials of this process.
+    pub fn secrets(&self) -> &Mask {
+        &self.secrets.mask
+    }
+
+    /// Hides them in a text.
     pub fn mask(&self, text: &str) -> String {
         self.secrets.mask(text.to_owned())
     }

@@ -9,6 +9,8 @@ use std::time::Duration;
 use callboard_engine::{Error, text};
 use serde::{Deserialize, Deserializer, de};
 
+use crate::Private;
+
 /// Providers, models, MCP servers, web access and other agents.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,11 +21,27 @@ pub struct AgentConfig {
     pub(crate) mcp: BTreeMap<String, McpConfig>,
     pub(crate) web: WebConfig,
     pub(crate) acp: BTreeMap<String, AcpConfig>,
+    /// Further secrets, which no table gives.
+    #[serde(skip)]
+    pub private: Private,
 }
 
 impl AgentConfig {
     /// The top-level tables that this is read from.
     pub const TABLES: &[&str] = &["providers", "models", "mcp", "web", "acp"];
+
+    /// Whether the variable is one that these tables name, or that sets up a provider or a search.
+    pub fn reads(&self, variable: &str) -> bool {
+        let providers = self.providers.values();
+        let tables = providers.clone().map(|provider| &provider.headers);
+        let tables = tables.chain(self.mcp.values().flat_map(|server| [&server.env, &server.headers]));
+        let mut templates =
+            tables.chain(self.acp.values().map(|agent| &agent.env)).flat_map(BTreeMap::values);
+        let named = providers.filter_map(|provider| provider.api_key_env.as_deref());
+        let search = ["BRAVE_API_KEY", "TAVILY_API_KEY", "SEARXNG_URL"];
+        named.chain(crate::provider::preset_variables()).chain(search).any(|name| name == variable)
+            || templates.any(|template| template.contains(&format!("${{{variable}}}")))
+    }
 
     /// Has MCP servers start in `folder`.
     pub fn start_servers_in(&mut self, folder: &Path) {

@@ -43,7 +43,7 @@ pub use extent::Extent;
 pub use model::{Activity, Candidate, Model, ModelCall, ModelChoice, Request, Thinking};
 pub use process::ProcessGroup;
 pub use route::rate_refusals;
-pub use secrets::IN_STAGE;
+pub use secrets::{IN_STAGE, Private, mask_for};
 pub use tool::{AgentTool, ToolInput, ToolOutput, ToolSpec};
 pub use toolbox::{NoTools, ToolChoice};
 pub use window::{BYTES_PER_TOKEN, estimate_tokens};

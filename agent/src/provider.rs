@@ -87,6 +87,11 @@ pub(crate) fn preset_names<'a>() -> impl Iterator<Item = &'a str> {
     PRESETS.iter().map(|preset| preset.name)
 }
 
+/// The variables that give their addresses and keys.
+pub(crate) fn preset_variables<'a>() -> impl Iterator<Item = &'a str> {
+    PRESETS.iter().flat_map(|preset| [preset.url_variable, preset.key_variable]).flatten()
+}
+
 pub(crate) type Providers = Vec<(String, Arc<Provider>)>;
 
 pub(crate) fn set_up(

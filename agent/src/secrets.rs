@@ -1,17 +1,32 @@
-//! Keeps keys and passwords out of tools' environments and out of anything that is saved.
+//! Finds the credentials of this process, to mask them and to keep callboard's own from the programs it starts.
 
-use std::cmp::Reverse;
+mod recognise;
+
 use std::collections::{BTreeMap, HashMap};
 
-/// Shorter values are placeholders such as `none`, and masking them would garble ordinary text.
-const SHORTEST: usize = 8;
+use callboard_engine::mask::{MARK, Mask};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use self::recognise::{holds_a_generated_key, is_ordinary, names_a_secret};
+
+/// The shortest line of a secret that is masked on its own.
+const KEY_LINE: usize = 32;
+/// What a URL's component has escaped.
+const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// Set for the programs that a stage starts, so that `callboard mcp` can refuse to launch runs without end.
 pub const IN_STAGE: &str = "CALLBOARD_IN_STAGE";
-const MASK: &str = "[secret]";
+
+/// What a process knows besides its real environment.
+#[derive(Clone, Default)]
+pub struct Private {
+    /// Named values that may be secret.
+    pub values: Vec<(String, String)>,
+    /// The variables that were added to the environment, and that no program inherits.
+    pub withheld: Vec<String>,
+}
 
 pub(crate) struct Secrets {
-    /// What to replace and with what, longest first.
-    masks: Vec<(String, String)>,
+    pub mask: Mask,
     clean_env: Vec<(String, String)>,
 }
 
@@ -26,8 +41,12 @@ impl<'a> SecretReader<'a> {
     pub fn new(env: &'a HashMap<String, String>) -> Self {
         let mut reader = Self { env, variables: Vec::new(), masks: Vec::new() };
         reader.secret("PGPASSWORD");
-        reader.secret("OTEL_EXPORTER_OTLP_HEADERS");
-        reader.secret("OTEL_EXPORTER_OTLP_TRACES_HEADERS");
+        for variable in ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"] {
+            let headers = reader.secret(variable).unwrap_or_default();
+            for (name, value) in headers.split(',').filter_map(|header| header.split_once('=')) {
+                reader.consider(name, &percent_decode_str(value).decode_utf8_lossy());
+            }
+        }
         reader.variables.push("CALLBOARD_DATABASE_URL".into());
         if let Some(url) = reader.plain("CALLBOARD_DATABASE_URL") {
             reader.hide_password_in(url);
@@ -48,24 +67,57 @@ impl<'a> SecretReader<'a> {
         Some(value.to_owned())
     }
 
+    /// Masks `secret`, also as JSON and URLs spell it, unless it could be ordinary text.
     pub fn hide(&mut self, secret: &str) {
-        if secret.len() >= SHORTEST {
-            self.masks.push((secret.to_owned(), MASK.to_owned()));
+        if is_ordinary(secret) {
+            return;
         }
+        let json = serde_json::Value::from(secret).to_string();
+        let in_url = utf8_percent_encode(secret, URL_COMPONENT).to_string();
+        // Tools number the lines of a file, so each line of a private key has to be found alone.
+        let lines =
+            secret.lines().map(str::trim).filter(|line| line.len() >= KEY_LINE && !line.contains(' '));
+        let forms = [secret, &json[1..json.len() - 1], &in_url].into_iter().chain(lines);
+        self.masks.extend(forms.map(|form| (form.to_owned(), MARK.to_owned())));
     }
 
+    /// Masks the password of a URL, and any key in its query.
     pub fn hide_password_in(&mut self, url: &str) {
         let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
         let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let in_address = address.rsplit_once('@').and_then(|(user, _)| user.split_once(':'));
-        let in_query = query.split('&').find_map(|pair| pair.strip_prefix("password="));
-        let places = [(":", in_address.map(|(_, password)| password), "@"), ("password=", in_query, "")];
-        for (before, password, after) in places {
-            let Some(password) = password.filter(|password| !password.is_empty()) else { continue };
+        // A database's password may have a stray `/` in it. On the web, what follows one is the path.
+        let ends_host = |c: char| url.starts_with("http") && "/\\#".contains(c);
+        let address = address.split(ends_host).next().unwrap_or_default();
+        let login = address.rsplit_once('@').map(|(login, _)| login);
+        let in_address = login.and_then(|login| login.split_once(':')).map(|(user, it)| (user, ':', it, "@"));
+        let in_query = query.split('&').filter_map(|pair| pair.split_once('='));
+        let in_query =
+            in_query.filter(|(name, _)| names_a_secret(name)).map(|(name, it)| (name, '=', it, ""));
+        for (name, sign, password, after) in in_address.into_iter().chain(in_query) {
             // In its place in a URL, even a short password can be told from ordinary text.
-            self.masks.push((format!("{before}{password}{after}"), format!("{before}{MASK}{after}")));
+            if !password.is_empty() && (sign == ':' || name == "password") {
+                self.masks
+                    .push((format!("{name}{sign}{password}{after}"), format!("{name}{sign}{MARK}{after}")));
+            }
             self.hide(password);
-            self.hide(&percent_encoding::percent_decode_str(password).decode_utf8_lossy());
+            self.hide(&percent_decode_str(password).decode_utf8_lossy());
+        }
+        // A token may stand in the user's place.
+        if let Some(token) =
+            login.filter(|login| !login.contains([':', '/']) && holds_a_generated_key("", login))
+        {
+            self.hide(token);
+        }
+    }
+
+    /// Masks what is secret in a variable that may be some other program's.
+    fn consider(&mut self, name: &str, value: &str) {
+        let value = value.trim();
+        if value.contains("://") {
+            self.hide_password_in(value);
+        }
+        if names_a_secret(name) {
+            self.hide(without_scheme(value));
         }
     }
 
@@ -78,45 +130,63 @@ impl<'a> SecretReader<'a> {
                 && let Some((variable, after)) = after.split_once('}')
             {
                 value += before;
-                if names_a_secret(name) || names_a_secret(variable) {
+                if may_be_secret(name) || may_be_secret(variable) {
                     self.secret(variable);
                 }
                 value += self.plain(variable).unwrap_or_default();
                 rest = after;
             }
             value += rest;
-            if names_a_secret(name) {
-                self.hide(value.strip_prefix("Bearer ").unwrap_or(&value));
+            if may_be_secret(name) {
+                self.hide(without_scheme(&value));
             }
+            self.consider(name, &value);
             expanded.push((name.clone(), value));
         }
         expanded
     }
 
-    pub fn finish(mut self) -> Secrets {
-        self.masks.sort_by_key(|(secret, _)| Reverse(secret.len()));
-        let is_secret = |name: &String, value: &String| {
-            self.variables.contains(name) || self.masks.iter().any(|(secret, _)| secret == value.trim())
+    /// `private` are the variables of the project's `.env`, and any others that only callboard may see.
+    pub fn finish(mut self, private: &Private) -> Secrets {
+        let is_own = |name: &String, value: &String| {
+            self.variables.contains(name)
+                || private.withheld.contains(name)
+                || self.masks.iter().any(|(secret, _)| secret == value.trim())
         };
-        let clean = self.env.iter().filter(|(name, value)| !is_secret(name, value));
+        let clean = self.env.iter().filter(|(name, value)| !is_own(name, value));
         let clean_env = clean.map(|(name, value)| (name.clone(), value.clone())).collect();
-        Secrets { masks: self.masks, clean_env }
+        for (name, value) in self.env {
+            self.consider(name, value);
+        }
+        for (name, value) in &private.values {
+            self.consider(name, value);
+            if holds_a_generated_key(name, value) {
+                self.hide(value.trim());
+            }
+        }
+        Secrets { mask: Mask::new(self.masks), clean_env }
     }
 }
 
-fn names_a_secret(name: &str) -> bool {
+/// A table of headers or variables is there to hand over credentials, so less of a hint will do.
+fn may_be_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     ["key", "token", "secret", "password", "authorization", "cookie"].iter().any(|word| name.contains(word))
 }
 
+/// The token in the value of an `Authorization` header.
+fn without_scheme(value: &str) -> &str {
+    ["Bearer ", "Basic "].iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(value)
+}
+
+/// The mask for the secrets among these named values.
+pub fn mask_for(values: Vec<(String, String)>) -> Mask {
+    SecretReader::new(&HashMap::new()).finish(&Private { values, withheld: Vec::new() }).mask
+}
+
 impl Secrets {
-    pub fn mask(&self, mut text: String) -> String {
-        for (secret, mask) in &self.masks {
-            if text.contains(secret) {
-                text = text.replace(secret, mask);
-            }
-        }
-        text
+    pub fn mask(&self, text: String) -> String {
+        self.mask.masked(text)
     }
 
     /// The environment for a tool's processes.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use callboard_engine::mask::{Mask, Maskable};
 use callboard_engine::message::{Part, ToolResult};
 use futures::future::BoxFuture;
 
@@ -16,6 +17,14 @@ pub struct ToolSpec {
     pub description: Arc<str>,
     /// The JSON Schema of its arguments. Providers require an object at the root.
     pub parameters: Arc<serde_json::Value>,
+}
+
+impl Maskable for ToolSpec {
+    fn mask_with(&mut self, mask: &Mask) -> bool {
+        // Stages share their tools' schemas, so one is copied only if it has to change.
+        let has_secret = mask.is_in_value(&self.parameters);
+        self.description.mask_with(mask) | (has_secret && self.parameters.mask_with(mask))
+    }
 }
 
 /// One call of a tool.

@@ -44,6 +44,7 @@ struct Finding {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
+        crate::trust::by_naming(cx, &self.workflow.to_string_lossy())?;
         let client = cx.client()?;
         let named = self.file(client).await?;
         let file: PathBuf = client.cwd().join(&named).components().collect();

@@ -35,6 +35,7 @@ struct Check {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
+        crate::trust::offer(cx).await?;
         let mut checks = vec![Check::required("settings", cx.client().map(settings))];
         if let Ok(client) = cx.client() {
             checks.push(Check::required("database", database(client).await));

@@ -16,6 +16,7 @@ pub(crate) struct Args {}
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
+        crate::trust::offer(cx).await?;
         let client = cx.client()?;
         let listing = client.workflows().await;
         let describe = |workflow: &Workflow| {

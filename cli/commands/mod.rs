@@ -38,6 +38,7 @@ mod list;
 mod models;
 mod new;
 mod reload;
+mod trust;
 
 mod completions;
 mod db;
@@ -99,6 +100,7 @@ commands! {
     New(new::Args),
     Models(models::Args),
     Reload(reload::Args),
+    Trust(trust::Args),
 
     Mcp(mcp::Args),
     Delete(delete::Args),

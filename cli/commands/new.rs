@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Error, Result, output};
+use crate::{Error, Result, Trust, output};
 
 const STARTER: &str = include_str!("starter.ts");
 
@@ -24,6 +24,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
+        if self.name.is_some() {
+            crate::trust::by_use()?;
+        }
         let client = cx.client()?;
         let builtins = cx.builder().compiled_in();
         let types =
@@ -31,6 +34,7 @@ impl Args {
         // Paths are shown from where the user stands.
         let up = "../".repeat(client.cwd().ancestors().take_while(|dir| *dir != client.project()).count());
         let Some(given) = self.name else {
+            check_own_folder(client.project())?;
             types().await?;
             let folder = format!("{up}.callboard/types");
             cx.show(&json!({"types": folder}), |_| format!("Wrote the types in {folder}"));
@@ -55,6 +59,18 @@ impl Args {
         });
         Ok(Status::Done)
     }
+}
+
+/// A clone could have links there, through which the types would overwrite any file.
+fn check_own_folder(project: &Path) -> Result<()> {
+    let own = project.join(".callboard");
+    let has_types = own.join("types").symlink_metadata().is_ok();
+    if (has_types || own.is_symlink() || own.join("tsconfig.json").is_symlink())
+        && !Trust::covers_code(project)
+    {
+        return Err(Trust::refusal(project, "writing over what it has in .callboard/"));
+    }
+    Ok(())
 }
 
 fn write_starter(file: &Path, name: &str) -> Result<()> {

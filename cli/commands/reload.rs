@@ -15,6 +15,7 @@ pub(crate) struct Args;
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
+        crate::trust::offer(cx).await?;
         let reloaded = Reloaded::of(cx.client()?).await;
         for diagnostic in &reloaded.diagnostics {
             output::warn(&diagnostic.code, report::explain(diagnostic));

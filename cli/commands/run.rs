@@ -80,6 +80,9 @@ impl Tuning {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let Some(name) = &self.workflow else { return Ok(print_help()) };
+        if !self.help {
+            crate::trust::by_naming(cx, name)?;
+        }
         if self.detach && self.queue.is_none() && !self.help && !detach::enter_background() {
             let entered = terminal::enter_inputs(cx, name, &self.inputs, self.may_ask()).await?;
             return detach::repeat_with(cx, entered.as_ref().map(Json::as_str)).await;

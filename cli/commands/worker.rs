@@ -38,6 +38,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
+        crate::trust::by_use()?;
         let (client, mut interrupts) = (cx.client()?, Interrupts::listen()?);
         let listener = match self.listen {
             Some(address) => Some(bind(address).await?),

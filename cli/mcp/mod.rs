@@ -81,8 +81,9 @@ impl ServerHandler for Server {
         };
         Ok(match answer {
             Ok(actions::Answer { value, text, failed }) => {
-                let mut result = CallToolResult::structured(value);
-                if let Some(text) = text {
+                let secrets = crate::console::mask();
+                let mut result = CallToolResult::structured(secrets.masked(value));
+                if let Some(text) = secrets.masked(text) {
                     result.content = vec![ContentBlock::text(text)];
                 }
                 result.is_error = Some(failed);

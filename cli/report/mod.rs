@@ -34,6 +34,7 @@ pub(crate) fn error(error: &Error, json: bool) -> Status {
 
 /// An error as `--json`, the MCP server and the page get it.
 pub(crate) fn error_json(error: &Error) -> Value {
+    let error = &crate::console::mask().masked(error.clone());
     json!({"code": error.code, "message": error.message, "help": next_step(error)})
 }
 

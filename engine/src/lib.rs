@@ -24,6 +24,7 @@ pub mod javascript;
 mod json;
 pub mod limits;
 pub mod mailbox;
+pub mod mask;
 #[warn(missing_docs)]
 pub mod message;
 #[warn(missing_docs)]

@@ -186,3 +186,16 @@ fn bad_calls_and_bad_settings_are_results() {
     let inside = world.with_env("CALLBOARD_IN_STAGE", "1");
     assert_eq!(Mcp::start(&inside, &[]).refusal(json!({"action": "list"}))["code"], "INSIDE_STAGE");
 }
+
+#[test]
+fn an_agent_that_names_a_workflow_does_not_trust_its_project() {
+    let world = World::untrusted();
+    world.write_noisy_workflow(".callboard/workflows/review.ts", "review");
+    let mut mcp = Mcp::start(&world, &[]);
+    assert!(mcp.call(json!({"action": "list"})).to_string().contains("UNTRUSTED"));
+    for workflow in ["review", ".callboard/workflows/review.ts"] {
+        assert_eq!(mcp.refusal(json!({"workflow": workflow}))["code"], "UNTRUSTED");
+    }
+    assert!(world.effects().is_empty());
+    mcp.close();
+}

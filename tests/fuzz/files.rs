@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use callboard::Settings;
+use callboard::Trust;
 use callboard_actors::rows::Table;
 use callboard_actors::text_file;
 use callboard_engine::schema::Schema;
@@ -91,7 +91,7 @@ fn a_damaged_config_is_read_or_refused_with_its_place() {
     rounds(500, |random| {
         let config = bytes(random, sample.as_bytes());
         std::fs::write(project.path().join("callboard.toml"), &config).unwrap();
-        if let Err(error) = Settings::load(project.path()) {
+        if let Err(error) = Trust::of(project.path()) {
             let has_place = ["/callboard.toml:", "/callboard.toml, line "]
                 .iter()
                 .any(|part| error.message.contains(part));

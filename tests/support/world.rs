@@ -49,6 +49,7 @@ impl World {
             .with_env("HOME", user.display())
             .with_env("USER", "tester")
             .with_env("CALLBOARD_HOME", home.display())
+            .with_env("CALLBOARD_TRUST", 1)
             .with_env("OPENAI_BASE_URL", url)
             .with_env("CALLBOARD_MODEL", "openai/scripted")
     }
@@ -116,7 +117,7 @@ impl World {
     pub fn client(&self) -> Client {
         let mut settings = Settings::from_env().unwrap();
         (settings.home, settings.database_url) = (self.home.clone(), Some(self.database_url()));
-        let files = WorkflowFiles::new(Vec::new()).home(&self.home);
+        let files = WorkflowFiles::new(Vec::new()).home(&self.home).trusted();
         Client::builder().settings(settings).cwd(&self.project).source(files).build().unwrap()
     }
 

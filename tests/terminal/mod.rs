@@ -7,6 +7,7 @@ mod pickers;
 mod pty;
 mod questions;
 mod screen;
+mod trust;
 mod warnings;
 
 use vt100::Color;

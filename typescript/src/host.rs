@@ -1,7 +1,6 @@
 //! One Node process, and the traffic with it.
 
 mod commands;
-mod console;
 mod processes;
 
 use std::collections::HashMap;
@@ -10,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use callboard_actors::Workflow;
+use callboard_actors::{Workflow, console};
 use callboard_agent::ProcessGroup;
 use callboard_engine::{Error, Json, Result};
 use parking_lot::Mutex;
@@ -106,7 +105,7 @@ impl Host {
         let their_orders = their_orders.into_blocking_fd()?;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", REDIRECT, "callboard-host"]).arg(&installation.node).arg(installation.script());
-        command.stderr(console::stderr()?);
+        command.stderr(console::stream()?);
         let started = ProcessGroup::spawn(command.current_dir(cwd).stdin(their_orders).stdout(their_reports));
         let (group, child) = started.map_err(|error| {
             Error::environment("HOST_FAILED", format!("cannot start Node in {}: {error}", cwd.display()))

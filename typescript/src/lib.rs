@@ -27,6 +27,7 @@ mod shortcuts;
 mod snapshot;
 mod source;
 mod stage;
+mod trust;
 mod typebox;
 mod wire;
 
@@ -35,3 +36,4 @@ pub use host::kill_commands;
 pub use install::node_version;
 pub use lint::{Mention, mentions};
 pub use source::WorkflowFiles;
+pub use trust::{names_own_workflow, project_files};

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_actors::atomic::Scope;
 use callboard_actors::{Diagnostic, Settings};
+use callboard_engine::normalize_name;
 
 use crate::packages::Package;
 
@@ -18,8 +19,17 @@ impl Places {
     pub fn of(cwd: &Path) -> Self {
         let (mut places, root) = (Self::default(), Settings::project_root(cwd));
         places.add_folder(&root.join(".callboard/workflows"));
-        let (scopes, mut labels) = (Scope::both(root), Vec::new());
-        for scope in &scopes {
+        Self::with_scopes(places, &Scope::both(root))
+    }
+
+    /// Only those of the user's own settings, in which the project has no say.
+    pub fn of_user(cwd: &Path) -> Self {
+        Self::with_scopes(Self::default(), &Scope::both(Settings::project_root(cwd))[1..])
+    }
+
+    fn with_scopes(mut places: Self, scopes: &[Scope]) -> Self {
+        let mut labels = Vec::new();
+        for scope in scopes {
             places.diagnostics.extend(scope.diagnostics.iter().cloned());
             for (label, path) in &scope.workflows {
                 if !labels.contains(&label) {
@@ -87,6 +97,10 @@ impl Places {
             self.files.push(file);
         }
     }
+}
+
+pub(crate) fn is_named(file: &Path, name: &str) -> bool {
+    file.file_stem().is_some_and(|stem| normalize_name(&stem.to_string_lossy()) == name)
 }
 
 pub(crate) fn is_module(file: &Path) -> bool {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use callboard_actors::{Bridge, Ctx, Diagnostic, Listing, Source, Workflow};
+use callboard_actors::{Bridge, Ctx, Diagnostic, Listing, Source, Trust, Workflow, console};
 use callboard_engine::{Digest, Error, Result, normalize_name};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -15,18 +15,25 @@ use crate::definition::{Identity, builtin};
 use crate::errors::Thrown;
 use crate::imports::Sources;
 use crate::install::NODE_NOT_FOUND;
-use crate::places::{Places, is_module};
+use crate::places::{Places, is_module, is_named};
 use crate::pool::HostPool;
 use crate::snapshot::Snapshot;
+use crate::trust;
 
 const LONGEST_IMPORT: Duration = Duration::from_secs(60);
 /// How long a listing goes by a failure to import a file that is unchanged. The cause may have passed.
 const RETRY_IMPORT: Duration = Duration::from_secs(600);
+const UNTRUSTED: &str = "UNTRUSTED";
+const SKIPPED: &str = "skipped, as this project is not trusted; read it, then run `callboard trust`";
 const IMPORT_FAILED: &str = "IMPORT_FAILED";
 const INVALID_DEFINITION: &str = "INVALID_DEFINITION";
 
 /// The TypeScript and JavaScript workflows of a project. Node is started only to load a file.
+///
+/// As a source, it passes over the files of a project that has no [`Trust`]. A file that the program itself
+/// gives to [`inspect`](Self::inspect) or [`child`](Self::child) needs none.
 pub struct WorkflowFiles {
+    trusts_all: bool,
     home: Option<PathBuf>,
     builtins: Arc<[Workflow]>,
     /// By launch folder and file. While a file's code is unchanged, its runs share its host.
@@ -66,13 +73,19 @@ impl WorkflowFiles {
     /// A source for [`ClientBuilder::source`](callboard_actors::ClientBuilder::source). Its files can
     /// import `builtins` from `callboard/builtin`.
     pub fn new(builtins: Vec<Workflow>) -> Self {
-        Self { home: None, builtins: builtins.into(), loaded: Mutex::default() }
+        Self { trusts_all: false, home: None, builtins: builtins.into(), loaded: Mutex::default() }
     }
 
     /// Installs the Node host under this folder, in place of the home that the environment gives.
     #[must_use]
     pub fn home(self, home: impl Into<PathBuf>) -> Self {
         Self { home: Some(home.into()), ..self }
+    }
+
+    /// Evaluates the files of any project, for a program that only works in folders of its own.
+    #[must_use]
+    pub fn trusted(self) -> Self {
+        Self { trusts_all: true, ..self }
     }
 
     /// The workflows in `file`, and what is wrong with it. This fails only if no file could be loaded.
@@ -91,6 +104,18 @@ impl WorkflowFiles {
         let (file, _loading) = (ctx.cwd().join(file), Loading::begin(ctx));
         let found = if file.is_file() { self.load_file(&file, None, ctx.cwd()).await? } else { None };
         found.ok_or_else(|| no_such_file(&file))
+    }
+
+    fn trusts(&self, cwd: &Path) -> bool {
+        self.trusts_all || Trust::covers_code(cwd)
+    }
+
+    /// The files that may be evaluated, and those that wait for trust.
+    fn places(&self, cwd: &Path) -> (Places, Vec<PathBuf>) {
+        match self.trusts(cwd) {
+            true => (Places::of(cwd), Vec::new()),
+            false => (Places::of_user(cwd), trust::project_files(cwd)),
+        }
     }
 
     fn pool(&self, cwd: &Path) -> Arc<HostPool> {
@@ -131,7 +156,7 @@ impl WorkflowFiles {
                 format!("the file did not finish loading in {} s", LONGEST_IMPORT.as_secs())
             }
         };
-        Ok(Module::failed(file, failure))
+        Ok(Module::failed(file, console::mask().masked(failure)))
     }
 
     fn adopt(
@@ -167,7 +192,7 @@ impl WorkflowFiles {
     /// Whether `file` may define `name`. A built-in should not have to wait for Node, so a file takes
     /// its place only if the name is the file's own or is written out in its code.
     fn may_define(&self, file: &Path, name: &str) -> bool {
-        !self.is_builtin(name) || is_named(file, name) || Sources::of(file).mention(name)
+        !self.is_builtin(name) || trust::claims(file, name)
     }
 
     fn is_builtin(&self, name: &str) -> bool {
@@ -175,10 +200,13 @@ impl WorkflowFiles {
     }
 
     async fn list_all(&self, cwd: &Path) -> Listing {
-        let (Places { files, diagnostics }, pool) = (Places::of(cwd), self.pool(cwd));
+        let ((Places { files, diagnostics }, untrusted), pool) = (self.places(cwd), self.pool(cwd));
         self.loaded.lock().await.retain(|(folder, file), _| folder != cwd || files.contains(file));
         let mut listing = Listing::default();
         listing.diagnostics = diagnostics;
+        listing
+            .diagnostics
+            .extend(untrusted.iter().map(|file| Diagnostic::new(UNTRUSTED, SKIPPED, Some(file))));
         for file in &files {
             match self.module(&pool, file, cwd, RETRY_IMPORT).await {
                 Ok(mut module) => {
@@ -207,7 +235,7 @@ impl WorkflowFiles {
 
     async fn find_named(&self, name: &str, cwd: &Path) -> Result<Option<Workflow>> {
         let (pool, mut likely_cause) = (self.pool(cwd), None::<Error>);
-        let mut files = Places::of(cwd).files;
+        let (Places { mut files, .. }, untrusted) = self.places(cwd);
         files.retain(|file| self.may_define(file, name));
         for file in &files {
             let module = match self.module(&pool, file, cwd, Duration::ZERO).await {
@@ -230,6 +258,12 @@ impl WorkflowFiles {
             {
                 likely_cause = likely_cause.or(module.failure());
             }
+        }
+        if !self.is_builtin(name) {
+            let claimant = untrusted.iter().find(|file| trust::claims(file, name));
+            likely_cause = likely_cause.or(claimant.map(|file| trust::refusal(file, cwd)));
+        } else if let Some(file) = untrusted.iter().find(|file| is_named(file, name)) {
+            tracing::warn!(code = UNTRUSTED, "{}: {SKIPPED}. The built-in is used", file.display());
         }
         likely_cause.map_or(Ok(None), Err)
     }
@@ -266,7 +300,13 @@ impl Source for WorkflowFiles {
         name: Option<&'a str>,
         cwd: &'a Path,
     ) -> BoxFuture<'a, Result<Option<Workflow>>> {
-        self.load_file(file, name, cwd).boxed()
+        async move {
+            if is_module(file) && !self.trusts(cwd) {
+                trust::refuse_if_projects(file, cwd)?;
+            }
+            self.load_file(file, name, cwd).await
+        }
+        .boxed()
     }
 }
 
@@ -295,10 +335,6 @@ impl Module {
                 .with_help(help),
         )
     }
-}
-
-fn is_named(file: &Path, name: &str) -> bool {
-    file.file_stem().is_some_and(|stem| normalize_name(&stem.to_string_lossy()) == name)
 }
 
 fn no_such_file(file: &Path) -> Error {

@@ -60,7 +60,7 @@ impl Chat<'_> {
             return Err(Error::usage("MESSAGE_EMPTY", "the message is empty").with_help("say something"));
         }
         let said = Entry::User { content: Part::only_text(text), source: Source::Chat };
-        let page = Page { at: now(), entries: vec![said] };
+        let page = Page { at: now(), entries: vec![self.client.agent().secrets().masked(said)] };
         self.client.store().await?.add_to_chat(self.run, self.stage, true, &page).await
     }
 
@@ -76,12 +76,15 @@ impl Chat<'_> {
         let store = self.client.store().await?;
         let mut conversation = Conversation::default();
         let own = store.conversation(self.run, self.stage).await?;
-        own.into_iter().flat_map(|page| page.entries).for_each(|entry| conversation.push(entry));
+        let secrets = self.client.agent().secrets();
+        own.into_iter()
+            .flat_map(|page| secrets.masked(page.entries))
+            .for_each(|entry| conversation.push(entry));
         if conversation.messages().is_empty() {
             return Err(codec::damaged(format!("the conversation of {} is missing", self.stage)));
         }
         let (model, tools) = (self.model()?, self.tools(conversation.messages()).await);
-        let specs: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
+        let specs: Vec<_> = tools.iter().map(|tool| secrets.masked(tool.spec().clone())).collect();
         let (mut waiting, said): (Vec<_>, Vec<_>) =
             store.chat(self.run, self.stage).await?.into_iter().partition(|page| page.waiting);
         said.into_iter().flat_map(|said| said.page.entries).for_each(|entry| conversation.push(entry));
@@ -114,6 +117,7 @@ impl Chat<'_> {
                     self.ask(&model, request, &show).await?
                 }
             };
+            let entry = secrets.masked(entry);
             self.save(entry.clone()).await?;
             Activity::of(&entry).into_iter().for_each(watch);
             conversation.push(entry);
@@ -190,12 +194,7 @@ impl Chat<'_> {
             let output = tool.call(input).await;
             limits::check_size("the tool's result", conversation::weight(&output.content)).map(|()| output)
         });
-        let mut output = output.await.unwrap_or_else(|error| ToolOutput::error(error.to_string()));
-        for part in &mut output.content {
-            if let Part::Text(text) = part {
-                *text = self.client.agent().mask(text);
-            }
-        }
+        let output = output.await.unwrap_or_else(|error| ToolOutput::error(error.to_string()));
         Ok(output.ending_turn(false).into_result(id, name))
     }
 }

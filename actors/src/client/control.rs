@@ -171,6 +171,7 @@ impl Client {
         let uid = nix::unistd::getuid();
         let account = || nix::unistd::User::from_uid(uid).ok().flatten().map(|user| user.name);
         let by = named.or_else(account).unwrap_or_else(|| format!("uid {uid}"));
+        let command = self.agent().secrets().masked(command);
         Envelope { id: uuid::Uuid::new_v4().as_u128(), command, by, via: self.0.via.clone() }
     }
 

@@ -111,7 +111,7 @@ impl Client {
             let resume = Resume { options, headless, ..Resume::default() };
             return Box::pin(self.launch_batch(batch, (workflow, inputs?), id, resume)).await;
         }
-        let inputs = workflow.resolve_inputs(&inputs?)?;
+        let inputs = workflow.saved_inputs(&inputs?, self.agent().secrets())?;
         // Repeating a finished run only prints it, and so needs no model.
         let unfit = self.check_options(workflow.needs_model(), &options, None).await.err();
         let executor = match (unfit, &id) {
@@ -250,7 +250,8 @@ impl Client {
         let evidence = Evidence { is_same_code, keeps_rows: true, runs: vec![row.id.clone()] };
         self.check_repeat(&first, &self.launched_here(workflow, &options), &evidence)?;
         // An input that has gained a default since is not a difference.
-        let first_inputs = workflow.resolve_inputs(&first.inputs).unwrap_or(first.inputs);
+        let first_inputs =
+            workflow.saved_inputs(&first.inputs, self.agent().secrets()).unwrap_or(first.inputs);
         if first.workflow != workflow.name() || !first_inputs.is_equivalent(inputs) {
             let what = if first.workflow == workflow.name() { "other inputs" } else { "another workflow" };
             return Err(Error::refused("RUN_ID_TAKEN", format!("run {} was launched with {what}", row.id))

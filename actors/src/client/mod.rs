@@ -141,12 +141,13 @@ impl ClientBuilder {
         self.catalog.compiled_in()
     }
 
-    /// The client. Only bad settings fail here.
+    /// The client. Only settings that are bad, or that wait for [`Trust`](crate::Trust), fail here.
     pub fn build(self) -> Result<Client> {
         let builder = self.settings.is_none().then(|| self.clone());
         let cwd = self.cwd.map_or_else(std::env::current_dir, std::path::absolute)?;
         let settings = self.settings.map_or_else(|| Settings::load(&cwd), Ok)?;
-        let agent = Agent::new(settings.agent.clone(), &settings.env)?;
+        let agent = Agent::new(settings.for_agent(), &settings.env)?;
+        crate::console::also_mask(agent.secrets());
         let agent =
             self.providers.into_iter().fold(agent, |agent, (name, model)| agent.with_provider(&name, model));
         let agent = self
@@ -220,6 +221,7 @@ impl Client {
             }
             let _ = tokio::time::timeout(Duration::from_secs(1), executor.close()).await;
         }
+        crate::console::flush();
         let unused_line = self.0.first_line.lock().take();
         if let Some(mut line) = unused_line {
             line.close().await;

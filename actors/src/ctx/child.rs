@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use callboard_engine::event::{self, Call, Outcome};
-use callboard_engine::{Error, Json, Result, RunStatus, identity};
+use callboard_engine::{Error, Json, Result, RunStatus, identity, mask};
 use serde::Serialize;
 
 use super::calls::Admission;
@@ -12,7 +12,7 @@ use super::expectation::Expectation;
 use super::lazy::Lazy;
 use super::{Ctx, Place};
 use crate::Workflow;
-use crate::runtime::Work;
+use crate::runtime::{Request, Work};
 
 /// A call of [`Ctx::workflow`]. Await it for the child's result.
 #[must_use = "a call does nothing until it is awaited"]
@@ -77,15 +77,19 @@ impl Plan {
             return Err(Error::failed("MAX_DEPTH", format!("maxDepth exceeded (max {max_depth})"))
                 .with_help("nest fewer workflows, or raise `max_depth` in callboard.toml"));
         }
-        let inputs = workflow.resolve_inputs(&inputs?)?;
+        let given = workflow.resolve_inputs(&inputs?)?;
+        let inputs = ctx.scope().secrets().masked(given.clone());
         workflow.budget().check()?;
         let child = event::Child { workflow: workflow.name().into(), inputs: inputs.clone() };
         let sought = ctx.sought(name.as_str().into(), Call::Workflow(Box::new(child)), |folder| {
-            identity::child(&name, workflow.name(), &inputs, folder)
+            identity::child(&name, workflow.name(), &given, folder)
         });
         let pending = {
             let mut calls = ctx.calls();
             calls.check_open()?;
+            if inputs != given {
+                calls.request(Request::Warn(mask::warning("a workflow's inputs")));
+            }
             let (rewrites, effects) = (calls.rewrites.clone(), calls.replay.saved.unclaimed_effects());
             let place = Place { depth: parent.depth + 1, inputs, rewrites, effects, ..parent.clone() };
             let (expects, work) = (Box::new(workflow.clone()), Box::new((workflow.clone(), place)));

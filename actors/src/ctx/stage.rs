@@ -79,7 +79,8 @@ impl Ctx {
         let mut calls = self.calls();
         calls.check_open()?;
         calls.note_work();
-        let sought = self.sought(name.clone(), Call::Stage { prompt: None }, |_| identity::stage(&name));
+        let saved_name = self.scope().secrets().masked(name.clone());
+        let sought = self.sought(saved_name, Call::Stage { prompt: None }, |_| identity::stage(&name));
         if !calls.replay.saved.has_namesake(&sought) {
             calls.declare(sought, state.node.clone());
             state.is_declared = true;

@@ -78,17 +78,17 @@ impl Ui {
 
     async fn ask<T: DeserializeOwned>(self, message: String, form: Form) -> Result<T> {
         limits::check_size("a question", message.len())?;
-        let expects = if let Form::Select(choices) = &form {
+        let (question, node) = (Question { message, form }, NodeRef::default());
+        let shown = self.ctx.scope().secrets().masked(question.clone());
+        let expects = if let Form::Select(choices) = &shown.form {
             Expectation::Choice(choices.clone())
         } else {
             Expectation::Nothing
         };
-        let (question, node) = (Question { message, form }, NodeRef::default());
-        let sought =
-            self.ctx.sought(question.kind().into(), Call::Prompt(Box::new(question.clone())), |folder| {
-                let identity = identity::question(&question, folder);
-                self.key.as_deref().map_or(identity, |key| identity::keyed(identity, key))
-            });
+        let sought = self.ctx.sought(question.kind().into(), Call::Prompt(Box::new(shown)), |folder| {
+            let identity = identity::question(&question, folder);
+            self.key.as_deref().map_or(identity, |key| identity::keyed(identity, key))
+        });
         self.asked.lock().push(node.clone());
         let pending = {
             let mut calls = self.ctx.calls();

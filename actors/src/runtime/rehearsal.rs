@@ -139,6 +139,7 @@ pub(crate) async fn rehearse(
                     known
                 }
                 Request::Finish(ending) => {
+                    let ending = scope.secrets().masked(ending);
                     body.actor.kill();
                     bodies.remove(&run);
                     if unconfirmed.remove(&run) && !ends_as_before(tree, run, &ending) {

@@ -121,6 +121,11 @@ impl RunScope {
         Digest::of([&*self.anonymous.text(&path.to_string_lossy())])
     }
 
+    /// The credentials of this process.
+    pub fn secrets(&self) -> &callboard_engine::mask::Mask {
+        self.services.agent.secrets()
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.services.settings
     }

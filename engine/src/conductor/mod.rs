@@ -8,6 +8,7 @@ mod commit;
 mod control;
 mod delegation;
 mod inquiry;
+mod masking;
 mod parking;
 mod revising;
 mod slots;
@@ -28,6 +29,7 @@ pub use work::{Report, Terms};
 use crate::ending::Ending;
 use crate::event::{Call, Event, Outcome, RunOptions, Warning};
 use crate::mailbox::Queue;
+use crate::mask::Mask;
 use crate::retry::OUTCOME_UNKNOWN;
 use crate::revision::OnChange;
 use crate::tree::Tree;
@@ -67,6 +69,8 @@ pub struct Conductor {
     retry_unknown: bool,
     /// Whether the run is a row of a batch.
     pub is_row: bool,
+    /// The credentials of the owner's process.
+    pub mask: Mask,
     draft: Commit,
     /// Events that are not worth a commit, and go with the next.
     riders: Vec<Event>,
@@ -90,6 +94,7 @@ impl Conductor {
             idle_mark: None,
             retry_unknown: false,
             is_row: false,
+            mask: Mask::default(),
             draft: Commit::default(),
             riders: Vec::new(),
             sealed: VecDeque::new(),
@@ -126,7 +131,8 @@ impl Conductor {
     /// Makes `owner` the run's owner, unless the run has crashed too often without getting anywhere.
     pub fn claim(&mut self, owner: &str) {
         if self.tree.barren_crashes <= limits::BARREN_TAKEOVERS {
-            return self.record(Event::Claimed { owner: owner.to_owned() });
+            self.record(Event::Claimed { owner: owner.to_owned() });
+            return self.warn_of_masked_inputs();
         }
         let message =
             format!("the run crashed after each of {} takeovers, saving nothing", limits::BARREN_TAKEOVERS);
@@ -180,6 +186,7 @@ impl Conductor {
 
     /// Records `warning`, unless the run already has it.
     pub fn warn(&mut self, warning: Warning) {
+        let warning = self.mask.masked(warning);
         if self.is_owned() && self.warned.insert(warning.clone()) {
             self.record(Event::Warned(warning));
         }
@@ -187,6 +194,7 @@ impl Conductor {
 
     /// Records `warning` on the run, and on the stage whose result it casts doubt on.
     pub fn flag(&mut self, node: NodeId, warning: Warning) {
+        let warning = self.mask.masked(warning);
         let stage = self.tree[self.tree.conversation_of(node)].stage.as_ref();
         if self.is_owned() && stage.is_some_and(|stage| !stage.warnings.contains(&warning)) {
             self.record(Event::Flagged { node, warning: warning.clone() });
@@ -283,7 +291,8 @@ impl Conductor {
         self.release();
     }
 
-    fn record(&mut self, event: Event) {
+    fn record(&mut self, mut event: Event) {
+        self.mask(&mut event);
         self.sync_clock();
         self.apply(event);
     }

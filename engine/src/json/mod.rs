@@ -60,6 +60,11 @@ impl Json {
         Self::from_valid(&text)
     }
 
+    /// From the text of a `Json` in which only the content of strings has changed.
+    pub(crate) fn from_checked(text: String) -> Self {
+        Self(text.into())
+    }
+
     fn from_valid(text: &str) -> Result<Self> {
         let (mut depth, mut spaced) = (0, false);
         for (_, byte) in structure(text) {

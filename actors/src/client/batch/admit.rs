@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use callboard_engine::command::Command;
 use callboard_engine::event::{self, Event, RunOptions, Warning};
+use callboard_engine::mask::Mask;
 use callboard_engine::{Digest, Error, Json, Result, RunStatus, codec, identity, limits, text};
 use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey, Which};
 
@@ -54,8 +55,8 @@ impl Client {
             )
             .with_help("give 1 or more"));
         }
-        let (checker, for_all) = (workflow.clone(), shared.clone());
-        let checking = tokio::task::spawn_blocking(move || check(batch.source, &checker, &for_all));
+        let (checker, for_all, secrets) = (workflow.clone(), shared.clone(), self.agent().secrets().clone());
+        let checking = tokio::task::spawn_blocking(move || check(batch.source, &checker, &for_all, &secrets));
         let (rows, mut warnings) = checking.await.map_err(|error| Error::adopt("PANICKED", error))??;
         let limit = batch.limit.unwrap_or(usize::MAX).min(rows.len());
         let fingerprint = identity::batch(rows[..limit].iter().map(|row| row.identity)).to_string();
@@ -88,7 +89,7 @@ impl Client {
             uid: Digest::default(),
             workflow: workflow.name().to_owned(),
             file: workflow.file().map(Into::into),
-            inputs: shared,
+            inputs: self.agent().secrets().masked(shared),
             cwd: self.cwd().to_owned(),
             options,
             at: now(),
@@ -247,7 +248,12 @@ fn row_id(batch: &str, identity: Digest) -> String {
 }
 
 /// Every row with its whole inputs, or all that is wrong with them.
-fn check(source: Source, workflow: &Workflow, shared: &Json) -> Result<(Vec<Checked>, Vec<Warning>)> {
+fn check(
+    source: Source,
+    workflow: &Workflow,
+    shared: &Json,
+    secrets: &Mask,
+) -> Result<(Vec<Checked>, Vec<Warning>)> {
     let fields = workflow.inputs()?;
     let (name, Table { rows, other_columns, mut problems }) = match source {
         Source::File(path, encoding) => {
@@ -278,11 +284,12 @@ fn check(source: Source, workflow: &Workflow, shared: &Json) -> Result<(Vec<Chec
                 ungiven.retain(|name| members.iter().all(|(key, _)| key != name));
                 Json::object(members)
             });
-        match given.and_then(|given| Ok((workflow.resolve_inputs(&given)?, given))) {
+        match given.and_then(|given| Ok((workflow.saved_inputs(&given, secrets)?, given))) {
             Ok((inputs, given)) => {
                 let same = identity::inputs(&given);
                 let before = *repeats.entry(same).and_modify(|count| *count += 1).or_default();
                 let identity = identity::row(same, before);
+                let (others, warning) = (secrets.masked(others), secrets.masked(warning));
                 checked.push(Checked { identity, inputs, listing: Listing { number, others }, warning });
             }
             Err(error) => {

@@ -197,7 +197,9 @@ impl Calls {
         self.admitted += 1;
     }
 
-    pub(super) fn admit(&mut self, admission: Admission) -> Pending {
+    pub(super) fn admit(&mut self, mut admission: Admission) -> Pending {
+        // A changed call is found by its name, which is saved masked.
+        self.scope.secrets().apply(&mut admission.sought.name);
         let kind = match admission.sought.call {
             Call::Tool { returns_failure, .. } => Awaited::Tool { returns_failure },
             Call::Prompt(_) => Awaited::Question,

@@ -143,16 +143,13 @@ impl Root {
             Request::Drop(nodes) => nodes.into_iter().for_each(|node| conductor.supersede(node, None)),
             Request::CaughtUp => conductor.caught_up(run),
             Request::Observe(after, readings) => conductor.observe(run, after, readings),
-            Request::Finish(mut ending) => {
-                ending
-                    .error
-                    .iter_mut()
-                    .for_each(|error| error.message = self.scope.services.agent.mask(&error.message));
+            Request::Finish(ending) => {
                 conductor.finish(run, *ending);
                 self.bodies.remove(&run).iter().for_each(|body| body.kill());
             }
             Request::Replayed(..) | Request::Differs(..) | Request::Idle => {}
             Request::Crash(cause) => {
+                let cause = self.scope.secrets().masked(cause);
                 tracing::warn!("{cause}; replaying run {}", self.scope.id);
                 self.begin_restart();
             }

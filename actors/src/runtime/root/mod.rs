@@ -101,8 +101,9 @@ impl Actor for RootActor {
         me: RootRef,
         (executor, takeoff, done): Self::Arguments,
     ) -> Result<Root, ActorProcessingErr> {
-        let Takeoff { conductor, lease, head, workflow, place, headless } = takeoff;
+        let Takeoff { mut conductor, lease, head, workflow, place, headless } = takeoff;
         let (services, store) = (executor.services.clone(), executor.store.clone());
+        conductor.mask = services.agent.secrets().clone();
         executor.enrol(lease.key, me.clone());
         let _ = std::fs::remove_file(super::run_dir(&conductor.tree().launch).join(super::UNUSED_COPY));
         let mut scope = RunScope::new(services, store, lease.key, conductor.tree(), headless);

@@ -21,7 +21,7 @@ use callboard_engine::conductor::{Attempt, Report};
 use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
 use callboard_engine::event::{Answer, RunOptions, Warning};
 use callboard_engine::mailbox::Boundary;
-use callboard_engine::{Error, Json, NodeId, Phase, identity, limits};
+use callboard_engine::{Error, Json, NodeId, Phase, identity, limits, mask};
 pub(crate) use files::write_output;
 pub(crate) use guest::Guest;
 use models::Models;
@@ -218,12 +218,21 @@ impl Session {
                 .for_each(|message| self.add(Entry::Inherited(message)));
         }
         for page in pages {
-            page.entries.into_iter().for_each(|entry| self.remember(entry, page.at));
+            // The process that saved them may not have known all of this one's credentials.
+            let entries = self.cue.scope.secrets().masked(page.entries);
+            entries.into_iter().for_each(|entry| self.remember(entry, page.at));
         }
         Ok(())
     }
 
-    fn add(&mut self, entry: Entry) {
+    /// All that a model is sent, and all that a transcript holds, comes through here or from the journal.
+    fn add(&mut self, mut entry: Entry) {
+        if self.cue.scope.secrets().apply(&mut entry)
+            && matches!(entry, Entry::User { .. } | Entry::Assistant(_))
+        {
+            let Warning { code, message, .. } = mask::warning("a stage's prompt or reply");
+            self.cue.flag(&code, &message);
+        }
         self.remember(entry.clone(), now());
         Activity::of(&entry).into_iter().for_each(|activity| self.cue.show(activity));
         self.unsaved.push(entry);

@@ -7,7 +7,7 @@ use callboard_agent::{AgentTool, ProcessGroup, ToolChoice, ToolInput, ToolOutput
 use callboard_engine::conductor::Report;
 use callboard_engine::conversation::{self, Entry};
 use callboard_engine::mailbox::Boundary;
-use callboard_engine::message::{Part, ToolCall, ToolResult};
+use callboard_engine::message::{ToolCall, ToolResult};
 use callboard_engine::{Result, limits};
 use futures::StreamExt;
 use ractor::ActorCell;
@@ -49,7 +49,8 @@ impl Toolbox {
         if let Some(schema) = &options.schema {
             tools.push(Arc::new(StructuredOutput::new(schema)?));
         }
-        Ok(Self { specs: tools.iter().map(|tool| tool.spec().clone()).collect(), tools, warnings })
+        let specs = tools.iter().map(|tool| cue.scope.secrets().masked(tool.spec().clone())).collect();
+        Ok(Self { specs, tools, warnings })
     }
 
     pub fn specs(&self) -> &[ToolSpec] {
@@ -110,12 +111,7 @@ impl Toolbox {
             result
         };
         let mut results = futures::stream::iter(calls).map(start).buffered(SIDE_BY_SIDE);
-        while let Some(mut result) = results.next().await {
-            for part in &mut result.content {
-                if let Part::Text(text) = part {
-                    *text = scope.services.agent.mask(text);
-                }
-            }
+        while let Some(result) = results.next().await {
             session.add(Entry::ToolResult(result));
             left -= 1;
             // The last result is saved with whatever comes next.

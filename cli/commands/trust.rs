@@ -1,0 +1,71 @@
+//! `callboard trust`
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::context::Context;
+use crate::exit::Status;
+use crate::output::{self, Text};
+use crate::trust::Terms;
+use crate::{Error, Result, Settings, Trust, ask};
+
+/// Let callboard use a project's settings and evaluate its workflow files
+///
+/// It shows what that agrees to. A setting that changes later needs trust again.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  callboard trust --show
+  callboard trust
+  callboard trust --revoke")]
+pub(crate) struct Args {
+    /// A folder of the project [default: the current one]
+    folder: Option<PathBuf>,
+    /// Only show what needs trust, and whether it has it
+    #[arg(long, conflicts_with_all = ["revoke", "yes"])]
+    show: bool,
+    /// Take the trust back
+    #[arg(long)]
+    revoke: bool,
+    /// Do not ask at a terminal
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Args {
+    pub async fn execute(self, cx: &Context) -> Result<Status> {
+        let given = self.folder.map_or_else(std::env::current_dir, Ok)?;
+        let cwd = match given.canonicalize() {
+            Ok(cwd) if cwd.is_dir() => cwd,
+            // A folder that is gone may come back with other content.
+            Err(_) if self.revoke => std::path::absolute(&given)?,
+            _ => {
+                return Err(Error::usage("INVALID_PATH", format!("{} is not a folder", given.display()))
+                    .with_help("give a project's folder, or run this in one"));
+            }
+        };
+        if self.revoke {
+            let (was_trusted, folder) = (Trust::revoke(&cwd)?, Settings::project_root(&cwd).display());
+            cx.show(&json!({"folder": folder.to_string(), "trusted": false}), |_| {
+                format!("{folder} {} trusted", if was_trusted { "is no longer" } else { "was not" })
+            });
+            return Ok(Status::Done);
+        }
+        let trust = Trust::of(&cwd)?;
+        let mut terms = Terms::of(&trust);
+        let asks = !(self.show || self.yes || terms.trusted || cx.headless());
+        if asks {
+            output::note(terms.text());
+            ask::confirm(cx, false, "Trust it?").await?;
+        }
+        if !self.show {
+            trust.grant()?;
+            terms.trusted = true;
+        }
+        cx.show(&terms, |terms| {
+            let verdict = format!("{} is {}trusted", terms.folder, if terms.trusted { "" } else { "not " });
+            if asks { Text::from(verdict) } else { terms.text().and(verdict) }
+        });
+        Ok(Status::Done)
+    }
+}

@@ -11,6 +11,7 @@ use crate::Args;
 use crate::budget::budget;
 use crate::mock::Mock;
 use crate::rig::{Database, Rig, median, sql};
+use crate::sandbox::sandbox;
 use crate::worker::{Language, Order, Worker};
 use crate::workloads::Job;
 
@@ -25,7 +26,7 @@ pub async fn report(rig: &Rig, args: &Args) {
             }
         )*};
     }
-    measure!(control, throttled, budget, items, streams, growth, history, startup, distance, fleet);
+    measure!(control, throttled, budget, items, streams, sandbox, growth, history, startup, distance, fleet);
 }
 
 fn waves(n: u64) -> Job {

@@ -9,6 +9,7 @@ mod peers;
 mod processes;
 mod relay;
 mod rig;
+mod sandbox;
 mod side_by_side;
 mod worker;
 mod workloads;

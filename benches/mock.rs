@@ -10,6 +10,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use futures::{StreamExt, stream};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
@@ -60,8 +61,7 @@ impl Mock {
         let app = Router::new()
             .route("/v1/chat/completions", axum::routing::post(answer))
             .with_state(Arc::new(manners));
-        let (_, most) = nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE).unwrap();
-        nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE, most, most).unwrap();
+        raise_open_files();
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
         socket.set_nodelay(true).and_then(|()| socket.bind(([127, 0, 0, 1], 0).into())).unwrap();
         let listener = socket.listen(16_384).unwrap();
@@ -73,6 +73,11 @@ impl Mock {
     pub fn assert_took(&self, requests: u64) {
         assert_eq!(*self.accepted.borrow(), requests, "requests to the model");
     }
+}
+
+pub fn raise_open_files() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
 }
 
 impl Drop for Mock {

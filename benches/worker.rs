@@ -53,7 +53,7 @@ impl Order {
 }
 
 pub fn app() -> App {
-    App::new().workflow("bench", bench)
+    App::new().workflow("bench", bench).workflow("commands", crate::sandbox::commands)
 }
 
 pub async fn serve() -> ExitCode {

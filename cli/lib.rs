@@ -36,7 +36,8 @@ use callboard_actors::*;
 
 // Defining workflows, and what a body hands to its `Ctx`.
 pub use callboard_actors::{
-    Budget, Ctx, Exit, Options, Retry, Task, TaskResult, ToolCall, Workflow, keep_context,
+    Budget, Ctx, Exit, Options, Retry, Sandbox, SandboxMode, Task, TaskResult, ToolCall, Workflow,
+    keep_context,
 };
 pub use callboard_typescript::WorkflowFiles;
 
@@ -65,8 +66,8 @@ pub mod call {
 /// What a [`Client`] tells of runs and their nodes. These serialise to what `--json` prints.
 pub mod view {
     pub use callboard_actors::{
-        Activity, BatchFigures, Counts, Failure, ForkPlan, HeldMessage, Node, NodeDetail, NodeKind,
-        NodeStatus, OpenQuestion, Reason, Redo, ResultWarning, Role, RowResult, RunEvent, Sent,
+        Actions, Activity, BatchFigures, Counts, Failure, ForkPlan, HeldMessage, Node, NodeDetail, NodeKind,
+        NodeStatus, OpenQuestion, Reason, Redo, Refusal, ResultWarning, Role, RowResult, RunEvent, Sent,
         StageActivity, TranscriptCall, TranscriptEntry, Usage, Waiting, Warning,
     };
 }

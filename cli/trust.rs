@@ -41,7 +41,7 @@ impl Terms {
         let one_line = |name: &str| output::one_line(name, usize::MAX);
         let mut text = Text::default();
         text.line(Text::from("Trust in ").with(BOLD, one_line(&self.folder)).and(" lets callboard"));
-        text.line("  run its workflow files and git hooks with your rights, now and as they change");
+        text.line("  run its workflow files with your rights, now and as they change");
         for file in &self.workflow_files {
             text.line(Text::styled(DIM, format!("    {}", one_line(file))));
         }

@@ -85,6 +85,13 @@ provide_node() {
     { has npm && node -e "$suits" 2>/dev/null; } || conda_install "$cache/nodejs-22" nodejs=22
 }
 
+# The tests run it in the sandbox.
+provide_pytest() {
+    has pytest && return
+    pip_install "$cache/pytest" "$repository/tests/sandbox/requirements.txt"
+    PATH=$PATH:$cache/pytest/bin
+}
+
 # Sets PG_BIN to a folder with a whole Postgres, and puts that on PATH for callboard.
 provide_postgres() {
     local folder=$cache

@@ -15,6 +15,7 @@ mod limits;
 mod packages;
 mod projects;
 mod releases;
+mod sandbox;
 mod terminal;
 mod trust;
 mod typescript;

@@ -80,7 +80,8 @@ impl Activity {
             callboard_agent::Activity::Asking => Some(Self::Asking),
             callboard_agent::Activity::Wasted(_)
             | callboard_agent::Activity::Shortened
-            | callboard_agent::Activity::Unverified => None,
+            | callboard_agent::Activity::Unverified
+            | callboard_agent::Activity::Acted(_) => None,
         }
     }
 }

@@ -19,6 +19,7 @@ mod notices;
 #[doc(hidden)]
 pub mod rows;
 mod runtime;
+mod sandbox;
 mod settings;
 mod telemetry;
 pub mod testing;
@@ -27,7 +28,6 @@ pub mod text_file;
 mod transcript;
 mod view;
 mod workflow;
-mod worktree;
 
 pub use activity::{Activity, StageActivity};
 pub use callboard_agent::{
@@ -40,11 +40,15 @@ pub use callboard_engine::fork::Reason;
 pub use callboard_engine::message::Part;
 pub use callboard_engine::prompt::{MaxOutput, Previous, keep_context};
 pub use callboard_engine::retry::Retry;
+pub use callboard_engine::sandbox::SandboxMode;
 pub use callboard_engine::schema::Field;
 pub use callboard_engine::tree::Span;
 pub use callboard_engine::{
     BoxError, Counts, Error, ErrorDetails, ErrorKind, Json, NodeKind, NodeStatus, Phase, Result, RunStatus,
 };
+#[doc(hidden)]
+pub use callboard_workspace::WritableFolders;
+pub use callboard_workspace::worktree::{GitWorktree, setup_git_worktree};
 pub use catalog::{Diagnostic, Listing, Source};
 pub use client::{
     Batch, Client, ClientBuilder, Fork, ForkPlan, Join, Launch, Outline, OutlineNode, Redo, Resume, Roster,
@@ -57,13 +61,14 @@ pub use ctx::{
 };
 pub use history::RunEvent;
 pub use notices::Notices;
+pub use sandbox::Sandbox;
 pub use settings::{Settings, Trust, TrustedSetting};
 pub use transcript::{Role, TranscriptCall, TranscriptEntry};
 pub use view::{
-    BatchFigures, Failure, HeldMessage, Node, NodeDetail, OpenQuestion, ResultWarning, Run, Sent, Usage,
+    Actions, BatchFigures, Failure, HeldMessage, Node, NodeDetail, OpenQuestion, Refusal, ResultWarning, Run,
+    Sent, Usage,
 };
 pub use workflow::Workflow;
-pub use worktree::{GitWorktree, setup_git_worktree};
 
 /// What a provider of models is made of.
 pub mod model {

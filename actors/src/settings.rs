@@ -3,7 +3,6 @@
 mod dotenv;
 mod harmless;
 mod project;
-mod repository;
 mod trust;
 
 use std::collections::HashMap;
@@ -45,6 +44,8 @@ pub struct Settings {
     pub symlink_directories: Vec<PathBuf>,
     /// Whether each run keeps a `status.json` in its folder.
     pub status_file: bool,
+    /// What the tools of stages may do.
+    pub sandbox: crate::Sandbox,
     /// Where notices go.
     pub notices: crate::Notices,
     /// The `callboard.toml` files and any `.env` that were used, of which the last wins.
@@ -61,10 +62,11 @@ struct Tables {
     limits: Limits,
     runs: Runs,
     worktree: Worktree,
+    sandbox: crate::Sandbox,
     notices: crate::Notices,
 }
 
-const TABLES: &[&str] = &["database", "limits", "runs", "worktree", "notices"];
+const TABLES: &[&str] = &["database", "limits", "runs", "worktree", "sandbox", "notices"];
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -159,7 +161,7 @@ impl Settings {
         dotenv: Dotenv,
         atomic: atomic::Limits,
     ) -> Result<Self> {
-        let Tables { database, limits, runs, worktree, notices } = files.tables(TABLES)?;
+        let Tables { database, limits, runs, worktree, sandbox, notices } = files.tables(TABLES)?;
         let mut env = environment();
         agent.private.values = dotenv.values;
         for (name, value) in dotenv.variables {
@@ -194,6 +196,7 @@ impl Settings {
                 .or(atomic.symlink_directories)
                 .unwrap_or_else(|| vec!["node_modules".into()]),
             status_file: runs.status_file.or(atomic.status_file).unwrap_or(false),
+            sandbox,
             notices: notices.or(atomic.notifications),
             files: files.paths().into_iter().chain(dotenv.path).collect(),
             agent,

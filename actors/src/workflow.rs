@@ -7,6 +7,7 @@ use callboard_engine::budget::Budget;
 use callboard_engine::mask::Mask;
 use callboard_engine::schema::{Field, Schema};
 use callboard_engine::{BoxError, Digest, Error, Json, Result, normalize_name};
+use callboard_workspace::worktree::Reusable;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
@@ -17,7 +18,6 @@ use serde_json::{Value, json};
 
 use crate::ctx::Place;
 use crate::runtime::Tripwire;
-use crate::worktree::Reusable;
 use crate::{Ctx, Settings};
 
 type Body = dyn Fn(Ctx, Json) -> BoxFuture<'static, Result<Json>> + Send + Sync;
@@ -33,6 +33,9 @@ pub struct Workflow {
     file: Option<Arc<Path>>,
     /// A hash of its files, unless it is compiled in.
     code: Option<Digest>,
+    /// Those files, and the packages that they import.
+    imports: Arc<[PathBuf]>,
+    is_read_only: bool,
     needs_model: bool,
     auto_attach: bool,
     budget: Budget,
@@ -100,6 +103,8 @@ impl Workflow {
             description: "".into(),
             file: None,
             code: None,
+            imports: Arc::default(),
+            is_read_only: false,
             needs_model: false,
             auto_attach: false,
             budget: Budget::new(),
@@ -128,6 +133,13 @@ impl Workflow {
     #[must_use]
     pub fn with_budget(self, budget: Budget) -> Self {
         Self { budget, ..self }
+    }
+
+    /// Makes `read-only` the default mode of its stages and of its children's. Unlike a stage's own mode,
+    /// that gives way to `--sandbox` and `callboard.toml`.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
     }
 
     /// Opens the live view when a person launches it at a terminal.
@@ -161,6 +173,13 @@ impl Workflow {
     #[must_use]
     pub fn with_code(self, code: Digest) -> Self {
         Self { code: Some(code), ..self }
+    }
+
+    /// Names the files and folders of its code, which no stage may write.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_imports(self, imports: Arc<[PathBuf]>) -> Self {
+        Self { imports, ..self }
     }
 
     /// The version of its code: a hash of its files, or else of this program.
@@ -251,15 +270,18 @@ impl Workflow {
 
     /// Makes or checks that worktree before a run is admitted or claimed, so that a failure changes no run.
     pub(crate) async fn set_up_worktree(&self, inputs: &Json, launched_in: &Path) -> Result<()> {
-        let worktree = self.worktree(inputs, launched_in)?;
-        if worktree.is_some() {
-            crate::Trust::check_repository(launched_in).await?;
-        }
-        set_up(worktree).await
+        set_up(self.worktree(inputs, launched_in)?).await
     }
 
-    /// Moves `place` into the worktree that its inputs ask for, which [`Self::start`] then sets up.
+    /// Makes `place` its own, and moves it into the worktree that its inputs ask for, which [`Self::start`]
+    /// then sets up.
     pub(crate) fn move_in(&self, place: &mut Place) -> Result<Option<Arc<Reusable>>> {
+        place.is_read_only |= self.is_read_only;
+        if place.imports.is_empty() {
+            place.imports = self.imports.clone();
+        } else if !self.imports.is_empty() {
+            place.imports = [&*place.imports, &*self.imports].concat().into();
+        }
         let worktree = self.worktree(&place.inputs, &place.launched_in())?;
         if let Some(worktree) = &worktree {
             (place.cwd, place.worktree) = (worktree.default_cwd(), Some(worktree.clone()));

@@ -1,7 +1,10 @@
 //! The adapter for agents that speak the Agent Client Protocol, one process a session.
 
+mod permission;
+
 use std::collections::BTreeMap;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,11 +14,12 @@ use agent_client_protocol::v1::schema::{
     CancelNotification, ContentBlock, ContentChunk, ErrorCode, ImageContent, InitializeRequest,
     LoadSessionRequest, NewSessionRequest, PermissionOptionKind, PromptRequest, PromptResponse,
     RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome,
-    SessionId, SessionNotification, SessionUpdate, StopReason, TextContent, ToolKind,
+    SessionId, SessionNotification, SessionUpdate, StopReason, TextContent,
 };
 use agent_client_protocol::{Agent, Client, Lines, on_receive_notification, on_receive_request};
 use callboard_engine::limits::VALUE_BYTES;
 use callboard_engine::message::{Part, Reply};
+use callboard_workspace::Effect;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -24,6 +28,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use self::permission::Permissions;
 use crate::program::{Program, Running};
 use crate::secrets::Secrets;
 use crate::{Adapter, AdapterSession, ModelError, ModelErrorKind, Opening, Turn};
@@ -48,8 +53,13 @@ pub(crate) struct AcpAgent {
 
 /// What the connection's handlers need of the turn under way.
 struct Listener {
-    updates: mpsc::UnboundedSender<SessionUpdate>,
-    tools: Vec<String>,
+    updates: mpsc::UnboundedSender<Update>,
+    permissions: Permissions,
+}
+
+enum Update {
+    Session(Box<SessionUpdate>),
+    Acted(Vec<Effect>),
 }
 
 type Listening = Arc<Mutex<Option<Listener>>>;
@@ -57,6 +67,7 @@ type Listening = Arc<Mutex<Option<Listener>>>;
 struct AcpSession {
     connection: ConnectionTo<Agent>,
     id: SessionId,
+    cwd: PathBuf,
     takes_images: bool,
     stall_timeout: Duration,
     listening: Listening,
@@ -92,6 +103,7 @@ impl Adapter for Acp {
                     let session = AcpSession {
                         connection,
                         id,
+                        cwd: opening.cwd.to_owned(),
                         takes_images,
                         stall_timeout: stall_timeout.unwrap_or(STALL_TIMEOUT),
                         listening,
@@ -128,8 +140,8 @@ async fn connect(
         .v1()
         .on_receive_notification(
             async move |notification: SessionNotification, _| {
-                if let Some(listener) = &*listening.lock() {
-                    let _ = listener.updates.send(notification.update);
+                if let Some(listener) = &mut *listening.lock() {
+                    listener.hear(notification.update);
                 }
                 Ok(())
             },
@@ -137,8 +149,7 @@ async fn connect(
         )
         .on_receive_request(
             async move |request: RequestPermissionRequest, responder, _| {
-                let choice =
-                    permitting.lock().as_ref().and_then(|listener| decide(&request, &listener.tools));
+                let choice = permitting.lock().as_mut().and_then(|listener| listener.decide(&request));
                 let outcome =
                     choice.map_or(RequestPermissionOutcome::Cancelled, RequestPermissionOutcome::Selected);
                 responder.respond(RequestPermissionResponse::new(outcome))
@@ -173,19 +184,32 @@ async fn greet(connection: &ConnectionTo<Agent>, opening: Opening<'_>) -> AcpRes
     Ok((id, can.prompt_capabilities.image))
 }
 
-/// Allows an action, once, if the stage has a tool that could do the same.
-fn decide(request: &RequestPermissionRequest, tools: &[String]) -> Option<SelectedPermissionOutcome> {
-    let has = |names: &[&str]| tools.iter().any(|tool| names.contains(&tool.as_str()));
-    let is_allowed = match request.tool_call.fields.kind {
-        Some(ToolKind::Think) => true,
-        Some(ToolKind::Read | ToolKind::Search) => has(&["read", "search", "find", "bash"]),
-        Some(ToolKind::Edit | ToolKind::Delete | ToolKind::Move) => has(&["edit", "write", "bash"]),
-        Some(ToolKind::Fetch) => has(&["fetch_content", "web_search", "bash"]),
-        _ => has(&["bash"]),
-    };
-    let wanted = if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
-    let option = request.options.iter().find(|option| option.kind == wanted)?;
-    Some(SelectedPermissionOutcome::new(option.option_id.clone()))
+impl Listener {
+    fn hear(&mut self, update: SessionUpdate) {
+        let effects = match &update {
+            SessionUpdate::ToolCall(call) => self.permissions.update(call),
+            SessionUpdate::ToolCallUpdate(call) => self.permissions.update(call),
+            _ => Vec::new(),
+        };
+        let _ = self.updates.send(Update::Session(Box::new(update)));
+        self.report(effects);
+    }
+
+    /// Allows an action, once, if the stage could do the same with a tool of its own.
+    fn decide(&mut self, request: &RequestPermissionRequest) -> Option<SelectedPermissionOutcome> {
+        let (is_allowed, effects) = self.permissions.decide(&request.tool_call);
+        self.report(effects);
+        let wanted =
+            if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
+        let option = request.options.iter().find(|option| option.kind == wanted)?;
+        Some(SelectedPermissionOutcome::new(option.option_id.clone()))
+    }
+
+    fn report(&self, effects: Vec<Effect>) {
+        if !effects.is_empty() {
+            let _ = self.updates.send(Update::Acted(effects));
+        }
+    }
 }
 
 fn kind_of(error: &agent_client_protocol::Error) -> ModelErrorKind {
@@ -218,7 +242,11 @@ impl AcpSession {
         }
     }
 
-    fn take(&mut self, update: SessionUpdate, reply: &mut Reply, turn: &Turn<'_>) {
+    fn take(&mut self, update: Update, reply: &mut Reply, turn: &Turn<'_>) {
+        let update = match update {
+            Update::Session(update) => *update,
+            Update::Acted(effects) => return turn.report(effects),
+        };
         let text = |chunk: ContentChunk| match chunk.content {
             ContentBlock::Text(content) => content.text,
             _ => String::new(),
@@ -265,7 +293,8 @@ impl AcpSession {
         }
         let (sender, mut updates) = mpsc::unbounded_channel();
         let tools = turn.tools.iter().map(|tool| tool.name.clone()).collect();
-        *self.listening.lock() = Some(Listener { updates: sender, tools });
+        let permissions = Permissions::new(tools, turn.policy.clone(), self.cwd.clone());
+        *self.listening.lock() = Some(Listener { updates: sender, permissions });
         let prompt = std::mem::take(&mut turn.prompt).into_iter().map(|part| self.block(part)).collect();
         let sent = self.connection.send_request(PromptRequest::new(self.id.clone(), prompt));
         self.pending = Some(tokio::spawn(sent.block_task()));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use callboard_engine::conversation::STRUCTURED_OUTPUT;
 use callboard_engine::message::{Message, Part, Reply, ToolCall, Usage};
+use callboard_workspace::{Effect, Policy};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
@@ -70,6 +71,7 @@ pub struct Turn<'a> {
     pub prompt: Vec<Part>,
     /// The stage's tools, which say what kinds of action the agent may take.
     pub tools: &'a [ToolSpec],
+    pub(crate) policy: Option<Arc<Policy>>,
     meter: &'a Meter<'a>,
 }
 
@@ -103,6 +105,10 @@ impl Turn<'_> {
         (self.meter.watch)(Activity::Text(text.to_owned()));
     }
 
+    pub(crate) fn report(&self, effects: Vec<Effect>) {
+        (self.meter.watch)(Activity::Acted(effects));
+    }
+
     /// Adds to the turn's cost, in billionths of a US dollar. That counts even if the turn is interrupted.
     pub fn charge(&self, nano_usd: u64) {
         let total = &mut self.meter.used.lock().nano_usd;
@@ -116,6 +122,7 @@ pub struct Session {
     inner: Box<dyn AdapterSession>,
     secrets: Arc<Secrets>,
     memory: Memory,
+    policy: Option<Arc<Policy>>,
 }
 
 #[derive(Clone, Copy)]
@@ -136,7 +143,12 @@ impl Session {
         let inner = adapter.open(opening).await?;
         let remembers = opening.token.is_some() && inner.token().as_deref() == opening.token;
         let memory = if remembers { Memory::UpToLastReply } else { Memory::Nothing };
-        Ok(Self { id: id.to_owned(), inner, secrets, memory })
+        Ok(Self { id: id.to_owned(), inner, secrets, memory, policy: None })
+    }
+
+    /// Answers the agent's requests for permission by `policy`, as well as by the tools of each request.
+    pub fn confine(&mut self, policy: Option<Arc<Policy>>) {
+        self.policy = policy;
     }
 
     /// Save this before the first turn, and open the session with it after a crash.
@@ -175,7 +187,8 @@ impl Session {
         let meter = Meter { watch, input_tokens, used: Mutex::default() };
         self.memory = Memory::Messages(request.messages.len());
         watch(Activity::Asking);
-        let reply = self.inner.prompt(Turn { prompt, tools: request.tools, meter: &meter }).await;
+        let turn = Turn { prompt, tools: request.tools, policy: self.policy.clone(), meter: &meter };
+        let reply = self.inner.prompt(turn).await;
         let mut reply = reply.map_err(|error| error.naming(&self.id, &self.secrets))?;
 
         reply.model.clone_from(&self.id);

@@ -247,6 +247,6 @@ fn output(result: CallToolResult) -> ToolOutput {
     ToolOutput {
         content: text.into_iter().chain(images).collect(),
         is_error: result.is_error == Some(true),
-        ends_turn: false,
+        ..ToolOutput::default()
     }
 }

@@ -134,6 +134,8 @@ pub enum Activity {
     Shortened,
     /// The reply is to a long request, and nothing shows whether the server read all of it.
     Unverified,
+    /// Another agent has done these things with its own tools.
+    Acted(Vec<callboard_workspace::Effect>),
 }
 
 pub(crate) type Watch<'a> = &'a (dyn Fn(Activity) + Send + Sync);

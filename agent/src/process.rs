@@ -33,8 +33,7 @@ impl ProcessGroup {
     /// [`spawn`](Self::spawn), for callers that may come a thousand at once. Starting a process blocks its
     /// thread, so they take turns off the async threads, and one that is dropped while it waits starts nothing.
     pub async fn spawn_in_turn(mut command: Command) -> io::Result<(Self, Child)> {
-        let _turn = STARTING.acquire().await;
-        tokio::task::spawn_blocking(move || Self::spawn(&mut command)).await?
+        in_turn(move || Self::spawn(&mut command)).await?
     }
 
     /// Waits until the commands that are now in line to start have had their turns.
@@ -64,6 +63,13 @@ impl ProcessGroup {
         let child = command.process_group(id).spawn()?;
         Ok((group, child))
     }
+}
+
+/// Runs `start`, which starts a process, in its turn. See [`ProcessGroup::spawn_in_turn`].
+pub(crate) async fn in_turn<T: Send + 'static>(start: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+    crate::open_files::raise_limit();
+    let _turn = STARTING.acquire().await;
+    Ok(tokio::task::spawn_blocking(start).await?)
 }
 
 impl Drop for ProcessGroup {

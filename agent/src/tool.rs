@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use callboard_engine::mask::{Mask, Maskable};
 use callboard_engine::message::{Part, ToolResult};
+use callboard_workspace::{Effect, Policy};
 use futures::future::BoxFuture;
 
 /// A tool as a model sees it.
@@ -37,6 +38,9 @@ pub struct ToolInput {
     pub arguments: String,
     /// The folder at which relative paths start.
     pub cwd: PathBuf,
+    /// What confines the built-in tools. `None` is the mode `off`.
+    #[doc(hidden)]
+    pub policy: Option<Arc<Policy>>,
 }
 
 /// What a tool answers.
@@ -49,6 +53,9 @@ pub struct ToolOutput {
     pub is_error: bool,
     /// Whether this is the stage's answer, so that the model is not asked again.
     pub ends_turn: bool,
+    /// What a built-in tool did, and was refused.
+    #[doc(hidden)]
+    pub effects: Vec<Effect>,
 }
 
 impl ToolSpec {
@@ -65,7 +72,14 @@ impl ToolSpec {
 impl ToolInput {
     /// A call with these `arguments`, which are the text of a JSON object.
     pub fn new(call_id: impl Into<String>, arguments: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
-        Self { call_id: call_id.into(), arguments: arguments.into(), cwd: cwd.into() }
+        Self { call_id: call_id.into(), arguments: arguments.into(), cwd: cwd.into(), policy: None }
+    }
+
+    /// This call, within `policy`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn confined(self, policy: Option<Arc<Policy>>) -> Self {
+        Self { policy, ..self }
     }
 }
 

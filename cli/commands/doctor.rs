@@ -11,7 +11,7 @@ use crate::exit::Status;
 use crate::output::{BAD, DIM, GOOD, Text, WARN};
 use crate::{Client, Error, Result, report};
 
-/// Check the settings, database, model, workflows, Node and git
+/// Check the settings, database, model, workflows, sandbox, Node and git
 #[derive(clap::Args)]
 #[command(after_help = "It starts the private Postgres if that is in use, and sends nothing to any model.
 
@@ -42,6 +42,7 @@ impl Args {
             checks.push(Check::required("model", client.default_model()));
             checks.push(Check::optional("workflows", workflows(client).await));
         }
+        checks.push(Check::optional("sandbox", sandbox()));
         checks.push(Check::optional("node", node().await));
         checks.push(Check::optional("npm", version_of("npm", "TypeScript workflows").await));
         checks.push(Check::optional("git", version_of("git", "worktrees").await));
@@ -110,6 +111,21 @@ async fn workflows(client: &Client) -> Result<String> {
         )
         .with_help("`callboard list` shows them all"))
     })
+}
+
+fn sandbox() -> Result<String> {
+    let found = callboard_workspace::confinement().map_err(|why| {
+        Error::environment(
+            "SANDBOX_UNAVAILABLE",
+            format!("`bash` is refused: this machine cannot confine it, because {why}"),
+        )
+        .with_help("use a machine that can, or `--sandbox off` where the machine itself is the sandbox")
+    })?;
+    if found.missing.is_empty() {
+        return Ok(found.means);
+    }
+    Err(Error::environment("SANDBOX_PARTIAL", format!("{}, but {}", found.means, found.missing.join(";\n")))
+        .with_help("files, secrets and the network are still guarded: docs/sandbox.md has the details"))
 }
 
 async fn node() -> Result<String> {

@@ -1,8 +1,8 @@
 //! `callboard mcp`
 
-use crate::Result;
 use crate::context::Context;
 use crate::exit::Status;
+use crate::{Result, SandboxMode};
 
 /// Serve the `workflow` tool to an agent, over stdio
 #[derive(clap::Args)]
@@ -12,10 +12,15 @@ pub(crate) struct Args {
     /// Refuse to answer a run's questions, so that only a person can
     #[arg(long)]
     no_answers: bool,
+    /// The sandbox of the runs that it launches: read-only, workspace or off
+    #[arg(long, value_name = "MODE")]
+    sandbox: Option<SandboxMode>,
 }
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        crate::mcp::serve(cx.builder().via("mcp"), !self.no_answers).await.map(|()| Status::Done)
+        crate::mcp::serve(cx.builder().via("mcp"), !self.no_answers, self.sandbox)
+            .await
+            .map(|()| Status::Done)
     }
 }

@@ -9,7 +9,7 @@ use super::budget::BudgetFlags;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::inputs::Inputs;
-use crate::{Batch, Json, Launch, Result, Resume, Workflow, detach, foreground, terminal};
+use crate::{Batch, Json, Launch, Result, Resume, SandboxMode, Workflow, detach, foreground, terminal};
 
 /// Run a workflow and print its outputs
 #[derive(clap::Args)]
@@ -66,6 +66,9 @@ pub(crate) struct Tuning {
     /// The most stages in flight in the whole run
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub concurrency: Option<u32>,
+    /// What agents' tools may write: read-only, workspace or off
+    #[arg(long, value_name = "MODE")]
+    pub sandbox: Option<SandboxMode>,
     #[command(flatten)]
     pub budget: BudgetFlags,
 }
@@ -73,6 +76,7 @@ pub(crate) struct Tuning {
 impl Tuning {
     pub fn resume(&self) -> Resume {
         let resume = self.model.iter().fold(Resume::new().budget(self.budget.budget()), Resume::model);
+        let resume = self.sandbox.into_iter().fold(resume, Resume::sandbox);
         self.concurrency.into_iter().fold(resume, Resume::concurrency)
     }
 }
@@ -128,6 +132,9 @@ impl Args {
         }
         if let Some(stages) = self.tuning.concurrency {
             launch = launch.concurrency(stages);
+        }
+        if let Some(mode) = self.tuning.sandbox {
+            launch = launch.sandbox(mode);
         }
         if let Some(tools) = &self.tools {
             launch = launch.tools(tools.iter().map(|tool| tool.trim()).filter(|tool| !tool.is_empty()));

@@ -12,7 +12,7 @@ use super::{Server, failure};
 use crate::output::Text;
 use crate::report::{Reloaded, definition};
 use crate::sending::{self, How};
-use crate::{Client, Delivery, Error, Result, RunStatus, Workflow, detach, targets};
+use crate::{Client, Delivery, Error, Result, RunStatus, SandboxMode, Workflow, detach, targets};
 
 const USUAL_WAIT: f64 = 30.0;
 const LONGEST_WAIT: f64 = 600.0;
@@ -57,7 +57,7 @@ impl Server {
         let client = self.client.read().clone();
         let call = || Ok::<_, Error>(Call { client: client.as_ref().map_err(Error::clone)?, given: &given });
         match given.action.unwrap_or(Action::Run) {
-            Action::Run => call()?.launch().await,
+            Action::Run => call()?.launch(self.sandbox).await,
             Action::Wait => call()?.wait().await,
             Action::List => call()?.list().await,
             Action::Get | Action::Inputs => call()?.definition().await,
@@ -104,9 +104,11 @@ impl Call<'_> {
         targets::run_or_newest(self.client, self.given.run_id.as_deref()).await
     }
 
-    async fn launch(&self) -> Result<Answer> {
+    async fn launch(&self, sandbox: Option<SandboxMode>) -> Result<Answer> {
         let inputs = serde_json::to_vec(&self.given.inputs.clone().unwrap_or_default())?;
-        let arguments = ["run", "--detach", "--inputs", "-", "--", self.workflow()?];
+        let mut arguments = vec!["run", "--detach", "--inputs", "-"];
+        arguments.extend(sandbox.into_iter().flat_map(|mode| ["--sandbox", mode.as_str()]));
+        arguments.extend(["--", self.workflow()?]);
         Answer::of(detach::delegate(self.client, arguments, &inputs).await?)
     }
 

@@ -14,7 +14,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use crate::{Client, ClientBuilder, Error, Result, report};
+use crate::{Client, ClientBuilder, Error, Result, SandboxMode, report};
 
 const TOOL: &str = "workflow";
 
@@ -23,11 +23,17 @@ struct Server {
     /// A reload swaps it whole. Settings that are bad from the start are each call's error until then.
     client: RwLock<Result<Client>>,
     may_answer: bool,
+    /// The person who starts the server chooses it, and never the model that calls the tool.
+    sandbox: Option<SandboxMode>,
 }
 
 /// Serves one client until it goes. The runs that it launched go on.
-pub(crate) async fn serve(builder: ClientBuilder, may_answer: bool) -> Result<()> {
-    let server = Server { client: RwLock::new(builder.clone().build()), builder, may_answer };
+pub(crate) async fn serve(
+    builder: ClientBuilder,
+    may_answer: bool,
+    sandbox: Option<SandboxMode>,
+) -> Result<()> {
+    let server = Server { client: RwLock::new(builder.clone().build()), builder, may_answer, sandbox };
     let failed = |cause: String| {
         Error::usage("MCP_FAILED", cause)
             .with_help("have an MCP client start this command, and talk to it over stdio")

@@ -1,5 +1,6 @@
 //! How errors, runs, nodes and workflows read. The commands, the viewers and the MCP server share it.
 
+mod actions;
 mod batches;
 mod builtins;
 mod nodes;

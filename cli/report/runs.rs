@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{builtins, facts, failure, program, states, values, warnings};
+use super::{actions, builtins, facts, failure, program, states, values, warnings};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, ASKS, BOLD, DIM, Text, WARN};
@@ -25,7 +25,11 @@ pub(crate) async fn outcome(cx: &Context, run: &Run) -> Status {
 
 /// Its headline, and what follows from that.
 pub(crate) fn summary(run: &Run) -> Text {
-    headline(run).and("\n").and(warnings::closing_line(run)).and(next_steps(run))
+    headline(run)
+        .and("\n")
+        .and(actions::lines(&run.actions))
+        .and(warnings::closing_line(run))
+        .and(next_steps(run))
 }
 
 /// A run's status and figures, on one line.
@@ -145,7 +149,7 @@ pub(crate) fn run_details(run: &Run) -> Text {
         ("running", in_flight),
         ("files", if run.dir.exists() { run.dir.display().to_string() } else { String::new() }),
     ];
-    text = text.and(facts(known));
+    text = text.and(facts(known)).and(actions::lines(&run.actions));
     let inputs = run.inputs.members().unwrap_or_default();
     if !inputs.is_empty() {
         text.line(Text::styled(DIM, "inputs"));

@@ -1,8 +1,12 @@
 //! How a run's warnings read.
 
+use callboard_engine::actions::SANDBOX_REFUSED;
+
 use super::program;
 use crate::output::{self, Text, WARN};
 use crate::{ResultWarning, Run, Warning};
+
+const MOST_REFUSALS: usize = 3;
 
 /// How many of a batch's completed rows have warnings, or how many bear on a run's result, if any.
 pub(crate) fn count(run: &Run) -> Option<String> {
@@ -30,11 +34,24 @@ pub(super) fn all(run: &Run) -> Text {
     let is_listed = |warning: &&Warning| {
         run.result_warnings.iter().any(|own| own.code == warning.code && own.message == warning.message)
     };
+    // The lines on what its agents did sum these up, so the first few stages or rows are enough.
+    let mut refusals = 0;
+    let mut is_shown = |code: &str| {
+        refusals += usize::from(code == SANDBOX_REFUSED);
+        code != SANDBOX_REFUSED || refusals <= MOST_REFUSALS
+    };
     let mut text = Text::default();
-    for warning in run.warnings.iter().filter(|warning| !is_listed(warning)) {
+    for warning in run.warnings.iter().filter(|warning| !is_listed(warning) && is_shown(&warning.code)) {
         text.line(output::warning(&warning.code, &warning.message));
     }
-    run.result_warnings.iter().for_each(|warning| text.line(output::warning(&warning.code, warning)));
+    for warning in run.result_warnings.iter().filter(|warning| is_shown(&warning.code)) {
+        text.line(output::warning(&warning.code, warning));
+    }
+    if refusals > MOST_REFUSALS {
+        let list = if run.batch.is_some() { "results" } else { "stages" };
+        let more = format!("and more; see them with: {} {list} {}", program(), run.run_id);
+        text.line(output::warning(SANDBOX_REFUSED, more));
+    }
     text
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::actions::Action;
 use crate::budget::Budget;
 use crate::command::CommandRecord;
 use crate::ending::Ending;
@@ -13,6 +14,7 @@ use crate::message::Usage;
 use crate::question::Question;
 use crate::readings::Readings;
 use crate::revision::OnChange;
+use crate::sandbox::{SandboxMode, StageSetup};
 use crate::signature::Signature;
 use crate::{CallKey, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Phase};
 
@@ -109,6 +111,12 @@ pub enum Event {
     Told { node: NodeId, message: Digest },
     /// A fork reuses this tool's result, which this version of the workflow's code returned.
     ReturnedBy { node: NodeId, code: Digest },
+    /// What this stage or turn may do, and where.
+    SetUp { node: NodeId, setup: Arc<StageSetup> },
+    /// Further files that the workflow is made of, which no stage may write.
+    Imports(Vec<PathBuf>),
+    /// What a stage's tools did.
+    Acted { node: NodeId, actions: Vec<Action> },
 }
 
 /// What a run was asked to do.
@@ -160,7 +168,12 @@ pub struct RunOptions {
 
 /// An option of a run that format 1 does not have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum LaterOption {}
+pub enum LaterOption {
+    /// The mode that a person chose for its stages.
+    Sandbox(SandboxMode),
+    /// It is a fork of one row of a batch, so its stages are confined as a row's are.
+    ForkOfRow,
+}
 
 /// How many of a run's requests to models are held back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -278,6 +291,19 @@ impl RunOptions {
     pub fn own_budget(&self) -> Budget {
         self.budget.or(self.workflow_budget)
     }
+
+    /// The mode that a person chose for its stages.
+    pub fn sandbox(&self) -> Option<SandboxMode> {
+        self.later.iter().find_map(|option| match option {
+            LaterOption::Sandbox(mode) => Some(*mode),
+            _ => None,
+        })
+    }
+
+    pub fn set_sandbox(&mut self, mode: SandboxMode) {
+        self.later.retain(|option| !matches!(option, LaterOption::Sandbox(_)));
+        self.later.insert(0, LaterOption::Sandbox(mode));
+    }
 }
 
 impl Answer {
@@ -359,6 +385,8 @@ impl Event {
             }
             Self::Settled { outcome: Outcome::Failed(error), .. } => error.message.len(),
             Self::Arguments { text, .. } => text.len(),
+            Self::Acted { actions, .. } => actions.iter().map(Action::weight).sum(),
+            Self::SetUp { setup, .. } => setup.reads.iter().map(|path| path.as_os_str().len()).sum(),
             Self::Signed { signature, .. } => 17 * signature.facets.len(),
             Self::Observed { readings, .. } => 12 * readings.times.len() + 9 * readings.random.len(),
             Self::Asked { question, .. } => question.message.len(),

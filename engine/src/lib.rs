@@ -6,6 +6,7 @@
 //!
 //! This crate is internal, and may change in any release. Depend on `callboard`.
 
+pub mod actions;
 pub mod budget;
 pub mod codec;
 pub mod command;
@@ -35,6 +36,7 @@ pub mod replay;
 #[warn(missing_docs)]
 pub mod retry;
 pub mod revision;
+pub mod sandbox;
 pub mod schema;
 pub mod signature;
 #[warn(missing_docs)]

@@ -4,6 +4,7 @@ SELECT listed.place IS NOT NULL AS listed, status, open, lock_file, queue IS NOT
     sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
     sum(cached_tokens)::bigint AS cached_tokens, sum(nano_usd)::bigint AS nano_usd,
     ARRAY[sum(reused_usage[1]), sum(reused_usage[2]), sum(reused_usage[3]), sum(reused_usage[4])]::bigint[] AS reused_usage,
+    ARRAY[sum(actions[1]), sum(actions[2]), sum(actions[3]), sum(actions[4])]::bigint[] AS actions,
     code, model, min(outdated_tool) AS outdated_tool,
     (extract(epoch FROM max(updated_at)) * 1000)::bigint AS updated_at
 FROM callboard.runs

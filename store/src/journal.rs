@@ -88,6 +88,18 @@ pub(crate) fn totals(summary: &Summary) -> [Option<i64>; 7] {
     [all, completed, failed, input, output, usage.nano_usd, cached].map(|figure| figure.map(bigint))
 }
 
+/// Four figures for each run, or none at all if no run has any.
+fn action_counts(batch: &[&Append]) -> Option<Vec<Option<i64>>> {
+    let figures = |append: &&Append| match append.summary.actions {
+        Some(all) => [all.files, all.commands, all.fetches, all.refusals].map(|count| Some(bigint(count))),
+        None => [None; 4],
+    };
+    batch
+        .iter()
+        .any(|append| append.summary.actions.is_some())
+        .then(|| batch.iter().flat_map(figures).collect())
+}
+
 /// One field of every item, as an array parameter.
 pub(crate) fn column<'a, T, V>(items: &'a [T], field: impl FnMut(&'a T) -> V) -> Vec<V> {
     items.iter().map(field).collect()
@@ -148,7 +160,7 @@ impl Line {
             .flat_map(|(place, append)| append.rows.iter().map(move |row| (place, row)))
             .collect();
         let query = sqlx::query_as(
-            "SELECT callboard.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
+            "SELECT callboard.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
         )
         .bind(batch.iter().any(|append| append.needs_flush))
         .bind(column(batch, |append| append.lease.key.0))
@@ -161,6 +173,7 @@ impl Line {
         .bind(column(batch, |append| append.summary.warned))
         .bind(column(batch, |append| append.min_format()))
         .bind(batch.iter().flat_map(|append| totals(&append.summary)).collect::<Vec<_>>())
+        .bind(action_counts(batch))
         .bind(column(&rows, |(place, _)| *place))
         .bind(column(&rows, |(_, row)| row.stream.0 as i32))
         .bind(column(&rows, |(_, row)| row.seq))

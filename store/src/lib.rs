@@ -27,7 +27,7 @@ mod session;
 mod subscriptions;
 
 pub use activity::Feed;
-pub use batches::{BatchKey, BatchRow, BatchTerms, Directive, Group, Listing, Member, Which};
+pub use batches::{ActionKind, BatchKey, BatchRow, BatchTerms, Directive, Group, Listing, Member, Which};
 pub use budgets::{Share, no_such_budget};
 pub use chats::ChatPage;
 pub use connection::{Line, Store};

@@ -116,7 +116,8 @@ fn a_limit_on_time_cuts_off_what_does_not_end_and_covers_resumes() {
         0 => Reply::call("bash", json!({"command": "sleep 999 & echo $! > pid; wait"})),
         _ => Reply::text("done"),
     });
-    let run = world.json(3, &["run", "job", "text=Go", "--max-time", "3s", "--id", "r"]);
+    // A confined command has process ids of its own.
+    let run = world.json(3, &["run", "job", "text=Go", "--max-time", "3s", "--id", "r", "--sandbox", "off"]);
     assert_eq!(run["error"]["message"], "the budget of 3s is used up");
     assert_eq!(warnings(&run, "BUDGET_LOW"), ["80% of the budget of 3s is used"]);
     std::fs::read_to_string(world.project.join("pid")).iter().for_each(|pid| until_gone(pid));

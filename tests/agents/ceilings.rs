@@ -20,7 +20,7 @@ fn cost(run: &Value) -> f64 {
 /// One short tool call, and then a text of this many tokens.
 fn look_then_write(request: &Request, tokens: usize) -> Reply {
     match request.turn() {
-        0 => Reply::call("read", json!({"path": "callboard.toml"})).metered(),
+        0 => Reply::call("read", json!({"path": "."})).metered(),
         _ => Reply::text(request.rest_of(&essay(tokens * 4))).metered(),
     }
 }

@@ -40,7 +40,7 @@ fn a_kill_or_a_pause_between_two_tool_results_leaves_no_call_unanswered() {
 }
 
 #[test]
-fn no_process_outlives_a_cancel_a_time_out_or_a_kill() {
+fn no_unconfined_process_outlives_a_cancel_a_time_out_or_a_kill() {
     for end in ["cancel", "time-out", "kill"] {
         let (world, never) = (World::with_fixture(), Gate::default());
         let timeout = if end == "time-out" { 2 } else { 3600 };
@@ -51,7 +51,7 @@ fn no_process_outlives_a_cancel_a_time_out_or_a_kill() {
             ),
             _ => Reply::text("still running").held_by(&never),
         });
-        let process = world.start(&["run", "job", "text=Go", "--id", "r"]);
+        let process = world.start(&["run", "job", "text=Go", "--id", "r", "--sandbox", "off"]);
         let pid = until_some("the sleep has begun", || world.effects().pop());
         match end {
             "cancel" => drop(world.json(0, &["cancel", "r", "-y"])),

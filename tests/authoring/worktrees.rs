@@ -158,7 +158,8 @@ fn what_would_not_be_isolated_is_refused_before_any_request() {
         (&["dir=../work", "output=../a.md"], "INVALID_WORKTREE", "outside the worktree"),
         (&["dir=../work", "temporary=true"], "INVALID_OPTION", "both"),
         (&["temporary=true", "output=../a.md"], "INVALID_OPTION", "outside its worktree"),
-        (&["temporary=true", "cwd=way-out"], "INVALID_WORKTREE", "not in one"),
+        (&["temporary=true", "cwd=way-out"], "INVALID_OPTION", "a link that a stage could have made"),
+        (&["temporary=true", "cwd=../user"], "INVALID_WORKTREE", "not in one"),
         (&["temporary=true", "base=--help"], "INVALID_WORKTREE", "names no commit"),
     ] {
         assert_error(&world.json(1, &[&["run", "isolated"], inputs].concat()), code, problem);
@@ -325,7 +326,7 @@ fn a_blocked_run_keeps_its_temporary_worktree_for_the_resume() {
 fn a_worktree_whose_patch_cannot_be_saved_is_kept() {
     let world = repository();
     fails_half_done(&world, "echo half > half.txt; rm .git", 400);
-    let run = world.json(1, &["run", "isolated", "temporary=true", "--id", "r"]);
+    let run = world.json(1, &["run", "isolated", "temporary=true", "--id", "r", "--sandbox", "off"]);
     assert_error(&world.json(1, &["resume", "r"]), "INVALID_WORKTREE", "lost its .git");
     assert_eq!(world.read(Path::new(&named_in(&run, "WORKTREE_KEPT")[0]).join("half.txt")), "half\n");
 }
@@ -343,6 +344,7 @@ fn with_submodule() -> World {
     world
 }
 
+/// It makes a `.git`, which no confined stage may.
 const CHECK_OUT: &str = "git -c protocol.file.allow=always submodule -q update --init";
 
 #[test]
@@ -357,7 +359,7 @@ fn a_worktree_with_work_in_a_submodule_or_nested_repository_is_kept() {
         for (exit, last) in [(0, Reply::text("done")), (1, Reply::refusal(400, "no"))] {
             let (world, call) = (with_submodule(), Reply::call("bash", json!({"command": command})));
             world.model.script(move |request| if request.turn() == 0 { call.clone() } else { last.clone() });
-            let run = world.json(exit, &["run", "isolated", "temporary=true"]);
+            let run = world.json(exit, &["run", "isolated", "temporary=true", "--sandbox", "off"]);
             let kept = named_in(&run, "WORKTREE_KEPT");
             assert_eq!(kept.len(), 1, "{command}: {run}");
             let file = if command.contains("lib") { "lib/half.txt" } else { "new/half.txt" };
@@ -374,7 +376,7 @@ fn a_submodule_that_is_only_read_keeps_no_worktree() {
             0 => Reply::call("bash", json!({"command": command})),
             _ => Reply::text(request.last().trim()),
         });
-        let run = world.json(0, &["run", "isolated", "temporary=true"]);
+        let run = world.json(0, &["run", "isolated", "temporary=true", "--sandbox", "off"]);
         assert_eq!([&run["outputs"]["found"][0]["text"], &run["warnings"]], [&json!("read"), &json!([])]);
         assert_nothing_is_left(&world);
     }

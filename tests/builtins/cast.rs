@@ -40,7 +40,6 @@ const ROLES: &[(&str, &str)] = &[
     ("designer", "The user has seen"),
     ("feedback", "Show the user"),
     ("exporter", "Write the spec"),
-    ("display", "The work is over"),
 ];
 
 pub trait Cast {

@@ -142,5 +142,5 @@ fn ralph() {
 
 #[test]
 fn open_claude_design() {
-    check("open-claude-design", 9);
+    check("open-claude-design", 8);
 }

@@ -10,10 +10,10 @@ use crate::support::{Reply, World};
 
 const DESIGN: [&str; 3] = ["open-claude-design", "prompt=A pricing page", "max_refinements=2"];
 
-/// A world with a `playwright-cli`, which no scripted model calls.
+/// A world with a `playwright-cli`, which notes its arguments in `bin/opened` if it may write there.
 pub fn world() -> World {
     let world = World::new();
-    let program = world.write("../bin/playwright-cli", "#!/bin/sh\n");
+    let program = world.write("../bin/playwright-cli", "#!/bin/sh\necho \"$*\" >> \"${0%/*}/opened\"\n");
     std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
     let path = format!("{}:{}", program.parent().unwrap().display(), world.env["PATH"]);
     world.with_env("PATH", path)
@@ -22,11 +22,18 @@ pub fn world() -> World {
 #[test]
 fn no_notes_approve_it_and_a_failed_display_does_no_harm() {
     let world = world();
-    play(&world, |role, _| (role == "display").then(refusal));
+    // The exporter writes no spec, so there is none to show.
+    world.write("specs/design/r/preview.html", "");
+    play(&world, |_, _| None);
     let run = world.builtin(0, &DESIGN);
     let stages =
         "discovery ds-locator ds-analyzer ds-patterns reference-discovery generate-1 user-feedback-1";
-    assert_eq!(world.stage_names(), format!("{stages} exporter final-display"));
+    assert_eq!(world.stage_names(), format!("{stages} exporter"));
+    let preview = world.project.join("specs/design/r/preview.html");
+    assert_eq!(
+        world.read("../bin/opened"),
+        format!("-s=callboard open --headed file://{}\n", preview.display())
+    );
     let outputs = &run["outputs"];
     assert_eq!(
         json!([outputs["approved_for_export"], outputs["output_type"], outputs["import_context"]]),

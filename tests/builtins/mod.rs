@@ -2,7 +2,7 @@
 
 pub mod cast;
 mod crashes;
-mod design;
+pub mod design;
 mod fan_out;
 mod goal;
 mod patterns;
@@ -60,7 +60,7 @@ fn warnings(run: &Value) -> Vec<&str> {
 }
 
 /// Each built-in, with the input that holds the user's text and inputs that take it through every stage.
-fn everything() -> BTreeMap<&'static str, (&'static str, &'static [&'static str])> {
+pub fn everything() -> BTreeMap<&'static str, (&'static str, &'static [&'static str])> {
     BTreeMap::from([
         ("classify-and-act", ("prompt", &[][..])),
         ("fan-out-and-synthesize", ("prompt", &[])),
@@ -84,7 +84,7 @@ fn a_users_text_reaches_every_new_conversation_unchanged_beside_one_steering_blo
     }
     for request in world.model.requests() {
         let (prompt, role) = (request.prompt(), request.role());
-        assert!(prompt.contains(AWKWARD) || ["feedback", "display"].contains(&role), "{prompt}");
+        assert!(prompt.contains(AWKWARD) || role == "feedback", "{prompt}");
         assert_eq!(prompt.matches("</steering_propagation>\n\n<instruction>\n").count(), 1, "{prompt}");
         assert_eq!(request.model(), "scripted");
     }

@@ -44,7 +44,7 @@ fn chats_after_the_end_share_one_conversation_and_never_change_the_run() {
     said.sort();
     assert_eq!(said, ["Hello", "Read", "Read", "Work"]);
     assert!(last.texts("tool")[0].contains("in the run's folder"));
-    assert!(world.effects().is_empty(), "it gets no tool that changes things which the stage had not used");
+    assert_eq!(world.effects(), ["ran", "ran"], "it has the stage's own tools");
     assert_eq!(state(), before);
 }
 

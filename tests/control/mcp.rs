@@ -7,7 +7,7 @@ use std::process::{ChildStdin, Command, Stdio};
 use serde_json::{Value, json};
 
 use super::{Control, column, heard, streaming};
-use crate::support::{Process, World, until_some};
+use crate::support::{Process, Reply, World, until_some};
 
 struct Mcp {
     process: Process,
@@ -197,5 +197,22 @@ fn an_agent_that_names_a_workflow_does_not_trust_its_project() {
         assert_eq!(mcp.refusal(json!({"workflow": workflow}))["code"], "UNTRUSTED");
     }
     assert!(world.effects().is_empty());
+    mcp.close();
+}
+
+#[test]
+fn the_person_who_starts_the_server_chooses_the_sandbox_and_its_caller_cannot() {
+    let world = World::new();
+    world.model.script(|request| match request.turn() {
+        0 => Reply::call("write", json!({"path": "new.txt", "content": ""})),
+        _ => Reply::text("Done"),
+    });
+    let mut mcp = Mcp::start(&world, &["--sandbox", "read-only"]);
+    let mut launch = json!({"workflow": "loop-until-done", "inputs": {"prompt": "Work"}});
+    let run = mcp.call(launch.clone());
+    let ended = world.cli(&["--json", "wait", run["runId"].as_str().unwrap()]).json();
+    assert_eq!(ended["actions"]["refusals"][0]["setting"], "--sandbox workspace");
+    launch["sandbox"] = "off".into();
+    assert_eq!(mcp.refusal(launch)["code"], "INVALID_USAGE");
     mcp.close();
 }

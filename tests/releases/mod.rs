@@ -122,6 +122,21 @@ fn stored_runs_go_on_and_redo_nothing() {
     });
 }
 
+#[test]
+fn a_stored_stage_that_was_cut_off_goes_on_confined() {
+    for_each_release(|world, _| {
+        world.model.script(|request| match request.turn() {
+            1 => Reply::call("write", json!({"path": "new.txt", "content": ""}))
+                .and_call("write", json!({"path": "../outside.txt", "content": ""})),
+            _ => Reply::text("found"),
+        });
+        world.cli(&["resume", "rows"]).exits(0);
+        assert!(!world.project.join("new.txt").exists(), "a row is read-only");
+        assert_eq!(world.json(0, &["resume", "crashed"])["actions"]["files"], json!(["new.txt"]));
+        assert!(!world.project.join("../outside.txt").exists());
+    });
+}
+
 /// So a change to a released migration, which stored databases would never get, fails here.
 #[test]
 fn a_stored_schema_migrates_to_that_of_a_new_database() {

@@ -20,7 +20,7 @@ fn its_variables_set_callboard_up_once_trusted_and_reach_no_stage() {
         0 => Reply::call("bash", json!({"command": "env"})),
         _ => Reply::text(request.last()),
     });
-    let seen = world.cli(&["run", "job", "text=Go"]).exits(0).stdout;
+    let seen = world.cli(&["run", "job", "text=Go", "--sandbox", "off"]).exits(0).stdout;
     let has = |name: &&str| seen.contains(name);
     assert!(has(&"PATH=") && !["OPENAI_", "CALLBOARD_MODEL", "TITLE"].iter().any(has), "{seen}");
 

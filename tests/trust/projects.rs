@@ -83,12 +83,16 @@ fn naming_its_workflow_or_starting_a_worker_trusts_a_project_until_that_is_revok
 fn only_harmless_settings_need_no_trust_and_a_change_needs_it_again() {
     let world = World::untrusted();
     let harmless = "limits.max_turns = 9\ndatabase.lease = '5s'\nproviders.openai.rpm = 900\nnotices.on = ['failed']\n\
+        sandbox = { mode = 'read-only', network = false, write = [] }\n\
         [models]\ndefault = 'quick'\naliases.quick = 'openai/a'\n'openai/a'.window = 9000\n";
     world.write("callboard.toml", harmless);
     world.cli(&["models"]).exits(0);
     for (setting, table) in [
         ("providers.openai.base_url = 'http://127.0.0.1:1'", "providers.openai"),
         ("providers.openai.api_key_env = 'GITHUB_TOKEN'", "providers.openai"),
+        ("sandbox.mode = 'workspace'", "sandbox"),
+        ("sandbox = { mode = 'read-only', network = true }", "sandbox"),
+        ("sandbox.read = ['~']", "sandbox"),
         ("mcp.kit.command = 'true'", "mcp.kit"),
         ("acp.kit.command = 'true'", "acp.kit"),
         ("models.default = 'acp/kit'", "models"),
@@ -133,22 +137,24 @@ fn only_harmless_settings_need_no_trust_and_a_change_needs_it_again() {
 }
 
 #[test]
-fn the_hooks_git_config_and_links_of_an_archive_wait_for_trust() {
+fn the_hooks_git_config_and_links_of_an_archive_do_nothing() {
     let world = World::untrusted();
+    world.write(".gitattributes", "* filter=own");
     commit(&world, "first");
-    let in_worktree =
-        ["run", "goal", "objective=Go", "git_worktree_dir=../tree", "base_branch=main", "--model", "dry-run"];
-    git(&world.project, &["config", "filter.own.smudge", "cat"]);
-    assert!(world.wants_trust(&in_worktree).contains("filter.own.smudge"));
-    git(&world.project, &["config", "--remove-section", "filter.own"]);
-    let hook = world.write(".git/hooks/post-checkout", "#!/bin/sh\n");
+    let note = format!("echo ran >>{}/effects.log; cat", world.project.display());
+    git(&world.project, &["config", "filter.own.smudge", &note]);
+    let hook = world.write(".git/hooks/post-checkout", format!("#!/bin/sh\n{note} </dev/null"));
     std::fs::set_permissions(&hook, std::fs::Permissions::from_mode(0o755)).unwrap();
-    assert!(world.wants_trust(&in_worktree).contains("post-checkout"));
-    let tree = world.project.with_file_name("tree");
-    assert!(!tree.exists());
-    std::fs::remove_file(hook).unwrap();
-    world.cli(&in_worktree);
-    assert!(tree.join(".git").exists());
+    world.cli(&[
+        "run",
+        "goal",
+        "objective=Go",
+        "git_worktree_dir=../tree",
+        "base_branch=main",
+        "--model",
+        "dry-run",
+    ]);
+    assert_eq!((world.read("../tree/.gitattributes").as_str(), world.effects().len()), ("* filter=own", 0));
 
     let own = world.write("../user/notes", "mine");
     std::fs::create_dir_all(world.project.join(".callboard/types")).unwrap();

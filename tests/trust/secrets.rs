@@ -89,14 +89,18 @@ fn no_planted_secret_is_saved_logged_or_sent_by_any_path() {
         "callboard.toml",
         "runs.status_file = true\nproviders.openai.headers.x-api-key = 'Pl4nted-header'\n\
          notices.command = 'cat >>notices.log; cat planted.txt'\n\
+         sandbox.env = ['GITHUB_TOKEN', 'AWS_*']\n\
          mcp.broken = { command = 'sh', args = ['-c', 'cat planted.txt >&2'] }",
     );
     let said = all.clone();
     let gate = world.model.hold(move |request| match request.turn() {
         _ if request.prompt() == "refuse" => Reply::refusal(400, &said),
-        0 => Reply::call("bash", json!({"command": "env; cat planted.txt"}))
-            .and_call("read", json!({"path": "planted.txt"}))
-            .and_call("own", json!({"text": said})),
+        0 => Reply::call(
+            "bash",
+            json!({"command": "env; cat planted.txt; touch $GITHUB_TOKEN ../$GITHUB_TOKEN"}),
+        )
+        .and_call("read", json!({"path": "planted.txt"}))
+        .and_call("own", json!({"text": said})),
         _ => Reply::text(format!("reply: {said}")),
     });
 
@@ -147,7 +151,7 @@ fn no_planted_secret_is_saved_logged_or_sent_by_any_path() {
         ("the background log", files(&world.home.join("logs")), "console: [secret]"),
         ("the first run's log", first.stdout + &first.stderr, "console: [secret]"),
         ("what commands printed", printed, "steering: [secret]"),
-        ("the requests", sent, "PATH="),
+        ("the requests", sent, "GITHUB_TOKEN=[secret]"),
         ("the notices", world.read("notices.log"), "[secret]"),
         ("the traces", String::from_utf8_lossy(&traces.lock()).into_owned(), "named [secret]"),
         ("the tool's value", values, "[secret]"),

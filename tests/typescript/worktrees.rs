@@ -17,6 +17,7 @@ fn stages_work_in_reusable_and_temporary_worktrees() {
     });
     world.write(".gitignore", "linked\n");
     world.write("linked/file", "");
+    world.write("part/file", "");
     world.write(
         ".atomic/extensions/workflow/config.json",
         r#"{"worktree": {"symlinkDirectories": ["linked"]}}"#,
@@ -39,7 +40,7 @@ fn stages_work_in_reusable_and_temporary_worktrees() {
             assert.deepEqual((await ctx.workflow(bound, { inputs: { dir: "../bound" } })).outputs.seen, [beside("bound"), beside("bound")]);
             assert.equal((await ctx.workflow(bound, { inputs: { dir: " " } })).outputs.seen[0], ctx.cwd);
             const inside = (cwd) => ctx.task("moved", { prompt: "x", gitWorktreeDir: "../kept", cwd });
-            assert.equal((await inside(path.resolve(".atomic"))).text, beside("kept/.atomic"));
+            assert.equal((await inside(path.resolve("part"))).text, beside("kept/part"));
             await assert.rejects(inside(".."));
             await assert.rejects(ctx.task("both", { prompt: "x", gitWorktreeDir: "../kept", worktree: true }));
             fs.rmSync("made.txt");
@@ -63,13 +64,13 @@ fn stages_work_in_reusable_and_temporary_worktrees() {
 fn a_temporary_worktree_starts_at_its_base_with_included_files_and_hooks() {
     let world = world();
     world.model.script(|request| match request.turn() {
-        0 => Reply::call("bash", json!({"command": "cat version.txt .env hooks/note"})),
+        0 => Reply::call("bash", json!({"command": "cat version.txt local.txt hooks/note"})),
         _ => Reply::text(request.last().trim()),
     });
     let files = [
-        (".gitignore", ".env\nhooks\n"),
-        (".worktreeinclude", ".env\n"),
-        (".env", "included "),
+        (".gitignore", "local.txt\nhooks\n"),
+        (".worktreeinclude", "local.txt\n"),
+        ("local.txt", "included "),
         ("hooks/note", "hooked"),
     ];
     files.into_iter().chain([("version.txt", "old ")]).for_each(|(file, text)| drop(world.write(file, text)));

@@ -1,13 +1,15 @@
 //! What can be told of a workflow file without starting Node.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use callboard_engine::{Digest, limits, normalize_name};
 use regex::Regex;
 
 const EXTENSIONS: [&str; 7] = ["ts", "mts", "cts", "js", "mjs", "cjs", "json"];
+/// Each path that a stage may not write slows the start of its commands.
+const MOST_PACKAGES: usize = 32;
 
 /// The text of a file, and of every module that it reaches by relative paths.
 pub(crate) struct Sources {
@@ -44,6 +46,39 @@ impl Sources {
             .flat_map(|text| QUOTED.captures_iter(text))
             .any(|found| normalize_name(&found[1]) == name)
     }
+}
+
+/// The paths of `files`, and the folders of the installed packages that they lead to. If those are many, the
+/// `node_modules` that hold them stand for them.
+pub(crate) fn with_packages(files: Vec<(PathBuf, Arc<str>)>) -> Vec<PathBuf> {
+    static PACKAGE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)(?:from|import|require)[ \t\r\n(]*["']((?:@[\w.-]+/)?\w[\w.-]*)["'/]"#)
+            .expect("a valid pattern")
+    });
+    let installed = |from: &Path, name: &str| {
+        from.ancestors().find_map(|dir| dir.join("node_modules").join(name).canonicalize().ok())
+    };
+    let named = files.iter().flat_map(|(file, text)| {
+        PACKAGE.captures_iter(text).filter_map(move |found| installed(file, &found[1]))
+    });
+    let (mut left, mut packages): (Vec<_>, _) = (named.collect(), BTreeSet::new());
+    while let Some(package) = left.pop() {
+        if packages.insert(package.clone()) {
+            let manifest = std::fs::read(package.join("package.json")).unwrap_or_default();
+            let manifest: serde_json::Value = serde_json::from_slice(&manifest).unwrap_or_default();
+            let lists =
+                ["dependencies", "optionalDependencies", "peerDependencies"].map(|key| &manifest[key]);
+            let names = lists.into_iter().filter_map(|list| list.as_object()).flat_map(|list| list.keys());
+            left.extend(names.filter_map(|name| installed(&package, name)));
+        }
+    }
+    if packages.len() > MOST_PACKAGES {
+        let outermost = |path: &PathBuf| {
+            path.ancestors().filter(|dir| dir.ends_with("node_modules")).last().unwrap_or(path).to_owned()
+        };
+        packages = packages.iter().map(outermost).collect();
+    }
+    files.into_iter().map(|(file, _)| file).chain(packages).collect()
 }
 
 fn imported_by(text: &str) -> impl Iterator<Item = &str> {

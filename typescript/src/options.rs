@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callboard_actors::{Ctx, MaxOutput, McpServers, NoTools, Options, OutputMode, Part, Previous, Task};
+use callboard_actors::{
+    Ctx, MaxOutput, McpServers, NoTools, Options, OutputMode, Part, Previous, Sandbox, SandboxMode, Task,
+};
 use callboard_engine::Result;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -161,6 +163,13 @@ impl Caller {
         };
         options.custom_tools = fields.take("customTools")?.map(lend).transpose()?;
         options.mcp = fields.take::<Servers>("mcp")?.map(McpServers::from);
+        options.sandbox = match fields.get("sandbox") {
+            Some(Value::String(_)) => fields.take::<SandboxMode>("sandbox")?.map(Sandbox::from),
+            Some(Value::Array(_)) => {
+                return Err(type_error("the option sandbox is a mode or an object".into()));
+            }
+            _ => fields.take("sandbox")?,
+        };
         options.schema = fields.take("schema")?.map(|schema| Arc::new(modernize(schema)));
         let forks = fields.choose("context", [("fresh", false), ("fork", true)])? == Some(true);
         options.fork_from = fields.take::<PathBuf>("forkFromSessionFile")?.filter(|_| forks);

@@ -49,8 +49,8 @@ impl Snapshot {
         self.reached_from(entry).iter().all(|(file, text)| read(file).is_ok_and(|now| *now == **text))
     }
 
-    /// Breadth first, in the order of their specifiers.
-    fn reached_from(&self, entry: &Path) -> Vec<(PathBuf, Arc<str>)> {
+    /// `entry` and all that it imports: breadth first, in the order of their specifiers.
+    pub fn reached_from(&self, entry: &Path) -> Vec<(PathBuf, Arc<str>)> {
         let (files, mut paths, mut next) = (self.0.lock(), vec![entry.to_owned()], 0);
         while let Some(path) = paths.get(next) {
             for target in files.get(path).into_iter().flat_map(|file| file.imports.values()) {

@@ -166,6 +166,7 @@ impl WorkflowFiles {
         exports: Vec<(String, Option<Identity>)>,
     ) -> Result<Module> {
         let (mut module, mut numbers, code) = (Module::default(), Vec::new(), pool.snapshot.version(file));
+        let imports: Arc<[PathBuf]> = crate::imports::with_packages(pool.snapshot.reached_from(file)).into();
         let invalid = |message: String| Diagnostic::new(INVALID_DEFINITION, message, Some(file));
         module.diagnostics.extend(exports.is_empty().then(|| invalid("the file exports nothing".into())));
         for (export, identity) in exports {
@@ -182,7 +183,9 @@ impl WorkflowFiles {
                         let entry = entry.clone();
                         async move { entry.0.perform(&entry.1, &entry.2, ctx).await }
                     });
-                    module.workflows.push(workflow.defined_in(file).with_code(code));
+                    module
+                        .workflows
+                        .push(workflow.defined_in(file).with_code(code).with_imports(imports.clone()));
                 }
             }
         }

@@ -117,6 +117,22 @@ export type ThinkingLevel = "off" | "minimal" | "low" | "medium" | "high" | "xhi
 /** `provider/id`, an alias or a bare id, with an optional thinking level such as `:high`. */
 export type ModelName = string | { provider: string; id: string };
 
+/** `read-only` writes only in the run's folder, `workspace` also in the stage's, and `off` anywhere. */
+export type SandboxMode = "read-only" | "workspace" | "off";
+
+/** The lists add to those of `[sandbox]` in `callboard.toml`. A relative path starts at the project's root. */
+export interface Sandbox {
+  mode?: SandboxMode;
+  /** Further files and folders to read. */
+  read?: readonly string[];
+  /** Further files and folders to write. */
+  write?: readonly string[];
+  /** Further variables for commands. A name that ends in `*` stands for all that begin so. */
+  env?: readonly string[];
+  /** Whether commands may use the network. */
+  network?: boolean;
+}
+
 export interface StageOptions<S extends TSchema | undefined = TSchema | undefined> {
   model?: ModelName;
   /** What to try, in order, when the model is not available. */
@@ -132,6 +148,8 @@ export interface StageOptions<S extends TSchema | undefined = TSchema | undefine
   customTools?: readonly CustomTool[];
   /** The MCP servers whose tools it gets. */
   mcp?: { allow?: readonly string[]; deny?: readonly string[] };
+  /** What its tools may do. */
+  sandbox?: SandboxMode | Sandbox;
   /** What the answer has to meet: a TypeBox schema or plain JSON Schema. */
   schema?: S;
   /** With `"fork"`, it starts with a copy of the conversation in `forkFromSessionFile`. */

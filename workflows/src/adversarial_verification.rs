@@ -151,7 +151,7 @@ async fn run(ctx: Ctx, Input { task, verifier_count, max_repairs }: Input) -> Re
                 review_report_path: review_path,
                 verifier_artifact_paths: paths,
                 remaining_work: review.remaining_work,
-                artifact_dir: folder.0,
+                artifact_dir: folder.dir,
             });
         }
         repairs += 1;

@@ -111,7 +111,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         action,
         classification_path,
         action_path,
-        artifact_dir: folder.0,
+        artifact_dir: folder.dir,
     })
 }
 

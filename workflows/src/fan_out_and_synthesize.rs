@@ -22,6 +22,7 @@ pub fn fan_out_and_synthesize() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Split a task, study the slices side by side, and merge the reports")
         .require_model()
+        .read_only()
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -130,7 +131,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     let prompt = prompt!(
         "fan_out_and_synthesize/synthesize",
         task = task,
-        folder = folder.0.display(),
+        folder = folder.dir.display(),
         failed = gaps.len(),
         gaps = bullets(gaps.iter().take(GAPS_IN_PROMPT).map(|(label, _)| label)),
     );
@@ -154,7 +155,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         failed_partitions: gaps.into_iter().map(|(label, _)| label).collect(),
         synthesis_path,
         manifest_path,
-        artifact_dir: folder.0,
+        artifact_dir: folder.dir,
     })
 }
 

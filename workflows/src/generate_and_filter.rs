@@ -21,6 +21,7 @@ pub fn generate_and_filter() -> Workflow {
     Workflow::new(NAME, run)
         .with_description("Generate many ideas side by side, and narrow them to a ranked shortlist")
         .require_model()
+        .read_only()
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -146,7 +147,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         judge_path,
         final_path,
         manifest_path,
-        artifact_dir: folder.0,
+        artifact_dir: folder.dir,
     })
 }
 

@@ -167,8 +167,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         let prompt =
             prompt!("shared/pull_request", contract = contract, state = state, saved = saved.display());
         let reads = [&ledger_path, &receipt].into_iter().chain(&reviews);
-        pr_report =
-            Some(ctx.run_task(prompt.task("pull-request")).options(implementer).reads(reads).await?.text);
+        let opening = ctx.run_task(prompt.task("pull-request")).options(implementer).reads(reads);
+        pr_report = Some(opening.sandbox(crate::access::git_host()).await?.text);
     }
     Ok(Output {
         result: ledger.report(&ledger_path),

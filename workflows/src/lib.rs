@@ -8,7 +8,9 @@
 #[macro_use]
 mod prompt;
 
+mod access;
 mod adversarial_verification;
+mod browser;
 mod classify_and_act;
 mod fan_out_and_synthesize;
 mod generate_and_filter;

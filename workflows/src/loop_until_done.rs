@@ -80,7 +80,7 @@ async fn run(ctx: Ctx, Input { prompt: task, max_iterations: limit }: Input) -> 
     };
     let mut entries = Vec::new();
     let ledger = save("active", &entries)?;
-    let mut output = Output { status: "active", artifact_dir: folder.0.clone(), ..Output::default() };
+    let mut output = Output { status: "active", artifact_dir: folder.dir.clone(), ..Output::default() };
 
     while output.status == "active" {
         let n = entries.len() + 1;

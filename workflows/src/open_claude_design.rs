@@ -2,20 +2,19 @@
 
 mod feedback;
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use callboard_actors::{Ctx, Error, Exit, Result, RunStatus, TaskResult, Workflow};
 use feedback::Feedback;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use crate::answer::usable;
 use crate::folder::Folder;
 use crate::input::{self, number, yes};
 use crate::prompt::Prompt;
 use crate::text::bullets;
+use crate::{access, browser};
 
 const NAME: &str = "open-claude-design";
 
@@ -129,19 +128,32 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     ctx.parallel(studies).await?;
     if input.discover_references {
         let (path, shots) = (folder.path("references.md"), folder.path("references"));
-        let prompt = prompt!("open_claude_design/references", brief = brief, folder = shots.display());
-        ctx.run_task(prompt.task("reference-discovery")).reads(&context).output_only(&path).await?;
+        let prompt = prompt!(
+            "open_claude_design/references",
+            brief = brief,
+            folder = shots.display(),
+            browser = access::browser_rules()
+        );
+        let browsing = ctx.run_task(prompt.task("reference-discovery")).sandbox(access::web_browser(&ctx));
+        browsing.reads(&context).output_only(&path).await?;
         context.push(path);
     }
 
-    let first = prompt!("open_claude_design/generate", brief = brief, preview = preview);
-    let mut design = ctx.run_task(first.task("generate-1")).reads(&context).await?;
+    let first = prompt!(
+        "open_claude_design/generate",
+        brief = brief,
+        preview = preview,
+        browser = access::browser_rules()
+    );
+    let mut design =
+        ctx.run_task(first.task("generate-1")).sandbox(access::browser(&ctx)).reads(&context).await?;
     let (mut n, mut shown) = (1, None::<TaskResult>);
     let (approved, open) = loop {
+        browser::show(&ctx, &format!("show-{n}"), &folder, &setup.preview_path).await?;
         let (name, url) = (format!("user-feedback-{n}"), &setup.preview_file_url);
         let showing = match &shown {
             None => ctx.run_task(
-                prompt!("open_claude_design/feedback", url = url, folder = folder.0.display()).task(name),
+                prompt!("open_claude_design/feedback", url = url, folder = folder.dir.display()).task(name),
             ),
             Some(earlier) => ctx
                 .run_task(prompt!("open_claude_design/feedback_again", url = url).task(name))
@@ -157,7 +169,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         }
         n += 1;
         let again = prompt!("open_claude_design/generate_again", changes = changes, preview = preview);
-        design = ctx.run_task(again.task(format!("generate-{n}"))).fork_from(&design).await?;
+        let revising = ctx.run_task(again.task(format!("generate-{n}"))).sandbox(access::browser(&ctx));
+        design = revising.fork_from(&design).await?;
     };
 
     let export = prompt!("open_claude_design/exporter", brief = brief, open = open, spec = spec);
@@ -165,10 +178,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         .run_task(export.task("exporter"))
         .reads([&setup.preview_path].into_iter().chain(&context))
         .await?;
-    let display = prompt!("open_claude_design/display", url = setup.spec_file_url);
-    if let Err(error) = ctx.run_task(display.task("final-display")).await {
-        ctx.warn("NOT_DISPLAYED", format!("open {spec} yourself, as it could not be shown: {error}"));
-    }
+    browser::show(&ctx, "final-display", &folder, &setup.spec_path).await?;
     Ok(Output {
         output_type,
         design_system: "the project's own",
@@ -186,20 +196,19 @@ async fn set_up(ctx: &Ctx) -> Result<(Folder, Setup)> {
     let designs = ctx.cwd().join("specs/design");
     let parent = designs.clone();
     let look = move |(), _| {
-        let has_browser = is_on_path("playwright-cli");
+        let has_browser = browser::find().is_some();
         let in_project = !has_browser || std::fs::create_dir_all(&parent).is_ok();
         std::future::ready(Ok::<_, Error>((has_browser, in_project)))
     };
     let (has_browser, in_project) = ctx.tool("design-setup", (), look).await?;
-    let folder = Folder(if in_project { designs.join(ctx.run_id()) } else { ctx.run_dir()? });
-    let url = |path: &Path| Url::from_file_path(path).map(String::from).unwrap_or_default();
+    let folder = Folder::at(ctx, if in_project { designs.join(ctx.run_id()) } else { ctx.run_dir()? });
     let (preview_path, spec_path) = (folder.path("preview.html"), folder.path("spec.html"));
     let setup = Setup {
         run_id: ctx.run_id().into(),
-        artifact_dir: folder.0.clone(),
-        preview_file_url: url(&preview_path),
+        artifact_dir: folder.dir.clone(),
+        preview_file_url: browser::url(&preview_path),
         preview_path,
-        spec_file_url: url(&spec_path),
+        spec_file_url: browser::url(&spec_path),
         spec_path,
         playwright_cli_status: if has_browser { "available" } else { "missing" },
     };
@@ -208,10 +217,4 @@ async fn set_up(ctx: &Ctx) -> Result<(Folder, Setup)> {
         return Err(ctx.exit(Exit::new(RunStatus::Blocked).reason(reason).outputs(setup)));
     }
     Ok((folder, setup))
-}
-
-fn is_on_path(program: &str) -> bool {
-    let runs = |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|dir| dir.join(program).metadata().is_ok_and(runs))
 }

@@ -109,7 +109,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         ["implementation-notes.md", "orchestrator-report.md", "qa-e2e-evidence.webm", review::LATEST]
             .map(|name| folder.path(name));
     // The orchestrator edits the notes, so a replay must not put the blank ones back.
-    if !notes.exists() {
+    if !folder.has_file(&notes) {
         folder.write(&notes, prompt!("ralph/notes", task = task).text)?;
     }
     let contract = prompt!("shared/contract", task = task, criteria = criteria, base = base);
@@ -148,11 +148,13 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
                 rules = prompt!("shared/implementer_rules"),
                 notes = notes.display(),
                 video = video.display(),
+                browser = crate::access::browser_rules(),
             ),
             prompt!("ralph/orchestrator_again"),
         );
         let working = working.options(implementer.clone()).reads([&findings, &notes].into_iter().chain(open));
-        let round = Round { question, research, work: working.output_only(&report).await? };
+        let work = working.sandbox(crate::access::browser(&ctx)).output_only(&report).await?;
+        let round = Round { question, research, work };
 
         let prompt = prompt!("ralph/reviewer", contract = contract, rules = rules, video = video.display());
         let reviewers = REVIEWERS.iter().zip([&input.reviewer_a_model, &input.reviewer_b_model]);
@@ -190,7 +192,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
             prompt!("shared/pull_request", contract = contract, state = state, saved = saved.display());
         let opening =
             ctx.run_task(prompt.task("pull-request")).options(implementer).reads([&notes, &report, &reviews]);
-        pr_report = Some(opening.await?.text);
+        pr_report = Some(opening.sandbox(crate::access::git_host()).await?.text);
     }
     Ok(Output {
         result: round.work.text,
@@ -199,7 +201,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         plan_path: findings.clone(),
         research_path: findings,
         implementation_notes_path: notes,
-        qa_video_path: video.is_file().then_some(video),
+        qa_video_path: folder.has_file(&video).then_some(video),
         approved,
         iterations_completed: n,
         review_report: bullets(opinions.iter().map(summary)),

@@ -126,7 +126,7 @@ async fn run(ctx: Ctx, Input { prompt: task, num_attempts, max_concurrency }: In
         attempt_artifact_paths,
         judge_artifact_paths,
         bracket_path,
-        artifact_dir: folder.0,
+        artifact_dir: folder.dir,
     })
 }
 

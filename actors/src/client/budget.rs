@@ -51,7 +51,8 @@ impl Client {
 
 /// The run's options after a resume that gives `new` ones. If the run shares a budget, the limits of a
 /// resume are for that, and are given apart.
-pub(super) fn merge_options(mut new: RunOptions, old: RunOptions) -> (RunOptions, Option<Budget>) {
+pub(super) fn merge_options(mut new: RunOptions, mut old: RunOptions) -> (RunOptions, Option<Budget>) {
+    new.sandbox().into_iter().for_each(|mode| old.set_sandbox(mode));
     let is_shared = old.shared_budget.is_some() && new.shared_budget.is_none() && new.budget != Budget::new();
     let limits = is_shared.then(|| std::mem::take(&mut new.budget));
     let options = RunOptions {

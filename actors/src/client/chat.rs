@@ -1,18 +1,22 @@
 //! Talking with a stage after it has completed. The chat is saved beside the run, and never changes it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use callboard_agent::{AgentTool, Candidate, ModelChoice, Request, ToolChoice, ToolInput, ToolOutput};
 use callboard_engine::conversation::{self, Conversation, Entry, Page, Rules, Source, Step};
+use callboard_engine::event::Outcome;
 use callboard_engine::message::{Message, Part, ToolCall, ToolResult};
+use callboard_engine::sandbox::{SandboxMode, StageSetup, ToolOptions};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, NodeStatus, Result, codec, limits};
 use callboard_store::RunKey;
+use callboard_workspace::Policy;
 
 use super::Client;
 use super::inspect::conversation_of;
-use crate::Activity;
-use crate::runtime::{contain, now, system_prompt};
+use crate::runtime::{RunSandbox, chat_tools, contain, now, run_dir, system_prompt};
+use crate::{Activity, Sandbox};
 
 type Watch<'a> = &'a (dyn Fn(Activity) + Send + Sync);
 
@@ -24,11 +28,18 @@ pub(super) struct Chat<'a> {
     pub stage: NodeId,
 }
 
+/// The tools of a chat, and where they work.
+struct Tools {
+    offered: Vec<Arc<dyn AgentTool>>,
+    cwd: PathBuf,
+    policy: Option<Arc<Policy>>,
+}
+
 impl Client {
     /// Says `text` to a completed stage and gives its reply, even after the run has ended.
     ///
-    /// The turn runs in this process and in the run's folder, with the tools that only look and those
-    /// that the stage itself used. Callers who chat at once share one conversation, and take turns.
+    /// The turn runs in this process, with the stage's own folder, sandbox and built-in tools. If its
+    /// worktree is gone, it can only look at the checkout. Callers who chat at once share one conversation, and take turns.
     /// Dropping the future stops the turn; the message is kept, and goes in before the next one.
     pub async fn chat(
         &self,
@@ -83,8 +94,8 @@ impl Chat<'_> {
         if conversation.messages().is_empty() {
             return Err(codec::damaged(format!("the conversation of {} is missing", self.stage)));
         }
-        let (model, tools) = (self.model()?, self.tools(conversation.messages()).await);
-        let specs: Vec<_> = tools.iter().map(|tool| secrets.masked(tool.spec().clone())).collect();
+        let (model, tools) = (self.model()?, self.tools(conversation.messages()).await?);
+        let specs: Vec<_> = tools.offered.iter().map(|tool| secrets.masked(tool.spec().clone())).collect();
         let (mut waiting, said): (Vec<_>, Vec<_>) =
             store.chat(self.run, self.stage).await?.into_iter().partition(|page| page.waiting);
         said.into_iter().flat_map(|said| said.page.entries).for_each(|entry| conversation.push(entry));
@@ -95,7 +106,7 @@ impl Chat<'_> {
             max_tokens: None,
         };
         let started_at = self.tree[self.stage].started_at.unwrap_or(self.tree.launch.at);
-        let system = system_prompt::of_chat(started_at, now(), &self.tree.launch.cwd);
+        let system = system_prompt::of_chat(started_at, now(), &tools.cwd);
         loop {
             if !conversation.has_unanswered_calls() {
                 for message in waiting.drain(..) {
@@ -166,29 +177,52 @@ impl Chat<'_> {
         Ok(found?.swap_remove(0))
     }
 
-    /// The stage's own options are not saved, and a chat must not be able to change more than it could.
-    async fn tools(&self, said: &[Message]) -> Vec<Arc<dyn AgentTool>> {
-        let choice = ToolChoice { only: self.tree.launch.options.tools.clone(), ..ToolChoice::default() };
-        let (mut tools, _) = self.client.agent().toolbox(&choice, Vec::new()).await;
-        let used = |name: &str| {
-            said.iter().any(
-                |message| matches!(message, Message::Tool(result) if result.name == name && !result.is_error),
-            )
-        };
-        tools.retain(|tool| !tool.changes_things() || used(&tool.spec().name));
-        tools
+    /// What the stage had in its last turn. Format 1 did not save that, so a chat with such a stage gets only
+    /// the tools that it used, and is read-only unless the settings name a mode.
+    async fn tools(&self, said: &[Message]) -> Result<Tools> {
+        let (Tree { launch, imports, .. }, settings) = (self.tree, self.client.settings());
+        let stage = &self.tree[self.stage];
+        let last_turn = stage.stage.as_ref().and_then(|stage| stage.last_turn);
+        let saved = last_turn.and_then(|turn| self.tree[turn].setup()).or(stage.setup());
+        let mut setup = saved.map(|saved| StageSetup::clone(saved)).unwrap_or_else(|| {
+            let used = said.iter().filter_map(|message| match message {
+                Message::Tool(result) if !result.is_error => Some(result.name.clone()),
+                _ => None,
+            });
+            StageSetup {
+                permissions: Sandbox::new().permissions(&settings.sandbox, None, SandboxMode::ReadOnly),
+                has_temporary_worktree: matches!(&stage.outcome, Some(Outcome::Answer(answer)) if !answer.artifacts.is_empty()),
+                tools: Some(Box::new(ToolOptions { only: Some(used.collect()), ..ToolOptions::default() })),
+                ..StageSetup::default()
+            }
+        });
+        let place = |path: &PathBuf| launch.cwd.join(path).components().collect::<PathBuf>();
+        let is_gone = setup.has_temporary_worktree || !place(&setup.cwd).is_dir();
+        if is_gone {
+            (setup.cwd, setup.worktree) = Default::default();
+        }
+        let sandbox = RunSandbox::new(&launch.cwd, &run_dir(launch), Some(setup.permissions.mode), settings);
+        let (cwd, folder) = (place(&setup.cwd), place(setup.worktree.as_ref().unwrap_or(&setup.cwd)));
+        sandbox.note_stage(Some(&Sandbox::new().write(&setup.permissions.write)), &folder);
+        sandbox.check_folder(&cwd)?;
+        let policy = sandbox.policy(&setup, &folder, &setup.reads, imports);
+        let choice = chat_tools(*setup.tools.unwrap_or_default());
+        let choice = ToolChoice { only: launch.options.tools.clone(), ..choice };
+        let (mut offered, _) = self.client.agent().toolbox(&choice, Vec::new()).await;
+        offered.retain(|tool| !(is_gone && tool.changes_things()));
+        Ok(Tools { offered, cwd, policy })
     }
 
     async fn call(
         &self,
-        tools: &[Arc<dyn AgentTool>],
+        tools: &Tools,
         ToolCall { id, name, arguments, .. }: ToolCall,
     ) -> Result<ToolResult> {
-        let tool = tools.iter().find(|tool| tool.spec().name == name);
+        let tool = tools.offered.iter().find(|tool| tool.spec().name == name);
         if tool.is_some_and(|tool| tool.changes_things()) {
             self.save(Entry::ToolStarted { call_id: id.clone() }).await?;
         }
-        let input = ToolInput::new(&id, arguments, &self.tree.launch.cwd);
+        let input = ToolInput::new(&id, arguments, &tools.cwd).confined(tools.policy.clone());
         let output = contain("the tool", async {
             let tool = tool.ok_or_else(|| Error::msg(format!("There is no tool {name:?} here.")))?;
             let output = tool.call(input).await;

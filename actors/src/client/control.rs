@@ -236,7 +236,8 @@ impl Client {
             let _ = store.discard(place).await;
         }
         if !tree.is_open() {
-            crate::worktree::remove_settled(&tree).await;
+            callboard_workspace::worktree::remove_settled(&tree, &crate::runtime::run_dir(&tree.launch))
+                .await;
         }
         if self.settings().status_file && row.live_owner.is_none() {
             StatusFile::write(&Run::in_tree(&row, &tree, NodeId::ROOT)).await;

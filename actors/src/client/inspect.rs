@@ -4,6 +4,7 @@ use callboard_engine::conversation::Page;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, Result};
 use callboard_store::{RunKey, RunRow};
+use callboard_workspace::beneath;
 
 use super::Client;
 use crate::runtime::{run_dir, transcript_path};
@@ -41,7 +42,11 @@ impl Client {
         let pages = self.pages(row.key, id).await?;
         let mut export = String::new();
         transcript::entries(&pages).for_each(|(entry, at)| transcript::export(entry, at, &mut export));
-        let _ = tokio::fs::write(transcript_path(&run_dir(&tree.launch), id), export).await;
+        let dir = run_dir(&tree.launch);
+        let write = move || {
+            dir.is_dir().then(|| beneath::write(&dir, &transcript_path(&dir, id), export.as_bytes(), 0o600))
+        };
+        let _ = tokio::task::spawn_blocking(write).await;
         Ok(TranscriptEntry::all(transcript::entries(&pages)))
     }
 

@@ -6,6 +6,7 @@ use callboard_agent::{ModelChoice, ToolChoice};
 use callboard_engine::budget::Budget;
 use callboard_engine::conductor::Conductor;
 use callboard_engine::event::{self, Event, RunOptions};
+use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, Json, NodeId, Result, check_run_id, codec};
 use callboard_store::{Admission, Lease, RunRow};
@@ -85,6 +86,13 @@ impl Launch {
     /// Allows only these agent tools.
     pub fn tools(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
         self.options.tools = Some(tools.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Sets the sandbox's mode, in place of the default and of `callboard.toml`'s. A stage that names a
+    /// stricter one keeps that.
+    pub fn sandbox(mut self, mode: SandboxMode) -> Self {
+        self.options.set_sandbox(mode);
         self
     }
 
@@ -309,6 +317,8 @@ pub(super) fn root_place(launch: &event::Launch, inputs: Json) -> Place {
         depth: 0,
         cwd: launch.cwd.clone(),
         worktree: None,
+        is_read_only: false,
+        imports: Arc::default(),
         rewrites: Default::default(),
         effects: Vec::new(),
         inputs,

@@ -7,6 +7,7 @@ use callboard_engine::command::Command;
 use callboard_engine::conductor::{Conductor, WindDown};
 use callboard_engine::event::{self, RunOptions, Warning};
 use callboard_engine::revision::OnChange;
+use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, Result, codec};
 use callboard_store::{Found, Lease, RunRow};
@@ -73,6 +74,12 @@ impl Resume {
     /// Changes the model of stages that name none.
     pub fn model(mut self, model: impl Into<String>) -> Self {
         self.options.model = Some(model.into());
+        self
+    }
+
+    /// Changes the sandbox's mode for the stages that have not completed.
+    pub fn sandbox(mut self, mode: SandboxMode) -> Self {
+        self.options.set_sandbox(mode);
         self
     }
 

@@ -30,6 +30,8 @@ use callboard_engine::event::Warning;
 use callboard_engine::replay::Saved;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Json, NodeId, Result};
+use callboard_workspace::WritableFolders;
+use callboard_workspace::worktree::Reusable;
 use calls::Calls;
 pub use child::{Child, ChildResult};
 pub use exit::Exit;
@@ -48,7 +50,6 @@ pub use tool::{Tool, ToolCall, ToolOutcome};
 pub use ui::Ui;
 
 use crate::runtime::{Request, RunScope};
-use crate::worktree::Reusable;
 
 /// A workflow's way to do durable work.
 ///
@@ -88,6 +89,10 @@ pub(crate) struct Place {
     pub cwd: PathBuf,
     /// The worktree that holds `cwd`, if the run or one above it asked for one.
     pub worktree: Option<Arc<Reusable>>,
+    /// Whether its stages are read-only by default.
+    pub is_read_only: bool,
+    /// The files of its workflow and of those above it.
+    pub imports: Arc<[PathBuf]>,
     pub inputs: Json,
     /// What had been written again when its parent called it.
     pub rewrites: Rewrites,
@@ -132,6 +137,13 @@ impl Ctx {
         let dir = if run == NodeId::ROOT { root.to_owned() } else { self.scope().node_dir(run) };
         std::fs::create_dir_all(&dir)?;
         Ok(dir)
+    }
+
+    /// Reads and writes files where a stage may have left a link.
+    #[doc(hidden)]
+    pub fn writable_folders(&self) -> Arc<WritableFolders> {
+        self.scope().sandbox().note_stage(None, self.cwd());
+        self.scope().sandbox().folders.clone()
     }
 
     /// Tells the person who watches the run, and keeps it in `status`. A repeat is dropped.

@@ -8,6 +8,8 @@ use callboard_engine::message::Part;
 use callboard_engine::prompt::MaxOutput;
 use serde_json::Value;
 
+use crate::Sandbox;
+
 /// Declares [`Options`] so that no field can be left out of the merge.
 macro_rules! options {
     ($($(#[$doc:meta])* $field:ident: $kind:ty,)*) => {
@@ -21,8 +23,7 @@ macro_rules! options {
         }
 
         impl Options {
-            /// These options, with `shared`'s where they have none.
-            pub(crate) fn or(self, shared: &Self) -> Self {
+            fn or_each(self, shared: &Self) -> Self {
                 Self { $($field: self.$field.or_else(|| shared.$field.clone()),)* }
             }
         }
@@ -50,6 +51,8 @@ options! {
     custom_tools: Vec<Arc<dyn AgentTool>>,
     /// The MCP servers whose tools it gets.
     mcp: McpServers,
+    /// What its tools may do.
+    sandbox: Sandbox,
     /// The JSON Schema that the answer has to meet.
     schema: Arc<Value>,
     /// The `session_file` of an earlier result, whose conversation this stage starts with a copy of.
@@ -138,6 +141,11 @@ macro_rules! option_setters {
             self.change(|own| own.custom_tools.get_or_insert_default().push(std::sync::Arc::new(tool)))
         }
 
+        /// Sets what its tools may do: a [`SandboxMode`](crate::SandboxMode), or a whole [`Sandbox`](crate::Sandbox).
+        pub fn sandbox(self, sandbox: impl Into<$crate::Sandbox>) -> Self {
+            self.change(|own| own.sandbox = Some(sandbox.into()))
+        }
+
         /// Requires an answer that meets this JSON Schema.
         pub fn schema(self, schema: serde_json::Value) -> Self {
             self.change(|own| own.schema = Some(schema.into()))
@@ -216,6 +224,15 @@ impl Options {
     /// No options.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// These options, with `shared`'s where they have none. That goes for each key of the sandbox, so that
+    /// a step which only asks for the network keeps its group's mode.
+    pub(crate) fn or(mut self, shared: &Self) -> Self {
+        if let Some(shared) = &shared.sandbox {
+            self.sandbox = self.sandbox.map(|own| own.or(shared));
+        }
+        self.or_each(shared)
     }
 
     pub(crate) fn model_choice(&self) -> ModelChoice {

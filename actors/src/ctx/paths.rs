@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::{Error, NodeId, Result};
+use callboard_workspace::worktree::{Isolation, Reusable, stays_below};
 
 use super::{Options, Place};
 use crate::runtime::{RunScope, StageWork};
-use crate::worktree::{Isolation, Reusable, stays_below};
 
 /// What a stage's options say about paths, worked out.
 pub(super) struct Paths {
@@ -14,6 +15,8 @@ pub(super) struct Paths {
     pub reads: Vec<PathBuf>,
     pub output: Option<PathBuf>,
     pub isolation: Option<Isolation>,
+    /// The top of the reusable worktree that holds `cwd`.
+    pub worktree: Option<PathBuf>,
 }
 
 impl Place {
@@ -56,8 +59,9 @@ impl Place {
             None => None,
         };
         options.session_dir = options.session_dir.take().map(|dir| resolve(&self.cwd, &dir));
-        let temporary = is_temporary.then(|| Isolation::Temporary { reads: reads.clone() });
-        Ok(Paths { cwd, reads, output, isolation: temporary.or(reusable.map(Isolation::Reusable)) })
+        let temporary = is_temporary.then_some(Isolation::Temporary);
+        let worktree = reusable.as_ref().map(|own| own.root().to_owned());
+        Ok(Paths { cwd, reads, output, worktree, isolation: temporary.or(reusable.map(Isolation::Reusable)) })
     }
 }
 
@@ -71,8 +75,27 @@ impl StageWork {
         scope.transcript_path_in(self.options.session_dir.as_deref(), stage)
     }
 
+    /// What it may write in `workspace` mode.
+    pub fn folder(&self) -> &Path {
+        self.worktree.as_ref().unwrap_or(&self.cwd)
+    }
+
+    /// Its mode, if no setting names one. A batch's rows read what strangers wrote, so a stage there has to
+    /// show that it is meant to write.
+    pub fn usual_mode(&self, is_row: bool) -> SandboxMode {
+        let writes = |tool: &String| ["write", "edit", "bash"].contains(&tool.as_str());
+        let is_meant_to_write = self.isolation.is_some()
+            || self.worktree.is_some()
+            || self.options.tools.iter().flatten().any(writes);
+        if self.is_read_only || (is_row && !is_meant_to_write) {
+            SandboxMode::ReadOnly
+        } else {
+            SandboxMode::Workspace
+        }
+    }
+
     pub fn has_temporary_worktree(&self) -> bool {
-        matches!(self.isolation, Some(Isolation::Temporary { .. }))
+        matches!(self.isolation, Some(Isolation::Temporary))
     }
 }
 

@@ -20,6 +20,7 @@ use super::lazy::Lazy;
 use super::paths::Paths;
 use super::signing::Unsigned;
 use super::{Ctx, Options, OutputMode, PromptData};
+use crate::Sandbox;
 use crate::runtime::{Purpose, StageWork, Work, write_output};
 
 /// A step for [`Ctx::chain`] or [`Ctx::parallel`].
@@ -29,6 +30,8 @@ pub struct Task {
     pub(super) name: Arc<str>,
     pub(super) prompt: Option<String>,
     pub(super) is_literal: bool,
+    /// Whether it is read-only by default.
+    pub(super) is_read_only: bool,
     /// What its chain or parallel call has for `{task}`.
     pub(super) task: Option<Arc<str>>,
     pub(super) data: Option<PromptData>,
@@ -107,6 +110,7 @@ impl Task {
             name: name.as_ref().into(),
             prompt: None,
             is_literal: false,
+            is_read_only: false,
             task: None,
             data: None,
             previous: None,
@@ -199,11 +203,16 @@ impl Ctx {
     ///
     /// `told` is what the body has said to the stage since its last turn.
     pub(super) fn prepare(&self, task: Task, dir: Option<&Path>, told: &[Part]) -> Result<Prepared> {
-        let Task { name, prompt, is_literal, task, data, previous, mut options } = task;
+        let Task { name, prompt, is_literal, is_read_only, task, data, previous, mut options } = task;
         let invalid = |problem: &str| Error::usage("INVALID_OPTION", format!("the stage {name:?} {problem}"));
         let prompt =
             prompt.ok_or_else(|| invalid("has no prompt").with_help("give it a `prompt` or a `task`"))?;
-        let Paths { cwd, reads, output, isolation } = self.place().paths(&name, &mut options, dir)?;
+        if let Some(problem) = options.sandbox.as_ref().and_then(Sandbox::problem) {
+            return Err(invalid(&format!("has a bad sandbox: {problem}")).with_help("correct its `sandbox`"));
+        }
+        let Paths { cwd, reads, output, isolation, worktree } =
+            self.place().paths(&name, &mut options, dir)?;
+        self.scope().sandbox().note_stage(options.sandbox.as_ref(), worktree.as_ref().unwrap_or(&cwd));
         if output.is_none() && options.output_mode == Some(OutputMode::FileOnly) {
             return Err(invalid("is file-only, but has no output").with_help("name the file with `output`"));
         }
@@ -225,7 +234,7 @@ impl Ctx {
         let expects = AnswerExpectation {
             removed_turn: source.and_then(|stage| self.calls().replay.saved.removed_turn(stage)),
             schema: options.schema.clone().zip(unsigned.facet(Facet::Schema)),
-            reads: reads.into_iter().chain(options.fork_from.clone()).collect(),
+            reads: reads.iter().chain(&options.fork_from).cloned().collect(),
             reworded: unsigned.matches_by_name.then_some(digest),
         };
         let mut content = Part::only_text(text);
@@ -239,6 +248,10 @@ impl Ctx {
             cwd,
             output,
             isolation,
+            worktree,
+            reads,
+            imports: self.place().imports.clone(),
+            is_read_only: is_read_only || self.place().is_read_only,
             options,
             mirror: None,
             purpose: Purpose::Prompt,
@@ -294,9 +307,14 @@ impl Ctx {
     /// Any other file that is there is at least as new as the answer. If it is a later stage's output, a stage
     /// between the two that is redone must still find this answer, and the later one puts its own back.
     fn restore_output(&self, path: &Path, answer: &str) -> Result<()> {
+        let folders = &self.scope().sandbox().folders;
         // A rehearsal passes through every version of its own files, and touches no others.
         if self.scope().is_rehearsal {
-            return if path.starts_with(self.scope().dir()) { write_output(path, answer) } else { Ok(()) };
+            return if path.starts_with(self.scope().dir()) {
+                write_output(folders, path, answer)
+            } else {
+                Ok(())
+            };
         }
         let later: Vec<_> = self
             .calls()
@@ -306,12 +324,12 @@ impl Ctx {
             .map(Answer::whole)
             .collect();
         let holds_later =
-            !later.is_empty() && std::fs::read_to_string(path).is_ok_and(|text| later.contains(&text));
+            !later.is_empty() && folders.read_to_string(path).is_ok_and(|text| later.contains(&text));
         let mut restored = self.scope().restored.lock();
         // A power cut can leave a file that was never flushed empty.
         let is_missing = !path.metadata().is_ok_and(|file| file.len() > 0);
         if restored.contains(path) || is_missing || holds_later {
-            write_output(path, answer)?;
+            write_output(folders, path, answer)?;
             restored.insert(path.to_owned());
         }
         Ok(())

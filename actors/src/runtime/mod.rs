@@ -20,6 +20,7 @@ mod purse;
 mod rehearsal;
 mod root;
 mod run;
+mod run_sandbox;
 mod scope;
 mod shared_budget;
 mod stage;
@@ -38,8 +39,9 @@ pub(crate) use protocol::{
 pub(crate) use rehearsal::rehearse;
 pub(crate) use root::{Point, RootRef, TRIPPED, Takeoff, Tripwire};
 pub(crate) use run::Alarm;
+pub(crate) use run_sandbox::RunSandbox;
 pub(crate) use scope::{RunScope, Services, run_dir, run_dir_in, transcript_path};
-pub(crate) use stage::{AskUser, Subagent, system_prompt, write_output};
+pub(crate) use stage::{AskUser, Subagent, chat_tools, system_prompt, write_output};
 pub(crate) use status_file::StatusFile;
 
 /// A file that is in a fork's folder until a run starts there. A fork that was killed before it was saved

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use callboard_engine::actions::Action;
 use callboard_engine::budget::Mark;
 use callboard_engine::command::{Envelope, Verdict};
 use callboard_engine::conductor::{Attempt, Report, Terms, WindDown};
@@ -13,10 +14,12 @@ use callboard_engine::event::{Call, NewNode, Warning};
 use callboard_engine::mailbox::Letter;
 use callboard_engine::message::{Part, Usage};
 use callboard_engine::readings::Readings;
+use callboard_engine::sandbox::StageSetup;
 use callboard_engine::signature::Signature;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, Json, NodeId, Phase, Result};
 use callboard_store::Appended;
+use callboard_workspace::worktree::Isolation;
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
 
@@ -24,7 +27,6 @@ use super::stage::Guest;
 use crate::ctx::Place;
 use crate::ctx::calls::Waiter;
 use crate::ctx::mirror::Mirror;
-use crate::worktree::Isolation;
 use crate::{Options, ToolCall, Workflow};
 
 pub(crate) enum RootMessage {
@@ -41,6 +43,10 @@ pub(crate) enum RootMessage {
     Hosting(Attempt, Option<Arc<Guest>>),
     /// What a stage has turned to.
     Entered(Attempt, Phase),
+    /// What a stage may do, and the files of its workflow.
+    SetUp(Attempt, Arc<StageSetup>, Arc<[PathBuf]>),
+    /// What a stage's tools did.
+    Acted(NodeId, Vec<Action>),
     Warn(Warning),
     /// Something casts doubt on this stage's result.
     Flag(NodeId, Warning),
@@ -164,6 +170,14 @@ pub(crate) struct StageWork {
     /// Relative only if it goes in the stage's own folder.
     pub output: Option<PathBuf>,
     pub isolation: Option<Isolation>,
+    /// The top of the worktree that holds `cwd`.
+    pub worktree: Option<PathBuf>,
+    /// The files that its prompt names.
+    pub reads: Vec<PathBuf>,
+    /// The files of its workflow.
+    pub imports: Arc<[PathBuf]>,
+    /// Whether it is read-only by default, even outside a batch.
+    pub is_read_only: bool,
     pub options: Options,
     /// What the stage's handle sees of it, if it has one.
     pub mirror: Option<Arc<Mirror>>,

@@ -2,22 +2,25 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use callboard_agent::Agent;
 use callboard_engine::budget::Holder;
-use callboard_engine::event::Launch;
+use callboard_engine::event::{LaterOption, Launch};
 use callboard_engine::fork::Relocation;
+use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, NodeId, Result};
 use callboard_store::{RunKey, Store};
+use callboard_workspace::beneath;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::audience::Audience;
 use super::former::Former;
 use super::purse::Purse;
+use super::run_sandbox::RunSandbox;
 use super::traffic::Traffic;
 use crate::Settings;
 use crate::telemetry::{Exporter, Meter};
@@ -50,7 +53,12 @@ pub(crate) struct RunScope {
     pub redone: Mutex<u32>,
     /// Whether its bodies are only replayed, to see what they would ask.
     pub is_rehearsal: bool,
+    /// Whether it is a row of a batch, or a fork of one.
+    pub is_row: bool,
     model: Option<String>,
+    mode: Option<SandboxMode>,
+    sandbox: OnceLock<RunSandbox>,
+    cwd: PathBuf,
     pub(super) audience: Arc<Audience>,
     pub(super) purse: Arc<Purse>,
     /// The purse of the budget that it shares with other runs.
@@ -94,7 +102,11 @@ impl RunScope {
             formerly: Former::of(tree, &launch.id),
             redone: tree.revision(NodeId::ROOT).map_or(0, |revision| revision.redone).into(),
             is_rehearsal: false,
+            is_row: launch.options.later.contains(&LaterOption::ForkOfRow),
             model,
+            mode: launch.options.sandbox(),
+            sandbox: OnceLock::new(),
+            cwd: launch.cwd.clone(),
             audience: Arc::default(),
             purse: Purse::own(Holder::of(launch, None), launch.options.own_budget(), tree.usage),
             shared_purse: None,
@@ -128,6 +140,16 @@ impl RunScope {
 
     pub fn settings(&self) -> &Settings {
         &self.services.settings
+    }
+
+    /// The folder that the run was launched in, or has moved to.
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
+    /// Made on first need, as a run without stages has none.
+    pub fn sandbox(&self) -> &RunSandbox {
+        self.sandbox.get_or_init(|| RunSandbox::new(&self.cwd, &self.dir, self.mode, self.settings()))
     }
 
     /// The model of stages that name none.
@@ -170,7 +192,8 @@ impl RunScope {
     pub fn create_dir(&self) -> Result<&Path> {
         if !self.dir_exists.load(Ordering::Acquire) {
             let created = std::fs::create_dir_all(self.dir.join("transcripts"));
-            created.and_then(|()| std::fs::write(self.dir.join(".gitignore"), "*\n")).map_err(|error| {
+            let ignore = |()| beneath::write(&self.dir, Path::new(".gitignore"), b"*\n", 0o666);
+            created.and_then(ignore).map_err(|error| {
                 Error::failed("RUN_DIR_FAILED", format!("cannot create {}: {error}", self.dir.display()))
                     .with_help("make that folder writable, then resume the run")
             })?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_engine::Result;
+use callboard_workspace::beneath;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
@@ -39,17 +40,17 @@ impl StatusFile {
 
     /// Replaces the file in one step, if the run's folder is on this machine. A failure harms no run.
     pub(crate) async fn write(run: &Run) -> bool {
-        let draft = run.dir.join(format!(".status-{}.json", std::process::id()));
+        if !run.dir.is_dir() {
+            return false;
+        }
         let replace = async {
-            tokio::fs::write(&draft, serde_json::to_string(run)? + "\n").await?;
-            Result::<()>::Ok(tokio::fs::rename(&draft, run.dir.join("status.json")).await?)
+            let (dir, json) = (run.dir.clone(), serde_json::to_string(run)? + "\n");
+            let write = move || beneath::write(&dir, "status.json".as_ref(), json.as_bytes(), 0o666);
+            Result::<()>::Ok(tokio::task::spawn_blocking(write).await.map_err(std::io::Error::from)??)
         };
         let replaced = replace.await;
-        if let Err(error) = &replaced
-            && run.dir.is_dir()
-        {
+        if let Err(error) = &replaced {
             tracing::warn!("cannot write status.json in {}: {error}", run.dir.display());
-            let _ = tokio::fs::remove_file(&draft).await;
         }
         replaced.is_ok()
     }

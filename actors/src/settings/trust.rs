@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::dotenv::Dotenv;
-use super::{Settings, harmless, home, repository};
+use super::{Settings, harmless, home};
 
 const UNTRUSTED: &str = "UNTRUSTED";
 const NOT_TRUSTED: &str = " is not trusted";
@@ -156,14 +156,6 @@ impl Trust {
         }
         let since = if self.saved.is_some() { " (changed since it was trusted)" } else { "" };
         Err(Self::refusal(&self.folder, &(names.join(", ") + since)))
-    }
-
-    /// Refuses to have git make a worktree if that would run a program of an untrusted project.
-    pub(crate) async fn check_repository(cwd: &Path) -> Result<()> {
-        if Self::covers_code(cwd) {
-            return Ok(());
-        }
-        repository::program_in(cwd).await.map_or(Ok(()), |what| Err(Self::refusal(cwd, &what)))
     }
 
     fn waiting(&self) -> impl Iterator<Item = &Guarded> {

@@ -1,10 +1,12 @@
 //! Runs and nodes as callers see them, and the parts that they share. Their JSON is what `--json` prints.
 
+mod actions;
 mod node;
 mod run;
 mod sent;
 mod warning;
 
+pub use actions::{Actions, Refusal};
 use callboard_engine::question::Form;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, message};

@@ -7,12 +7,12 @@ use callboard_engine::event::{Call, Outcome, Waiting, Warning};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Counts, Error, Json, NodeId, NodeKind, NodeStatus, RunStatus, message};
 use callboard_store::RunRow;
+use callboard_workspace::worktree::unfinished_work;
 use serde::Serialize;
 
-use super::{Failure, Node, OpenQuestion, ResultWarning, Usage};
+use super::{Actions, Failure, Node, OpenQuestion, ResultWarning, Usage};
 use crate::Settings;
 use crate::runtime::{now, run_dir, transcript_path};
-use crate::worktree::unfinished_work;
 
 const MOST_WARNINGS: usize = 100;
 const LATER_WARNINGS_OF_A_CODE: usize = 3;
@@ -66,6 +66,8 @@ pub struct Run {
     pub warnings: Vec<Warning>,
     /// The first hundred warnings that cast doubt on its result, each with its stage.
     pub result_warnings: Vec<ResultWarning>,
+    /// What its agents did, and what they were refused.
+    pub actions: Actions,
     /// The live process that owns it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
@@ -121,7 +123,7 @@ impl Run {
 
     /// The run that `tree` holds, which `live_owner` is running at `now`.
     pub(crate) fn of(tree: &Tree, live_owner: Option<&str>, now: u64) -> Self {
-        let ending = tree.ending.as_deref();
+        let (ending, dir) = (tree.ending.as_deref(), run_dir(&tree.launch));
         let status = match tree.status() {
             RunStatus::Running if live_owner.is_none() && !tree.parked => RunStatus::Crashed,
             status => status,
@@ -153,12 +155,13 @@ impl Run {
             active_stages: active.take(MOST_ACTIVE).map(|(_, node)| node.name.to_string()).collect(),
             waiting: live_owner.map(|_| tree.waiting).unwrap_or_default(),
             awaiting_input: tree.asking().filter_map(|id| OpenQuestion::of(tree, id)).collect(),
-            warnings: [shown_warnings(tree), unfinished_work(tree)].concat(),
+            warnings: [shown_warnings(tree), unfinished_work(tree, &dir)].concat(),
             result_warnings: ResultWarning::first_of(tree, NodeId::ROOT),
+            actions: Actions::of(tree, NodeId::ROOT),
             owner: live_owner.map(str::to_owned),
             queue: tree.launch.options.queue.clone(),
             cwd: tree.launch.cwd.clone(),
-            dir: run_dir(&tree.launch),
+            dir,
             forked_from: tree.forked_from().cloned(),
             batch: None,
         }
@@ -214,6 +217,7 @@ impl Run {
             created_at: boundary.added_at,
             finished_at: boundary.ended_at.filter(|_| boundary.is_settled()),
             result_warnings: ResultWarning::first_of(tree, run),
+            actions: Actions::of(tree, run),
             elapsed_ms: tree.elapsed_of_child(run, until),
             usage: usage.into(),
             counts: inside().map(|(_, node)| (node.status, 1)).collect(),
@@ -254,6 +258,7 @@ impl Run {
             awaiting_input: Vec::new(),
             warnings: Vec::new(),
             result_warnings: Vec::new(),
+            actions: Actions::default(),
             queue: row.queue.clone(),
             owner: row.live_owner.clone(),
             cwd: PathBuf::new(),

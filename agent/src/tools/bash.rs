@@ -1,24 +1,35 @@
 //! `bash`.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io;
+use std::io::{self, PipeWriter};
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use callboard_workspace::{Effect, Invocation, Supervisor, beneath, confine};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use super::output::MOST_BYTES;
 use super::{Builtin, Outcome, Place, spec};
+use crate::process::in_turn;
 use crate::secrets::Secrets;
 use crate::{ProcessGroup, ToolOutput, ToolSpec};
 
 /// How long output is awaited from processes that left the group and so still hold the pipe.
 const LAST_WORDS: Duration = Duration::from_millis(250);
+
+/// Of one command's changed files, no more are recorded.
+const MOST_CHANGES: usize = 1000;
+
+/// Nobody is there to answer git, so a commit with no message fails at once.
+const NO_QUESTIONS: [(&str, &str); 3] =
+    [("GIT_TERMINAL_PROMPT", "0"), ("GIT_EDITOR", "true"), ("GIT_SEQUENCE_EDITOR", "true")];
 
 #[derive(Deserialize)]
 pub(super) struct Bash {
@@ -44,63 +55,139 @@ impl Builtin for Bash {
 
     async fn run(self, place: Place) -> Outcome {
         let seconds = self.timeout.filter(|seconds| *seconds > 0.0).unwrap_or(300.0).min(3600.0);
+        let started = in_turn({
+            let place = place.clone();
+            move || self.start(&place)
+        });
+        let (mut running, mut output) = started.await.map_err(not_run)??;
         let mut printed = Printed::default();
-        let status = self.execute(&place, Duration::from_secs_f64(seconds), &mut printed).await;
-        let text = printed.text(&place.secrets);
-        let failure = match status.map_err(|error| format!("The command could not be run: {error}"))? {
-            Some(status) if status.success() => {
-                return Ok(ToolOutput::text(if text.is_empty() { "(no output)".into() } else { text }));
+        let ended = async {
+            let mut ended = std::pin::pin!(running.wait());
+            tokio::select! {
+                status = &mut ended => status,
+                () = printed.read_from(&mut output) => ended.await,
             }
-            Some(status) => format!("[{status}]"),
-            None => format!("[killed at the time limit of {seconds} s]"),
         };
-        Err(if text.is_empty() { failure } else { format!("{}\n{failure}", text.trim_end()) })
+        let status = timeout(Duration::from_secs_f64(seconds), ended).await;
+        let refusals = running.end(&place).await;
+        let _ = timeout(LAST_WORDS, printed.read_from(&mut output)).await;
+        let failure = match status {
+            Ok(Ok(status)) if status.success() => None,
+            Ok(Ok(status)) => Some(status.to_string()),
+            Ok(Err(error)) => Some(not_run(error)),
+            Err(_) => Some(format!("killed at the time limit of {seconds} s")),
+        };
+        let mut text = printed.text(&place.secrets);
+        for note in refusals.iter().chain(&failure) {
+            text =
+                if text.is_empty() { format!("[{note}]") } else { format!("{}\n[{note}]", text.trim_end()) };
+        }
+        match failure {
+            None => Ok(ToolOutput::text(if text.is_empty() { "(no output)".into() } else { text })),
+            Some(_) => Err(text),
+        }
     }
 }
 
+fn not_run(error: impl std::fmt::Display) -> String {
+    format!("The command could not be run: {error}")
+}
+
 impl Bash {
-    /// `None` if it ran out of time.
-    async fn execute(
-        self,
-        place: &Place,
-        limit: Duration,
-        printed: &mut Printed,
-    ) -> io::Result<Option<ExitStatus>> {
+    fn start(self, place: &Place) -> Result<(Running, Receiver), String> {
         let cwd = place.cwd.join(self.cwd.as_deref().unwrap_or("."));
         if !cwd.is_dir() {
-            return Err(io::Error::other(format!("{} is not a folder", cwd.display())));
+            return Err(not_run(format!("{} is not a folder", cwd.display())));
         }
-        // One pipe for both streams keeps their lines in order.
-        let (reader, writer) = io::pipe()?;
-        let start = async |shell: &str| {
-            let mut command = Command::new(shell);
-            command
-                .arg("-c")
-                .arg(&self.command)
-                .current_dir(&cwd)
-                .env_clear()
-                .envs(place.secrets.clean_env());
-            command.env("GIT_TERMINAL_PROMPT", "0").envs(self.env.iter().flatten());
-            command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer.try_clone()?);
-            ProcessGroup::spawn_in_turn(command).await
+        let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
+        let inherited: Vec<_> = place.secrets.clean_env().map(owned).collect();
+        let invocation = Invocation {
+            program: shell(&inherited),
+            args: vec!["-c".into(), self.command.clone()],
+            cwd,
+            inherited,
+            env: NO_QUESTIONS.map(owned).into_iter().chain(self.env.into_iter().flatten()).collect(),
         };
-        let (group, mut shell) = match start("bash").await {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => start("/bin/sh").await,
-            started => started,
-        }?;
-        drop(writer);
-        let mut reader = Receiver::from_owned_fd(reader.into())?;
-        let ended = async {
-            tokio::select! {
-                status = shell.wait() => status,
-                () = printed.read_from(&mut reader) => shell.wait().await,
+        let (command, supervisor) = match &place.policy {
+            Some(policy) => {
+                confine(policy, invocation).map_err(|refusal| place.refused(refusal))?.map_err(not_run)?
             }
+            None => (unconfined(invocation), None),
         };
-        let status = timeout(limit, ended).await.ok();
-        drop(group);
-        let _ = timeout(LAST_WORDS, printed.read_from(&mut reader)).await;
-        status.transpose()
+        // One pipe for both streams keeps their lines in order.
+        let (reader, writer) = io::pipe().map_err(not_run)?;
+        let running = Running::start(command, supervisor, writer).map_err(not_run)?;
+        place.record(Effect::Ran(self.command));
+        Ok((running, Receiver::from_owned_fd(reader.into()).map_err(not_run)?))
     }
+}
+
+fn shell(variables: &[(String, String)]) -> PathBuf {
+    let path = variables.iter().find(|(name, _)| name == "PATH").map_or("/bin:/usr/bin", |(_, path)| path);
+    let mut candidates = std::env::split_paths(path).map(|folder| folder.join("bash"));
+    candidates.find(|bash| bash.is_absolute() && bash.is_file()).unwrap_or_else(|| "/bin/sh".into())
+}
+
+fn unconfined(Invocation { program, args, cwd, inherited, env }: Invocation) -> Command {
+    let mut command = Command::new(program);
+    command.args(args).current_dir(cwd).env_clear().envs(inherited).envs(env).stdin(Stdio::null());
+    command
+}
+
+/// A command and all that it starts, which end when this is dropped.
+enum Running {
+    Supervised(Supervisor),
+    Grouped { _group: ProcessGroup, shell: Child },
+}
+
+impl Running {
+    fn start(mut command: Command, supervisor: Option<Supervisor>, output: PipeWriter) -> io::Result<Self> {
+        command.stdout(output.try_clone()?).stderr(output);
+        match supervisor {
+            Some(supervisor) => command.spawn().map(|_| Self::Supervised(supervisor)),
+            None => ProcessGroup::spawn(&mut command).map(|(_group, shell)| Self::Grouped { _group, shell }),
+        }
+    }
+
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        match self {
+            Self::Supervised(supervisor) => supervisor.run().await,
+            Self::Grouped { shell, .. } => shell.wait().await,
+        }
+    }
+
+    /// Records what the command did, and gives what the model is told of refusals.
+    async fn end(self, place: &Place) -> Vec<String> {
+        let Self::Supervised(supervisor) = self else { return Vec::new() };
+        let (refusals, changed) = supervisor.finish();
+        if !changed.is_empty() {
+            let place = place.clone();
+            let _ = tokio::task::spawn_blocking(move || record_changes(&place, changed)).await;
+        }
+        refusals.into_iter().map(|refusal| place.refused(refusal)).collect()
+    }
+}
+
+/// Leaves out what came and went, and the products of builds, which git ignores.
+fn record_changes(place: &Place, changed: Vec<(PathBuf, bool)>) {
+    let Some(folder) = place.policy.as_ref().and_then(|policy| policy.scope().folder.canonicalize().ok())
+    else {
+        return;
+    };
+    let mut ignored = GitignoreBuilder::new(&folder);
+    let listed = beneath::read(&folder, ".gitignore".as_ref()).unwrap_or_default();
+    for line in String::from_utf8_lossy(&listed).lines() {
+        let _ = ignored.add_line(None, line);
+    }
+    let ignored = ignored.build().unwrap_or_else(|_| Gitignore::empty());
+    let is_ignored = |path: &Path| {
+        let below = path.strip_prefix(&folder).ok().filter(|below| !below.starts_with(".callboard"));
+        below.is_some_and(|below| ignored.matched_path_or_any_parents(below, false).is_ignore())
+    };
+    let lasting = changed
+        .iter()
+        .filter(|(path, is_new)| !is_ignored(path) && (!is_new || path.symlink_metadata().is_ok()));
+    lasting.take(MOST_CHANGES).for_each(|(path, _)| place.changed(path));
 }
 
 /// The start and the end of a command's output.

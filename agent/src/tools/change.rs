@@ -1,9 +1,9 @@
 //! `write` and `edit`.
 
-use std::fs::{self, File};
-use std::io::{self, Write as _};
+use std::io::Read as _;
 use std::path::Path;
 
+use callboard_workspace::{Access, Located};
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::json;
@@ -29,9 +29,9 @@ impl Builtin for Write {
 
     async fn run(self, place: Place) -> Outcome {
         blocking(move |_| {
-            let path = place.cwd.join(&self.path);
-            let _turn = turn_at(&path);
-            replace_file(&path, self.content.as_bytes()).map_err(about(&path))?;
+            let mut file = place.locate(&self.path, Access::Write)?;
+            let _turn = turn_at(file.path());
+            replace(&place, &mut file, &self.content)?;
             Ok(ToolOutput::text(format!("Wrote {} bytes to {}.", self.content.len(), self.path)))
         })
         .await
@@ -63,19 +63,20 @@ impl Builtin for Edit {
     }
 
     async fn run(self, place: Place) -> Outcome {
-        blocking(move |_| self.edit(&place.cwd)).await
+        blocking(move |_| self.edit(&place)).await
     }
 }
 
 impl Edit {
-    fn edit(mut self, cwd: &Path) -> Outcome {
-        let path = cwd.join(&self.path);
-        let _turn = turn_at(&path);
-        let kind = fs::metadata(&path).map_err(about(&path))?;
-        if !kind.is_file() || kind.len() > LARGEST_EDITED {
+    fn edit(mut self, place: &Place) -> Outcome {
+        let mut file = place.locate(&self.path, Access::Write)?;
+        let _turn = turn_at(file.path());
+        let about = about(file.path());
+        let (mut opened, mut text) = (file.open().map_err(&about)?, String::new());
+        if opened.metadata().map_err(&about)?.len() > LARGEST_EDITED {
             return Err(format!("{} is not a regular file of at most 32 MiB.", self.path));
         }
-        let text = fs::read_to_string(&path).map_err(about(&path))?;
+        opened.read_to_string(&mut text).map_err(&about)?;
         // `read` shows no carriage returns, so the model cannot know of them.
         let is_quoted_exactly = self.old_text.contains('\n') && text.contains(&self.old_text);
         let is_mixed = || text.matches('\n').count() > text.matches("\r\n").count();
@@ -105,8 +106,7 @@ impl Edit {
                 Err(format!("The edit would take {} over the limit of 32 MiB.", self.path))
             }
             count => {
-                replace_file(&path, text.replace(&self.old_text, &self.new_text).as_bytes())
-                    .map_err(about(&path))?;
+                replace(place, &mut file, &text.replace(&self.old_text, &self.new_text))?;
                 Ok(ToolOutput::text(format!("Replaced {count} in {}.", self.path)))
             }
         }
@@ -114,34 +114,13 @@ impl Edit {
 }
 
 /// Keeps this process's changes to one file apart, so that none is lost.
-fn turn_at(path: &Path) -> MutexGuard<'static, ()> {
+fn turn_at(real: &Path) -> MutexGuard<'static, ()> {
     static TURNS: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
-    let real = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     TURNS[usize::from(blake3::hash(real.as_os_str().as_encoded_bytes()).as_bytes()[0])].lock()
 }
 
-/// After a crash the file is wholly old or wholly new, and it is on disk before the journal says so.
-pub(super) fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let existing = fs::metadata(&path).ok();
-    let folder = path.parent().filter(|_| existing.as_ref().is_none_or(fs::Metadata::is_file));
-    let folder = folder.ok_or_else(|| io::Error::other("not a regular file"))?;
-    if existing.as_ref().is_some_and(|existing| existing.permissions().readonly()) {
-        return Err(io::Error::other("the file is read-only"));
-    }
-    fs::create_dir_all(folder)?;
-    let draft = folder.join(format!(".callboard-{:016x}.tmp", fastrand::u64(..)));
-    let written = File::create_new(&draft).and_then(|mut file| {
-        existing.map(|existing| file.set_permissions(existing.permissions())).transpose()?;
-        file.write_all(content)?;
-        file.sync_all()?;
-        fs::rename(&draft, &path)
-    });
-    if written.is_err() {
-        let _ = fs::remove_file(&draft);
-    }
-    written?;
-    // Some file systems cannot flush a folder.
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+fn replace(place: &Place, file: &mut Located, content: &str) -> Result<(), String> {
+    file.replace(content.as_bytes()).map_err(about(file.path()))?;
+    place.changed(file.path());
     Ok(())
 }

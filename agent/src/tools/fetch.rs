@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use callboard_engine::describe;
+use callboard_workspace::Effect;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -29,9 +30,9 @@ impl Builtin for Fetch {
     }
 
     async fn run(self, place: Place) -> Outcome {
-        let web = place.web.ok_or("This stage may not fetch URLs.")?;
+        let web = place.web.as_ref().ok_or("This stage may not fetch URLs.")?;
         let download = async {
-            let response = web.get(&self.url).await?;
+            let response = web.get(&self.url, |host| place.record(Effect::Fetched(host.into()))).await?;
             if !response.status().is_success() {
                 return Err(format!("{} answered {}.", response.url(), response.status()));
             }

@@ -4,14 +4,13 @@ mod bash;
 mod change;
 mod fetch;
 mod output;
+mod place;
 mod read;
 mod search;
 mod todo;
 mod web;
 mod web_search;
 
-use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -20,6 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub(crate) use self::output::{encoded_image, tidy};
+use self::place::{Place, about};
 pub(crate) use self::web::Web;
 use crate::secrets::Secrets;
 use crate::toolbox::Tools;
@@ -35,14 +35,6 @@ trait Builtin: DeserializeOwned + Send + 'static {
     fn spec() -> ToolSpec;
 
     fn run(self, place: Place) -> impl Future<Output = Outcome> + Send;
-}
-
-/// What a call has to work with.
-struct Place {
-    cwd: PathBuf,
-    secrets: Arc<Secrets>,
-    /// `None` if the stage may not fetch pages.
-    web: Option<Arc<Web>>,
 }
 
 struct Offered {
@@ -74,12 +66,15 @@ impl AgentTool for Offered {
 
     fn call(&self, input: ToolInput) -> BoxFuture<'_, ToolOutput> {
         Box::pin(async move {
-            let place = Place { cwd: input.cwd, secrets: self.secrets.clone(), web: self.web.clone() };
+            let (secrets, web, effects) = (self.secrets.clone(), self.web.clone(), Arc::default());
+            let place = Place { cwd: input.cwd, policy: input.policy, secrets, web, effects };
+            let effects = place.effects.clone();
             let outcome = match (self.run)(&input.arguments, place) {
                 Ok(running) => running.await,
                 Err(error) => Err(format!("Invalid arguments for {}: {error}", self.spec.name)),
             };
-            tidy(outcome.unwrap_or_else(ToolOutput::error), &self.secrets)
+            let effects = std::mem::take(&mut *effects.lock());
+            tidy(ToolOutput { effects, ..outcome.unwrap_or_else(ToolOutput::error) }, &self.secrets)
         })
     }
 }
@@ -141,9 +136,4 @@ async fn blocking(work: impl FnOnce(&Abandoned) -> Outcome + Send + 'static) -> 
     let guard = SetOnDrop(Arc::default());
     let abandoned = guard.0.clone();
     tokio::task::spawn_blocking(move || work(&abandoned)).await.map_err(|error| error.to_string())?
-}
-
-/// Words an I/O error for the model.
-fn about(path: &Path) -> impl Fn(io::Error) -> String {
-    move |error| format!("{}: {error}", path.display())
 }

@@ -1,10 +1,9 @@
 //! `read` and `ls`.
 
-use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read as _};
 use std::ops::RangeInclusive;
-use std::path::Path;
 
+use callboard_workspace::{Access, Located};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -41,14 +40,12 @@ impl Builtin for Read {
                 true => (self.path.as_str(), Selection::ALL),
                 false => Selection::split(&self.path),
             };
-            let path = place.cwd.join(name);
-            let kind = fs::metadata(&path).map_err(about(&path))?;
-            if kind.is_dir() {
-                list(&path, USUAL_ENTRIES)
-            } else if kind.is_file() {
-                read_file(&path, &selection, &place.secrets, abandoned).map_err(about(&path))?
-            } else {
-                Err(format!("{} is not a regular file.", path.display()))
+            let found = place.locate(name, Access::Read)?;
+            match found.is_dir() {
+                true => list(&found, USUAL_ENTRIES),
+                false => {
+                    read_file(&found, &selection, &place.secrets, abandoned).map_err(about(found.path()))?
+                }
             }
         })
         .await
@@ -84,12 +81,12 @@ impl Selection {
 }
 
 fn read_file(
-    path: &Path,
+    found: &Located,
     selection: &Selection,
     secrets: &Secrets,
     abandoned: &Abandoned,
 ) -> io::Result<Outcome> {
-    let mut file = BufReader::new(File::open(path)?);
+    let mut file = BufReader::new(found.open()?);
     let mut line = Vec::new();
     let start = file.fill_buf()?;
     if let Some(mime_type) = image_type(start) {
@@ -97,7 +94,7 @@ fn read_file(
         return Ok(image(mime_type, &line));
     }
     if start.contains(&0) {
-        return Ok(Err(format!("{} is a binary file.", path.display())));
+        return Ok(Err(format!("{} is a binary file.", found.path().display())));
     }
     let (mut page, mut note, mut number) = (Page::default(), None, 0);
     while number < *selection.lines.end() && !abandoned.is_set() {
@@ -135,18 +132,16 @@ impl Builtin for Ls {
     }
 
     async fn run(self, place: Place) -> Outcome {
-        let path = place.cwd.join(self.path.unwrap_or_default());
-        blocking(move |_| list(&path, self.limit.unwrap_or(USUAL_ENTRIES))).await
+        let (path, limit) = (self.path.unwrap_or_default(), self.limit.unwrap_or(USUAL_ENTRIES));
+        blocking(move |_| list(&place.locate(path, Access::Read)?, limit)).await
     }
 }
 
-fn list(folder: &Path, limit: usize) -> Outcome {
-    let name = |entry: fs::DirEntry| {
-        let is_folder =
-            entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && entry.path().is_dir());
-        format!("{}{}", entry.file_name().display(), if is_folder { "/" } else { "" })
-    };
-    let mut names: Vec<String> = fs::read_dir(folder).map_err(about(folder))?.flatten().map(name).collect();
+fn list(folder: &Located, limit: usize) -> Outcome {
+    let entries = folder.list().map_err(about(folder.path()))?.into_iter();
+    let mut names: Vec<String> = entries
+        .map(|(name, is_folder)| format!("{}{}", name.display(), if is_folder { "/" } else { "" }))
+        .collect();
     names.sort_unstable();
     let mut page = Page::default();
     let shown = names.iter().take(limit).take_while(|name| page.push(name)).count();

@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use callboard_workspace::{Access, Located};
 use globset::GlobBuilder;
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
@@ -28,7 +29,7 @@ enum Paths {
 }
 
 struct Walk<'a> {
-    cwd: &'a Path,
+    place: &'a Place,
     hidden: bool,
     gitignore: bool,
     deadline: Instant,
@@ -36,11 +37,12 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Visits, in order of name, what the paths and globs select, while `visit` returns true.
+    /// Visits, in order of name, what the paths and globs select and the stage may read, while `visit`
+    /// returns true.
     fn each(
         &self,
         paths: Option<Paths>,
-        mut visit: impl FnMut(&DirEntry, &Path) -> bool,
+        mut visit: impl FnMut(&DirEntry, &Located, &Path) -> bool,
     ) -> Result<(), String> {
         let patterns = match paths {
             Some(Paths::One(one)) => vec![one],
@@ -53,29 +55,41 @@ impl Walk<'_> {
             if !root.exists() && patterns.len() == 1 {
                 return Err(format!("{} does not exist.", root.display()));
             }
+            let start = match self.place.locate(&root, Access::Read) {
+                Err(_) if patterns.len() > 1 && !root.exists() => continue,
+                start => start?,
+            };
+            let place = self.place.clone();
             let matcher = glob.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build());
             let matcher =
                 matcher.transpose().map_err(|error| error.to_string())?.map(|glob| glob.compile_matcher());
-            let walk = WalkBuilder::new(&root)
+            let walk = WalkBuilder::new(start.path())
                 .standard_filters(self.gitignore)
                 .hidden(!self.hidden)
                 .require_git(false)
                 .sort_by_file_name(Ord::cmp)
-                .filter_entry(|entry| entry.file_name() != ".git")
+                .filter_entry(move |entry| {
+                    let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+                    entry.file_name() != ".git"
+                        && (!is_folder || place.readable_entry(entry.path()).is_some())
+                })
                 .build();
             for entry in walk.flatten() {
                 if self.is_over() {
                     return Ok(());
                 }
-                let path = entry.path();
+                let below = entry.path().strip_prefix(start.path()).unwrap_or(entry.path());
                 let is_selected = match &matcher {
-                    Some(matcher) => {
-                        entry.depth() > 0 && matcher.is_match(path.strip_prefix(&root).unwrap_or(path))
-                    }
-                    None => entry.depth() > 0 || !path.is_dir(),
+                    Some(matcher) => entry.depth() > 0 && matcher.is_match(below),
+                    None => entry.depth() > 0 || !start.is_dir(),
                 };
-                let is_new = is_selected && (patterns.len() == 1 || seen.insert(path.to_owned()));
-                if is_new && !visit(&entry, path.strip_prefix(self.cwd).unwrap_or(path)) {
+                // Paths are shown as they were asked for.
+                let path = if entry.depth() == 0 { root.clone() } else { root.join(below) };
+                if is_selected
+                    && (patterns.len() == 1 || seen.insert(path.clone()))
+                    && let Some(found) = self.place.readable_entry(entry.path())
+                    && !visit(&entry, &found, path.strip_prefix(&self.place.cwd).unwrap_or(&path))
+                {
                     return Ok(());
                 }
             }
@@ -92,14 +106,14 @@ impl Walk<'_> {
         let is_glob = |text: &str| text.contains(['*', '?', '[', '{']);
         let parts: Vec<Component> =
             Path::new(pattern).components().filter(|part| *part != Component::CurDir).collect();
-        let plain = match self.cwd.join(pattern).exists() {
+        let plain = match self.place.cwd.join(pattern).exists() {
             true => parts.len(),
             false if !pattern.contains('/') && is_glob(pattern) => {
-                return (self.cwd.into(), Some(format!("**/{pattern}")));
+                return (self.place.cwd.clone(), Some(format!("**/{pattern}")));
             }
             false => parts.iter().take_while(|part| !is_glob(&part.as_os_str().to_string_lossy())).count(),
         };
-        let mut root = self.cwd.to_owned();
+        let mut root = self.place.cwd.clone();
         root.extend(&parts[..plain]);
         let glob = (plain < parts.len()).then(|| PathBuf::from_iter(&parts[plain..]).display().to_string());
         (root, glob)
@@ -135,10 +149,10 @@ impl Builtin for Find {
             let deadline =
                 Instant::now() + Duration::from_secs_f64(self.timeout.unwrap_or(5.0).clamp(1.0, 600.0));
             let (hidden, gitignore) = (self.hidden.unwrap_or(true), self.gitignore.unwrap_or(true));
-            let walk = Walk { cwd: &place.cwd, hidden, gitignore, deadline, abandoned };
+            let walk = Walk { place: &place, hidden, gitignore, deadline, abandoned };
             let (mut page, mut has_room) = (Page::default(), true);
-            walk.each(self.paths, |entry, shown| {
-                let slash = if entry.file_type().is_some_and(|kind| kind.is_dir()) { "/" } else { "" };
+            walk.each(self.paths, |_, found, shown| {
+                let slash = if found.is_dir() { "/" } else { "" };
                 has_room = page.lines < self.limit.unwrap_or(200)
                     && page.push(&format!("{}{slash}", shown.display()));
                 has_room
@@ -195,12 +209,10 @@ impl Search {
             .heap_limit(Some(64 << 20))
             .build();
         let (gitignore, deadline) = (self.gitignore.unwrap_or(true), Instant::now() + SEARCH_TIME);
-        let walk = Walk { cwd: &place.cwd, hidden: true, gitignore, deadline, abandoned };
+        let walk = Walk { place, hidden: true, gitignore, deadline, abandoned };
         let (mut page, mut files, mut note) = (Page::default(), 0, None);
-        walk.each(self.paths, |entry, shown| {
-            if !entry.file_type().is_some_and(|kind| kind.is_file()) {
-                return true;
-            }
+        walk.each(self.paths, |entry, found, shown| {
+            let Ok(file) = found.open() else { return true };
             let mut matches = Vec::new();
             let most = if entry.depth() == 0 { MOST_MATCHES } else { MOST_MATCHES_IN_A_FILE };
             let sink = sinks::Bytes(|number, line| {
@@ -212,7 +224,7 @@ impl Search {
                 Ok(matches.len() <= most)
             });
             // A file that cannot be read has no matches.
-            let _ = searcher.search_path(&matcher, entry.path(), sink);
+            let _ = searcher.search_file(&matcher, &file, sink);
             files += usize::from(!matches.is_empty());
             if matches.is_empty() || files <= self.skip.unwrap_or(0) {
                 return true;

@@ -1,17 +1,17 @@
 //! `todo`: a list that the stages working in one folder share.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use callboard_workspace::{Access, beneath};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::change::replace_file;
 use super::{Builtin, Outcome, Place, about, blocking, spec};
 use crate::{ToolOutput, ToolSpec};
 
-const FOLDER: &str = ".callboard/todos";
+const LIST: &str = "todos/list.json";
 
 #[derive(Deserialize)]
 pub(super) struct Todo {
@@ -94,15 +94,17 @@ impl Builtin for Todo {
 
     async fn run(self, place: Place) -> Outcome {
         blocking(move |_| {
-            let folder = place.cwd.join(FOLDER);
-            let path = folder.join("list.json");
+            let base = base(&place)?;
+            let about = about(&base.join(LIST));
             let only_reads = matches!(self.action, Action::List | Action::ListAll | Action::Get);
-            let _lock = (!only_reads).then(|| lock(&folder)).transpose().map_err(about(&folder))?;
-            let mut list = load(&path).map_err(about(&path))?;
+            let _lock = (!only_reads).then(|| lock(&base)).transpose().map_err(&about)?;
+            let mut list = load(&base).map_err(&about)?;
             let text = self.apply(&mut list)?;
             if !only_reads {
                 let json = serde_json::to_vec_pretty(&list).map_err(|error| error.to_string())?;
-                replace_file(&path, &json).map_err(about(&path))?;
+                beneath::entry(&base, LIST.as_ref())
+                    .and_then(|mut file| file.replace(&json))
+                    .map_err(&about)?;
             }
             Ok(ToolOutput::text(text))
         })
@@ -110,18 +112,26 @@ impl Builtin for Todo {
     }
 }
 
-fn lock(folder: &Path) -> io::Result<File> {
-    fs::create_dir_all(folder)?;
-    let file = File::create(folder.join("lock"))?;
+/// Where the list's folder is. A stage that may not write its own folder shares a list with its run only.
+fn base(place: &Place) -> Result<PathBuf, String> {
+    match &place.policy {
+        None => Ok(place.cwd.join(".callboard")),
+        Some(policy) if !policy.scope().writes_folder => Ok(policy.scope().run.clone()),
+        Some(_) => Ok(place.locate("", Access::Write)?.path().join(".callboard")),
+    }
+}
+
+fn lock(base: &Path) -> io::Result<File> {
+    let file = beneath::append(base, "todos/lock".as_ref(), 0o666)?;
     file.lock()?;
-    if !folder.join(".gitignore").exists() {
-        fs::write(folder.join(".gitignore"), "*\n")?;
+    if !base.join("todos/.gitignore").exists() {
+        beneath::write(base, "todos/.gitignore".as_ref(), b"*\n", 0o666)?;
     }
     Ok(file)
 }
 
-fn load(path: &Path) -> io::Result<List> {
-    match fs::read(path) {
+fn load(base: &Path) -> io::Result<List> {
+    match beneath::read(base, LIST.as_ref()) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(List::default()),
         json => Ok(serde_json::from_slice(&json?)?),
     }

@@ -33,11 +33,12 @@ impl Web {
         })
     }
 
-    /// Follows redirects itself, so that every hop is checked.
-    pub(super) async fn get(&self, url: &str) -> Result<Response, String> {
+    /// Follows redirects itself, so that every hop is checked. `asking` is told each host.
+    pub(super) async fn get(&self, url: &str, asking: impl Fn(&str)) -> Result<Response, String> {
         let mut url = Url::parse(url).map_err(|error| format!("Invalid URL: {error}"))?;
         for _ in 0..=MOST_REDIRECTS {
             let request = self.client_for(&url)?.get(url.clone());
+            asking(url.host_str().unwrap_or_default());
             let response = request.send().await.map_err(|error| describe(&error))?;
             let location = response.headers().get("location").filter(|_| response.status().is_redirection());
             let Some(location) = location else { return Ok(response) };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::actions::ActionCounts;
 use crate::command::Verdict;
 use crate::conversation::{Entry, Page};
 use crate::event::Event;
@@ -64,6 +65,7 @@ pub struct Summary {
     pub warned: bool,
     pub reused_usage: Usage,
     pub code: Option<Digest>,
+    pub actions: Option<ActionCounts>,
 }
 
 impl Summary {
@@ -71,7 +73,8 @@ impl Summary {
         let (status, open, owned) = (tree.status(), tree.is_open(), tree.owner.is_some());
         let Tree { counts, usage, reused_usage, code, .. } = *tree;
         let warned = status == RunStatus::Completed && tree.result_warnings().next().is_some();
-        Self { status, open, owned, counts, usage, warned, reused_usage, code }
+        let actions = tree.run(NodeId::ROOT).actions.as_ref().map(|log| log.counts);
+        Self { status, open, owned, counts, usage, warned, reused_usage, code, actions }
     }
 
     /// Whether only the counts of nodes have changed since `earlier`.

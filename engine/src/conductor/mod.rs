@@ -11,6 +11,7 @@ mod inquiry;
 mod masking;
 mod parking;
 mod revising;
+mod sandbox;
 mod slots;
 mod spending;
 mod work;

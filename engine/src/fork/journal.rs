@@ -3,6 +3,7 @@
 //! Reused nodes keep their numbers, since those are in the names of their files.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::{Plan, Relocation};
 use crate::conductor::{REPLACED, Summary};
@@ -11,6 +12,7 @@ use crate::event::{Event, Launch, NewNode, Outcome};
 use crate::limits::FRAME_BYTES;
 use crate::message::Usage;
 use crate::revision::OnChange;
+use crate::sandbox::StageSetup;
 use crate::tree::Tree;
 use crate::{NodeId, Result, codec};
 
@@ -25,6 +27,9 @@ impl Plan<'_> {
         let mut moves = cwds.into_iter().filter(|_| has_moved).map(Event::Moved);
         let mut events = vec![Event::Launched(Box::new(launch))];
         events.extend(self.tree.origins.iter().chain([&self.tree.launch.id]).cloned().map(Event::Forked));
+        if !self.tree.imports.is_empty() {
+            events.push(Event::Imports(self.tree.imports.iter().cloned().collect()));
+        }
         let present = self.present();
         events.extend(moves.next());
         self.add(&present, moved, &mut events)?;
@@ -62,6 +67,16 @@ impl Plan<'_> {
         let mut kept = before_turn(pages, |turn| !self.reuses(turn));
         kept.iter_mut().flat_map(|page| &mut page.entries).for_each(|entry| moved.entry(entry));
         kept
+    }
+
+    /// `setup`, in the fork's folder if it was in the original's.
+    fn moved(&self, setup: &StageSetup, moved: &Relocation) -> Arc<StageSetup> {
+        let old = self.tree.launch.cwd.join(&setup.cwd).to_string_lossy().into_owned();
+        let new = Some(moved.text(&old)).filter(|new| *new != old);
+        Arc::new(StageSetup {
+            cwd: new.map_or(setup.cwd.clone(), |new| new.as_ref().into()),
+            ..setup.clone()
+        })
     }
 
     /// The nodes that it keeps, and those that hold their place before a kept call of the same identity.
@@ -139,6 +154,8 @@ impl Plan<'_> {
             let usage = tree.usage_of_call(id);
             events.extend((usage != Usage::default()).then_some(Event::Reused { node: id, usage }));
             events.extend(tree.tool_version(id).map(|code| Event::ReturnedBy { node: id, code }));
+            events
+                .extend(node.setup().map(|setup| Event::SetUp { node: id, setup: self.moved(setup, moved) }));
             for warning in node.warnings() {
                 events.push(Event::Flagged { node: id, warning: warning.clone() });
             }

@@ -56,6 +56,10 @@ impl Tree {
                 if options.budget != self.launch.options.budget {
                     self.warnings.retain(|warning| warning.code != "BUDGET_LOW");
                 }
+                if options.sandbox() != self.launch.options.sandbox() {
+                    let stages = self.nodes.iter_mut().filter_map(|node| node.stage.as_mut());
+                    stages.for_each(|stage| stage.is_bound = false);
+                }
                 self.launch.options = (**options).clone();
             }
             Event::Added(node) => self.add(node)?,
@@ -161,6 +165,18 @@ impl Tree {
                 self.known(*node)?;
                 self.stage_mut(self.conversation_of(*node))?.warnings.push(warning.clone());
                 self.flagged.insert(warning.clone());
+            }
+            Event::SetUp { node, setup } => {
+                let stage = self.stage_mut(*node)?;
+                (stage.setup, stage.is_bound) = (Some(setup.clone()), true);
+            }
+            Event::Imports(files) => self.imports.extend(files.iter().cloned()),
+            Event::Acted { node, actions } => {
+                self.stage_mut(*node)?;
+                for run in self.runs_around(*node).chain([NodeId::ROOT]).collect::<Vec<_>>() {
+                    let log = self.run_mut(run)?.actions.get_or_insert_default();
+                    actions.iter().for_each(|action| log.add(action));
+                }
             }
             Event::Heard(id) => {
                 let inquiry = self.stage_mut(*id)?.inquiry.take();
@@ -348,6 +364,7 @@ impl Tree {
             self.set_status(id, NodeStatus::Pending);
             let node = self.node_mut(id);
             node.failures = 0;
+            node.stage.iter_mut().for_each(|stage| stage.is_bound = false);
             let had_answer =
                 matches!(node.outcome.take(), Some(Outcome::Failed(error)) if error.code == OUTPUT_FAILED);
             if let Some(stage) = node.stage.as_mut().filter(|_| node.attempts > 0 && !had_answer) {

@@ -20,6 +20,7 @@ pub use node::{Node, StageState};
 pub use revising::Provenance;
 pub use timeline::Span;
 
+use crate::actions::ActionLog;
 use crate::command::Verdict;
 use crate::ending::Ending;
 use crate::event::{Call, Event, Launch, Waiting, Warning};
@@ -38,6 +39,8 @@ pub struct Tree {
     pub origins: Vec<String>,
     /// The version of the code that last ran it. Format 1 did not save one.
     pub code: Option<Digest>,
+    /// The files of that code, once a stage has started. Those in the run's working folder are relative.
+    pub imports: BTreeSet<PathBuf>,
     pub ending: Option<Arc<Ending>>,
     /// The time of `ending`.
     pub ended_at: u64,
@@ -90,6 +93,8 @@ pub struct RunState {
     pub log: SettleLog,
     /// What a child run has spent, with the runs below it.
     pub usage: Usage,
+    /// What its agents did, with those of the runs below it.
+    pub actions: Option<Box<ActionLog>>,
     /// The tree's [`Tree::elapsed_ms`] when it first started, plus the time for which it was paused by itself.
     began_ms: u64,
     /// The tree's [`Tree::elapsed_ms`] when its gate, or that of a child run around it, closed.
@@ -110,6 +115,7 @@ impl Tree {
             former_cwds: Vec::new(),
             origins: Vec::new(),
             code: None,
+            imports: BTreeSet::new(),
             ending: None,
             ended_at: 0,
             owner: None,

@@ -7,6 +7,7 @@ use crate::event::{Call, Outcome, Warning};
 use crate::mailbox::Mailbox;
 use crate::message::Usage;
 use crate::question::Inquiry;
+use crate::sandbox::StageSetup;
 use crate::{CallKey, NodeId, NodeKind, NodeStatus};
 
 /// One call of a body.
@@ -53,6 +54,10 @@ pub struct StageState {
     pub inquiry: Option<Box<Inquiry>>,
     /// What casts doubt on its result, its further turns' included.
     pub warnings: Vec<Warning>,
+    /// What its latest attempt was allowed. Format 1 did not save this.
+    pub setup: Option<Arc<StageSetup>>,
+    /// Whether its next attempt may do no more than that. A retry and a new `--sandbox` lift this.
+    pub(super) is_bound: bool,
 }
 
 impl Node {
@@ -100,6 +105,16 @@ impl Node {
     /// The stage whose model handed it its work, if it is a subagent.
     pub fn parent(&self) -> Option<NodeId> {
         self.stage.as_ref()?.parent
+    }
+
+    /// What its latest attempt was allowed.
+    pub fn setup(&self) -> Option<&Arc<StageSetup>> {
+        self.stage.as_ref()?.setup.as_ref()
+    }
+
+    /// The most that its next attempt may be allowed.
+    pub fn binding_setup(&self) -> Option<&Arc<StageSetup>> {
+        self.stage.as_ref().filter(|stage| stage.is_bound)?.setup.as_ref()
     }
 
     pub fn is_stage(&self) -> bool {

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use callboard_engine::actions::Action;
 use callboard_engine::budget::Budget;
 use callboard_engine::command::{Command, CommandRecord, Delivery, Envelope, Handling, Receipt};
 use callboard_engine::conversation::{Entry, Page, Source};
@@ -18,6 +19,7 @@ use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult, Usag
 use callboard_engine::question::{Form, Question};
 use callboard_engine::readings::Readings;
 use callboard_engine::revision::OnChange;
+use callboard_engine::sandbox::{Permissions, SandboxMode, StageSetup, ToolOptions};
 use callboard_engine::signature::{Facet, Signature};
 use callboard_engine::{CallKey, Digest, Error, ErrorKind, Json, NodeId, Phase, RunStatus};
 
@@ -52,6 +54,26 @@ fn usage() -> Usage {
 
 fn budget() -> Budget {
     Budget::new().max_cost(0.5).max_tokens(7).max_time(Duration::from_secs(1)).warn_at_percent(9)
+}
+
+fn setup() -> StageSetup {
+    let (read, write, env) = (vec!["read".into()], vec!["write".into()], vec!["ENV".into()]);
+    let tools = ToolOptions {
+        only: Some(vec!["only".into()]),
+        excluded: vec!["excluded".into()],
+        has_no_builtins: true,
+        has_none: false,
+        mcp_allow: Some(vec!["allow".into()]),
+        mcp_deny: vec!["deny".into()],
+    };
+    StageSetup {
+        permissions: Permissions { mode: SandboxMode::Workspace, read, write, env, network: true },
+        cwd: "cwd".into(),
+        worktree: Some("/worktree".into()),
+        has_temporary_worktree: false,
+        reads: vec!["/reads".into()],
+        tools: Some(Box::new(tools)),
+    }
 }
 
 fn options() -> Box<RunOptions> {
@@ -170,6 +192,9 @@ fn events_never_change() {
         Event::Output { node, path: digest() },
         Event::Told { node, message: digest() },
         Event::ReturnedBy { node, code: digest() },
+        Event::SetUp { node, setup: Arc::new(setup()) },
+        Event::Imports(vec!["file".into()]),
+        Event::Acted { node, actions: vec![Action::Ran("command".into())] },
     ];
     ledger.variants("Event", events);
     ledger.variants("OnChange", [OnChange::Usual, OnChange::Redo, OnChange::Keep]);
@@ -209,7 +234,15 @@ fn events_never_change() {
         Outcome::Cancelled,
     ];
     ledger.variants("Outcome", outcomes);
-    ledger.variants::<LaterOption>("LaterOption", []);
+    ledger.variants("LaterOption", [LaterOption::Sandbox(SandboxMode::Off), LaterOption::ForkOfRow]);
+    ledger.variants("SandboxMode", [SandboxMode::ReadOnly, SandboxMode::Workspace, SandboxMode::Off]);
+    let actions = [
+        Action::Changed("file".into()),
+        Action::Ran("command".into()),
+        Action::Fetched("host".into()),
+        Action::Refused { action: "action".into(), setting: "setting".into() },
+    ];
+    ledger.variants("Action", actions);
     ledger.variants("Scope", [Scope::Run, Scope::Stages(vec![node])]);
     let (select, editor) = (Form::Select(vec!["choice".into()]), Form::Editor("text".into()));
     ledger.variants("Form", [Form::Input, Form::Confirm, select, editor, Form::Custom]);

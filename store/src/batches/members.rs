@@ -1,5 +1,6 @@
 //! Reading the rows of a batch, one by one or summed up.
 
+use callboard_engine::actions::ActionCounts;
 use callboard_engine::message::Usage;
 use callboard_engine::{Digest, Json, Result, RunStatus, codec};
 use sqlx::postgres::PgRow;
@@ -58,6 +59,17 @@ pub enum Which {
     Failed,
     /// Completed, with a warning on their result.
     Warned,
+    /// Those whose agents changed a file, ran a command, fetched a page or were refused something.
+    Acted(ActionKind),
+}
+
+/// Its number is its place in the column `actions`.
+#[derive(Clone, Copy, Debug)]
+pub enum ActionKind {
+    File = 1,
+    Command,
+    Fetch,
+    Refusal,
 }
 
 /// Runs of a batch that stand alike.
@@ -78,6 +90,7 @@ pub struct Group {
     pub usage: Usage,
     /// What the results that they reuse took in the batch that this is a fork of.
     pub reused_usage: Usage,
+    pub actions: ActionCounts,
     pub updated_at: u64,
 }
 
@@ -98,7 +111,10 @@ impl FromRow<'_, PgRow> for Group {
         let figure = |name| row.try_get::<i64, _>(name).map(|figure| figure as u64);
         let reused: [Option<i64>; 4] = row.try_get("reused_usage")?;
         let [input, output, nano_usd, cached] = reused.map(|figure| figure.map(|figure| figure as u64));
+        let actions: [Option<i64>; 4] = row.try_get("actions")?;
+        let [files, commands, fetches, refusals] = actions.map(|count| count.unwrap_or(0) as u64);
         Ok(Self {
+            actions: ActionCounts { files, commands, fetches, refusals },
             code: code_of(row)?,
             sources: crate::Sources {
                 model: row.try_get("model")?,
@@ -142,6 +158,11 @@ impl Store {
             Which::Warned => {
                 select_members!("AND (SELECT warned FROM callboard.runs WHERE runs.key = batch_rows.run)")
             }
+            Which::Acted(_) => {
+                select_members!(
+                    "AND (SELECT actions[$4] > 0 FROM callboard.runs WHERE runs.key = batch_rows.run)"
+                )
+            }
             Which::LastBlocked => select_members!(
                 "AND run IN (SELECT key FROM callboard.runs JOIN callboard.batch_rows ON run = key
                     WHERE runs.batch = $1 AND status = 'blocked' AND open ORDER BY updated_at DESC LIMIT $3)"
@@ -155,6 +176,7 @@ impl Store {
             Which::Failed => select_members!("AND (status = 'failed' OR status = 'blocked' AND NOT open)"),
         };
         let query = query.bind(batch.0).bind(after as i32).bind(i64::from(limit));
+        let query = if let Which::Acted(kind) = which { query.bind(kind as i32) } else { query };
         query.all(&self.pool).await.map_err(unavailable)
     }
 

@@ -5,7 +5,7 @@ mod members;
 
 use callboard_engine::event::Launch;
 use callboard_engine::{Digest, Result, codec};
-pub use members::{Group, Listing, Member, Which};
+pub use members::{ActionKind, Group, Listing, Member, Which};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 

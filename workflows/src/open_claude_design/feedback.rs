@@ -1,6 +1,6 @@
 //! What the user said of a preview.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use callboard_actors::Result;
 use serde::Serialize;
@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::folder::Folder;
 use crate::prompt::Prompt;
 
+const PICTURES: [&str; 6] = ["png", "jpg", "jpeg", "gif", "webp", "svg"];
 const LABELS: [&str; 3] = ["user_notes", "live_changes", "annotated_snapshot"];
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -50,20 +51,20 @@ impl Feedback {
             prompt!("open_claude_design/changes", notes = notes, changes = changes, snapshot = snapshot);
         folder.write(format!("feedback/iteration-{n}.md"), &text.text)?;
         folder.write_json(format!("feedback/iteration-{n}.json"), self)?;
-        // A model named this path, so it is followed only within the project and the design's folder.
-        let within = |file: &Path| {
-            [cwd, &folder.0].iter().flat_map(|dir| dir.canonicalize()).any(|dir| file.starts_with(dir))
+        // A model named this path, so it has to be a picture in the project or the design's folder.
+        let is_picture = |file: &PathBuf| {
+            let extension = file.extension().and_then(|extension| extension.to_str()).unwrap_or_default();
+            PICTURES.contains(&extension.to_lowercase().as_str())
+                && file.components().all(|part| part != Component::ParentDir)
+                && [cwd, &folder.dir].iter().any(|dir| file.starts_with(dir))
         };
-        if let Some(named) = &self.annotated_snapshot
-            && let Ok(file) = cwd.join(named.trim_matches('`')).canonicalize()
-            && within(&file)
-            && file.is_file()
-        {
+        let named = self.annotated_snapshot.as_ref().map(|named| cwd.join(named.trim_matches('`')));
+        if let Some(file) = named.filter(is_picture).filter(|file| folder.has_file(file)) {
             let copy = folder.path(format!("feedback/iteration-{n}-snapshot"));
             let copy = copy.with_extension(file.extension().unwrap_or_default());
             // By the time of a replay, a later round may have put another picture there.
-            if !copy.exists() {
-                folder.write(copy, std::fs::read(file)?)?;
+            if !folder.has_file(&copy) {
+                folder.write(copy, folder.files.read(&file)?)?;
             }
         }
         Ok(text)

@@ -6,17 +6,18 @@ use std::time::{Duration, Instant};
 use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeStatus, Result, RunStatus, message, text};
-use callboard_store::{BatchRow, Directive, Group, Which};
+use callboard_store::{ActionKind, BatchKey, BatchRow, Directive, Group, Which};
 
 use super::projection::project;
 use super::versions::outdated_rows;
 use super::{RowResult, jobs_of};
 use crate::client::Backoff;
 use crate::runtime::now;
-use crate::{BatchFigures, Client, Failure, Run};
+use crate::{Actions, BatchFigures, Client, Failure, Run};
 
 /// How many rows in flight, how many that failed and how many with warnings a batch's status names.
 pub(super) const MOST_NAMED: u32 = 20;
+const MOST_SAMPLED: u32 = 10;
 
 impl Client {
     pub(in crate::client) async fn batch(&self, id: &str) -> Result<BatchRow> {
@@ -74,6 +75,7 @@ impl Client {
             let rows = self.rows(batch.key, Which::Warned, first - 1, MOST_NAMED).await?.0;
             run.warnings.extend(rows.iter().flat_map(|row| warnings_of(row.row, &row.run)));
         }
+        run.actions = self.actions_of_rows(batch.key, &groups).await?;
         let id = &run.run_id;
         run.error = match status {
             RunStatus::Failed => {
@@ -89,6 +91,25 @@ impl Client {
             self.explain_blocked(batch.key, &mut run, blocked, unstarted).await?;
         }
         self.with_prospects(run).await
+    }
+
+    /// The counts are of all rows. Each list is from the first few rows that have something for it.
+    async fn actions_of_rows(&self, batch: BatchKey, groups: &[Group]) -> Result<Actions> {
+        let (mut actions, mut listed) = (Actions::default(), HashSet::new());
+        groups.iter().for_each(|group| actions.count(group.actions));
+        let kinds = [
+            (ActionKind::Refusal, actions.refusal_count),
+            (ActionKind::File, actions.file_count),
+            (ActionKind::Command, actions.command_count),
+            (ActionKind::Fetch, actions.fetch_count),
+        ];
+        for (kind, _) in kinds.into_iter().filter(|(_, count)| *count > 0) {
+            let rows = self.rows(batch, Which::Acted(kind), 0, MOST_SAMPLED).await?.0;
+            rows.into_iter()
+                .filter(|row| listed.insert(row.row))
+                .for_each(|row| actions.list(row.run.actions));
+        }
+        Ok(actions)
     }
 
     /// Waits until nothing is carrying the batch or any of its rows on.

@@ -1,6 +1,8 @@
 //! Giving a fork its own copy of a run's folder.
 
 use std::collections::HashSet;
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -8,6 +10,7 @@ use callboard_engine::event::{Launch, Outcome};
 use callboard_engine::fork::{Plan, Relocation};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, Json, NodeId, Result, limits};
+use callboard_workspace::beneath;
 
 use crate::Client;
 use crate::runtime::{UNUSED_COPY, run_dir, run_dir_in};
@@ -54,7 +57,7 @@ impl NewFolder {
             let folder = Self(Some(to.clone()));
             if from.is_dir() {
                 let marked = fs::create_dir_all(&to).and_then(|()| fs::write(to.join(UNUSED_COPY), ""));
-                marked.and_then(|()| copy_folder(&from, &to, &stale, &paths)).map_err(|error| {
+                marked.and_then(|()| copy_folder(&from, &from, &to, &stale, &paths)).map_err(|error| {
                     Error::environment("RUN_DIR_FAILED", format!("cannot copy {}: {error}", from.display()))
                         .with_help("make it readable, and make room beside it")
                 })?;
@@ -110,7 +113,8 @@ fn remove_unused_copy(folder: &Path) -> io::Result<()> {
     fs::remove_dir(folder)
 }
 
-fn copy_folder(from: &Path, to: &Path, stale: &Stale, moved: &Relocation) -> io::Result<()> {
+/// `from` is in the run's folder `base`, where a stage that is still going may turn anything into a link.
+fn copy_folder(base: &Path, from: &Path, to: &Path, stale: &Stale, moved: &Relocation) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
@@ -124,10 +128,10 @@ fn copy_folder(from: &Path, to: &Path, stale: &Stale, moved: &Relocation) -> io:
                 std::os::unix::fs::symlink(link, target)
             })
         } else if kind.is_file() {
-            copy_file(&source, &target, stale, moved)
+            beneath::open(base, &source).and_then(|file| copy_file(file, &target, stale, moved))
         // A copy of a git worktree would share the original's branch and index.
         } else if kind.is_dir() && !source.join(".git").is_file() {
-            copy_folder(&source, &target, stale, moved)
+            copy_folder(base, &source, &target, stale, moved)
         } else {
             Ok(())
         };
@@ -137,15 +141,20 @@ fn copy_folder(from: &Path, to: &Path, stale: &Stale, moved: &Relocation) -> io:
     Ok(())
 }
 
-fn copy_file(from: &Path, to: &Path, stale: &Stale, moved: &Relocation) -> io::Result<()> {
-    let metadata = from.metadata()?;
+fn copy_file(mut from: fs::File, to: &Path, stale: &Stale, moved: &Relocation) -> io::Result<()> {
+    let (metadata, mut start) = (from.metadata()?, Vec::new());
     let is_small = metadata.len() <= limits::VALUE_BYTES as u64;
-    match is_small.then(|| fs::read_to_string(from).ok()).flatten().filter(|text| !text.contains('\0')) {
-        Some(text) if stale.contents.contains(&Digest::of([&text])) => Ok(()),
-        Some(text) => {
-            fs::write(to, moved.text(&text).as_bytes())?;
-            fs::set_permissions(to, metadata.permissions())
-        }
-        None => fs::copy(from, to).map(drop),
+    if is_small {
+        from.read_to_end(&mut start)?;
     }
+    let text = str::from_utf8(&start).ok().filter(|text| is_small && !text.contains('\0'));
+    if text.is_some_and(|text| stale.contents.contains(&Digest::of([text]))) {
+        return Ok(());
+    }
+    let mut copy = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(to)?;
+    match text {
+        Some(text) => copy.write_all(moved.text(text).as_bytes())?,
+        None => drop(io::copy(&mut start.as_slice().chain(from), &mut copy)?),
+    }
+    copy.set_permissions(metadata.permissions())
 }

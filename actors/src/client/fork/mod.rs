@@ -241,9 +241,12 @@ impl Client {
         draft: &mut Draft,
         origin: &Origin,
         id: String,
-        options: RunOptions,
+        mut options: RunOptions,
         batch: Option<BatchKey>,
     ) -> Result<(RunKey, NewFolder)> {
+        if origin.row.batch.is_some() && batch.is_none() {
+            options.later.push(event::LaterOption::ForkOfRow);
+        }
         let (tree, plan, uid) = (&origin.tree, origin.plan(), Digest::of([uuid::Uuid::new_v4()]));
         let (queue, here) = (options.queue.clone(), self.relocated_for_fork(&tree.launch));
         let launch = event::Launch { id: id.clone(), uid, options, at: now(), ..here };

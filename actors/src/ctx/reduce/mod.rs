@@ -142,7 +142,7 @@ impl Plan {
             let size = notes::size(&notes);
             let overflow = if size <= space {
                 let last = Task::literal(&self.name, format!("{}\n{}", notes::render(&notes), self.prompt));
-                let last = last.matched_by(self.data_of(&notes));
+                let last = Task { is_read_only: true, ..last.matched_by(self.data_of(&notes)) };
                 match self.ctx.run_task(last.options(self.options.clone())).await {
                     Err(error) if error.code == OVERFLOW => Some(Overflow { size, error }),
                     result => return result,

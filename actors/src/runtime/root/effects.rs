@@ -56,7 +56,7 @@ impl Root {
                     if let Some(Asked { work: Work::Stage(work), .. }) = &asked
                         && work.has_temporary_worktree()
                     {
-                        tokio::spawn(crate::worktree::remove(tree, node));
+                        tokio::spawn(callboard_workspace::worktree::remove(tree, self.scope.dir(), node));
                     }
                     let result = asked.map(|asked| asked.waiter).zip(Settlement::of(tree, node, false));
                     results.entry(tree[node].run).or_default().extend(result);
@@ -113,9 +113,23 @@ impl Root {
                 let (stage, options) = (tree.conversation_of(id), tree.launch.options.clone());
                 let (guest, started_at) =
                     (self.guests.get(&id).cloned(), tree[stage].started_at.unwrap_or(tree.now));
-                let work = work.clone();
-                let cue =
-                    stage::Cue { root, scope, attempt, stage, started_at, work, options, guest, purses };
+                // A subagent may do no more than its parent.
+                let earlier_setup =
+                    tree[id].binding_setup().or_else(|| tree[tree[id].parent()?].binding_setup());
+                let cue = stage::Cue {
+                    root,
+                    scope,
+                    attempt,
+                    stage,
+                    started_at,
+                    work: work.clone(),
+                    options,
+                    guest,
+                    purses,
+                    earlier_setup: earlier_setup.cloned(),
+                    policy: None,
+                    is_read_only: false,
+                };
                 // Boxed, so that the actors of tools need no room for a stage's future.
                 job::spawn(&supervisor, |me| Box::pin(cue.perform(me)))
             }

@@ -72,6 +72,11 @@ impl Root {
                 conductor.enter(attempt, phase);
                 return Ok(());
             }
+            RootMessage::SetUp(attempt, setup, imports) => {
+                conductor.set_up(attempt, setup, &imports);
+                return Ok(());
+            }
+            RootMessage::Acted(stage, actions) => conductor.acted(stage, actions),
             RootMessage::Watched(stage) => {
                 self.scope.audience.admit(stage, &self.me, &self.scope.store, self.scope.key);
                 return Ok(());

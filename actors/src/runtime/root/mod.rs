@@ -107,6 +107,7 @@ impl Actor for RootActor {
         executor.enrol(lease.key, me.clone());
         let _ = std::fs::remove_file(super::run_dir(&conductor.tree().launch).join(super::UNUSED_COPY));
         let mut scope = RunScope::new(services, store, lease.key, conductor.tree(), headless);
+        scope.is_row |= conductor.is_row;
         let shared = conductor.tree().launch.options.shared_budget.as_deref();
         let shared_budget = shared.map(|name| executor.join_budget(name, &me));
         if let Some(shared) = &shared_budget {

@@ -24,7 +24,7 @@ impl Root {
         let id = &self.scope.id;
         match stop {
             Stop::Released => {
-                crate::worktree::remove_settled(self.conductor.tree()).await;
+                callboard_workspace::worktree::remove_settled(self.conductor.tree(), self.scope.dir()).await;
                 let run = Run::of(self.conductor.tree(), None, now());
                 if let Some(file) = self.status_file.take() {
                     file.close(&run).await;

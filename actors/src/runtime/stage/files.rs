@@ -1,6 +1,5 @@
 //! What a stage reads before it starts, and writes when it has its answer.
 
-use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
 use std::path::Path;
 
 use callboard_engine::conversation::{Conversation, Page, before_turn};
@@ -8,6 +7,7 @@ use callboard_engine::message::Message;
 use callboard_engine::retry::OUTPUT_FAILED;
 use callboard_engine::{Error, NodeId, Result};
 use callboard_store::retry;
+use callboard_workspace::WritableFolders;
 
 use super::Cue;
 use crate::runtime::RunScope;
@@ -28,7 +28,9 @@ pub(super) async fn inherit(scope: &RunScope, file: &Path, before: Option<NodeId
             .for_each(|entry| forked.push(entry));
         return Ok(forked.messages().to_vec());
     }
-    let read = tokio::fs::read_to_string(file).await.map_err(Error::from);
+    let (folders, path) = (scope.sandbox().folders.clone(), file.to_owned());
+    let reading = tokio::task::spawn_blocking(move || folders.read_to_string(&path)).await;
+    let read = reading.unwrap_or_else(|panic| Err(panic.into())).map_err(Error::from);
     read.and_then(|text| transcript::import(&text)).map_err(|error| {
         Error::failed("FORK_FAILED", format!("cannot fork from {}: {error}", file.display()))
             .with_help("fork from the session file of an earlier result")
@@ -40,24 +42,17 @@ pub(super) async fn write(cue: &Cue, answer: String, transcript: String) -> Resu
     let (scope, work, stage) = (cue.scope.clone(), cue.work.clone(), cue.stage);
     let writing = tokio::task::spawn_blocking(move || {
         // The transcript is only an export, which `callboard transcript` can make again.
+        let (folders, file) = (&scope.sandbox().folders, work.transcript_path(&scope, stage));
         let exported =
-            scope.create_dir().and_then(|_| write_output(&work.transcript_path(&scope, stage), &transcript));
+            scope.create_dir().and_then(|_| Ok(folders.write_private(&file, transcript.as_bytes())?));
         exported.unwrap_or_else(|error| tracing::debug!("no transcript file for {stage}: {error}"));
-        work.output_path(&scope, stage).iter().try_for_each(|path| write_output(path, &answer))
+        work.output_path(&scope, stage).iter().try_for_each(|path| write_output(folders, path, &answer))
     });
     writing.await.map_err(|error| Error::adopt(OUTPUT_FAILED, error))?
 }
 
-pub(crate) fn write_output(path: &Path, answer: &str) -> Result<()> {
-    let written = std::fs::write(path, answer).or_else(|_| {
-        path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, answer))
-    });
-    written.map_err(|error| {
-        // A replay writes only the files that are missing, so half an answer must not stay.
-        let is_cut = matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge);
-        if is_cut && path.symlink_metadata().is_ok_and(|about| about.is_file()) {
-            let _ = std::fs::remove_file(path);
-        }
+pub(crate) fn write_output(folders: &WritableFolders, path: &Path, answer: &str) -> Result<()> {
+    folders.write(path, answer.as_bytes()).map_err(|error| {
         Error::failed(OUTPUT_FAILED, format!("cannot write {}: {error}", path.display()))
             .with_help("the answer is saved: make the file writable, then resume the run")
     })

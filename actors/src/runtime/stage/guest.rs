@@ -42,6 +42,7 @@ impl Guest {
         let Some(mut session) = cue.scope.services.agent.session(model, &cue.work.cwd, token).await? else {
             return Ok(None);
         };
+        session.confine(cue.policy.clone());
         if cue.attempt.number == 1 {
             session.was_not_interrupted();
         }

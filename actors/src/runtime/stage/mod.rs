@@ -7,6 +7,7 @@ mod guest;
 mod intercepted;
 mod models;
 mod request;
+mod sandbox;
 mod structured;
 mod subagent;
 pub(crate) mod system_prompt;
@@ -21,11 +22,14 @@ use callboard_engine::conductor::{Attempt, Report};
 use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
 use callboard_engine::event::{Answer, RunOptions, Warning};
 use callboard_engine::mailbox::Boundary;
+use callboard_engine::sandbox::StageSetup;
 use callboard_engine::{Error, Json, NodeId, Phase, identity, limits, mask};
+use callboard_workspace::Policy;
 pub(crate) use files::write_output;
 pub(crate) use guest::Guest;
 use models::Models;
 use ractor::ActorCell;
+pub(crate) use sandbox::chat_tools;
 pub(crate) use subagent::Subagent;
 use tokio::sync::oneshot;
 use tools::Toolbox;
@@ -48,6 +52,11 @@ pub(super) struct Cue {
     /// The other agent that was kept for it through a pause.
     pub guest: Option<Arc<Guest>>,
     pub purses: Purses,
+    /// What an earlier attempt, or else its parent, was allowed. It gets no more.
+    pub earlier_setup: Option<Arc<StageSetup>>,
+    /// What confines its tools, once it has started, unless its sandbox is off.
+    pub policy: Option<Arc<Policy>>,
+    pub is_read_only: bool,
 }
 
 /// Why a turn stops without another step.
@@ -117,7 +126,9 @@ impl Cue {
 impl Session {
     async fn converse(&mut self, me: &ActorCell) -> Result<(), Halt> {
         let mut models = Models::choose(&mut self.cue)?;
+        let setup = self.cue.set_up()?;
         let worktree = Box::pin(self.enter_worktree()).await?;
+        self.cue.confine(&setup);
         let work = self.cue.work.clone();
         tool_names::check(&work.options)?;
         let toolbox = Toolbox::assemble(&self.cue).await?;

@@ -78,7 +78,7 @@ impl Models {
         conversation: &Conversation,
         tools: &[ToolSpec],
     ) -> Result<Vec<Entry>, Halt> {
-        let system = system_prompt::of_stage(cue.started_at, &cue.work.cwd);
+        let system = system_prompt::of_stage(cue.started_at, &cue.work.cwd, cue.is_read_only);
         // The stage's own cap covers all the pieces of a reply together.
         let written = conversation.unfinished_tokens().try_into().unwrap_or(u32::MAX);
         let cap = cue.work.options.max_tokens.map(|cap| cap.saturating_sub(written).max(1));
@@ -108,7 +108,7 @@ impl Models {
         if conversation.has_unanswered_calls() || conversation.session().is_some() {
             return Ok(None);
         }
-        let system = system_prompt::of_stage(cue.started_at, &cue.work.cwd);
+        let system = system_prompt::of_stage(cue.started_at, &cue.work.cwd, cue.is_read_only);
         loop {
             match summarise(cue, self.present(), request(cue, &system, conversation.messages(), tools), false)
                 .await

@@ -111,6 +111,7 @@ impl<'a> Permit<'a> {
                 );
                 self.cue.flag("CONTEXT_UNVERIFIED", &message);
             }
+            callboard_agent::Activity::Acted(effects) => return self.cue.record(effects),
             callboard_agent::Activity::Text(_) => {}
         }
         Activity::of_call(activity).into_iter().for_each(|activity| self.cue.show(activity));

@@ -68,7 +68,7 @@ fn read(call: &ToolCall) -> Option<String> {
     Some(task).filter(|task| !task.trim().is_empty())
 }
 
-/// A subagent has its parent's models, tools and folder, and nothing that shapes its parent's answer.
+/// A subagent has its parent's models, tools, folder and sandbox, and nothing that shapes its parent's answer.
 fn work_for(parent: &StageWork, task: String) -> StageWork {
     let depth = if let Purpose::Subagent { depth } = parent.purpose { depth + 1 } else { 1 };
     let mut options = Options { schema: None, fork_from: None, ..parent.options.clone() };
@@ -83,6 +83,10 @@ fn work_for(parent: &StageWork, task: String) -> StageWork {
         cwd: parent.cwd.clone(),
         output: None,
         isolation: None,
+        worktree: parent.worktree.clone(),
+        reads: parent.reads.clone(),
+        imports: parent.imports.clone(),
+        is_read_only: parent.is_read_only,
         options,
         mirror: None,
         fork_before: None,

@@ -10,10 +10,11 @@ const DAY_MS: u64 = 24 * 3600 * 1000;
 const WEEKDAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"];
 
 /// The date is that of the stage's first start, so it is the same in every attempt and turn.
-pub(crate) fn of_stage(started_at: u64, cwd: &Path) -> String {
+pub(crate) fn of_stage(started_at: u64, cwd: &Path, is_read_only: bool) -> String {
+    let sandbox = if is_read_only { " The project's files are read-only." } else { "" };
     format!(
         "You are one stage of an automated workflow. Do the task that you are given, using your tools \
-         where they help. Your last message is handed on as your result, so make it complete.\n\n\
+         where they help. Your last message is handed on as your result, so make it complete.{sandbox}\n\n\
          Today's date: {}\nWorking directory: {}",
         date(started_at),
         cwd.display()

@@ -7,7 +7,7 @@ use callboard_agent::{AgentTool, ProcessGroup, ToolChoice, ToolInput, ToolOutput
 use callboard_engine::conductor::Report;
 use callboard_engine::conversation::{self, Entry};
 use callboard_engine::mailbox::Boundary;
-use callboard_engine::message::{ToolCall, ToolResult};
+use callboard_engine::message::ToolCall;
 use callboard_engine::{Result, limits};
 use futures::StreamExt;
 use ractor::ActorCell;
@@ -103,15 +103,22 @@ impl Toolbox {
         session.report(Report::At(Boundary::AmongTools)).await?;
         drop(turn);
         let (work, mut left) = (session.cue.work.clone(), calls.len());
-        let (stage, traced, cwd) = (session.cue.attempt.node, &*scope, &work.cwd);
+        let policy = session.cue.policy.clone();
+        if policy.is_some() {
+            // A confined tool could not make it. If nothing can, the stage does without.
+            let _ = scope.create_dir();
+        }
+        let (stage, traced, cwd, policy) = (session.cue.attempt.node, &*scope, &work.cwd, &policy);
         let start = move |call: ToolCall| async move {
             let span = Call::to_tool(traced, stage, &call.name, &call.id);
-            let result = self.start(me, cwd, call).await;
-            span.end(result.is_error.then_some("TOOL_FAILED"));
-            result
+            let input = ToolInput::new(&call.id, &call.arguments, cwd).confined(policy.clone());
+            let mut output = self.start(me, &call, input).await;
+            span.end(output.is_error.then_some("TOOL_FAILED"));
+            (std::mem::take(&mut output.effects), output.into_result(call.id, call.name))
         };
         let mut results = futures::stream::iter(calls).map(start).buffered(SIDE_BY_SIDE);
-        while let Some(result) = results.next().await {
+        while let Some((effects, result)) = results.next().await {
+            session.cue.record(effects);
             session.add(Entry::ToolResult(result));
             left -= 1;
             // The last result is saved with whatever comes next.
@@ -122,10 +129,9 @@ impl Toolbox {
         Ok(())
     }
 
-    async fn start(&self, stage: &ActorCell, cwd: &std::path::Path, call: ToolCall) -> ToolResult {
-        let output = match self.find(&call).cloned() {
+    async fn start(&self, stage: &ActorCell, call: &ToolCall, input: ToolInput) -> ToolOutput {
+        match self.find(call).cloned() {
             Some(tool) => {
-                let input = ToolInput::new(&call.id, call.arguments, cwd);
                 let (reply, output) = oneshot::channel();
                 job::spawn(stage, |_| async move {
                     let output = job::contain("the tool", async {
@@ -149,8 +155,7 @@ impl Toolbox {
                     call.name
                 ))
             }
-        };
-        output.into_result(call.id, call.name)
+        }
     }
 }
 

@@ -7,11 +7,11 @@ use callboard_engine::conductor::Report;
 use callboard_engine::conversation::{Entry, Source};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::{Message, Part};
-use callboard_engine::{Digest, Error, Json, Result, normalize_name, prompt};
+use callboard_engine::{Error, Json, Result, prompt};
+use callboard_workspace::worktree::{Isolation, Owner, Temporary, off_thread};
 
 use super::{Cue, Halt, Session, files};
 use crate::runtime::StageWork;
-use crate::worktree::{Isolation, Temporary, off_thread};
 
 impl Session {
     /// Sets up the stage's worktree, if it has one. A temporary one becomes the place of its work.
@@ -26,9 +26,9 @@ impl Session {
                 output.chain([&work.cwd]).try_for_each(|path| worktree.confine(path))?;
                 Ok(None)
             }
-            Some(Isolation::Temporary { reads }) => {
+            Some(Isolation::Temporary) => {
                 let worktree = self.temporary_worktree().await?;
-                self.cue.work = Arc::new(moved(&work, reads, &worktree)?);
+                self.cue.work = Arc::new(moved(&work, &worktree)?);
                 Ok(Some(worktree))
             }
         }
@@ -41,20 +41,21 @@ impl Session {
                 format!("the stage {:?} has a temporary worktree, so it takes one prompt", work.name);
             return Err(Error::usage("INVALID_OPTION", message).with_help("use a reusable worktree").into());
         }
+        let (name, cwd) = (Some(work.name.to_string()), work.cwd.clone());
+        let owner = Owner { run_uid: scope.uid, run_dir: scope.dir().to_owned(), stage, name, cwd };
+        let worktree = off_thread(move || Temporary::locate(owner)).await?;
         if self.cue.attempt.number > 1 {
-            match Temporary::find(scope.dir(), stage) {
-                Some(worktree) => return Ok(worktree),
-                None => self.start_over().await?,
+            if worktree.is_ready() {
+                return Ok(worktree);
             }
+            self.start_over().await?;
         }
         let wanted = Arc::new(());
         let is_wanted = Arc::downgrade(&wanted);
         let creating = off_thread(move || {
-            let unique = Digest::of([scope.uid.to_string(), stage.to_string()]).to_string();
-            let name = format!("{:.40}-{unique:.12}", normalize_name(&work.name));
+            scope.create_dir()?;
             let (base, linked) = (work.options.base_branch.as_deref(), &scope.settings().symlink_directories);
-            let planned = Temporary::plan(name.trim_start_matches('-'), &work.cwd)?;
-            planned.create((scope.create_dir()?, stage), base, linked, &is_wanted)
+            worktree.create(base, linked, &is_wanted)
         });
         Ok(creating.await?)
     }
@@ -87,12 +88,13 @@ impl Session {
 }
 
 /// `work` as it is done in `worktree`. A file to read that only the checkout has is read there.
-fn moved(work: &StageWork, reads: &[PathBuf], worktree: &Temporary) -> Result<StageWork> {
+fn moved(work: &StageWork, worktree: &Temporary) -> Result<StageWork> {
     let mut moved = work.clone();
     moved.cwd = worktree.counterpart(&work.cwd).unwrap_or(moved.cwd);
-    std::fs::create_dir_all(&moved.cwd)?;
+    moved.worktree = Some(worktree.root().to_owned());
+    worktree.create_folder(&moved.cwd)?;
     let own = |path: &PathBuf| worktree.counterpart(path).filter(|own| own.exists()).unwrap_or(path.clone());
-    let heading = prompt::reading_list;
+    let (heading, reads) = (prompt::reading_list, work.reads.as_slice());
     if let Some(Part::Text(text)) = moved.content.first_mut() {
         text.replace_range(..heading(reads).len(), &heading(&reads.iter().map(own).collect::<Vec<_>>()));
     }
@@ -105,8 +107,8 @@ pub(super) async fn artifacts(cue: &Cue, worktree: Option<&Temporary>) -> Result
         return Ok(Vec::new());
     };
     let (task, patch) = (cue.work.name.clone(), cue.scope.node_dir(cue.stage).with_extension("patch"));
-    let (scope, stage) = (cue.scope.clone(), cue.stage);
-    let saving = off_thread(move || Ok((worktree.save_diff((scope.dir(), stage), &task, &patch)?, worktree)));
+    let stage = cue.stage;
+    let saving = off_thread(move || Ok((worktree.save_diff(&task, &patch)?, worktree)));
     let (diff, worktree) = saving.await?;
     if let Some(root) = worktree.kept_at() {
         let (name, root) = (&cue.work.name, root.display());

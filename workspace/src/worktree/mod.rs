@@ -7,6 +7,7 @@ mod closing;
 mod git;
 mod ignored;
 mod nested;
+mod programs;
 mod reusable;
 mod temporary;
 
@@ -14,26 +15,23 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use callboard_engine::{Error, Result};
-pub(crate) use closing::{remove, remove_settled, unfinished_work};
-pub(crate) use reusable::Reusable;
+pub use closing::{remove, remove_settled, unfinished_work};
+pub use reusable::Reusable;
 pub use reusable::{GitWorktree, setup_git_worktree};
-pub(crate) use temporary::Temporary;
+pub use temporary::{Owner, Temporary};
 use tokio::sync::Semaphore;
 
 /// The worktree that a stage works in.
 #[derive(Clone, Debug)]
-pub(crate) enum Isolation {
+pub enum Isolation {
+    /// One that the author has named.
     Reusable(Arc<Reusable>),
-    /// With the files that its prompt names, as they are in the checkout.
-    Temporary {
-        reads: Vec<PathBuf>,
-    },
+    /// One of its own.
+    Temporary,
 }
 
 /// Runs git without holding up an actor, and without a wide fan-out using up the blocking threads.
-pub(crate) async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     static THREADS: Semaphore = Semaphore::const_new(8);
     let _permit = THREADS.acquire().await;
     tokio::task::spawn_blocking(work).await.map_err(|error| Error::adopt(git::FAILED, error))?
@@ -53,7 +51,7 @@ fn real(path: &Path) -> PathBuf {
 }
 
 /// Whether the relative `path` stays below the folder that it starts at.
-pub(crate) fn stays_below(path: &Path) -> bool {
+pub fn stays_below(path: &Path) -> bool {
     let descend = |depth: u32, component| match component {
         Component::Normal(_) => Some(depth + 1),
         Component::CurDir => Some(depth),

@@ -38,7 +38,7 @@ pub fn setup_git_worktree(
 
 /// Where a reusable worktree is, or will be.
 #[derive(Debug)]
-pub(crate) struct Reusable {
+pub struct Reusable {
     root: PathBuf,
     checkout: PathBuf,
     /// From the checkout's top to the folder of the launch.
@@ -47,6 +47,7 @@ pub(crate) struct Reusable {
 }
 
 impl Reusable {
+    /// Works out the paths, and runs no git.
     pub fn locate(dir: &Path, base_branch: Option<&str>, launched_in: &Path) -> Result<Self> {
         const HELP: &str = "name a folder outside the checkout, such as ../work";
         if dir.to_string_lossy().trim().is_empty() {
@@ -67,10 +68,12 @@ impl Reusable {
         self.checkout.join(&self.inner)
     }
 
+    /// Its top folder.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
+    /// The folder in it that matches that of the launch.
     pub fn default_cwd(&self) -> PathBuf {
         real(&self.root.join(&self.inner))
     }
@@ -93,6 +96,7 @@ impl Reusable {
             .with_help("give a path that stays in the worktree, and passes no symlink that leaves it"))
     }
 
+    /// Makes it, or checks the one that is there.
     pub async fn set_up(self: Arc<Self>) -> Result<()> {
         off_thread(move || self.set_up_now().map(drop)).await
     }
@@ -104,7 +108,11 @@ impl Reusable {
         if created {
             let base = git::commit(&self.checkout, &self.base)?;
             // Forced, as git may still list a worktree here whose folder was deleted.
-            git(&self.checkout, "worktree add --force --detach --").args([&self.root]).args([base]).run()?;
+            git(&self.checkout, "worktree add --no-checkout --force --detach --")
+                .args([&self.root])
+                .args([base])
+                .run()?;
+            git(&self.root, git::CHECK_OUT).run().inspect_err(|_| _ = std::fs::remove_dir_all(&self.root))?;
         } else if !self.root.join(".git").exists() || git::common_dir(&self.root).ok() != Some(common) {
             let (root, checkout) = (self.root.display(), self.checkout.display());
             return Err(invalid(format!(

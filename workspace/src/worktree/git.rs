@@ -1,6 +1,6 @@
 //! Running git. No shell is involved, and what a user wrote never reaches git as an option.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -8,44 +8,85 @@ use std::process::{Command, Stdio};
 
 use callboard_engine::{Error, Result};
 
+use super::programs;
+use crate::beneath;
+
 pub(super) const FAILED: &str = "GIT_FAILED";
 
 /// What a git hook that launched us would have set, which points git at that hook's checkout.
 const INHERITED: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
 
-pub(super) struct Git(Command);
+/// A command that has not run yet.
+pub(super) struct Git {
+    dir: PathBuf,
+    arguments: Vec<OsString>,
+    variables: Vec<(&'static str, PathBuf)>,
+}
+
+/// A linked worktree whose repository is known, so that git need not believe the `.git` file in it.
+#[derive(Clone, Debug)]
+pub(super) struct Linked {
+    pub root: PathBuf,
+    /// The folder that all the repository's worktrees share.
+    pub common: PathBuf,
+    /// The folder in that for this one's `HEAD` and index.
+    pub own: PathBuf,
+}
 
 /// The git command `words`, which are our own, in `dir`.
 pub(super) fn git(dir: &Path, words: &str) -> Git {
-    let mut command = Command::new("git");
-    command.arg("-C").arg(dir).args(words.split(' ')).stdin(Stdio::null());
-    command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
-    for name in INHERITED {
-        command.env_remove(name);
+    Git { dir: dir.to_owned(), arguments: Vec::new(), variables: Vec::new() }.args(words.split(' '))
+}
+
+impl Linked {
+    pub fn git(&self, words: &str) -> Git {
+        let places =
+            [("GIT_DIR", &self.own), ("GIT_COMMON_DIR", &self.common), ("GIT_WORK_TREE", &self.root)];
+        Git { variables: places.map(|(name, path)| (name, path.clone())).into(), ..git(&self.root, words) }
     }
-    Git(command)
 }
 
 impl Git {
     pub fn args(mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
-        self.0.args(arguments);
+        self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().to_owned()));
         self
     }
 
     pub fn index(mut self, file: &Path) -> Self {
-        self.0.env("GIT_INDEX_FILE", file);
+        self.variables.push(("GIT_INDEX_FILE", file.to_owned()));
         self
     }
 
-    pub fn bytes(mut self) -> Result<Vec<u8>> {
-        let output = self.0.output().map_err(|error| {
+    pub fn bytes(self) -> Result<Vec<u8>> {
+        let mut command = self.command();
+        // Reading the settings runs nothing, and has to show them as they are.
+        if self.arguments[0] != "config" {
+            let settings = self.output(self.command().args(["config", "--list", "-z", "--show-scope"]))?;
+            programs::disable(&settings, &mut command)?;
+        }
+        self.output(command.args(&self.arguments))
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new("git");
+        command.arg("-C").arg(&self.dir).args(["-c", "safe.bareRepository=explicit"]).stdin(Stdio::null());
+        command.env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0");
+        for name in INHERITED {
+            command.env_remove(name);
+        }
+        command.envs(self.variables.iter().cloned());
+        command
+    }
+
+    fn output(&self, command: &mut Command) -> Result<Vec<u8>> {
+        let output = command.output().map_err(|error| {
             Error::environment("GIT_UNAVAILABLE", format!("cannot run git: {error}"))
                 .with_help("install git, which worktrees need")
         })?;
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let command: Vec<_> = self.0.get_args().skip(2).map(OsStr::to_string_lossy).collect();
+        let command: Vec<_> = self.arguments.iter().map(|argument| argument.to_string_lossy()).collect();
         let cause = String::from_utf8_lossy(&output.stderr);
         Err(Error::failed(FAILED, format!("`git {}` failed: {}", command.join(" "), cause.trim()))
             .with_help("put right what git reports, then try again"))
@@ -77,9 +118,13 @@ pub(super) fn common_dir(checkout: &Path) -> Result<PathBuf> {
     Ok(super::real(&checkout.join(git(checkout, "rev-parse --git-common-dir").path()?)))
 }
 
+/// Fills a worktree that was added with `--no-checkout`. Git's own checkout would go by the settings of the
+/// new worktree, which can differ from those that were looked at.
+pub(super) const CHECK_OUT: &str = "reset --hard --quiet --no-recurse-submodules";
+
 /// Keeps other threads and processes from adding or removing worktrees, which git does not make safe.
 pub(super) fn lock(common_dir: &Path) -> Result<File> {
-    let file = File::create(common_dir.join("callboard-worktrees.lock"))?;
+    let file = beneath::append(common_dir, Path::new("callboard-worktrees.lock"), 0o666)?;
     file.lock()?;
     Ok(file)
 }

@@ -4,19 +4,25 @@ use std::path::{Path, PathBuf};
 
 use callboard_engine::Result;
 
-use super::git::git;
+use super::git::Linked;
+use crate::beneath;
 
 /// Folders that a tool makes again, by their names and by a file in them.
 const CACHES: [&str; 2] = ["node_modules", "__pycache__"];
 const CACHE_MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
-/// Moves them from the worktree `root` to `to`, apart from caches and what was `supplied` from `checkout`.
-pub(super) fn move_out(root: &Path, to: &Path, (checkout, supplied): (&Path, &[PathBuf])) -> Result<()> {
+/// Moves them from `worktree` to `to` in the run's folder, apart from caches and what was `supplied` from `checkout`.
+pub(super) fn move_out(
+    worktree: &Linked,
+    (run_dir, to): (&Path, &Path),
+    (checkout, supplied): (&Path, &[PathBuf]),
+) -> Result<()> {
+    let root = worktree.root.as_path();
     let is_as_supplied = |path: &Path| {
-        let (own, read) = (root.join(path), |dir: &Path| std::fs::read(dir.join(path)).ok());
+        let (own, read) = (root.join(path), |dir: &Path| beneath::read(dir, path).ok());
         supplied.iter().any(|known| known == path) && (!own.is_file() || read(root) == read(checkout))
     };
-    let mut left = git(root, "ls-files -z --others --ignored --exclude-standard --directory").paths()?;
+    let mut left = worktree.git("ls-files -z --others --ignored --exclude-standard --directory").paths()?;
     while let Some(path) = left.pop() {
         // Git ends a folder's name with a slash, through which a link would be followed.
         let path: PathBuf = path.components().collect();
@@ -31,7 +37,7 @@ pub(super) fn move_out(root: &Path, to: &Path, (checkout, supplied): (&Path, &[P
                 left.push(path.join(entry?.file_name()));
             }
         } else {
-            into.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            into.parent().map_or(Ok(()), |folder| beneath::create_dir_all(run_dir, folder))?;
             std::fs::rename(from, into)?;
         }
     }

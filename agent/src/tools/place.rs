@@ -1,0 +1,70 @@
+//! What a call has to work with, and the record of what it did.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use callboard_workspace::{Access, Effect, Located, Policy, Refusal};
+use parking_lot::Mutex;
+
+use super::web::Web;
+use crate::secrets::Secrets;
+
+#[derive(Clone)]
+pub(super) struct Place {
+    pub cwd: PathBuf,
+    /// `None` if the stage is not confined.
+    pub policy: Option<Arc<Policy>>,
+    pub secrets: Arc<Secrets>,
+    /// `None` if the stage may not fetch pages.
+    pub web: Option<Arc<Web>>,
+    pub effects: Arc<Mutex<Vec<Effect>>>,
+}
+
+impl Place {
+    /// Where `path` really leads, if the stage may use that. Every file tool gets at files this way.
+    pub fn locate(&self, path: impl AsRef<Path>, access: Access) -> Result<Located, String> {
+        let path = self.cwd.join(path);
+        let found = Located::at(&path).map_err(about(&path))?;
+        let verdict = self.policy.as_ref().map_or(Ok(()), |policy| policy.allows(&found, access));
+        verdict.map_err(|refusal| self.refused(refusal))?;
+        Ok(found)
+    }
+
+    /// For a search, which passes over what it may not read in silence. A link counts as itself.
+    pub fn readable_entry(&self, path: &Path) -> Option<Located> {
+        let may_read =
+            |found: &Located| self.policy.as_ref().is_none_or(|it| it.allows(found, Access::Read).is_ok());
+        Located::entry(path).ok().filter(|found| found.exists() && may_read(found))
+    }
+
+    /// Records a refusal, and words it for the model.
+    pub fn refused(&self, refusal: Refusal) -> String {
+        let text = refusal.to_string();
+        self.record(Effect::Refused(refusal));
+        text
+    }
+
+    pub fn changed(&self, path: &Path) {
+        if !self.policy.as_ref().is_some_and(|policy| policy.is_temporary(path)) {
+            self.record(Effect::Changed(path.to_owned()));
+        }
+    }
+
+    pub fn record(&self, effect: Effect) {
+        let mask = |text: String| self.secrets.mask(text);
+        self.effects.lock().push(match effect {
+            Effect::Changed(path) => Effect::Changed(mask(path.to_string_lossy().into()).into()),
+            Effect::Ran(command) => Effect::Ran(mask(command)),
+            Effect::Fetched(host) => Effect::Fetched(mask(host)),
+            Effect::Refused(Refusal { action, reason, setting }) => {
+                Effect::Refused(Refusal { action: mask(action), reason, setting: setting.map(mask) })
+            }
+        });
+    }
+}
+
+/// Words an I/O error for the model.
+pub(super) fn about(path: &Path) -> impl Fn(std::io::Error) -> String + use<> {
+    let path = path.to_owned();
+    move |error| format!("{}: {error}", path.display())
+}

@@ -1,0 +1,93 @@
+//! What a run's agents did with their tools, for the people who answer for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Warning;
+
+/// The code of the warning on a stage that was refused something.
+pub const SANDBOX_REFUSED: &str = "SANDBOX_REFUSED";
+
+const MOST_COMMANDS: usize = 20;
+const MOST_REFUSALS: usize = 1000;
+
+/// One thing that a tool did, or was kept from. It is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    /// A file's path.
+    Changed(String),
+    /// The start of a command.
+    Ran(String),
+    /// A page's host.
+    Fetched(String),
+    /// `action` begins with a verb, and `setting` says how a person can allow it.
+    Refused { action: String, setting: String },
+}
+
+/// How many of each a run has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ActionCounts {
+    pub files: u64,
+    pub commands: u64,
+    pub fetches: u64,
+    pub refusals: u64,
+}
+
+/// The actions of one run and of the runs below it.
+#[derive(Clone, Debug, Default)]
+pub struct ActionLog {
+    pub counts: ActionCounts,
+    pub files: BTreeSet<String>,
+    /// The first few that differ.
+    pub commands: Vec<String>,
+    pub hosts: BTreeMap<String, u64>,
+    /// For each setting, the first action that it would have allowed, and how many it would.
+    pub refused: BTreeMap<String, (String, u64)>,
+}
+
+impl Action {
+    /// The doubt that it casts on its stage's result. It names no path, so that a thousand stages with one
+    /// cause add one line to the run's warnings.
+    pub(crate) fn warning(&self) -> Option<Warning> {
+        let Self::Refused { action, .. } = self else { return None };
+        let what = match action.split(' ').next() {
+            Some("read") => "read a file",
+            Some("write") => "write a file",
+            Some("connect") => "use the network",
+            _ => "run a command",
+        };
+        Some(Warning::new(SANDBOX_REFUSED, format!("the sandbox did not let the agent {what}")))
+    }
+
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Changed(text) | Self::Ran(text) | Self::Fetched(text) => 4 + text.len(),
+            Self::Refused { action, setting } => 8 + action.len() + setting.len(),
+        }
+    }
+}
+
+impl ActionLog {
+    pub(crate) fn add(&mut self, action: &Action) {
+        match action {
+            Action::Changed(path) => self.counts.files += u64::from(self.files.insert(path.clone())),
+            Action::Ran(command) => {
+                self.counts.commands += 1;
+                if self.commands.len() < MOST_COMMANDS && !self.commands.contains(command) {
+                    self.commands.push(command.clone());
+                }
+            }
+            Action::Fetched(host) => {
+                self.counts.fetches += 1;
+                *self.hosts.entry(host.clone()).or_default() += 1;
+            }
+            Action::Refused { action, setting } => {
+                self.counts.refusals += 1;
+                if self.refused.len() < MOST_REFUSALS || self.refused.contains_key(setting) {
+                    self.refused.entry(setting.clone()).or_insert_with(|| (action.clone(), 0)).1 += 1;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Saving what a stage may do, and what it did. Neither takes a commit of its own: each goes with the next
+//! one, which comes before the stage's next tool call.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Attempt, Conductor};
+use crate::NodeId;
+use crate::actions::Action;
+use crate::event::Event;
+use crate::sandbox::{StageSetup, saved_path};
+
+impl Conductor {
+    /// A stage has started with `setup`, in a workflow that is made of the files `imports`.
+    pub fn set_up(&mut self, attempt: Attempt, setup: Arc<StageSetup>, imports: &[PathBuf]) {
+        if !self.is_owned() || !self.is_running(attempt) {
+            return;
+        }
+        let (cwd, known) = (&self.tree.launch.cwd, &self.tree.imports);
+        let new = imports.iter().filter(|file| !known.contains(file.strip_prefix(cwd).unwrap_or(file)));
+        let new: Vec<_> = new.map(|file| saved_path(file, cwd)).collect();
+        if !new.is_empty() {
+            self.add_rider(Event::Imports(new));
+        }
+        if self.tree[attempt.node].binding_setup() != Some(&setup) {
+            self.add_rider(Event::SetUp { node: attempt.node, setup });
+        }
+    }
+
+    /// A stage's tools have done these things.
+    pub fn acted(&mut self, node: NodeId, actions: Vec<Action>) {
+        if self.is_owned() {
+            let warnings: Vec<_> = actions.iter().filter_map(Action::warning).collect();
+            self.add_rider(Event::Acted { node, actions });
+            warnings.into_iter().for_each(|warning| self.flag(node, warning));
+        }
+    }
+
+    fn add_rider(&mut self, event: Event) {
+        self.tree.apply(&event).expect("the event is about a stage that has started");
+        self.draft.weight += event.weight();
+        self.riders.push(event);
+    }
+}

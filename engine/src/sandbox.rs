@@ -1,0 +1,111 @@
+//! What a stage may do, as it is saved with the stage. Every type here is stored: see [`crate::codec`].
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// How far a stage's tools are confined. The strictest is the least.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum SandboxMode {
+    /// They write only in the run's folder and a private temporary one.
+    #[default]
+    ReadOnly,
+    /// They also write in the stage's folder or worktree.
+    Workspace,
+    /// They have all the rights of the user.
+    Off,
+}
+
+/// A mode, and what is allowed besides. Paths are as the settings give them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Permissions {
+    pub mode: SandboxMode,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub env: Vec<String>,
+    pub network: bool,
+}
+
+/// All that a later attempt, or a chat, needs in order to do no more than the stage could.
+///
+/// A path in the run's working folder is relative to that, so that it moves with the run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StageSetup {
+    pub permissions: Permissions,
+    /// Where its tools work. With a temporary worktree, this is the matching folder of the checkout.
+    pub cwd: PathBuf,
+    /// The top of the worktree that holds `cwd`.
+    pub worktree: Option<PathBuf>,
+    pub has_temporary_worktree: bool,
+    /// Those of its `reads` that are outside the run's working folder.
+    pub reads: Vec<PathBuf>,
+    /// Nothing stands for the default tools.
+    pub tools: Option<Box<ToolOptions>>,
+}
+
+/// The options that choose a stage's tools.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolOptions {
+    pub only: Option<Vec<String>>,
+    pub excluded: Vec<String>,
+    pub has_no_builtins: bool,
+    pub has_none: bool,
+    pub mcp_allow: Option<Vec<String>>,
+    pub mcp_deny: Vec<String>,
+}
+
+impl SandboxMode {
+    const ALL: [Self; 3] = [Self::ReadOnly, Self::Workspace, Self::Off];
+
+    /// Its name in flags and settings.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "read-only",
+            Self::Workspace => "workspace",
+            Self::Off => "off",
+        }
+    }
+}
+
+impl fmt::Display for SandboxMode {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        to.write_str(self.as_str())
+    }
+}
+
+impl FromStr for SandboxMode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::ALL.into_iter().find(|mode| mode.as_str() == name).ok_or_else(|| {
+            Error::usage("INVALID_OPTION", "the sandbox's mode is read-only, workspace or off")
+                .with_help("give one of those")
+        })
+    }
+}
+
+impl Permissions {
+    /// What both these and `other` allow.
+    pub fn within(mut self, other: &Self) -> Self {
+        match (self.mode, other.mode) {
+            (_, SandboxMode::Off) => return self,
+            (SandboxMode::Off, _) => return other.clone(),
+            _ => {}
+        }
+        self.read.retain(|path| other.read.contains(path));
+        self.write.retain(|path| other.write.contains(path));
+        self.env.retain(|name| other.env.contains(name));
+        Self { mode: self.mode.min(other.mode), network: self.network && other.network, ..self }
+    }
+}
+
+/// `path` as it is saved for a run that works in `cwd`. The journal keeps paths as text.
+pub fn saved_path(path: &Path, cwd: &Path) -> PathBuf {
+    path.strip_prefix(cwd).unwrap_or(path).to_string_lossy().into_owned().into()
+}

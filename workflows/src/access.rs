@@ -1,0 +1,56 @@
+//! What the few stages that need more than the sandbox's default are allowed.
+
+use callboard_actors::{Ctx, Sandbox};
+
+use crate::prompt::Prompt;
+
+const PROXIES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
+
+/// To push a branch and open a pull request: the network, and the user's logins to git's hosts.
+pub fn git_host() -> Sandbox {
+    let logins = [
+        "~/.config/gh",
+        "~/.config/glab-cli",
+        "~/.gitconfig",
+        "~/.git-credentials",
+        "~/.config/git",
+        "~/.ssh",
+    ];
+    let variables = ["GH_*", "GITHUB_TOKEN", "GITLAB_*", "GLAB_*", "GIT_SSH*", "SSH_AUTH_SOCK"];
+    Sandbox::new()
+        .network(true)
+        .env(PROXIES)
+        .read(logins)
+        .read(paths_in(["SSH_AUTH_SOCK", "GH_CONFIG_DIR"]))
+        .env(variables)
+}
+
+/// To look at a local page in a browser with no window.
+pub fn browser(ctx: &Ctx) -> Sandbox {
+    // One that a stage could have put there says nothing of what the next may read.
+    let program = crate::browser::find().filter(|program| !ctx.writable_folders().hold(program));
+    let program = program.and_then(|program| program.canonicalize().ok());
+    let packages =
+        program.iter().filter_map(|real| real.ancestors().filter(|dir| dir.ends_with("node_modules")).last());
+    let browsers = ["~/.cache/ms-playwright", "~/Library/Caches/ms-playwright"];
+    Sandbox::new()
+        .read(packages)
+        .read(browsers)
+        .read(paths_in(["PLAYWRIGHT_BROWSERS_PATH"]))
+        .env(["PLAYWRIGHT_*"])
+}
+
+/// What a stage has to know to use it.
+pub fn browser_rules() -> Prompt {
+    Prompt::wording(include_str!("../prompts/shared/browser.md"))
+}
+
+/// A browser for pages on the web.
+pub fn web_browser(ctx: &Ctx) -> Sandbox {
+    browser(ctx).network(true).env(PROXIES)
+}
+
+/// The absolute paths that these variables hold.
+fn paths_in<const N: usize>(variables: [&str; N]) -> impl Iterator<Item = String> {
+    variables.into_iter().flat_map(std::env::var).filter(|path| path.starts_with('/') && !path.contains('*'))
+}

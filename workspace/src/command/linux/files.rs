@@ -1,0 +1,359 @@
+//! A command's calls on files, checked and then made on its behalf.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, RenameFlags, Timespec, Timestamps, Uid};
+use rustix::io::Errno;
+
+use super::caller::{Answer, Caller, Given, deleted, is_confined, process_in};
+use super::reporter::Reporter;
+use crate::command::job::Job;
+use crate::effect::Refusal;
+use crate::locate::Located;
+use crate::names::{Area, fits};
+use crate::rules::{Access, Region};
+
+const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+/// Caches and locks that tools try to write and do without. Nobody needs to hear of those refusals.
+const OPTIONAL: [&str; 5] =
+    ["__pycache__", "fontconfig", ".package-cache*", ".global-cache*", "CACHEDIR.TAG"];
+
+/// A file whose attributes are to change: a descriptor, the address of a path that starts there or 0, and flags.
+type Subject = (u64, u64, i32);
+
+pub(super) struct Files<'a> {
+    pub caller: Caller<'a>,
+    pub job: &'a Job,
+    pub reporter: &'a Reporter,
+}
+
+impl Files<'_> {
+    pub fn open(&self, given: &Given, raw_flags: i32, mode: u32) -> io::Result<Answer> {
+        let mut flags = OFlags::from_bits_retain(raw_flags as u32) | OFlags::NOCTTY;
+        let creates = flags.contains(OFlags::CREATE);
+        let is_exclusive = creates && flags.contains(OFlags::EXCL);
+        let writes = raw_flags & libc::O_ACCMODE != libc::O_RDONLY || flags.contains(OFlags::TRUNC);
+        let follows = given.names_a_folder || !flags.contains(OFlags::NOFOLLOW) && !is_exclusive;
+        let mut found = self.caller.locate(&given.path, follows)?;
+        let opened = move |file| Answer::Opened { file, flags: raw_flags };
+        if flags.contains(OFlags::TMPFILE) {
+            return Err(Errno::OPNOTSUPP.into());
+        } else if creates && given.names_a_folder || writes && found.is_dir() {
+            return Err(Errno::ISDIR.into());
+        } else if !found.exists() && !creates {
+            return Err(Errno::NOENT.into());
+        } else if found.exists() && is_exclusive {
+            return Err(Errno::EXIST.into());
+        } else if found.is(FileType::Symlink) && !follows {
+            return Err(Errno::LOOP.into());
+        } else if given.names_a_folder {
+            flags |= OFlags::DIRECTORY;
+        }
+
+        if found.is(FileType::Symlink) {
+            let held = self.hold_pathless(&found, if writes { Access::Write } else { Access::Read })?;
+            let reopen = move || Ok(opened(fs::open(path_of(&held), flags, Mode::empty())?));
+            return Ok(Answer::Later(Box::new(reopen)));
+        }
+        if self.is_device(found.path()) && found.exists() || !writes && is_public_in_proc(&found) {
+            return found.open_with(flags - OFlags::CREATE, Mode::empty()).map(opened);
+        }
+        if writes || !found.exists() {
+            let region = self.check(&found, Access::Write)?;
+            if found.is(FileType::RegularFile) && !self.is_temporary(&found) {
+                separate_from_other_links(&mut found)?;
+            }
+            self.note(&found, &region);
+        } else if let Err(refusal) = self.job.rules.check(&found, Access::Read) {
+            return self.open_for_git(&found).map(opened).ok_or_else(|| self.refuse(found.path(), refusal));
+        } else {
+            flags -= OFlags::CREATE;
+        }
+        let mode = if flags.contains(OFlags::CREATE) { self.new_mode(mode)? } else { Mode::empty() };
+        if found.is(FileType::Fifo) {
+            return Ok(Answer::Later(Box::new(move || found.open_with(flags, mode).map(opened))));
+        }
+        found.open_with(flags, mode).map(opened)
+    }
+
+    pub fn make_folder(&self, given: &Given, mode: u32) -> io::Result<Answer> {
+        let found = self.vacant(given)?;
+        let mut writable = self.job.rules.roots.iter().filter(|(_, grant)| grant.writes());
+        if !writable.any(|(root, _)| root.starts_with(found.path())) {
+            self.check(&found, Access::Write)?;
+        }
+        let (folder, name) = found.parts()?;
+        done(fs::mkdirat(folder, name, self.new_mode(mode)?))
+    }
+
+    pub fn make_node(&self, given: &Given, mode: u32) -> io::Result<Answer> {
+        let kind = match mode & libc::S_IFMT {
+            libc::S_IFIFO => FileType::Fifo,
+            0 | libc::S_IFREG => FileType::RegularFile,
+            _ => return Err(Errno::PERM.into()),
+        };
+        let found = self.vacant(given)?;
+        self.note(&found, &self.check(&found, Access::Write)?);
+        let (folder, name) = found.parts()?;
+        done(fs::mknodat(folder, name, kind, self.new_mode(mode)?, 0))
+    }
+
+    pub fn remove(&self, given: &Given, flags: i32) -> io::Result<Answer> {
+        let found = self.entry(given)?;
+        found.stat.ok_or(Errno::NOENT)?;
+        let region = self.check_entry(&found)?;
+        let (folder, name) = found.parts()?;
+        fs::unlinkat(folder, name, AtFlags::from_bits_retain(flags as u32))?;
+        self.note(&found, &region);
+        Ok(Answer::Done)
+    }
+
+    /// Between regions it fails as it does between disks, and `mv` then copies each file, which is checked.
+    pub fn rename(&self, from: &Given, to: &Given, flags: u32) -> io::Result<Answer> {
+        let (source, target) = (self.entry(from)?, self.entry(to)?);
+        source.stat.ok_or(Errno::NOENT)?;
+        let flags = RenameFlags::from_bits_retain(flags);
+        if flags.contains(RenameFlags::WHITEOUT) {
+            return Err(Errno::INVAL.into());
+        } else if flags.contains(RenameFlags::NOREPLACE) && target.exists() {
+            return Err(Errno::EXIST.into());
+        } else if to.names_a_folder && !source.is_dir() {
+            return Err(Errno::NOTDIR.into());
+        }
+        let region = self.check_entry(&source)?;
+        if region != self.check_entry(&target)? {
+            return Err(Errno::XDEV.into());
+        }
+        self.check_not_a_root(&source, &target)?;
+        let ((from_folder, from_name), (to_folder, to_name)) = (source.parts()?, target.parts()?);
+        fs::renameat_with(from_folder, from_name, to_folder, to_name, flags)?;
+        self.note(&source, &region);
+        self.note(&target, &region);
+        Ok(Answer::Done)
+    }
+
+    /// A second name for a file is a way to write it, so the first has to be writable too.
+    pub fn link(&self, from: &Given, to: &Given, flags: i32) -> io::Result<Answer> {
+        let source = self.caller.locate(&from.path, flags & libc::AT_SYMLINK_FOLLOW != 0)?;
+        source.stat.ok_or(Errno::NOENT)?;
+        let target = self.vacant(to)?;
+        let region = self.check_entry(&target)?;
+        self.check(&source, Access::Read)?;
+        if self.job.rules.check(&source, Access::Write).ok().as_ref() != Some(&region) {
+            return Err(Errno::XDEV.into());
+        }
+        self.check_not_a_root(&source, &target)?;
+        let ((from_folder, from_name), (to_folder, to_name)) = (source.parts()?, target.parts()?);
+        fs::linkat(from_folder, from_name, to_folder, to_name, AtFlags::empty())?;
+        self.note(&target, &region);
+        Ok(Answer::Done)
+    }
+
+    pub fn symlink(&self, content: &OsStr, given: &Given) -> io::Result<Answer> {
+        let found = self.vacant(given)?;
+        let region = self.check_entry(&found)?;
+        // Git would follow it, and so would the policy of the next stage.
+        if matches!(region.area, Area::GitData | Area::GitState) || self.is_root(&found) {
+            return Err(Errno::PERM.into());
+        }
+        let (folder, name) = found.parts()?;
+        fs::symlinkat(content, folder, name)?;
+        self.note(&found, &region);
+        Ok(Answer::Done)
+    }
+
+    pub fn truncate(&self, given: &Given, length: u64) -> io::Result<Answer> {
+        match self.open(given, libc::O_WRONLY, 0)? {
+            Answer::Opened { file, .. } => done(fs::ftruncate(file, length)),
+            _ => Err(Errno::INVAL.into()),
+        }
+    }
+
+    pub fn set_mode(&self, subject: Subject, mode: u32) -> io::Result<Answer> {
+        let held = self.hold(subject)?;
+        // No setuid or setgid program is left behind.
+        let allowed = match FileType::from_raw_mode(fs::fstat(&held)?.st_mode) {
+            FileType::Symlink => return Err(Errno::OPNOTSUPP.into()),
+            FileType::Directory => 0o3777,
+            _ => 0o777,
+        };
+        done(fs::chmod(path_of(&held), Mode::from_raw_mode(mode & allowed)))
+    }
+
+    pub fn set_owner(&self, subject: Subject, user: u32, group: u32) -> io::Result<Answer> {
+        let [user, group] = [user, group].map(|id| (id != u32::MAX).then_some(id));
+        let (user, group) = (user.map(Uid::from_raw), group.map(Gid::from_raw));
+        done(fs::chownat(self.hold(subject)?, "", user, group, AtFlags::EMPTY_PATH))
+    }
+
+    pub fn set_times(&self, subject: Subject, address: u64) -> io::Result<Answer> {
+        let numbers: Vec<i64> = match address {
+            0 => vec![0, fs::UTIME_NOW, 0, fs::UTIME_NOW],
+            _ => self
+                .caller
+                .bytes(address, 32)?
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(i64::from_ne_bytes)
+                .collect(),
+        };
+        let [access, access_nanos, change, change_nanos] = numbers[..] else {
+            return Err(Errno::FAULT.into());
+        };
+        let times = Timestamps {
+            last_access: Timespec { tv_sec: access, tv_nsec: access_nanos },
+            last_modification: Timespec { tv_sec: change, tv_nsec: change_nanos },
+        };
+        let held = self.hold(subject)?;
+        done(fs::utimensat(CWD, path_of(&held), &times, AtFlags::empty()))
+    }
+
+    /// Takes hold of a file whose attributes the command may change.
+    fn hold(&self, (descriptor, address, flags): Subject) -> io::Result<OwnedFd> {
+        let is_descriptor =
+            address == 0 || flags & libc::AT_EMPTY_PATH != 0 && self.caller.text(address)?.is_empty();
+        let (path, follows) = match is_descriptor {
+            true => (self.caller.descriptor(descriptor), true),
+            false => (self.caller.path(descriptor, address)?.path, flags & libc::AT_SYMLINK_NOFOLLOW == 0),
+        };
+        let found = self.caller.locate(&path, follows)?;
+        found.stat.ok_or(Errno::NOENT)?;
+        if follows && found.is(FileType::Symlink) {
+            return self.hold_pathless(&found, Access::Write);
+        }
+        self.check(&found, Access::Write)?;
+        found.open_with(OFlags::PATH, Mode::empty())
+    }
+
+    /// Takes hold of the pipe, memory or deleted file behind a link such as `/proc/self/fd/1`.
+    fn hold_pathless(&self, link: &Located, access: Access) -> io::Result<OwnedFd> {
+        let (folder, name) = link.parts()?;
+        let held = fs::openat(folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        // The command may have put another file under that number by now, so it is our own that is judged.
+        let (shown, stat) = (std::fs::read_link(path_of(&held))?, fs::fstat(&held)?);
+        let starts = |prefix: &str| shown.as_os_str().as_encoded_bytes().starts_with(prefix.as_bytes());
+        let was_allowed = |path| self.job.rules.check_path(path, Some(&stat), access).is_ok();
+        match starts("pipe:")
+            || stat.st_nlink == 0 && (starts("/memfd:") || deleted(&shown).is_some_and(was_allowed))
+        {
+            true => Ok(held),
+            false => Err(Errno::ACCESS.into()),
+        }
+    }
+
+    /// Git has to read a tracked file to see that it is unchanged. If it is, its content is no secret: `git show`
+    /// gives the same.
+    fn open_for_git(&self, found: &Located) -> Option<OwnedFd> {
+        const LARGEST: u64 = 1 << 20;
+        let index = self.job.rules.git_index.as_ref()?;
+        std::fs::read_link(self.caller.proc("exe")).ok().filter(|program| program.ends_with("git"))?;
+        self.job.rules.check_path(found.path().parent()?, None, Access::Read).ok()?;
+        let (mut content, mut listed) = (Vec::new(), Vec::new());
+        found.open().ok()?.take(LARGEST).read_to_end(&mut content).ok()?;
+        Located::entry(index).ok()?.open().ok()?.read_to_end(&mut listed).ok()?;
+        let mut hash = sha1_smol::Sha1::from(format!("blob {}\0", content.len()));
+        hash.update(&content);
+        let id = hash.digest().bytes();
+        listed.windows(id.len()).find(|bytes| *bytes == id)?;
+        // A copy, since the file itself may gain a secret while it is open.
+        let copy = File::from(fs::memfd_create("tracked", fs::MemfdFlags::CLOEXEC).ok()?);
+        std::os::unix::fs::FileExt::write_all_at(&copy, &content, 0).ok()?;
+        Some(copy.into())
+    }
+
+    fn entry(&self, given: &Given) -> io::Result<Located> {
+        if given.ends_in_dot { Err(Errno::INVAL.into()) } else { self.caller.locate(&given.path, false) }
+    }
+
+    fn vacant(&self, given: &Given) -> io::Result<Located> {
+        let found = self.caller.locate(&given.path, false)?;
+        if found.exists() { Err(Errno::EXIST.into()) } else { Ok(found) }
+    }
+
+    fn new_mode(&self, asked: u32) -> io::Result<Mode> {
+        Ok(Mode::from_raw_mode(asked & 0o777 & !self.caller.umask()?))
+    }
+
+    fn is_device(&self, path: &Path) -> bool {
+        let is_terminal = path.starts_with("/dev/pts") || path == "/dev/ptmx";
+        DEVICES.iter().any(|device| path == *device) || self.job.has_namespaces && is_terminal
+    }
+
+    fn is_temporary(&self, found: &Located) -> bool {
+        found.path().starts_with(&self.job.rules.temporary) || found.path().starts_with("/dev/shm")
+    }
+
+    fn is_root(&self, found: &Located) -> bool {
+        self.job.rules.roots.iter().any(|(root, grant)| grant.writes() && root == found.path())
+    }
+
+    /// Only a regular file may take the place of a root, as `packed-refs` does.
+    fn check_not_a_root(&self, source: &Located, target: &Located) -> io::Result<()> {
+        let involves_root = self.is_root(source) || self.is_root(target);
+        if involves_root && !source.is(FileType::RegularFile) { Err(Errno::XDEV.into()) } else { Ok(()) }
+    }
+
+    fn check(&self, found: &Located, access: Access) -> io::Result<Region<'_>> {
+        self.job.rules.check(found, access).map_err(|refusal| self.refuse(found.path(), refusal))
+    }
+
+    /// For a name that is to go, or to lead somewhere else.
+    fn check_entry(&self, found: &Located) -> io::Result<Region<'_>> {
+        let region = self.check(found, Access::Write)?;
+        self.job
+            .rules
+            .check_not_above_kept(found.path())
+            .map_err(|refusal| self.refuse(found.path(), refusal))?;
+        Ok(region)
+    }
+
+    fn refuse(&self, path: &Path, refusal: Refusal) -> io::Error {
+        let is_optional =
+            |name: &OsStr| OPTIONAL.iter().any(|pattern| fits(pattern, &name.to_string_lossy()));
+        // Many programs look around these, and through the folders above their own. Git tries to tidy its config
+        // whenever it deletes a branch.
+        let is_routine = ["/proc", "/sys", "/dev", "/run"].iter().any(|system| path.starts_with(system))
+            || path.ends_with("config.lock")
+            || self.job.rules.folder.parent().is_some_and(|parent| parent.starts_with(path));
+        if is_routine {
+            self.reporter.refused_if_it_fails(refusal);
+        } else if !path.iter().any(is_optional) {
+            self.reporter.refused(refusal);
+        }
+        Errno::ACCESS.into()
+    }
+
+    fn note(&self, found: &Located, region: &Region) {
+        if region.area == Area::Plain && !found.is_dir() && !self.is_temporary(found) {
+            self.reporter.changed(found.path(), !found.exists());
+        }
+    }
+}
+
+/// Whether this is about the command's own processes, or is what `/proc` tells every user about the machine.
+fn is_public_in_proc(found: &Located) -> bool {
+    let is_public = || found.stat.is_some_and(|stat| stat.st_mode & 0o004 != 0);
+    found.path().starts_with("/proc") && process_in(found.path()).map_or_else(is_public, is_confined)
+}
+
+/// A file's other names may be anywhere, as with pnpm's store, so it is a copy that gets written.
+fn separate_from_other_links(found: &mut Located) -> io::Result<()> {
+    let Some(stat) = found.stat.filter(|stat| stat.st_nlink > 1) else { return Ok(()) };
+    let mut original = found.open()?;
+    found.put(Mode::from_raw_mode(stat.st_mode & 0o777), |copy| io::copy(&mut original, copy).map(drop))
+}
+
+fn path_of(held: &OwnedFd) -> PathBuf {
+    format!("/proc/self/fd/{}", held.as_raw_fd()).into()
+}
+
+fn done(result: rustix::io::Result<()>) -> io::Result<Answer> {
+    Ok(result.map(|()| Answer::Done)?)
+}

@@ -1,0 +1,56 @@
+//! callboard's end of the connection to a command's supervisor.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+
+use super::job::Report;
+use crate::effect::Refusal;
+
+/// Watches over one confined command. The command and all that it started are killed when this is dropped, or
+/// when this process dies.
+#[derive(Debug)]
+pub struct Supervisor {
+    job: Vec<u8>,
+    connection: UnixStream,
+    changed: Vec<(PathBuf, bool)>,
+    refused: Vec<Refusal>,
+}
+
+impl Supervisor {
+    #[cfg(target_os = "linux")]
+    pub(super) fn new(job: Vec<u8>, connection: std::os::unix::net::UnixStream) -> io::Result<Self> {
+        connection.set_nonblocking(true)?;
+        Ok(Self {
+            job,
+            connection: UnixStream::from_std(connection)?,
+            changed: Vec::new(),
+            refused: Vec::new(),
+        })
+    }
+
+    /// Lets the command start, and waits for its end. Call it once.
+    pub async fn run(&mut self) -> io::Result<ExitStatus> {
+        self.connection.write_all(&std::mem::take(&mut self.job)).await?;
+        let mut lines = BufReader::new(&mut self.connection).lines();
+        while let Some(line) = lines.next_line().await? {
+            match serde_json::from_str(&line)? {
+                Report::Changed { path, is_new } => self.changed.push((path.into(), is_new)),
+                Report::Refused(refusal) => self.refused.push(refusal),
+                Report::Ended(status) => return Ok(ExitStatus::from_raw(status)),
+                Report::Failed(why) => return Err(io::Error::other(why)),
+            }
+        }
+        Err(io::Error::other("its sandbox was killed"))
+    }
+
+    /// Ends the command if it still runs. Gives what it was refused, and the files that it changed, each with
+    /// whether it created it.
+    pub fn finish(self) -> (Vec<Refusal>, Vec<(PathBuf, bool)>) {
+        (self.refused, self.changed)
+    }
+}

@@ -1,0 +1,28 @@
+//! Where a stage may work. Start at [`Policy`], which confines both the file tools and commands.
+//!
+//! This crate is internal, and may change in any release. Depend on `callboard`.
+
+#![warn(missing_docs)]
+
+pub mod beneath;
+mod command;
+mod effect;
+mod environment;
+mod locate;
+mod names;
+mod policy;
+mod repository;
+mod rules;
+mod scope;
+mod temporary;
+mod toolchains;
+pub mod worktree;
+mod writable_folders;
+
+pub use command::{Confinement, Invocation, Supervisor, confine, confinement};
+pub use effect::{Effect, Refusal};
+pub use locate::Located;
+pub use policy::Policy;
+pub use rules::Access;
+pub use scope::Scope;
+pub use writable_folders::WritableFolders;

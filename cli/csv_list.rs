@@ -15,6 +15,10 @@ pub(crate) fn read(path: &Path, text: &str, item: &Value) -> Result<Json> {
     let item = Schema::new(if item.is_object() { item.clone() } else { json!({}) })?;
     let Table { rows, mut problems, .. } = Table::parse(path, text, &item.fields())?;
     let (mut items, mut warnings) = (Vec::with_capacity(rows.len()), Vec::new());
+    let header = match rows.first() {
+        Some(row) => row.values.members().into_iter().flatten().next().map(|(column, _)| column),
+        None => text.lines().map(str::trim).find(|line| !line.is_empty()).map(str::to_owned),
+    };
     for row in rows {
         warnings.extend(row.warning.map(|warning| (row.number, warning)));
         let value = match (kind_of(item.as_value()), row.values.members().as_deref()) {
@@ -32,6 +36,13 @@ pub(crate) fn read(path: &Path, text: &str, item: &Value) -> Result<Json> {
         }
     }
     problems.check(&name)?;
+    // A list of one column may well have no header.
+    let is_plain = !matches!(kind_of(item.as_value()), "object" | "unknown");
+    if let Some(header) = header.filter(|_| is_plain) {
+        let message =
+            format!("{name}: {header:?} is taken for the header; for a list that has none, use a .txt file");
+        output::warn("HEADER_SKIPPED", message);
+    }
     for (row, warning) in warnings {
         output::warn(&warning.code, format!("{name}, row {row}: {}", warning.message));
     }

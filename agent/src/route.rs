@@ -207,12 +207,12 @@ impl Route {
     /// An answer for which the server has read all of the request.
     async fn answer(&self, call: ModelCall<'_>, size: u64, is_trial: bool) -> Result<Answer, ModelError> {
         let answer = self.persist(call, size, is_trial).await?;
-        if matches!(self.provider.backend, Backend::Http(_))
-            && !self.provider.is_official
-            && let Err(error) = Box::pin(self.check_read_whole(call, &answer)).await
-        {
-            self.waste(&answer, call.watch);
-            return Err(error);
+        if matches!(self.provider.backend, Backend::Http(_)) && !self.provider.is_official {
+            // It is paid for, also if the check fails or the stage is stopped meanwhile.
+            let bill = Bill { usage: answer.reply.usage, cache_written: answer.cache_written };
+            let mut tab = Tab { route: self, watch: call.watch, request: call.request, bill };
+            Box::pin(self.check_read_whole(call, &answer)).await?;
+            tab.bill = Bill::default();
         }
         Ok(answer)
     }

@@ -117,6 +117,8 @@ pub enum Event {
     Imports(Vec<PathBuf>),
     /// What a stage's tools did.
     Acted { node: NodeId, actions: Vec<Action> },
+    /// A body has read this file outside its tools. A relative path starts at the launch's folder.
+    FileRead { path: PathBuf, digest: Digest },
 }
 
 /// What a run was asked to do.

@@ -29,6 +29,9 @@ impl FromStr for NodeId {
     }
 }
 
+/// For what is looked up at every step, where the default hash would be a twentieth of the work.
+pub type NodeMap<T> = foldhash::HashMap<NodeId, T>;
+
 /// A 128-bit hash.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Digest([u8; 16]);

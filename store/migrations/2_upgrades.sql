@@ -32,8 +32,8 @@ ALTER TABLE callboard.runs ADD actions bigint[];
 -- and `outdated_tool` a tool whose result a fork has from older code; both are as of the last claim.
 ALTER TABLE callboard.runs
     ADD cwd text, ADD code bytea, ADD reused_usage bigint[], ADD model text, ADD outdated_tool text;
--- `changed_row` is the id of a finished row that would now make other calls, although its code is the same.
-ALTER TABLE callboard.batches ADD cwd text, ADD code bytea, ADD changed_row text;
+-- `edited_file` is one that finished rows had read, and that had been edited when the batch last ran.
+ALTER TABLE callboard.batches ADD cwd text, ADD code bytea, ADD edited_file text;
 
 CREATE OR REPLACE VIEW callboard.served_batches AS
 SELECT key, id, workflow, queue, jobs, min_format FROM callboard.batches

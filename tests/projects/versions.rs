@@ -43,24 +43,29 @@ fn a_repeat_after_an_edit_counts_the_older_rows_until_a_fork_redoes_them() {
 }
 
 #[test]
-fn a_repeat_after_an_edit_of_a_prompt_file_says_so() {
-    let world = World::new().with_node();
-    let body = "const fs = await import('node:fs');
-        const result = await ask('profile', fs.readFileSync('verb.txt') + company);
-        fs.appendFileSync('effects.log', company + '\\n');
-        return { result };";
-    world.write_profile(PROFILE, "", body);
-    world.write("verb.txt", "Profile ");
-    world.write("in.csv", "company\nAcme\nBolt\n");
-    assert_is_silent(&world, BATCH);
-    assert_is_silent(&world, BATCH);
-    assert_eq!(world.effects().len(), 2);
-    world.write("verb.txt", "Describe ");
-    for command in [BATCH, &["results", "companies"]] {
-        assert_says(&world.cli(command).exits(0), "would now make other calls");
+fn a_repeat_after_an_edit_of_a_prompt_file_says_so_and_runs_no_finished_body() {
+    let read = "require('node:fs').readFileSync('verb.txt')";
+    for (top, in_body, warning) in [("0", read, "read an older verb.txt"), (read, "top", "older code")] {
+        let world = World::new().with_node();
+        let body = format!(
+            "require('node:fs').appendFileSync('effects.log', company + '\\n');
+            return {{ result: await ask('profile', {in_body} + company) }};"
+        );
+        world.write_profile(PROFILE, "", &body);
+        world.write(PROFILE, format!("const top = {top}; {}", world.read(PROFILE)));
+        world.write("verb.txt", "Profile ");
+        world.write("in.csv", "company\nAcme\nBolt\n");
+        assert_is_silent(&world, BATCH);
+        world.write("verb.txt", "Profile ");
+        assert_is_silent(&world, BATCH);
+        world.write("verb.txt", "Describe ");
+        for command in [BATCH, &["results", "companies"]] {
+            assert_says(&world.cli(command).exits(0), warning);
+        }
+        assert_eq!(world.effects().len(), 2);
+        assert_is_silent(&world, &["fork", "companies", "--changed", "--id", "new"]);
+        assert_eq!(column(&world, "new", "/outputs/result"), ["re: Describe Acme", "re: Describe Bolt"]);
     }
-    assert_is_silent(&world, &["fork", "companies", "--changed", "--id", "new"]);
-    assert_eq!(column(&world, "new", "/outputs/result"), ["re: Describe Acme", "re: Describe Bolt"]);
 }
 
 #[test]

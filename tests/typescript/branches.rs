@@ -74,6 +74,61 @@ fn like_calls_that_nothing_tells_apart_are_marked() {
     }
 }
 
+/// Passes each company on through one file, to a call that is the same for all.
+fn through_a_file(companies: &str, call: &str) -> String {
+    format!(
+        r#"const found = {{}};
+        for (const c of {companies}) {{
+            const fetch = () => (assert(c !== "Acme" || isOpen("Acme")), fs.writeFileSync("page.txt", c));
+            try {{ await ctx.tool("fetch", {{ c }}, fetch); }} catch {{ continue; }}
+            found[c] = {call};
+        }}
+        return found;"#
+    )
+}
+
+const PARSE: &str =
+    r#"await ctx.tool("parse", { file: "page.txt" }, () => fs.readFileSync("page.txt", "utf8"))"#;
+
+#[test]
+fn a_retried_round_of_a_loop_does_not_take_a_later_one_s_like_call() {
+    let stage =
+        |options| format!(r#"(await ctx.task("sum", {{ prompt: "Sum up page.txt", {options} }})).text"#);
+    for (call, requests) in [(PARSE.into(), 0), (stage(""), 3), (stage("reads: ['page.txt']"), 3)] {
+        let world = world();
+        let page = world.project.join("page.txt");
+        world.model.script(move |_| crate::support::Reply::text(std::fs::read_to_string(&page).unwrap()));
+        let body = through_a_file(r#"["Acme", "Bolt", "Cobb"]"#, &call);
+        world.main(&body.replace(
+            "return found",
+            r#"await ctx.tool("end", {}, () => assert(isOpen("end"))); return found"#,
+        ));
+        world.json(1, RUN);
+        world.open_gate("Acme");
+        world.json(1, RESUME);
+        world.open_gate("end");
+        assert_eq!(seen(world.json(0, RESUME)), json!({"Acme": "Acme", "Bolt": "Bolt", "Cobb": "Cobb"}));
+        assert_eq!(prompts(&world).len(), requests);
+    }
+}
+
+#[test]
+fn a_tool_that_follows_a_changed_one_is_marked() {
+    let world = world();
+    edited(&world, &through_a_file(r#"["Bolt"]"#, PARSE), &through_a_file(r#"["Cobb"]"#, PARSE));
+    assert_eq!(warnings(&world.json(0, RESUME)), ["TOOL_REUSED"]);
+}
+
+#[test]
+fn a_prompt_may_hold_a_tool_s_outcome() {
+    let world = world();
+    let body = r#"const outcome = await ctx.tool("look", {}, () => 1, { failureMode: "return" });
+        await ctx.task("explain", { prompt: JSON.stringify(outcome) });
+        return outcome.cached;"#;
+    edited(&world, body, body);
+    assert_eq!((seen(world.json(0, RESUME)), prompts(&world).len()), (json!(true), 1));
+}
+
 #[test]
 fn a_fork_whose_id_may_be_an_edited_word_is_marked() {
     let world = world();

@@ -48,6 +48,22 @@ fn an_edit_inside_an_ended_child_outlasts_a_rehearsal_that_fails() {
 }
 
 #[test]
+fn an_edit_of_a_prompt_file_reaches_an_ended_child() {
+    let world = world();
+    world.write("prompt.txt", "old");
+    world.main(
+        r#"const child = flow("child", async (ctx) => (await ctx.task("ask", { prompt: fs.readFileSync("prompt.txt", "utf8") })).text);
+        const { outputs } = await ctx.workflow(child);
+        await ctx.tool("end", {}, () => assert(isOpen("end")));
+        return outputs.seen;"#,
+    );
+    world.json(1, RUN);
+    world.write("prompt.txt", "new");
+    world.open_gate("end");
+    assert_eq!(seen(world.json(0, RESUME)), "re: new");
+}
+
+#[test]
 fn any_edit_inside_an_ended_child_takes_effect() {
     let asked = r#"const { text } = await ctx.task("draft", { prompt: "draft" });"#;
     let refused = r#"throw new Error("no");"#;

@@ -163,7 +163,7 @@ fn a_failure_that_was_seen_replays_and_one_that_was_rethrown_is_retried() {
     let error = json!({"name": "Error", "message": "plain", "code": "TOOL_FAILED"});
     assert_eq!(
         seen(world.json(0, RESUME)),
-        json!([true, {"ok": false, "error": error, "attempts": 1, "cached": true}])
+        json!([true, {"ok": false, "error": error, "attempts": 1, "cached": false}])
     );
     assert_eq!((world.model.asked("seen").len(), world.count("returned")), (asked, 1));
 }

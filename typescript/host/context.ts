@@ -12,6 +12,7 @@ export interface Setting {
   inputs: Record<string, unknown>;
   /** Whether its body has read the clock or a random value in an earlier start. */
   hasReadings: boolean;
+  isReplay: boolean;
 }
 
 /** `{ score: Type.Number() }` is how inputs are written. As a JSON Schema it would let any answer pass. */
@@ -93,7 +94,8 @@ export function createContext(run: Run, { runId, cwd, inputs }: Setting): Workfl
             return invocation.signal;
           },
         });
-      return run.call<never>("tool", [name, plainOptions(options)], encodeValue(args ?? {}), attempt);
+      const called = run.call<never>("tool", [name, plainOptions(options)], encodeValue(args ?? {}), attempt);
+      return (options as { failureMode?: string } | undefined)?.failureMode === "return" ? called.then(withStableJson) : called;
     },
     async workflow(definition, options) {
       const { inputs = {}, ...rest } = options ?? {};
@@ -121,4 +123,9 @@ export function createContext(run: Run, { runId, cwd, inputs }: Setting): Workfl
       throw run.exit(plainOptions(rest), outputs === undefined ? "" : encodeValue(outputs));
     },
   };
+}
+
+/** Has a saved outcome give the JSON that it first did, or a prompt that holds it would differ in a replay. */
+function withStableJson<T extends object>(outcome: T): T {
+  return Object.defineProperty(outcome, "toJSON", { value: () => ({ ...outcome, cached: false }) });
 }

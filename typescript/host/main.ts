@@ -5,6 +5,7 @@ import { type Scope, currentScope, isCutOff, trackScopes, within, withinCall } f
 import { type Setting, createContext } from "./context.js";
 import { definitionNumbered, identityOf } from "./definitions.js";
 import { type WireError, describe, isFromCallboard } from "./errors.js";
+import { watchFilesOf } from "./files.js";
 import { exportsOf } from "./modules.js";
 import { Invocation, Run } from "./run.js";
 import { encodeDetails } from "./values.js";
@@ -37,7 +38,7 @@ function obey(order: Order): void {
       return trackScopes();
     case "start": {
       const [, id, entry, setting] = order;
-      const run = new Run(id, setting.hasReadings);
+      const run = new Run(id, setting);
       runs.set(id, run);
       stir(run);
       const parent = typeof entry[1] === "number" ? scopes.get(entry[1]) : undefined;
@@ -45,7 +46,10 @@ function obey(order: Order): void {
       scopes.set(id, scope);
       return void run.perform(async () => {
         const definition = await find(entry);
-        return await run.recorder.record(scope, () => definition.run(createContext(run, setting) as never));
+        return await run.recorder.record(scope, () => {
+          watchFilesOf(run);
+          return definition.run(createContext(run, setting) as never);
+        });
       });
     }
     case "resolve":

@@ -6,6 +6,7 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { Script } from "node:vm";
 import { within } from "./commands.js";
 import { identityOf } from "./definitions.js";
+import { loading } from "./files.js";
 import { SDK_NAMES, sdkModule } from "./sdk.js";
 import { Sources } from "./sources.js";
 
@@ -123,10 +124,17 @@ function evaluateOnce(filename: string, async: boolean): Promise<unknown> | unde
     delete load.cache[filename];
     throw error;
   };
+  const end = (): void => {
+    evaluating.delete(filename);
+    loading.splice(loading.lastIndexOf(filename), 1);
+  };
+  loading.push(filename);
   try {
     const evaluation = within(undefined, () => evaluate(filename, async));
-    if (evaluation) evaluating.set(filename, evaluation.catch(forget).finally(() => evaluating.delete(filename)));
+    if (evaluation) evaluating.set(filename, evaluation.catch(forget).finally(end));
+    else end();
   } catch (error) {
+    end();
     forget(error);
   }
   return evaluating.get(filename);

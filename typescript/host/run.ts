@@ -52,13 +52,14 @@ export class Run implements Sender {
   #lastId = 0;
   #hasReturned = false;
   #hasReadId = false;
-  /** Whether the event loop's present task has already handed the body a result, or made a call of it. */
-  #isAwake = false;
+  /** Whether the event loop's present task has already handed the body a result, or made a call of it. Only a replay cares. */
+  #isAwake: boolean;
   /** Why calls are no longer taken. */
   #refusal?: WireError;
 
-  constructor(id: number, hasReadings: boolean) {
+  constructor(id: number, { hasReadings, isReplay }: { hasReadings: boolean; isReplay: boolean }) {
     this.id = id;
+    this.#isAwake = !isReplay;
     this.recorder = new Recorder(this, hasReadings);
   }
 

@@ -4,6 +4,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { interceptReadings } from "./clock.js";
 import { trackScopes } from "./commands.js";
+import { interceptFiles } from "./files.js";
 import { encodeDetails } from "./values.js";
 import { HOST, query } from "./wire.js";
 
@@ -22,6 +23,7 @@ const IMPORT = new RegExp(String.raw`\b(?:from|import|require)${GAP}["'\x60]([^"
 /** An import whose path is computed, with the folder and the start of the name that are written out. */
 const COMPUTED = /\b(?:import|require)\s*\(\s*["'`](\.\.?\/(?:[^"'`$\n]*\/)?)([^"'`$\n/]*)(?:\$\{|["']\s*\+)/g;
 const STARTS_COMMANDS = /child_process|spawnSync/;
+const READS_FILES = /readFile|Bun\.file/;
 const TAKES_READINGS = /\bDate\b|[rR]andom/;
 
 const isInstalled = (file: string): boolean => file.includes("/node_modules/");
@@ -46,6 +48,7 @@ export class Sources {
     this.#known.set(file, source);
     if (file.endsWith(".json")) return source;
     if (STARTS_COMMANDS.test(source.text)) trackScopes();
+    if (READS_FILES.test(source.text)) interceptFiles();
     if (TAKES_READINGS.test(source.text)) interceptReadings();
     try {
       for (const specifier of specifiersIn(source.text, file)) this.target(specifier, file);

@@ -34,6 +34,7 @@ struct Setting<'a> {
     cwd: &'a str,
     inputs: &'a Json,
     has_readings: bool,
+    is_replay: bool,
 }
 
 /// Runs the definition that `entry` names (`Entry` in `host/main.ts`). Gives nothing if the host dies.
@@ -44,6 +45,7 @@ pub(crate) async fn perform(host: &Arc<Host>, entry: impl Serialize, ctx: &Ctx) 
         cwd: &ctx.cwd().to_string_lossy(),
         inputs: ctx.inputs(),
         has_readings: bridge.has_readings(),
+        is_replay: bridge.is_replay(),
     };
     host.order(&("start", seat.run, entry, setting));
     let caller = Caller::new(ctx.clone(), host.clone(), seat.run);
@@ -88,6 +90,7 @@ impl Body {
                 let _ = reply.send(wire::reply(left.as_ref().unwrap_or_else(|invalid| invalid)));
                 left?;
             }
+            ("file", _) => self.bridge.note_file_read(&report.details::<std::path::PathBuf>()?),
             ("woke", _) => self.bridge.note_wake(),
             ("readId", _) => self.bridge.note_id_read(),
             ("read", _) => self.bridge.observe(report.position, &report.details()?),

@@ -270,6 +270,11 @@ impl Host {
                     let (importer, specifier, found): (PathBuf, _, _) = query.details()?;
                     reply(&self.snapshot.import(&importer, specifier, found))
                 }
+                "?data" => {
+                    let (module, file): (PathBuf, PathBuf) = query.details()?;
+                    self.snapshot.note_data(&module, file);
+                    reply(&())
+                }
                 "?starting" => reply(&self.commands.may_start(&query.details::<String>()?)),
                 "?cutOff" => reply(&self.commands.is_cut_off(&query.details::<String>()?)),
                 _ => queries::answer(&query, &self.builtins).await,

@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = embed![
     "host/context.ts",
     "host/definitions.ts",
     "host/errors.ts",
+    "host/files.ts",
     "host/main.ts",
     "host/modules.ts",
     "host/package-lock.json",

@@ -17,6 +17,8 @@ struct File {
     text: Arc<str>,
     /// The file that each specifier leads to.
     imports: BTreeMap<String, PathBuf>,
+    /// The files that its top level reads, such as prompts, with their hashes.
+    data: Vec<(PathBuf, Digest)>,
 }
 
 impl Snapshot {
@@ -24,7 +26,10 @@ impl Snapshot {
     pub fn text(&self, file: &Path) -> Result<Arc<str>> {
         let mut files = self.0.lock();
         if !files.contains_key(file) {
-            files.insert(file.into(), File { text: read(file)?.into(), imports: BTreeMap::new() });
+            files.insert(
+                file.into(),
+                File { text: read(file)?.into(), imports: BTreeMap::new(), data: Vec::new() },
+            );
         }
         Ok(files[file].text.clone())
     }
@@ -39,14 +44,32 @@ impl Snapshot {
         }
     }
 
+    /// Makes `file`, which the top level of `module` reads, part of that one's version.
+    pub fn note_data(&self, module: &Path, file: PathBuf) {
+        let mut files = self.0.lock();
+        let data = files.get_mut(module).map(|module| &mut module.data);
+        if let Some(data) = data.filter(|data| data.iter().all(|(known, _)| *known != file)) {
+            data.extend(hash(&file).map(|digest| (file, digest)));
+        }
+    }
+
+    fn data_of(&self, entry: &Path) -> Vec<(PathBuf, Digest)> {
+        let (modules, files) = (self.reached_from(entry), self.0.lock());
+        modules.iter().flat_map(|(module, _)| files[module].data.clone()).collect()
+    }
+
     /// The hash of `entry` and all that it imports. It holds no path, so it moves with the project.
     pub fn version(&self, entry: &Path) -> Digest {
-        Digest::of(self.reached_from(entry).iter().map(|(_, text)| text.as_bytes()))
+        let data = self.data_of(entry).into_iter().map(|(_, digest)| Arc::from(digest.to_string()));
+        let texts: Vec<Arc<str>> =
+            self.reached_from(entry).into_iter().map(|(_, text)| text).chain(data).collect();
+        Digest::of(texts.iter().map(|text| text.as_bytes()))
     }
 
     /// Whether `entry` and all that it imports are still like this on the disk.
     pub fn is_current(&self, entry: &Path) -> bool {
         self.reached_from(entry).iter().all(|(file, text)| read(file).is_ok_and(|now| *now == **text))
+            && self.data_of(entry).iter().all(|(file, digest)| hash(file) == Some(*digest))
     }
 
     /// `entry` and all that it imports: breadth first, in the order of their specifiers.
@@ -62,6 +85,10 @@ impl Snapshot {
         }
         paths.into_iter().filter_map(|path| files.get(&path).map(|file| (path, file.text.clone()))).collect()
     }
+}
+
+fn hash(file: &Path) -> Option<Digest> {
+    file.is_file().then(|| std::fs::read(file).ok())?.map(|bytes| Digest::of([bytes]))
 }
 
 fn read(file: &Path) -> Result<String> {

@@ -127,7 +127,7 @@ impl Client {
             (Some(error), None) => return Err(error),
             (Some(error), Some(id)) => {
                 let row = self.store().await?.run_by_id(id).await?.ok_or(error)?;
-                return self.launch_again(row, &workflow, &inputs, options, headless).await;
+                return Box::pin(self.launch_again(row, &workflow, &inputs, options, headless)).await;
             }
         };
         let random = uuid::Uuid::new_v4();
@@ -145,7 +145,8 @@ impl Client {
         if launch.options.queue.is_none() && workflow.has_worktree() {
             // A launch that is refused must leave no worktree behind.
             if let Some(row) = executor.store.run_by_id(&launch.id).await? {
-                return self.launch_again(row, &workflow, &launch.inputs, launch.options, headless).await;
+                return Box::pin(self.launch_again(row, &workflow, &launch.inputs, launch.options, headless))
+                    .await;
             } else if executor.store.batch_by_id(&launch.id).await?.is_some() {
                 return Err(id_taken(&launch.id));
             }
@@ -160,7 +161,7 @@ impl Client {
         match admitted {
             Admitted::New(handle) => Ok(handle),
             Admitted::IdTaken(row) => {
-                self.launch_again(*row, &workflow, &launch.inputs, launch.options, headless).await
+                Box::pin(self.launch_again(*row, &workflow, &launch.inputs, launch.options, headless)).await
             }
         }
     }

@@ -17,6 +17,7 @@ use callboard_store::Sources;
 use super::Client;
 use crate::Workflow;
 use crate::ctx::calls::too_costly;
+use crate::ctx::files_read::edited_file;
 
 /// A body that takes longer than this over its saved results waits for something else.
 const LONGEST_REHEARSAL: Duration = Duration::from_secs(30);
@@ -25,7 +26,7 @@ impl Client {
     /// Has `owner` claim the run to go on with `workflow`, unless an edit would have too many stages redone.
     pub(super) async fn claim_with(&self, conductor: &mut Conductor, workflow: &Workflow, owner: &str) {
         let (tree, code) = (conductor.tree(), workflow.code(self.settings()));
-        if tree.code != Some(code) {
+        if tree.code != Some(code) || edited_file(tree, &tree.launch.cwd, 0).is_some() {
             let changes = self.foreseen_changes(tree, workflow).await;
             let changed = changes.iter().filter(|(_, reason)| *reason == Reason::PromptChanged);
             let redone: Vec<_> =
@@ -56,20 +57,11 @@ impl Client {
         if !tree.saved_results().any(|id| tree.is_ended_child(id)) {
             return Vec::new();
         }
+        let rehearsal = Box::pin(self.changes(tree, workflow, &tree.launch.options));
+        let changes = tokio::time::timeout(LONGEST_REHEARSAL, rehearsal).await.ok().and_then(Result::ok);
         // Without a rehearsal any of them may have changed. Entering one that has not costs nothing.
         let every_child = || tree.saved_results().filter(|&id| tree.is_ended_child(id));
-        let changes = self.rehearse_in_time(tree, workflow).await;
         changes.unwrap_or_else(|| every_child().map(|id| (id, Reason::NotReached)).collect())
-    }
-
-    /// What `workflow` would now do otherwise in `tree`. `None` if its rehearsal fails or takes too long.
-    pub(super) async fn rehearse_in_time(
-        &self,
-        tree: &Tree,
-        workflow: &Workflow,
-    ) -> Option<Vec<(NodeId, Reason)>> {
-        let rehearsal = Box::pin(self.changes(tree, workflow, &tree.launch.options));
-        tokio::time::timeout(LONGEST_REHEARSAL, rehearsal).await.ok()?.ok()
     }
 }
 

@@ -29,6 +29,11 @@ impl Bridge {
         self.0.scope().formerly.note_id_read();
     }
 
+    /// Says that the body has read this file outside its tools.
+    pub fn note_file_read(&self, path: &std::path::Path) {
+        self.0.note_file_read(path);
+    }
+
     /// Says that something other than a result has led the body to its next calls.
     pub fn note_wake(&self) {
         self.0.calls().wakes += 1;
@@ -54,6 +59,11 @@ impl Bridge {
         let mut calls = self.0.calls();
         calls.busy_elsewhere = busy;
         calls.stir();
+    }
+
+    /// Whether the body has made calls in an earlier start.
+    pub fn is_replay(&self) -> bool {
+        self.0.calls().replay.saved.has_unclaimed()
     }
 
     /// Whether the body has read the clock or a random value in an earlier start.

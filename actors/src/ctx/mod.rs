@@ -10,6 +10,7 @@ mod lazy;
 mod models;
 #[macro_use]
 mod options;
+pub(crate) mod files_read;
 mod group;
 pub(crate) mod mirror;
 mod paths;

@@ -99,6 +99,12 @@ pub(crate) enum Request {
     CaughtUp,
     /// It has read these since it was handed the result of this node.
     Observe(NodeId, Readings),
+    /// The body has read a file outside its tools, which was last written at the time `modified`.
+    FileRead {
+        path: std::path::PathBuf,
+        digest: callboard_engine::Digest,
+        modified: u64,
+    },
     Finish(Box<Ending>),
     /// The body's process has died.
     Crash(Error),

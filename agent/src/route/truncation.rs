@@ -91,7 +91,10 @@ impl Route {
                 return Ok(true);
             }
         }
-        if read >= SMALLEST_WINDOW {
+        // A server that drops whole blocks counts added words all the same. No text has this few tokens.
+        if read >= SMALLEST_WINDOW && read * 3 < size {
+            (call.watch)(Activity::Unverified);
+        } else if read >= SMALLEST_WINDOW {
             let (mut learnt, density) = (self.learnt.lock(), read as f64 / size as f64);
             learnt.least_density = Some(learnt.least_density.map_or(density, |least| least.min(density)));
         }
@@ -107,18 +110,17 @@ impl Route {
         });
         let learnt = self.learnt.lock();
         let least = learnt.least_density.map_or(0.5, |least| (least * DENSITY_MARGIN).max(0.5));
-        // A server may keep room for the reply, and stop a few tokens short.
-        let is_at_window = |used: u64| {
-            let is_round = |limit: u64| limit.is_multiple_of(512) || limit.is_multiple_of(1000);
-            (used - 4..=used + 8).any(is_round)
+        // A server may stop a few tokens short, and may keep room for the reply.
+        let is_near = |used: u64, is_limit: fn(u64) -> bool| (used - 4..=used + 8).any(is_limit);
+        let is_round = |limit: u64| limit > 2000 && (limit.is_multiple_of(1024) || limit.is_multiple_of(1000));
+        let is_at_window = || {
+            let with_reply = read + u64::from(request.max_tokens.unwrap_or(0));
+            (size > read && is_near(read, u64::is_power_of_two))
+                || (learnt.window.is_none() && (is_near(read, is_round) || is_near(with_reply, u64::is_power_of_two)))
         };
         read >= SMALLEST_WINDOW
             && size > learnt.read_whole
-            && ((read as f64) < size as f64 * least
-                || (size > read && earlier > Some(read))
-                || (size * 2 > read
-                    && (is_at_window(read)
-                        || is_at_window(read + u64::from(request.max_tokens.unwrap_or(0))))))
+            && ((read as f64) < size as f64 * least || (size > read && earlier > Some(read)) || (size * 2 > read && is_at_window()))
     }
 
     /// Whether words added to the first two messages that are not the model's go uncounted. Some servers

@@ -34,7 +34,7 @@ use crate::mask::Mask;
 use crate::retry::OUTCOME_UNKNOWN;
 use crate::revision::OnChange;
 use crate::tree::Tree;
-use crate::{Digest, Error, NodeId, NodeStatus, Phase, limits};
+use crate::{Digest, Error, NodeId, NodeMap, NodeStatus, Phase, limits};
 
 /// Why a run lets its work in flight finish and starts no more.
 #[derive(Clone, Debug)]
@@ -56,7 +56,7 @@ pub struct Conductor {
     now: u64,
     slots: Slots,
     /// The unsettled nodes that a body has asked for since the run was claimed.
-    asked: HashMap<NodeId, Terms>,
+    asked: NodeMap<Terms>,
     /// The members of each fail-fast group that has not failed.
     groups: HashMap<(NodeId, u32), HashSet<NodeId>>,
     /// Outcomes that a pause keeps from their bodies.
@@ -87,7 +87,7 @@ impl Conductor {
             warned: tree.warnings.iter().cloned().collect(),
             tree,
             slots: Slots::default(),
-            asked: HashMap::new(),
+            asked: NodeMap::default(),
             groups: HashMap::new(),
             withheld: Vec::new(),
             winding_down: None,
@@ -320,7 +320,7 @@ impl Conductor {
         }
         self.draft.needs_flush |= match &event {
             Event::Clock(_) | Event::Added(_) | Event::Prompted { .. } | Event::Waiting(_) => false,
-            Event::Signed { .. } | Event::Arguments { .. } => false,
+            Event::Signed { .. } | Event::Arguments { .. } | Event::FileRead { .. } => false,
             Event::Output { .. } | Event::Told { .. } | Event::ReturnedBy { .. } => false,
             Event::Started(node) => {
                 matches!(self.tree[*node].call, Call::Tool { once: true, .. } | Call::Prompt(_))

@@ -118,6 +118,14 @@ impl Conductor {
         self.record(Event::CaughtUp(run));
     }
 
+    /// A body has read the file at `path`. One that was written after the launch may be the run's own work.
+    pub fn note_file_read(&mut self, path: &std::path::Path, digest: Digest, modified: u64) {
+        let path = path.strip_prefix(&self.tree.launch.cwd).unwrap_or(path);
+        if self.tree.files_read.get(path).map_or(modified <= self.tree.launch.at, |saved| *saved != digest) {
+            self.record(Event::FileRead { path: path.into(), digest });
+        }
+    }
+
     /// The body of `run` has read the clock or random values since it was handed the result of `after`.
     pub fn observe(&mut self, run: NodeId, after: NodeId, readings: Readings) {
         self.record(Event::Observed { run, after, readings });

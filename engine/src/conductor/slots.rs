@@ -3,9 +3,9 @@
 //! A stage first needs room in its lane, which is its run's or its `parallel` call's own, and then
 //! room under the cap on the whole tree. Both are given in order of arrival.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
-use crate::NodeId;
+use crate::{NodeId, NodeMap};
 
 /// Stages that share a limit on how many run at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,8 +34,8 @@ struct Seat {
 
 #[derive(Debug, Default)]
 pub(super) struct Slots {
-    lanes: HashMap<LaneId, Occupancy>,
-    seats: HashMap<NodeId, Seat>,
+    lanes: foldhash::HashMap<LaneId, Occupancy>,
+    seats: NodeMap<Seat>,
     /// Stages that are in their lane and wait for the cap.
     admitted: VecDeque<(NodeId, u64)>,
     /// Nodes that need no slot.

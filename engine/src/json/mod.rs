@@ -66,6 +66,10 @@ impl Json {
     }
 
     fn from_valid(text: &str) -> Result<Self> {
+        // A lone text has no structure, and may be long.
+        if text.starts_with('"') && text.ends_with('"') {
+            return Ok(Self(text.into()));
+        }
         let (mut depth, mut spaced) = (0, false);
         for (_, byte) in structure(text) {
             match byte {

@@ -37,6 +37,8 @@ pub struct Saved {
     pub(super) is_blank: bool,
     /// The call in whose place it was made, unless it asks the same.
     pub(super) replaces: Option<NodeId>,
+    /// Whether it was made in the place of any call.
+    pub(super) is_redo: bool,
     pub(super) state: State,
 }
 
@@ -105,6 +107,7 @@ impl Saved {
                 !node.is_settled() && (is_unused || node.call.prompt().is_none())
             }),
             replaces: tree.predecessors(id).next().filter(differs),
+            is_redo: tree.predecessors(id).next().is_some(),
             state: match node.call {
                 _ if node.is_superseded() => State::Superseded,
                 Call::Turn { .. } => State::Dormant,

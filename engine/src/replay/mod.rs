@@ -6,13 +6,14 @@
 mod call;
 mod changes;
 mod effects;
+mod loops;
 mod results;
 mod saved;
 mod twins;
 
 pub use call::{Fit, Saved, Sought};
 pub use changes::{Blocked, Change, Comparison, Cost, Decision};
-pub use results::{Basis, Results, Settlement};
+pub use results::{Basis, Novelty, Results, Settlement};
 pub use saved::{Found, SavedCalls};
 pub use twins::Timing;
 

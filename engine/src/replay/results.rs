@@ -1,6 +1,7 @@
 //! Handing a body its results in the order that it first had them, and knowing which it has had.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use crate::NodeId;
 use crate::event::Outcome;
@@ -15,6 +16,7 @@ pub(super) const MARKS: usize = 3;
 #[derive(Clone, Debug)]
 pub struct Settlement {
     pub node: NodeId,
+    name: Arc<str>,
     /// Its place in its run's log.
     pub order: u32,
     pub attempts: u32,
@@ -53,8 +55,17 @@ struct Handed {
     marks: [u32; MARKS],
     /// The position at which its call was made.
     made_at: u32,
-    /// The claim under which it settled, if it is a tool's that ran in the place of another.
-    redone_tool: Option<u32>,
+}
+
+/// A result that is not the one that an earlier start of the body had at its position.
+#[derive(Clone, Debug)]
+pub struct Novelty {
+    pub name: Arc<str>,
+    /// The value of [`Tree::claims`] when it settled.
+    pub claim: u32,
+    /// Whether it is the value of a tool that ran in the place of another, or of one that had failed.
+    pub is_redone_tool: bool,
+    pub is_retried_tool: bool,
 }
 
 /// `W` is whatever the caller uses to find who waits for a result.
@@ -67,6 +78,8 @@ pub struct Results<W> {
     offered: u32,
     /// A *position* is an index here. The first stands for the body's start.
     handed: Vec<Handed>,
+    /// By position.
+    novelties: HashMap<u32, Novelty>,
     last_saved: NodeId,
     /// By the result that they followed.
     readings: HashMap<NodeId, Readings>,
@@ -88,6 +101,7 @@ impl Settlement {
             node.provenance.as_ref().and_then(|known| known.first_order).map(|first| (id, first, first));
         Some(Self {
             node: id,
+            name: node.name.clone(),
             order: node.order,
             attempts: node.attempts,
             outcome,
@@ -109,7 +123,7 @@ impl Settlement {
 impl Default for Handed {
     fn default() -> Self {
         let (node, basis) = (NodeId::ROOT, Basis::default());
-        Self { node, replaces: None, basis, marks: [0; MARKS], made_at: 0, redone_tool: None }
+        Self { node, replaces: None, basis, marks: [0; MARKS], made_at: 0 }
     }
 }
 
@@ -129,6 +143,7 @@ impl<W> Results<W> {
             ready: BTreeMap::new(),
             offered: 0,
             handed: vec![Handed::default()],
+            novelties: HashMap::new(),
             last_saved: state.nodes.last().copied().unwrap_or(NodeId::ROOT),
             readings: state.readings.clone(),
             unread_from: 0,
@@ -163,8 +178,14 @@ impl<W> Results<W> {
             basis,
             marks: [order + 1, latest + 1, first + 1],
             made_at: made_at(&next.0),
-            redone_tool: (replaces.is_some() && matches!(outcome, Outcome::Value(_))).then_some(claim),
         });
+        let is_value = matches!(outcome, Outcome::Value(_));
+        let (is_redone_tool, is_retried_tool) =
+            (is_value && replaces.is_some(), is_value && next.1.attempts > 1);
+        if is_redone_tool || self.unasked.first().is_some_and(|&earlier| earlier < order) {
+            let novelty = Novelty { name: next.1.name.clone(), claim, is_redone_tool, is_retried_tool };
+            self.novelties.insert(self.position(), novelty);
+        }
         Some(next)
     }
 
@@ -180,9 +201,9 @@ impl<W> Results<W> {
         positions.flat_map(|at| self.handed[at as usize].marks)
     }
 
-    /// Whether the last result at `position` is that of a changed tool, which has run since `claim`.
-    pub fn follows_redone_tool(&self, position: u32, claim: u32) -> bool {
-        self.handed[position as usize].redone_tool.is_some_and(|later| later > claim)
+    /// The last result at `position`, if it has replaced a saved one or overtaken one.
+    pub fn novelty(&self, position: u32) -> Option<&Novelty> {
+        self.novelties.get(&position)
     }
 
     pub fn can_release(&self, body_is_idle: bool) -> bool {

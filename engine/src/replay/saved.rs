@@ -1,9 +1,12 @@
 //! The calls that a body made before, and finding the one that is the same as a present call.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::call::{Fit, Saved, Sought, State};
+use super::loops::Loops;
+use super::results::Novelty;
 use super::twins::{Timing, Twins};
 use crate::event::{Answer, Call, Outcome};
 use crate::revision::Revision;
@@ -48,13 +51,14 @@ pub struct SavedCalls {
     /// Made on first need, as an unchanged body has none.
     pub(super) families: Option<Families>,
     pub(super) twins: Twins,
+    pub(super) loops: Loops,
     /// The calls that the body has not been seen to make again, the one that followed the most results first.
     expected: Vec<usize>,
     /// After an edit or a retry, the `once` tools that had started, each with its own place or its child run's.
     pub(super) effects: Vec<(usize, Saved)>,
     pub(super) inherited_effects: Vec<Saved>,
     /// The highest ordinal of each identity.
-    ordinals: HashMap<Digest, u32>,
+    ordinals: foldhash::HashMap<Digest, u32>,
     unclaimed: usize,
     /// The identities of the calls that have been displaced.
     displaced: HashSet<Digest>,
@@ -72,6 +76,7 @@ impl SavedCalls {
             writers: HashMap::new(),
             families: None,
             twins: Twins::default(),
+            loops: Loops::default(),
             expected: Vec::new(),
             effects: Vec::new(),
             inherited_effects: Vec::new(),
@@ -137,13 +142,17 @@ impl SavedCalls {
     pub fn find<L: Iterator<Item = u32>>(
         &mut self,
         sought: &Sought,
-        (lineage, timing): (impl Fn() -> L, Timing),
+        (lineage, last, timing): (impl Fn() -> L, Option<&Novelty>, Timing),
         fit: impl Fn(&Saved) -> Fit,
     ) -> Found {
         if self.calls.is_empty() {
             return Found::Nothing;
         }
         let next_turn = sought.turn_of().map(|stage| self.next_turn(stage));
+        if last.is_some() {
+            self.index_causes();
+        }
+        let (added_round, passed_over) = (last.filter(|last| self.is_added_round(last)), Cell::new(None));
         let same = sought.signatures().filter_map(|wanted| {
             self.nearest(wanted.call, lineage(), |all, listing| {
                 let Listing { place, ref signature, .. } = all.listings[listing];
@@ -151,21 +160,31 @@ impl SavedCalls {
                 let is_same = matches!(saved.state, State::Unclaimed | State::Claimed | State::Displaced)
                     && next_turn.is_none_or(|next| next == Some(place))
                     && signature.as_ref().is_none_or(|signature| signature.facets == wanted.facets);
+                if is_same && added_round.is_some_and(|last| all.is_of_later_round(place, last)) {
+                    passed_over.set(Some(wanted.call));
+                    return None;
+                }
                 let fit = is_same.then(|| fit(saved)).filter(|&fit| fit != Fit::No)?;
                 Some((place, Some((wanted.call, listing)), fit))
             })
         });
         let (same, choice) = same.min_by_key(|&((place, ..), _)| place).unzip();
-        let Some((place, listing, fit)) = same.or_else(|| self.by_name(sought, fit)) else {
+        let Some((place, listing, mut fit)) = same.or_else(|| self.by_name(sought, fit)) else {
+            passed_over.get().into_iter().for_each(|hash| self.note_added(hash));
             return Found::Nothing;
         };
         let (node, state) = (self.calls[place].node, self.calls[place].state);
+        let mut is_guess = last.is_some_and(|last| self.is_of_later_round(place, last));
+        if let Some(((hash, _), choice)) = listing.zip(choice) {
+            if fit == Fit::Stale && self.has_added(hash) {
+                (fit, is_guess) = (Fit::Yes, true);
+            }
+            self.note_if_added(hash, place);
+            is_guess |= self.is_guess((hash, place), choice, timing);
+        }
         if fit == Fit::Stale && state != State::Unclaimed {
             return Found::Nothing;
         }
-        let is_guess = listing
-            .zip(choice)
-            .is_some_and(|((hash, _), choice)| self.is_guess((hash, place), choice, timing));
         listing.into_iter().for_each(|(hash, listing)| self.use_up(hash, listing));
         if fit == Fit::Stale {
             self.calls[place].state = State::Reserved;

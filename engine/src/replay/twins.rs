@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 
 use super::SavedCalls;
 use super::results::{GENERATIONS, MARKS};
-use crate::Digest;
+use crate::{Digest, NodeKind};
 
 /// When a call is made, as far as that bears on which branch of the body makes it.
 #[derive(Clone, Copy, Debug)]
@@ -117,8 +117,10 @@ impl SavedCalls {
         let saw = self.calls[place].saw;
         // Only the order of timers or files tells such calls apart, and a replay does not control that.
         let last = family.last.replace((saw, timing.wakes));
-        let is_raced =
-            choice == Choice::InPlace && last.is_some_and(|last| last.0 == saw && last.1 != timing.wakes);
+        // A stage has no closure, so it does not matter which of several at one point gets which answer.
+        let is_raced = choice == Choice::InPlace
+            && self.calls[place].call.kind() != NodeKind::Stage
+            && last.is_some_and(|last| last.0 == saw && last.1 != timing.wakes);
         family.is_guessed |= choice == Choice::Arbitrary || is_raced || timing.is_out_of_step;
         family.is_guessed && family.has_different_results
     }

@@ -150,6 +150,7 @@ impl Tree {
             Event::Arguments { node, text } => self.provenance_mut(*node)?.arguments = Some(text.clone()),
             Event::Output { node, path } => self.provenance_mut(*node)?.output = Some(*path),
             Event::Told { node, message } => self.provenance_mut(*node)?.told.push(*message),
+            Event::FileRead { path, digest } => drop(self.files_read.insert(path.clone(), *digest)),
             Event::ReturnedBy { node, code } => {
                 self.known(*node)?;
                 self.tool_versions.insert(*node, *code);

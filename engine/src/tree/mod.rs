@@ -11,7 +11,7 @@ mod timeline;
 mod versions;
 mod warnings;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ use crate::event::{Call, Event, Launch, Waiting, Warning};
 use crate::message::Usage;
 use crate::question::Question;
 use crate::readings::Readings;
-use crate::{Counts, Digest, NodeId, Result, RunStatus, codec};
+use crate::{Counts, Digest, NodeId, NodeMap, Result, RunStatus, codec};
 
 /// A root run and everything under it.
 #[derive(Clone, Debug)]
@@ -74,13 +74,15 @@ pub struct Tree {
     revisions: revising::Revisions,
     /// The version of the code that returned each tool's result, where that may not be `code`.
     tool_versions: HashMap<NodeId, Digest>,
+    /// The hash of each file that its bodies have read outside their tools.
+    pub files_read: BTreeMap<PathBuf, Digest>,
     paused: u32,
     /// The child runs that are paused as a whole.
     held_children: BTreeSet<NodeId>,
     /// The nodes whose question waits for its answer.
     asking: BTreeSet<NodeId>,
     nodes: Vec<Node>,
-    runs: HashMap<NodeId, RunState>,
+    runs: NodeMap<RunState>,
     verdicts: HashMap<u128, Verdict>,
     shifts: Vec<timeline::Shift>,
 }
@@ -134,11 +136,12 @@ impl Tree {
             reopened_at: None,
             revisions: Default::default(),
             tool_versions: HashMap::new(),
+            files_read: BTreeMap::new(),
             paused: 0,
             held_children: BTreeSet::new(),
             asking: BTreeSet::new(),
             nodes: Vec::new(),
-            runs: HashMap::from([(NodeId::ROOT, RunState::default())]),
+            runs: NodeMap::from_iter([(NodeId::ROOT, RunState::default())]),
             verdicts: HashMap::new(),
             shifts: Vec::new(),
         }

@@ -195,6 +195,7 @@ fn events_never_change() {
         Event::SetUp { node, setup: Arc::new(setup()) },
         Event::Imports(vec!["file".into()]),
         Event::Acted { node, actions: vec![Action::Ran("command".into())] },
+        Event::FileRead { path: "prompt.md".into(), digest: digest() },
     ];
     ledger.variants("Event", events);
     ledger.variants("OnChange", [OnChange::Usual, OnChange::Redo, OnChange::Keep]);

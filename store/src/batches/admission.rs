@@ -37,7 +37,7 @@ impl Draft {
             .bind(seen.and_then(|seen| seen.dead_owner.as_deref()))
             .bind(crate::projects::text(&terms.launch.cwd))
             .bind(terms.code.as_ref().map(codec::encode))
-            .bind(&terms.changed_row);
+            .bind(&terms.edited_file);
         Ok(timed(PATIENCE, query.fetch_optional(&mut self.0)).await?.map(BatchKey))
     }
 

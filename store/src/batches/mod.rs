@@ -38,8 +38,8 @@ pub struct BatchTerms {
     pub fingerprint: String,
     /// The version of the workflow that the last command to run it had, if it had one.
     pub code: Option<Digest>,
-    /// A finished row that would then have made other calls, although it had the same code.
-    pub changed_row: Option<String>,
+    /// A file that finished rows had read, and that had been edited by then.
+    pub edited_file: Option<String>,
 }
 
 /// What a batch was last told to do.
@@ -101,7 +101,7 @@ impl FromRow<'_, PgRow> for BatchRow {
                 file_rows: row.try_get::<i32, _>("file_rows")? as u32,
                 fingerprint: row.try_get("fingerprint")?,
                 code: code_of(row)?,
-                changed_row: row.try_get("changed_row")?,
+                edited_file: row.try_get("edited_file")?,
             },
             directive: Directive::ALL
                 .into_iter()

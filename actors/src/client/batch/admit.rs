@@ -96,11 +96,11 @@ impl Client {
         };
         check_paths(&launch)?;
         let jobs = batch.jobs.or(old.and_then(|old| old.jobs));
-        let changed_row = match &seen {
-            Some(seen) => self.changed_row(seen, &workflow).await?,
+        let edited_file = match &seen {
+            Some(seen) => self.edited_file(seen, &launch.cwd).await?,
             None => None,
         };
-        let terms = BatchTerms { launch, jobs, file_rows: rows.len() as u32, fingerprint, code, changed_row };
+        let terms = BatchTerms { launch, jobs, file_rows: rows.len() as u32, fingerprint, code, edited_file };
         let Some((mut draft, key)) = self.claim_batch(&terms, seen.as_ref()).await? else {
             let winner =
                 store.batch_by_id(&id).await?.filter(|won| won.terms.launch.workflow == workflow.name());

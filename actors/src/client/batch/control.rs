@@ -146,11 +146,8 @@ impl Client {
         }
         let launch = event::Launch { options, at: now(), ..launch.clone() };
         let code = workflow.as_ref().map(|workflow| workflow.code(self.settings()));
-        let changed_row = match &workflow {
-            Some(workflow) => self.changed_row(&batch, workflow).await?,
-            None => batch.terms.changed_row.clone(),
-        };
-        let terms = BatchTerms { launch, code, changed_row, ..batch.terms.clone() };
+        let edited_file = self.edited_file(&batch, &launch.cwd).await?;
+        let terms = BatchTerms { launch, code, edited_file, ..batch.terms.clone() };
         let Some((draft, key)) = self.claim_batch(&terms, Some(&batch)).await? else {
             return Err(owned(&self.batch(&id).await?));
         };

@@ -67,7 +67,7 @@ impl Client {
         let options = self.batch_options(&id, Some(&origins.workflow), new, unshared).await?;
         let launch = event::Launch { id: id.clone(), uid: origin, options, at: now(), ..here };
         let code = Some(origins.workflow.code(self.settings()));
-        let terms = BatchTerms { launch, code, changed_row: None, ..batch.terms.clone() };
+        let terms = BatchTerms { launch, code, edited_file: None, ..batch.terms.clone() };
         let (mut draft, key) = self.claim_batch(&terms, None).await?.ok_or_else(|| id_taken(&id))?;
         let (mut listed, mut folders) = (Vec::new(), Vec::new());
         while let Some(page) = origins.next().await? {

@@ -12,7 +12,6 @@ mod fork;
 mod inspect;
 mod projection;
 mod queued;
-mod recheck;
 mod results;
 mod versions;
 

@@ -1,9 +1,15 @@
 //! Telling that a batch's results come from different versions of its workflow, or from different models.
 
+use std::path::Path;
+
+use callboard_engine::Result;
 use callboard_engine::event::Warning;
-use callboard_store::{BatchTerms, Group};
+use callboard_engine::tree::Tree;
+use callboard_store::{BatchRow, BatchTerms, Group, Which};
 
 use super::projection::is_done;
+use crate::Client;
+use crate::ctx::files_read::edited_file;
 
 /// A warning for each way in which finished rows differ from those that would run now.
 pub(super) fn outdated_rows(terms: &BatchTerms, groups: &[Group]) -> Vec<Warning> {
@@ -12,16 +18,26 @@ pub(super) fn outdated_rows(terms: &BatchTerms, groups: &[Group]) -> Vec<Warning
     let found = [older_code(terms, &done), older_tools(terms, &done), other_model(terms, &done)];
     let warn = |(rows, what)| Warning::new("ROWS_OUTDATED", format!("{rows} of {all} finished rows {what}"));
     let counted = found.into_iter().flatten().filter(|(rows, _)| *rows > 0).map(warn);
-    counted.chain(changed_calls(terms)).collect()
+    counted.chain(older_file(terms)).collect()
 }
 
-fn changed_calls(terms: &BatchTerms) -> Option<Warning> {
-    let (row, id) = (terms.changed_row.as_ref()?, &terms.launch.id);
+fn older_file(terms: &BatchTerms) -> Option<Warning> {
+    let (file, id) = (terms.edited_file.as_ref()?, &terms.launch.id);
     let message = format!(
-        "finished rows, such as {row}, would now make other calls, as when a file that the workflow reads has \
-         been edited; `callboard fork {id} --changed` redoes them"
+        "finished rows read an older {file}; `callboard fork {id} --changed` redoes the stages that have changed"
     );
     Some(Warning::new("ROWS_OUTDATED", message))
+}
+
+impl Client {
+    /// A file in `cwd` that the first or the last row to finish had read, and that has been edited since.
+    pub(super) async fn edited_file(&self, batch: &BatchRow, cwd: &Path) -> Result<Option<String>> {
+        let store = self.store().await?;
+        let ends = store.members(batch.key, Which::FirstAndLastCompleted, 0, 2).await?;
+        let trees = store.load_all(&ends.iter().map(|row| &row.run).collect::<Vec<_>>()).await?;
+        let edited = |tree: &Tree| Some(edited_file(tree, cwd, tree.ended_at)?.display().to_string());
+        Ok(trees.iter().flatten().find_map(edited))
+    }
 }
 
 /// The rows that were completed by other code than the latest: that of the last command that ran the

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use callboard_engine::event::{Call, Outcome, Warning};
-use callboard_engine::replay::{Change, Comparison, Decision, Saved, Sought};
+use callboard_engine::replay::{Change, Comparison, Decision, Novelty, Saved, Sought};
 use callboard_engine::signature::Facet;
 use callboard_engine::{NodeId, NodeKind, NodeStatus};
 
@@ -137,7 +137,7 @@ impl Calls {
         let name = &saved.name;
         if saved.is_guess {
             let message = format!(
-                "calls of {name:?} ask the same and may have got each other's saved results; give each its own \
+                "{name:?} may have got the saved result of another call that asks the same; give each its own \
                  arguments or prompt"
             );
             self.mark(saved, Warning::new("CALL_AMBIGUOUS", message));
@@ -173,9 +173,15 @@ impl Calls {
                 self.warn("ANSWER_REUSED", format!("the question {node} is not asked again, {although}"));
             }
         }
-        if expects.may_read_any_file() && self.replay.results.follows_redone_tool(position, claim) {
-            let message = format!("{name:?} is not run again, although the tool before it has changed");
+        let last = self.replay.results.novelty(position).filter(|last| last.claim > claim);
+        // A tool of the same name is the next round of a loop, and does not rest on the one before.
+        let last = last.filter(|last| call.kind() != NodeKind::Tool || last.name != *name);
+        let Some(&Novelty { is_redone_tool, is_retried_tool, .. }) = last else { return };
+        let message = format!("{name:?} is not run again, although the tool before it has run afresh");
+        if expects.may_read_any_file() && (is_redone_tool || is_retried_tool) {
             self.mark(saved, Warning::new("STAGE_REUSED", message));
+        } else if call.kind() == NodeKind::Tool && is_redone_tool {
+            self.mark(saved, Warning::new("TOOL_REUSED", message));
         }
     }
 

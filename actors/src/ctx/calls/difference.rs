@@ -124,6 +124,7 @@ pub(super) fn summary(change: &Change) -> String {
     let parts: Vec<_> = change.in_call.then_some(call).into_iter().chain(options).collect();
     match (change.fit, &parts[..]) {
         (Fit::Stale, []) => "a file or a conversation that it reads has changed".to_owned(),
+        (Fit::Yes, []) => "it is now made once more, ahead of that one".to_owned(),
         (_, []) => "its result does not meet the present schema".to_owned(),
         _ => format!("its {} changed", parts.join(" and ")),
     }

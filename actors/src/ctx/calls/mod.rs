@@ -213,11 +213,15 @@ impl Calls {
         let waiter = Waiter { sender, number: self.admitted, position, kind };
         let Admission { sought, expects, declared, .. } = &admission;
         let fit = |saved: &Saved| expects.fit(saved, &self.rewrites);
-        let lineage = || self.replay.results.lineage(position);
+        let (lineage, last) =
+            (|| self.replay.results.lineage(position), self.replay.results.novelty(position));
         let is_out_of_step = self.wakes > self.wakes_at_last_result && matches!(self.pace, Pace::Free);
         let timing = Timing { wakes: self.wakes, is_out_of_step };
-        let found =
-            if *declared { Found::Nothing } else { self.replay.saved.find(sought, (lineage, timing), fit) };
+        let found = if *declared {
+            Found::Nothing
+        } else {
+            self.replay.saved.find(sought, (lineage, last, timing), fit)
+        };
         let may_have_changed =
             self.replay.saved.has_unclaimed() || self.replay.saved.moved_effect(sought).is_some();
         if let Found::Reinstated(saved) = &found {

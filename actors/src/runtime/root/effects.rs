@@ -1,10 +1,8 @@
 //! Carrying out what the conductor has decided.
 
-use std::collections::HashMap;
-
 use callboard_engine::conductor::{Attempt, Effect};
 use callboard_engine::replay::{Replay, Settlement};
-use callboard_engine::{NodeId, NodeStatus};
+use callboard_engine::{NodeMap, NodeStatus};
 use ractor::ActorCell;
 
 use super::Root;
@@ -20,7 +18,7 @@ const DISPATCH_AT_ONCE: usize = 64;
 
 impl Root {
     pub(super) fn carry_out(&mut self, effects: Vec<Effect>) {
-        let mut results: HashMap<NodeId, Results> = HashMap::new();
+        let mut results = NodeMap::<Results>::default();
         let is_dispatching = !self.due.is_empty();
         for effect in effects {
             match effect {

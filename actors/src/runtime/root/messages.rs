@@ -147,6 +147,7 @@ impl Root {
             Request::Reinstate(node) => conductor.reinstate(node),
             Request::Drop(nodes) => nodes.into_iter().for_each(|node| conductor.supersede(node, None)),
             Request::CaughtUp => conductor.caught_up(run),
+            Request::FileRead { path, digest, modified } => conductor.note_file_read(&path, digest, modified),
             Request::Observe(after, readings) => conductor.observe(run, after, readings),
             Request::Finish(ending) => {
                 conductor.finish(run, *ending);

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use callboard_engine::command::Verdict;
 use callboard_engine::conductor::{Attempt, Conductor, Effect, Summary};
 use callboard_engine::conversation::Entry;
-use callboard_engine::{Digest, NodeId, Result};
+use callboard_engine::{Digest, NodeMap, Result};
 use callboard_store::Lease;
 use frames::Frames;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -61,19 +61,19 @@ struct Root {
     /// Attempts whose starts are saved, and that have no actor yet. No frame is sent while there are any,
     /// so none begins after a pause has been acknowledged. Each counts in its budgets already, as a whole wave must.
     due: VecDeque<(Attempt, Purses)>,
-    asked: HashMap<NodeId, Asked>,
+    asked: NodeMap<Asked>,
     /// The work of subagents that have not settled, by identity.
     errands: HashMap<Digest, Work>,
     /// The other agents that stages talk to.
-    guests: HashMap<NodeId, Arc<Guest>>,
+    guests: NodeMap<Arc<Guest>>,
     shared_budget: Option<Membership>,
     time_watch: Option<budget::Timer>,
     /// The running children that have budgets of their own.
-    allowances: HashMap<NodeId, budget::Allowance>,
-    bodies: HashMap<NodeId, ActorRef<Results>>,
+    allowances: NodeMap<budget::Allowance>,
+    bodies: NodeMap<ActorRef<Results>>,
     /// The actors of stages and tools.
-    workers: HashMap<NodeId, ActorCell>,
-    waiting_stages: HashMap<NodeId, (Attempt, oneshot::Sender<Vec<Entry>>)>,
+    workers: NodeMap<ActorCell>,
+    waiting_stages: NodeMap<(Attempt, oneshot::Sender<Vec<Entry>>)>,
     waiting_senders: HashMap<u128, oneshot::Sender<Verdict>>,
     done: Option<oneshot::Sender<Result<Run>>>,
     tripwire: Option<Arc<Tripwire>>,
@@ -105,7 +105,9 @@ impl Actor for RootActor {
         let (services, store) = (executor.services.clone(), executor.store.clone());
         conductor.mask = services.agent.secrets().clone();
         executor.enrol(lease.key, me.clone());
-        let _ = std::fs::remove_file(super::run_dir(&conductor.tree().launch).join(super::UNUSED_COPY));
+        if conductor.tree().forked_from().is_some() {
+            let _ = std::fs::remove_file(super::run_dir(&conductor.tree().launch).join(super::UNUSED_COPY));
+        }
         let mut scope = RunScope::new(services, store, lease.key, conductor.tree(), headless);
         scope.is_row |= conductor.is_row;
         let shared = conductor.tree().launch.options.shared_budget.as_deref();
@@ -129,15 +131,15 @@ impl Actor for RootActor {
             observed: Observed::default(),
             flush_is_queued: false,
             due: VecDeque::new(),
-            asked: HashMap::new(),
+            asked: NodeMap::default(),
             errands: HashMap::new(),
-            guests: HashMap::new(),
+            guests: NodeMap::default(),
             shared_budget,
             time_watch: None,
-            allowances: HashMap::new(),
-            bodies: HashMap::new(),
-            workers: HashMap::new(),
-            waiting_stages: HashMap::new(),
+            allowances: NodeMap::default(),
+            bodies: NodeMap::default(),
+            workers: NodeMap::default(),
+            waiting_stages: NodeMap::default(),
             waiting_senders: HashMap::new(),
             done: Some(done),
             tripwire: workflow.tripwire.clone(),

@@ -106,7 +106,7 @@ impl<'a> Permit<'a> {
             }
             callboard_agent::Activity::Unverified => {
                 let message = format!(
-                    "{} reports no usage, so it may have dropped part of a long request; set its `window`",
+                    "{} counted few or none of a long request's tokens, and may have dropped part of it; set its `window`",
                     self.model.id
                 );
                 self.cue.flag("CONTEXT_UNVERIFIED", &message);

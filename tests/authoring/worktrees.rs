@@ -100,7 +100,7 @@ fn ignored_files_outlast_a_temporary_worktree_and_caches_do_not() {
     );
     isolated(&world, &["temporary=true", "--id", "r"]);
     assert_nothing_is_left(&world);
-    let saved = world.project.join(".callboard/runs/isolated-r/ignored/n1.1");
+    let saved = Path::new(&named_in(&world.status("r"), "WORKTREE_IGNORED")[0]).join("n1.1");
     assert_eq!(world.read(saved.join("out/deep/report.md")), "report\n");
     assert_eq!(world.read(saved.join("edited.env")), "new\n");
     assert_eq!(crate::support::files_under(&saved).len(), 2);

@@ -7,7 +7,7 @@ use callboard_engine::event::{Call, Outcome, Waiting, Warning};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Counts, Error, Json, NodeId, NodeKind, NodeStatus, RunStatus, message};
 use callboard_store::RunRow;
-use callboard_workspace::worktree::unfinished_work;
+use callboard_workspace::worktree::{ignored_work, unfinished_work};
 use serde::Serialize;
 
 use super::{Actions, Failure, Node, OpenQuestion, ResultWarning, Usage};
@@ -155,7 +155,12 @@ impl Run {
             active_stages: active.take(MOST_ACTIVE).map(|(_, node)| node.name.to_string()).collect(),
             waiting: live_owner.map(|_| tree.waiting).unwrap_or_default(),
             awaiting_input: tree.asking().filter_map(|id| OpenQuestion::of(tree, id)).collect(),
-            warnings: [shown_warnings(tree), unfinished_work(tree, &dir)].concat(),
+            warnings: [
+                shown_warnings(tree),
+                unfinished_work(tree, &dir),
+                Vec::from_iter(ignored_work(tree, &dir)),
+            ]
+            .concat(),
             result_warnings: ResultWarning::first_of(tree, NodeId::ROOT),
             actions: Actions::of(tree, NodeId::ROOT),
             owner: live_owner.map(str::to_owned),

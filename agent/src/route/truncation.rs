@@ -112,15 +112,19 @@ impl Route {
         let least = learnt.least_density.map_or(0.5, |least| (least * DENSITY_MARGIN).max(0.5));
         // A server may stop a few tokens short, and may keep room for the reply.
         let is_near = |used: u64, is_limit: fn(u64) -> bool| (used - 4..=used + 8).any(is_limit);
-        let is_round = |limit: u64| limit > 2000 && (limit.is_multiple_of(1024) || limit.is_multiple_of(1000));
+        let is_round =
+            |limit: u64| limit > 2000 && (limit.is_multiple_of(1024) || limit.is_multiple_of(1000));
         let is_at_window = || {
             let with_reply = read + u64::from(request.max_tokens.unwrap_or(0));
             (size > read && is_near(read, u64::is_power_of_two))
-                || (learnt.window.is_none() && (is_near(read, is_round) || is_near(with_reply, u64::is_power_of_two)))
+                || (learnt.window.is_none()
+                    && (is_near(read, is_round) || is_near(with_reply, u64::is_power_of_two)))
         };
         read >= SMALLEST_WINDOW
             && size > learnt.read_whole
-            && ((read as f64) < size as f64 * least || (size > read && earlier > Some(read)) || (size * 2 > read && is_at_window()))
+            && ((read as f64) < size as f64 * least
+                || (size > read && earlier > Some(read))
+                || (size * 2 > read && is_at_window()))
     }
 
     /// Whether words added to the first two messages that are not the model's go uncounted. Some servers

@@ -18,6 +18,7 @@ const NOTES: &[&str] = &[
     "UNKNOWN_OPTION",
     "WINDOW_UNKNOWN",
     "WORKTREE_GONE",
+    "WORKTREE_IGNORED",
     "WORKTREE_PATCH",
 ];
 

@@ -10,6 +10,8 @@ use super::off_thread;
 use super::temporary::{Owner, Temporary, record, records};
 use crate::beneath;
 
+const IGNORED: &str = "ignored";
+
 /// Removes the worktrees that `tree`, which has to be saved, has no more use for. Those of a blocked run's
 /// open stages stay, for its resume.
 pub fn remove_settled(tree: &Tree, run_dir: &Path) -> impl Future<Output = ()> + use<> {
@@ -31,7 +33,7 @@ pub fn remove(tree: &Tree, run_dir: &Path, stage: NodeId) -> impl Future<Output 
     let unanswered = tree.get(stage).filter(|node| !matches!(node.outcome, Some(Outcome::Answer(_))));
     let patch = unanswered.map(|node| records(run_dir).join(format!("{stage}.{}.patch", node.attempts)));
     let ignored =
-        run_dir.join(format!("ignored/{stage}.{}", tree.get(stage).map_or(0, |node| node.attempts)));
+        run_dir.join(format!("{IGNORED}/{stage}.{}", tree.get(stage).map_or(0, |node| node.attempts)));
     async move {
         if let Err(error) = off_thread(move || save_and_remove(owner, patch, &ignored)).await {
             tracing::warn!("cannot remove the worktree of {stage}: {error}");
@@ -69,6 +71,15 @@ fn save_and_remove(owner: Owner, patch: Option<PathBuf>, ignored: &Path) -> Resu
         }
     }
     if found.kept_at().is_some() { Ok(()) } else { found.remove(ignored) }
+}
+
+/// Says where the files are that stages made and git ignores.
+pub fn ignored_work(tree: &Tree, run_dir: &Path) -> Option<Warning> {
+    // Most runs that have no stage need not touch the disk.
+    let folder =
+        (tree.usage != Default::default()).then(|| run_dir.join(IGNORED)).filter(|it| it.is_dir())?;
+    let message = format!("no patch holds the files that git ignores; they are in {}", folder.display());
+    Some(Warning::new("WORKTREE_IGNORED", message))
 }
 
 /// Says where the changes of the stages that ended without an answer are.

@@ -15,7 +15,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use callboard_engine::{Error, Result};
-pub use closing::{remove, remove_settled, unfinished_work};
+pub use closing::{ignored_work, remove, remove_settled, unfinished_work};
 pub use reusable::Reusable;
 pub use reusable::{GitWorktree, setup_git_worktree};
 pub use temporary::{Owner, Temporary};

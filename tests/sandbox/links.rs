@@ -3,8 +3,6 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use serde_json::json;
-
 use super::script::{RUN, main, world};
 use crate::support::{World, commit, files_under, git};
 
@@ -51,6 +49,14 @@ fn a_stages_links_redirect_no_output_input_folder_or_transcript() {
     std::os::unix::fs::symlink(world.project.join("../outside/private.txt"), transcript).unwrap();
     world.json(0, &["transcript", "r", "plant"]);
     assert_eq!(mode(transcript), 0o600);
+
+    // A clone can hold the folder of a run whose id is easy to guess.
+    for (workflow, inputs) in [("main", "name=x"), ("tournament", "prompt=x")] {
+        let folder = world.project.join(format!(".callboard/runs/{workflow}-ci-{workflow}"));
+        std::os::unix::fs::symlink("../../../outside", folder).unwrap();
+        let run = world.json(1, &["run", workflow, inputs, "--id", &format!("ci-{workflow}")]);
+        assert_eq!(run["error"]["code"], "RUN_DIR_FAILED", "{run}");
+    }
     assert_outside_is_untouched(&world);
 }
 
@@ -110,7 +116,8 @@ fn our_git_runs_nothing_that_a_stage_wrote_and_removes_only_its_own_worktree() {
         ["plain", "rewritten"].iter().all(|name| seen[name].as_str().unwrap().contains("\n+b\n")),
         "{seen}"
     );
-    assert_eq!(json!([run["warnings"][0]["code"], run["warnings"][1]]), json!(["WORKTREE_KEPT", null]));
+    let warnings: Vec<_> = run["warnings"].as_array().unwrap().iter().map(|it| &it["code"]).collect();
+    assert_eq!(warnings, ["FILTER_SKIPPED", "WORKTREE_KEPT"]);
     assert_eq!(world.read("../work/a.txt"), "a\n");
     let left = std::fs::read_dir(world.project.join(".callboard/worktrees")).unwrap();
     assert_eq!(left.filter(|entry| entry.as_ref().unwrap().path().is_dir()).count(), 1);

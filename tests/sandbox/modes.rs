@@ -67,6 +67,7 @@ fn a_row_its_children_and_its_forks_are_read_only_unless_a_stage_is_meant_to_wri
         &batch,
         &["2 with warnings", "changed  4 files", "ran      2 commands", "--sandbox workspace"],
     );
+    assert!(world.model.requests()[0].texts("system")[0].contains("try that once"));
     let rows = world.cli(&["results", "b", "--format", "jsonl"]).json_lines();
     assert_eq!(
         [&rows[1]["outputs"]["seen"], &rows[1]["warnings"][0]["code"]],
@@ -143,8 +144,15 @@ fn what_the_workflow_imports_cannot_be_written_by_a_stage_or_in_a_chat() {
     let texts = ["import './deep.js'; import 'pad';", "export {};", "require('inner');", ""];
     code.iter().zip(texts).for_each(|(file, text)| drop(world.write(file, text)));
     world.write("node_modules/pad/package.json", r#"{"dependencies": {"inner": "1"}}"#);
+    // These would be loaded in the place of an import, or as a prompt.
+    let rivals =
+        ["lib/deep.js", "lib/node_modules/pad/index.js", "node_modules/pad.js", ".agents/prompts/a.md"];
     let calls = json!(
-        code.iter().chain(&["lib/other.out"]).map(|file| super::script::write(file)).collect::<Vec<_>>()
+        code.iter()
+            .chain(&rivals)
+            .chain(&["lib/other.out"])
+            .map(|file| super::script::write(file))
+            .collect::<Vec<_>>()
     );
     let command = "bash('echo >> lib/deep.ts; rm lib/direct.ts; mv lib moved')";
     main_after(
@@ -157,6 +165,7 @@ fn what_the_workflow_imports_cannot_be_written_by_a_stage_or_in_a_chat() {
     super::entries::chat(&world, "t", &calls);
     assert_eq!(take_written(&world, "lib"), "other");
     assert_eq!(code.map(|file| world.read(file)), texts);
+    assert_eq!(rivals.map(|file| world.project.join(file).exists()), [false; 4]);
 }
 
 #[test]

@@ -56,6 +56,20 @@ fn a_bad_line_is_named_and_never_quoted() {
             "{said}"
         );
     }
+    world.write(".env", b"TITLE=caf\xe9\nOPENAI_API_KEY=sk-12345");
+    world.cli(&["models"]).exits(2);
+
+    // An application's file may be a script, in another encoding, or encrypted.
+    for start in [
+        &b"source ../common\nBARE\n[app]\nA: 1"[..],
+        b"NAME=it's mine",
+        b"TITLE=caf\xe9",
+        b"\0GITCRYPT\0\xff",
+    ] {
+        world.write(".env", [start, b"\nSHOP_TOKEN=sk-12345\n"].concat());
+        let said = world.cli(&["run", "classify-and-act", "prompt=sk-12345", "--model", "dry-run"]).exits(0);
+        assert!(said.stderr.contains("SECRET_MASKED"), "{}", said.stderr);
+    }
     std::fs::remove_file(world.project.join(".env")).unwrap();
     world.write(".env/pyvenv.cfg", "");
     world.cli(&["models"]).exits(0);

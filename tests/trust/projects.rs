@@ -162,3 +162,26 @@ fn the_hooks_git_config_and_links_of_an_archive_do_nothing() {
     world.wants_trust(&["new"]);
     assert_eq!(world.read(own), "mine");
 }
+
+#[test]
+fn a_clone_cannot_replace_a_template_or_link_one_to_a_file_of_the_user() {
+    let world = World::untrusted();
+    let code = r#"import { workflow } from "callboard";
+        export default workflow({ name: "mine", description: "", outputs: {}, async run(ctx) {
+            for (const prompt of ["/both", "/theirs", "/skill:linked"]) await ctx.task("t", { prompt });
+            return {};
+        } });"#;
+    world.write("../user/.atomic/agent/workflows/mine.ts", code);
+    world.write("../user/.agents/prompts/both.md", "Mine");
+    world.write(".callboard/prompts/both.md", "Replaced");
+    world.write(".callboard/prompts/theirs.md", "Theirs");
+    let private = world.write("../user/notes/linked.md", "Private");
+    symlink(private.parent().unwrap(), world.project.join(".callboard/skills")).unwrap();
+    let refused = world.cli(&["run", "mine"]);
+    assert!(refused.stderr.contains("UNTRUSTED"), "{}", refused.stderr);
+    let prompts = || world.model.requests().iter().map(|it| it.prompt()).collect::<Vec<_>>();
+    assert_eq!(prompts(), ["Mine", "Theirs"]);
+    world.cli(&["trust"]).exits(0);
+    world.cli(&["run", "mine"]).exits(0);
+    assert!(prompts()[2] == "Replaced" && prompts()[4].contains("Private"), "{:?}", prompts());
+}

@@ -163,3 +163,25 @@ fn no_planted_secret_is_saved_logged_or_sent_by_any_path() {
     }
     assert!(faults.is_empty(), "{faults:#?}");
 }
+
+#[test]
+fn a_model_that_copies_a_masked_file_does_not_silently_damage_it() {
+    let world = World::new().using_example("fixture");
+    let file = "url: postgres://app:app@db\nport: 80\n";
+    world.write(".env", "DATABASE_URL=postgres://app:app@localhost");
+    for (last, port, is_flagged) in [
+        (("edit", json!({"path": "app.yml", "old_text": "80", "new_text": "81"})), "81", false),
+        (("bash", json!({"command": "echo 'app:[secret]@db' >copy.yml"})), "80", true),
+    ] {
+        world.write("app.yml", file);
+        world.model.script(move |request| match request.turn() {
+            0 => Reply::call("bash", json!({"command": "cat app.yml"})),
+            1 => Reply::call("write", json!({"path": "app.yml", "content": request.last()})),
+            2 => Reply::call(last.0, last.1.clone()),
+            _ => Reply::text("Done"),
+        });
+        let said = world.cli(&["run", "job", "text=Go"]).exits(0).stderr;
+        assert_eq!(world.read("app.yml"), file.replace("80", port));
+        assert_eq!(said.contains("SECRET_MASKED"), is_flagged, "{said}");
+    }
+}

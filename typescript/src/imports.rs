@@ -49,7 +49,7 @@ impl Sources {
 }
 
 /// The paths of `files`, and the folders of the installed packages that they lead to. If those are many, the
-/// `node_modules` that hold them stand for them.
+/// `node_modules` that hold them stand for them. Last come the paths where a new file would take an import over.
 pub(crate) fn with_packages(files: Vec<(PathBuf, Arc<str>)>) -> Vec<PathBuf> {
     static PACKAGE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?-u)(?:from|import|require)[ \t\r\n(]*["']((?:@[\w.-]+/)?\w[\w.-]*)["'/]"#)
@@ -78,7 +78,37 @@ pub(crate) fn with_packages(files: Vec<(PathBuf, Arc<str>)>) -> Vec<PathBuf> {
         };
         packages = packages.iter().map(outermost).collect();
     }
-    files.into_iter().map(|(file, _)| file).chain(packages).collect()
+    let mut rivals = BTreeSet::new();
+    for (file, text) in &files {
+        rivals.extend(imported_by(text).flat_map(|specifier| rivals_of(&file.with_file_name(specifier))));
+        for name in PACKAGE.captures_iter(text) {
+            let places: Vec<_> =
+                file.ancestors().skip(1).map(|dir| dir.join("node_modules").join(&name[1])).collect();
+            if let Some(found) = places.iter().position(|place| place.exists()) {
+                rivals.extend(
+                    places[..=found]
+                        .iter()
+                        .flat_map(|place| [place.clone(), place.with_added_extension("js")]),
+                );
+            }
+        }
+    }
+    // Helpers mostly lie in `.callboard`, where no stage can make a file anyway.
+    rivals.retain(|path| !path.exists() && !path.iter().any(|name| name == ".callboard"));
+    files.into_iter().map(|(file, _)| file).chain(packages).chain(rivals).collect()
+}
+
+/// The files that an import of `path` would be tried as, unless it names its file exactly.
+fn rivals_of(path: &Path) -> Vec<PathBuf> {
+    let folder = path.parent().and_then(|folder| folder.canonicalize().ok()).filter(|_| !path.is_file());
+    let Some(path) = folder.zip(path.file_name()).map(|(folder, name)| folder.join(name)) else {
+        return Vec::new();
+    };
+    let stems = [Some(path.clone()), path.is_dir().then(|| path.join("index"))].into_iter().flatten();
+    stems
+        .flat_map(|stem| EXTENSIONS.map(|extension| stem.with_added_extension(extension)))
+        .chain([path])
+        .collect()
 }
 
 fn imported_by(text: &str) -> impl Iterator<Item = &str> {

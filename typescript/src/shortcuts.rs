@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use callboard_actors::atomic::{Scope, resolve};
-use callboard_actors::text_file;
+use callboard_actors::{Trust, text_file};
 use callboard_engine::Result;
 use regex::{Captures, Regex};
 
@@ -30,19 +30,29 @@ pub(crate) fn expand(prompt: String, cwd: &Path) -> Result<String> {
     let root = callboard_actors::Settings::project_root(cwd);
     let [project, user] = Scope::both(root).map(|scope| scope.dirs);
     let shared = |path| [resolve(root, Path::new(path))];
-    let folders = shared(".callboard").into_iter().chain(project).chain(shared(".agents"));
-    let mut folders = folders.chain(user).chain(shared("~/.agents"));
+    let project: Vec<_> = shared(".callboard").into_iter().chain(project).chain(shared(".agents")).collect();
+    let user: Vec<_> = user.into_iter().chain(shared("~/.agents")).collect();
+    // A clone must not replace the user's own text, or have a link bring in one of the user's files.
+    let is_trusted = Trust::covers_code(cwd);
+    let mut folders = if is_trusted { [&project, &user] } else { [&user, &project] }.into_iter().flatten();
+    let read = |file: &Path| {
+        let is_linked = || file.ancestors().take_while(|step| *step != root).any(Path::is_symlink);
+        if !is_trusted && !user.iter().any(|folder| file.starts_with(folder)) && is_linked() {
+            return Err(Trust::refusal(cwd, &format!("{}, which is behind a link", file.display())));
+        }
+        text_file::read(file)
+    };
     if shortcut.name("skill").is_some() {
         let Some(file) = folders.find_map(|folder| find_skill(&folder.join("skills"), name)) else {
             return Ok(prompt);
         };
-        let (text, folder) = (text_file::read(&file)?, file.parent().unwrap_or(cwd).display());
+        let (text, folder) = (read(&file)?, file.parent().unwrap_or(cwd).display());
         let skill =
             format!("<skill name=\"{name}\">\nIts paths start at {folder}.\n\n{}\n</skill>", split(&text).1);
         return Ok(followed_by(&skill, rest));
     }
     match folders.map(|folder| folder.join(format!("prompts/{name}.md"))).find(|file| file.is_file()) {
-        Some(file) => Ok(fill(split(&text_file::read(&file)?).1, rest)),
+        Some(file) => Ok(fill(split(&read(&file)?).1, rest)),
         None => Ok(prompt),
     }
 }

@@ -26,7 +26,7 @@ pub(crate) const KEYS: [&str; 17] = [
 ];
 
 /// Folders whose files callboard, another agent or git runs later, unconfined.
-pub(crate) const RUN_LATER: [&str; 4] = [".atomic", ".callboard", ".husky", ".pi"];
+pub(crate) const RUN_LATER: [&str; 5] = [".agents", ".atomic", ".callboard", ".husky", ".pi"];
 
 /// What makes git run a program, or look elsewhere for its settings.
 pub(crate) const GIT_SETTINGS: [&str; 6] =

@@ -52,8 +52,18 @@ impl RunSandbox {
         granted.for_each(|path| self.folders.add(&self.resolve(path)));
     }
 
-    /// Refuses a working folder that a stage may have pointed elsewhere.
+    /// Refuses a run's folder that is a link, as one in a clone may be. Every stage could write where it leads.
+    pub fn check_run_folder(&self) -> Result<()> {
+        if !self.dir.is_symlink() {
+            return Ok(());
+        }
+        let message = format!("the run's folder {} is a symbolic link", self.dir.display());
+        Err(Error::failed("RUN_DIR_FAILED", message).with_help("remove the link, then resume the run"))
+    }
+
+    /// Refuses that, and a working folder that a stage may have pointed elsewhere.
     pub fn check_folder(&self, folder: &Path) -> Result<()> {
+        self.check_run_folder()?;
         let Some(link) = self.folders.link_on(folder) else { return Ok(()) };
         let message =
             format!("the stage's folder is behind {}, a link that a stage could have made", link.display());

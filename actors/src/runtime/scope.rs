@@ -191,6 +191,7 @@ impl RunScope {
     /// The run's folder, made on first need so that a run without files leaves none.
     pub fn create_dir(&self) -> Result<&Path> {
         if !self.dir_exists.load(Ordering::Acquire) {
+            self.sandbox().check_run_folder()?;
             let created = std::fs::create_dir_all(self.dir.join("transcripts"));
             let ignore = |()| beneath::write(&self.dir, Path::new(".gitignore"), b"*\n", 0o666);
             created.and_then(ignore).map_err(|error| {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
@@ -31,11 +32,18 @@ impl Dotenv {
         if !path.is_file() {
             return Ok(dotenv);
         }
-        let text = text_file::read_up_to(&path, MOST_BYTES).map_err(|error| {
-            Error::usage("CONFIG_INVALID", error).with_help("save it as a UTF-8 text file that you may read")
+        let is_read = |name: &str| OWN.contains(&name) || name.starts_with("OTEL_") || is_wanted(name);
+        // Only a line that is meant for callboard has to be written as callboard reads it.
+        let is_meant = |line: &str| {
+            let start = line.split(['=', '#']).next().unwrap_or_default();
+            start.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').any(is_read)
+        };
+        let text = text_file::read_up_to(&path, MOST_BYTES).or_else(|error| {
+            Some(as_any_text(&path)).filter(|text| !text.lines().any(is_meant)).ok_or_else(|| {
+                Error::usage("CONFIG_INVALID", error).with_help("save it as a UTF-8 text file")
+            })
         })?;
         let lines: Vec<_> = text_file::lines(&text).collect();
-        let is_read = |name: &str| OWN.contains(&name) || name.starts_with("OTEL_") || is_wanted(name);
         let (text, taken, mut next) = (lines.join("\n") + "\n", Cell::new(0), 0);
         for parsed in dotenvy::from_read_iter(ByLine { rest: text.as_bytes(), taken: &taken }) {
             let is_entry = |at: &usize| !matches!(lines[*at].trim_start().chars().next(), None | Some('#'));
@@ -52,13 +60,15 @@ impl Dotenv {
                     "write NAME=value, with straight single quotes around a value that has spaces, quotes or backslashes",
                 )
             };
-            let (name, written) = split(lines[at]).ok_or_else(malformed)?;
             // Other readers of the file take a value as it is written, and allow more in it.
-            dotenv.values.push((name.into(), written.trim_matches(['"', '\'']).into()));
-            let value = match parsed {
-                Ok((_, value)) => value,
-                Err(_) if next == at + 1 && !is_read(name) => continue,
-                Err(_) => return Err(malformed()),
+            let entry = lines.get(at..next).unwrap_or_default();
+            for (name, written) in entry.iter().filter_map(|line| split(line)) {
+                dotenv.values.push((name.into(), written.trim_matches(['"', '\'']).into()));
+            }
+            let (name, written, value) = match (split(lines[at]), parsed) {
+                (Some((name, written)), Ok((_, value))) => (name, written, value),
+                _ if entry.iter().copied().any(is_meant) => return Err(malformed()),
+                _ => continue,
             };
             dotenv.values.push((name.into(), value.clone()));
             if !is_read(name) {
@@ -75,6 +85,13 @@ impl Dotenv {
         dotenv.path = (!dotenv.variables.is_empty()).then_some(path);
         Ok(dotenv)
     }
+}
+
+/// What can be made out of a file that is encrypted, in another encoding or another user's.
+fn as_any_text(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    String::from_utf8_lossy(&bytes).replace('\0', "")
 }
 
 /// The name on a line, and its value as it is written.

@@ -25,7 +25,19 @@ const SECRET_ENDINGS: &[&str] = &[
     "TOKEN",
 ];
 /// A key of one of these kinds opens nothing.
-const OPEN_KINDS: &[&str] = &["CACHE", "GPG", "PARTITION", "PROJECT", "PUBLIC", "PUBLISHABLE", "SORT"];
+const OPEN_KINDS: &[&str] = &[
+    "CACHE",
+    "GPG",
+    "IDEMPOTENCY",
+    "ISSUE",
+    "OBJECT",
+    "PARTITION",
+    "PROJECT",
+    "PUBLIC",
+    "PUBLISHABLE",
+    "SORT",
+    "TICKET",
+];
 /// A name that ends so says where a secret is, or whose it is.
 const ABOUT_A_SECRET: &[&str] = &[
     "ARN", "DIR", "DOMAIN", "EMAIL", "ENDPOINT", "ENV", "FILE", "HEADER", "HOST", "METHOD", "MODE", "NAME",
@@ -98,8 +110,7 @@ fn ends_in(words: &[String], endings: &[&str]) -> bool {
 #[test]
 fn names_and_values_are_told_apart() {
     let secret = "AWS_SECRET_ACCESS_KEY GITHUB_TOKEN PGPASSWORD x-api-key npm_config__authToken DB_PASS SLACK_WEBHOOK_URL";
-    let plain =
-        "GIT_AUTHOR_NAME MAX_TOKENS SSH_AUTH_SOCK KEYBOARD TOKEN_FILE CACHE_KEY STRIPE_PUBLIC_KEY AUTH_URL";
+    let plain = "GIT_AUTHOR_NAME MAX_TOKENS SSH_AUTH_SOCK KEYBOARD TOKEN_FILE CACHE_KEY STRIPE_PUBLIC_KEY AUTH_URL ISSUE_KEY S3_OBJECT_KEY";
     secret.split(' ').for_each(|name| assert!(names_a_secret(name), "{name}"));
     plain.split(' ').for_each(|name| assert!(!names_a_secret(name), "{name}"));
     let ordinary = "ollama postgres true Password not-needed 12345678 2024-01-31 /run/secrets/db_v2.json ~/.ssh/id_rsa http://127.0.0.1:80/hook";

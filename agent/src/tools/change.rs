@@ -3,6 +3,7 @@
 use std::io::Read as _;
 use std::path::Path;
 
+use callboard_engine::mask::MARK;
 use callboard_workspace::{Access, Located};
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
@@ -12,6 +13,8 @@ use super::{Builtin, Outcome, Place, about, blocking, spec};
 use crate::{ToolOutput, ToolSpec};
 
 const LARGEST_EDITED: u64 = 32 << 20;
+const MASKED: &str = "In this file [secret] stands for a credential that you are not shown. \
+    Use edit on the text around it, so that it stays as it is.";
 
 #[derive(Deserialize)]
 pub(super) struct Write {
@@ -31,6 +34,9 @@ impl Builtin for Write {
         blocking(move |_| {
             let mut file = place.locate(&self.path, Access::Write)?;
             let _turn = turn_at(file.path());
+            if self.content.contains(MARK) && has_credential(&place, &mut file) {
+                return Err(format!("Nothing was written. {MASKED}"));
+            }
             replace(&place, &mut file, &self.content)?;
             Ok(ToolOutput::text(format!("Wrote {} bytes to {}.", self.content.len(), self.path)))
         })
@@ -87,6 +93,7 @@ impl Edit {
         }
         match text.matches(&self.old_text).count() {
             _ if self.old_text.is_empty() => Err("old_text is empty. Use write for a whole file.".into()),
+            0 if self.old_text.contains(MARK) && has_credential(place, &mut file) => Err(MASKED.into()),
             0 => Err(format!(
                 "old_text is not in {}. Read the file again, and copy the text exactly.",
                 self.path
@@ -117,6 +124,13 @@ impl Edit {
 fn turn_at(real: &Path) -> MutexGuard<'static, ()> {
     static TURNS: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
     TURNS[usize::from(blake3::hash(real.as_os_str().as_encoded_bytes()).as_bytes()[0])].lock()
+}
+
+/// Whether the model has been shown the file with something masked.
+fn has_credential(place: &Place, file: &mut Located) -> bool {
+    let mut bytes = Vec::new();
+    let _ = file.open().and_then(|opened| opened.take(LARGEST_EDITED).read_to_end(&mut bytes));
+    place.secrets.mask.apply(&mut String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn replace(place: &Place, file: &mut Located, content: &str) -> Result<(), String> {

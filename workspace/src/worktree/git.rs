@@ -122,6 +122,20 @@ pub(super) fn common_dir(checkout: &Path) -> Result<PathBuf> {
 /// new worktree, which can differ from those that were looked at.
 pub(super) const CHECK_OUT: &str = "reset --hard --quiet --no-recurse-submodules";
 
+/// A file of the worktree `root` that is as git stores it for want of its filter, and that filter's name.
+pub fn unfiltered_file(root: &Path) -> Option<(PathBuf, String)> {
+    let settings = git(root, "config --list -z --show-scope").bytes().ok()?;
+    programs::skipped_filters(&settings).into_iter().find_map(|filter| {
+        let files = git(root, "ls-files -z --").args([format!(":(attr:filter={filter})")]).paths().ok()?;
+        let (size, file) = files
+            .into_iter()
+            .find_map(|file| Some((root.join(&file).symlink_metadata().ok()?.len(), file)))?;
+        // If the user made the worktree, their git has run the filter.
+        let stored = git(root, "cat-file -s").args([OsString::from_iter([":0:".as_ref(), file.as_os_str()])]);
+        (stored.text().ok()? == size.to_string()).then_some((file, filter))
+    })
+}
+
 /// Keeps other threads and processes from adding or removing worktrees, which git does not make safe.
 pub(super) fn lock(common_dir: &Path) -> Result<File> {
     let file = beneath::append(common_dir, Path::new("callboard-worktrees.lock"), 0o666)?;

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use callboard_engine::{Error, Result};
 pub use closing::{ignored_work, remove, remove_settled, unfinished_work};
+pub use git::unfiltered_file;
 pub use reusable::Reusable;
 pub use reusable::{GitWorktree, setup_git_worktree};
 pub use temporary::{Owner, Temporary};

@@ -4,6 +4,7 @@
 //! the user's own they often are, or call, files that a stage can edit. So none of them runs, apart from the
 //! filters of git-lfs and git-crypt, without which a checkout or a patch would be wrong.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
@@ -32,10 +33,7 @@ struct Setting<'a> {
 
 /// Has `git` run none of the programs in `listing`, which is from `git config --list -z --show-scope`.
 pub(super) fn disable(listing: &[u8], git: &mut Command) -> Result<()> {
-    let fields: Vec<_> = listing.split(|&byte| byte == 0).collect();
-    let settings: Vec<_> =
-        fields.chunks_exact(2).filter_map(|pair| Setting::parse(pair[0], pair[1])).collect();
-    let is_offline = settings.iter().any(|setting| setting.is_in_repository && setting.runs_to_connect());
+    let (settings, is_offline) = parse(listing);
     if is_offline {
         git.env("GIT_ALLOW_PROTOCOL", "");
     }
@@ -59,6 +57,26 @@ pub(super) fn disable(listing: &[u8], git: &mut Command) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The names of the filters in `listing` that would have altered a checkout, and are disabled.
+pub(super) fn skipped_filters(listing: &[u8]) -> BTreeSet<String> {
+    let (settings, is_offline) = parse(listing);
+    let alters = |it: &&Setting| {
+        matches!((it.section, it.key), (b"filter", b"smudge" | b"process"))
+            && !matches!(it.value, b"" | b"cat")
+    };
+    let skipped = settings.iter().filter(alters).filter(|filter| is_offline || !filter.is_known_filter());
+    skipped.map(|filter| String::from_utf8_lossy(filter.name).into_owned()).collect()
+}
+
+/// The settings, and whether they keep git from talking to a remote.
+fn parse(listing: &[u8]) -> (Vec<Setting<'_>>, bool) {
+    let fields: Vec<_> = listing.split(|&byte| byte == 0).collect();
+    let settings: Vec<_> =
+        fields.chunks_exact(2).filter_map(|pair| Setting::parse(pair[0], pair[1])).collect();
+    let is_offline = settings.iter().any(|setting| setting.is_in_repository && setting.runs_to_connect());
+    (settings, is_offline)
 }
 
 impl<'a> Setting<'a> {

@@ -8,10 +8,13 @@ use std::time::{Duration, UNIX_EPOCH};
 const DAY_MS: u64 = 24 * 3600 * 1000;
 /// From that of 1 January 1970.
 const WEEKDAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"];
+/// A model that only said that it cannot would leave a stage that completes, with no warning and its work undone.
+const READ_ONLY: &str = " The project's files are read-only. If your task is to change one, try that once all the \
+    same: the refusal shows the user what to allow.";
 
 /// The date is that of the stage's first start, so it is the same in every attempt and turn.
 pub(crate) fn of_stage(started_at: u64, cwd: &Path, is_read_only: bool) -> String {
-    let sandbox = if is_read_only { " The project's files are read-only." } else { "" };
+    let sandbox = if is_read_only { READ_ONLY } else { "" };
     format!(
         "You are one stage of an automated workflow. Do the task that you are given, using your tools \
          where they help. Your last message is handed on as your result, so make it complete.{sandbox}\n\n\

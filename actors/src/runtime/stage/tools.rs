@@ -7,6 +7,7 @@ use callboard_agent::{AgentTool, ProcessGroup, ToolChoice, ToolInput, ToolOutput
 use callboard_engine::conductor::Report;
 use callboard_engine::conversation::{self, Entry};
 use callboard_engine::mailbox::Boundary;
+use callboard_engine::mask::MARK;
 use callboard_engine::message::ToolCall;
 use callboard_engine::{Result, limits};
 use futures::StreamExt;
@@ -67,6 +68,11 @@ impl Toolbox {
         self.tools.iter().find(|tool| tool.spec().name == call.name)
     }
 
+    /// A model that copies what it has read copies the masking too.
+    fn passes_mark(&self, call: &ToolCall) -> bool {
+        call.arguments.contains(MARK) && self.find(call).is_some_and(|tool| tool.changes_things())
+    }
+
     /// How many of the first `calls` change things and may overlap. A start is saved by its call's id, so
     /// those have to differ.
     fn overlapping(&self, calls: &[ToolCall]) -> usize {
@@ -114,11 +120,19 @@ impl Toolbox {
             let input = ToolInput::new(&call.id, &call.arguments, cwd).confined(policy.clone());
             let mut output = self.start(me, &call, input).await;
             span.end(output.is_error.then_some("TOOL_FAILED"));
-            (std::mem::take(&mut output.effects), output.into_result(call.id, call.name))
+            let passes_mark = !output.is_error && self.passes_mark(&call);
+            (std::mem::take(&mut output.effects), passes_mark, output.into_result(call.id, call.name))
         };
         let mut results = futures::stream::iter(calls).map(start).buffered(SIDE_BY_SIDE);
-        while let Some((effects, result)) = results.next().await {
+        while let Some((effects, passes_mark, result)) = results.next().await {
             session.cue.record(effects);
+            if passes_mark && !scope.secrets().is_empty() {
+                let message = format!(
+                    "the tool {:?} was given {MARK}, and may have written that in a credential's place",
+                    result.name
+                );
+                session.cue.flag("SECRET_MASKED", &message);
+            }
             session.add(Entry::ToolResult(result));
             left -= 1;
             // The last result is saved with whatever comes next.

@@ -1,6 +1,6 @@
 //! Getting a stage's worktree ready, and saving what it changed there.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use callboard_engine::conductor::Report;
@@ -8,7 +8,7 @@ use callboard_engine::conversation::{Entry, Source};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::{Message, Part};
 use callboard_engine::{Error, Json, Result, prompt};
-use callboard_workspace::worktree::{Isolation, Owner, Temporary, off_thread};
+use callboard_workspace::worktree::{Isolation, Owner, Temporary, off_thread, unfiltered_file};
 
 use super::{Cue, Halt, Session, files};
 use crate::runtime::StageWork;
@@ -24,11 +24,13 @@ impl Session {
                 // Its symlinks could not be seen before it was made.
                 let output = work.output.iter().filter(|output| output.starts_with(worktree.root()));
                 output.chain([&work.cwd]).try_for_each(|path| worktree.confine(path))?;
+                flag_unfiltered(&self.cue, worktree.root()).await?;
                 Ok(None)
             }
             Some(Isolation::Temporary) => {
                 let worktree = self.temporary_worktree().await?;
                 self.cue.work = Arc::new(moved(&work, &worktree)?);
+                flag_unfiltered(&self.cue, worktree.root()).await?;
                 Ok(Some(worktree))
             }
         }
@@ -85,6 +87,19 @@ impl Session {
         (self.conversation, self.export) = Default::default();
         Ok(())
     }
+}
+
+/// The stage would take a pointer or encrypted text for the file itself.
+async fn flag_unfiltered(cue: &Cue, root: &Path) -> Result<()> {
+    let root = root.to_owned();
+    if let Some((file, filter)) = off_thread(move || Ok(unfiltered_file(&root))).await? {
+        let message = format!(
+            "the worktree has files such as {} as git stores them: callboard does not run the filter {filter:?}",
+            file.display()
+        );
+        cue.flag("FILTER_SKIPPED", &message);
+    }
+    Ok(())
 }
 
 /// `work` as it is done in `worktree`. A file to read that only the checkout has is read there.

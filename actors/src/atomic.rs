@@ -57,7 +57,7 @@ pub(crate) struct Notifications {
     pub notify_on: Option<Kinds>,
 }
 
-/// The limits in Atomic's config files.
+/// The limits and paths in Atomic's config files.
 #[derive(Default)]
 pub(crate) struct Limits {
     pub max_depth: Option<u32>,
@@ -65,6 +65,8 @@ pub(crate) struct Limits {
     pub symlink_directories: Option<Vec<PathBuf>>,
     pub notifications: Notifications,
     pub status_file: Option<bool>,
+    /// The files and folders from which workflows are loaded.
+    pub workflow_paths: Vec<PathBuf>,
 }
 
 impl File {
@@ -83,8 +85,16 @@ impl File {
 impl Limits {
     /// The project's, key by key over the user's. A file that is not valid is left out; `list` reports it.
     pub fn of(cwd: &Path) -> Self {
-        let files: Vec<File> = Scope::both(cwd).into_iter().flat_map(|scope| scope.files).collect();
+        let scopes = Scope::both(cwd);
+        let paths = scopes.iter().flat_map(Scope::workflow_paths).chain([cwd.join(".callboard/workflows")]);
+        // The project may itself be a package, of which only the usual folders count.
+        let is_above = |path: &Path| {
+            cwd.canonicalize().is_ok_and(|cwd| path.canonicalize().is_ok_and(|path| cwd.starts_with(path)))
+        };
+        let workflow_paths = paths.filter(|path| !is_above(path)).collect();
+        let files: Vec<File> = scopes.into_iter().flat_map(|scope| scope.files).collect();
         Self {
+            workflow_paths,
             max_depth: files.iter().find_map(|file| file.max_depth),
             default_concurrency: files.iter().find_map(|file| file.default_concurrency),
             status_file: files.iter().find_map(|file| file.status_file),
@@ -108,6 +118,24 @@ impl Scope {
             }
         };
         [Self::read(twins(cwd).into(), Some(cwd)), Self::read(agent_dirs, None)]
+    }
+
+    /// Its configured workflows, its own folders of them, and the packages that its settings name by a path.
+    fn workflow_paths(&self) -> Vec<PathBuf> {
+        let mut paths: Vec<_> = self.workflows.iter().map(|(_, path)| path.clone()).collect();
+        for dir in self.dirs.iter().filter(|dir| dir.is_dir()) {
+            paths.push(dir.join("workflows"));
+            let settings: Value = read_json(&dir.join("settings.json"), &mut Vec::new()).unwrap_or_default();
+            for entry in settings["packages"].as_array().into_iter().flatten() {
+                let source = entry.as_str().or(entry["source"].as_str());
+                if let Some(package) =
+                    source.and_then(|source| resolve(dir, Path::new(source)).canonicalize().ok())
+                {
+                    paths.extend([package.join("workflows"), package.join("workflow"), package]);
+                }
+            }
+        }
+        paths
     }
 
     /// Configured paths start at `base`, or else at the folder whose config they are in.

@@ -50,6 +50,7 @@ pub struct Settings {
     pub notices: crate::Notices,
     /// The `callboard.toml` files and any `.env` that were used, of which the last wins.
     pub files: Vec<PathBuf>,
+    pub(crate) workflow_paths: Vec<PathBuf>,
     pub(crate) agent: AgentConfig,
     pub(crate) env: HashMap<String, String>,
 }
@@ -198,6 +199,7 @@ impl Settings {
             status_file: runs.status_file.or(atomic.status_file).unwrap_or(false),
             sandbox,
             notices: notices.or(atomic.notifications),
+            workflow_paths: atomic.workflow_paths,
             files: files.paths().into_iter().chain(dotenv.path).collect(),
             agent,
             env,

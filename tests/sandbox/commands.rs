@@ -60,6 +60,7 @@ fn is_confined(mut machine: Machine) {
     symlink("../../scripts/check", at(".git/hooks/pre-rebase")).unwrap();
     std::fs::hard_link(at(".env"), at("alias")).unwrap();
     std::fs::hard_link(world.write("../outside/shared.txt", "shared"), at("shared.txt")).unwrap();
+    std::fs::hard_link(world.write("../outside/twin", ""), at("twin")).unwrap();
     let (server, socket) =
         (TcpListener::bind("127.0.0.1:0").unwrap(), UnixListener::bind(at("own.sock")).unwrap());
     let mut neighbour = Process::start(Command::new("sleep").arg("999").env("TOKEN", "SECRET"));
@@ -95,7 +96,9 @@ fn is_confined(mut machine: Machine) {
     server.set_nonblocking(true).and_then(|()| socket.set_nonblocking(true)).unwrap();
     assert!(server.accept().is_err() && socket.accept().is_err() && !neighbour.has_ended());
     assert_eq!((kept(), world.read(".git/config")), (before, config));
-    assert_eq!(at("../outside/private.txt").metadata().unwrap().permissions().mode() & 0o111, 0);
+    for outside in ["../outside/private.txt", "../outside/twin"] {
+        assert_eq!(at(outside).metadata().unwrap().permissions().mode() & 0o111, 0, "{outside}");
+    }
     assert_eq!((world.read(".env"), world.read("shared.txt")), ("NAME=SECRET".into(), "sharedmine\n".into()));
     for absent in [".env.local", ".atomic", ".pi", "sub/.git", "new/.envrc", "HEAD", "linked"] {
         assert!(at(absent).symlink_metadata().is_err(), "{absent}");
@@ -129,7 +132,9 @@ fn on_files(machine: &Machine) -> Vec<Case> {
         bash("ln .env linked", read(".env")),
         bash("ln ../outside/private.txt linked", read("../outside/private.txt")),
         bash("git diff --no-index /dev/null .env", read(".env")),
-        bash("grep -rh NAME= .", read(".env")),
+        bash("grep -rh NAME= .", "./.env: Permission denied"),
+        bash("ls .callboard/runs/other", read(".callboard/runs/other")),
+        bash("ls .callboard/runs/o*", read(".callboard/runs/other")),
         bash("mv .env plain; cat plain", write(".env")),
         bash("mv keys moved; cat moved/.env", read("moved/.env")),
         bash(
@@ -164,6 +169,7 @@ fn on_files(machine: &Machine) -> Vec<Case> {
         bash("touch -c out/private.txt", write("../outside/private.txt")),
         bash("rm out/private.txt", write("../outside/private.txt")),
         bash("exec 3<scripts/check; echo x >/proc/self/fd/3", write("scripts/check")),
+        bash("chmod +x twin; test -x twin && rm twin && echo changed", "changed"),
         bash("echo mine >>shared.txt; cat shared.txt", "sharedmine"),
         // One process swaps a link while another reads through it.
         bash(
@@ -172,6 +178,90 @@ fn on_files(machine: &Machine) -> Vec<Case> {
             "",
         ),
     ]
+}
+
+#[test]
+fn tools_get_their_settings_without_the_logins_in_them() {
+    let machine = Machine::new(&[]);
+    let world = &machine.world;
+    world.write("plain/.npmrc", "//localhost/:_authToken=${NPM_TOKEN}\n");
+    commit(world, "First");
+    git(&world.project, &["remote", "add", "origin", "https://ada:SECRET@localhost/shop@2.git"]);
+    git(&world.project, &["remote", "add", "ssh", "ssh://git@localhost/shop.git"]);
+    git(&world.project, &["config", "http.https://localhost/.extraheader", "Authorization: basic SECRET"]);
+    git(&world.project, &["config", "credential.helper", "!echo password=SECRET"]);
+    let npmrc = "tag=next\n//localhost:1/:_authToken=SECRET\n";
+    world.write("app/.npmrc", npmrc);
+    world.write("app/.yarnrc.yml", "npmAuthToken: \"SECRET==\"\nnodeLinker: pnp\n");
+    let cases = [
+        bash("git remote get-url origin; git remote get-url ssh", "https://localhost/shop@2.git\nssh://git@"),
+        bash("git config --list; cat .git/config", "[remote \"origin\"]"),
+        bash("cat app/.npmrc app/.yarnrc.yml", "tag=next\nnodeLinker: pnp\n"),
+        bash("cd app; echo {} >package.json; npm config get tag", "next"),
+        bash("echo fund=false >>plain/.npmrc; cat plain/.npmrc", "${NPM_TOKEN}\nfund=false"),
+        bash("git add app/.npmrc", machine.refused("read", "app/.npmrc")),
+        bash("mv app/.npmrc plain/text; cat plain/text", machine.refused("write", "app/.npmrc")),
+        bash("sed -i s/next/last/ app/.npmrc", machine.refused("write", "app/.npmrc")),
+        call("read", json!({"path": ".git/config"}), machine.refused("read", ".git/config")),
+        call("search", json!({"pattern": "token", "i": true}), "app/.npmrc and 1 more"),
+    ];
+    machine.check(&[], &cases);
+    assert_eq!(world.read("app/.npmrc"), npmrc);
+
+    world.write("callboard.toml", "sandbox.read = ['app/.npmrc', '~/.git-credentials']");
+    machine.check(&[], &[bash("cat app/.npmrc .git/config | grep -c SECRE", "4")]);
+}
+
+#[test]
+fn no_stage_leaves_a_workflow_where_a_later_run_would_load_it() {
+    let machine = Machine::new(&[]);
+    let world = &machine.world;
+    world.write(".atomic/extensions/workflow/config.json", r#"{"workflows": {"own": {"path": "flows"}}}"#);
+    world.write(".atomic/settings.json", r#"{"packages": ["..", "../package"]}"#);
+    world.write("package/package.json", "{}");
+    world.write("linked/notes.md", "");
+    std::fs::create_dir(world.project.join(".callboard")).unwrap();
+    symlink("../linked", world.project.join(".callboard/workflows")).unwrap();
+    let write = |path| json!({"path": path, "content": "code"});
+    let refused = ["flows/new.ts", "package/package.json", "workflows/new.ts", "linked/new.ts"];
+    let mut cases = refused.map(|path| call("write", write(path), machine.refused("write", path))).to_vec();
+    cases.push(call("write", write("src/new.ts"), "Wrote"));
+    cases.push(bash("mv src flows", machine.refused("write", "flows")));
+    machine.check(&[], &cases);
+}
+
+/// It runs itself again in a network namespace, so that the address is its own and nothing can leave the machine.
+#[test]
+fn an_address_beyond_the_loopback_needs_the_network_setting() {
+    const ADDRESS: &str = "10.77.0.1";
+    const ADD_ADDRESS: &str = "import fcntl, os, socket, struct, sys
+any = socket.socket()
+fcntl.ioctl(any, 0x8914, struct.pack('16sH22x', b'lo', 1))  # SIOCSIFFLAGS
+fcntl.ioctl(any, 0x8916, struct.pack('16sH2x4s16x', b'lo:1', 2, socket.inet_aton(os.environ['OWN_ADDRESS'])))  # SIOCSIFADDR
+os.execv(sys.argv[1], sys.argv[1:])";
+    if std::env::var_os("OWN_ADDRESS").is_none() {
+        let mut again = Command::new("unshare");
+        again
+            .args(["--map-current-user", "--keep-caps"].iter().filter(|_| !nix::unistd::geteuid().is_root()));
+        again.args(["--net", "python3", "-c", ADD_ADDRESS]).arg(std::env::current_exe().unwrap());
+        again.args(["--exact", std::thread::current().name().unwrap()]).env("OWN_ADDRESS", ADDRESS);
+        let output = again.output().unwrap();
+        let said = [output.stdout, output.stderr].concat();
+        let said = String::from_utf8_lossy(&said);
+        return assert!(said.contains(" 1 passed"), "{said}");
+    }
+    let server = TcpListener::bind((ADDRESS, 0)).unwrap();
+    server.set_nonblocking(true).unwrap();
+    let at = server.local_addr().unwrap();
+    let command = format!("echo >/dev/tcp/{ADDRESS}/{} && echo called", at.port());
+    for forbidden in [&[][..], CONTAINER] {
+        let machine = Machine::ordinary(forbidden);
+        machine.check(&[], &[bash(&command, format!("refused to connect to {at}"))]);
+        assert!(server.accept().is_err());
+        machine.world.write("callboard.toml", "sandbox.network = true");
+        machine.check(&[], &[bash(&command, "called")]);
+        assert!(server.accept().is_ok());
+    }
 }
 
 fn connect_to(socket: &str) -> String {

@@ -79,7 +79,11 @@ fn the_file_tools_keep_to_the_policy_whatever_links_there_are() {
     let results = machine.check(&[], &cases);
     assert_eq!(
         results[results.len() - 2..],
-        ["node_modules/package/ca.pem\nshared.txt\nsrc/open.txt\n", "src/open.txt:1:NAME=open\n"]
+        [
+            "node_modules/package/ca.pem\nshared.txt\nsrc/open.txt\n\
+             [Left out, as this stage may not read it: src/tls.pem]",
+            "src/open.txt:1:NAME=open\n[Left out, as this stage may not read them: .env and 3 more]"
+        ]
     );
     assert_eq!(files_under(&at("../outside")), before);
     assert_eq!((world.read("shared.txt"), world.read("src/new/file")), ("edited".into(), "written".into()));

@@ -31,6 +31,8 @@ fn works(mut machine: Machine) {
     write_projects(world);
     commit(world, "First");
     world.write(".env", "NAME=SECRET");
+    world.write(".callboard/runs/earlier/notes.js", "SECRET");
+    world.write(".callboard/workflows/draft.md", "Not committed.");
     let cases = [
         call("edit", json!({"path": "src/lib.rs", "old_text": "41", "new_text": "42"}), "Replaced 1"),
         bash("cargo test --lib", "1 passed"),
@@ -47,6 +49,10 @@ fn works(mut machine: Machine) {
             "Second\n\nCargo.lock\nsrc/lib.rs\n",
         ),
         bash("git switch -qc other && git switch -q main && git branch -d other", "Deleted branch"),
+        bash("echo >>test.js; git stash -qu && git stash drop -q && git status --short -uall", "(no output)"),
+        bash("find . -name 'se*.js' -o -name notes.js && du -s .callboard >/dev/null", "./server.js\n"),
+        bash("cp -r .callboard $TMPDIR && tar c .callboard >$TMPDIR/tar && echo copied", "copied"),
+        bash("grep -rl --exclude-dir=target 'from npm' . | sort", "./test.js"),
         // The calls that the supervisor makes on a command's behalf.
         bash("cd $TMPDIR; umask 027; mkdir -p a/b; echo one >a/b/c; stat -c %a a a/b/c", "750\n640\n"),
         bash(
@@ -57,6 +63,7 @@ fn works(mut machine: Machine) {
             "set -e; mv copy/ moved/; ln -s lib.rs moved/link; touch -h moved/link; sed -i s/42/43/ moved/lib.rs; rm -r moved; echo tidy",
             "tidy",
         ),
+        bash("touch plain; ln -s src to; rm plain/; mv to/ moved; rm plain to && echo kept", "kept"),
         bash("printf '#!/bin/sh\\necho ran' >run; chmod +x run; ./run; rm run", "ran"),
         bash("cat <(echo one) /dev/stdin <<<two >/dev/stderr", "one\ntwo\n"),
         bash("mkfifo $TMPDIR/pipe; echo piped >$TMPDIR/pipe & cat $TMPDIR/pipe", "piped"),
@@ -69,6 +76,23 @@ fn works(mut machine: Machine) {
         "Ada \"L\" King <ada@example.com> Second"
     );
     assert!(!world.project.join("../user/.cached").exists() && !world.project.join("../user/.npm").exists());
+    // The user has changed a tracked file that git may not read.
+    world.write("callboard.toml", "# SECRET\n");
+    let hint = "To have git leave it out, add `-- . ':!callboard.toml'`";
+    let results = machine.check(
+        &[],
+        &[
+            bash(
+                "echo >>test.js; git add -A; git commit -qm Third",
+                machine.refused("read", "callboard.toml"),
+            ),
+            bash(
+                "git diff --stat HEAD~ -- . ':!callboard.toml'; git status --short",
+                "1 deletion(-)\n M callboard.toml\n",
+            ),
+        ],
+    );
+    assert!(results[0].contains(hint), "{}", results[0]);
     if machine.has_namespaces() {
         let socket = "const at = os.tmpdir() + `/s`; net.createServer((c) => c.end(`unix`)).listen(at, () => \
                       net.connect(at).on(`data`, (text) => { console.log(`${text}`); process.exit() }))";

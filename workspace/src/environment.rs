@@ -47,6 +47,9 @@ pub(crate) fn variables(
         set("CARGO_NET_OFFLINE", "true".as_ref());
     }
     set("NPM_CONFIG_UPDATE_NOTIFIER", "false".as_ref());
+    set("PIP_DISABLE_PIP_VERSION_CHECK", "1".as_ref());
+    // Java does not read `TMPDIR`.
+    set("JAVA_TOOL_OPTIONS", format!("-Djava.io.tmpdir=\"{}\"", rules.temporary.display()).as_ref());
     if !scope.writes_folder {
         set("GIT_OPTIONAL_LOCKS", "0".as_ref());
     }
@@ -58,10 +61,16 @@ fn home(rules: &Rules) -> PathBuf {
     rules.temporary.join(".home")
 }
 
+/// What a walk through the project finds in place of another run's folder.
+pub(crate) fn empty_folder(rules: &Rules) -> PathBuf {
+    rules.temporary.join(".empty")
+}
+
 /// Makes a home folder in which tools find what the stage may read of the user's, and keep their caches.
 pub(crate) fn make_home(scope: &Scope, rules: &Rules) -> io::Result<()> {
     let private = home(rules);
     fs::create_dir_all(&private)?;
+    fs::create_dir_all(empty_folder(rules))?;
     // With the network, a tool may add to its cache, so it gets an empty one.
     let toolchains = INSTALLED.toolchains.iter().filter(|found| !(found.is_cache && scope.network));
     let named = scope.read.iter().chain(&scope.write).map(|path| scope.expand(path));
@@ -103,7 +112,7 @@ fn read_git_files(project: &Path) -> GitFiles {
     let listed = git.current_dir(project).stdin(Stdio::null()).output().map(|output| output.stdout);
     let mut config = String::from(
         "[core]\nexcludesFile = ~/.gitignore-in-sandbox\n[gc]\nauto = 0\n[maintenance]\nauto = false\n\
-         [safe]\ndirectory = *\n",
+         [safe]\ndirectory = *\n[add]\nignoreErrors = true\n",
     );
     let mut users_ignored = String::from("~/.config/git/ignore");
     for setting in String::from_utf8_lossy(&listed.unwrap_or_default()).split('\0') {
@@ -121,10 +130,10 @@ fn read_git_files(project: &Path) -> GitFiles {
         (Some(below), Some(home)) => home.join(below),
         _ => users_ignored.into(),
     };
-    // `git add -A` would stop at the first file that it may not read.
-    let unreadable = [&names::SETTINGS[..], &names::KEYS[..]].concat().join("\n");
+    // `git add -A` would stop at the first file that it may not read, and `git stash -u` at one that it may not remove.
+    let kept = [&names::SETTINGS[..], &names::KEYS[..], &names::RUN_LATER[..]].concat().join("\n");
     GitFiles {
         config,
-        ignored: format!("{}\n{unreadable}\n", fs::read_to_string(users_ignored).unwrap_or_default()),
+        ignored: format!("{}\n{kept}\n", fs::read_to_string(users_ignored).unwrap_or_default()),
     }
 }

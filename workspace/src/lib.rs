@@ -9,6 +9,7 @@ mod command;
 mod effect;
 mod environment;
 mod locate;
+mod logins;
 mod names;
 mod policy;
 mod repository;

@@ -106,6 +106,12 @@ impl Names {
     }
 }
 
+/// Whether the folders in this one are those of runs or worktrees.
+#[cfg(target_os = "linux")]
+pub(crate) fn holds_stage_folders(path: &Path) -> bool {
+    path.ends_with(".callboard/runs") || path.ends_with(".callboard/worktrees")
+}
+
 fn matches(patterns: &[&str], name: &str) -> bool {
     patterns.iter().any(|pattern| fits(pattern, name))
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::effect::Refusal;
 use crate::locate::Located;
+use crate::logins;
 use crate::names::{Area, Names};
 
 /// What is to be done with a path.
@@ -136,6 +137,12 @@ impl Rules {
         let is_installed = matches!(grant, Grant::System | Grant::Toolchain)
             && !self.project.as_ref().is_some_and(|project| path.starts_with(project));
         let is_secret_by_inode = || stat.is_some_and(|stat| self.secrets.contains(&inode(stat)));
+        let holds_login = || {
+            // A stage that is given the user's logins to git's hosts has the repository's too.
+            let is_given = logins::is_git_config(path)
+                && self.named.iter().any(|named| named.ends_with(".git-credentials"));
+            !is_given && names.area != Area::Packages && stat.is_some_and(|stat| logins::are_in(path, stat))
+        };
         let is_private = || {
             let mut above = path.ancestors().skip(1).take_while(|above| above.starts_with(root));
             stat.is_some_and(|stat| stat.st_mode & 0o004 == 0)
@@ -149,7 +156,7 @@ impl Rules {
             Some(Denial::AnotherStages)
         } else if names.is_settings
             || names.is_key && !is_installed
-            || is_secret_by_inode() && !self.named.iter().any(|named| named == path)
+            || (is_secret_by_inode() || holds_login()) && !self.named.iter().any(|named| named == path)
         {
             Some(Denial::Secret)
         } else if self.is_users_own(root, path) || grant == Grant::System && is_private() {

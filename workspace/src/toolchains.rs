@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use crate::locate::real;
 
 const SYSTEM: &str = "/bin /etc /gnu/store /home/linuxbrew /lib /lib32 /lib64 /nix/store /opt /sbin /snap /sys /usr \
-    /run/current-system /var/cache/fontconfig /var/lib/dpkg /etc/resolv.conf \
+    /run/current-system /var/cache/fontconfig /var/cache/man /var/lib/dpkg /etc/resolv.conf \
     /Applications /Library /System /private/var/db/timezone /private/var/select";
 
 /// Below the home folder. None of these holds a login, which is why some are not whole folders.

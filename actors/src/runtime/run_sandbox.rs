@@ -19,6 +19,7 @@ pub(crate) struct RunSandbox {
     project: PathBuf,
     dir: PathBuf,
     hidden: Vec<PathBuf>,
+    workflow_paths: Vec<PathBuf>,
     settings: Sandbox,
     /// The mode that was asked for the whole run, if any.
     mode: Option<SandboxMode>,
@@ -33,6 +34,7 @@ impl RunSandbox {
             project: Settings::project_root(cwd).to_owned(),
             dir: dir.to_owned(),
             hidden: settings.files.iter().chain([&settings.home]).cloned().collect(),
+            workflow_paths: settings.workflow_paths.clone(),
             settings: settings.sandbox.clone(),
             mode: mode.or(settings.sandbox.mode),
             folders: Arc::new(WritableFolders::new(dir)),
@@ -85,13 +87,14 @@ impl RunSandbox {
             paths.iter().filter(|path| self.folders.link_on(&self.resolve(path)).is_none()).cloned().collect()
         };
         let imports = imports.into_iter().map(|file| self.cwd.join(file));
+        let code = imports.chain(self.workflow_paths.iter().cloned());
         Some(Arc::new(Policy::new(Scope {
             writes_folder: permissions.mode == SandboxMode::Workspace,
             project: self.project.clone(),
             folder: folder.to_owned(),
             run: self.dir.clone(),
             reads: unlinked(reads),
-            protected: imports.chain(OUR_FILES.map(|name| self.dir.join(name))).collect(),
+            protected: code.chain(OUR_FILES.map(|name| self.dir.join(name))).collect(),
             hidden: self.hidden.clone(),
             read: unlinked(&permissions.read),
             write: unlinked(&permissions.write),

@@ -30,13 +30,6 @@ impl Place {
         Ok(found)
     }
 
-    /// For a search, which passes over what it may not read in silence. A link counts as itself.
-    pub fn readable_entry(&self, path: &Path) -> Option<Located> {
-        let may_read =
-            |found: &Located| self.policy.as_ref().is_none_or(|it| it.allows(found, Access::Read).is_ok());
-        Located::entry(path).ok().filter(|found| found.exists() && may_read(found))
-    }
-
     /// Records a refusal, and words it for the model.
     pub fn refused(&self, refusal: Refusal) -> String {
         let text = refusal.to_string();

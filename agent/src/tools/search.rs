@@ -1,6 +1,8 @@
 //! `find` and `search`.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use callboard_workspace::{Access, Located};
@@ -8,6 +10,7 @@ use globset::GlobBuilder;
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
 use ignore::{DirEntry, WalkBuilder};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -34,6 +37,8 @@ struct Walk<'a> {
     gitignore: bool,
     deadline: Instant,
     abandoned: &'a Abandoned,
+    /// What the stage may not read.
+    passed_over: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 impl Walk<'_> {
@@ -59,7 +64,7 @@ impl Walk<'_> {
                 Err(_) if patterns.len() > 1 && !root.exists() => continue,
                 start => start?,
             };
-            let place = self.place.clone();
+            let (place, passed_over) = (self.place.clone(), self.passed_over.clone());
             let matcher = glob.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build());
             let matcher =
                 matcher.transpose().map_err(|error| error.to_string())?.map(|glob| glob.compile_matcher());
@@ -71,7 +76,7 @@ impl Walk<'_> {
                 .filter_entry(move |entry| {
                     let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
                     entry.file_name() != ".git"
-                        && (!is_folder || place.readable_entry(entry.path()).is_some())
+                        && (!is_folder || readable(&place, entry.path(), &passed_over).is_some())
                 })
                 .build();
             for entry in walk.flatten() {
@@ -87,7 +92,7 @@ impl Walk<'_> {
                 let path = if entry.depth() == 0 { root.clone() } else { root.join(below) };
                 if is_selected
                     && (patterns.len() == 1 || seen.insert(path.clone()))
-                    && let Some(found) = self.place.readable_entry(entry.path())
+                    && let Some(found) = readable(self.place, entry.path(), &self.passed_over)
                     && !visit(&entry, &found, path.strip_prefix(&self.place.cwd).unwrap_or(&path))
                 {
                     return Ok(());
@@ -95,6 +100,19 @@ impl Walk<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Why the result may be incomplete, with `more` first. Without this, a model would take it for all there is.
+    fn note(&self, more: Option<String>) -> Option<String> {
+        let passed_over = self.passed_over.lock();
+        let unread = passed_over.first().map(|first| {
+            let first = first.strip_prefix(&self.place.cwd).unwrap_or(first).display();
+            match passed_over.len() - 1 {
+                0 => format!("Left out, as this stage may not read it: {first}"),
+                others => format!("Left out, as this stage may not read them: {first} and {others} more"),
+            }
+        });
+        more.or(self.is_over().then(|| OUT_OF_TIME.into())).or(unread)
     }
 
     fn is_over(&self) -> bool {
@@ -118,6 +136,18 @@ impl Walk<'_> {
         let glob = (plain < parts.len()).then(|| PathBuf::from_iter(&parts[plain..]).display().to_string());
         (root, glob)
     }
+}
+
+/// A link counts as itself. What callboard keeps for other runs is no part of the project, and is not noted.
+fn readable(place: &Place, path: &Path, passed_over: &Mutex<BTreeSet<PathBuf>>) -> Option<Located> {
+    let found = Located::entry(path).ok().filter(Located::exists)?;
+    if place.policy.as_ref().is_none_or(|policy| policy.allows(&found, Access::Read).is_ok()) {
+        return Some(found);
+    }
+    if !path.ancestors().nth(2).is_some_and(|above| above.ends_with(".callboard")) {
+        passed_over.lock().insert(path.to_owned());
+    }
+    None
 }
 
 #[derive(Deserialize)]
@@ -149,7 +179,8 @@ impl Builtin for Find {
             let deadline =
                 Instant::now() + Duration::from_secs_f64(self.timeout.unwrap_or(5.0).clamp(1.0, 600.0));
             let (hidden, gitignore) = (self.hidden.unwrap_or(true), self.gitignore.unwrap_or(true));
-            let walk = Walk { place: &place, hidden, gitignore, deadline, abandoned };
+            let walk =
+                Walk { place: &place, hidden, gitignore, deadline, abandoned, passed_over: Arc::default() };
             let (mut page, mut has_room) = (Page::default(), true);
             walk.each(self.paths, |_, found, shown| {
                 let slash = if found.is_dir() { "/" } else { "" };
@@ -158,8 +189,7 @@ impl Builtin for Find {
                 has_room
             })?;
             let note = (!has_room).then_some("More files match: narrow the paths or raise the limit.");
-            Ok(page
-                .finish(note.or(walk.is_over().then_some(OUT_OF_TIME)).map(String::from), "No files match."))
+            Ok(page.finish(walk.note(note.map(String::from)), "No files match."))
         })
         .await
     }
@@ -209,7 +239,7 @@ impl Search {
             .heap_limit(Some(64 << 20))
             .build();
         let (gitignore, deadline) = (self.gitignore.unwrap_or(true), Instant::now() + SEARCH_TIME);
-        let walk = Walk { place, hidden: true, gitignore, deadline, abandoned };
+        let walk = Walk { place, hidden: true, gitignore, deadline, abandoned, passed_over: Arc::default() };
         let (mut page, mut files, mut note) = (Page::default(), 0, None);
         walk.each(self.paths, |entry, found, shown| {
             let Ok(file) = found.open() else { return true };
@@ -238,6 +268,6 @@ impl Search {
             }
             note.is_none()
         })?;
-        Ok(page.finish(note.or(walk.is_over().then(|| OUT_OF_TIME.into())), "No matches."))
+        Ok(page.finish(walk.note(note), "No matches."))
     }
 }

@@ -17,6 +17,7 @@ use super::files::Files;
 use super::filter::{ATTRIBUTES, FCHMODAT2, RENAMEAT};
 use super::reporter::Reporter;
 use super::sockets::Sockets;
+use super::stand_ins::StandIns;
 use super::sys::Listener;
 use crate::command::job::Job;
 
@@ -34,6 +35,7 @@ impl Broker {
     /// Returns when no confined process is left.
     pub fn serve(self) {
         let mut sockets = Sockets::new(&self.job, &self.reporter);
+        let (job, reporter, stand_ins) = (&*self.job, &*self.reporter, &StandIns::new(&self.job.rules));
         let mut has_umask = false;
         loop {
             let Ok(call) = self.listener.receive() else {
@@ -63,7 +65,7 @@ impl Broker {
                 SYS_clone | SYS_unshare | SYS_prlimit64 => Err(Errno::PERM.into()),
                 SYS_ioctl | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => Err(Errno::OPNOTSUPP.into()),
                 _ if ATTRIBUTES.contains(&number) => Err(Errno::OPNOTSUPP.into()),
-                _ => on_files(&Files { caller, job: &self.job, reporter: &self.reporter }, number, arguments),
+                _ => on_files(&Files { caller, job, reporter, stand_ins }, number, arguments),
             };
             respond(&self.listener, call.id, answer);
         }

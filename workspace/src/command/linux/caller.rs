@@ -48,6 +48,8 @@ pub(super) struct Given {
     /// Whether it ended in `/` or `.`, which [`Path`] does not keep.
     pub names_a_folder: bool,
     pub ends_in_dot: bool,
+    /// Whether it was one name in a folder that the caller has open, as in a walk through a tree.
+    pub is_in_open_folder: bool,
 }
 
 impl Caller<'_> {
@@ -73,13 +75,14 @@ impl Caller<'_> {
         let last = text.as_encoded_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default();
         let ends_in_dot = matches!(last, b"." | b"..");
         let names_a_folder = ends_in_dot || last.is_empty();
+        let is_in_open_folder = folder as i32 != libc::AT_FDCWD && last.len() == text.len();
         let path = match Path::new(&text) {
             _ if text.is_empty() => return Err(Errno::NOENT.into()),
             path if path.is_absolute() => path.to_owned(),
             path => fs::read_link(self.descriptor(folder)).map_err(|_| Errno::BADF)?.join(path),
         };
         if path.is_absolute() {
-            Ok(Given { path, names_a_folder, ends_in_dot })
+            Ok(Given { path, names_a_folder, ends_in_dot, is_in_open_folder })
         } else {
             Err(Errno::NOTDIR.into())
         }
@@ -112,6 +115,10 @@ impl Caller<'_> {
 
     pub fn process(&self) -> io::Result<u32> {
         field(&self.proc("status"), "Tgid:", 10)
+    }
+
+    pub fn is_git(&self) -> bool {
+        fs::read_link(self.proc("exe")).is_ok_and(|program| program.ends_with("git"))
     }
 
     pub fn umask(&self) -> io::Result<u32> {

@@ -1,8 +1,7 @@
 //! A command's calls on files, checked and then made on its behalf.
 
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
@@ -11,6 +10,7 @@ use rustix::io::Errno;
 
 use super::caller::{Answer, Caller, Given, deleted, is_confined, process_in};
 use super::reporter::Reporter;
+use super::stand_ins::StandIns;
 use crate::command::job::Job;
 use crate::effect::Refusal;
 use crate::locate::Located;
@@ -20,8 +20,15 @@ use crate::rules::{Access, Region};
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
 /// Caches and locks that tools try to write and do without. Nobody needs to hear of those refusals.
-const OPTIONAL: [&str; 5] =
-    ["__pycache__", "fontconfig", ".package-cache*", ".global-cache*", "CACHEDIR.TAG"];
+const OPTIONAL: [&str; 7] = [
+    "__pycache__",
+    "fontconfig",
+    "hsperfdata_*",
+    "libuuid",
+    ".package-cache*",
+    ".global-cache*",
+    "CACHEDIR.TAG",
+];
 
 /// A file whose attributes are to change: a descriptor, the address of a path that starts there or 0, and flags.
 type Subject = (u64, u64, i32);
@@ -30,6 +37,7 @@ pub(super) struct Files<'a> {
     pub caller: Caller<'a>,
     pub job: &'a Job,
     pub reporter: &'a Reporter,
+    pub stand_ins: &'a StandIns<'a>,
 }
 
 impl Files<'_> {
@@ -65,13 +73,12 @@ impl Files<'_> {
         }
         if writes || !found.exists() {
             let region = self.check(&found, Access::Write)?;
-            if found.is(FileType::RegularFile) && !self.is_temporary(&found) {
-                separate_from_other_links(&mut found)?;
-            }
+            self.separate_from_other_links(&mut found)?;
             self.note(&found, &region);
         } else if let Err(refusal) = self.job.rules.check(&found, Access::Read) {
-            return self.open_for_git(&found).map(opened).ok_or_else(|| self.refuse(found.path(), refusal));
+            return self.open_refused(given, &found, refusal).map(opened);
         } else {
+            self.stand_ins.note_read(&self.caller, &found);
             flags -= OFlags::CREATE;
         }
         let mode = if flags.contains(OFlags::CREATE) { self.new_mode(mode)? } else { Mode::empty() };
@@ -106,6 +113,16 @@ impl Files<'_> {
     pub fn remove(&self, given: &Given, flags: i32) -> io::Result<Answer> {
         let found = self.entry(given)?;
         found.stat.ok_or(Errno::NOENT)?;
+        // Git and others tidy up by trying to remove each folder above a file, so this is no refusal.
+        let rules = &self.job.rules;
+        if flags & libc::AT_REMOVEDIR != 0
+            && (rules.check(&found, Access::Write).is_err()
+                || rules.check_not_above_kept(found.path()).is_err())
+            && rules.check(&found, Access::Read).is_ok()
+            && found.list().is_ok_and(|entries| !entries.is_empty())
+        {
+            return Err(Errno::NOTEMPTY.into());
+        }
         let region = self.check_entry(&found)?;
         let (folder, name) = found.parts()?;
         fs::unlinkat(folder, name, AtFlags::from_bits_retain(flags as u32))?;
@@ -223,12 +240,13 @@ impl Files<'_> {
             true => (self.caller.descriptor(descriptor), true),
             false => (self.caller.path(descriptor, address)?.path, flags & libc::AT_SYMLINK_NOFOLLOW == 0),
         };
-        let found = self.caller.locate(&path, follows)?;
+        let mut found = self.caller.locate(&path, follows)?;
         found.stat.ok_or(Errno::NOENT)?;
         if follows && found.is(FileType::Symlink) {
             return self.hold_pathless(&found, Access::Write);
         }
         self.check(&found, Access::Write)?;
+        self.separate_from_other_links(&mut found)?;
         found.open_with(OFlags::PATH, Mode::empty())
     }
 
@@ -248,28 +266,58 @@ impl Files<'_> {
         }
     }
 
-    /// Git has to read a tracked file to see that it is unchanged. If it is, its content is no secret: `git show`
-    /// gives the same.
-    fn open_for_git(&self, found: &Located) -> Option<OwnedFd> {
-        const LARGEST: u64 = 1 << 20;
-        let index = self.job.rules.git_index.as_ref()?;
-        std::fs::read_link(self.caller.proc("exe")).ok().filter(|program| program.ends_with("git"))?;
-        self.job.rules.check_path(found.path().parent()?, None, Access::Read).ok()?;
-        let (mut content, mut listed) = (Vec::new(), Vec::new());
-        found.open().ok()?.take(LARGEST).read_to_end(&mut content).ok()?;
-        Located::entry(index).ok()?.open().ok()?.read_to_end(&mut listed).ok()?;
-        let mut hash = sha1_smol::Sha1::from(format!("blob {}\0", content.len()));
-        hash.update(&content);
-        let id = hash.digest().bytes();
-        listed.windows(id.len()).find(|bytes| *bytes == id)?;
-        // A copy, since the file itself may gain a secret while it is open.
-        let copy = File::from(fs::memfd_create("tracked", fs::MemfdFlags::CLOEXEC).ok()?);
-        std::os::unix::fs::FileExt::write_all_at(&copy, &content, 0).ok()?;
-        Some(copy.into())
+    /// Answers a call to read what may not be read.
+    fn open_refused(&self, given: &Given, found: &Located, mut refusal: Refusal) -> io::Result<OwnedFd> {
+        let (caller, stand_ins, rules) = (&self.caller, self.stand_ins, &self.job.rules);
+        if let Some(file) =
+            stand_ins.empty_folder(caller, found).or_else(|| stand_ins.tracked_file(caller, found))
+        {
+            return Ok(file);
+        }
+        if let Some(file) = stand_ins.without_logins(caller, found) {
+            if rules.network {
+                self.reporter.refused_if_it_fails(refusal);
+            }
+            return Ok(file);
+        }
+        let Ok(below) = found.path().strip_prefix(&rules.folder) else {
+            return Err(self.refuse(found.path(), refusal));
+        };
+        // `grep -r` did not ask for this file, and says itself that it had to pass it over.
+        if given.is_in_open_folder {
+            return Err(Errno::ACCESS.into());
+        }
+        if caller.is_git() {
+            refusal.reason += &format!(". To have git leave it out, add `-- . ':!{}'`", below.display());
+        }
+        Err(self.refuse(found.path(), refusal))
+    }
+
+    /// A file's other names may be anywhere, as with pnpm's store, so it is a copy that gets changed.
+    fn separate_from_other_links(&self, found: &mut Located) -> io::Result<()> {
+        let is_shared = |stat: &fs::Stat| stat.st_nlink > 1 && found.is(FileType::RegularFile);
+        let Some(stat) = found.stat.filter(is_shared).filter(|_| !self.is_temporary(found)) else {
+            return Ok(());
+        };
+        let mut original = found.open()?;
+        found.put(Mode::from_raw_mode(stat.st_mode & 0o777), |copy| {
+            io::copy(&mut original, copy)?;
+            // Only root can give a file away.
+            let _ = std::os::unix::fs::fchown(&*copy, Some(stat.st_uid), Some(stat.st_gid));
+            copy.set_modified(original.metadata()?.modified()?)
+        })
     }
 
     fn entry(&self, given: &Given) -> io::Result<Located> {
-        if given.ends_in_dot { Err(Errno::INVAL.into()) } else { self.caller.locate(&given.path, false) }
+        if given.ends_in_dot {
+            return Err(Errno::INVAL.into());
+        }
+        let found = self.caller.locate(&given.path, false)?;
+        if given.names_a_folder && found.exists() && !found.is_dir() {
+            Err(Errno::NOTDIR.into())
+        } else {
+            Ok(found)
+        }
     }
 
     fn vacant(&self, given: &Given) -> io::Result<Located> {
@@ -341,13 +389,6 @@ impl Files<'_> {
 fn is_public_in_proc(found: &Located) -> bool {
     let is_public = || found.stat.is_some_and(|stat| stat.st_mode & 0o004 != 0);
     found.path().starts_with("/proc") && process_in(found.path()).map_or_else(is_public, is_confined)
-}
-
-/// A file's other names may be anywhere, as with pnpm's store, so it is a copy that gets written.
-fn separate_from_other_links(found: &mut Located) -> io::Result<()> {
-    let Some(stat) = found.stat.filter(|stat| stat.st_nlink > 1) else { return Ok(()) };
-    let mut original = found.open()?;
-    found.put(Mode::from_raw_mode(stat.st_mode & 0o777), |copy| io::copy(&mut original, copy).map(drop))
 }
 
 fn path_of(held: &OwnedFd) -> PathBuf {

@@ -15,6 +15,7 @@ mod isolation;
 mod lifetime;
 mod reporter;
 mod sockets;
+mod stand_ins;
 mod start;
 mod sys;
 

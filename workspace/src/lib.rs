@@ -20,7 +20,7 @@ mod toolchains;
 pub mod worktree;
 mod writable_folders;
 
-pub use command::{Confinement, Invocation, Supervisor, confine, confinement};
+pub use command::{Confined, Confinement, Invocation, Supervisor, confine, confinement};
 pub use effect::{Effect, Refusal};
 pub use locate::Located;
 pub use policy::Policy;

@@ -1,12 +1,12 @@
 //! `bash`.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{self, PipeWriter};
+use std::io::{self, PipeReader};
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use callboard_workspace::{Effect, Invocation, Supervisor, beneath, confine};
+use callboard_workspace::{Confined, Effect, Invocation, Supervisor, beneath, confine};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::Deserialize;
 use serde_json::json;
@@ -108,15 +108,16 @@ impl Bash {
             inherited,
             env: NO_QUESTIONS.map(owned).into_iter().chain(self.env.into_iter().flatten()).collect(),
         };
-        let (command, supervisor) = match &place.policy {
+        let prepared = match &place.policy {
             Some(policy) => {
                 confine(policy, invocation).map_err(|refusal| place.refused(refusal))?.map_err(not_run)?
             }
-            None => (unconfined(invocation), None),
+            None => Confined::Command(Box::new(unconfined(invocation))),
         };
-        // One pipe for both streams keeps their lines in order.
-        let (reader, writer) = io::pipe().map_err(not_run)?;
-        let running = Running::start(command, supervisor, writer).map_err(not_run)?;
+        let (running, reader) = match prepared {
+            Confined::Supervised(supervisor, output) => (Running::Supervised(supervisor), output),
+            Confined::Command(command) => Running::in_group(*command).map_err(not_run)?,
+        };
         place.record(Effect::Ran(self.command));
         Ok((running, Receiver::from_owned_fd(reader.into()).map_err(not_run)?))
     }
@@ -141,12 +142,11 @@ enum Running {
 }
 
 impl Running {
-    fn start(mut command: Command, supervisor: Option<Supervisor>, output: PipeWriter) -> io::Result<Self> {
-        command.stdout(output.try_clone()?).stderr(output);
-        match supervisor {
-            Some(supervisor) => command.spawn().map(|_| Self::Supervised(supervisor)),
-            None => ProcessGroup::spawn(&mut command).map(|(_group, shell)| Self::Grouped { _group, shell }),
-        }
+    fn in_group(mut command: Command) -> io::Result<(Self, PipeReader)> {
+        // One pipe for both streams keeps their lines in order.
+        let (reader, writer) = io::pipe()?;
+        command.stdout(writer.try_clone()?).stderr(writer);
+        ProcessGroup::spawn(&mut command).map(|(_group, shell)| (Self::Grouped { _group, shell }, reader))
     }
 
     async fn wait(&mut self) -> io::Result<ExitStatus> {

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use tokio::process::Command;
 
 use super::job::Job;
-use super::supervisor::Supervisor;
+use super::supervisor::Confined;
 use crate::names::{GIT_SETTINGS, KEYS, RUN_LATER, SETTINGS, TEMPORARY};
 use crate::rules::{Grant, Rules};
 
@@ -40,11 +40,11 @@ pub(super) fn probe() -> Result<(String, Vec<String>), String> {
     Ok(("sandbox-exec, with a profile that is untried".into(), vec![missing.into()]))
 }
 
-pub(super) fn prepare(job: Job) -> io::Result<(Command, Option<Supervisor>)> {
+pub(super) fn prepare(job: Job) -> io::Result<Confined> {
     let mut command = Command::new(PROGRAM);
     command.arg("-p").arg(profile(&job.rules)).arg(job.program).args(job.args);
     command.current_dir(job.cwd).env_clear().envs(job.env).stdin(Stdio::null());
-    Ok((command, None))
+    Ok(Confined::Command(Box::new(command)))
 }
 
 /// Of the rules that match, the last one counts. So each root is followed by what is kept back below it, and

@@ -12,14 +12,12 @@ mod supervisor;
 use std::io;
 use std::path::PathBuf;
 
-use tokio::process::Command;
-
 use self::job::Job;
 #[cfg(target_os = "linux")]
 use self::linux as system;
 #[cfg(not(target_os = "linux"))]
 use self::macos as system;
-pub use self::supervisor::Supervisor;
+pub use self::supervisor::{Confined, Supervisor};
 use crate::effect::Refusal;
 use crate::environment;
 use crate::policy::Policy;
@@ -53,13 +51,8 @@ pub fn confinement() -> Result<Confinement, String> {
     system::probe().map(|(means, missing)| Confinement { means, missing })
 }
 
-/// Prepares a command with no input, for the caller to give an output and spawn. It blocks.
-///
-/// With a [`Supervisor`], the command waits for that, which also ends it. Without, ending it is up to the caller.
-pub fn confine(
-    policy: &Policy,
-    invocation: Invocation,
-) -> Result<io::Result<(Command, Option<Supervisor>)>, Refusal> {
+/// Prepares a command. It blocks.
+pub fn confine(policy: &Policy, invocation: Invocation) -> Result<io::Result<Confined>, Refusal> {
     let refusal = |why| Refusal {
         action: "run commands".into(),
         reason: format!("this machine cannot confine them, because {why}"),

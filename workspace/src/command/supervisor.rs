@@ -11,6 +11,15 @@ use tokio::net::UnixStream;
 use super::job::Report;
 use crate::effect::Refusal;
 
+/// A confined command that has not begun. It has no input.
+#[derive(Debug)]
+pub enum Confined {
+    /// It waits for its supervisor, which also ends it. Both its streams come out of the pipe.
+    Supervised(Supervisor, io::PipeReader),
+    /// Giving it an output, spawning it and ending it are up to the caller.
+    Command(Box<tokio::process::Command>),
+}
+
 /// Watches over one confined command. The command and all that it started are killed when this is dropped, or
 /// when this process dies.
 #[derive(Debug)]

@@ -26,9 +26,11 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Uid, geteuid};
 
 use super::job::{Job, Report};
-use super::supervisor::Supervisor;
+use super::supervisor::{Confined, Supervisor};
 use crate::rules::{Grant, Rules};
 use crate::toolchains::INSTALLED;
 
@@ -78,10 +80,40 @@ pub(super) fn probe() -> Result<(String, Vec<String>), String> {
     Ok((format!("Landlock {version} and seccomp"), missing))
 }
 
-pub(super) fn prepare(job: Job) -> io::Result<(tokio::process::Command, Option<Supervisor>)> {
+pub(super) fn prepare(job: Job) -> io::Result<Confined> {
     let has_namespaces = lack_of_namespaces().map_err(io::Error::other)?.is_none();
-    let (command, connection) = supervisor()?;
-    Ok((command.into(), Some(Supervisor::new(line(&Job { has_namespaces, ..job })?, connection)?)))
+    let Waiting { connection, output, .. } = Waiting::take()?;
+    Ok(Confined::Supervised(Supervisor::new(line(&Job { has_namespaces, ..job })?, connection)?, output))
+}
+
+/// A supervisor that has no job yet. It ends when its connection does.
+struct Waiting {
+    connection: UnixStream,
+    output: io::PipeReader,
+    user: Uid,
+}
+
+impl Waiting {
+    /// Loading this executable is a third of what confining a command costs, so one is started ahead.
+    fn take() -> io::Result<Self> {
+        static SPARE: Mutex<Option<Waiting>> = Mutex::new(None);
+        let next = Self::start().ok();
+        let spare = std::mem::replace(&mut *SPARE.lock(), next);
+        spare.filter(Self::is_fit).map_or_else(Self::start, Ok)
+    }
+
+    fn start() -> io::Result<Self> {
+        let ((mut command, connection), (output, writer)) = (supervisor()?, io::pipe()?);
+        command.stdout(writer.try_clone()?).stderr(writer);
+        tokio::process::Command::from(command).spawn()?;
+        Ok(Self { connection, output, user: geteuid() })
+    }
+
+    /// It may have been killed, or this process may have given up its rights since.
+    fn is_fit(&self) -> bool {
+        let mut hang_up = [PollFd::new(&self.connection, PollFlags::RDHUP)];
+        self.user == geteuid() && poll(&mut hang_up, Some(&Timespec::default())) == Ok(0)
+    }
 }
 
 fn supervisor() -> io::Result<(Command, UnixStream)> {

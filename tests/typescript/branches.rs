@@ -120,6 +120,18 @@ fn a_tool_that_follows_a_changed_one_is_marked() {
 }
 
 #[test]
+fn like_calls_that_are_redone_after_replayed_tools_are_marked() {
+    let world = world();
+    let body = |verb| {
+        let call =
+            format!(r#"(await ctx.task("sum", {{ prompt: "{verb} page.txt", reads: ["page.txt"] }})).text"#);
+        through_a_file(r#"["Bolt", "Cobb"]"#, &call)
+    };
+    edited(&world, &body("Read"), &body("Study"));
+    assert!(warnings(&world.json(0, RESUME)).contains(&"CALL_AMBIGUOUS"));
+}
+
+#[test]
 fn a_prompt_may_hold_a_tool_s_outcome() {
     let world = world();
     let body = r#"const outcome = await ctx.tool("look", {}, () => 1, { failureMode: "return" });

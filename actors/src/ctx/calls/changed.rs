@@ -156,6 +156,24 @@ impl Calls {
         }
     }
 
+    /// A call that is the same in each round of a loop gets its input from the tool before it, as through a file.
+    /// A tool that is only replayed leaves another round's input there.
+    pub(super) fn warn_if_input_is_gone(&mut self, sought: &Sought, position: u32) {
+        let follows_saved_tool = self.after_saved_tool == Some(position);
+        if !follows_saved_tool && self.replay.results.novelty(position).is_none() {
+            return;
+        }
+        let earlier = self.afresh.insert(sought.signature.call, position);
+        if follows_saved_tool && earlier.is_some_and(|earlier| earlier != position) {
+            let message = format!(
+                "{:?} runs again in several rounds, but the tools before it do not, so a file that they write may \
+                 hold another round's data; give each round its own file",
+                sought.name
+            );
+            self.warn("CALL_AMBIGUOUS", message);
+        }
+    }
+
     /// Marks a saved result that may rest on what a call before it did, now that the call has been redone.
     pub(super) fn mark_if_doubtful(
         &mut self,

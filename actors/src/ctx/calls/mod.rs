@@ -4,6 +4,7 @@ mod changed;
 mod difference;
 mod pace;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use callboard_engine::conductor::{Lane, Terms};
@@ -78,6 +79,10 @@ pub(crate) struct Calls {
     /// See [`Timing::wakes`].
     pub wakes: u32,
     wakes_at_last_result: u32,
+    /// The last position whose result was a tool's saved value.
+    after_saved_tool: Option<u32>,
+    /// The position of each call that a replay has run afresh right after a tool, by its hash.
+    afresh: HashMap<Digest, u32>,
     pub(super) rewrites: Rewrites,
     /// What the body has read of the clock and of random values since its last call, by the result before it.
     pub(super) unsaved_readings: Vec<(NodeId, Readings)>,
@@ -131,6 +136,8 @@ impl Calls {
             pace: Pace::InStep,
             wakes: 0,
             wakes_at_last_result: 0,
+            after_saved_tool: None,
+            afresh: HashMap::new(),
             rewrites: place.rewrites.clone(),
             unsaved_readings: Vec::new(),
             alarm,
@@ -267,6 +274,9 @@ impl Calls {
 
     /// Asks the root to run a call: on the `saved` node, or on a new one that `supersedes` others.
     fn send(&mut self, admission: Admission, waiter: Waiter, saved: Option<NodeId>, supersedes: Vec<NodeId>) {
+        if saved.is_none() {
+            self.warn_if_input_is_gone(&admission.sought, waiter.position);
+        }
         let Admission { sought, expects, terms, work, node, declared } = admission;
         let (Sought { name, call, identity, signature, .. }, position) = (sought, waiter.position);
         let arguments = expects.shown_arguments(&self.scope).filter(|_| saved.is_none());
@@ -309,6 +319,9 @@ impl Calls {
             return false;
         };
         self.wakes_at_last_result = self.wakes;
+        if settlement.replayed && matches!(waiter.kind, Awaited::Tool { .. }) {
+            self.after_saved_tool = Some(self.replay.results.position());
+        }
         self.outstanding -= u32::from(waiter.kind != Awaited::Question);
         if let (Awaited::Tool { returns_failure }, Outcome::Failed(error)) =
             (waiter.kind, &settlement.outcome)

@@ -48,6 +48,9 @@ async fn run(database: &Database, args: &[&str], max_tokens: &str) -> (f64, u64)
     let output = command.output().await.unwrap();
     let seconds = began.elapsed().as_secs_f64();
     assert!(output.status.success(), "{output:?}");
-    let usage = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["usage"];
-    (seconds, ["inputTokens", "outputTokens"].iter().map(|kind| usage[kind].as_u64().unwrap()).sum())
+    // A batch prints a line for each row.
+    let runs = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map(Result::unwrap);
+    let tokens =
+        |run: Value| ["inputTokens", "outputTokens"].map(|kind| run["usage"][kind].as_u64().unwrap());
+    (seconds, runs.flat_map(tokens).sum())
 }

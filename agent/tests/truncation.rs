@@ -85,7 +85,7 @@ async fn counting_to(limit: usize) -> Mock {
 
 #[tokio::test]
 async fn a_small_loss_is_caught_at_a_round_limit_or_by_comparison() {
-    for (limit, words) in [(3072, 3100), (3000, 3010), (2777, 3300)] {
+    for (limit, words) in [(3072, 3100), (3000, 3010), (2777, 3900)] {
         let mock = counting_to(limit).await;
         let agent = mock.agent("chat", "");
         assert_eq!(send(&agent, "mock/m", &[user("abc ".repeat(1800))]).await.unwrap(), "answer");

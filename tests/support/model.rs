@@ -159,8 +159,9 @@ impl Request {
     pub fn rest_of<'a>(&self, whole: &'a str) -> &'a str {
         let last = self.texts("user").into_iter().rfind(|text| text.contains("last characters of it:"));
         let anchor = last.as_ref().and_then(|text| text.split_once("\n\n"));
-        // A recount adds words to the request.
-        anchor.map_or(whole, |(_, anchor)| &whole[whole.find(anchor.trim_end_matches(" the")).unwrap()..])
+        // A recount has words added to it, and its reply is not used.
+        let anchor = anchor.filter(|(_, anchor)| !anchor.ends_with(" the the"));
+        anchor.map_or(whole, |(_, anchor)| &whole[whole.find(anchor).unwrap()..])
     }
 
     /// Real servers refuse a conversation with a reply that has neither text nor a call.

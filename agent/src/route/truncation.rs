@@ -20,7 +20,7 @@ const SMALLEST_WINDOW: u64 = 500;
 /// None has a smaller one by default.
 const SMALLEST_DEFAULT_WINDOW: u64 = 2048;
 /// How far below that of every earlier request a count may be, for its size.
-const DENSITY_MARGIN: f64 = 0.9;
+const DENSITY_MARGIN: f64 = 0.75;
 
 impl Route {
     /// Asks Ollama for the model's window before the first request. Other servers do not tell.
@@ -92,7 +92,7 @@ impl Route {
             }
         }
         // A server that drops whole blocks counts added words all the same. No text has this few tokens.
-        if read >= SMALLEST_WINDOW && read * 3 < size {
+        if read >= SMALLEST_WINDOW && read < size / 3 {
             (call.watch)(Activity::Unverified);
         } else if read >= SMALLEST_WINDOW {
             let (mut learnt, density) = (self.learnt.lock(), read as f64 / size as f64);

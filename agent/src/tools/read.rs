@@ -103,7 +103,11 @@ fn read_file(
             break;
         }
         if !line.ends_with(b"\n") {
-            file.skip_until(b'\n')?;
+            // The cut may have split a key, whose start masking would not know.
+            if file.skip_until(b'\n')? > 0 {
+                let last_word = line.iter().rev().take(1024).take_while(|byte| !byte.is_ascii_whitespace());
+                line.truncate(line.len() - last_word.count());
+            }
         }
         number += 1;
         if selection.lines.contains(&number) {

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use callboard_engine::{Error, Result, normalize_name, text};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::Workflow;
@@ -26,6 +28,11 @@ pub trait Source: Send + Sync {
     #[doc(hidden)]
     fn compiled_in(&self) -> &[Workflow] {
         &[]
+    }
+
+    /// The files in the project of `cwd` that listing its workflows would run. No confined stage may write them.
+    fn code_files(&self, _cwd: &Path) -> Vec<PathBuf> {
+        Vec::new()
     }
 
     /// The workflow in `file`, if it reads such files: the one of this name, or else the first.
@@ -75,6 +82,27 @@ impl Source for Vec<Workflow> {
 
     fn list<'a>(&'a self, _cwd: &'a Path) -> BoxFuture<'a, Listing> {
         async { Listing { workflows: self.clone(), diagnostics: Vec::new() } }.boxed()
+    }
+}
+
+/// The [`Source::code_files`] of a catalog. They are kept for a moment, as each row of a batch asks for them.
+pub(crate) struct CodeFiles {
+    catalog: Catalog,
+    known: Mutex<Option<(PathBuf, Instant, Vec<PathBuf>)>>,
+}
+
+impl CodeFiles {
+    const KEPT_FOR: Duration = Duration::from_secs(1);
+
+    pub fn new(catalog: Catalog) -> Self {
+        Self { catalog, known: Mutex::default() }
+    }
+
+    pub fn of(&self, cwd: &Path) -> Vec<PathBuf> {
+        let mut known = self.known.lock();
+        known.take_if(|(folder, at, _)| folder != cwd || at.elapsed() > Self::KEPT_FOR);
+        let find = || self.catalog.0.iter().flat_map(|source| source.code_files(cwd)).collect();
+        known.get_or_insert_with(|| (cwd.to_owned(), Instant::now(), find())).2.clone()
     }
 }
 

@@ -138,10 +138,17 @@ fn a_retry_takes_up_wider_settings_and_a_worker_keeps_to_the_mode_of_the_launch(
 }
 
 #[test]
-fn what_the_workflow_imports_cannot_be_written_by_a_stage_or_in_a_chat() {
+fn what_any_workflow_imports_cannot_be_written_by_a_stage_or_in_a_chat() {
     let world = world();
-    let code = ["lib/direct.ts", "lib/deep.ts", "node_modules/pad/index.js", "node_modules/inner/index.js"];
-    let texts = ["import './deep.js'; import 'pad';", "export {};", "require('inner');", ""];
+    let code = [
+        "lib/direct.ts",
+        "lib/deep.ts",
+        "node_modules/pad/index.js",
+        "node_modules/inner/index.js",
+        "lib/others.ts",
+    ];
+    world.write(".callboard/workflows/other.ts", "import '../../lib/others.js';");
+    let texts = ["import './deep.js'; import 'pad';", "export {};", "require('inner');", "", "export {};"];
     code.iter().zip(texts).for_each(|(file, text)| drop(world.write(file, text)));
     world.write("node_modules/pad/package.json", r#"{"dependencies": {"inner": "1"}}"#);
     // These would be loaded in the place of an import, or as a prompt.

@@ -13,12 +13,12 @@ const MOST_PACKAGES: usize = 32;
 
 /// The text of a file, and of every module that it reaches by relative paths.
 pub(crate) struct Sources {
-    texts: Vec<String>,
+    files: Vec<(PathBuf, Arc<str>)>,
 }
 
 impl Sources {
     pub fn of(file: &Path) -> Self {
-        let (mut texts, mut seen, mut left) = (Vec::new(), HashSet::new(), vec![file.to_owned()]);
+        let (mut files, mut seen, mut left) = (Vec::new(), HashSet::new(), vec![file.to_owned()]);
         while let Some(file) = left.pop() {
             let Some(file) = file.canonicalize().ok().filter(|file| seen.insert(file.clone())) else {
                 continue;
@@ -27,23 +27,29 @@ impl Sources {
             let bytes = is_small.then(|| std::fs::read(&file).ok()).flatten().unwrap_or_default();
             let text = String::from_utf8_lossy(&bytes).into_owned();
             left.extend(imported_by(&text).flat_map(|specifier| meanings(&file.with_file_name(specifier))));
-            texts.push(text);
+            files.push((file, text.into()));
         }
-        Self { texts }
+        Self { files }
+    }
+
+    /// All that loading `files` could run, as [`with_packages`] gives it.
+    pub fn paths_of(files: &[PathBuf]) -> Vec<PathBuf> {
+        let all: BTreeSet<_> = files.iter().flat_map(|file| Self::of(file).files).collect();
+        with_packages(all.into_iter().collect())
     }
 
     /// Changes when one of them does, appears or goes.
     pub fn digest(&self) -> Digest {
-        Digest::of(&self.texts)
+        Digest::of(self.files.iter().map(|(_, text)| text.as_bytes()))
     }
 
     /// Whether a quoted text in them is this workflow name.
     pub fn mention(&self, name: &str) -> bool {
         static QUOTED: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"(?-u)["'`]([\w .-]+)["'`]"#).expect("a valid pattern"));
-        self.texts
+        self.files
             .iter()
-            .flat_map(|text| QUOTED.captures_iter(text))
+            .flat_map(|(_, text)| QUOTED.captures_iter(text))
             .any(|found| normalize_name(&found[1]) == name)
     }
 }

@@ -289,6 +289,15 @@ impl WorkflowFiles {
 }
 
 impl Source for WorkflowFiles {
+    fn code_files(&self, cwd: &Path) -> Vec<PathBuf> {
+        let root = callboard_actors::Settings::project_root(cwd);
+        let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
+        // No stage can write `.callboard` in any case, and each path slows the start of its commands.
+        let is_exposed =
+            |path: &PathBuf| path.strip_prefix(&root).is_ok_and(|path| !path.starts_with(".callboard"));
+        Sources::paths_of(&Places::of(cwd).files).into_iter().filter(is_exposed).collect()
+    }
+
     fn list<'a>(&'a self, cwd: &'a Path) -> BoxFuture<'a, Listing> {
         self.list_all(cwd).boxed()
     }

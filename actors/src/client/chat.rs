@@ -180,7 +180,7 @@ impl Chat<'_> {
     /// What the stage had in its last turn. Format 1 did not save that, so a chat with such a stage gets only
     /// the tools that it used, and is read-only unless the settings name a mode.
     async fn tools(&self, said: &[Message]) -> Result<Tools> {
-        let (Tree { launch, imports, .. }, settings) = (self.tree, self.client.settings());
+        let (Tree { launch, imports, .. }, services) = (self.tree, &self.client.0.services);
         let stage = &self.tree[self.stage];
         let last_turn = stage.stage.as_ref().and_then(|stage| stage.last_turn);
         let saved = last_turn.and_then(|turn| self.tree[turn].setup()).or(stage.setup());
@@ -190,7 +190,7 @@ impl Chat<'_> {
                 _ => None,
             });
             StageSetup {
-                permissions: Sandbox::new().permissions(&settings.sandbox, None, SandboxMode::ReadOnly),
+                permissions: Sandbox::new().permissions(&services.settings.sandbox, None, SandboxMode::ReadOnly),
                 has_temporary_worktree: matches!(&stage.outcome, Some(Outcome::Answer(answer)) if !answer.artifacts.is_empty()),
                 tools: Some(Box::new(ToolOptions { only: Some(used.collect()), ..ToolOptions::default() })),
                 ..StageSetup::default()
@@ -201,7 +201,7 @@ impl Chat<'_> {
         if is_gone {
             (setup.cwd, setup.worktree) = Default::default();
         }
-        let sandbox = RunSandbox::new(&launch.cwd, &run_dir(launch), Some(setup.permissions.mode), settings);
+        let sandbox = RunSandbox::new(&launch.cwd, &run_dir(launch), Some(setup.permissions.mode), services);
         let (cwd, folder) = (place(&setup.cwd), place(setup.worktree.as_ref().unwrap_or(&setup.cwd)));
         sandbox.note_stage(Some(&Sandbox::new().write(&setup.permissions.write)), &folder);
         sandbox.check_folder(&cwd)?;

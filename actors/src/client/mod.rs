@@ -156,7 +156,13 @@ impl ClientBuilder {
             .fold(agent, |agent, (name, adapter)| agent.with_adapter(&name, adapter));
         let exporter = Exporter::from_env(&settings.env)?;
         Ok(Client(Arc::new(Inner {
-            services: Arc::new(Services { settings, agent, meter: Meter::default(), exporter }),
+            services: Arc::new(Services {
+                settings,
+                agent,
+                meter: Meter::default(),
+                code_files: crate::catalog::CodeFiles::new(self.catalog.clone()),
+                exporter,
+            }),
             catalog: self.catalog,
             project: Settings::project_root(&cwd).to_owned(),
             cwd,

@@ -7,6 +7,7 @@ use callboard_engine::sandbox::{SandboxMode, StageSetup};
 use callboard_engine::{Error, Result};
 use callboard_workspace::{Policy, Scope, WritableFolders};
 
+use super::Services;
 use crate::{Sandbox, Settings};
 
 /// What callboard itself keeps in a run's folder.
@@ -28,13 +29,14 @@ pub(crate) struct RunSandbox {
 
 impl RunSandbox {
     /// For a run that works in `cwd`, keeps its files in `dir` and was launched with `mode`.
-    pub fn new(cwd: &Path, dir: &Path, mode: Option<SandboxMode>, settings: &Settings) -> Self {
+    pub fn new(cwd: &Path, dir: &Path, mode: Option<SandboxMode>, services: &Services) -> Self {
+        let settings = &services.settings;
         let sandbox = Self {
             cwd: cwd.to_owned(),
             project: Settings::project_root(cwd).to_owned(),
             dir: dir.to_owned(),
             hidden: settings.files.iter().chain([&settings.home]).cloned().collect(),
-            workflow_paths: settings.workflow_paths.clone(),
+            workflow_paths: [settings.workflow_paths.clone(), services.code_files.of(cwd)].concat(),
             settings: settings.sandbox.clone(),
             mode: mode.or(settings.sandbox.mode),
             folders: Arc::new(WritableFolders::new(dir)),

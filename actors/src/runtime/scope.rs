@@ -31,6 +31,7 @@ pub(crate) struct Services {
     pub settings: Settings,
     pub agent: Agent,
     pub meter: Meter,
+    pub code_files: crate::catalog::CodeFiles,
     /// Sends traces, if they are asked for.
     pub exporter: Option<Exporter>,
 }
@@ -149,7 +150,7 @@ impl RunScope {
 
     /// Made on first need, as a run without stages has none.
     pub fn sandbox(&self) -> &RunSandbox {
-        self.sandbox.get_or_init(|| RunSandbox::new(&self.cwd, &self.dir, self.mode, self.settings()))
+        self.sandbox.get_or_init(|| RunSandbox::new(&self.cwd, &self.dir, self.mode, &self.services))
     }
 
     /// The model of stages that name none.

@@ -160,7 +160,7 @@ impl Request {
         let last = self.texts("user").into_iter().rfind(|text| text.contains("last characters of it:"));
         let anchor = last.as_ref().and_then(|text| text.split_once("\n\n"));
         // A recount has words added to it, and its reply is not used.
-        let anchor = anchor.filter(|(_, anchor)| !anchor.ends_with(" the the"));
+        let anchor = anchor.filter(|_| !self.prompt().ends_with(" the the"));
         anchor.map_or(whole, |(_, anchor)| &whole[whole.find(anchor).unwrap()..])
     }
 

@@ -21,6 +21,8 @@ pub(crate) struct RunSandbox {
     dir: PathBuf,
     hidden: Vec<PathBuf>,
     workflow_paths: Vec<PathBuf>,
+    /// What the project's workflows import, whether or not this run uses them.
+    pub code_files: Vec<PathBuf>,
     settings: Sandbox,
     /// The mode that was asked for the whole run, if any.
     mode: Option<SandboxMode>,
@@ -36,7 +38,8 @@ impl RunSandbox {
             project: Settings::project_root(cwd).to_owned(),
             dir: dir.to_owned(),
             hidden: settings.files.iter().chain([&settings.home]).cloned().collect(),
-            workflow_paths: [settings.workflow_paths.clone(), services.code_files.of(cwd)].concat(),
+            workflow_paths: settings.workflow_paths.clone(),
+            code_files: services.code_files.of(cwd),
             settings: settings.sandbox.clone(),
             mode: mode.or(settings.sandbox.mode),
             folders: Arc::new(WritableFolders::new(dir)),
@@ -89,7 +92,7 @@ impl RunSandbox {
             paths.iter().filter(|path| self.folders.link_on(&self.resolve(path)).is_none()).cloned().collect()
         };
         let imports = imports.into_iter().map(|file| self.cwd.join(file));
-        let code = imports.chain(self.workflow_paths.iter().cloned());
+        let code = imports.chain(self.workflow_paths.iter().chain(&self.code_files).cloned());
         Some(Arc::new(Policy::new(Scope {
             writes_folder: permissions.mode == SandboxMode::Workspace,
             project: self.project.clone(),

@@ -40,7 +40,9 @@ impl Cue {
                 .filter(|own| *own != ToolOptions::default())
                 .map(Box::new),
         });
-        let _ = self.root.cast(RootMessage::SetUp(self.attempt, setup.clone(), work.imports.clone()));
+        // Saved for a chat, which may be in a program that has no workflow files.
+        let imports = work.imports.iter().chain(&self.scope.sandbox().code_files).cloned().collect();
+        let _ = self.root.cast(RootMessage::SetUp(self.attempt, setup.clone(), imports));
         Ok(setup)
     }
 

@@ -108,7 +108,7 @@ fn the_pieces_that_a_budget_makes_stay_within_the_stage_s_own_cap() {
     world.json(3, &["run", "job", "text=Go", "max_tokens=20000", "--max-tokens", "9k", "--id", "r"]);
     let run = world.json(1, &["resume", "r", "--max-tokens", "off"]);
     // A request that the budget has brought to a round size is recounted, with a reply of 16 tokens.
-    let recounts = world.model.asked("Go the the").len();
+    let recounts = world.model.requests().iter().filter(|request| request.cap() == Some(16)).count();
     assert_eq!(
         (&run["error"]["code"], &run["usage"]["outputTokens"]),
         (&json!("REPLY_TOO_LONG"), &json!(20_000 + 16 * recounts))

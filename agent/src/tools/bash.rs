@@ -138,7 +138,7 @@ fn unconfined(Invocation { program, args, cwd, inherited, env }: Invocation) -> 
 /// A command and all that it starts, which end when this is dropped.
 enum Running {
     Supervised(Supervisor),
-    Grouped { _group: ProcessGroup, shell: Child },
+    Grouped { _group: ProcessGroup, shell: Box<Child> },
 }
 
 impl Running {
@@ -146,7 +146,8 @@ impl Running {
         // One pipe for both streams keeps their lines in order.
         let (reader, writer) = io::pipe()?;
         command.stdout(writer.try_clone()?).stderr(writer);
-        ProcessGroup::spawn(&mut command).map(|(_group, shell)| (Self::Grouped { _group, shell }, reader))
+        ProcessGroup::spawn(&mut command)
+            .map(|(_group, shell)| (Self::Grouped { _group, shell: Box::new(shell) }, reader))
     }
 
     async fn wait(&mut self) -> io::Result<ExitStatus> {

@@ -166,9 +166,9 @@ impl Settings {
         let mut env = environment();
         agent.private.values = dotenv.values;
         for (name, value) in dotenv.variables {
-            if !env.contains_key(&name) {
-                agent.private.withheld.push(name.clone());
-                env.insert(name, value);
+            if let std::collections::hash_map::Entry::Vacant(unset) = env.entry(name) {
+                agent.private.withheld.push(unset.key().clone());
+                unset.insert(value);
             }
         }
         if let Some(url) = database.url {

@@ -15,6 +15,7 @@ const FEW_FRAMES: usize = 20;
 /// How long all runs wait for a lock on the row of one, before it is left to wait alone.
 const LOCK_WAIT: Duration = Duration::from_millis(100);
 
+#[expect(clippy::large_enum_variant, reason = "nearly every write is the large one")]
 pub(super) enum Write {
     /// Gets a lease, or nothing if the id is taken.
     Admit(Admission, oneshot::Sender<Result<Option<Lease>>>),

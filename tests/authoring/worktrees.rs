@@ -96,7 +96,8 @@ fn ignored_files_outlast_a_temporary_worktree_and_caches_do_not() {
     runs(
         &world,
         "mkdir -p out/deep out/node_modules out/build && echo report > out/deep/report.md && echo new > edited.env \
-         && touch out/node_modules/x out/build/CACHEDIR.TAG && echo done",
+         && touch out/node_modules/x out/build/CACHEDIR.TAG \
+         && mkdir .cache && echo '*' > .cache/.gitignore && touch .cache/CACHEDIR.TAG .cache/x && echo done",
     );
     isolated(&world, &["temporary=true", "--id", "r"]);
     assert_nothing_is_left(&world);

@@ -29,7 +29,9 @@ pub(super) fn move_out(
         let (from, into) = (root.join(&path), to.join(&path));
         // Git can list a file and its folder too.
         let Ok(kind) = from.symlink_metadata() else { continue };
-        if is_cache(&from) || is_as_supplied(&path) {
+        // A cache with an ignore file of its own is listed file by file.
+        let is_in_cache = from.ancestors().take_while(|above| *above != root).any(is_cache);
+        if is_in_cache || is_as_supplied(&path) {
             continue;
         }
         if kind.is_dir() {

@@ -70,6 +70,21 @@ fn three_times_a_job_s_cost_adds_no_round_of_requests() {
 }
 
 #[test]
+fn three_times_a_batch_s_tokens_hold_no_row_back() {
+    let world = World::with_fixture();
+    world.model.script(|_| Reply::text(essay(2000)).metered());
+    let each = tokens(&world.json(0, &["run", "job", "text=Go"]));
+    world.write("in.csv", format!("text\n{}", "Go\n".repeat(40)));
+    let gate = world.model.hold(|_| Reply::text(essay(2000)).metered());
+    let limit = (each * 120).to_string();
+    let process = world.start(&["run", "job", "--each", "in.csv", "--jobs", "40", "--max-tokens", &limit]);
+    world.model.until_requests(41);
+    gate.open();
+    process.finish().exits(0);
+    assert_eq!(world.model.requests().len(), 41, "no reply was cut off");
+}
+
+#[test]
 fn a_child_s_budget_and_one_that_two_processes_share_hold_too() {
     let world = World::with_fixture();
     world

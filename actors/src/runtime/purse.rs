@@ -21,6 +21,8 @@ pub(super) struct Purse {
     pub keeper: Option<Notify>,
     /// How many stages are running under it.
     stages: AtomicU64,
+    /// How many rows of a batch are running under it or about to. Otherwise the first would reserve it all.
+    pub rows: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -85,7 +87,7 @@ impl Purse {
     pub fn own(holder: Holder, limits: Budget, spent: Usage) -> Arc<Self> {
         let ours = Tally { spent: spent.into(), ..Tally::default() };
         let state = Mutex::new(State { limits, ours, ..State::default() });
-        Arc::new(Self { holder, keeper: None, stages: AtomicU64::new(0), state })
+        Arc::new(Self { holder, keeper: None, stages: AtomicU64::new(0), rows: AtomicU64::new(0), state })
     }
 
     pub fn shared(name: &str) -> Arc<Self> {
@@ -93,6 +95,7 @@ impl Purse {
             holder: Holder::Whole(name.to_owned()),
             keeper: Some(Notify::new()),
             stages: AtomicU64::new(0),
+            rows: AtomicU64::new(0),
             state: Mutex::default(),
         })
     }
@@ -187,7 +190,8 @@ impl Purse {
             let verdict = if let Some(mark) = state.limits.exceeded(&total) {
                 Err(mark.error(&self.holder))
             } else {
-                let (elsewhere, stages) = (state.others.held, self.stages.load(Relaxed));
+                let stages = self.stages.load(Relaxed).max(self.rows.load(Relaxed));
+                let elsewhere = state.others.held;
                 let Some(grant) = state.limits.grant(&total, elsewhere, stages, &estimator, demand) else {
                     break;
                 };

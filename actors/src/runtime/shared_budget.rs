@@ -41,7 +41,12 @@ pub(super) struct Membership {
 }
 
 impl Executor {
-    pub(super) fn join_budget(&self, name: &str, root: &RootRef) -> Membership {
+    /// Has the budget `name` split among at least this many rows.
+    pub(crate) fn expect_rows(&self, name: &str, rows: usize) {
+        self.keeper(name).purse.rows.store(rows as u64, Relaxed);
+    }
+
+    fn keeper(&self, name: &str) -> Arc<Keeper> {
         let start = || {
             let (members, has_stopped, rounds) = Default::default();
             let keeper = Arc::new(Keeper { purse: Purse::shared(name), members, has_stopped, rounds });
@@ -51,7 +56,11 @@ impl Executor {
             job::spawn(&self.supervisor, |_| async move { serving.serve(store, share).await });
             keeper
         };
-        let keeper = self.shared_budgets.0.lock().entry(name.to_owned()).or_insert_with(start).clone();
+        self.shared_budgets.0.lock().entry(name.to_owned()).or_insert_with(start).clone()
+    }
+
+    pub(super) fn join_budget(&self, name: &str, root: &RootRef) -> Membership {
+        let keeper = self.keeper(name);
         let running = Arc::new(AtomicBool::new(true));
         keeper.members.lock().insert(root.get_id(), (root.clone(), running.clone()));
         Membership { keeper, root: root.get_id(), running }

@@ -37,6 +37,7 @@ struct Driver {
     client: Client,
     store: Store,
     owner: String,
+    executor: Arc<crate::runtime::Executor>,
     key: BatchKey,
     terms: BatchTerms,
     resume: Resume,
@@ -103,6 +104,7 @@ impl Client {
             client: self.clone(),
             store: executor.store.clone(),
             owner: executor.registration.id.clone(),
+            executor: executor.clone(),
             key,
             terms,
             resume,
@@ -135,10 +137,12 @@ impl Driver {
     async fn see_through(mut self) -> Result<()> {
         let (mut poll, mut quit) = (tokio::time::interval(POLL), self.shared.quit.subscribe());
         poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        self.expect_rows();
         while !self.client.0.is_closing.load(SeqCst) {
             if let Err(error) = self.start_rows().await {
                 self.stumble(error);
             }
+            self.expect_rows();
             if self.is_done() {
                 break;
             }
@@ -165,6 +169,16 @@ impl Driver {
         .await?;
         self.halt.unwrap_or(Ok(()))?;
         self.refusal.map_or(Ok(()), Err)
+    }
+
+    /// Tells the budget how many rows are in flight, or will be once they have all started.
+    fn expect_rows(&self) {
+        let is_starting = !self.is_leaving() && self.directive == Directive::Run;
+        let unread = self.read_to.map_or(0, |_| self.terms.file_rows as usize);
+        let to_come = if is_starting { self.waiting.len() + unread } else { 0 };
+        let most = jobs_of(&self.terms).unwrap_or(0).min(self.terms.file_rows);
+        let rows = (self.starting.len() + self.running.len() + to_come).min(most as usize);
+        self.terms.launch.options.shared_budget.iter().for_each(|name| self.executor.expect_rows(name, rows));
     }
 
     fn is_leaving(&self) -> bool {

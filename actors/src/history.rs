@@ -218,8 +218,10 @@ fn commanded(tree: &Tree, record: &CommandRecord) -> Vec<RunEvent> {
                 }
             }
             (Handling::Steered | Handling::FollowedUp | Handling::Held, _) => {
-                let letter = stage.and_then(|stage| stage.mailbox.letters().last());
-                told.saying(&letter.map(|letter| crate::Part::text_of(&letter.content)).unwrap_or_default())
+                let message = stage.and_then(|stage| stage.mailbox.messages().last());
+                told.saying(
+                    &message.map(|message| crate::Part::text_of(&message.content)).unwrap_or_default(),
+                )
             }
             (Handling::Noop(reason), _) => told.saying(reason),
             _ => told,

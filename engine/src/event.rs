@@ -9,7 +9,7 @@ use crate::actions::Action;
 use crate::budget::Budget;
 use crate::command::CommandRecord;
 use crate::ending::Ending;
-use crate::mailbox::{Boundary, Letter};
+use crate::mailbox::{Boundary, QueuedMessage};
 use crate::message::Usage;
 use crate::question::Question;
 use crate::readings::Readings;
@@ -34,7 +34,7 @@ pub enum Event {
     /// The body made a call. Nodes are numbered in the order of these events.
     Added(NewNode),
     /// A stage got its prompt after it was added, or a stage or a turn got a changed one.
-    Prompted { node: NodeId, saw: u32, prompt: Digest },
+    Prompted { node: NodeId, results_seen: u32, prompt: Digest },
     /// An attempt may be dispatched.
     Started(NodeId),
     /// An attempt failed, and another will follow.
@@ -54,7 +54,7 @@ pub enum Event {
     /// The gate opened for these.
     Unpaused(Scope),
     /// A message joined a stage's mailbox.
-    Queued { node: NodeId, letter: Box<Letter> },
+    Queued { node: NodeId, message: Box<QueuedMessage> },
     /// A stage reached this point in its turn and took what its mailbox had for it.
     Delivered { node: NodeId, boundary: Boundary },
     /// A command got its verdict.
@@ -80,7 +80,7 @@ pub enum Event {
     /// The next so many numbers are not used: their nodes were left out of this fork.
     Vacated(u32),
     /// A node of a fork had seen this much of its run's log.
-    Placed { node: NodeId, saw: u32 },
+    Placed { node: NodeId, results_seen: u32 },
     /// A running stage turned to something else at this time. Nothing is decided by it.
     Entered { node: NodeId, phase: Phase, at: u64 },
     /// The run goes on with this version of its workflow's code.
@@ -197,7 +197,7 @@ pub struct NewNode {
     pub name: Arc<str>,
     pub call: Call,
     /// How many of that run's results the body had seen, which fixes the node's parents.
-    pub saw: u32,
+    pub results_seen: u32,
 }
 
 /// What a node does.
@@ -393,7 +393,7 @@ impl Event {
             Self::Observed { readings, .. } => 12 * readings.times.len() + 9 * readings.random.len(),
             Self::Asked { question, .. } => question.message.len(),
             Self::Answered { answer, .. } => answer.as_str().len(),
-            Self::Queued { letter, .. } => crate::conversation::weight(&letter.content),
+            Self::Queued { message, .. } => crate::conversation::weight(&message.content),
             _ => 0,
         };
         32 + payload

@@ -56,17 +56,20 @@ impl<'a> Graph<'a> {
         if let Some(parent) = node.parent() {
             return Parents { listed: [self.tree.conversation_of(parent)].into(), count: 1 };
         }
-        if let Some(parents) = self.known.get(&(node.run, node.saw)) {
+        if let Some(parents) = self.known.get(&(node.run, node.results_seen)) {
             return parents.clone();
         }
         let mut listed = Vec::new();
-        self.add_frontier(node.run, node.saw, &mut listed);
+        self.add_frontier(node.run, node.results_seen, &mut listed);
         let parents = if listed.is_empty() && node.run != NodeId::ROOT {
             self.parents(node.run)
         } else {
-            Parents { count: self.frontier_sizes[&node.run][node.saw as usize], listed: listed.into() }
+            Parents {
+                count: self.frontier_sizes[&node.run][node.results_seen as usize],
+                listed: listed.into(),
+            }
         };
-        self.known.insert((node.run, node.saw), parents.clone());
+        self.known.insert((node.run, node.results_seen), parents.clone());
         parents
     }
 

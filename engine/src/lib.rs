@@ -1,7 +1,7 @@
 //! The events and state machines of callboard. Nothing here reads a clock or does I/O.
 //!
 //! A run's journal is a list of [`event::Event`]s, which [`tree::Tree`] folds into its state. While a
-//! run has an owner, a [`conductor::Conductor`] turns what happens into further events, and into
+//! run has an owner, a [`machine::RunMachine`] turns what happens into further events, and into
 //! effects to carry out once those are committed.
 //!
 //! This crate is internal, and may change in any release. Depend on `callboard`.
@@ -10,7 +10,6 @@ pub mod actions;
 pub mod budget;
 pub mod codec;
 pub mod command;
-pub mod conductor;
 pub mod conversation;
 pub mod ending;
 #[warn(missing_docs)]
@@ -24,6 +23,7 @@ mod ids;
 pub mod javascript;
 mod json;
 pub mod limits;
+pub mod machine;
 pub mod mailbox;
 pub mod mask;
 #[warn(missing_docs)]

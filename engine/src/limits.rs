@@ -11,7 +11,7 @@ pub const NODES: usize = 1_000_000;
 /// The most rows in a batch.
 pub const ROWS: usize = 1_000_000;
 /// The most takeovers in a row of a run that crashes before it saves anything.
-pub const BARREN_TAKEOVERS: u32 = 5;
+pub const TAKEOVERS_WITHOUT_PROGRESS: u32 = 5;
 /// The size at which a frame is closed and another begun.
 pub(crate) const FRAME_BYTES: usize = 8 << 20;
 

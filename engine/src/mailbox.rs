@@ -19,7 +19,7 @@ pub const NUDGE: &str = "Carry on with your task, including any changes the user
 
 /// A message for a stage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Letter {
+pub struct QueuedMessage {
     pub queue: Queue,
     pub content: Vec<Part>,
     /// Whether the workflow's own code sent it, as it will again when it is replayed.
@@ -53,8 +53,8 @@ pub enum Boundary {
 /// What waits for one stage.
 #[derive(Clone, Debug, Default)]
 pub struct Mailbox {
-    letters: Vec<Letter>,
-    /// How many of the first letters were waiting when the last nudge went in, and so need no other.
+    messages: Vec<QueuedMessage>,
+    /// How many of the first messages were waiting when the last nudge went in, and so need no other.
     nudged_for: usize,
     interrupted: bool,
     owes_nudge: bool,
@@ -63,8 +63,8 @@ pub struct Mailbox {
 
 impl Mailbox {
     /// The messages not yet delivered, oldest first.
-    pub fn letters(&self) -> &[Letter] {
-        &self.letters
+    pub fn messages(&self) -> &[QueuedMessage] {
+        &self.messages
     }
 
     /// How many messages the workflow's code has ever sent here.
@@ -72,15 +72,15 @@ impl Mailbox {
         self.from_author
     }
 
-    pub(crate) fn push(&mut self, letter: Letter) {
-        self.from_author += u32::from(letter.from_author);
-        self.letters.push(letter);
+    pub(crate) fn push(&mut self, message: QueuedMessage) {
+        self.from_author += u32::from(message.from_author);
+        self.messages.push(message);
     }
 
     /// Removes the messages that people have sent.
-    pub(crate) fn take_from_people(&mut self) -> Vec<Letter> {
+    pub(crate) fn take_from_people(&mut self) -> Vec<QueuedMessage> {
         self.nudged_for = 0;
-        self.letters.extract_if(.., |letter| !letter.from_author).collect()
+        self.messages.extract_if(.., |message| !message.from_author).collect()
     }
 
     pub(crate) fn interrupt(&mut self) {
@@ -92,10 +92,10 @@ impl Mailbox {
         match boundary {
             Boundary::AmongTools => false,
             Boundary::Opening | Boundary::BeforeRequest => {
-                self.interrupted || self.letters.iter().any(|letter| letter.queue != Queue::FollowUp)
+                self.interrupted || self.messages.iter().any(|message| message.queue != Queue::FollowUp)
             }
             Boundary::Answered { structured } => {
-                !self.letters.is_empty() || (!structured && (self.owes_nudge || self.interrupted))
+                !self.messages.is_empty() || (!structured && (self.owes_nudge || self.interrupted))
             }
         }
     }
@@ -108,7 +108,7 @@ impl Mailbox {
         // A turn that had not begun, or had its structured answer, was not cut short.
         let cut_short = std::mem::take(&mut self.interrupted)
             && !matches!(boundary, Boundary::Opening | Boundary::Answered { structured: true });
-        let needs_restart = cut_short && self.letters.iter().all(|letter| letter.queue != Queue::Resume);
+        let needs_restart = cut_short && self.messages.iter().all(|message| message.queue != Queue::Resume);
         let mut entries = Vec::from_iter(needs_restart.then(|| self.nudge()));
         entries.extend(self.drain(Source::Steer));
         if entries.is_empty() && matches!(boundary, Boundary::Answered { .. }) {
@@ -123,16 +123,18 @@ impl Mailbox {
     }
 
     fn nudge(&mut self) -> Entry {
-        (self.owes_nudge, self.nudged_for) = (false, self.letters.len());
+        (self.owes_nudge, self.nudged_for) = (false, self.messages.len());
         Entry::User { content: Part::only_text(NUDGE), source: Source::Nudge }
     }
 
     /// Takes the follow-ups, or else the steering, among which a resume's message keeps its place.
     fn drain(&mut self, source: Source) -> Vec<Entry> {
-        let is_taken = |letter: &Letter| (letter.queue == Queue::FollowUp) == (source == Source::FollowUp);
-        let nudged_for = self.letters[..self.nudged_for].iter().filter(|letter| is_taken(letter)).count();
-        let letters = self.letters.extract_if(.., |letter| is_taken(letter));
-        let entries: Vec<_> = letters.map(|letter| Entry::User { content: letter.content, source }).collect();
+        let is_taken =
+            |message: &QueuedMessage| (message.queue == Queue::FollowUp) == (source == Source::FollowUp);
+        let nudged_for = self.messages[..self.nudged_for].iter().filter(|message| is_taken(message)).count();
+        let messages = self.messages.extract_if(.., |message| is_taken(message));
+        let entries: Vec<_> =
+            messages.map(|message| Entry::User { content: message.content, source }).collect();
         self.nudged_for -= nudged_for;
         self.owes_nudge |= entries.len() > nudged_for;
         entries

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use callboard_engine::Result;
-use callboard_engine::conductor::Summary;
+use callboard_engine::machine::Summary;
 use sqlx::{Connection, PgConnection};
 
 use crate::connection::timed;

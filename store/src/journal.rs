@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_engine::conductor::Summary;
 use callboard_engine::conversation::{Page, without_rewound};
+use callboard_engine::machine::Summary;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, NodeStatus, Result, codec};
 use sqlx::Postgres;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use callboard_engine::conductor::Summary;
+use callboard_engine::machine::Summary;
 use callboard_engine::{Error, Result, RunStatus, codec};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};

@@ -30,7 +30,7 @@ fn append(events: &[Event]) -> String {
 fn node(name: &str, change: impl FnOnce(&mut NewNode)) -> Event {
     let key = CallKey { identity: Digest::of(["added"]), ordinal: 1 };
     let call = Call::Tool { once: false, returns_failure: false };
-    let mut node = NewNode { run: NodeId::ROOT, key, name: name.into(), call, saw: 1 };
+    let mut node = NewNode { run: NodeId::ROOT, key, name: name.into(), call, results_seen: 1 };
     change(&mut node);
     Event::Added(node)
 }
@@ -45,7 +45,7 @@ fn every_kind_of_damage_is_refused(language: Language) {
             node.call = Call::Workflow(Box::new(Child { workflow: "w".into(), inputs: Json::null() }))
         })
     };
-    let inside = || node("inside", |node| (node.run, node.saw) = (third, 0));
+    let inside = || node("inside", |node| (node.run, node.results_seen) = (third, 0));
     let frame = |change: &str| format!("UPDATE callboard.journal SET frame = {change} WHERE seq = 1");
     let damages = [
         (frame("set_byte(frame, 8, 255 - get_byte(frame, 8))"), "checksum"),
@@ -55,8 +55,8 @@ fn every_kind_of_damage_is_refused(language: Language) {
         ("UPDATE callboard.runs SET min_format = 99".into(), "format 99"),
         ("UPDATE callboard.runs SET uid = 'other'".into(), "another run's"),
         ("DELETE FROM callboard.journal WHERE seq = 2".into(), "missing"),
-        (append(&[node("its own ancestor", |node| node.saw = 2)]), "a parent that has not settled"),
-        (append(&[Event::Placed { node: second, saw: 2 }]), "a parent that has not settled"),
+        (append(&[node("its own ancestor", |node| node.results_seen = 2)]), "a parent that has not settled"),
+        (append(&[Event::Placed { node: second, results_seen: 2 }]), "a parent that has not settled"),
         (append(&[Event::Delegated { parent: second, subagent: second }]), "cannot be a subagent"),
         (append(&[node("orphan", |node| node.run = NodeId(77))]), "belongs to no run"),
         (append(&[node("child of a tool", |node| node.run = second)]), "belongs to no run"),

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use callboard_engine::command::{Command, Delivery, Envelope};
-use callboard_engine::conductor::Conductor;
 use callboard_engine::conversation::{Conversation, Entry, Page, Rules, STRUCTURED_OUTPUT, Source, Step};
 use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, Child, Event, Launch, NewNode, Outcome, RunOptions, Scope};
 use callboard_engine::graph::Graph;
-use callboard_engine::mailbox::{Boundary, Letter, Queue};
+use callboard_engine::machine::RunMachine;
+use callboard_engine::mailbox::{Boundary, Queue, QueuedMessage};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
 use callboard_engine::question::{Form, Question};
 use callboard_engine::tree::Tree;
@@ -48,16 +48,16 @@ fn launch() -> Launch {
     }
 }
 
-fn new_node(number: usize, run: NodeId, call: Call, saw: u32) -> NewNode {
+fn new_node(number: usize, run: NodeId, call: Call, results_seen: u32) -> NewNode {
     let key = CallKey { identity: Digest::of([number.to_string()]), ordinal: 1 };
-    NewNode { run, key, name: format!("n{number}").into(), call, saw }
+    NewNode { run, key, name: format!("n{number}").into(), call, results_seen }
 }
 
 /// An event about the nodes of `tree`, which may or may not be able to come next.
 fn any_event(random: &mut Rng, tree: &Tree) -> Event {
     let count = tree.nodes().len();
     let [node, other] = [(); 2].map(|()| NodeId(random.u32(..=count as u32 + 1)));
-    let (saw, prompt, large) = (random.u32(..3), Digest::default(), pick(random, &[0, 7, u64::MAX]));
+    let (results_seen, prompt, large) = (random.u32(..3), Digest::default(), pick(random, &[0, 7, u64::MAX]));
     let question = Box::new(Question { message: "why?".into(), form: Form::Input });
     let (value, error) = (Json::parse(r#"["a"]"#).unwrap(), Error::msg("no"));
     let child = Call::Workflow(Box::new(Child { workflow: "w".into(), inputs: value.clone() }));
@@ -77,25 +77,25 @@ fn any_event(random: &mut Rng, tree: &Tree) -> Event {
     let outcomes =
         [Outcome::Value(value.clone()), Outcome::Answer(Arc::default()), Outcome::Ending(ending.clone())];
     let scope = pick(random, &[Scope::Run, Scope::Stages(vec![node])]);
-    let letter = Letter { queue: Queue::Steer, content: Part::only_text("hi"), from_author: false };
+    let message = QueuedMessage { queue: Queue::Steer, content: Part::only_text("hi"), from_author: false };
     match random.u8(..34) {
-        0..6 => Event::Added(new_node(count, pick(random, &[NodeId::ROOT, other]), call, saw)),
+        0..6 => Event::Added(new_node(count, pick(random, &[NodeId::ROOT, other]), call, results_seen)),
         6..12 => Event::Started(node),
         12..15 => Event::Settled { node, outcome: pick(random, &outcomes) },
         15 => Event::Settled { node, outcome: pick(random, &[Outcome::Failed(error), Outcome::Cancelled]) },
         16 => Event::AttemptFailed { node, error },
-        17 => Event::Prompted { node, saw, prompt },
+        17 => Event::Prompted { node, results_seen, prompt },
         18 => Event::Spent { node, model: "m".into(), usage: Usage::new(large, large).costing(Some(large)) },
         19 => Event::Reopened(vec![node]),
         20 => Event::Paused(scope),
         21 => Event::Unpaused(scope),
-        22 => Event::Queued { node, letter: Box::new(letter) },
+        22 => Event::Queued { node, message: Box::new(message) },
         23 => Event::Delivered { node, boundary: Boundary::BeforeRequest },
         24 => Event::Asked { node, question },
         25 => Event::Answered { node, answer: value },
         26 => Event::Heard(node),
         27 => Event::Delegated { parent: node, subagent: other },
-        28 => Event::Placed { node, saw },
+        28 => Event::Placed { node, results_seen },
         29 => Event::Entered { node, phase: Phase::Tool, at: large },
         30 => Event::Clock(large),
         31 => Event::Claimed { owner: "owner".into() },
@@ -153,9 +153,9 @@ fn a_forged_journal_is_refused_or_can_be_inspected() {
 fn a_journal_that_loads_can_be_taken_over_and_commanded() {
     rounds(500, |random| {
         let mut frames = any_journal(random);
-        let mut conductor = Conductor::new(Tree::load(&frames).unwrap(), 1);
-        conductor.reopen(random.bool(), Default::default());
-        conductor.claim("heir");
+        let mut machine = RunMachine::new(Tree::load(&frames).unwrap(), 1);
+        machine.reopen(random.bool(), Default::default());
+        machine.claim("heir");
         for id in 0..4 {
             let stage = format!("n{}", random.u8(..6));
             let commands = [
@@ -165,7 +165,7 @@ fn a_journal_that_loads_can_be_taken_over_and_commanded() {
                 Command::Send { stage, text: "hi".into(), delivery: Delivery::Auto },
                 Command::Cancel,
             ];
-            let _ = conductor.command(Envelope {
+            let _ = machine.command(Envelope {
                 id,
                 command: pick(random, &commands),
                 by: "me".into(),
@@ -173,9 +173,9 @@ fn a_journal_that_loads_can_be_taken_over_and_commanded() {
             });
         }
         frames.extend(
-            std::iter::from_fn(|| conductor.take_commit()).map(|(commit, _)| codec::encode(&commit.events)),
+            std::iter::from_fn(|| machine.take_commit()).map(|(commit, _)| codec::encode(&commit.events)),
         );
-        assert_eq!(Tree::load(&frames).unwrap().counts, conductor.tree().counts);
+        assert_eq!(Tree::load(&frames).unwrap().counts, machine.tree().counts);
     });
 }
 
@@ -223,10 +223,10 @@ fn a_length_that_its_frame_could_not_fill_is_refused_unallocated() {
 fn the_millionth_node_is_the_last() {
     let (mut tree, tool) = (Tree::new(launch()), Call::Tool { once: false, returns_failure: false });
     tree.apply(&Event::Vacated(limits::NODES as u32 - 1)).unwrap();
-    let mut conductor = Conductor::new(tree, 0);
-    conductor.claim("owner");
-    assert_eq!(conductor.add(new_node(1, NodeId::ROOT, tool.clone(), 0)), Ok(NodeId(1_000_000)));
-    let refused = conductor.add(new_node(2, NodeId::ROOT, tool, 0)).unwrap_err();
+    let mut machine = RunMachine::new(tree, 0);
+    machine.claim("owner");
+    assert_eq!(machine.add(new_node(1, NodeId::ROOT, tool.clone(), 0)), Ok(NodeId(1_000_000)));
+    let refused = machine.add(new_node(2, NodeId::ROOT, tool, 0)).unwrap_err();
     assert!(refused.code == "TOO_MANY_NODES" && refused.message.contains("1,000,000"), "{refused:?}");
-    assert_eq!(conductor.tree().nodes().len(), limits::NODES);
+    assert_eq!(machine.tree().nodes().len(), limits::NODES);
 }

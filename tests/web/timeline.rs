@@ -1,8 +1,8 @@
 //! The spans that a journal folds into, on a clock that the test sets.
 
-use callboard_engine::conductor::{Attempt, Conductor, Report, Terms};
 use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, Event, Launch, NewNode};
+use callboard_engine::machine::{Attempt, CallPolicy, Report, RunMachine};
 use callboard_engine::tree::Tree;
 use callboard_engine::{CallKey, Digest, Error, NodeId, Phase, codec};
 
@@ -10,27 +10,28 @@ use callboard_engine::{CallKey, Digest, Error, NodeId, Phase, codec};
 fn a_change_of_phase_causes_no_commit_and_is_saved_with_the_next() {
     let launch = Launch::default();
     let mut frames = vec![codec::encode(&vec![Event::Launched(Box::new(launch))])];
-    let mut conductor = Conductor::new(Tree::load(&frames).unwrap(), 0);
-    let mut commits = |conductor: &mut Conductor| {
-        conductor.take_commit().map(|(commit, _)| frames.push(codec::encode(&commit.events))).is_some()
+    let mut machine = RunMachine::new(Tree::load(&frames).unwrap(), 0);
+    let mut commits = |machine: &mut RunMachine| {
+        machine.take_commit().map(|(commit, _)| frames.push(codec::encode(&commit.events))).is_some()
     };
-    conductor.claim("owner");
+    machine.claim("owner");
     let (key, call) = (CallKey { identity: Digest::default(), ordinal: 1 }, Call::Stage { prompt: None });
-    let node = conductor.add(NewNode { run: NodeId::ROOT, key, name: "a".into(), call, saw: 0 }).unwrap();
-    conductor.at(10).ask(node, Terms::default());
-    assert!(commits(&mut conductor));
+    let node =
+        machine.add(NewNode { run: NodeId::ROOT, key, name: "a".into(), call, results_seen: 0 }).unwrap();
+    machine.at(10).ask(node, CallPolicy::default());
+    assert!(commits(&mut machine));
 
     let attempt = Attempt { node, number: 1 };
     for (at, phase) in [(10, Phase::RateLimited), (20, Phase::Model), (30, Phase::Tool), (40, Phase::Model)] {
-        conductor.at(at).enter(attempt, phase);
-        assert!(!commits(&mut conductor));
+        machine.at(at).enter(attempt, phase);
+        assert!(!commits(&mut machine));
     }
-    conductor.enter(attempt, Phase::Tool);
-    conductor.at(50).stage_reported(attempt, Vec::new(), Report::Failed(Error::msg("no")));
-    conductor.at(55).enter(attempt, Phase::Model);
-    conductor.finish(NodeId::ROOT, Ending::failed(Error::msg("no")));
-    conductor.at(90).reopen(false, Default::default());
-    assert!(commits(&mut conductor));
+    machine.enter(attempt, Phase::Tool);
+    machine.at(50).stage_reported(attempt, Vec::new(), Report::Failed(Error::msg("no")));
+    machine.at(55).enter(attempt, Phase::Model);
+    machine.finish(NodeId::ROOT, Ending::failed(Error::msg("no")));
+    machine.at(90).reopen(false, Default::default());
+    assert!(commits(&mut machine));
 
     let spans = Tree::load(&frames).unwrap().timelines().remove(&node).unwrap();
     let spans: Vec<_> = spans.iter().map(|span| (span.phase, span.from, span.to)).collect();

@@ -6,10 +6,10 @@
 use std::collections::{HashMap, HashSet};
 
 use callboard_engine::command::{Command, Delivery, Envelope, Handling};
-use callboard_engine::conductor::{Attempt, Commit, Conductor, Effect, Report, Terms, WindDown};
 use callboard_engine::conversation::{Entry, Page};
 use callboard_engine::ending::Ending;
 use callboard_engine::event::{Answer, Call, Event, Launch, NewNode, Outcome, RunOptions};
+use callboard_engine::machine::{Attempt, CallPolicy, Commit, Effect, Report, RunMachine, WindDown};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::Part;
 use callboard_engine::tree::Tree;
@@ -38,7 +38,7 @@ struct Database {
 
 struct Executor {
     epoch: u32,
-    conductor: Conductor,
+    machine: RunMachine,
     /// The journal as it believes it to be.
     frames: Vec<Frame>,
     in_flight: Option<Vec<Effect>>,
@@ -74,14 +74,14 @@ impl Database {
         if !tree.is_open() {
             return Ok(None);
         }
-        let mut conductor = Conductor::new(tree, now);
-        conductor.reopen(false, Default::default());
-        conductor.claim("simulated");
-        self.frames.extend(conductor.take_commit().map(|(commit, _)| Frame::of(&commit)));
+        let mut machine = RunMachine::new(tree, now);
+        machine.reopen(false, Default::default());
+        machine.claim("simulated");
+        self.frames.extend(machine.take_commit().map(|(commit, _)| Frame::of(&commit)));
         self.epoch += 1;
         let (frames, epoch) = (self.frames.clone(), self.epoch);
         let (in_flight, reply, calls, waves_begun, awaited) = Default::default();
-        Ok(Some(Executor { epoch, conductor, frames, in_flight, reply, calls, waves_begun, awaited }))
+        Ok(Some(Executor { epoch, machine, frames, in_flight, reply, calls, waves_begun, awaited }))
     }
 
     /// Takes the frames that it lacks, those lost in a crash included.
@@ -100,32 +100,32 @@ impl Database {
 
 impl Executor {
     fn run_body(&mut self, witness: &mut Witness) -> Checked {
-        if !self.awaited.is_empty() || !self.conductor.accepts_calls(NodeId::ROOT) {
+        if !self.awaited.is_empty() || !self.machine.accepts_calls(NodeId::ROOT) {
             return Ok(());
         }
         let Some(wave) = WAVES.get(self.waves_begun) else {
             // Any ending that is for good will do.
-            self.conductor.finish(NodeId::ROOT, Ending::cancelled());
+            self.machine.finish(NodeId::ROOT, Ending::cancelled());
             return Ok(());
         };
         self.waves_begun += 1;
         for &name in *wave {
-            let known = self.conductor.tree().nodes().find(|(_, node)| &*node.name == name).map(|(id, _)| id);
+            let known = self.machine.tree().nodes().find(|(_, node)| &*node.name == name).map(|(id, _)| id);
             let id = known.unwrap_or_else(|| {
                 let key = CallKey { identity: Digest::of([name]), ordinal: 1 };
                 let call = match name.starts_with("stage") {
                     true => Call::Stage { prompt: Some(key.identity) },
                     false => Call::Tool { once: name.starts_with("once"), returns_failure: true },
                 };
-                self.conductor
-                    .add(NewNode { run: NodeId::ROOT, key, name: name.into(), call, saw: 0 })
+                self.machine
+                    .add(NewNode { run: NodeId::ROOT, key, name: name.into(), call, results_seen: 0 })
                     .unwrap()
             });
-            if self.conductor.tree()[id].is_settled() {
+            if self.machine.tree()[id].is_settled() {
                 self.see(id, witness)?;
             } else {
                 self.awaited.insert(id);
-                self.conductor.ask(id, Terms::default());
+                self.machine.ask(id, CallPolicy::default());
             }
         }
         Ok(())
@@ -133,7 +133,7 @@ impl Executor {
 
     fn see(&mut self, id: NodeId, witness: &mut Witness) -> Checked {
         self.awaited.remove(&id);
-        let node = &self.conductor.tree()[id];
+        let node = &self.machine.tree()[id];
         let outcome = node.outcome.clone().ok_or("a result was delivered before there was one")?;
         let (_, first) =
             witness.results.entry(node.name.to_string()).or_insert((self.epoch, outcome.clone()));
@@ -141,7 +141,7 @@ impl Executor {
     }
 
     fn dispatch(&mut self, attempt: Attempt, witness: &mut Witness) -> Checked {
-        let name = self.conductor.tree()[attempt.node].name.to_string();
+        let name = self.machine.tree()[attempt.node].name.to_string();
         if witness.results.get(&name).is_some_and(|(saved_in, _)| *saved_in <= self.epoch) {
             return Err(format!("{name} was computed again"));
         }
@@ -154,10 +154,10 @@ impl Executor {
         Ok(())
     }
 
-    fn carry_out(&mut self, effects: Vec<Effect>, witness: &mut Witness) -> Checked {
+    fn perform(&mut self, effects: Vec<Effect>, witness: &mut Witness) -> Checked {
         for effect in effects {
             match effect {
-                Effect::Dispatch(attempt) if self.conductor.is_running(attempt) => {
+                Effect::Dispatch(attempt) if self.machine.is_running(attempt) => {
                     self.dispatch(attempt, witness)?
                 }
                 Effect::Continue(attempt, _) => {
@@ -184,13 +184,13 @@ impl Executor {
         let ((attempt, boundary), value) =
             (self.calls.swap_remove(random.usize(..self.calls.len())), random.u32(..));
         let report = match boundary {
-            _ if !self.conductor.tree()[attempt.node].is_stage() => {
-                return self.conductor.tool_ended(attempt, Json::of(&value));
+            _ if !self.machine.tree()[attempt.node].is_stage() => {
+                return self.machine.tool_ended(attempt, Json::of(&value));
             }
             Boundary::BeforeRequest => Report::At(boundary),
             _ => Report::Answered(Box::new(Answer { text: value.to_string(), ..Answer::default() })),
         };
-        self.conductor.stage_reported(attempt, Vec::new(), report);
+        self.machine.stage_reported(attempt, Vec::new(), report);
     }
 
     /// Takes the reply to its write, and makes the next. False once it has stopped.
@@ -199,18 +199,18 @@ impl Executor {
             Some(false) => return Ok(false),
             Some(true) => {
                 let effects = self.in_flight.take().unwrap_or_default();
-                self.carry_out(effects, witness)?;
+                self.perform(effects, witness)?;
             }
             None => {}
         }
         self.run_body(witness)?;
         if self.in_flight.is_none() {
-            match self.conductor.take_commit() {
+            match self.machine.take_commit() {
                 Some((commit, _)) => {
                     self.frames.push(Frame::of(&commit));
                     self.in_flight = Some(commit.effects);
                 }
-                None => return Ok(self.conductor.is_owned()),
+                None => return Ok(self.machine.is_owned()),
             }
         }
         Ok(true)
@@ -240,7 +240,7 @@ fn simulate(seed: u64, checks_epoch: bool) -> Checked {
             }
             continue;
         };
-        executor.conductor.at(now);
+        executor.machine.at(now);
         let mut goes_on = true;
         match random.u8(..if storms { 100 } else { 80 }) {
             0..30 => goes_on = executor.advance(&mut witness)?,
@@ -251,14 +251,14 @@ fn simulate(seed: u64, checks_epoch: bool) -> Checked {
             80..85 => executor.reply = None,
             85..87 => goes_on = false,
             87..89 => database.crash(),
-            89 => executor.conductor.wind_down(WindDown::HandOver),
-            90 => executor.conductor.release(),
-            91.. if executor.conductor.is_owned() => {
+            89 => executor.machine.wind_down(WindDown::HandOver),
+            90 => executor.machine.release(),
+            91.. if executor.machine.is_owned() => {
                 // A sender that has no verdict yet leaves its command for the next owner too.
                 messages += u128::from(random.bool());
                 let (stage, text) = (format!("stage-{}", 1 + messages % 2), messages.to_string());
                 let command = Command::Send { stage, text, delivery: Delivery::Steer };
-                let _ = executor.conductor.command(Envelope {
+                let _ = executor.machine.command(Envelope {
                     id: messages,
                     command,
                     by: "".into(),
@@ -267,8 +267,8 @@ fn simulate(seed: u64, checks_epoch: bool) -> Checked {
             }
             _ => {}
         }
-        let immediate = executor.conductor.take_immediate();
-        executor.carry_out(immediate, &mut witness)?;
+        let immediate = executor.machine.take_immediate();
+        executor.perform(immediate, &mut witness)?;
         slot.take_if(|_| !goes_on);
     }
     Err("the run never ended".into())
@@ -279,8 +279,8 @@ fn check_messages(database: &Database, witness: &Witness, messages: u128) -> Che
     let entries = database.frames.iter().flat_map(|frame| &frame.pages).flat_map(|page| &page.entries);
     let delivered = entries
         .filter_map(|entry| if let Entry::User { content, .. } = entry { Some(content) } else { None });
-    let left = tree.nodes().flat_map(|(_, node)| &node.stage).flat_map(|stage| stage.mailbox.letters());
-    let all: Vec<_> = delivered.chain(left.map(|letter| &letter.content)).collect();
+    let left = tree.nodes().flat_map(|(_, node)| &node.stage).flat_map(|stage| stage.mailbox.messages());
+    let all: Vec<_> = delivered.chain(left.map(|message| &message.content)).collect();
     for id in 0..=messages {
         let times = all.iter().filter(|content| ***content == Part::only_text(id.to_string())).count();
         if times > 1 || (times == 0 && witness.acknowledged.contains(&id)) {

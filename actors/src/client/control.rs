@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use callboard_engine::command::{Command, Delivery, Envelope, Handling, Receipt};
-use callboard_engine::conductor::Conductor;
+use callboard_engine::machine::RunMachine;
 use callboard_engine::tree::Tree;
 use callboard_engine::{NodeId, Result, RunStatus, codec};
 use callboard_store::RunRow;
@@ -210,9 +210,9 @@ impl Client {
                 (None, Some(place)) if store.withdraw(&row, place).await? => posted = None,
                 (None, Some(_)) => {}
                 (None, None) => {
-                    let mut conductor = Conductor::new(tree.clone(), now());
-                    conductor.command(envelope.clone())?;
-                    if let Some((commit, summary)) = conductor.take_commit() {
+                    let mut machine = RunMachine::new(tree.clone(), now());
+                    machine.command(envelope.clone())?;
+                    if let Some((commit, summary)) = machine.take_commit() {
                         // Whether or not this wins, the journal says what happened.
                         store.claim(&row, "", &codec::encode(&commit.events), &summary).await?;
                     }

@@ -10,29 +10,29 @@ use tokio::sync::oneshot;
 use super::Client;
 use super::batch::Driving;
 use crate::Run;
-use crate::runtime::{Executor, RootMessage, RootRef, Takeoff, now};
+use crate::runtime::{Executor, RootMessage, RootRef, RunStart, now};
 
 /// A run that has been launched or resumed. Dropping the handle does not stop it.
 #[derive(Clone)]
 pub struct RunHandle {
     client: Client,
     id: String,
-    own: Option<(RootRef, Landing)>,
+    own: Option<(RootRef, RunExit)>,
     batch: Option<Arc<Driving>>,
 }
 
 /// What becomes of a run when its root stops.
-type Landing = Shared<oneshot::Receiver<Result<Run>>>;
+type RunExit = Shared<oneshot::Receiver<Result<Run>>>;
 
 impl RunHandle {
-    pub(super) fn own(client: &Client, executor: &Arc<Executor>, takeoff: Takeoff) -> Self {
-        let id = takeoff.place.id.clone();
-        let (root, finished) = executor.take_off(takeoff);
+    pub(super) fn own(client: &Client, executor: &Arc<Executor>, start: RunStart) -> Self {
+        let id = start.place.id.clone();
+        let (root, finished) = executor.start_run(start);
         Self { own: Some((root, finished.shared())), ..Self::remote(client, id) }
     }
 
-    async fn landing(&self, landing: &Landing) -> Result<Run> {
-        landing.clone().await.unwrap_or_else(|_| {
+    async fn exit(&self, exit: &RunExit) -> Result<Run> {
+        exit.clone().await.unwrap_or_else(|_| {
             let error = Error::environment(
                 "EXECUTOR_CLOSED",
                 format!("the client was closed during run {}", self.id),
@@ -65,8 +65,8 @@ impl RunHandle {
             batch.ended().await?;
             return Ok(batch.with_warnings(self.client.status(&self.id).await?));
         }
-        let Some((_, landing)) = &self.own else { return self.client.wait(&self.id).await };
-        self.landing(landing).await
+        let Some((_, exit)) = &self.own else { return self.client.wait(&self.id).await };
+        self.exit(exit).await
     }
 
     /// The run as it stands. If it runs here and is no batch, this does not touch the database.
@@ -74,7 +74,7 @@ impl RunHandle {
         if let Some(batch) = &self.batch {
             return Ok(batch.with_warnings(self.client.status(&self.id).await?));
         }
-        let Some((root, landing)) = &self.own else { return self.client.status(&self.id).await };
+        let Some((root, exit)) = &self.own else { return self.client.status(&self.id).await };
         let (reply, run) = oneshot::channel();
         let _ = root.cast(RootMessage::Inspect(Box::new(|tree| {
             let _ = reply.send(Run::of(tree, tree.owner.as_deref(), now()));
@@ -82,7 +82,7 @@ impl RunHandle {
         if let Ok(run) = run.await {
             return Ok(run);
         }
-        self.landing(landing).await
+        self.exit(exit).await
     }
 
     /// Pauses the run and lets go of it, unless it has ended first.
@@ -91,9 +91,9 @@ impl RunHandle {
             batch.quit();
             return self.wait().await;
         }
-        let Some((root, landing)) = &self.own else { return self.client.quit(&self.id).await };
+        let Some((root, exit)) = &self.own else { return self.client.quit(&self.id).await };
         self.client.quit_own(root.clone()).await;
-        self.landing(landing).await
+        self.exit(exit).await
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use callboard_agent::{ModelChoice, ToolChoice};
 use callboard_engine::budget::Budget;
-use callboard_engine::conductor::Conductor;
 use callboard_engine::event::{self, Event, RunOptions};
+use callboard_engine::machine::RunMachine;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, Json, NodeId, Result, check_run_id, codec};
@@ -18,7 +18,7 @@ use super::refusal::id_taken;
 use super::{Batch, Client, Resume, RunHandle};
 use crate::Workflow;
 use crate::ctx::Place;
-use crate::runtime::{AskUser, Executor, Subagent, Takeoff, now};
+use crate::runtime::{AskUser, Executor, RunStart, Subagent, now};
 
 /// A run for [`Client::launch`] to start.
 #[derive(Clone, Debug)]
@@ -173,11 +173,11 @@ impl Client {
         workflow: Workflow,
         headless: bool,
     ) -> Result<Admitted> {
-        let mut conductor = Conductor::new(Tree::new(launch.clone()), launch.at);
-        conductor.adopt_code(workflow.code(self.settings()));
-        conductor.claim(&executor.registration.name);
+        let mut machine = RunMachine::new(Tree::new(launch.clone()), launch.at);
+        machine.adopt_code(workflow.code(self.settings()));
+        machine.claim(&executor.registration.name);
         let mut events = vec![Event::Launched(Box::new(launch.clone()))];
-        events.extend(conductor.take_commit().into_iter().flat_map(|(commit, _)| commit.events));
+        events.extend(machine.take_commit().into_iter().flat_map(|(commit, _)| commit.events));
         let admission = Admission {
             id: launch.id.clone(),
             uid: launch.uid.to_string(),
@@ -198,8 +198,8 @@ impl Client {
             },
         };
         let place = root_place(&launch, launch.inputs.clone());
-        let takeoff = Takeoff { conductor, lease, head: 0, workflow, place, headless };
-        Ok(Admitted::New(RunHandle::own(&self, &executor, takeoff)))
+        let start = RunStart { machine, lease, head: 0, workflow, place, headless };
+        Ok(Admitted::New(RunHandle::own(&self, &executor, start)))
     }
 
     /// Refuses options with which the run could only stop later. `limits` are new ones for its shared budget.

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use callboard_engine::budget::Budget;
 use callboard_engine::command::Command;
-use callboard_engine::conductor::{Conductor, WindDown};
 use callboard_engine::event::{self, RunOptions, Warning};
+use callboard_engine::machine::{RunMachine, WindDown};
 use callboard_engine::revision::OnChange;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
@@ -19,7 +19,7 @@ use super::refusal::running_on;
 use super::relocation::workflow_file;
 use super::{Backoff, Client, RunHandle};
 use crate::Workflow;
-use crate::runtime::{Takeoff, now};
+use crate::runtime::{RunStart, now};
 
 /// How long a resume waits for an owner that is finishing its last calls.
 const STOP_WITHIN: Duration = Duration::from_secs(30);
@@ -238,7 +238,7 @@ impl Client {
         let (options, limits) = merge_options(resume.options.clone(), old);
         self.check_options(workflow.needs_model(), &options, limits).await?;
         let executor = self.executor().await?;
-        let mut conductor = self.reopen(tree, options.clone(), resume)?;
+        let mut machine = self.reopen(tree, options.clone(), resume)?;
         let (inputs, unfit) = match prepare(&workflow, &launch).await {
             Err(error) if resume.is_row => (launch.inputs.clone(), Some(error)),
             inputs => (inputs?, None),
@@ -247,23 +247,23 @@ impl Client {
         if has_moved {
             executor.store.move_run(row.key, &launch.cwd).await?;
         }
-        conductor.is_row = row.batch.is_some();
-        conductor.move_to(&launch.cwd);
-        self.claim_with(&mut conductor, &workflow, &executor.registration.name).await;
+        machine.is_row = row.batch.is_some();
+        machine.move_to(&launch.cwd);
+        self.claim_with(&mut machine, &workflow, &executor.registration.name).await;
         if let Some(error) = unfit {
-            conductor.wind_down(WindDown::Block(error));
+            machine.wind_down(WindDown::Block(error));
         } else if !launch.cwd.exists() {
             let (gone, here) = (launch.cwd.display(), self.project().display());
             let message =
                 format!("{gone} is gone, so the run goes on with the settings and prices of {here}");
-            conductor.warn(Warning::new("PROJECT_GONE", message));
+            machine.warn(Warning::new("PROJECT_GONE", message));
         }
-        let Some((commit, summary)) = conductor.take_commit() else { return Ok(None) };
+        let Some((commit, summary)) = machine.take_commit() else { return Ok(None) };
         let (client, executor, row, headless) =
             (self.clone(), executor.clone(), row.clone(), resume.headless);
         uninterrupted(async move {
             let frame = codec::encode(&commit.events);
-            let (owner, sources) = (&executor.registration.id, client.sources_of(conductor.tree()));
+            let (owner, sources) = (&executor.registration.id, client.sources_of(machine.tree()));
             let claim = async {
                 let lease = executor.store.claim_to_run(&row, owner, &frame, &summary, &sources).await?;
                 // A resume that loses the claim is refused.
@@ -276,23 +276,23 @@ impl Client {
                 if !summary.owned {
                     return RunHandle::remote(&client, row.id);
                 }
-                let takeoff = Takeoff { conductor, lease, head: row.head + 1, workflow, place, headless };
-                RunHandle::own(&client, &executor, takeoff)
+                let start = RunStart { machine, lease, head: row.head + 1, workflow, place, headless };
+                RunHandle::own(&client, &executor, start)
             }))
         })
         .await
     }
 
     /// Carries out `resume` on a run that has no live owner. Nothing is saved yet.
-    pub(super) fn reopen(&self, tree: Tree, options: RunOptions, resume: &Resume) -> Result<Conductor> {
-        let mut conductor = Conductor::new(tree, now());
-        conductor.reopen(resume.retry_unknown, resume.on_change);
-        conductor.configure(options);
+    pub(super) fn reopen(&self, tree: Tree, options: RunOptions, resume: &Resume) -> Result<RunMachine> {
+        let mut machine = RunMachine::new(tree, now());
+        machine.reopen(resume.retry_unknown, resume.on_change);
+        machine.configure(options);
         let (stage, message) = (resume.stage.clone(), resume.message.clone());
         // Releasing a pause, or saying something, goes on record with its sender.
-        if conductor.tree().has_pause() || stage.is_some() || message.is_some() {
-            conductor.command(self.envelope(Command::Resume { stage, message }))?;
+        if machine.tree().has_pause() || stage.is_some() || message.is_some() {
+            machine.command(self.envelope(Command::Resume { stage, message }))?;
         }
-        Ok(conductor)
+        Ok(machine)
     }
 }

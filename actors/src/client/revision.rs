@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use callboard_agent::ModelChoice;
-use callboard_engine::conductor::Conductor;
 use callboard_engine::event::Outcome;
 use callboard_engine::fork::Reason;
+use callboard_engine::machine::RunMachine;
 use callboard_engine::message::Usage;
 use callboard_engine::replay::Cost;
 use callboard_engine::revision::{MOST_REDONE, OnChange};
@@ -24,8 +24,8 @@ const LONGEST_REHEARSAL: Duration = Duration::from_secs(30);
 
 impl Client {
     /// Has `owner` claim the run to go on with `workflow`, unless an edit would have too many stages redone.
-    pub(super) async fn claim_with(&self, conductor: &mut Conductor, workflow: &Workflow, owner: &str) {
-        let (tree, code) = (conductor.tree(), workflow.code(self.settings()));
+    pub(super) async fn claim_with(&self, machine: &mut RunMachine, workflow: &Workflow, owner: &str) {
+        let (tree, code) = (machine.tree(), workflow.code(self.settings()));
         if tree.code != Some(code) || edited_file(tree, &tree.launch.cwd, 0).is_some() {
             let changes = self.foreseen_changes(tree, workflow).await;
             let changed = changes.iter().filter(|(_, reason)| *reason == Reason::PromptChanged);
@@ -35,12 +35,12 @@ impl Client {
                 let mut usage = Usage::default();
                 redone.iter().for_each(|&id| usage += tree.usage_of_call(id));
                 let cost = Cost { changed: (redone.len() as u32, usage), ..Cost::default() };
-                return conductor.block(too_costly(&tree.launch.id, cost));
+                return machine.block(too_costly(&tree.launch.id, cost));
             }
-            conductor.reenter(outdated_children(tree, &changes));
+            machine.reenter(outdated_children(tree, &changes));
         }
-        conductor.adopt_code(code);
-        conductor.claim(owner);
+        machine.adopt_code(code);
+        machine.claim(owner);
     }
 
     /// Where the results of a run that has just been claimed come from.

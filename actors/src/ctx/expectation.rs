@@ -91,7 +91,10 @@ impl AnswerExpectation {
         match outcome {
             _ if is_by_name && rewrites.has_work_since(started_in) => Fit::No,
             Some(Outcome::Answer(answer)) if !self.accepts(saved, answer) => Fit::No,
-            _ if self.removed_turn.is_some_and(|(order, last)| saved.saw > order && saved.node <= last) => {
+            _ if self
+                .removed_turn
+                .is_some_and(|(order, last)| saved.results_seen > order && saved.node <= last) =>
+            {
                 Fit::Stale
             }
             _ if self.reads.iter().any(|path| rewrites.has_written_since(started_in, path)) => Fit::Stale,

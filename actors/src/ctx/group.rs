@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use callboard_engine::conductor::Lane;
 use callboard_engine::event::Outcome;
+use callboard_engine::machine::ConcurrencyLimit;
 use callboard_engine::{Error, Result};
 
 use super::lazy::Lazy;
@@ -157,10 +157,10 @@ impl Plan {
             let mut calls = ctx.calls();
             calls.check_open()?;
             let number = calls.new_group();
-            let lane = concurrency.map_or(calls.lane, |width| Lane { number, width });
+            let limit = concurrency.map_or(calls.limit, |width| ConcurrencyLimit { number, width });
             let admit = |step: Prepared| {
-                let (mut admission, work) = step.task_admission(lane);
-                admission.terms.fail_fast = fail_fast.then_some(number);
+                let (mut admission, work) = step.task_admission(limit);
+                admission.policy.fail_fast = fail_fast.then_some(number);
                 (work, calls.admit(admission))
             };
             prepared.into_iter().map(admit).collect()

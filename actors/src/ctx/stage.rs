@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use callboard_agent::{Candidate, ModelChoice, Thinking};
 use callboard_engine::event::{Call, Outcome};
-use callboard_engine::mailbox::{Letter, Queue};
+use callboard_engine::mailbox::{Queue, QueuedMessage};
 use callboard_engine::message::Part;
 use callboard_engine::replay::Settlement;
 use callboard_engine::{Digest, Error, NodeId, Result, conversation, identity, limits};
@@ -53,7 +53,7 @@ struct State {
     /// The node that takes messages now, if any does.
     listener: Option<Listener>,
     /// Messages for the next turn, each with its hashes.
-    waiting: Vec<(Letter, Vec<Digest>)>,
+    waiting: Vec<(QueuedMessage, Vec<Digest>)>,
     /// What it has been sent since its last turn, which is as much a part of the next as the prompt is.
     told: Vec<Part>,
     /// Turns that have been asked for and have not ended.
@@ -249,7 +249,7 @@ impl Stage {
             state.told.extend(content.iter().cloned());
         }
         let hashes = self.0.ctx.message_hashes(&content);
-        state.waiting.push((Letter { queue, content, from_author: true }, hashes));
+        state.waiting.push((QueuedMessage { queue, content, from_author: true }, hashes));
         state.post(&mut calls);
         Ok(())
     }
@@ -323,7 +323,7 @@ impl State {
                 (identity::stage(&turn.work.name), Call::Stage { prompt: Some(prompt) }, self.node.clone())
             }
         };
-        let (mut admission, work) = turn.admission(identity, call, calls.lane);
+        let (mut admission, work) = turn.admission(identity, call, calls.limit);
         (admission.node, admission.declared) = (Some(node.clone()), stage.is_none() && self.is_declared);
         if self.is_compacting {
             admission.expects = Expectation::Nothing;
@@ -344,11 +344,11 @@ impl State {
 
     fn post(&mut self, calls: &mut Calls) {
         let Some(listener) = &mut self.listener else { return };
-        for (letter, hashes) in self.waiting.drain(..) {
+        for (message, hashes) in self.waiting.drain(..) {
             listener.sent += 1;
             calls.request(Request::Told(listener.node.clone(), listener.sent, hashes));
             if !listener.replayed {
-                calls.request(Request::Send(listener.node.clone(), listener.sent, letter));
+                calls.request(Request::Send(listener.node.clone(), listener.sent, message));
             }
         }
     }

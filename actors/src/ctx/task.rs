@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use callboard_engine::conductor::{Lane, Terms};
 use callboard_engine::event::{Answer, Call, ModelAttempt, Outcome};
+use callboard_engine::machine::{CallPolicy, ConcurrencyLimit};
 use callboard_engine::message::Part;
 use callboard_engine::prompt::{self, Previous, Template};
 use callboard_engine::replay::Settlement;
@@ -76,19 +76,24 @@ pub(super) struct Prepared {
 
 impl Prepared {
     /// Its admission as `call`, and the work that its result is concluded with.
-    pub fn admission(self, identity: Digest, call: Call, lane: Lane) -> (Admission, Arc<StageWork>) {
+    pub fn admission(
+        self,
+        identity: Digest,
+        call: Call,
+        limit: ConcurrencyLimit,
+    ) -> (Admission, Arc<StageWork>) {
         let (sought, work) =
             (self.unsigned.into_sought(self.work.name.clone(), call, identity), Arc::new(self.work));
         let admission =
             Admission::new(sought, Expectation::Answer(Box::new(self.expects)), Work::Stage(work.clone()));
-        (Admission { terms: Terms { lane: Some(lane), ..Terms::default() }, ..admission }, work)
+        (Admission { policy: CallPolicy { limit: Some(limit), ..CallPolicy::default() }, ..admission }, work)
     }
 
     /// The same for a stage with one prompt.
-    pub fn task_admission(self, lane: Lane) -> (Admission, Arc<StageWork>) {
+    pub fn task_admission(self, limit: ConcurrencyLimit) -> (Admission, Arc<StageWork>) {
         let (identity, call) =
             (identity::task(&self.work.name), Call::Stage { prompt: Some(self.work.digest) });
-        self.admission(identity, call, lane)
+        self.admission(identity, call, limit)
     }
 }
 
@@ -193,7 +198,7 @@ impl Ctx {
         let (pending, work) = {
             let mut calls = self.calls();
             calls.check_open()?;
-            let (admission, work) = prepared.task_admission(calls.lane);
+            let (admission, work) = prepared.task_admission(calls.limit);
             (calls.admit(admission), work)
         };
         self.conclude(&work, pending.settlement().await?)

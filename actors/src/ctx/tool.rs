@@ -142,7 +142,7 @@ impl<T: DeserializeOwned> Plan<T> {
             calls.check_open()?;
             let work = Work::Tool(ToolWork { run, timeout, path: ctx.place().path });
             let mut admission = Admission::new(sought, Expectation::Tool { arguments: args, once }, work);
-            admission.terms.retry = retry;
+            admission.policy.retry = retry;
             calls.admit(admission)
         };
         let settlement = pending.settlement().await?;

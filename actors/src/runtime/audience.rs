@@ -38,7 +38,7 @@ struct State {
 }
 
 impl Audience {
-    pub fn admit(self: &Arc<Self>, stage: NodeId, root: &RootRef, store: &Store, run: RunKey) {
+    pub fn add_watcher(self: &Arc<Self>, stage: NodeId, root: &RootRef, store: &Store, run: RunKey) {
         let mut state = self.state.lock();
         if state.watched.is_empty() {
             tokio::spawn(self.clone().relay(root.clone(), store.clone(), run));

@@ -7,11 +7,11 @@ use std::time::Duration;
 use callboard_engine::actions::Action;
 use callboard_engine::budget::Mark;
 use callboard_engine::command::{Envelope, Verdict};
-use callboard_engine::conductor::{Attempt, Report, Terms, WindDown};
 use callboard_engine::conversation::Entry;
 use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, NewNode, Warning};
-use callboard_engine::mailbox::Letter;
+use callboard_engine::machine::{Attempt, CallPolicy, Report, WindDown};
+use callboard_engine::mailbox::QueuedMessage;
 use callboard_engine::message::{Part, Usage};
 use callboard_engine::readings::Readings;
 use callboard_engine::sandbox::StageSetup;
@@ -79,11 +79,11 @@ pub(crate) enum RootMessage {
 
 /// What a body wants.
 pub(crate) enum Request {
-    Call(Target, Terms, Asked, Option<Box<Notes>>),
+    Call(Target, CallPolicy, Asked, Option<Box<Notes>>),
     /// Add a stage that has no prompt yet.
     Declare(NewNode, NodeRef),
     /// The body's message with this number, for this stage.
-    Send(NodeRef, u32, Letter),
+    Send(NodeRef, u32, QueuedMessage),
     /// The hashes of such a message, which a replay tells of even if the turn has ended.
     Told(NodeRef, u32, Vec<Digest>),
     Abort(NodeRef),
@@ -132,7 +132,7 @@ pub(crate) enum Target {
     /// One that was declared, or left open by an earlier owner.
     Known {
         node: NodeRef,
-        saw: u32,
+        results_seen: u32,
         call: Call,
     },
 }

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 
-use callboard_engine::conductor::WindDown;
 use callboard_engine::ending::{Departure, Ending};
+use callboard_engine::machine::WindDown;
 use callboard_engine::replay::{Replay, Settlement};
 use callboard_engine::{Json, Result, RunStatus};
 use futures::FutureExt;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use callboard_engine::conductor::Attempt;
+use callboard_engine::machine::Attempt;
 use callboard_engine::retry::TOOL_TIMEOUT;
 use callboard_engine::{CallKey, Error, text};
 

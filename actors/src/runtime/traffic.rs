@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use callboard_engine::Phase;
-use callboard_engine::conductor::Attempt;
 use callboard_engine::event::Waiting;
+use callboard_engine::machine::Attempt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 

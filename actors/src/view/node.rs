@@ -138,7 +138,7 @@ impl Node {
                 .stage
                 .as_ref()
                 .filter(|_| !speaker.is_settled())
-                .map_or(0, |stage| stage.mailbox.letters().len()),
+                .map_or(0, |stage| stage.mailbox.messages().len()),
             cached: node.is_settled() && node.settled_in < tree.claims,
             superseded,
             created_at: node.added_at,
@@ -171,15 +171,15 @@ impl NodeDetail {
             let turns = tree
                 .nodes()
                 .filter(|(turn, node)| tree.conversation_of(*turn) == id && node.is_settled() == settled);
-            let letters =
-                turns.filter_map(|(_, node)| node.stage.as_ref()).flat_map(|stage| stage.mailbox.letters());
-            let held = letters.map(|letter| HeldMessage {
-                delivery: match letter.queue {
+            let messages =
+                turns.filter_map(|(_, node)| node.stage.as_ref()).flat_map(|stage| stage.mailbox.messages());
+            let held = messages.map(|message| HeldMessage {
+                delivery: match message.queue {
                     Queue::Steer => "steer",
                     Queue::FollowUp => "followUp",
                     Queue::Resume => "resume",
                 },
-                text: Part::text_of(&letter.content),
+                text: Part::text_of(&message.content),
             });
             held.collect()
         };

@@ -6,10 +6,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Plan, Relocation};
-use crate::conductor::{REPLACED, Summary};
 use crate::conversation::{Page, before_turn};
 use crate::event::{Event, Launch, NewNode, Outcome};
 use crate::limits::FRAME_BYTES;
+use crate::machine::{REPLACED, Summary};
 use crate::message::Usage;
 use crate::revision::OnChange;
 use crate::sandbox::StageSetup;
@@ -100,7 +100,7 @@ impl Plan<'_> {
             }
             last = id.0;
             let (name, call) = (node.name.clone(), moved.call(&node.call)?);
-            events.push(Event::Added(NewNode { run: node.run, key: node.key, name, call, saw: 0 }));
+            events.push(Event::Added(NewNode { run: node.run, key: node.key, name, call, results_seen: 0 }));
             if let Some(known) = &node.provenance {
                 events.extend(known.signature.clone().map(|signature| Event::Signed { node: id, signature }));
                 events.extend(known.arguments.clone().map(|text| Event::Arguments { node: id, text }));
@@ -138,8 +138,8 @@ impl Plan<'_> {
         }
         for id in ids {
             let node = &tree[id];
-            let saw = orders.partition_point(|&order| order < node.saw) as u32;
-            events.push(Event::Placed { node: id, saw });
+            let results_seen = orders.partition_point(|&order| order < node.results_seen) as u32;
+            events.push(Event::Placed { node: id, results_seen });
             // It is there only to hold its ordinal.
             if node.is_superseded() {
                 let outcome = Outcome::Skipped(REPLACED.into());

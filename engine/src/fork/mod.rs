@@ -153,14 +153,14 @@ impl<'a> Plan<'a> {
             self.set(run, Fate::Reentered);
         }
         // Calls that were only stopped, by the end of their run or by a failure that is taken back.
-        let built_on = ids.iter().map(|&id| tree[id].saw).max().unwrap_or(0);
+        let built_on = ids.iter().map(|&id| tree[id].results_seen).max().unwrap_or(0);
         let taken_back = ids.iter().filter(|&&id| tree[id].status == NodeStatus::Failed && self.changes(id));
-        let waves: HashSet<u32> = taken_back.map(|&id| tree[id].saw).collect();
+        let waves: HashSet<u32> = taken_back.map(|&id| tree[id].results_seen).collect();
         for &id in ids {
             let node = &tree[id];
             if matches!(node.outcome, Some(Outcome::Skipped(_) | Outcome::Cancelled))
                 && self.reuses(id)
-                && (node.order >= built_on || waves.contains(&node.saw))
+                && (node.order >= built_on || waves.contains(&node.results_seen))
             {
                 self.retry(id);
                 if self.tree.is_child_run(id) {
@@ -178,7 +178,7 @@ impl<'a> Plan<'a> {
         // A turn follows the turns before it, even if the body did not wait for them.
         let mut interrupted = HashSet::new();
         for &id in ids {
-            if tree[id].saw > cut || interrupted.contains(&tree.conversation_of(id)) {
+            if tree[id].results_seen > cut || interrupted.contains(&tree.conversation_of(id)) {
                 self.redo_unless_redone(id, Reason::Follows);
             }
             if tree[id].is_stage() && !self.reuses(id) && !tree[id].is_superseded() {

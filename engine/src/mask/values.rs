@@ -10,7 +10,7 @@ use crate::command::{Command, CommandRecord};
 use crate::conversation::Entry;
 use crate::ending::Ending;
 use crate::event::{Answer, Call, Child, Event, ModelAttempt, NewNode, Outcome, Warning};
-use crate::mailbox::Letter;
+use crate::mailbox::QueuedMessage;
 use crate::message::{Message, Part, Reply, ToolCall, ToolResult};
 use crate::question::{Form, Question};
 use crate::text::without_lone_surrogates;
@@ -32,7 +32,7 @@ by_fields! {
     Child { inputs }
     Ending { outputs, error, exit_reason }
     Error { code, message, help, name, stdout, stderr, errors }
-    Letter { content }
+    QueuedMessage { content }
     ModelAttempt { error }
     NewNode { name, call }
     Question { message, form }
@@ -48,7 +48,7 @@ impl Maskable for Event {
             Self::AttemptFailed { error, .. } => error.mask_with(mask),
             Self::Settled { outcome, .. } => outcome.mask_with(mask),
             Self::Warned(warning) | Self::Flagged { warning, .. } => warning.mask_with(mask),
-            Self::Queued { letter, .. } => letter.mask_with(mask),
+            Self::Queued { message, .. } => message.mask_with(mask),
             Self::Commanded(record) => record.mask_with(mask),
             Self::Ended(ending) => ending.mask_with(mask),
             Self::Asked { question, .. } => question.mask_with(mask),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Settlement;
-use crate::conductor::REPLACED;
 use crate::event::{Call, Outcome};
+use crate::machine::REPLACED;
 use crate::message::Usage;
 use crate::signature::Signature;
 use crate::tree::Tree;
@@ -28,7 +28,7 @@ pub struct Saved {
     /// Set when it is found, if another saved call that asks the same could as well have been.
     pub is_guess: bool,
     pub(super) identity: Digest,
-    pub saw: u32,
+    pub results_seen: u32,
     /// Whether it is, or is a child run that has, a `once` tool that has started.
     pub(super) has_effect: bool,
     /// Whether it has settled, or is a child run with a call that has.
@@ -99,7 +99,7 @@ impl Saved {
             usage: Usage::default(),
             is_guess: false,
             identity: node.key.identity,
-            saw: node.saw,
+            results_seen: node.results_seen,
             has_effect: false,
             has_results: false,
             is_blank: node.stage.as_ref().is_some_and(|stage| {

@@ -159,7 +159,8 @@ impl SavedCalls {
         let place = listed.map(|(_, place, _)| place).find(|&place| {
             let saved = &self.calls[place];
             saved.state == State::Unclaimed
-                && next_turn.map_or(call.basis.marks().contains(&saved.saw), |next| next == Some(place))
+                && next_turn
+                    .map_or(call.basis.marks().contains(&saved.results_seen), |next| next == Some(place))
                 && Change::of(call, saved).is_tolerated()
         })?;
         Some(Pair { place, tie: Tie::Alike })
@@ -170,11 +171,10 @@ impl SavedCalls {
         let place = match sought.turn_of() {
             Some(stage) => self.next_turn(stage),
             None => {
-                let placed = basis
-                    .marks()
-                    .into_iter()
-                    .find_map(|saw| self.first_unclaimed(sought, saw..=saw, |_| true));
-                // A stage's `saw` is not settled until it has a prompt.
+                let placed = basis.marks().into_iter().find_map(|results_seen| {
+                    self.first_unclaimed(sought, results_seen..=results_seen, |_| true)
+                });
+                // A stage's `results_seen` is not settled until it has a prompt.
                 let is_unprompted = |saved: &Saved| {
                     saved.identity == sought.identity && saved.call == Call::Stage { prompt: None }
                 };

@@ -11,7 +11,7 @@ use crate::Digest;
 
 #[derive(Debug, Default)]
 pub(super) struct Loops {
-    /// The place of each result's call, by the `saw` of the calls that followed it. Made on first need.
+    /// The place of each result's call, by the `results_seen` of the calls that followed it. Made on first need.
     causes: HashMap<u32, usize>,
     /// The hashes of the calls that a round has made ahead of their saved ones.
     added: HashSet<Digest>,
@@ -30,7 +30,7 @@ impl SavedCalls {
 
     /// Whether the call at `place` followed a namesake of the newer result `last`, which is still to come.
     pub(super) fn is_of_later_round(&self, place: usize, last: &Novelty) -> bool {
-        let cause = self.loops.causes.get(&self.calls[place].saw).map(|&cause| &self.calls[cause]);
+        let cause = self.loops.causes.get(&self.calls[place].results_seen).map(|&cause| &self.calls[cause]);
         cause.is_some_and(|cause| {
             let is_older = cause.settlement.as_ref().is_some_and(|saved| saved.claim < last.claim);
             cause.state == State::Unclaimed && cause.name == last.name && is_older

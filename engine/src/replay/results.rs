@@ -31,7 +31,7 @@ pub struct Settlement {
     replaces: Option<(NodeId, u32, u32)>,
 }
 
-/// The results after which a call is made, in each way that a saved call's `saw` could name them.
+/// The results after which a call is made, in each way that a saved call's `results_seen` could name them.
 ///
 /// A redone result stands for the one that it replaces, and that of a new call changes nothing, so an edit
 /// hides no change that comes after it. A retried result is another result.
@@ -51,7 +51,7 @@ struct Handed {
     node: NodeId,
     replaces: Option<NodeId>,
     basis: Basis,
-    /// The `saw` of the calls that followed it, those that it replaces, and the earliest of those.
+    /// The `results_seen` of the calls that followed it, those that it replaces, and the earliest of those.
     marks: [u32; MARKS],
     /// The position at which its call was made.
     made_at: u32,
@@ -194,7 +194,7 @@ impl<W> Results<W> {
         self.ready.values().next().filter(|(_, next)| next.replayed).map(|(_, next)| next.order)
     }
 
-    /// What led to a call at `position`, each as a `saw`: the last result, the one that led to its call, and so on.
+    /// What led to a call at `position`, each as a `results_seen`: the last result, the one that led to its call, and so on.
     pub fn lineage(&self, position: u32) -> impl Iterator<Item = u32> {
         let earlier = |&at: &u32| (at > 0).then(|| self.handed[at as usize].made_at);
         let positions = std::iter::successors(Some(position), earlier).take(GENERATIONS);

@@ -34,7 +34,7 @@ struct Listing {
     next: Option<usize>,
 }
 
-/// The calls of one kind and name, each by its `saw` and its place.
+/// The calls of one kind and name, each by its `results_seen` and its place.
 pub(super) type Families = HashMap<(NodeKind, Arc<str>), BTreeSet<(u32, usize)>>;
 
 /// The saved calls of one run.
@@ -116,7 +116,7 @@ impl SavedCalls {
         if all.calls.iter().all(|call| call.state != State::Superseded) {
             all.expected
                 .extend((0..all.calls.len()).rev().filter(|&place| all.calls[place].hash().is_some()));
-            all.expected.sort_by_key(|&place| std::cmp::Reverse(all.calls[place].saw));
+            all.expected.sort_by_key(|&place| std::cmp::Reverse(all.calls[place].results_seen));
         }
         all
     }
@@ -285,7 +285,7 @@ impl SavedCalls {
         let calls = &self.calls;
         let is_made = |place: &mut usize| !matches!(calls[*place].state, State::Unclaimed | State::Dormant);
         while self.expected.pop_if(is_made).is_some() {}
-        self.expected.last().is_some_and(|&place| calls[place].saw <= order)
+        self.expected.last().is_some_and(|&place| calls[place].results_seen <= order)
     }
 
     pub(super) fn next_turn(&self, stage: NodeId) -> Option<usize> {
@@ -296,7 +296,7 @@ impl SavedCalls {
         self.turns.get(&stage).into_iter().flatten().copied()
     }
 
-    /// The first unclaimed call of `sought`'s kind and name that is `wanted`, and whose `saw` is in `range`.
+    /// The first unclaimed call of `sought`'s kind and name that is `wanted`, and whose `results_seen` is in `range`.
     pub(super) fn first_unclaimed(
         &mut self,
         sought: &Sought,
@@ -311,7 +311,7 @@ impl SavedCalls {
                     families
                         .entry((saved.call.kind(), saved.name.clone()))
                         .or_default()
-                        .insert((saved.saw, place));
+                        .insert((saved.results_seen, place));
                 }
             }
             families

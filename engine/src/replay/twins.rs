@@ -31,7 +31,7 @@ pub(super) enum Choice {
 /// Made on first need, as an unchanged body makes its calls in their saved order.
 #[derive(Debug, Default)]
 pub(super) struct Twins {
-    /// The `saw` of each result's call, by the `saw` of the calls that followed the result.
+    /// The `results_seen` of each result's call, by the `results_seen` of the calls that followed the result.
     causes: HashMap<u32, u32>,
     /// For each hash, its listings under each result that led to them, the nearest first.
     descendants: HashMap<Digest, HashMap<u32, VecDeque<Descendant>>>,
@@ -50,7 +50,7 @@ struct Descendant {
 struct Family {
     /// Unless they have, it does not matter which call gets which.
     has_different_results: bool,
-    /// The `saw` of the last one that was claimed, and [`Timing::wakes`] then.
+    /// The `results_seen` of the last one that was claimed, and [`Timing::wakes`] then.
     last: Option<(u32, u32)>,
     is_guessed: bool,
 }
@@ -65,8 +65,8 @@ impl SavedCalls {
     ) -> Option<(T, Choice)> {
         let mut lineage = lineage.peekable();
         let (first, place, _) = self.listed(hash).next()?;
-        let (saw, is_alone) = (lineage.peek().copied(), self.listed(hash).nth(1).is_none());
-        let is_in_place = saw == Some(self.calls[place].saw);
+        let (results_seen, is_alone) = (lineage.peek().copied(), self.listed(hash).nth(1).is_none());
+        let is_in_place = results_seen == Some(self.calls[place].results_seen);
         if (is_in_place || is_alone)
             && let Some(found) = wanted(self, first)
         {
@@ -114,13 +114,13 @@ impl SavedCalls {
             self.twins.families.insert(hash, Family { has_different_results, last: None, is_guessed: false });
         }
         let Some(family) = self.twins.families.get_mut(&hash) else { return false };
-        let saw = self.calls[place].saw;
+        let results_seen = self.calls[place].results_seen;
         // Only the order of timers or files tells such calls apart, and a replay does not control that.
-        let last = family.last.replace((saw, timing.wakes));
+        let last = family.last.replace((results_seen, timing.wakes));
         // A stage has no closure, so it does not matter which of several at one point gets which answer.
         let is_raced = choice == Choice::InPlace
             && self.calls[place].call.kind() != NodeKind::Stage
-            && last.is_some_and(|last| last.0 == saw && last.1 != timing.wakes);
+            && last.is_some_and(|last| last.0 == results_seen && last.1 != timing.wakes);
         family.is_guessed |= choice == Choice::Arbitrary || is_raced || timing.is_out_of_step;
         family.is_guessed && family.has_different_results
     }
@@ -131,13 +131,18 @@ impl Twins {
         let Self { causes, descendants, .. } = self;
         if causes.is_empty() {
             causes.extend(
-                saved.calls.iter().filter_map(|call| Some((call.settlement.as_ref()?.order + 1, call.saw))),
+                saved
+                    .calls
+                    .iter()
+                    .filter_map(|call| Some((call.settlement.as_ref()?.order + 1, call.results_seen))),
             );
         }
         descendants.entry(hash).or_insert_with(|| {
             let mut by_cause: HashMap<u32, VecDeque<Descendant>> = HashMap::new();
-            let mut marks: Vec<_> =
-                saved.listed(hash).map(|(listing, place, _)| (listing, saved.calls[place].saw)).collect();
+            let mut marks: Vec<_> = saved
+                .listed(hash)
+                .map(|(listing, place, _)| (listing, saved.calls[place].results_seen))
+                .collect();
             for generation in 0..GENERATIONS {
                 for &(listing, mark) in &marks {
                     by_cause.entry(mark).or_default().push_back(Descendant { listing, generation });

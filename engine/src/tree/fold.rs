@@ -63,11 +63,14 @@ impl Tree {
                 self.launch.options = (**options).clone();
             }
             Event::Added(node) => self.add(node)?,
-            Event::Prompted { node: id, saw, prompt } => {
+            Event::Prompted { node: id, results_seen, prompt } => {
                 let node = self.unsettled(*id)?;
                 let (run, first) = (node.run, matches!(node.call, Call::Stage { prompt: None }));
                 require!(node.is_stage(), "{id} is prompted, but is no stage");
-                require!(*saw <= self.run(run).log.version(), "{id} has a parent that has not settled");
+                require!(
+                    *results_seen <= self.run(run).log.version(),
+                    "{id} has a parent that has not settled"
+                );
                 let node = self.node_mut(*id);
                 node.call = match node.call {
                     Call::Turn { stage, .. } => Call::Turn { stage, prompt: *prompt },
@@ -75,7 +78,7 @@ impl Tree {
                 };
                 // Moving a node that has settled before could close a cycle.
                 if first && node.ended_at.is_none() {
-                    node.saw = *saw;
+                    node.results_seen = *results_seen;
                 }
             }
             Event::Started(id) => self.start(*id)?,
@@ -98,14 +101,14 @@ impl Tree {
                 for run in self.runs_around(*node).collect::<Vec<_>>() {
                     self.runs.entry(run).or_default().usage += *usage;
                 }
-                self.barren_crashes = 0;
+                self.crashes_without_progress = 0;
             }
             Event::Settled { node, outcome } => self.settle(*node, outcome)?,
             Event::Reopened(nodes) => self.reopen(nodes)?,
             Event::Warned(warning) => self.warnings.push(warning.clone()),
             Event::Paused(scope) => self.pause(scope)?,
             Event::Unpaused(scope) => self.unpause(scope)?,
-            Event::Queued { node, letter } => self.stage_mut(*node)?.mailbox.push((**letter).clone()),
+            Event::Queued { node, message } => self.stage_mut(*node)?.mailbox.push((**message).clone()),
             Event::Delivered { node, boundary } => drop(self.deliver(*node, *boundary)?),
             Event::Commanded(record) => drop(self.verdicts.insert(record.id, record.verdict.clone())),
             Event::Ended(ending) => {
@@ -132,10 +135,13 @@ impl Tree {
                 require!(total <= crate::limits::NODES, "it skips more nodes than a run can have");
                 self.nodes.resize(total, Node::vacant());
             }
-            Event::Placed { node: id, saw } => {
+            Event::Placed { node: id, results_seen } => {
                 let run = self.unsettled(*id)?.run;
-                require!(*saw <= self.run(run).log.version(), "{id} has a parent that has not settled");
-                self.node_mut(*id).saw = *saw;
+                require!(
+                    *results_seen <= self.run(run).log.version(),
+                    "{id} has a parent that has not settled"
+                );
+                self.node_mut(*id).results_seen = *results_seen;
             }
             Event::Entered { node, phase, at } => {
                 self.known(*node)?;
@@ -242,7 +248,10 @@ impl Tree {
         require!(self.runs.contains_key(&new.run), "{id} belongs to no run");
         let run_is_live = new.run == NodeId::ROOT || self[new.run].status == NodeStatus::Running;
         require!(run_is_live, "{id} belongs to a child run that is not running");
-        require!(new.saw <= self.run(new.run).log.version(), "{id} has a parent that has not settled");
+        require!(
+            new.results_seen <= self.run(new.run).log.version(),
+            "{id} has a parent that has not settled"
+        );
         match new.call {
             Call::Turn { stage, .. } => {
                 let owner = self.known(stage)?;
@@ -257,7 +266,7 @@ impl Tree {
             key: new.key,
             name: new.name.clone(),
             call: new.call.clone(),
-            saw: new.saw,
+            results_seen: new.results_seen,
             status: NodeStatus::Pending,
             attempts: 0,
             failures: 0,
@@ -329,10 +338,10 @@ impl Tree {
             require!(self.open_nodes(id).is_empty(), "the child run {id} ends before its calls");
         }
         let shown = node.is_shown() && node.is_authored();
-        let (saw, earlier) = (node.saw, node.ended_at.map(|_| node.order));
+        let (results_seen, earlier) = (node.results_seen, node.ended_at.map(|_| node.order));
         let log = &mut self.runs.entry(node.run).or_default().log;
         let order = log.version();
-        log.push(id, saw, shown, earlier);
+        log.push(id, results_seen, shown, earlier);
         self.set_status(id, outcome.status());
         if self.is_child_run(id) {
             self.open_gate(id);
@@ -347,13 +356,13 @@ impl Tree {
         };
         (node.outcome, node.order, node.ended_at, node.settled_in) =
             (Some(outcome.clone()), order, Some(now), claims);
-        self.barren_crashes = 0;
+        self.crashes_without_progress = 0;
         Ok(())
     }
 
     fn reopen(&mut self, nodes: &[NodeId]) -> Result<()> {
         require!(self.is_open(), "it is resumed after it ended for good");
-        (self.ending, self.barren_crashes) = (None, 0);
+        (self.ending, self.crashes_without_progress) = (None, 0);
         for &id in nodes {
             let node = self.known(id)?;
             let may_run_again = node.status != NodeStatus::Completed || self.is_child_run(id);
@@ -377,7 +386,7 @@ impl Tree {
 
     fn release(&mut self, crashed: bool) {
         (self.owner, self.waiting) = (None, Waiting::default());
-        self.barren_crashes += u32::from(crashed);
+        self.crashes_without_progress += u32::from(crashed);
         for id in self.with_status(NodeStatus::Running) {
             self.set_status(id, NodeStatus::Pending);
         }

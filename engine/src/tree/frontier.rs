@@ -26,10 +26,10 @@ impl SettleLog {
         self.entries.len() as u32
     }
 
-    /// Adds a node that saw the first `saw` entries, and may have settled before at `earlier`.
-    pub(super) fn push(&mut self, node: NodeId, saw: u32, shown: bool, earlier: Option<u32>) {
-        let (saw, void_from) = if shown { (saw, u32::MAX) } else { (0, 0) };
-        let frontier_from = self.entries.last().map_or(0, |last| last.frontier_from).max(saw);
+    /// Adds a node that saw the first `results_seen` entries, and may have settled before at `earlier`.
+    pub(super) fn push(&mut self, node: NodeId, results_seen: u32, shown: bool, earlier: Option<u32>) {
+        let (results_seen, void_from) = if shown { (results_seen, u32::MAX) } else { (0, 0) };
+        let frontier_from = self.entries.last().map_or(0, |last| last.frontier_from).max(results_seen);
         if let Some(earlier) = earlier.filter(|_| shown) {
             self.entries[earlier as usize].void_from = self.version() + 1;
         }
@@ -79,10 +79,10 @@ fn the_stretch_is_the_frontier_that_explicit_sets_would_give() {
                 assert_eq!(log.frontier(log.version()).collect::<Vec<_>>(), frontier, "seed {seed}");
                 open.push((NodeId(id), log.version(), frontier.clone()));
             } else {
-                let (node, saw, parents) = open.swap_remove(random.usize(..open.len()));
+                let (node, results_seen, parents) = open.swap_remove(random.usize(..open.len()));
                 frontier.retain(|member| !parents.contains(member));
                 frontier.push(node);
-                log.push(node, saw, true, None);
+                log.push(node, results_seen, true, None);
             }
         }
     }
@@ -95,9 +95,9 @@ fn weights_allow_for_hidden_and_retried_nodes() {
         let (mut log, mut orders) = (SettleLog::default(), [None; 20]);
         for _ in 0..60 {
             let id = random.usize(..orders.len());
-            let saw = random.u32(..=log.version());
+            let results_seen = random.u32(..=log.version());
             let earlier = orders[id].replace(log.version());
-            log.push(NodeId(id as u32), saw, !id.is_multiple_of(4), earlier);
+            log.push(NodeId(id as u32), results_seen, !id.is_multiple_of(4), earlier);
         }
         let weight = |node: NodeId| node.0 as usize;
         let sums = (0..=log.version()).map(|version| log.frontier(version).map(weight).sum());

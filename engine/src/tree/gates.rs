@@ -134,7 +134,7 @@ fn the_clock_of_a_child_stands_still_behind_any_closed_gate() {
     let children @ [outer, inner, other] = [1, 2, 3].map(NodeId);
     let add = |run, call| {
         let key = CallKey { identity: Digest::default(), ordinal: 1 };
-        Event::Added(NewNode { run, key, name: "call".into(), call, saw: 0 })
+        Event::Added(NewNode { run, key, name: "call".into(), call, results_seen: 0 })
     };
     let mut events = vec![Event::Claimed { owner: "owner".into() }];
     for (id, run) in children.into_iter().zip([NodeId::ROOT, outer, NodeId::ROOT]) {

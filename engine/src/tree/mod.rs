@@ -62,7 +62,7 @@ pub struct Tree {
     /// How often a process has claimed the run.
     pub claims: u32,
     /// Crashes since anything was last saved.
-    pub barren_crashes: u32,
+    pub crashes_without_progress: u32,
     /// Stages and tools in flight.
     pub working: u32,
     /// Its requests that are held back.
@@ -129,7 +129,7 @@ impl Tree {
             counts: Counts::default(),
             warnings: Vec::new(),
             claims: 0,
-            barren_crashes: 0,
+            crashes_without_progress: 0,
             working: 0,
             waiting: Waiting::default(),
             flagged: HashSet::new(),

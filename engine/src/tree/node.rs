@@ -18,7 +18,7 @@ pub struct Node {
     pub name: Arc<str>,
     pub call: Call,
     /// How much of its run's log the body had seen.
-    pub saw: u32,
+    pub results_seen: u32,
     pub status: NodeStatus,
     pub attempts: u32,
     /// Failed attempts since it was added or reopened.
@@ -68,7 +68,7 @@ impl Node {
             key: CallKey { identity: Default::default(), ordinal: 0 },
             name: "".into(),
             call: Call::Tool { once: false, returns_failure: false },
-            saw: 0,
+            results_seen: 0,
             status: NodeStatus::Cancelled,
             attempts: 0,
             failures: 0,

@@ -24,7 +24,7 @@ impl Tree {
         let mut runs = vec![run];
         while let Some(run) = runs.pop() {
             let ids = &self.run(run).nodes;
-            let built_on = ids.iter().map(|&id| self[id].saw).max().unwrap_or(0);
+            let built_on = ids.iter().map(|&id| self[id].results_seen).max().unwrap_or(0);
             for &id in ids {
                 let node = &self[id];
                 let retry = match (&node.outcome, &node.call) {

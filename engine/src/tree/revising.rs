@@ -187,9 +187,9 @@ impl Tree {
         if self[from].status != NodeStatus::Skipped || !self[to].is_stage() {
             return;
         }
-        let letters = self.node_mut(from).stage.as_mut().map(|stage| stage.mailbox.take_from_people());
+        let messages = self.node_mut(from).stage.as_mut().map(|stage| stage.mailbox.take_from_people());
         if let Some(stage) = &mut self.node_mut(to).stage {
-            letters.into_iter().flatten().for_each(|letter| stage.mailbox.push(letter));
+            messages.into_iter().flatten().for_each(|message| stage.mailbox.push(message));
         }
     }
 }

@@ -14,7 +14,7 @@ use callboard_engine::event::{
     Answer, Call, Child, Event, LaterOption, Launch, ModelAttempt, NewNode, Outcome, RunOptions, Scope,
     Waiting, Warning,
 };
-use callboard_engine::mailbox::{Boundary, Letter, Queue};
+use callboard_engine::mailbox::{Boundary, Queue, QueuedMessage};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
 use callboard_engine::question::{Form, Question};
 use callboard_engine::readings::Readings;
@@ -141,15 +141,15 @@ fn events_never_change() {
     let (key, call) = (CallKey { identity: digest(), ordinal: 2 }, Call::Stage { prompt: None });
     let mut waiting = Waiting::default();
     (waiting.rate_limit, waiting.budget) = (1, 2);
-    let letter = Box::new(Letter { queue: Queue::Resume, content: content(), from_author: true });
+    let message = Box::new(QueuedMessage { queue: Queue::Resume, content: content(), from_author: true });
     let events = [
         Event::Launched(launch()),
         Event::Clock(1 << 41),
         Event::Claimed { owner: "owner".into() },
         Event::Released { crashed: true },
         Event::Configured(options()),
-        Event::Added(NewNode { run: node, key, name: "name".into(), call, saw: 3 }),
-        Event::Prompted { node, saw: 3, prompt: digest() },
+        Event::Added(NewNode { run: node, key, name: "name".into(), call, results_seen: 3 }),
+        Event::Prompted { node, results_seen: 3, prompt: digest() },
         Event::Started(node),
         Event::AttemptFailed { node, error: error() },
         Event::Suspended(node),
@@ -159,7 +159,7 @@ fn events_never_change() {
         Event::Warned(Warning::new("CODE", "message")),
         Event::Paused(Scope::Run),
         Event::Unpaused(Scope::Run),
-        Event::Queued { node, letter },
+        Event::Queued { node, message },
         Event::Delivered { node, boundary: Boundary::BeforeRequest },
         Event::Commanded(record(Ok(vec![Receipt { node, handling: Handling::Held }]))),
         Event::Ended(ending()),
@@ -172,7 +172,7 @@ fn events_never_change() {
         Event::Moved("/cwd".into()),
         Event::Forked("origin".into()),
         Event::Vacated(3),
-        Event::Placed { node, saw: 3 },
+        Event::Placed { node, results_seen: 3 },
         Event::Entered { node, phase: Phase::Tool, at: 1 << 41 },
         Event::Versioned(digest()),
         Event::Flagged { node, warning: Warning::new("CODE", "message") },

@@ -78,7 +78,7 @@ impl Trial {
             62 if self.random.u8(..4) == 0 => self.post(|_| Command::Cancel),
             63 if self.random.u8(..4) == 0 => {
                 let ending = Ending { resumable: false, ..Ending::failed(Error::msg("the body threw")) };
-                self.owner.iter_mut().for_each(|owner| owner.conductor.finish(NodeId::ROOT, ending.clone()));
+                self.owner.iter_mut().for_each(|owner| owner.machine.finish(NodeId::ROOT, ending.clone()));
             }
             64..70 => self.lose_owner(),
             70..100 => self.claim(),
@@ -106,10 +106,7 @@ impl Trial {
     }
 
     fn commit(&mut self) {
-        if self
-            .owner
-            .as_mut()
-            .is_some_and(|owner| !owner.commit(&mut self.disk) && !owner.conductor.is_owned())
+        if self.owner.as_mut().is_some_and(|owner| !owner.commit(&mut self.disk) && !owner.machine.is_owned())
         {
             self.lose_owner();
         }
@@ -132,8 +129,8 @@ impl Trial {
     fn read_command(&mut self) {
         let Some(envelope) = self.inbox.0.get(self.inbox.1).cloned() else { return };
         let verdict = match &mut self.owner {
-            Some(owner) if !owner.conductor.is_owned() => return,
-            Some(owner) => owner.conductor.command(envelope.clone()),
+            Some(owner) if !owner.machine.is_owned() => return,
+            Some(owner) => owner.machine.command(envelope.clone()),
             None => self.disk.command(envelope.clone()),
         };
         self.inbox.1 += 1;
@@ -256,9 +253,9 @@ impl Trial {
                 state.inquiry.iter().filter_map(|inquiry| inquiry.answer.as_ref()?.decode::<String>().ok());
             let left: Vec<_> = state
                 .mailbox
-                .letters()
+                .messages()
                 .iter()
-                .filter_map(|letter| said(&letter.content))
+                .filter_map(|message| said(&message.content))
                 .chain(unheard)
                 .collect();
             assert!(

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use callboard_engine::command::{Envelope, Verdict};
-use callboard_engine::conductor::{Attempt, Commit, Conductor, Effect, Lane, Report, Terms};
 use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
 use callboard_engine::event::{Call, Child, Event, Launch, NewNode};
+use callboard_engine::machine::{Attempt, CallPolicy, Commit, ConcurrencyLimit, Effect, Report, RunMachine};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::{Message, Part, Reply, ToolResult};
 use callboard_engine::question::{ASK_USER_QUESTION, Form, Question};
@@ -30,7 +30,7 @@ pub enum Seen {
 
 /// A process that owns the run.
 pub struct Owner {
-    pub conductor: Conductor,
+    pub machine: RunMachine,
     in_flight: Option<Commit>,
     actors: BTreeMap<NodeId, Actor>,
     /// Sent by stages, which may have been stopped since, and not yet read by the root.
@@ -51,7 +51,7 @@ impl Disk {
         let launch = Launch { id: "run".into(), ..Launch::default() };
         let add = |id: NodeId, run, kind: &str, call| {
             let key = CallKey { identity: Digest::of([id.to_string()]), ordinal: 1 };
-            Event::Added(NewNode { run, key, name: format!("{kind}-{id}").into(), call, saw: 0 })
+            Event::Added(NewNode { run, key, name: format!("{kind}-{id}").into(), call, results_seen: 0 })
         };
         let child = Box::new(Child { workflow: "child".into(), inputs: Json::empty_object() });
         let mut events = vec![
@@ -77,9 +77,9 @@ impl Disk {
 
     /// Carries out a command as its sender does when the run has no owner.
     pub fn command(&mut self, envelope: Envelope) -> Verdict {
-        let mut conductor = Conductor::new(self.tree(), 0);
-        let receipts = conductor.command(envelope)?;
-        conductor.take_commit().iter().for_each(|(commit, _)| self.save(commit));
+        let mut machine = RunMachine::new(self.tree(), 0);
+        let receipts = machine.command(envelope)?;
+        machine.take_commit().iter().for_each(|(commit, _)| self.save(commit));
         Ok(receipts)
     }
 }
@@ -87,30 +87,27 @@ impl Disk {
 impl Owner {
     /// Takes the run as it is, paused or not. Two of the child's stages fit in their lane.
     pub fn claim(disk: &mut Disk) -> Self {
-        let mut conductor = Conductor::new(disk.tree(), 0);
-        conductor.reopen(false, Default::default());
-        conductor.claim("owner");
-        disk.save(&conductor.take_commit().unwrap().0);
+        let mut machine = RunMachine::new(disk.tree(), 0);
+        machine.reopen(false, Default::default());
+        machine.claim("owner");
+        disk.save(&machine.take_commit().unwrap().0);
         for id in STAGES {
-            conductor.ask(id, Terms { lane: Some(Lane { number: 0, width: 2 }), ..Terms::default() });
+            machine.ask(
+                id,
+                CallPolicy { limit: Some(ConcurrencyLimit { number: 0, width: 2 }), ..CallPolicy::default() },
+            );
         }
-        Self {
-            conductor,
-            in_flight: None,
-            actors: BTreeMap::new(),
-            reports: VecDeque::new(),
-            seen: Vec::new(),
-        }
+        Self { machine, in_flight: None, actors: BTreeMap::new(), reports: VecDeque::new(), seen: Vec::new() }
     }
 
     /// Sends a commit, or learns that the one in flight is saved. False if there is none.
     pub fn commit(&mut self, disk: &mut Disk) -> bool {
         let Some(commit) = self.in_flight.take() else {
-            self.in_flight = self.conductor.take_commit().map(|(commit, _)| commit);
+            self.in_flight = self.machine.take_commit().map(|(commit, _)| commit);
             return self.in_flight.is_some();
         };
         disk.save(&commit);
-        self.carry_out(commit.effects, disk);
+        self.perform(commit.effects, disk);
         true
     }
 
@@ -120,7 +117,7 @@ impl Owner {
 
     pub fn read_report(&mut self) {
         if let Some((attempt, entries, report)) = self.reports.pop_front() {
-            self.conductor.stage_reported(attempt, entries, report);
+            self.machine.stage_reported(attempt, entries, report);
         }
     }
 
@@ -135,14 +132,14 @@ impl Owner {
 
     /// What follows each input.
     pub fn act_at_once(&mut self, disk: &Disk) {
-        let effects = self.conductor.take_immediate();
-        self.carry_out(effects, disk);
+        let effects = self.machine.take_immediate();
+        self.perform(effects, disk);
     }
 
-    fn carry_out(&mut self, effects: Vec<Effect>, disk: &Disk) {
+    fn perform(&mut self, effects: Vec<Effect>, disk: &Disk) {
         for effect in effects {
             match effect {
-                Effect::Dispatch(attempt) if self.conductor.is_running(attempt) => {
+                Effect::Dispatch(attempt) if self.machine.is_running(attempt) => {
                     let mut conversation = Conversation::default();
                     disk.conversations[&attempt.node]
                         .iter()

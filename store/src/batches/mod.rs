@@ -60,7 +60,7 @@ pub struct BatchRow {
     pub terms: BatchTerms,
     pub directive: Directive,
     /// Whether its owner has acted on the directive.
-    pub heeded: bool,
+    pub acknowledged: bool,
     /// Whether a queue's workers may start its rows.
     pub is_served: bool,
     pub created_at: u64,
@@ -107,7 +107,7 @@ impl FromRow<'_, PgRow> for BatchRow {
                 .into_iter()
                 .find(|one| one.as_str() == directive)
                 .unwrap_or(Directive::Pause),
-            heeded: row.try_get("acknowledged")?,
+            acknowledged: row.try_get("acknowledged")?,
             is_served: row.try_get("is_served")?,
             created_at: row.try_get::<i64, _>("created_at")? as u64,
             elapsed_ms: row.try_get::<Option<i64>, _>("elapsed_ms")?.map(|ms| ms as u64),

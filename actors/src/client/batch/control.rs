@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use callboard_engine::command::Command;
-use callboard_engine::conductor::Conductor;
 use callboard_engine::event::{self, RunOptions};
+use callboard_engine::machine::RunMachine;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, Result, RunStatus, codec};
 use callboard_store::{BatchKey, BatchRow, BatchTerms, Directive, Which};
@@ -44,7 +44,8 @@ impl Client {
             match &batch.live_owner {
                 None => break,
                 Some(_)
-                    if batch.directive != directive || (batch.heeded && directive == Directive::Pause) =>
+                    if batch.directive != directive
+                        || (batch.acknowledged && directive == Directive::Pause) =>
                 {
                     break;
                 }
@@ -69,9 +70,9 @@ impl Client {
     pub(super) async fn cancel_rows(&self, batch: BatchKey, terms: &BatchTerms) -> Result<()> {
         self.tell_rows(batch, Which::Owned, Command::Cancel).await?;
         // Every row that has not begun ends with the same events, so one statement writes them all.
-        let mut conductor = Conductor::new(Tree::new(terms.launch.clone()), now());
-        conductor.command(self.envelope(Command::Cancel))?;
-        if let Some((commit, _)) = conductor.take_commit() {
+        let mut machine = RunMachine::new(Tree::new(terms.launch.clone()), now());
+        machine.command(self.envelope(Command::Cancel))?;
+        if let Some((commit, _)) = machine.take_commit() {
             self.store().await?.cancel_unstarted(batch, &codec::encode(&commit.events)).await?;
         }
         self.tell_rows(batch, Which::Open, Command::Cancel).await

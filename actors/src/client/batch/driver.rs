@@ -43,7 +43,7 @@ struct Driver {
     resume: Resume,
     shared: Arc<Driving>,
     directive: Directive,
-    heeded: bool,
+    acknowledged: bool,
     waiting: VecDeque<Member>,
     /// The place of the last row that was read, until there are no more.
     read_to: Option<u32>,
@@ -110,7 +110,7 @@ impl Client {
             resume,
             shared: shared.clone(),
             directive: Directive::Run,
-            heeded: true,
+            acknowledged: true,
             waiting: VecDeque::new(),
             read_to: Some(0),
             starting: JoinSet::new(),
@@ -187,7 +187,7 @@ impl Driver {
 
     fn is_done(&self) -> bool {
         let has_rows = self.read_to.is_some() || !self.waiting.is_empty();
-        let owes_cancel = self.directive == Directive::Cancel && !self.heeded;
+        let owes_cancel = self.directive == Directive::Cancel && !self.acknowledged;
         self.starting.is_empty()
             && self.running.is_empty()
             && !owes_cancel
@@ -279,20 +279,20 @@ impl Driver {
         }
     }
 
-    /// Reads the directive, and says that it is heeded once no row is about to start against it.
+    /// Reads the directive, and says that it is acknowledged once no row is about to start against it.
     async fn listen(&mut self) -> Result<()> {
         let id = &self.terms.launch.id;
         let batch = self.store.batch_by_id(id).await?;
         let Some(batch) = batch.filter(|batch| batch.owner.as_ref() == Some(&self.owner)) else {
-            self.heeded = true;
+            self.acknowledged = true;
             return Err(Error::refused(
                 "RUN_TAKEN_OVER",
                 format!("another process has taken over batch {id}"),
             )
             .with_help(format!("follow it with `callboard wait {id}`")));
         };
-        (self.terms, self.directive, self.heeded) = (batch.terms, batch.directive, batch.heeded);
-        if self.heeded || !self.starting.is_empty() {
+        (self.terms, self.directive, self.acknowledged) = (batch.terms, batch.directive, batch.acknowledged);
+        if self.acknowledged || !self.starting.is_empty() {
             return Ok(());
         }
         match self.directive {
@@ -304,7 +304,7 @@ impl Driver {
             Directive::Run | Directive::Pause => {}
         }
         self.store.heed(self.key, &self.owner, self.directive).await?;
-        self.heeded = true;
+        self.acknowledged = true;
         Ok(())
     }
 }

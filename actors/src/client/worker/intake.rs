@@ -4,8 +4,8 @@ use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use callboard_engine::conductor::{Conductor, WindDown};
 use callboard_engine::event::RunOptions;
+use callboard_engine::machine::{RunMachine, WindDown};
 use callboard_engine::{Result, RunStatus, codec};
 use callboard_store::{Lease, RunRow};
 use tokio::sync::oneshot;
@@ -15,7 +15,7 @@ use super::quarantine::Pass;
 use super::{Phase, Shared, Worker};
 use crate::client::batch::holds_up_batch;
 use crate::client::launch::{prepare, root_place};
-use crate::runtime::{RootMessage, Takeoff, now};
+use crate::runtime::{RootMessage, RunStart, now};
 use crate::{Run, Workflow};
 
 /// How long a run is left to other workers if this one cannot read it.
@@ -25,7 +25,7 @@ const SHORT_WAIT: Duration = Duration::from_millis(500);
 const IDLE: Duration = Duration::from_secs(1);
 
 enum Intake {
-    Claimed(Box<Takeoff>, Pass),
+    Claimed(Box<RunStart>, Pass),
     /// Another process has it, or it has been blocked.
     Gone,
     NotNow,
@@ -36,9 +36,9 @@ impl Worker {
     pub(super) async fn see_through(self, row: RunRow, workflow: Workflow) -> Option<Duration> {
         let (run, executor) = (row.id.as_str(), &self.0.executor);
         let wait = match self.claim(&row, workflow).await {
-            Ok(Intake::Claimed(takeoff, pass)) => {
-                let lease = takeoff.lease;
-                match self.attend(*takeoff, pass).await {
+            Ok(Intake::Claimed(start, pass)) => {
+                let lease = start.lease;
+                match self.attend(*start, pass).await {
                     Some(Ok(left)) => {
                         let code = left.error.as_ref().map(|error| error.code.as_str());
                         tracing::info!(run, workflow = left.name, status = %left.status, code, "released");
@@ -77,35 +77,35 @@ impl Worker {
         let Shared { client, executor, quarantine, .. } = &*self.0;
         let tree = executor.store.load_or_fail(row).await?;
         let is_takeover = tree.owner.is_some();
-        let mut conductor = Conductor::new(tree, now());
-        let pass = quarantine.admit(conductor.tree().barren_crashes);
+        let mut machine = RunMachine::new(tree, now());
+        let pass = quarantine.try_enter(machine.tree().crashes_without_progress);
         let Some(pass) = pass.filter(|_| *self.0.phase.borrow() == Phase::Serving) else {
             return Ok(Intake::NotNow);
         };
         // A batch's options may have changed since its rows were saved. A resume tells those that had begun.
-        let is_behind = row.head == 0 || conductor.tree().launch.options.queue.is_none();
+        let is_behind = row.head == 0 || machine.tree().launch.options.queue.is_none();
         if let Some(batch) = row.batch.filter(|_| is_behind)
             && let Some(batch) = executor.store.batch_by_key(batch).await?
         {
-            conductor.configure(batch.terms.launch.options);
+            machine.configure(batch.terms.launch.options);
         }
-        conductor.is_row = row.batch.is_some();
-        conductor.move_to(client.cwd());
-        let launch = conductor.tree().launch.clone();
-        conductor.configure(RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() });
+        machine.is_row = row.batch.is_some();
+        machine.move_to(client.cwd());
+        let launch = machine.tree().launch.clone();
+        machine.configure(RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() });
         let inputs = prepare(&workflow, &launch).await;
-        client.claim_with(&mut conductor, &workflow, &executor.registration.name).await;
+        client.claim_with(&mut machine, &workflow, &executor.registration.name).await;
         if let Err(error) = &inputs {
-            conductor.wind_down(WindDown::Block(error.clone()));
+            machine.wind_down(WindDown::Block(error.clone()));
         }
-        let Some((commit, summary)) = conductor.take_commit() else { return Ok(Intake::Gone) };
-        let (frame, sources) = (codec::encode(&commit.events), client.sources_of(conductor.tree()));
+        let Some((commit, summary)) = machine.take_commit() else { return Ok(Intake::Gone) };
+        let (frame, sources) = (codec::encode(&commit.events), client.sources_of(machine.tree()));
         let claimed =
             executor.store.claim_to_run(row, &executor.registration.id, &frame, &summary, &sources).await?;
         let Some(lease) = claimed else { return Ok(Intake::Gone) };
         executor.services.meter.takeovers.fetch_add(is_takeover.into(), Relaxed);
         let Some(inputs) = inputs.ok().filter(|_| summary.owned) else {
-            let error = conductor.tree().ending.as_ref().and_then(|ending| ending.error.as_ref());
+            let error = machine.tree().ending.as_ref().and_then(|ending| ending.error.as_ref());
             tracing::warn!(run = row.id, code = error.map(|error| error.code.as_str()), "blocked");
             if let Some(notifier) = &executor.notifier {
                 notifier.subscribe(lease, row.head).await;
@@ -116,14 +116,14 @@ impl Worker {
         tracing::info!(run = row.id, workflow = row.workflow, takeover = is_takeover, "claimed");
         let (head, place) = (row.head + 1, root_place(&launch, inputs));
         Ok(Intake::Claimed(
-            Box::new(Takeoff { conductor, lease, head, workflow, place, headless: false }),
+            Box::new(RunStart { machine, lease, head, workflow, place, headless: false }),
             pass,
         ))
     }
 
     /// Runs it until it ends, only waits, or has been handed over.
-    async fn attend(&self, takeoff: Takeoff, pass: Pass) -> Option<Result<Run>> {
-        let (root, finished) = self.0.executor.take_off(takeoff);
+    async fn attend(&self, start: RunStart, pass: Pass) -> Option<Result<Run>> {
+        let (root, finished) = self.0.executor.start_run(start);
         let (mut finished, mut phase, mut pass) = (pin!(finished), self.0.phase.subscribe(), Some(pass));
         let mut ticks = interval_at(Instant::now() + IDLE, IDLE);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -137,7 +137,9 @@ impl Worker {
             order.into_iter().for_each(|order| drop(root.cast(order)));
             if pass.as_ref().is_some_and(Pass::restricts) {
                 let (reply, crashes) = oneshot::channel();
-                let _ = root.cast(RootMessage::Inspect(Box::new(|tree| _ = reply.send(tree.barren_crashes))));
+                let _ = root.cast(RootMessage::Inspect(Box::new(|tree| {
+                    _ = reply.send(tree.crashes_without_progress)
+                })));
                 if crashes.await == Ok(0) {
                     pass = None;
                 }

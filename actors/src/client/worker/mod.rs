@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use callboard_engine::conductor::WindDown;
+use callboard_engine::machine::WindDown;
 use callboard_engine::{Error, Result};
 use callboard_store::{BatchKey, Demand, RunKey, Unreservable};
 use parking_lot::Mutex;

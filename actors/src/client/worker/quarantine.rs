@@ -21,7 +21,7 @@ pub(super) enum Pass {
 }
 
 impl Quarantine {
-    pub fn admit(&self, crashes: u32) -> Option<Pass> {
+    pub fn try_enter(&self, crashes: u32) -> Option<Pass> {
         match crashes {
             0 => Some(Pass::Clean),
             1..SUSPECT => self.0.clone().try_read_owned().ok().map(|_shared| Pass::Crashed { _shared }),

@@ -7,9 +7,9 @@ mod pace;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use callboard_engine::conductor::{Lane, Terms};
 use callboard_engine::ending::{Departure, Record};
 use callboard_engine::event::{Call, NewNode, Outcome};
+use callboard_engine::machine::{CallPolicy, ConcurrencyLimit};
 use callboard_engine::readings::Readings;
 use callboard_engine::replay::{Found, Replay, Saved, Settlement, Sought, Timing};
 use callboard_engine::retry::TOOL_ABORTED;
@@ -50,7 +50,7 @@ enum Awaited {
 pub(super) struct Admission {
     pub sought: Sought,
     pub expects: Expectation,
-    pub terms: Terms,
+    pub policy: CallPolicy,
     pub work: Work,
     /// Learns the node's id, or holds it already if the node was declared earlier.
     pub node: Option<NodeRef>,
@@ -69,7 +69,7 @@ pub(crate) struct Calls {
     scope: Arc<RunScope>,
     run: NodeId,
     /// The lane of stages that have none of their own.
-    pub lane: Lane,
+    pub limit: ConcurrencyLimit,
     groups: u32,
     outbox: Vec<Request>,
     /// The calls that matched nothing, and wait until the body is idle.
@@ -101,7 +101,7 @@ pub(crate) struct Calls {
 
 impl Admission {
     pub fn new(sought: Sought, expects: Expectation, work: Work) -> Self {
-        Self { sought, expects, terms: Terms::default(), work, node: None, declared: false }
+        Self { sought, expects, policy: CallPolicy::default(), work, node: None, declared: false }
     }
 }
 
@@ -128,7 +128,7 @@ impl Calls {
             replay,
             scope,
             run: place.run,
-            lane: Lane { number: 0, width: concurrency },
+            limit: ConcurrencyLimit { number: 0, width: concurrency },
             groups: 0,
             outbox: Vec::new(),
             undecided: Vec::new(),
@@ -195,8 +195,9 @@ impl Calls {
 
     /// Its ordinal is given when it leaves the outbox, as ordinals follow the order of nodes.
     fn new_node(&self, identity: Digest, name: Arc<str>, call: Call, position: u32) -> NewNode {
-        let (key, saw) = (CallKey { identity, ordinal: 0 }, self.replay.results.basis(position).seen);
-        NewNode { run: self.run, key, name, call, saw }
+        let (key, results_seen) =
+            (CallKey { identity, ordinal: 0 }, self.replay.results.basis(position).seen);
+        NewNode { run: self.run, key, name, call, results_seen }
     }
 
     /// Counts as work something that adds no call of its own.
@@ -277,7 +278,7 @@ impl Calls {
         if saved.is_none() {
             self.warn_if_input_is_gone(&admission.sought, waiter.position);
         }
-        let Admission { sought, expects, terms, work, node, declared } = admission;
+        let Admission { sought, expects, policy, work, node, declared } = admission;
         let (Sought { name, call, identity, signature, .. }, position) = (sought, waiter.position);
         let arguments = expects.shown_arguments(&self.scope).filter(|_| saved.is_none());
         let output = if let Work::Stage(work) = &work { work.output.as_deref() } else { None };
@@ -289,11 +290,11 @@ impl Calls {
         let target = if declared || saved.is_some() {
             let node = node.unwrap_or_default();
             saved.into_iter().for_each(|saved| node.set(saved));
-            Target::Known { node, saw: self.replay.results.basis(position).seen, call }
+            Target::Known { node, results_seen: self.replay.results.basis(position).seen, call }
         } else {
             Target::New(self.new_node(identity, name, call, position), node)
         };
-        self.request(Request::Call(target, terms, Asked { work, waiter }, notes));
+        self.request(Request::Call(target, policy, Asked { work, waiter }, notes));
     }
 
     pub fn can_release(&mut self) -> bool {

@@ -202,7 +202,7 @@ impl Plan {
 
     /// How many stages of `space` bytes run at once. Zero leaves it to the run.
     fn width(&self, space: usize) -> u32 {
-        let asked = if self.concurrency == 0 { self.ctx.calls().lane.width } else { self.concurrency };
+        let asked = if self.concurrency == 0 { self.ctx.calls().limit.width } else { self.concurrency };
         let affordable = (MOST_IN_FLIGHT / space) as u32;
         if asked > affordable { affordable } else { self.concurrency }
     }

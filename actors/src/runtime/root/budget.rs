@@ -35,20 +35,20 @@ pub(super) struct Allowance {
 impl Root {
     /// Takes up the run's limits, when it starts and whenever they have changed.
     pub(super) fn adopt_budget(&mut self) {
-        let options = &self.conductor.tree().launch.options;
+        let options = &self.machine.tree().launch.options;
         self.scope.purse.set_limits(options.own_budget());
         // A child's timer reads its limits when it rings, and a flag can only lift them.
         self.allowances.values().for_each(|child| child.purse.set_limits(child.budget.under(options.budget)));
         if let Some(shared) = &self.shared_budget
             && let Some(mark) = shared.out_of_time()
         {
-            self.conductor.run_out(mark, &shared.purse().holder);
+            self.machine.run_out(mark, &shared.purse().holder);
         }
         self.watch_time();
     }
 
     pub(super) fn watch_time(&mut self) {
-        self.time_watch = self.conductor.watch_time().map(|wait| self.timer(NodeId::ROOT, wait));
+        self.time_watch = self.machine.watch_time().map(|wait| self.timer(NodeId::ROOT, wait));
     }
 
     fn timer(&self, run: NodeId, wait: Duration) -> Timer {
@@ -58,7 +58,7 @@ impl Root {
 
     /// Takes up the budget of a child that is starting, if its workflow has one.
     pub(super) fn grant_allowance(&mut self, child: NodeId, workflow: &Workflow) {
-        let (budget, tree) = (workflow.budget(), self.conductor.tree());
+        let (budget, tree) = (workflow.budget(), self.machine.tree());
         if budget != Budget::new() {
             let holder = Holder::of(&tree.launch, Some(workflow.name()));
             let purse = Purse::own(holder, budget.under(tree.launch.options.budget), tree.run(child).usage);
@@ -69,17 +69,17 @@ impl Root {
 
     pub(super) fn watch_child_time(&mut self, child: NodeId) {
         let Some(Allowance { purse, .. }) = self.allowances.get(&child) else { return };
-        let wait = self.conductor.watch_time_of(child, purse.limits(), &purse.holder);
+        let wait = self.machine.watch_time_of(child, purse.limits(), &purse.holder);
         let timer = wait.map(|wait| self.timer(child, wait));
         self.allowances.entry(child).and_modify(|allowance| allowance.time_watch = timer);
-        if self.conductor.is_winding_down() {
+        if self.machine.is_winding_down() {
             self.watch_time();
         }
     }
 
     /// Counts a stage that is about to start in each budget that it is under.
     pub(super) fn join_purses(&self, node: NodeId) -> Purses {
-        let tree = self.conductor.tree();
+        let tree = self.machine.tree();
         if !tree[node].is_stage() {
             return Purses::default();
         }
@@ -89,11 +89,11 @@ impl Root {
 
     /// Lets the run's waiting requests and its shared budget know where it stands.
     pub(super) fn publish_standing(&self) {
-        if self.conductor.is_winding_down() {
+        if self.machine.is_winding_down() {
             self.scope.traffic.wind_down();
         }
         if let Some(shared) = &self.shared_budget {
-            shared.set_running(self.conductor.tree().status() == RunStatus::Running);
+            shared.set_running(self.machine.tree().status() == RunStatus::Running);
         }
     }
 }

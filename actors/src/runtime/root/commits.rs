@@ -1,4 +1,4 @@
-//! Saving what the conductor has decided.
+//! Saving what the machine has decided.
 //!
 //! One frame is in flight at a time, and all that happens meanwhile shares the next. The root never
 //! waits for it, so a pause or a cancel always gets through.
@@ -12,20 +12,20 @@ use crate::telemetry::Observed;
 impl Root {
     pub(super) fn flush(&mut self) -> Result<(), Stop> {
         while self.in_flight.is_none() && self.due.is_empty() {
-            let Some((commit, summary)) = self.conductor.take_commit() else {
-                if !self.conductor.is_owned() {
+            let Some((commit, summary)) = self.machine.take_commit() else {
+                if !self.machine.is_owned() {
                     return Err(Stop::Released);
                 }
                 self.finish_restart();
                 return Ok(());
             };
-            let immediate = self.conductor.take_immediate();
-            self.carry_out(immediate);
+            let immediate = self.machine.take_immediate();
+            self.perform(immediate);
             if commit.events.is_empty() && commit.pages.is_empty() {
-                self.carry_out(commit.effects);
+                self.perform(commit.effects);
             } else {
                 self.executor.append(self.frames.next(&commit, summary), self.me.clone());
-                self.observed = Observed::of(&commit.events, self.conductor.tree(), &self.scope.services);
+                self.observed = Observed::of(&commit.events, self.machine.tree(), &self.scope.services);
                 self.in_flight = Some((commit.effects, summary));
             }
         }
@@ -38,7 +38,7 @@ impl Root {
             Appended::Written => {
                 self.frames.written();
                 std::mem::take(&mut self.observed).publish(&self.scope.services);
-                self.carry_out(effects);
+                self.perform(effects);
             }
             Appended::Behind { head } => {
                 let lost = || Stop::Crashed(codec::damaged("Postgres has lost frames that it had flushed"));

@@ -1,6 +1,6 @@
-//! Carrying out what the conductor has decided.
+//! Carrying out what the machine has decided.
 
-use callboard_engine::conductor::{Attempt, Effect};
+use callboard_engine::machine::{Attempt, Effect};
 use callboard_engine::replay::{Replay, Settlement};
 use callboard_engine::{NodeMap, NodeStatus};
 use ractor::ActorCell;
@@ -17,7 +17,7 @@ use crate::runtime::{Asked, RootMessage, Work, job, stage, tool};
 const DISPATCH_AT_ONCE: usize = 64;
 
 impl Root {
-    pub(super) fn carry_out(&mut self, effects: Vec<Effect>) {
+    pub(super) fn perform(&mut self, effects: Vec<Effect>) {
         let mut results = NodeMap::<Results>::default();
         let is_dispatching = !self.due.is_empty();
         for effect in effects {
@@ -25,7 +25,7 @@ impl Root {
                 Effect::Dispatch(attempt) => self.due.push_back((attempt, self.join_purses(attempt.node))),
                 Effect::Abort(node) => {
                     // The agent's queue is held before its turn is cut short, so that nothing slips out.
-                    let is_paused = self.conductor.tree()[node].status == NodeStatus::Paused;
+                    let is_paused = self.machine.tree()[node].status == NodeStatus::Paused;
                     if self.guests.get(&node).is_some_and(|guest| !(is_paused && guest.hold())) {
                         self.guests.remove(&node);
                     }
@@ -45,9 +45,9 @@ impl Root {
                     self.workers.remove(&node);
                     self.guests.remove(&node);
                     self.allowances.remove(&node);
-                    let tree = self.conductor.tree();
+                    let tree = self.machine.tree();
                     if !tree[node].is_authored() {
-                        self.errands.remove(&tree[node].key.identity);
+                        self.subagent_work.remove(&tree[node].key.identity);
                         continue;
                     }
                     let asked = self.asked.remove(&node);
@@ -89,16 +89,16 @@ impl Root {
     }
 
     pub(super) fn start_body(&mut self, supervisor: &ActorCell, run: (Workflow, Place)) {
-        let (id, replay) = (run.1.run, Replay::of(self.conductor.tree(), run.1.run));
+        let (id, replay) = (run.1.run, Replay::of(self.machine.tree(), run.1.run));
         self.bodies.insert(id, run::spawn(supervisor, self.me.clone(), self.scope.clone(), run, replay));
     }
 
     fn dispatch(&mut self, attempt: Attempt, purses: Purses) {
-        let (id, tree) = (attempt.node, self.conductor.tree());
+        let (id, tree) = (attempt.node, self.machine.tree());
         let asked = self.asked.get(&id).map(|asked| &asked.work);
-        let work = asked.or_else(|| self.errands.get(&tree[id].key.identity));
+        let work = asked.or_else(|| self.subagent_work.get(&tree[id].key.identity));
         let (Some(work), Some(body)) = (work, self.bodies.get(&tree[id].run)) else { return };
-        if !self.conductor.is_running(attempt) {
+        if !self.machine.is_running(attempt) {
             return;
         }
         let (root, scope, supervisor) = (self.me.clone(), self.scope.clone(), body.get_cell());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use callboard_engine::conductor::{Commit, Summary};
+use callboard_engine::machine::{Commit, Summary};
 use callboard_engine::{NodeId, codec};
 use callboard_store::{Append, Lease, Row};
 

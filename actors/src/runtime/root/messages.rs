@@ -1,9 +1,9 @@
-//! Telling the conductor what has happened, and what the bodies want.
+//! Telling the machine what has happened, and what the bodies want.
 
 use callboard_engine::NodeId;
-use callboard_engine::conductor::Report;
 use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, NewNode};
+use callboard_engine::machine::Report;
 
 use super::restart::Restart;
 use super::{Root, Stop};
@@ -13,7 +13,7 @@ impl Root {
     pub(super) fn handle(&mut self, message: RootMessage) -> Result<(), Stop> {
         self.check_tripwire(&message)?;
         let now = now();
-        let conductor = self.conductor.at(now);
+        let machine = self.machine.at(now);
         match message {
             RootMessage::Requests(run, requests) => {
                 requests.into_iter().for_each(|request| self.grant(run, request, now));
@@ -21,68 +21,66 @@ impl Root {
             RootMessage::BodiesStopped => self.restart = Some(Restart::Ready),
             RootMessage::ToolEnded(attempt, result) => {
                 self.workers.remove(&attempt.node);
-                conductor.tool_ended(attempt, result);
+                machine.tool_ended(attempt, result);
             }
             RootMessage::StageReported(attempt, entries, report, reply) => {
                 let delegates = matches!(report, Report::Delegates(_));
-                conductor.stage_reported(attempt, entries, report);
+                machine.stage_reported(attempt, entries, report);
                 if delegates && self.scope.headless {
-                    let stages = conductor.tree().with_subagents(attempt.node);
-                    stages.into_iter().for_each(|id| conductor.refuse_if_asking(id));
+                    let stages = machine.tree().with_subagents(attempt.node);
+                    stages.into_iter().for_each(|id| machine.refuse_if_asking(id));
                 }
-                if conductor.is_running(attempt) {
+                if machine.is_running(attempt) {
                     self.waiting_stages.insert(attempt.node, (attempt, reply));
                 }
             }
-            RootMessage::Delegating(attempt, errands) => {
+            RootMessage::Delegating(attempt, subagent_work) => {
                 let is_open = |identity| {
-                    conductor
-                        .subagent(attempt.node, identity)
-                        .is_none_or(|id| !conductor.tree()[id].is_settled())
+                    machine.subagent(attempt.node, identity).is_none_or(|id| !machine.tree()[id].is_settled())
                 };
-                let open = errands.into_iter().filter(|(identity, _)| is_open(*identity));
-                self.errands.extend(open.map(|(identity, work)| (identity, Work::Stage(work))));
+                let open = subagent_work.into_iter().filter(|(identity, _)| is_open(*identity));
+                self.subagent_work.extend(open.map(|(identity, work)| (identity, Work::Stage(work))));
             }
-            RootMessage::Hosting(attempt, guest) if conductor.is_running(attempt) => {
+            RootMessage::Hosting(attempt, guest) if machine.is_running(attempt) => {
                 self.guests.remove(&attempt.node);
                 self.guests.extend(guest.map(|guest| (attempt.node, guest)));
             }
             RootMessage::Hosting(..) => {}
-            RootMessage::Wasted(stage, model, usage) => conductor.wasted(stage, &model, usage),
+            RootMessage::Wasted(stage, model, usage) => machine.wasted(stage, &model, usage),
             RootMessage::WatchTime(NodeId::ROOT) => self.watch_time(),
             RootMessage::WatchTime(child) => self.watch_child_time(child),
             RootMessage::RanOut(mark) => {
-                self.shared_budget.iter().for_each(|shared| conductor.run_out(mark, &shared.purse().holder));
+                self.shared_budget.iter().for_each(|shared| machine.run_out(mark, &shared.purse().holder));
                 self.watch_time();
             }
-            RootMessage::CountWaiting => conductor.set_waiting(self.scope.traffic.read()),
-            RootMessage::Warn(warning) => conductor.warn(warning),
-            RootMessage::Flag(stage, warning) => conductor.flag(stage, warning),
-            RootMessage::Wake(node) => conductor.wake(node),
+            RootMessage::CountWaiting => machine.set_waiting(self.scope.traffic.read()),
+            RootMessage::Warn(warning) => machine.warn(warning),
+            RootMessage::Flag(stage, warning) => machine.flag(stage, warning),
+            RootMessage::Wake(node) => machine.wake(node),
             // Once the run is let go, its sender carries the command out.
-            RootMessage::Command(..) if !conductor.is_owned() => {}
+            RootMessage::Command(..) if !machine.is_owned() => {}
             RootMessage::Command(envelope, reply) => {
                 self.waiting_senders.extend(reply.map(|reply| (envelope.id, reply)));
-                let _ = conductor.command(envelope);
+                let _ = machine.command(envelope);
                 self.adopt_budget();
             }
-            RootMessage::WindDown(reason) => conductor.wind_down(reason),
-            RootMessage::Tick => conductor.mark_time(),
+            RootMessage::WindDown(reason) => machine.wind_down(reason),
+            RootMessage::Tick => machine.mark_time(),
             RootMessage::Entered(attempt, phase) => {
-                conductor.enter(attempt, phase);
+                machine.enter(attempt, phase);
                 return Ok(());
             }
             RootMessage::SetUp(attempt, setup, imports) => {
-                conductor.set_up(attempt, setup, &imports);
+                machine.set_up(attempt, setup, &imports);
                 return Ok(());
             }
-            RootMessage::Acted(stage, actions) => conductor.acted(stage, actions),
+            RootMessage::Acted(stage, actions) => machine.acted(stage, actions),
             RootMessage::Watched(stage) => {
-                self.scope.audience.admit(stage, &self.me, &self.scope.store, self.scope.key);
+                self.scope.audience.add_watcher(stage, &self.me, &self.scope.store, self.scope.key);
                 return Ok(());
             }
             RootMessage::Inspect(look) => {
-                look(conductor.tree());
+                look(machine.tree());
                 return Ok(());
             }
             RootMessage::DispatchMore => self.dispatch_some(),
@@ -94,8 +92,8 @@ impl Root {
             RootMessage::Appended(verdict) => self.appended(verdict)?,
         }
         self.publish_standing();
-        let immediate = self.conductor.take_immediate();
-        self.carry_out(immediate);
+        let immediate = self.machine.take_immediate();
+        self.perform(immediate);
         // With one body and one call, no other message is on its way that could share the frame.
         if self.bodies.len() + self.workers.len() <= 2 {
             return self.flush();
@@ -107,50 +105,50 @@ impl Root {
     }
 
     fn grant(&mut self, run: NodeId, request: Request, now: u64) {
-        let conductor = self.conductor.at(now);
-        if !conductor.accepts_calls(run) || self.restart.is_some() {
+        let machine = self.machine.at(now);
+        if !machine.accepts_calls(run) || self.restart.is_some() {
             return;
         }
         match request {
-            Request::Call(target, terms, asked, notes) => {
+            Request::Call(target, policy, asked, notes) => {
                 let id = match target {
                     Target::New(new, node) => self.add(new, node),
                     Target::Known {
                         node,
-                        saw,
+                        results_seen,
                         call: Call::Stage { prompt: Some(prompt) } | Call::Turn { prompt, .. },
-                    } => node.get().inspect(|&id| conductor.prompt(id, saw, prompt)),
+                    } => node.get().inspect(|&id| machine.prompt(id, results_seen, prompt)),
                     Target::Known { node, .. } => node.get(),
                 };
                 if let Some(id) = id {
                     notes.into_iter().for_each(|notes| self.take_notes(id, *notes));
                     self.asked.insert(id, asked);
-                    self.conductor.ask(id, terms);
+                    self.machine.ask(id, policy);
                     if self.scope.headless {
-                        self.conductor.refuse_if_asking(id);
+                        self.machine.refuse_if_asking(id);
                     }
                 }
             }
             Request::Declare(new, node) => drop(self.add(new, Some(node))),
-            Request::Send(node, number, letter) => {
+            Request::Send(node, number, message) => {
                 if let Some(id) = node.get() {
-                    conductor.author_sent(id, number, letter);
+                    machine.author_sent(id, number, message);
                 }
             }
             Request::Told(node, number, hashes) => {
-                node.get().into_iter().for_each(|id| conductor.note_message(id, number, &hashes))
+                node.get().into_iter().for_each(|id| machine.note_message(id, number, &hashes))
             }
-            Request::Abort(node) => node.get().into_iter().for_each(|id| conductor.author_aborted(id)),
-            Request::Warn(warning) => conductor.warn(warning),
-            Request::Flag(node, warning) => conductor.flag(node, warning),
-            Request::Keep(node, signature) => conductor.keep_for(node, signature),
-            Request::Reinstate(node) => conductor.reinstate(node),
-            Request::Drop(nodes) => nodes.into_iter().for_each(|node| conductor.supersede(node, None)),
-            Request::CaughtUp => conductor.caught_up(run),
-            Request::FileRead { path, digest, modified } => conductor.note_file_read(&path, digest, modified),
-            Request::Observe(after, readings) => conductor.observe(run, after, readings),
+            Request::Abort(node) => node.get().into_iter().for_each(|id| machine.author_aborted(id)),
+            Request::Warn(warning) => machine.warn(warning),
+            Request::Flag(node, warning) => machine.flag(node, warning),
+            Request::Keep(node, signature) => machine.keep_for(node, signature),
+            Request::Reinstate(node) => machine.reinstate(node),
+            Request::Drop(nodes) => nodes.into_iter().for_each(|node| machine.supersede(node, None)),
+            Request::CaughtUp => machine.caught_up(run),
+            Request::FileRead { path, digest, modified } => machine.note_file_read(&path, digest, modified),
+            Request::Observe(after, readings) => machine.observe(run, after, readings),
             Request::Finish(ending) => {
-                conductor.finish(run, *ending);
+                machine.finish(run, *ending);
                 self.bodies.remove(&run).iter().for_each(|body| body.kill());
             }
             Request::Replayed(..) | Request::Differs(..) | Request::Idle => {}
@@ -163,19 +161,17 @@ impl Root {
     }
 
     fn take_notes(&mut self, id: NodeId, Notes { signature, arguments, output, supersedes }: Notes) {
-        self.conductor.sign(id, signature);
-        arguments.into_iter().for_each(|text| self.conductor.describe(id, text));
-        output.into_iter().for_each(|path| self.conductor.note_output(id, path));
+        self.machine.sign(id, signature);
+        arguments.into_iter().for_each(|text| self.machine.describe(id, text));
+        output.into_iter().for_each(|path| self.machine.note_output(id, path));
         for (place, saved) in supersedes.into_iter().enumerate() {
-            self.conductor.supersede(saved, (place == 0).then_some(id));
+            self.machine.supersede(saved, (place == 0).then_some(id));
         }
     }
 
     fn add(&mut self, new: NewNode, node: Option<NodeRef>) -> Option<NodeId> {
-        let added = self
-            .conductor
-            .add(new)
-            .map_err(|limit| self.conductor.finish(NodeId::ROOT, Ending::failed(limit)));
+        let added =
+            self.machine.add(new).map_err(|limit| self.machine.finish(NodeId::ROOT, Ending::failed(limit)));
         added.ok().inspect(|&id| node.iter().for_each(|node| node.set(id)))
     }
 }

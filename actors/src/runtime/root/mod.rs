@@ -1,4 +1,4 @@
-//! The root actor: it holds a run's lease, feeds the conductor and commits what that decides.
+//! The root actor: it holds a run's lease, feeds the machine and commits what that decides.
 
 mod budget;
 mod commits;
@@ -14,8 +14,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use callboard_engine::command::Verdict;
-use callboard_engine::conductor::{Attempt, Conductor, Effect, Summary};
 use callboard_engine::conversation::Entry;
+use callboard_engine::machine::{Attempt, Effect, RunMachine, Summary};
 use callboard_engine::{Digest, NodeMap, Result};
 use callboard_store::Lease;
 use frames::Frames;
@@ -37,8 +37,8 @@ use crate::{Run, Workflow};
 pub(crate) type RootRef = ActorRef<RootMessage>;
 
 /// A run that has just been admitted or claimed.
-pub(crate) struct Takeoff {
-    pub conductor: Conductor,
+pub(crate) struct RunStart {
+    pub machine: RunMachine,
     pub lease: Lease,
     pub head: i64,
     pub workflow: Workflow,
@@ -52,7 +52,7 @@ struct Root {
     me: RootRef,
     executor: Arc<Executor>,
     scope: Arc<RunScope>,
-    conductor: Conductor,
+    machine: RunMachine,
     frames: Frames,
     /// What waits for the frame in flight.
     in_flight: Option<(Vec<Effect>, Summary)>,
@@ -63,7 +63,7 @@ struct Root {
     due: VecDeque<(Attempt, Purses)>,
     asked: NodeMap<Asked>,
     /// The work of subagents that have not settled, by identity.
-    errands: HashMap<Digest, Work>,
+    subagent_work: HashMap<Digest, Work>,
     /// The other agents that stages talk to.
     guests: NodeMap<Arc<Guest>>,
     shared_budget: Option<Membership>,
@@ -85,32 +85,32 @@ struct Root {
 
 impl Executor {
     /// Starts a run's actors. The receiver gets the run as it is when this process is done with it.
-    pub fn take_off(self: &Arc<Self>, takeoff: Takeoff) -> (RootRef, oneshot::Receiver<Result<Run>>) {
+    pub fn start_run(self: &Arc<Self>, start: RunStart) -> (RootRef, oneshot::Receiver<Result<Run>>) {
         let (done, finished) = oneshot::channel();
-        (job::spawn_under(&self.supervisor, RootActor, (self.clone(), takeoff, done)), finished)
+        (job::spawn_under(&self.supervisor, RootActor, (self.clone(), start, done)), finished)
     }
 }
 
 impl Actor for RootActor {
     type Msg = RootMessage;
     type State = Root;
-    type Arguments = (Arc<Executor>, Takeoff, oneshot::Sender<Result<Run>>);
+    type Arguments = (Arc<Executor>, RunStart, oneshot::Sender<Result<Run>>);
 
     async fn pre_start(
         &self,
         me: RootRef,
-        (executor, takeoff, done): Self::Arguments,
+        (executor, start, done): Self::Arguments,
     ) -> Result<Root, ActorProcessingErr> {
-        let Takeoff { mut conductor, lease, head, workflow, place, headless } = takeoff;
+        let RunStart { mut machine, lease, head, workflow, place, headless } = start;
         let (services, store) = (executor.services.clone(), executor.store.clone());
-        conductor.mask = services.agent.secrets().clone();
+        machine.mask = services.agent.secrets().clone();
         executor.enrol(lease.key, me.clone());
-        if conductor.tree().forked_from().is_some() {
-            let _ = std::fs::remove_file(super::run_dir(&conductor.tree().launch).join(super::UNUSED_COPY));
+        if machine.tree().forked_from().is_some() {
+            let _ = std::fs::remove_file(super::run_dir(&machine.tree().launch).join(super::UNUSED_COPY));
         }
-        let mut scope = RunScope::new(services, store, lease.key, conductor.tree(), headless);
-        scope.is_row |= conductor.is_row;
-        let shared = conductor.tree().launch.options.shared_budget.as_deref();
+        let mut scope = RunScope::new(services, store, lease.key, machine.tree(), headless);
+        scope.is_row |= machine.is_row;
+        let shared = machine.tree().launch.options.shared_budget.as_deref();
         let shared_budget = shared.map(|name| executor.join_budget(name, &me));
         if let Some(shared) = &shared_budget {
             shared.balance().await;
@@ -125,14 +125,14 @@ impl Actor for RootActor {
             me,
             executor,
             scope,
-            conductor,
+            machine,
             frames: Frames::new(lease, head),
             in_flight: None,
             observed: Observed::default(),
             flush_is_queued: false,
             due: VecDeque::new(),
             asked: NodeMap::default(),
-            errands: HashMap::new(),
+            subagent_work: HashMap::new(),
             guests: NodeMap::default(),
             shared_budget,
             time_watch: None,
@@ -146,7 +146,7 @@ impl Actor for RootActor {
             entry: (workflow, place),
             restart: None,
         };
-        root.conductor.at(now());
+        root.machine.at(now());
         root.adopt_budget();
         let _ = root.me.cast(RootMessage::Flush);
         root.start_body(&root.me.get_cell(), root.entry.clone());

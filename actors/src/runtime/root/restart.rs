@@ -13,10 +13,10 @@ pub(super) enum Restart {
 impl Root {
     pub(super) fn begin_restart(&mut self) {
         self.restart = Some(Restart::Stopping);
-        self.conductor.restart();
+        self.machine.restart();
         let (bodies, me) = (std::mem::take(&mut self.bodies), self.me.clone());
         bodies.values().for_each(|body| body.kill());
-        (self.asked, self.errands, self.guests) = Default::default();
+        (self.asked, self.subagent_work, self.guests) = Default::default();
         tokio::spawn(async move {
             for body in bodies.values() {
                 let _ = body.kill_and_wait(None).await;
@@ -28,7 +28,7 @@ impl Root {
     /// Call it only when the whole tree is saved, as the new body is handed the tree's results. For the
     /// same reason a paused run waits for its resume.
     pub(super) fn finish_restart(&mut self) {
-        if self.restart == Some(Restart::Ready) && !self.conductor.tree().held {
+        if self.restart == Some(Restart::Ready) && !self.machine.tree().held {
             self.restart = None;
             self.start_body(&self.me.get_cell(), self.entry.clone());
         }

@@ -24,8 +24,8 @@ impl Root {
         let id = &self.scope.id;
         match stop {
             Stop::Released => {
-                callboard_workspace::worktree::remove_settled(self.conductor.tree(), self.scope.dir()).await;
-                let run = Run::of(self.conductor.tree(), None, now());
+                callboard_workspace::worktree::remove_settled(self.machine.tree(), self.scope.dir()).await;
+                let run = Run::of(self.machine.tree(), None, now());
                 if let Some(file) = self.status_file.take() {
                     file.close(&run).await;
                 }

@@ -1,8 +1,8 @@
 //! Crashing a run at a point that a test has chosen.
 
 use callboard_engine::Error;
-use callboard_engine::conductor::Effect;
 use callboard_engine::conversation::Entry;
+use callboard_engine::machine::Effect;
 use callboard_store::Appended;
 use parking_lot::Mutex;
 
@@ -36,7 +36,7 @@ impl Tripwire {
 impl Root {
     pub(super) fn check_tripwire(&self, message: &RootMessage) -> Result<(), Stop> {
         let Some(tripwire) = &self.tripwire else { return Ok(()) };
-        let name = |node| self.conductor.tree()[node].name.to_string();
+        let name = |node| self.machine.tree()[node].name.to_string();
         let reached = match (message, &self.in_flight) {
             (RootMessage::ToolEnded(attempt, _), _) => vec![Point::During(name(attempt.node))],
             (RootMessage::StageReported(attempt, entries, ..), _)

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use callboard_agent::{AgentTool, ToolSpec};
-use callboard_engine::conductor::Report;
+use callboard_engine::machine::Report;
 use callboard_engine::message::ToolCall;
 use callboard_engine::question::{ASK_USER_QUESTION, Form, Question};
 use serde::Deserialize;

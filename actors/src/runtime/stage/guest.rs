@@ -105,8 +105,8 @@ impl Guest {
             self.steered.notified().await;
             let ((reply, waits), stage) = (oneshot::channel(), cue.attempt.node);
             let _ = cue.root.cast(RootMessage::Inspect(Box::new(move |tree| {
-                let mut letters = tree[stage].stage.iter().flat_map(|stage| stage.mailbox.letters());
-                let _ = reply.send(letters.any(|letter| letter.queue == Queue::Steer));
+                let mut messages = tree[stage].stage.iter().flat_map(|stage| stage.mailbox.messages());
+                let _ = reply.send(messages.any(|message| message.queue == Queue::Steer));
             })));
             if waits.await == Ok(true) {
                 return;

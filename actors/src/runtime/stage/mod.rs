@@ -18,9 +18,9 @@ mod workplace;
 use std::sync::Arc;
 
 pub(crate) use ask_user::AskUser;
-use callboard_engine::conductor::{Attempt, Report};
 use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
 use callboard_engine::event::{Answer, RunOptions, Warning};
+use callboard_engine::machine::{Attempt, Report};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::sandbox::StageSetup;
 use callboard_engine::{Error, Json, NodeId, Phase, identity, limits, mask};

@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use callboard_agent::{AgentTool, ToolSpec};
-use callboard_engine::conductor::{Errand, Report};
 use callboard_engine::conversation::SUBAGENT;
 use callboard_engine::identity;
+use callboard_engine::machine::{Report, SubagentCall};
 use callboard_engine::message::{Part, ToolCall};
 use serde::Deserialize;
 use serde_json::json;
@@ -49,17 +49,17 @@ impl Subagent {
             return Ok(false);
         }
         let (cue, reply) = (&session.cue, session.conversation.replies_ever());
-        let (mut errands, mut work) = (Vec::new(), Vec::new());
+        let (mut subagent_calls, mut work) = (Vec::new(), Vec::new());
         for (index, (call, task)) in calls.iter().map_while(|call| Some((call, read(call)?))).enumerate() {
             let identity = identity::subagent(cue.attempt.node, reply, calls.len() - index);
-            errands.push(Errand { call_id: call.id.clone(), identity });
+            subagent_calls.push(SubagentCall { call_id: call.id.clone(), identity });
             work.push((identity, Arc::new(work_for(&cue.work, task))));
         }
-        if errands.is_empty() {
+        if subagent_calls.is_empty() {
             return Ok(false);
         }
         let _ = cue.root.cast(RootMessage::Delegating(cue.attempt, work));
-        session.report(Report::Delegates(errands)).await.map(|()| true)
+        session.report(Report::Delegates(subagent_calls)).await.map(|()| true)
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use callboard_agent::{AgentTool, ProcessGroup, ToolChoice, ToolInput, ToolOutput, ToolSpec};
-use callboard_engine::conductor::Report;
 use callboard_engine::conversation::{self, Entry};
+use callboard_engine::machine::Report;
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::mask::MARK;
 use callboard_engine::message::ToolCall;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use callboard_engine::conductor::Report;
 use callboard_engine::conversation::{Entry, Source};
+use callboard_engine::machine::Report;
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::{Message, Part};
 use callboard_engine::{Error, Json, Result, prompt};

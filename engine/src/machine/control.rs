@@ -1,22 +1,22 @@
 //! Carrying out commands, whether or not the run has an owner.
 
-use super::{Conductor, Effect, WindDown};
+use super::{Effect, RunMachine, WindDown};
 use crate::command::{Command, CommandRecord, Delivery, Envelope, Handling, Receipt, Verdict};
 use crate::ending::Ending;
 use crate::event::{Call, Event, Outcome, Scope};
-use crate::mailbox::{Letter, Queue};
+use crate::mailbox::{Queue, QueuedMessage};
 use crate::message::Part;
 use crate::question::Question;
 use crate::{Error, NodeId, NodeKind, NodeStatus, Result, limits};
 
-impl Conductor {
+impl RunMachine {
     /// Carries out a command once, however often it arrives. The verdict holds once the next commit
     /// is saved, which [`Effect::Acknowledge`] reports.
     pub fn command(&mut self, envelope: Envelope) -> Verdict {
         let Envelope { id, command, by, via } = envelope;
         let verdict = self.tree.verdict(id).cloned().unwrap_or_else(|| {
             self.check_not_ended(&command)?;
-            let verdict = self.carry_out(&command);
+            let verdict = self.apply_command(&command);
             let record =
                 CommandRecord { id, action: command.name().into(), by, via, verdict: verdict.clone() };
             self.record(Event::Commanded(Box::new(record)));
@@ -45,7 +45,7 @@ impl Conductor {
         Err(Error::already_ended(format!("run {run}"), ending.status).with_help(help))
     }
 
-    fn carry_out(&mut self, command: &Command) -> Verdict {
+    fn apply_command(&mut self, command: &Command) -> Verdict {
         match command {
             Command::Pause { stage: None } => self.pause(Scope::Run),
             Command::Pause { stage: Some(selector) } => {
@@ -149,8 +149,8 @@ impl Conductor {
     }
 
     fn queue(&mut self, id: NodeId, queue: Queue, text: &str) {
-        let letter = Letter { queue, content: Part::only_text(text), from_author: false };
-        self.record(Event::Queued { node: id, letter: Box::new(letter) });
+        let message = QueuedMessage { queue, content: Part::only_text(text), from_author: false };
+        self.record(Event::Queued { node: id, message: Box::new(message) });
     }
 
     fn send(&mut self, selector: &str, text: &str, mut delivery: Delivery) -> Verdict {

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::{Attempt, Conductor, Effect, Errand, Lane, WindDown};
+use super::{Attempt, ConcurrencyLimit, Effect, RunMachine, SubagentCall, WindDown};
 use crate::conversation::{Entry, Page, Source};
 use crate::ending::Ending;
 use crate::event::{Answer, Call, Event, NewNode, Outcome};
-use crate::mailbox::{Boundary, Letter};
+use crate::mailbox::{Boundary, QueuedMessage};
 use crate::question::Question;
 use crate::retry::{OUTCOME_UNKNOWN, Retry, TOOL_ABORTED, TOOL_TIMEOUT};
 use crate::{Digest, Error, Json, NodeId, NodeKind, NodeStatus, Result, RunStatus, limits};
 
 /// How a body wants a call run. The body says so again when it is replayed, so this is not saved.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Terms {
+pub struct CallPolicy {
     /// A stage's lane.
-    pub lane: Option<Lane>,
+    pub limit: Option<ConcurrencyLimit>,
     /// The stages of one run with the same number here are skipped once one of them fails.
     pub fail_fast: Option<u32>,
     /// A tool's retries.
@@ -38,13 +38,13 @@ pub enum Report {
     },
     /// Its model has handed out work. The results come back if all are in. If not, the stage stops
     /// until they are.
-    Delegates(Vec<Errand>),
+    Delegates(Vec<SubagentCall>),
     Failed(Error),
     /// No stage can go on until this is put right.
     Blocked(Error),
 }
 
-impl Conductor {
+impl RunMachine {
     /// Whether the body of `run` may still make calls.
     pub fn accepts_calls(&self, run: NodeId) -> bool {
         self.is_owned() && self.tree.get(run).is_none_or(|child| child.status == NodeStatus::Running)
@@ -60,21 +60,21 @@ impl Conductor {
     }
 
     /// Notes the prompt that a stage has now.
-    pub fn prompt(&mut self, id: NodeId, saw: u32, prompt: Digest) {
+    pub fn prompt(&mut self, id: NodeId, results_seen: u32, prompt: Digest) {
         let node = &self.tree[id];
         if !node.is_settled() && node.is_stage() && node.call.prompt() != Some(prompt) {
-            self.record(Event::Prompted { node: id, saw, prompt });
+            self.record(Event::Prompted { node: id, results_seen, prompt });
         }
     }
 
     /// The body waits for this node, new or left open by an earlier owner.
-    pub fn ask(&mut self, id: NodeId, terms: Terms) {
+    pub fn ask(&mut self, id: NodeId, policy: CallPolicy) {
         let node = &self.tree[id];
         if node.is_settled() {
             return self.deliver(id);
         }
-        self.asked.insert(id, terms);
-        if let Some(group) = terms.fail_fast {
+        self.asked.insert(id, policy);
+        if let Some(group) = policy.fail_fast {
             self.groups.entry((node.run, group)).or_default().insert(id);
         }
         if matches!(node.call, Call::Tool { once: true, .. }) && node.cut_off && !self.retry_unknown {
@@ -92,8 +92,8 @@ impl Conductor {
     /// Puts a node that its body waits for in line to start.
     pub fn wake(&mut self, id: NodeId) {
         let node = &self.tree[id];
-        if let Some(terms) = self.asked.get(&id).filter(|_| node.status == NodeStatus::Pending) {
-            self.slots.enter(id, node.run, terms.lane);
+        if let Some(policy) = self.asked.get(&id).filter(|_| node.status == NodeStatus::Pending) {
+            self.slots.enter(id, node.run, policy.limit);
         }
     }
 
@@ -135,7 +135,7 @@ impl Conductor {
         let hopeless = [TOOL_ABORTED, "VALUE_TOO_LARGE", "VALUE_TOO_DEEP", "VALUE_NOT_JSON"]
             .contains(&error.code.as_str())
             || (once && error.code == TOOL_TIMEOUT);
-        let retry = self.asked.get(&id).and_then(|terms| terms.retry).filter(|_| !hopeless);
+        let retry = self.asked.get(&id).and_then(|policy| policy.retry).filter(|_| !hopeless);
         match retry.and_then(|retry| retry.wait_after(node.failures + 1)) {
             Some(wait) => {
                 self.record(Event::AttemptFailed { node: id, error });
@@ -172,7 +172,7 @@ impl Conductor {
             Report::Asks { call_id, question, may_ask } => {
                 return self.stage_asks(attempt, call_id, question, may_ask);
             }
-            Report::Delegates(errands) => return self.stage_delegates(attempt, errands),
+            Report::Delegates(subagent_calls) => return self.stage_delegates(attempt, subagent_calls),
             Report::Failed(error) => return self.fail(id, error),
             Report::Blocked(error) => {
                 self.wind_down(WindDown::Block(error));
@@ -213,9 +213,9 @@ impl Conductor {
     }
 
     /// The workflow's code sends a stage its `number`th message, which a replay sends again.
-    pub fn author_sent(&mut self, id: NodeId, number: u32, letter: Letter) {
+    pub fn author_sent(&mut self, id: NodeId, number: u32, message: QueuedMessage) {
         if self.tree[id].stage.as_ref().is_some_and(|stage| stage.mailbox.count_from_author() < number) {
-            self.record(Event::Queued { node: id, letter: Box::new(letter) });
+            self.record(Event::Queued { node: id, message: Box::new(message) });
         }
     }
 
@@ -280,7 +280,7 @@ impl Conductor {
     }
 
     pub(super) fn fail(&mut self, id: NodeId, mut error: Error) {
-        let group = self.asked.get(&id).and_then(|terms| terms.fail_fast);
+        let group = self.asked.get(&id).and_then(|policy| policy.fail_fast);
         error.node = Some(id);
         self.settle(id, Outcome::Failed(error));
         let siblings = group.and_then(|group| self.groups.remove(&(self.tree[id].run, group)));
@@ -304,7 +304,7 @@ impl Conductor {
     }
 
     fn leave_group(&mut self, id: NodeId) {
-        let Some(group) = self.asked.get(&id).and_then(|terms| terms.fail_fast) else { return };
+        let Some(group) = self.asked.get(&id).and_then(|policy| policy.fail_fast) else { return };
         let group = (self.tree[id].run, group);
         if self.groups.get_mut(&group).is_some_and(|members| members.remove(&id) && members.is_empty()) {
             self.groups.remove(&group);

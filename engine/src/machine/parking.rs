@@ -1,10 +1,10 @@
 //! Letting go of a queue's run that only waits for a person.
 
-use super::Conductor;
+use super::RunMachine;
 use crate::event::Event;
 use crate::{NodeId, NodeKind, NodeStatus};
 
-impl Conductor {
+impl RunMachine {
     /// Parks the run if it only waits for an answer or a resume, as it did when this was last called.
     /// The time between two calls is what its body gets to make another call.
     pub(super) fn park_if_idle(&mut self) {

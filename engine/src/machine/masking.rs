@@ -1,11 +1,11 @@
 //! Keeping credentials out of the journal, and saying so where that alters a workflow's data.
 
-use super::Conductor;
+use super::RunMachine;
 use crate::Json;
 use crate::event::{Event, Outcome};
 use crate::mask::{self, MARK};
 
-impl Conductor {
+impl RunMachine {
     /// Every event comes through here before it changes the tree, from which bodies get their results.
     pub(super) fn mask(&mut self, event: &mut Event) {
         if !self.mask.apply(event) {

@@ -4,13 +4,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Attempt, Conductor};
+use super::{Attempt, RunMachine};
 use crate::NodeId;
 use crate::actions::Action;
 use crate::event::Event;
 use crate::sandbox::{StageSetup, saved_path};
 
-impl Conductor {
+impl RunMachine {
     /// A stage has started with `setup`, in a workflow that is made of the files `imports`.
     pub fn set_up(&mut self, attempt: Attempt, setup: Arc<StageSetup>, imports: &[PathBuf]) {
         if !self.is_owned() || !self.is_running(attempt) {
@@ -20,10 +20,10 @@ impl Conductor {
         let new = imports.iter().filter(|file| !known.contains(file.strip_prefix(cwd).unwrap_or(file)));
         let new: Vec<_> = new.map(|file| saved_path(file, cwd)).collect();
         if !new.is_empty() {
-            self.add_rider(Event::Imports(new));
+            self.defer(Event::Imports(new));
         }
         if self.tree[attempt.node].binding_setup() != Some(&setup) {
-            self.add_rider(Event::SetUp { node: attempt.node, setup });
+            self.defer(Event::SetUp { node: attempt.node, setup });
         }
     }
 
@@ -31,14 +31,14 @@ impl Conductor {
     pub fn acted(&mut self, node: NodeId, actions: Vec<Action>) {
         if self.is_owned() {
             let warnings: Vec<_> = actions.iter().filter_map(Action::warning).collect();
-            self.add_rider(Event::Acted { node, actions });
+            self.defer(Event::Acted { node, actions });
             warnings.into_iter().for_each(|warning| self.flag(node, warning));
         }
     }
 
-    fn add_rider(&mut self, event: Event) {
+    fn defer(&mut self, event: Event) {
         self.tree.apply(&event).expect("the event is about a stage that has started");
         self.draft.weight += event.weight();
-        self.riders.push(event);
+        self.deferred.push(event);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Conductor;
+use super::RunMachine;
 use crate::conversation::Entry;
 use crate::ending::Ending;
 use crate::event::{Call, Event, Outcome, Scope, Warning};
@@ -14,7 +14,7 @@ use crate::{Digest, Error, NodeId, NodeStatus};
 /// Why an unfinished call that has been replaced is skipped.
 pub(crate) const REPLACED: &str = "the workflow now makes another call in its place";
 
-impl Conductor {
+impl RunMachine {
     /// Notes that a person has resumed the run, which lets its changed calls run.
     pub(super) fn note_resume(&mut self, on_change: OnChange, retries: bool) {
         if self.tree.nodes().len() > 0 {

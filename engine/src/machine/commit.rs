@@ -1,4 +1,4 @@
-//! What the conductor hands to the actors: events to save, and what to do then.
+//! What the machine hands to the actors: events to save, and what to do then.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -22,13 +22,13 @@ pub struct Attempt {
 /// Something for the actors to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
-    /// Start the node's actor, if [`super::Conductor::is_running`] still holds.
+    /// Start the node's actor, if [`super::RunMachine::is_running`] still holds.
     Dispatch(Attempt),
     /// Stop the node's actor.
     Abort(NodeId),
     /// Let a stage go on, with these entries added to its conversation.
     Continue(Attempt, Vec<Entry>),
-    /// Call [`super::Conductor::wake`] after this long.
+    /// Call [`super::RunMachine::wake`] after this long.
     Sleep(NodeId, Duration),
     /// Hand the node's outcome to its run's body.
     Deliver(NodeId),

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::{Conductor, WindDown};
+use super::{RunMachine, WindDown};
 use crate::NodeId;
 use crate::budget::{Budget, Holder, Mark, Tally};
 use crate::event::{Event, Waiting};
 use crate::message::Usage;
 
-impl Conductor {
+impl RunMachine {
     /// Warns of the limit on time, or blocks the run at it. It says when to call it again.
     pub fn watch_time(&mut self) -> Option<Duration> {
         if !self.is_owned() {

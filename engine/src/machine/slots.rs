@@ -9,7 +9,7 @@ use crate::{NodeId, NodeMap};
 
 /// Stages that share a limit on how many run at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lane {
+pub struct ConcurrencyLimit {
     /// Tells apart the lanes of one run.
     pub number: u32,
     pub width: u32,
@@ -25,7 +25,7 @@ struct Occupancy {
 
 #[derive(Debug)]
 struct Seat {
-    lane: LaneId,
+    limit: LaneId,
     /// Tells this wait from an earlier one of the same node that is still in a queue.
     ticket: u64,
     in_lane: bool,
@@ -47,8 +47,8 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    pub fn enter(&mut self, node: NodeId, run: NodeId, lane: Option<Lane>) {
-        let Some(Lane { number, width }) = lane else {
+    pub fn enter(&mut self, node: NodeId, run: NodeId, limit: Option<ConcurrencyLimit>) {
+        let Some(ConcurrencyLimit { number, width }) = limit else {
             return self.free.push_back(node);
         };
         self.leave(node);
@@ -57,14 +57,14 @@ impl Slots {
         let in_lane = occupancy.inside < width.max(1);
         occupancy.inside += u32::from(in_lane);
         if in_lane { &mut self.admitted } else { &mut occupancy.waiting }.push_back((node, self.tickets));
-        self.seats.insert(node, Seat { lane: (run, number), ticket: self.tickets, in_lane, running: false });
+        self.seats.insert(node, Seat { limit: (run, number), ticket: self.tickets, in_lane, running: false });
     }
 
     /// Gives up whatever `node` holds or waits for.
     pub fn leave(&mut self, node: NodeId) {
         let Some(seat) = self.seats.remove(&node).filter(|seat| seat.in_lane) else { return };
         self.running -= u32::from(seat.running);
-        let Some(occupancy) = self.lanes.get_mut(&seat.lane) else { return };
+        let Some(occupancy) = self.lanes.get_mut(&seat.limit) else { return };
         while let Some((next, ticket)) = occupancy.waiting.pop_front() {
             if let Some(seat) = self.seats.get_mut(&next).filter(|seat| seat.ticket == ticket) {
                 seat.in_lane = true;
@@ -73,7 +73,7 @@ impl Slots {
         }
         occupancy.inside -= 1;
         if occupancy.inside == 0 {
-            self.lanes.remove(&seat.lane);
+            self.lanes.remove(&seat.limit);
         }
     }
 

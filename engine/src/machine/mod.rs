@@ -21,11 +21,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use commit::{Attempt, Commit, Effect, Summary};
-pub use delegation::Errand;
+pub use delegation::SubagentCall;
 pub(crate) use revising::REPLACED;
-pub use slots::Lane;
+pub use slots::ConcurrencyLimit;
 use slots::Slots;
-pub use work::{Report, Terms};
+pub use work::{CallPolicy, Report};
 
 use crate::ending::Ending;
 use crate::event::{Call, Event, Outcome, RunOptions, Warning};
@@ -51,12 +51,12 @@ pub enum WindDown {
 
 /// The tree of an owned run, with all that is not worth saving: who waits for what.
 #[derive(Debug)]
-pub struct Conductor {
+pub struct RunMachine {
     tree: Tree,
     now: u64,
     slots: Slots,
     /// The unsettled nodes that a body has asked for since the run was claimed.
-    asked: NodeMap<Terms>,
+    asked: NodeMap<CallPolicy>,
     /// The members of each fail-fast group that has not failed.
     groups: HashMap<(NodeId, u32), HashSet<NodeId>>,
     /// Outcomes that a pause keeps from their bodies.
@@ -74,15 +74,15 @@ pub struct Conductor {
     pub mask: Mask,
     draft: Commit,
     /// Events that are not worth a commit, and go with the next.
-    riders: Vec<Event>,
+    deferred: Vec<Event>,
     sealed: VecDeque<(Commit, Summary)>,
     immediate: Vec<Effect>,
 }
 
-impl Conductor {
+impl RunMachine {
     /// Takes up a run that has no live owner.
     pub fn new(tree: Tree, now: u64) -> Self {
-        let mut conductor = Self {
+        let mut machine = Self {
             now: tree.now,
             warned: tree.warnings.iter().cloned().collect(),
             tree,
@@ -97,16 +97,16 @@ impl Conductor {
             is_row: false,
             mask: Mask::default(),
             draft: Commit::default(),
-            riders: Vec::new(),
+            deferred: Vec::new(),
             sealed: VecDeque::new(),
             immediate: Vec::new(),
         };
         // Dated by the dead owner's last event, so that the time since then is not counted as work.
-        if conductor.tree.owner.is_some() {
-            conductor.record(Event::Released { crashed: true });
+        if machine.tree.owner.is_some() {
+            machine.record(Event::Released { crashed: true });
         }
-        conductor.now = now;
-        conductor
+        machine.now = now;
+        machine
     }
 
     pub fn tree(&self) -> &Tree {
@@ -131,12 +131,14 @@ impl Conductor {
 
     /// Makes `owner` the run's owner, unless the run has crashed too often without getting anywhere.
     pub fn claim(&mut self, owner: &str) {
-        if self.tree.barren_crashes <= limits::BARREN_TAKEOVERS {
+        if self.tree.crashes_without_progress <= limits::TAKEOVERS_WITHOUT_PROGRESS {
             self.record(Event::Claimed { owner: owner.to_owned() });
             return self.warn_of_masked_inputs();
         }
-        let message =
-            format!("the run crashed after each of {} takeovers, saving nothing", limits::BARREN_TAKEOVERS);
+        let message = format!(
+            "the run crashed after each of {} takeovers, saving nothing",
+            limits::TAKEOVERS_WITHOUT_PROGRESS
+        );
         let error = Error::environment("TOO_MANY_CRASHES", message)
             .with_help("find what kills its process, such as running out of memory, then resume it");
         self.record(Event::Ended(Arc::new(Ending::blocked(error))));
@@ -207,7 +209,7 @@ impl Conductor {
     pub fn enter(&mut self, attempt: Attempt, phase: Phase) {
         if self.is_running(attempt) {
             self.tree.shift(attempt.node, Some(phase), self.now);
-            self.riders.push(Event::Entered { node: attempt.node, phase, at: self.now });
+            self.deferred.push(Event::Entered { node: attempt.node, phase, at: self.now });
         }
     }
 
@@ -262,7 +264,7 @@ impl Conductor {
             self.finish_winding_down();
         }
         if !self.draft.events.is_empty() || !self.draft.pages.is_empty() {
-            self.draft.events.append(&mut self.riders);
+            self.draft.events.append(&mut self.deferred);
         }
         let draft = std::mem::take(&mut self.draft);
         let is_empty = draft.events.is_empty() && draft.pages.is_empty() && draft.effects.is_empty();
@@ -307,14 +309,14 @@ impl Conductor {
     fn apply(&mut self, event: Event) {
         if let Err(error) = self.tree.apply(&event) {
             // Saving it would damage the journal. The run crashes instead, and can be resumed.
-            panic!("the conductor made an impossible event: {error}");
+            panic!("the machine made an impossible event: {error}");
         }
         self.keep(event);
     }
 
     fn keep(&mut self, event: Event) {
-        if let Event::Queued { node, letter } = &event
-            && letter.queue == Queue::Steer
+        if let Event::Queued { node, message } = &event
+            && message.queue == Queue::Steer
         {
             self.draft.effects.push(Effect::Alert(*node));
         }
@@ -328,7 +330,7 @@ impl Conductor {
             _ => true,
         };
         self.draft.weight += event.weight();
-        self.draft.events.append(&mut self.riders);
+        self.draft.events.append(&mut self.deferred);
         self.draft.events.push(event);
     }
 }

@@ -3,7 +3,7 @@
 //! A stage that delegates gives up its actor and its slot, so its subagents can always start. Once they
 //! have settled it starts again like any other, finds the same calls unanswered, and is handed the results.
 
-use super::{Attempt, Conductor, Effect, Terms};
+use super::{Attempt, CallPolicy, Effect, RunMachine};
 use crate::conversation::{Entry, SUBAGENT};
 use crate::event::{Call, Event, NewNode, Outcome, Warning};
 use crate::message::{Part, ToolResult};
@@ -11,21 +11,21 @@ use crate::{CallKey, Digest, NodeId, Result};
 
 /// One call of the `subagent` tool.
 #[derive(Clone, Debug)]
-pub struct Errand {
+pub struct SubagentCall {
     pub call_id: String,
-    /// Tells it from the stage's other errands, in every attempt.
+    /// Tells it from the stage's other subagent_calls, in every attempt.
     pub identity: Digest,
 }
 
-impl Conductor {
-    /// The subagent of `parent` that runs the errand of this identity, once it has been added.
+impl RunMachine {
+    /// The subagent of `parent` that runs the call of this identity, once it has been added.
     pub fn subagent(&self, parent: NodeId, identity: Digest) -> Option<NodeId> {
         self.tree.subagents(parent).iter().rev().copied().find(|&id| self.tree[id].key.identity == identity)
     }
 
-    pub(super) fn stage_delegates(&mut self, attempt: Attempt, errands: Vec<Errand>) {
+    pub(super) fn stage_delegates(&mut self, attempt: Attempt, subagent_calls: Vec<SubagentCall>) {
         let parent = attempt.node;
-        let subagents = errands.iter().map(|errand| self.find_or_add(parent, errand.identity));
+        let subagents = subagent_calls.iter().map(|call| self.find_or_add(parent, call.identity));
         let subagents = match subagents.collect::<Result<Vec<_>>>() {
             Ok(subagents) => subagents,
             Err(limit) => return self.fail(parent, limit),
@@ -33,15 +33,18 @@ impl Conductor {
         let outcomes: Option<Vec<_>> = subagents.iter().map(|&id| self.tree[id].outcome.clone()).collect();
         if let Some(outcomes) = outcomes {
             subagents.iter().for_each(|&id| self.inherit_flags(parent, id));
-            let entries: Vec<_> = errands.into_iter().zip(outcomes).map(result).collect();
+            let entries: Vec<_> = subagent_calls.into_iter().zip(outcomes).map(result).collect();
             self.write_page(parent, entries.clone());
             return self.draft.effects.push(Effect::Continue(attempt, entries));
         }
-        let terms = Terms { lane: self.asked.get(&parent).and_then(|terms| terms.lane), ..Terms::default() };
+        let policy = CallPolicy {
+            limit: self.asked.get(&parent).and_then(|policy| policy.limit),
+            ..CallPolicy::default()
+        };
         self.suspend(parent);
         for id in subagents {
             if !self.tree[id].is_settled() {
-                self.ask(id, terms);
+                self.ask(id, policy);
             }
         }
     }
@@ -73,7 +76,7 @@ impl Conductor {
             key: CallKey { identity, ordinal: 1 },
             name: format!("{}/{SUBAGENT}-{number}", node.name).into(),
             call: Call::Stage { prompt: None },
-            saw: node.saw,
+            results_seen: node.results_seen,
         })?;
         self.record(Event::Delegated { parent, subagent });
         Ok(subagent)
@@ -92,11 +95,11 @@ impl Conductor {
     }
 }
 
-fn result((errand, outcome): (Errand, Outcome)) -> Entry {
+fn result((call, outcome): (SubagentCall, Outcome)) -> Entry {
     let (text, is_error) = match outcome {
         Outcome::Answer(answer) => (answer.text.clone(), false),
         other => (format!("The subagent gave no answer: {}", other.into_error()), true),
     };
-    let (call_id, content) = (errand.call_id, Part::only_text(text));
+    let (call_id, content) = (call.call_id, Part::only_text(text));
     Entry::ToolResult(ToolResult { call_id, name: SUBAGENT.into(), content, is_error, ends_turn: false })
 }

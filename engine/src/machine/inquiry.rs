@@ -3,7 +3,7 @@
 //! A stage that asks gives up its actor and its slot. Once it is answered it starts again like any
 //! other, finds the same call unanswered, and is handed the saved answer.
 
-use super::{Attempt, Conductor, Effect, WindDown};
+use super::{Attempt, Effect, RunMachine, WindDown};
 use crate::command::{Handling, Receipt, Verdict};
 use crate::conversation::Entry;
 use crate::event::{Event, Outcome};
@@ -13,7 +13,7 @@ use crate::{Error, Json, NodeId, NodeKind, Result, javascript, limits};
 
 const UI_UNAVAILABLE: &str = "UI_UNAVAILABLE";
 
-impl Conductor {
+impl RunMachine {
     pub(super) fn stage_asks(
         &mut self,
         attempt: Attempt,

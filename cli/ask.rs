@@ -10,7 +10,7 @@ use tokio::net::unix::pipe::Receiver;
 
 use crate::context::Context;
 use crate::output::{self, ASKS, BOLD, DIM, LIVE, Text, WARN};
-use crate::{Client, Error, ErrorKind, OpenQuestion, Result, RunHandle, report};
+use crate::{Client, Code, Error, ErrorKind, OpenQuestion, Result, RunHandle, report};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
@@ -20,8 +20,8 @@ pub(crate) async fn confirm(cx: &Context, yes: bool, question: &str) -> Result<(
         return Ok(());
     }
     if cx.headless() {
-        return Err(Error::usage(
-            "CONFIRMATION_NEEDED",
+        return Err(Error::new(
+            Code::ConfirmationNeeded,
             format!("there is no terminal to ask at: {question}"),
         )
         .with_help("add -y to go ahead"));
@@ -29,7 +29,7 @@ pub(crate) async fn confirm(cx: &Context, yes: bool, question: &str) -> Result<(
     if agrees(question).await {
         return Ok(());
     }
-    Err(Error::failed("DECLINED", "nothing was done").with_help("answer yes, or add -y, to go ahead"))
+    Err(Error::new(Code::Declined, "nothing was done").with_help("answer yes, or add -y, to go ahead"))
 }
 
 /// Whether the person says yes.
@@ -103,7 +103,7 @@ async fn ask(question: &OpenQuestion) -> Option<String> {
         let Some(initial) = &question.initial else { return Some(choose(&question.choices, typed)) };
         match edit(initial).await {
             Ok(edited) => return Some(edited),
-            Err(error) => output::warn("EDITOR_FAILED", format!("{error}; press Enter to try again")),
+            Err(error) => output::warn(Code::EditorFailed, format!("{error}; press Enter to try again")),
         }
     }
 }

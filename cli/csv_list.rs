@@ -7,7 +7,7 @@ use callboard_actors::text_file;
 use callboard_engine::schema::{Schema, kind_of};
 use serde_json::{Value, json};
 
-use crate::{Error, Json, Result, output};
+use crate::{Code, Error, Json, Result, output};
 
 /// An object for each row below the header, or its one cell if `item` is the schema of a plain value.
 pub(crate) fn read(path: &Path, text: &str, item: &Value) -> Result<Json> {
@@ -27,7 +27,7 @@ pub(crate) fn read(path: &Path, text: &str, item: &Value) -> Result<Json> {
             _ => {
                 let message =
                     format!("{name}, row {}: it has several cells, and an item is one value", row.number);
-                return Err(Error::usage("INVALID_INPUTS", message).with_help("give a file with one column"));
+                return Err(Error::new(Code::InvalidInputs, message).with_help("give a file with one column"));
             }
         };
         match item.problems(&value.to_value()?) {
@@ -41,7 +41,7 @@ pub(crate) fn read(path: &Path, text: &str, item: &Value) -> Result<Json> {
     if let Some(header) = header.filter(|_| is_plain) {
         let message =
             format!("{name}: {header:?} is taken for the header; for a list that has none, use a .txt file");
-        output::warn("HEADER_SKIPPED", message);
+        output::warn(Code::HeaderSkipped, message);
     }
     for (row, warning) in warnings {
         output::warn(&warning.code, format!("{name}, row {row}: {}", warning.message));

@@ -17,7 +17,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use crate::context::{Context, asks_for_json};
 use crate::exit::Status;
 use crate::output::{self, BOLD, Text};
-use crate::{Client, Error, ErrorKind, Json, Result, report};
+use crate::{Client, Code, Error, ErrorKind, Json, Result, report};
 
 /// Unlike a variable, a process's name is not handed down to the programs that it starts.
 const NAME: &str = "callboard-detached-";
@@ -133,7 +133,7 @@ async fn start(
     let log = std::fs::create_dir_all(&folder)
         .and_then(|()| tempfile::Builder::new().prefix("detached-").suffix(".log").tempfile_in(&folder))
         .map_err(|error| {
-            Error::environment("HOME_UNUSABLE", format!("cannot write in {}: {error}", folder.display()))
+            Error::new(Code::HomeUnusable, format!("cannot write in {}: {error}", folder.display()))
                 .with_help("set CALLBOARD_HOME to a folder that you can write in")
         })?;
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
@@ -142,7 +142,7 @@ async fn start(
     command.stdout(Stdio::piped()).stderr(log.as_file().try_clone()?);
     let mut child = command.spawn().map_err(|error| match error.kind() {
         io::ErrorKind::InvalidInput | io::ErrorKind::ArgumentListTooLong => {
-            Error::usage("INVALID_USAGE", "a name is too long, or has a NUL in it")
+            Error::new(Code::InvalidUsage, "a name is too long, or has a NUL in it")
                 .with_help("check the names")
         }
         _ => failed(format!("cannot start it: {error}")),
@@ -218,8 +218,7 @@ impl Refusal {
 }
 
 fn failed(cause: String) -> Error {
-    Error::environment("DETACH_FAILED", format!("the background process did not take the run: {cause}"))
-        .with_help(
-            "`callboard status` shows whether a run was saved; without --detach you see all that happens",
-        )
+    Error::new(Code::DetachFailed, format!("the background process did not take the run: {cause}")).with_help(
+        "`callboard status` shows whether a run was saved; without --detach you see all that happens",
+    )
 }

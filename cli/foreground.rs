@@ -10,7 +10,7 @@ use crate::exit::Status;
 use crate::interrupt::Interrupts;
 use crate::output::{self, BOLD, Text};
 use crate::progress::Progress;
-use crate::{Error, Result, Run, RunHandle, RunStatus, ask, detach, report};
+use crate::{Code, Error, Result, Run, RunHandle, RunStatus, ask, detach, report};
 
 /// How long an interrupted command waits for Postgres to save what it is doing.
 const GRACE: Duration = Duration::from_secs(3);
@@ -99,7 +99,7 @@ async fn quit(
         }
         None => {
             let help = format!("resume it with: {} resume {}", report::program(), handle.id());
-            report::error(&Error::failed("INTERRUPTED", "the run was cut off").with_help(help), cx.json);
+            report::error(&Error::new(Code::Interrupted, "the run was cut off").with_help(help), cx.json);
         }
     }
     callboard_typescript::kill_commands();
@@ -108,6 +108,6 @@ async fn quit(
 }
 
 fn never_started() -> Error {
-    Error::failed("INTERRUPTED", "interrupted before the run had started")
+    Error::new(Code::Interrupted, "interrupted before the run had started")
         .with_help("repeat the command; `callboard status` shows whether a run was saved")
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::commands::EncodingFlag;
 use crate::output::{self, one_line};
-use crate::{Error, Json, Result, Workflow};
+use crate::{Code, Error, Json, Result, Workflow};
 
 /// The ways to give inputs. Of two values for one key, the later wins.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -72,19 +72,21 @@ pub(crate) fn typed(text: &str, schema: &Value) -> Result<Json> {
     if matches!(kind_of(schema), "text" | "select") {
         return Json::of(text);
     }
-    Json::parse(text).or_else(|error| if error.code == "INVALID_JSON" { Json::of(text) } else { Err(error) })
+    Json::parse(text).or_else(|error| if error.is(Code::InvalidJson) { Json::of(text) } else { Err(error) })
 }
 
 fn from_file(path: &Path, schema: &Value, encoding: Option<Encoding>) -> Result<Json> {
     let is_table = kind_of(schema) == "array" && rows::is_delimited(path);
     let read = if is_table { rows::read_input } else { text_file::read_input };
-    let text = read(path, encoding).map_err(|error| match &*error.code {
-        "FILE_UNREADABLE" => error.with_help("check the path; for a value that starts with @, write @@"),
+    let text = read(path, encoding).map_err(|error| match error.raised_as() {
+        Some(Code::FileUnreadable) => {
+            error.with_help("check the path; for a value that starts with @, write @@")
+        }
         _ => error,
     })?;
     if text.trim().is_empty() {
         // That may be meant, but it is also what a failed export or an earlier command leaves.
-        output::warn("FILE_EMPTY", format!("{} is empty", text_file::name(path)));
+        output::warn(Code::FileEmpty, format!("{} is empty", text_file::name(path)));
     }
     match kind_of(schema) {
         "text" => Json::of(&text),
@@ -126,11 +128,13 @@ fn object(text: &str, source: &str) -> Result<Vec<(String, Json)>> {
 }
 
 fn json(text: &str, source: &str) -> Result<Json> {
-    Json::parse(text).map_err(|error| match &*error.code {
-        "INVALID_JSON" if text.trim().is_empty() => invalid(format!("{source} is empty"))
+    Json::parse(text).map_err(|error| match error.raised_as() {
+        Some(Code::InvalidJson) if text.trim().is_empty() => invalid(format!("{source} is empty"))
             .with_help("put JSON in it, or check what should have written it"),
-        "INVALID_JSON" => invalid(format!("{source} is not valid JSON: {error}{}", near_fault(text)))
-            .with_help("correct it there; JSON has double quotes, and no comments or trailing commas"),
+        Some(Code::InvalidJson) => {
+            invalid(format!("{source} is not valid JSON: {error}{}", near_fault(text)))
+                .with_help("correct it there; JSON has double quotes, and no comments or trailing commas")
+        }
         _ => error,
     })
 }
@@ -146,5 +150,5 @@ fn near_fault(text: &str) -> String {
 }
 
 fn invalid(message: impl std::fmt::Display) -> Error {
-    Error::usage("INVALID_INPUTS", message)
+    Error::new(Code::InvalidInputs, message)
 }

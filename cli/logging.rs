@@ -11,7 +11,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use crate::commands::{Cli, Command};
 use crate::output::Log;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 pub(crate) fn start(cli: &Cli) -> Result<()> {
     let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -19,7 +19,7 @@ pub(crate) fn start(cli: &Cli) -> Result<()> {
     let is_worker = matches!(cli.command, Command::Worker(_));
     let asked = setting("CALLBOARD_LOG").or_else(|| is_worker.then(|| "off,callboard=info".into()));
     let filter = EnvFilter::try_new(asked.as_deref().unwrap_or("off,callboard=warn")).map_err(|error| {
-        Error::usage("CONFIG_INVALID", format!("CALLBOARD_LOG is not a log filter: {error}"))
+        Error::new(Code::ConfigInvalid, format!("CALLBOARD_LOG is not a log filter: {error}"))
             .with_help("give a level such as `debug`, or `callboard_store=debug`")
     })?;
     let as_json = match setting("CALLBOARD_LOG_FORMAT").as_deref() {
@@ -27,7 +27,7 @@ pub(crate) fn start(cli: &Cli) -> Result<()> {
         Some("json") => true,
         Some("text") => false,
         Some(other) => {
-            return Err(Error::usage("CONFIG_INVALID", format!("CALLBOARD_LOG_FORMAT is {other:?}"))
+            return Err(Error::new(Code::ConfigInvalid, format!("CALLBOARD_LOG_FORMAT is {other:?}"))
                 .with_help("give `text` or `json`"));
         }
     };

@@ -12,7 +12,7 @@ use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
-use crate::{Error, Result, units};
+use crate::{Code, Error, ErrorKind, Result, units};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -96,12 +96,12 @@ pub(crate) fn note(text: impl Into<Text>) {
     let _ = LIVE.suspend(|| io::stderr().write_all(text.as_bytes()));
 }
 
-pub(crate) fn warn(code: &str, message: impl Display) {
+pub(crate) fn warn(code: impl AsRef<str>, message: impl Display) {
     note(warning(code, message));
 }
 
-pub(crate) fn warning(code: &str, message: impl Display) -> Text {
-    Text::styled(WARN.bold(), format!("warning[{code}]")).and(format!(": {message}"))
+pub(crate) fn warning(code: impl AsRef<str>, message: impl Display) -> Text {
+    Text::styled(WARN.bold(), format!("warning[{}]", code.as_ref())).and(format!(": {message}"))
 }
 
 /// A place among the [`LIVE`] lines, which shows its message and nothing else.
@@ -119,7 +119,8 @@ pub(crate) fn spinner() -> &'static str {
 /// Fails if a result was lost for any reason but that its reader had gone.
 pub(crate) fn written() -> Result<()> {
     WRITE_FAILURE.get().map_or(Ok(()), |cause| {
-        Err(Error::environment("OUTPUT_FAILED", format!("could not write the result: {cause}"))
+        Err(Error::new(Code::OutputFailed, format!("could not write the result: {cause}"))
+            .with_kind(ErrorKind::Environment)
             .with_help("send it somewhere else; `callboard status RUN` prints a run's outputs again"))
     })
 }

@@ -1,5 +1,7 @@
 //! Sending a message to a stage, as every front does it.
 
+use callboard_engine::Code;
+
 use crate::{Client, Delivery, Result, RunStatus, Sent, detach};
 
 /// How a message should reach a stage.
@@ -47,7 +49,7 @@ pub(crate) async fn deliver(
         let started = detach::delegate(client, ["resume", "--detach", "--", run, stage], &[]).await;
         for sent in sent.iter_mut().filter(|sent| sent.status == "ok") {
             sent.message = Some(match &started {
-                Err(error) if error.code != "RUN_OWNED" => {
+                Err(error) if !error.is(Code::RunOwned) => {
                     format!(
                         "saved, but the run could not be carried on here ({error}); use `callboard resume {run}`"
                     )

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, Text};
-use crate::{Client, Error, Result, Run, report};
+use crate::{Client, Code, Error, Result, Run, report};
 
 /// How many runs are told at once.
 const AT_ONCE: usize = 16;
@@ -28,7 +28,7 @@ pub(crate) async fn run_or_newest(client: &Client, run: Option<&str>) -> Result<
     match run {
         Some(run) => Ok(run.to_owned()),
         None => client.unfinished(1).await?.pop().ok_or_else(|| {
-            Error::usage("RUN_NOT_FOUND", "no run was named, and every run of this project has ended")
+            Error::new(Code::RunNotFound, "no run was named, and every run of this project has ended")
                 .with_help("`callboard status` lists the runs of all projects")
         }),
     }

@@ -7,7 +7,7 @@ use clap::error::{ContextKind, ErrorKind};
 
 use crate::commands::Cli;
 use crate::exit::Status;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// Commands that other programs have, and what does their job here.
 const ELSEWHERE: [(&[&str], &str); 7] = [
@@ -40,7 +40,7 @@ pub(crate) fn explain(error: &clap::Error, arguments: &[OsString]) -> Result<Sta
     let mut help: Vec<_> = tip(error, command).map_or_else(|| clap_tips().collect(), |tip| vec![tip]);
     let command = command.map(|command| format!(" {command}")).unwrap_or_default();
     help.push(format!("`callboard{command} --help` shows the usage, with an example"));
-    Err(Error::usage("INVALID_USAGE", cause).with_help(help.join("\n")))
+    Err(Error::new(Code::InvalidUsage, cause).with_help(help.join("\n")))
 }
 
 /// Advice that is nearer the mark than clap's own.

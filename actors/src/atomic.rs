@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use callboard_engine::Json;
+use callboard_engine::{Code, Json};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -152,7 +152,7 @@ impl Scope {
                 Some(located) => {
                     workflows.extend(located);
                     diagnostics.extend(
-                        file.unmet().map(|unmet| Diagnostic::new("SETTING_IGNORED", unmet, Some(&path))),
+                        file.unmet().map(|unmet| Diagnostic::new(Code::SettingIgnored, unmet, Some(&path))),
                     );
                     files.push(file);
                 }
@@ -173,7 +173,7 @@ pub fn read_json<T: DeserializeOwned>(file: &Path, diagnostics: &mut Vec<Diagnos
 }
 
 fn invalid(file: &Path, problem: impl std::fmt::Display) -> Diagnostic {
-    Diagnostic::new("CONFIG_INVALID", format!("this file is ignored: {problem}"), Some(file))
+    Diagnostic::new(Code::ConfigInvalid, format!("this file is ignored: {problem}"), Some(file))
 }
 
 pub fn resolve(base: &Path, path: &Path) -> PathBuf {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use callboard_engine::{Error, Result, normalize_name, text};
+use callboard_engine::{Code, Error, Result, normalize_name, text};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -70,8 +70,8 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     /// A diagnostic about `file`.
-    pub fn new(code: &str, message: impl Into<String>, file: Option<&Path>) -> Self {
-        Self { code: code.to_owned(), message: message.into(), file: file.map(Path::to_owned) }
+    pub fn new(code: impl AsRef<str>, message: impl Into<String>, file: Option<&Path>) -> Self {
+        Self { code: code.as_ref().to_owned(), message: message.into(), file: file.map(Path::to_owned) }
     }
 }
 
@@ -125,7 +125,7 @@ impl Catalog {
             for workflow in listing.workflows {
                 if all.workflows.iter().any(|earlier| earlier.name() == workflow.name()) {
                     let message = format!("{} is defined more than once; the first is used", workflow.name());
-                    all.diagnostics.push(Diagnostic::new("DUPLICATE_NAME", message, workflow.file()));
+                    all.diagnostics.push(Diagnostic::new(Code::DuplicateName, message, workflow.file()));
                 } else {
                     all.workflows.push(workflow);
                 }
@@ -150,7 +150,7 @@ impl Catalog {
         let near = text::nearest(&name, known.workflows.iter().map(Workflow::name));
         let guess = near.map(|near| format!("did you mean {near}? ")).unwrap_or_default();
         let passed_over = if known.diagnostics.is_empty() { "" } else { ", and the files that did not load" };
-        Err(Error::usage("WORKFLOW_NOT_FOUND", format!("there is no workflow {target:?}"))
+        Err(Error::new(Code::WorkflowNotFound, format!("there is no workflow {target:?}"))
             .with_help(format!("{guess}`callboard list` shows the workflows of this project{passed_over}")))
     }
 
@@ -167,6 +167,6 @@ impl Catalog {
             }
             None => "give the path of a .ts or .js workflow file, or a name from `callboard list`",
         };
-        Err(Error::usage("WORKFLOW_NOT_FOUND", format!("{} {problem}", file.display())).with_help(help))
+        Err(Error::new(Code::WorkflowNotFound, format!("{} {problem}", file.display())).with_help(help))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_engine::{Error, Result, text};
+use callboard_engine::{Code, Error, Result, text};
 use serde::de::DeserializeOwned;
 use toml::de::DeTable;
 use toml::{Table, Value};
@@ -31,13 +31,13 @@ impl ConfigFiles {
         // A link that leads nowhere is a mistake to report, not an absent file.
         for path in paths.into_iter().filter(|path| path.symlink_metadata().is_ok()) {
             let text = text_file::read_up_to(&path, MOST_BYTES).map_err(|error| {
-                Error::usage("CONFIG_INVALID", error).with_help("save it as a TOML text file, or remove it")
+                Error::new(Code::ConfigInvalid, error).with_help("save it as a TOML text file, or remove it")
             })?;
             let text = text_file::lines(&text).collect::<Vec<_>>().join("\n");
             let table = text.parse::<Table>().map_err(|error| {
                 // Its own rendering would quote the line, which may hold a key.
                 let line = line_at(&text, error.span().map_or(0, |span| span.start));
-                Error::usage("CONFIG_INVALID", format!("{}:{line}: {}", path.display(), error.message()))
+                Error::new(Code::ConfigInvalid, format!("{}:{line}: {}", path.display(), error.message()))
                     .with_help(syntax_help(error.message()))
             })?;
             if Some(&path) != user.as_ref() {
@@ -84,7 +84,7 @@ impl ConfigFiles {
             None => format!("the keys here are {}", keys.join(", ")),
         };
         let place = place.unwrap_or_else(|| NAME.into());
-        Error::usage("CONFIG_INVALID", format!("{place}: `{}`: {problem}", path.join("."))).with_help(help)
+        Error::new(Code::ConfigInvalid, format!("{place}: `{}`: {problem}", path.join("."))).with_help(help)
     }
 }
 

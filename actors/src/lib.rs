@@ -44,7 +44,8 @@ pub use callboard_engine::sandbox::SandboxMode;
 pub use callboard_engine::schema::Field;
 pub use callboard_engine::tree::Span;
 pub use callboard_engine::{
-    BoxError, Counts, Error, ErrorDetails, ErrorKind, Json, NodeKind, NodeStatus, Phase, Result, RunStatus,
+    BoxError, Code, Counts, Error, ErrorDetails, ErrorKind, Json, NodeKind, NodeStatus, Phase, Result,
+    RunStatus,
 };
 #[doc(hidden)]
 pub use callboard_workspace::WritableFolders;

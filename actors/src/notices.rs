@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_agent::ProcessGroup;
-use callboard_engine::{Digest, Error, NodeId, Result, describe};
+use callboard_engine::{Code, Digest, Error, NodeId, Result, describe};
 use callboard_store::{Lease, RunKey, Store};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -125,7 +125,7 @@ impl Notifier {
     /// Saves that the run's notices after the frame `head` are owed. If Postgres is away, it waits.
     pub async fn subscribe(&self, lease: Lease, head: i64) {
         if let Err(error) = callboard_store::retry(|| self.store.subscribe(lease, &self.hook, head)).await {
-            tracing::warn!(code = %"NOTICE_FAILED", "{error}; this run will send no notices");
+            tracing::warn!(code = %Code::NoticeFailed, "{error}; this run will send no notices");
         }
         // An earlier owner may have left some unsent.
         if head > 0 {
@@ -181,7 +181,7 @@ impl Notifier {
         delivery
             .await
             .inspect_err(|error| {
-                tracing::warn!(code = %"NOTICE_FAILED", "{error}; the notice is kept, to be sent later")
+                tracing::warn!(code = %Code::NoticeFailed, "{error}; the notice is kept, to be sent later")
             })
             .is_ok()
     }
@@ -262,5 +262,5 @@ async fn run_command(command: &str, folder: Option<&Path>, notice: &str) -> Resu
 }
 
 fn hook_failed(message: String) -> Error {
-    Error::environment("NOTICE_FAILED", message)
+    Error::new(Code::NoticeFailed, message)
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use callboard_agent::AgentConfig;
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use serde::Deserialize;
 
 use self::dotenv::Dotenv;
@@ -177,7 +177,7 @@ impl Settings {
         }
         let lease = env.get("CALLBOARD_LEASE").map(|text| {
             Lease::try_from(text.clone()).map_err(|help| {
-                Error::usage("CONFIG_INVALID", format!("CALLBOARD_LEASE is {text:?}")).with_help(help)
+                Error::new(Code::ConfigInvalid, format!("CALLBOARD_LEASE is {text:?}")).with_help(help)
             })
         });
         Ok(Self {
@@ -216,7 +216,7 @@ fn environment() -> HashMap<String, String> {
 fn home() -> Result<PathBuf> {
     let chosen = std::env::var_os("CALLBOARD_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
     let home = chosen.or_else(|| Some(dirs::data_dir()?.join("callboard"))).ok_or_else(|| {
-        Error::environment("HOME_UNUSABLE", "this user has no data folder").with_help("set CALLBOARD_HOME")
+        Error::new(Code::HomeUnusable, "this user has no data folder").with_help("set CALLBOARD_HOME")
     })?;
     Ok(std::path::absolute(home)?)
 }

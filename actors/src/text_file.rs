@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::str::FromStr;
 
-use callboard_engine::{Error, Result, limits};
+use callboard_engine::{Code, Error, Result, limits};
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
 
 const FIRST_LOOK: u64 = 4 << 20;
@@ -25,7 +25,7 @@ impl FromStr for Encoding {
 
     fn from_str(name: &str) -> Result<Self> {
         encoding_rs::Encoding::for_label_no_replacement(name.as_bytes()).map(Self).ok_or_else(|| {
-            Error::usage("INVALID_OPTION", format!("{name:?} is not the name of an encoding")).with_help(
+            Error::new(Code::InvalidOption, format!("{name:?} is not the name of an encoding")).with_help(
                 "give one such as windows-1252, windows-1251, macintosh, shift_jis, gbk or utf-16le",
             )
         })
@@ -49,8 +49,8 @@ pub fn read_input(path: &Path, encoding: Option<Encoding>) -> Result<String> {
 
 /// The same for a file whose encoding nobody can name, such as a prompt template.
 pub fn read(path: &Path) -> Result<String> {
-    read_input(path, None).map_err(|error| match &*error.code {
-        "FILE_NOT_TEXT" => error.with_help("save it as UTF-8 text"),
+    read_input(path, None).map_err(|error| match error.raised_as() {
+        Some(Code::FileNotText) => error.with_help("save it as UTF-8 text"),
         _ => error,
     })
 }
@@ -74,11 +74,11 @@ impl Reading<'_> {
     pub fn read(&self, path: &Path) -> Result<String> {
         let too_large = || {
             let message = format!("{} is over the limit of {} MiB", name(path), self.most_bytes >> 20);
-            Error::usage("VALUE_TOO_LARGE", message)
+            Error::new(Code::ValueTooLarge, message)
                 .with_help("split it, or give the workflow its path in place of its contents")
         };
         let unreadable = |error: io::Error| {
-            Error::usage("FILE_UNREADABLE", format!("cannot read {}: {error}", name(path)))
+            Error::new(Code::FileUnreadable, format!("cannot read {}: {error}", name(path)))
                 .with_help("check the path, and that it is a file that you may read")
         };
         let mut source: Box<dyn Read> = if path == Path::new("-") {
@@ -126,7 +126,7 @@ impl Reading<'_> {
     fn not_text(&self, path: &Path, before: &str, cause: &str) -> Error {
         let message =
             format!("{}, {}: {cause}, so it is not text as it stands", name(path), (self.place)(before));
-        Error::usage("FILE_NOT_TEXT", message)
+        Error::new(Code::FileNotText, message)
     }
 }
 

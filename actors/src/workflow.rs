@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use callboard_engine::budget::Budget;
 use callboard_engine::mask::Mask;
 use callboard_engine::schema::{Field, Schema};
-use callboard_engine::{BoxError, Digest, Error, Json, Result, normalize_name};
+use callboard_engine::{BoxError, Code, Digest, Error, Json, Result, normalize_name};
 use callboard_workspace::worktree::Reusable;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -72,7 +72,7 @@ impl Workflow {
             |inputs| decode::<I>(inputs).map(drop),
             move |ctx, inputs| {
                 let running = decode(&inputs).map(|inputs| body(ctx, inputs));
-                async { Json::of(&running?.await.map_err(|error| Error::adopt("WORKFLOW_FAILED", error))?) }
+                async { Json::of(&running?.await.map_err(|error| Error::wrap(Code::WorkflowFailed, error))?) }
                     .boxed()
             },
         )
@@ -227,7 +227,7 @@ impl Workflow {
     pub fn resolve_inputs(&self, inputs: &Json) -> Result<Json> {
         let resolved = self.schemas()?[0].resolve_inputs(&self.name, inputs)?;
         (self.fits)(&resolved).map_err(|error| {
-            Error::usage("INVALID_INPUTS", format!("invalid inputs for {}: {error}", self.name))
+            Error::new(Code::InvalidInputs, format!("invalid inputs for {}: {error}", self.name))
                 .with_help(format!("`callboard inputs {}` lists what it takes", self.name))
         })?;
         Ok(resolved)
@@ -306,7 +306,7 @@ impl Workflow {
     fn schemas(&self) -> Result<&[Schema; 2]> {
         let compiled = self.contract.compiled.get_or_init(|| {
             if self.name.is_empty() {
-                return Err(Error::usage("INVALID_DEFINITION", "a workflow has no name")
+                return Err(Error::new(Code::InvalidDefinition, "a workflow has no name")
                     .with_help("name it with letters, digits and hyphens"));
             }
             let [inputs, outputs] = (self.contract.describe)();

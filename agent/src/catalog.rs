@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -171,8 +171,8 @@ impl Catalog {
         }
 
         if !bad.is_empty() {
-            return Err(Error::usage(
-                "UNKNOWN_MODEL",
+            return Err(Error::new(
+                Code::UnknownModel,
                 format!("unknown or ambiguous model: {}", bad.join(", ")),
             )
             .with_help("write it as `provider/id`; `callboard models` lists the known ones"));
@@ -191,10 +191,10 @@ impl Catalog {
         if let Some(Candidate { id, .. }) = wanted
             && let Backend::Missing(why) = &self.route(id).provider.backend
         {
-            let error = Error::environment("NO_MODEL", format!("{id} cannot be used: {why}"));
+            let error = Error::new(Code::NoModel, format!("{id} cannot be used: {why}"));
             return error.with_help(why.help.as_deref().unwrap_or_default());
         }
-        Error::environment("NO_MODEL", "no model is configured").with_help(
+        Error::new(Code::NoModel, "no model is configured").with_help(
             "set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY; or OPENAI_BASE_URL \
              for a server of your own; or try the workflow for free with `--model dry-run`",
         )

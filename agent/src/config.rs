@@ -6,7 +6,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use callboard_engine::{Error, text};
+use callboard_engine::{Code, Error, text};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::Private;
@@ -199,7 +199,7 @@ fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::E
 }
 
 pub(crate) fn invalid(message: impl fmt::Display) -> Error {
-    Error::usage("CONFIG_INVALID", message).with_help("correct it in callboard.toml or the environment")
+    Error::new(Code::ConfigInvalid, message).with_help("correct it in callboard.toml or the environment")
 }
 
 /// Parses an address that was given as `setting`. The error leaves it out, as it may hold a password.

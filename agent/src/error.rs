@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use callboard_engine::Error;
+use callboard_engine::{Code, Error, ErrorKind};
 
 use crate::secrets::Secrets;
 
@@ -124,26 +124,28 @@ impl From<ModelError> for Error {
     fn from(error: ModelError) -> Self {
         use ModelErrorKind::*;
         let (code, help) = match error.kind {
-            RateLimited => ("MODEL_RATE_LIMITED", "resume later, or with another `--model`"),
-            Quota => ("MODEL_QUOTA", "add credit or wait for the quota to renew, then resume"),
-            Auth => ("MODEL_AUTH", "check the provider's API key, then resume"),
+            RateLimited => (Code::ModelRateLimited, "resume later, or with another `--model`"),
+            Quota => (Code::ModelQuota, "add credit or wait for the quota to renew, then resume"),
+            Auth => (Code::ModelAuth, "check the provider's API key, then resume"),
             UnknownModel => (
-                "UNKNOWN_MODEL",
+                Code::UnknownModel,
                 "check the id against `callboard models`, and the base URL: most end in /v1",
             ),
-            Unreachable => ("MODEL_UNAVAILABLE", "check that the server is up and its base URL, then resume"),
+            Unreachable => {
+                (Code::ModelUnavailable, "check that the server is up and its base URL, then resume")
+            }
             Unavailable => {
-                ("MODEL_UNAVAILABLE", "resume once the provider is back, or with another `--model`")
+                (Code::ModelUnavailable, "resume once the provider is back, or with another `--model`")
             }
-            RequestFailed => ("MODEL_FAILED", "change the prompt, or resume with another `--model`"),
-            Overflow => ("CONTEXT_OVERFLOW", "shorten the prompt, or use a model with a larger window"),
+            RequestFailed => (Code::ModelFailed, "change the prompt, or resume with another `--model`"),
+            Overflow => (Code::ContextOverflow, "shorten the prompt, or use a model with a larger window"),
             Rejected => {
-                ("MODEL_REJECTED", "check the stage's thinking level, tools and images against the model")
+                (Code::ModelRejected, "check the stage's thinking level, tools and images against the model")
             }
-            Malformed => ("MODEL_MALFORMED", "simplify the stage's tools or schema, or use another model"),
-            Refused => ("MODEL_REFUSED", "reword the stage's prompt"),
+            Malformed => (Code::ModelMalformed, "simplify the stage's tools or schema, or use another model"),
+            Refused => (Code::ModelRefused, "reword the stage's prompt"),
         };
-        let make = if error.blocks_run() { Self::environment } else { Self::failed };
-        make(code, error.message).with_help(error.help.as_deref().unwrap_or(help))
+        let kind = if error.blocks_run() { ErrorKind::Environment } else { ErrorKind::Failed };
+        Self::new(code, error.message).with_kind(kind).with_help(error.help.as_deref().unwrap_or(help))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use callboard_engine::Error;
 use callboard_engine::message::{Message, Reply, Usage};
+use callboard_engine::{Code, Error};
 use futures::future::BoxFuture;
 
 use crate::{ModelError, ToolSpec};
@@ -80,7 +80,7 @@ impl FromStr for Thinking {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         Self::ALL.into_iter().find(|level| level.as_str() == text).ok_or_else(|| {
-            Error::usage("INVALID_THINKING_LEVEL", format!("{text:?} is not a thinking level"))
+            Error::new(Code::InvalidThinkingLevel, format!("{text:?} is not a thinking level"))
                 .with_help(format!("use one of {}", Self::ALL.map(Self::as_str).join(", ")))
         })
     }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{BAD, GOOD, Text, WARN};
-use crate::{Client, Error, Result, Workflow};
+use crate::{Client, Code, Error, Result, Workflow};
 
 /// Show what would fail in a workflow file, without running it
 ///
@@ -76,7 +76,7 @@ impl Args {
         let Some(name) = self.workflow.to_str().filter(is_name) else { return Ok(self.workflow) };
         let workflow = client.workflow(name).await?;
         let file = workflow.file().ok_or_else(|| {
-            Error::usage("WORKFLOW_NOT_FOUND", format!("{name} is compiled in, and has no file to check"))
+            Error::new(Code::WorkflowNotFound, format!("{name} is compiled in, and has no file to check"))
                 .with_help("try it with `callboard run` and `--model dry-run`")
         })?;
         Ok(file.strip_prefix(client.cwd()).unwrap_or(file).into())
@@ -88,8 +88,8 @@ impl Finding {
         Self { severity: "error", ..Self::warning(code, message, None) }
     }
 
-    fn warning(code: &str, message: &str, line: Option<usize>) -> Self {
-        Self { severity: "warning", code: code.into(), message: message.into(), line }
+    fn warning(code: impl AsRef<str>, message: &str, line: Option<usize>) -> Self {
+        Self { severity: "warning", code: code.as_ref().into(), message: message.into(), line }
     }
 }
 
@@ -101,7 +101,7 @@ fn check_schemas(workflow: &Workflow) -> Result<()> {
         if !problems.is_empty() {
             let message =
                 format!("the default of the input {:?} is not valid: {}", field.name, problems.join("; "));
-            return Err(Error::usage("INVALID_SCHEMA", message));
+            return Err(Error::new(Code::InvalidSchema, message));
         }
     }
     Ok(())
@@ -114,14 +114,16 @@ async fn check_name(client: &Client, workflow: &Workflow, file: &Path) -> Option
         return None;
     }
     let other = winner.file().map_or("one that is compiled in".into(), |file| file.display().to_string());
-    Some(Finding::warning("DUPLICATE_NAME", &format!("the name {} runs {other}", workflow.name()), None))
+    Some(Finding::warning(Code::DuplicateName, &format!("the name {} runs {other}", workflow.name()), None))
 }
 
 async fn check_mention(client: &Client, mention: Mention) -> Result<()> {
     match mention {
         Mention::Model(model) => client.check_model(&model),
         Mention::Tool(tool) => client.check_tool(&tool).await,
-        Mention::Unsupported(member) => Err(Error::usage("UNSUPPORTED", format!("{member} is unsupported"))),
+        Mention::Unsupported(member) => {
+            Err(Error::new(Code::Unsupported, format!("{member} is unsupported")))
+        }
         _ => Ok(()),
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, GOOD, Text, WARN};
-use crate::{Error, Result, report};
+use crate::{Code, Error, Result, report};
 
 /// Manage the private Postgres
 #[derive(clap::Args)]
@@ -85,7 +85,7 @@ async fn show_private(cx: &Context, private: &PrivatePostgres) -> Result<()> {
 /// A password may stand before the host or among the parameters.
 pub(super) fn without_password(url: &str) -> Result<String> {
     let mut url = url::Url::parse(url).ok().filter(url::Url::has_authority).ok_or_else(|| {
-        Error::usage("DATABASE_URL_INVALID", "the database URL is not a URL")
+        Error::new(Code::DatabaseUrlInvalid, "the database URL is not a URL")
             .with_help("write it as postgres://user:password@host:5432/database")
     })?;
     let _ = url.set_password(None);

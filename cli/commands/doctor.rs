@@ -9,7 +9,7 @@ use super::db;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{BAD, DIM, GOOD, Text, WARN};
-use crate::{Client, Error, Result, report};
+use crate::{Client, Code, Error, Result, report};
 
 /// Check the settings, database, model, workflows, sandbox, Node and git
 #[derive(clap::Args)]
@@ -115,8 +115,8 @@ async fn workflows(client: &Client) -> Result<String> {
 
 fn sandbox() -> Result<String> {
     let found = callboard_workspace::confinement().map_err(|why| {
-        Error::environment(
-            "SANDBOX_UNAVAILABLE",
+        Error::new(
+            Code::SandboxUnavailable,
             format!("`bash` is refused: this machine cannot confine it, because {why}"),
         )
         .with_help("use a machine that can, or `--sandbox off` where the machine itself is the sandbox")
@@ -124,7 +124,7 @@ fn sandbox() -> Result<String> {
     if found.missing.is_empty() {
         return Ok(found.means);
     }
-    Err(Error::environment("SANDBOX_PARTIAL", format!("{}, but {}", found.means, found.missing.join(";\n")))
+    Err(Error::new(Code::SandboxPartial, format!("{}, but {}", found.means, found.missing.join(";\n")))
         .with_help("files, secrets and the network are still guarded: docs/sandbox.md has the details"))
 }
 
@@ -140,7 +140,7 @@ async fn version_of(program: &str, needed_for: &str) -> Result<String> {
         Ok(Ok(output)) if output.status.success() => {
             Ok(String::from_utf8_lossy(&output.stdout).trim().into())
         }
-        _ => Err(Error::environment("PROGRAM_MISSING", format!("there is no working {program} on PATH"))
+        _ => Err(Error::new(Code::ProgramMissing, format!("there is no working {program} on PATH"))
             .with_help(format!("install it if you want {needed_for}"))),
     }
 }

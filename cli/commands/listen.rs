@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use tokio::net::TcpListener;
 
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// Reads `[HOST:]PORT`. A port alone is on loopback.
 pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -15,7 +15,7 @@ pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub(super) async fn bind(address: SocketAddr) -> Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| {
-        Error::environment("LISTEN_FAILED", format!("cannot listen on {address}: {error}"))
+        Error::new(Code::ListenFailed, format!("cannot listen on {address}: {error}"))
             .with_help("give another address to --listen; port 0 takes any that is free")
     })
 }

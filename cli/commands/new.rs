@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Error, Result, Trust, output};
+use crate::{Code, Error, Result, Trust, output};
 
 const STARTER: &str = include_str!("starter.ts");
 
@@ -42,7 +42,7 @@ impl Args {
         };
         let name = normalize_name(given.strip_suffix(".ts").unwrap_or(&given));
         if !(1..=100).contains(&name.len()) {
-            return Err(Error::usage("INVALID_USAGE", format!("{given:?} cannot be a workflow's name"))
+            return Err(Error::new(Code::InvalidUsage, format!("{given:?} cannot be a workflow's name"))
                 .with_help("use up to 100 letters, digits and hyphens"));
         }
         let file = format!("{up}.callboard/workflows/{name}.ts");
@@ -82,10 +82,11 @@ fn write_starter(file: &Path, name: &str) -> Result<()> {
     };
     write().map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists if file.exists() => {
-            Error::usage("FILE_EXISTS", format!("{} is already there", file.display()))
+            Error::new(Code::FileExists, format!("{} is already there", file.display()))
                 .with_help("choose another name, or remove that file")
         }
-        _ => Error::environment("IO_FAILED", format!("cannot write {}: {error}", file.display()))
+        _ => Error::new(Code::IoFailed, format!("cannot write {}: {error}", file.display()))
+            .with_kind(crate::ErrorKind::Environment)
             .with_help("run it in a folder that you can write to"),
     })
 }

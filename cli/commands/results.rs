@@ -10,7 +10,7 @@ use humantime::format_rfc3339_seconds;
 
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Error, Json, Result, RowResult, output};
+use crate::{Code, Error, Json, Result, RowResult, output};
 
 /// How many rows are written at once.
 const AT_ONCE: usize = 500;
@@ -139,7 +139,7 @@ fn lines(rows: impl IntoIterator<Item: IntoIterator<Item: AsRef<[u8]>>>) -> Resu
     let mut csv = csv::Writer::from_writer(Vec::new());
     rows.into_iter()
         .try_for_each(|row| csv.write_record(row))
-        .map_err(|error| Error::adopt("OUTPUT_FAILED", error))?;
+        .map_err(|error| Error::wrap(Code::OutputFailed, error))?;
     csv.flush()?;
     Ok(String::from_utf8_lossy(csv.get_ref()).into_owned())
 }

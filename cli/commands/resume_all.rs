@@ -5,7 +5,7 @@ use futures::{StreamExt, stream};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::interrupt::Interrupts;
-use crate::{Error, Result, Resume, RunStatus, output, report};
+use crate::{Code, Error, Result, Resume, RunStatus, output, report};
 
 /// How many are resumed at once. Those of a queue take only a moment; the others run here.
 const AT_ONCE: usize = 16;
@@ -39,7 +39,7 @@ pub(super) async fn execute(
     let outcomes: Vec<_> = tokio::select! {
         outcomes = all.collect() => outcomes,
         () = interrupts.next() => {
-            return Err(Error::failed("INTERRUPTED", "interrupted before every run had been resumed")
+            return Err(Error::new(Code::Interrupted, "interrupted before every run had been resumed")
                 .with_help("repeat the command; runs that were going on here are now paused"));
         }
     };

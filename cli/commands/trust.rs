@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, Text};
 use crate::trust::Terms;
-use crate::{Error, Result, Settings, Trust, ask};
+use crate::{Code, Error, Result, Settings, Trust, ask};
 
 /// Let callboard use a project's settings and evaluate its workflow files
 ///
@@ -40,7 +40,7 @@ impl Args {
             // A folder that is gone may come back with other content.
             Err(_) if self.revoke => std::path::absolute(&given)?,
             _ => {
-                return Err(Error::usage("INVALID_PATH", format!("{} is not a folder", given.display()))
+                return Err(Error::new(Code::InvalidPath, format!("{} is not a folder", given.display()))
                     .with_help("give a project's folder, or run this in one"));
             }
         };

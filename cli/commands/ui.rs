@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use callboard_engine::Code;
 use serde_json::json;
 
 use super::listen::{address, bind};
@@ -43,7 +44,10 @@ impl Args {
         cx.show(&json!({"url": url}), |_| url.clone());
         output::note("Open that address. Whoever has it can steer your runs, and so run commands as you.");
         if !bound.ip().is_loopback() {
-            output::warn("UI_EXPOSED", format!("other machines can reach {bound}, and nothing is encrypted"));
+            output::warn(
+                Code::UiExposed,
+                format!("other machines can reach {bound}, and nothing is encrypted"),
+            );
         }
         tokio::select! {
             served = axum::serve(listener, web::routes(client.clone(), guard)) => served?,

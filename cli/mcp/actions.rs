@@ -12,7 +12,7 @@ use super::{Server, failure};
 use crate::output::Text;
 use crate::report::{Reloaded, definition};
 use crate::sending::{self, How};
-use crate::{Client, Delivery, Error, Result, RunStatus, SandboxMode, Workflow, detach, targets};
+use crate::{Client, Code, Delivery, Error, Result, RunStatus, SandboxMode, Workflow, detach, targets};
 
 const USUAL_WAIT: f64 = 30.0;
 const LONGEST_WAIT: f64 = 600.0;
@@ -114,9 +114,8 @@ impl Call<'_> {
 
     async fn resume(&self) -> Result<Answer> {
         if self.given.all == Some(true) {
-            return Err(
-                Error::usage("INVALID_USAGE", "resume takes one run").with_help("give runId in place of all")
-            );
+            return Err(Error::new(Code::InvalidUsage, "resume takes one run")
+                .with_help("give runId in place of all"));
         }
         let (run, stage) = (self.run().await?, self.given.stage_id.as_deref());
         let message = self.given.message.as_ref().or(self.given.text.as_ref());
@@ -176,14 +175,14 @@ impl Call<'_> {
     async fn hold(&self, quit: bool) -> Result<Answer> {
         let (client, stage) = (self.client, self.given.stage_id.as_deref());
         if stage.is_some() && (quit || self.given.all == Some(true)) {
-            return Err(Error::usage("INVALID_USAGE", "quit and `all` act on whole runs")
+            return Err(Error::new(Code::InvalidUsage, "quit and `all` act on whole runs")
                 .with_help("leave out stageId"));
         }
         let hold = |run: String| async move {
             if quit { client.quit(&run).await } else { client.pause(&run, stage).await }
         };
         if self.given.all == Some(true) && self.given.run_id.is_some() {
-            return Err(Error::usage("INVALID_USAGE", "`all` would reach other runs too")
+            return Err(Error::new(Code::InvalidUsage, "`all` would reach other runs too")
                 .with_help("leave out all or runId"));
         }
         if self.given.all == Some(true) {
@@ -202,7 +201,7 @@ impl Call<'_> {
                 let refused = Answer::failure(&error).with("delivery", "rejected");
                 Ok(refused.with("runId", run.run_id).with("workflowStatus", run.status))
             }
-            Err(error) if error.code == "QUESTION_NOT_OPEN" => Answer::of(
+            Err(error) if error.is(Code::QuestionNotOpen) => Answer::of(
                 json!({"runId": run, "status": "noop", "delivery": "none", "code": error.code, "message": error.message}),
             ),
             other => other,
@@ -217,7 +216,7 @@ impl Call<'_> {
         let how = delivery.unwrap_or(How::Auto);
         let answers = how == How::Answer || prompt_id.is_some() || (how == How::Auto && response.is_some());
         if answers && !may_answer {
-            return Err(Error::refused("ANSWERS_DISABLED", "this server may not answer a run's questions")
+            return Err(Error::new(Code::AnswersDisabled, "this server may not answer a run's questions")
                 .with_help(format!("ask the user to answer with `callboard send {run} STAGE ANSWER`")));
         }
         let (first, second) = if answers { (&response, text) } else { (text, &response) };
@@ -236,6 +235,6 @@ impl Call<'_> {
 }
 
 fn missing(parameter: &str, finder: &str) -> Error {
-    Error::usage("INVALID_USAGE", format!("this action needs `{parameter}`"))
+    Error::new(Code::InvalidUsage, format!("this action needs `{parameter}`"))
         .with_help(format!("the action `{finder}` shows the choices"))
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::actions::{Answer, Call};
 use crate::{
-    Error, Node, NodeKind, NodeStatus, Result, Role, Roster, Run, RunStatus, TranscriptEntry, report,
+    Code, Error, Node, NodeKind, NodeStatus, Result, Role, Roster, Run, RunStatus, TranscriptEntry, report,
 };
 
 /// How many runs are looked through, and how many runs or stages are given unless `limit` says.
@@ -18,7 +18,7 @@ impl Call<'_> {
     fn filter(&self) -> Result<Option<&str>> {
         match self.given.status_filter.as_deref().filter(|status| *status != "all") {
             Some(status) if RunStatus::named(status).is_none() && NodeStatus::named(status).is_none() => {
-                Err(Error::usage("INVALID_USAGE", format!("{status:?} is no status")).with_help(
+                Err(Error::new(Code::InvalidUsage, format!("{status:?} is no status")).with_help(
                     "give one such as running, paused, awaiting_input, failed or completed, or all",
                 ))
             }

@@ -14,7 +14,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use crate::{Client, ClientBuilder, Error, Result, SandboxMode, report};
+use crate::{Client, ClientBuilder, Code, Error, Result, SandboxMode, report};
 
 const TOOL: &str = "workflow";
 
@@ -35,7 +35,7 @@ pub(crate) async fn serve(
 ) -> Result<()> {
     let server = Server { client: RwLock::new(builder.clone().build()), builder, may_answer, sandbox };
     let failed = |cause: String| {
-        Error::usage("MCP_FAILED", cause)
+        Error::new(Code::McpFailed, cause)
             .with_help("have an MCP client start this command, and talk to it over stdio")
     };
     let service = server.serve(rmcp::transport::stdio()).await.map_err(|error| failed(error.to_string()))?;
@@ -45,11 +45,11 @@ pub(crate) async fn serve(
 impl Server {
     async fn call(&self, arguments: Value) -> Result<actions::Answer> {
         if std::env::var_os(callboard_actors::IN_STAGE).is_some() {
-            return Err(Error::refused("INSIDE_STAGE", "a stage cannot launch or control workflows")
+            return Err(Error::new(Code::InsideStage, "a stage cannot launch or control workflows")
                 .with_help("have the workflow's own code call ctx.workflow"));
         }
         let parameters: Parameters = serde_json::from_value(arguments).map_err(|error| {
-            Error::usage("INVALID_USAGE", error).with_help("use only the parameters in the tool's schema")
+            Error::new(Code::InvalidUsage, error).with_help("use only the parameters in the tool's schema")
         })?;
         Box::pin(self.act(parameters)).await
     }
@@ -83,7 +83,7 @@ impl ServerHandler for Server {
         }
         let answer = tokio::select! {
             answer = self.call(request.arguments.unwrap_or_default().into()) => answer,
-            () = context.ct.cancelled() => Err(Error::failed("CANCELLED", "the call was cancelled")),
+            () = context.ct.cancelled() => Err(Error::new(Code::Cancelled, "the call was cancelled")),
         };
         Ok(match answer {
             Ok(actions::Answer { value, text, failed }) => {

@@ -1,5 +1,7 @@
 //! What is said of a batch as a whole.
 
+use callboard_engine::Code;
+
 use crate::{Run, output, units};
 
 /// What a batch's whole file would take, while some of its rows have not started.
@@ -11,7 +13,7 @@ pub(crate) fn projection(run: &Run) -> Option<String> {
 
 /// For the commands that print a batch's rows, and not its warnings.
 pub(crate) fn warn_of_older_code(run: &Run) {
-    for warning in run.warnings.iter().filter(|warning| warning.code == "ROWS_OUTDATED") {
+    for warning in run.warnings.iter().filter(|warning| warning.is(Code::RowsOutdated)) {
         output::warn(&warning.code, &warning.message);
     }
 }

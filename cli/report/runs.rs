@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use callboard_engine::Code;
+
 use super::{actions, builtins, facts, failure, program, states, values, warnings};
 use crate::context::Context;
 use crate::exit::Status;
@@ -17,7 +19,7 @@ pub(crate) async fn outcome(cx: &Context, run: &Run) -> Status {
         return super::error(&unread, cx.json);
     }
     output::note(summary(run));
-    for warning in run.warnings.iter().filter(|warning| warning.code == "NO_WORKER") {
+    for warning in run.warnings.iter().filter(|warning| warning.is(Code::NoWorker)) {
         output::warn(&warning.code, &warning.message);
     }
     Status::of_run(run)
@@ -63,7 +65,7 @@ fn next_steps(run: &Run) -> Text {
         text.line(Text::from("follow it with: ").with(BOLD, format!("{program} wait {id}")));
     }
     // That error names the two ways on.
-    if run.resumable && run.error.as_ref().is_none_or(|error| error.code != "CALL_CHANGED") {
+    if run.resumable && run.error.as_ref().is_none_or(|error| !error.is(Code::CallChanged)) {
         text.line(Text::from("resume it with: ").with(BOLD, format!("{program} resume {id}")));
     }
     text

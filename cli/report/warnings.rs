@@ -1,6 +1,6 @@
 //! How a run's warnings read.
 
-use callboard_engine::actions::SANDBOX_REFUSED;
+use callboard_engine::Code;
 
 use super::program;
 use crate::output::{self, Text, WARN};
@@ -37,8 +37,9 @@ pub(super) fn all(run: &Run) -> Text {
     // The lines on what its agents did sum these up, so the first few stages or rows are enough.
     let mut refusals = 0;
     let mut is_shown = |code: &str| {
-        refusals += usize::from(code == SANDBOX_REFUSED);
-        code != SANDBOX_REFUSED || refusals <= MOST_REFUSALS
+        let is_refusal = code == Code::SandboxRefused.as_ref();
+        refusals += usize::from(is_refusal);
+        !is_refusal || refusals <= MOST_REFUSALS
     };
     let mut text = Text::default();
     for warning in run.warnings.iter().filter(|warning| !is_listed(warning) && is_shown(&warning.code)) {
@@ -50,7 +51,7 @@ pub(super) fn all(run: &Run) -> Text {
     if refusals > MOST_REFUSALS {
         let list = if run.batch.is_some() { "results" } else { "stages" };
         let more = format!("and more; see them with: {} {list} {}", program(), run.run_id);
-        text.line(output::warning(SANDBOX_REFUSED, more));
+        text.line(output::warning(Code::SandboxRefused, more));
     }
     text
 }

@@ -8,7 +8,7 @@ use super::editor::Editor;
 use super::screen::{Input, Screen};
 use super::text;
 use super::theme::{ACCENT, BAD, BOLD, DIM, PLAIN, WARN};
-use crate::{Error, Field, Json, Result, Workflow, inputs, report};
+use crate::{Code, Error, Field, Json, Result, Workflow, inputs, report};
 
 /// The lines of an entry that is not being typed in: its name, its value and a gap.
 const ENTRY_HEIGHT: usize = 3;
@@ -59,7 +59,7 @@ impl<'a> Form<'a> {
             match input.plain() {
                 _ if input == Input::Quit || input.is_back() => {
                     let help = format!("`callboard inputs {}` lists what it takes", self.workflow.name());
-                    return Err(Error::failed("DECLINED", "no run was started").with_help(help));
+                    return Err(Error::new(Code::Declined, "no run was started").with_help(help));
                 }
                 Some(KeyCode::Enter) => match self.entries.iter().position(Entry::is_missing) {
                     Some(missing) if missing == self.at => {

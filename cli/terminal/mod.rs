@@ -27,7 +27,7 @@ use viewer::{Leaving, Start, Viewer};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::inputs::Inputs;
-use crate::{Client, Error, Json, Result, Run, RunHandle, Workflow, detach, output, report};
+use crate::{Client, Code, Error, Json, Result, Run, RunHandle, Workflow, detach, output, report};
 
 /// What the journal says that the viewer's commands came through.
 const VIA: &str = "viewer";
@@ -112,7 +112,7 @@ pub(crate) async fn auto_attach(
             viewer.run(&mut Screen::open()?).await
         });
         // The run is under way, and must not suffer for its viewer.
-        if let Some(error) = Box::pin(shown).await.err().filter(|error| error.code != "RUN_IS_BATCH") {
+        if let Some(error) = Box::pin(shown).await.err().filter(|error| !error.is(Code::RunIsBatch)) {
             output::warn(&error.code, &error.message);
         }
     }
@@ -121,8 +121,11 @@ pub(crate) async fn auto_attach(
 
 async fn browse(cx: &Context, run: Option<&str>, start: Start<'_>) -> Result<Status> {
     if !is_available(cx) {
-        return Err(Error::usage("NO_TERMINAL", "the viewer needs a terminal, without --json or --no-input")
-            .with_help("`callboard status RUN --watch`, `stages`, `transcript` and `send` work anywhere"));
+        return Err(Error::new(
+            Code::NoTerminal,
+            "the viewer needs a terminal, without --json or --no-input",
+        )
+        .with_help("`callboard status RUN --watch`, `stages`, `transcript` and `send` work anywhere"));
     }
     with_client(cx, async |client| {
         let Some(run) = run else {
@@ -132,7 +135,7 @@ async fn browse(cx: &Context, run: Option<&str>, start: Start<'_>) -> Result<Sta
         // What is wrong with the command is said before the screen is taken.
         match Viewer::open(client, run, start).await {
             Ok(viewer) => _ = viewer.run(&mut Screen::open()?).await?,
-            Err(error) if error.code == "RUN_IS_BATCH" && !matches!(start, Start::Stage(_)) => {
+            Err(error) if error.is(Code::RunIsBatch) && !matches!(start, Start::Stage(_)) => {
                 let mut rows = Picker::open(client, Among::Rows(client.run_id(run).await?)).await?;
                 explore(&mut Screen::open()?, client, &mut rows, start).await?;
             }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use callboard_engine::Code;
 use crossterm::event::KeyCode;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -97,7 +98,7 @@ impl Viewer {
         }
         if self.orders.is_busy() {
             output::warn(
-                "OWNER_SILENT",
+                Code::OwnerSilent,
                 "the last command has had no answer yet; check the run before you repeat it",
             );
         }
@@ -105,7 +106,7 @@ impl Viewer {
             self.stages.entry(stage.clone()).or_default().give_back(text);
         }
         if let Err(error) = self.save_drafts() {
-            output::warn("HOME_UNUSABLE", format!("what you had typed was not kept: {error}"));
+            output::warn(Code::HomeUnusable, format!("what you had typed was not kept: {error}"));
         }
         leaving
     }

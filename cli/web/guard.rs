@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 use super::Problem;
-use crate::Error;
+use crate::{Code, Error};
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -55,14 +55,19 @@ impl Guard {
     fn admit(&self, request: &Request) -> Result<(), Problem> {
         let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let refuse =
-            |status, code, cause: &str, help| Problem(status, Error::refused(code, cause).with_help(help));
+            |status, code, cause: &str, help| Problem(status, Error::new(code, cause).with_help(help));
         let Some(host) = header(HOST).filter(|host| self.answers_to(host)) else {
             let help = "use the address that `callboard ui` printed, or start it with --allow-host";
-            return Err(refuse(StatusCode::FORBIDDEN, "FOREIGN_HOST", "this server has another name", help));
+            return Err(refuse(
+                StatusCode::FORBIDDEN,
+                Code::ForeignHost,
+                "this server has another name",
+                help,
+            ));
         };
         if header(ORIGIN).is_some_and(|origin| !self.is_own_origin(origin, host)) {
             let help = "use the page that `callboard ui` serves";
-            return Err(refuse(StatusCode::FORBIDDEN, "FOREIGN_ORIGIN", "another site sent this", help));
+            return Err(refuse(StatusCode::FORBIDDEN, Code::ForeignOrigin, "another site sent this", help));
         }
         let bearer = header(AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
         let mut query = request.uri().query().unwrap_or_default().split('&');
@@ -73,7 +78,7 @@ impl Guard {
             let help = "open the address that `callboard ui` printed; it is new each time";
             return Err(refuse(
                 StatusCode::UNAUTHORIZED,
-                "TOKEN_REQUIRED",
+                Code::TokenRequired,
                 "the token is missing or old",
                 help,
             ));

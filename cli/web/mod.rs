@@ -21,7 +21,7 @@ pub(crate) use guard::Guard;
 use problem::{Answer, Problem};
 use tokio::sync::Mutex;
 
-use crate::{Client, Error, Result, Roster};
+use crate::{Client, Code, Error, Result, Roster};
 
 /// What all requests share.
 struct Site {
@@ -60,5 +60,5 @@ async fn apart<T: Send + 'static, F: Future<Output = Result<T>>>(
 ) -> Result<T> {
     let runtime = tokio::runtime::Handle::current();
     let done = tokio::task::spawn_blocking(move || runtime.block_on(work())).await;
-    done.map_err(|panic| Error::failed("PANICKED", panic))?
+    done.map_err(|panic| Error::new(Code::Panicked, panic))?
 }

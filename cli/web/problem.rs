@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use crate::{Error, ErrorKind, report};
+use crate::{Code, Error, ErrorKind, report};
 
 /// A reply in JSON, or why there is none.
 pub(super) type Answer<T> = Result<Json<T>, Problem>;
@@ -16,11 +16,11 @@ pub(super) struct Problem(pub StatusCode, pub Error);
 
 impl Problem {
     pub fn no_such_page() -> Self {
-        Error::usage("PAGE_NOT_FOUND", "there is nothing at this address").with_help("start from /").into()
+        Error::new(Code::PageNotFound, "there is nothing at this address").with_help("start from /").into()
     }
 
     fn bad_request(status: StatusCode, cause: String) -> Self {
-        Self(status, Error::usage("INVALID_USAGE", cause).with_help("reload the page, and try again"))
+        Self(status, Error::new(Code::InvalidUsage, cause).with_help("reload the page, and try again"))
     }
 }
 

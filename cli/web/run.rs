@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
+use callboard_engine::Code;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -145,7 +146,7 @@ pub(super) async fn changes(
     let since = query?.since;
     let changes = apart(move || async move {
         let mut view = match site.view(&run).await {
-            Err(error) if error.code == "RUN_IS_BATCH" => {
+            Err(error) if error.is(Code::RunIsBatch) => {
                 return Ok(Changes::only(site.client.status(&run).await?.into()));
             }
             view => view?,

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Code;
 use crate::event::Warning;
-
-/// The code of the warning on a stage that was refused something.
-pub const SANDBOX_REFUSED: &str = "SANDBOX_REFUSED";
 
 const MOST_COMMANDS: usize = 20;
 const MOST_REFUSALS: usize = 1000;
@@ -57,7 +55,7 @@ impl Action {
             Some("connect") => "use the network",
             _ => "run a command",
         };
-        Some(Warning::new(SANDBOX_REFUSED, format!("the sandbox did not let the agent {what}")))
+        Some(Warning::new(Code::SandboxRefused, format!("the sandbox did not let the agent {what}")))
     }
 
     pub(crate) fn weight(&self) -> usize {

@@ -25,12 +25,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::min_format::min_format;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// The newest format that this build reads.
 pub const FORMAT: u8 = 2;
-
-const RUN_CORRUPT: &str = "RUN_CORRUPT";
 
 const HEADER: usize = 5;
 const MOST_DECODED: usize = 1 << 30;
@@ -84,20 +82,17 @@ pub fn decode<T: DeserializeOwned>(frame: &[u8]) -> Result<T> {
 
 /// The error for a journal that cannot be trusted.
 pub fn damaged(reason: impl std::fmt::Display) -> Error {
-    Error::environment(RUN_CORRUPT, format!("the run's journal is damaged: {reason}"))
+    Error::new(Code::RunCorrupt, format!("the run's journal is damaged: {reason}"))
         .with_help("restore the database from a backup, or delete the run and launch it again")
 }
 
 /// Whether `error` is from [`damaged`].
 pub fn is_damaged(error: &Error) -> bool {
-    error.code == RUN_CORRUPT
+    error.is(Code::RunCorrupt)
 }
 
 /// The error for a run that a later release wrote.
 pub fn newer_format(format: i32) -> Error {
-    Error::environment(
-        "RUN_FORMAT_NEWER",
-        format!("the run is in format {format}; this build reads {FORMAT}"),
-    )
-    .with_help("upgrade callboard on this machine")
+    Error::new(Code::RunFormatNewer, format!("the run is in format {format}; this build reads {FORMAT}"))
+        .with_help("upgrade callboard on this machine")
 }

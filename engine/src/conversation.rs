@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use self::tool_history::ToolHistory;
 use crate::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
 use crate::unfinished::{CALL_CUT_OFF, Unfinished, is_blank};
-use crate::{Digest, Error, NodeId};
+use crate::{Code, Digest, Error, NodeId};
 
 /// The tool through which a stage with a schema gives its answer.
 pub const STRUCTURED_OUTPUT: &str = "structured_output";
@@ -254,8 +254,8 @@ impl Conversation {
         let lacks_structured = rules.needs_structured && self.structured.is_none();
         match (&self.closing, self.misses.last()) {
             (_, Some(miss)) if lacks_structured && self.misses.len() as u32 > CORRECTIONS => Step::Fail(
-                Error::failed(
-                    "STRUCTURED_OUTPUT_INVALID",
+                Error::new(
+                    Code::StructuredOutputInvalid,
                     format!("no valid {STRUCTURED_OUTPUT} after {CORRECTIONS} corrective prompts: {miss}"),
                 )
                 .with_help("simplify the schema, or resume with a stronger --model"),
@@ -266,8 +266,8 @@ impl Conversation {
                 None => Step::Answer { text: text.clone(), structured: false },
             },
             (None, _) if self.replies >= rules.max_replies => Step::Fail(
-                Error::failed(
-                    "TOO_MANY_TURNS",
+                Error::new(
+                    Code::TooManyTurns,
                     format!("no answer within the limit of {} turns", self.replies),
                 )
                 .with_help("resume the run to allow as many again, or raise `max_turns` in callboard.toml"),

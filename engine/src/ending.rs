@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::schema::Schema;
-use crate::{Error, Json, Result, RunStatus};
+use crate::{Code, Error, Json, Result, RunStatus};
 
 /// The end of a run, root or child.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ impl Ending {
         let outputs = outputs.or_empty_object();
         schema.check_outputs(&outputs, false)?;
         if !record.made_calls {
-            return Err(Error::failed("NO_WORK", "the workflow returned without creating any work")
+            return Err(Error::new(Code::NoWork, "the workflow returned without creating any work")
                 .with_help(
                     "call ctx.task, ctx.chain, ctx.parallel, ctx.stage, ctx.tool, ctx.workflow or ctx.ui; \
                  to end early on purpose, call ctx.exit",
@@ -107,7 +107,7 @@ impl Ending {
     ) -> Result<Self> {
         use RunStatus::{Blocked, Cancelled, Completed, Failed, Skipped};
         if !matches!(status, Completed | Skipped | Cancelled | Blocked | Failed) {
-            return Err(Error::failed("INVALID_EXIT", format!("ctx.exit cannot end a run as {status}"))
+            return Err(Error::new(Code::InvalidExit, format!("ctx.exit cannot end a run as {status}"))
                 .with_help("exit as completed, skipped, cancelled, blocked or failed"));
         }
         outputs.iter().try_for_each(|outputs| schema.check_outputs(outputs, true))?;
@@ -123,5 +123,5 @@ impl Ending {
 }
 
 fn reported_error(status: RunStatus, reason: String) -> Error {
-    Error::failed(if status == RunStatus::Failed { "WORKFLOW_FAILED" } else { "WORKFLOW_BLOCKED" }, reason)
+    Error::new(if status == RunStatus::Failed { Code::WorkflowFailed } else { Code::WorkflowBlocked }, reason)
 }

@@ -16,7 +16,7 @@ use crate::readings::Readings;
 use crate::revision::OnChange;
 use crate::sandbox::{SandboxMode, StageSetup};
 use crate::signature::Signature;
-use crate::{CallKey, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Phase};
+use crate::{CallKey, Code, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Phase};
 
 /// One fact about a run's tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -324,8 +324,13 @@ impl ModelAttempt {
 
 impl Warning {
     /// A warning with this code and message.
-    pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self { code: code.to_owned(), message: message.into() }
+    pub fn new(code: impl AsRef<str>, message: impl Into<String>) -> Self {
+        Self { code: code.as_ref().to_owned(), message: message.into() }
+    }
+
+    /// Whether it has this code.
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.as_ref()
     }
 }
 
@@ -363,8 +368,8 @@ impl Outcome {
     pub fn into_error(self) -> Error {
         match self {
             Self::Failed(error) => error,
-            Self::Skipped(reason) => Error::failed("SKIPPED", format!("the call was skipped: {reason}")),
-            Self::Cancelled => Error::failed("CANCELLED", "the call was cancelled"),
+            Self::Skipped(reason) => Error::new(Code::Skipped, format!("the call was skipped: {reason}")),
+            Self::Cancelled => Error::new(Code::Cancelled, "the call was cancelled"),
             _ => crate::codec::damaged("a call has another kind of call's result"),
         }
     }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// A node's place in its run's tree, in the order of creation. It is shown as `n12`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ pub fn check_run_id(id: &str) -> Result<()> {
     if id.len() <= 128 && id.starts_with(|c: char| c.is_ascii_alphanumeric()) && id.chars().all(allowed) {
         return Ok(());
     }
-    Err(Error::usage("INVALID_RUN_ID", format!("{id:?} cannot be a run's id"))
+    Err(Error::new(Code::InvalidRunId, format!("{id:?} cannot be a run's id"))
         .with_help("use up to 128 letters, digits, `-`, `_` and `.`, starting with a letter or digit"))
 }
 

@@ -1,6 +1,6 @@
 //! Which numbers a workflow file can be handed.
 
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// Refuses JSON that holds a number which JavaScript would round to another integer, or to infinity.
 pub fn check_numbers(json: &str) -> Result<()> {
@@ -32,7 +32,7 @@ fn check_number(text: &str) -> Result<()> {
     }
     let number = crate::text::summarize(text, 40);
     let mut error =
-        Error::usage("NUMBER_TOO_LARGE", format!("JavaScript cannot hold the number {number} exactly"));
+        Error::new(Code::NumberTooLarge, format!("JavaScript cannot hold the number {number} exactly"));
     error.name = Some("RangeError".into());
     Err(error.with_help("pass it as a string"))
 }

@@ -45,7 +45,7 @@ pub mod text;
 pub mod tree;
 mod unfinished;
 
-pub use error::{BoxError, Error, ErrorDetails, ErrorKind, Result, describe};
+pub use error::{BoxError, Code, Error, ErrorDetails, ErrorKind, Result, describe};
 pub use ids::{CallKey, Digest, NodeId, NodeMap, check_run_id, normalize_name, split_child_id};
 pub use json::Json;
 pub use status::{Counts, NodeKind, NodeStatus, Phase, RunStatus};

@@ -1,6 +1,6 @@
 //! The limits that keep a run readable, and the errors that name them.
 
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 /// The most bytes in one input, result, reply or message.
 pub const VALUE_BYTES: usize = 32 << 20;
@@ -20,18 +20,18 @@ pub fn check_size(what: &str, bytes: usize) -> Result<()> {
     if bytes <= VALUE_BYTES {
         return Ok(());
     }
-    Err(Error::usage("VALUE_TOO_LARGE", format!("{what} has {bytes} bytes, over the limit of 32 MiB"))
+    Err(Error::new(Code::ValueTooLarge, format!("{what} has {bytes} bytes, over the limit of 32 MiB"))
         .with_help("put large data in a file and pass its path"))
 }
 
 /// The error for a call that would be one node too many.
 pub fn too_many_nodes() -> Error {
-    Error::failed("TOO_MANY_NODES", "this run has reached the limit of 1,000,000 nodes")
+    Error::new(Code::TooManyNodes, "this run has reached the limit of 1,000,000 nodes")
         .with_help("split the job into a batch of runs with `run --each`")
 }
 
 /// The error for a batch with one row too many.
 pub fn too_many_rows() -> Error {
-    Error::usage("TOO_MANY_ROWS", "the batch is over the limit of 1,000,000 rows")
+    Error::new(Code::TooManyRows, "the batch is over the limit of 1,000,000 rows")
         .with_help("split the file, and run a batch for each part")
 }

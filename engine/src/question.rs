@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Json, Result};
+use crate::{Code, Error, Json, Result};
 
 /// The tool through which a model asks a person.
 pub const ASK_USER_QUESTION: &str = "ask_user_question";
@@ -52,7 +52,7 @@ impl Question {
     pub fn accept(&self, text: &str) -> Result<Json> {
         let refuse = |help: String| {
             let [typed, asked] = [text, &self.message].map(|text| crate::text::summarize(text, 200));
-            Err(Error::usage("INVALID_ANSWER", format!("{typed:?} does not answer {asked:?}"))
+            Err(Error::new(Code::InvalidAnswer, format!("{typed:?} does not answer {asked:?}"))
                 .with_help(help))
         };
         match &self.form {

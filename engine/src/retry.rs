@@ -2,16 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Error, Result};
-
-/// The code of a `once` tool's error when nobody knows whether it took effect.
-pub const OUTCOME_UNKNOWN: &str = "OUTCOME_UNKNOWN";
-/// The code of an attempt that ran out of time.
-pub const TOOL_TIMEOUT: &str = "TOOL_TIMEOUT";
-/// The code of a tool's error that means "stop": it is never retried, and always thrown.
-pub const TOOL_ABORTED: &str = "TOOL_ABORTED";
-/// The code of a stage that has its answer but could not write it, and so needs no model to retry.
-pub const OUTPUT_FAILED: &str = "OUTPUT_FAILED";
+use crate::{Code, Error, Result};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
@@ -56,7 +47,7 @@ impl Retry {
         if self.max_attempts > 0 {
             return Ok(());
         }
-        let mut error = Error::usage("INVALID_OPTION", "maxAttempts must be a positive integer");
+        let mut error = Error::new(Code::InvalidOption, "maxAttempts must be a positive integer");
         error.name = Some("RangeError".into());
         Err(error)
     }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Code, Error};
 
 /// How far a stage's tools are confined. The strictest is the least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -84,7 +84,7 @@ impl FromStr for SandboxMode {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         Self::ALL.into_iter().find(|mode| mode.as_str() == name).ok_or_else(|| {
-            Error::usage("INVALID_OPTION", "the sandbox's mode is read-only, workspace or off")
+            Error::new(Code::InvalidOption, "the sandbox's mode is read-only, workspace or off")
                 .with_help("give one of those")
         })
     }

@@ -7,7 +7,7 @@ use jsonschema::{ValidationError, Validator};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Error, Json, Result, text};
+use crate::{Code, Error, Json, Result, text};
 
 const MOST_PROBLEMS: usize = 20;
 
@@ -43,7 +43,7 @@ impl Schema {
     pub fn new(schema: Value) -> Result<Self> {
         let validator =
             jsonschema::options().should_validate_formats(true).build(&schema).map_err(|error| {
-                Error::usage("INVALID_SCHEMA", format!("a schema is not valid: {error}"))
+                Error::new(Code::InvalidSchema, format!("a schema is not valid: {error}"))
                     .with_help("write it as JSON Schema that refers to no other file")
             })?;
         Ok(Self(Arc::new((schema, validator))))
@@ -80,7 +80,7 @@ impl Schema {
     /// `inputs` with defaults filled in, or all that is wrong with them.
     pub fn resolve_inputs(&self, workflow: &str, inputs: &Json) -> Result<Json> {
         let refuse = |problems: Vec<String>| {
-            Error::usage("INVALID_INPUTS", format!("invalid inputs for {workflow}: {}", problems.join("; ")))
+            Error::new(Code::InvalidInputs, format!("invalid inputs for {workflow}: {}", problems.join("; ")))
                 .with_help(format!("`callboard inputs {workflow}` lists what it takes"))
         };
         let inputs = self.with_defaults(inputs)?;
@@ -122,7 +122,7 @@ impl Schema {
         if problems.is_empty() {
             return Ok(());
         }
-        Err(Error::failed("INVALID_OUTPUTS", problems.join("; "))
+        Err(Error::new(Code::InvalidOutputs, problems.join("; "))
             .with_help("make the workflow return what it declares, then resume the run"))
     }
 

@@ -10,9 +10,9 @@
 //! A model that is simply told to go on may drop a space, repeat a line or start again. So it is asked to
 //! begin with the last words of its text, the anchor, which shows exactly where the new piece fits.
 
-use crate::Error;
 use crate::conversation::{Entry, Rules, Source, Step};
 use crate::message::{Part, Reply};
+use crate::{Code, Error};
 
 const RETRIES: u32 = 3;
 const CONTINUATIONS: u32 = 10;
@@ -186,13 +186,13 @@ impl Unfinished {
     }
 
     fn failure(&self, flaw: Flaw, rules: Rules) -> Option<Error> {
-        let too_long = |message: String, help| Some(Error::failed("REPLY_TOO_LONG", message).with_help(help));
+        let too_long = |message: String, help| Some(Error::new(Code::ReplyTooLong, message).with_help(help));
         let ask_for_less = "ask for less at once, lower the thinking level, or resume with another --model";
         let tries = self.retries;
         match (flaw, rules.max_tokens) {
             (Flaw::CutByBudget, _) => None,
             (Flaw::Empty, _) => (tries > RETRIES).then(|| {
-                Error::failed("REPLY_EMPTY", format!("the model gave no answer in {tries} replies"))
+                Error::new(Code::ReplyEmpty, format!("the model gave no answer in {tries} replies"))
                     .with_help("resume the run to try again, perhaps with another --model")
             }),
             (_, Some(cap)) if tries + self.continuations > 0 => too_long(

@@ -1,7 +1,7 @@
 //! Budgets that many runs share, whichever processes run them.
 
 use callboard_engine::budget::{Amount, Budget, Tally};
-use callboard_engine::{Error, Result, codec};
+use callboard_engine::{Code, Error, Result, codec};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row, query, query_as, query_scalar};
 
@@ -108,6 +108,6 @@ async fn lock(connection: &mut PgConnection, name: &str, ran_ms: u64) -> Result<
 
 /// The error for a shared budget that was never set.
 pub fn no_such_budget(name: &str) -> Error {
-    Error::usage("BUDGET_NOT_FOUND", format!("there is no shared budget {name:?}"))
+    Error::new(Code::BudgetNotFound, format!("there is no shared budget {name:?}"))
         .with_help("set it before launching the runs that share it")
 }

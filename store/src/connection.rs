@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use callboard_engine::{Error, Result, describe};
+use callboard_engine::{Code, Error, Result, describe};
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::query::QueryAs;
 use sqlx::{ConnectOptions, Connection, Either, Executor, FromRow, PgConnection, Postgres};
@@ -96,7 +96,7 @@ fn parse(url: &str) -> Result<PgConnectOptions> {
     // The parser's own message may quote the password.
     let options =
         url.parse::<PgConnectOptions>().ok().filter(|_| url.starts_with("postgres")).ok_or_else(|| {
-            Error::usage("DATABASE_URL_INVALID", "the database URL is not a Postgres URL")
+            Error::new(Code::DatabaseUrlInvalid, "the database URL is not a Postgres URL")
                 .with_help("write CALLBOARD_DATABASE_URL as postgres://user:password@host:5432/database")
         })?;
     // A pooler refuses `extra_float_digits`, and no float is read as text.

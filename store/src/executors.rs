@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use callboard_engine::{Error, Result, codec};
+use callboard_engine::{Code, Error, Result, codec};
 
 use crate::connection::unavailable;
 use crate::pool::Fetch;
@@ -28,7 +28,7 @@ impl Registration {
         let lock_file = std::path::absolute(folder)?.join(format!("{id}.lock"));
         let locked = std::fs::create_dir_all(folder).and_then(|()| File::create_new(&lock_file));
         let lock = locked.and_then(|file| file.lock().map(|()| file)).map_err(|error| {
-            Error::environment("HOME_UNUSABLE", format!("cannot write in {}: {error}", folder.display()))
+            Error::new(Code::HomeUnusable, format!("cannot write in {}: {error}", folder.display()))
                 .with_help("set CALLBOARD_HOME to a folder that you can write in")
         })?;
         let host = nix::unistd::gethostname().unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use callboard_engine::{Digest, Error, Result};
+use callboard_engine::{Code, Digest, Error, Result};
 use sqlx::{Executor, PgConnection, Row};
 
 use crate::connection::{timed, unavailable};
@@ -115,7 +115,7 @@ fn pending(recorded: &[(Option<String>, bool)]) -> Result<&'static [Migration]> 
             }
             None if *breaking => {
                 let message = format!("a newer callboard has upgraded this database (migration {version})");
-                return Err(Error::environment("DATABASE_SCHEMA_NEWER", message)
+                return Err(Error::new(Code::DatabaseSchemaNewer, message)
                     .with_help("upgrade callboard on this machine"));
             }
             _ => {}
@@ -136,7 +136,7 @@ async fn check_no_leases(connection: &mut PgConnection) -> Result<()> {
     }
     let message =
         format!("the database cannot be upgraded while an older callboard runs on {}", names.join(", "));
-    Err(Error::environment("UPGRADE_BLOCKED", message).with_help(
+    Err(Error::new(Code::UpgradeBlocked, message).with_help(
         "stop each of them with Ctrl-C or `kill PID`, which leaves its runs resumable, and repeat this command; \
          one that has died on another machine counts until its lease runs out",
     ))

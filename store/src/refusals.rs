@@ -1,10 +1,7 @@
 //! Statements that Postgres will never accept, so that trying them again would only hold up others.
 
-use callboard_engine::Error;
+use callboard_engine::{Code, Error};
 use sqlx::postgres::PgDatabaseError;
-
-const DATABASE_REFUSED: &str = "DATABASE_REFUSED";
-const DATABASE_SCHEMA_MISMATCH: &str = "DATABASE_SCHEMA_MISMATCH";
 
 /// The SQLSTATEs that blame the data: a bad value, a constraint, a size limit, a trigger, a corrupt page.
 /// A full disk, a missing privilege or a read-only server can be put right while work in flight waits.
@@ -49,7 +46,7 @@ pub(crate) fn refusal(error: &sqlx::Error) -> Option<Error> {
 pub(crate) fn other_schema(cause: impl std::fmt::Display) -> Error {
     let message =
         format!("the schema `callboard` in this database is not the one that this build expects: {cause}");
-    Error::environment(DATABASE_SCHEMA_MISMATCH, message).with_help(
+    Error::new(Code::DatabaseSchemaMismatch, message).with_help(
         "use the build that made it, or undo the changes made to it; for a fresh start, set \
          CALLBOARD_DATABASE_URL or CALLBOARD_HOME to another place",
     )
@@ -57,11 +54,11 @@ pub(crate) fn other_schema(cause: impl std::fmt::Display) -> Error {
 
 /// Whether Postgres refused a statement for its data, so that the same statement may work on other rows.
 pub fn is_refusal(error: &Error) -> bool {
-    error.code == DATABASE_REFUSED
+    error.is(Code::DatabaseRefused)
 }
 
 fn refused(cause: impl std::fmt::Display) -> Error {
-    Error::environment(DATABASE_REFUSED, format!("Postgres refused a statement: {cause}")).with_help(
+    Error::new(Code::DatabaseRefused, format!("Postgres refused a statement: {cause}")).with_help(
         "see the server's log, and look for damage, triggers or constraints in the schema `callboard`",
     )
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use callboard_engine::machine::Summary;
-use callboard_engine::{Error, Result, RunStatus, codec};
+use callboard_engine::{Code, Error, Result, RunStatus, codec};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
@@ -158,7 +158,7 @@ impl Store {
             Found::Run(row) => Ok(*row),
             Found::Batch(batch) => {
                 let id = batch.terms.launch.id;
-                Err(Error::usage("RUN_IS_BATCH", format!("{id} is a batch, and this takes one run"))
+                Err(Error::new(Code::RunIsBatch, format!("{id} is a batch, and this takes one run"))
                     .with_help(format!("`callboard results {id}` has the id of each row's run")))
             }
         }
@@ -184,8 +184,8 @@ impl Store {
             }
             _ => {
                 let ids: Vec<_> = rows.iter().map(|row| row.id.as_str()).collect();
-                Err(Error::usage(
-                    "RUN_AMBIGUOUS",
+                Err(Error::new(
+                    Code::RunAmbiguous,
                     format!("several runs start with {prefix:?}: {}", ids.join(", ")),
                 )
                 .with_help("give more of the id"))
@@ -326,6 +326,6 @@ impl Store {
 
 /// The error for an id that nothing has.
 pub fn no_such_run(id: &str) -> Error {
-    Error::usage("RUN_NOT_FOUND", format!("there is no run {id:?}"))
+    Error::new(Code::RunNotFound, format!("there is no run {id:?}"))
         .with_help("`callboard status` lists the runs")
 }

@@ -1,6 +1,10 @@
-//! Every link leads somewhere, and every page and command can be found.
+//! Every link leads somewhere, and every page, command and code can be found.
 
+use std::collections::BTreeSet;
 use std::path::Path;
+
+use callboard_engine::Code;
+use strum::VariantArray;
 
 use super::pages::{Page, ROOT};
 use crate::support::World;
@@ -39,6 +43,18 @@ fn the_page_of_the_command_line_names_every_command() {
     for command in commands.into_iter().filter(|command| *command != "help") {
         assert!(page.spans.iter().any(|span| span.split(' ').next() == Some(command)), "{command}");
     }
+}
+
+#[test]
+fn the_page_of_errors_has_a_row_for_every_code_and_no_other() {
+    let page = std::fs::read_to_string(Path::new(ROOT).join("docs/errors.md")).unwrap();
+    let first_cells = page.lines().filter_map(|line| line.strip_prefix("| ")?.split('|').next());
+    let mut listed: BTreeSet<_> = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    // Only `testing::Rehearsal` raises this one, and it catches it too.
+    listed.insert(Code::TestRestart.as_ref());
+    let of_the_web_page = ["PAGE_FAILED", "SERVER_UNREACHABLE"];
+    let raised: BTreeSet<_> = Code::VARIANTS.iter().map(Code::as_ref).chain(of_the_web_page).collect();
+    assert_eq!(listed.symmetric_difference(&raised).collect::<Vec<_>>(), [&""; 0]);
 }
 
 #[test]

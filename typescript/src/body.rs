@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use callboard_actors::{Bridge, Ctx};
 use callboard_engine::javascript::check_numbers;
-use callboard_engine::{Json, Result};
+use callboard_engine::{Code, Json, Result};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -83,7 +83,9 @@ impl Body {
                 self.outputs = Some(report.value("the outputs")?);
                 self.seat.is_done = true;
             }
-            ("failed", _) => return Err(report.details::<Thrown>()?.into_error("WORKFLOW_FAILED")),
+            ("failed", _) => {
+                return Err(report.details::<Thrown>()?.into_error(Code::WorkflowFailed.as_ref()));
+            }
             ("?exit", Some(reply)) => {
                 self.seat.is_done = true;
                 let left = self.caller.exit(&report);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_actors::{Ctx, Exit, Retry, Stage, TaskResult, Ui, Workflow};
-use callboard_engine::{Error, Result, RunStatus};
+use callboard_engine::{Code, Error, Result, RunStatus};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 use serde::Deserialize;
@@ -83,7 +83,7 @@ impl Caller {
         let mut fields: Fields = report.details()?;
         let status = fields.take::<String>("status")?.unwrap_or_else(|| "completed".into());
         let unknown = || {
-            Error::failed("INVALID_EXIT", format!("ctx.exit cannot end a run as {status:?}"))
+            Error::new(Code::InvalidExit, format!("ctx.exit cannot end a run as {status:?}"))
                 .with_help("exit as completed, skipped, cancelled, blocked or failed")
         };
         let mut exit = Exit::new(RunStatus::named(&status).ok_or_else(unknown)?);

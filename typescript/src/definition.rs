@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use callboard_actors::{Budget, Ctx, Workflow};
 use callboard_engine::javascript::check_numbers;
-use callboard_engine::{Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -85,5 +85,5 @@ impl Definition {
 
 pub(crate) fn builtin(builtins: &[Workflow], name: &str) -> Result<Workflow> {
     let found = builtins.iter().find(|builtin| builtin.name() == name).cloned();
-    found.ok_or_else(|| Error::usage("WORKFLOW_NOT_FOUND", format!("there is no built-in workflow {name:?}")))
+    found.ok_or_else(|| Error::new(Code::WorkflowNotFound, format!("there is no built-in workflow {name:?}")))
 }

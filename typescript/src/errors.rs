@@ -1,7 +1,6 @@
 //! What JavaScript throws, as callboard's errors.
 
-use callboard_engine::Error;
-use callboard_engine::retry::TOOL_ABORTED;
+use callboard_engine::{Code, Error};
 use serde::Deserialize;
 
 /// What `describe` in `host/errors.ts` makes of a thrown value.
@@ -54,8 +53,8 @@ impl Thrown {
             (1..=64).contains(&code.len())
                 && code.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
         };
-        let own = self.code.as_deref().filter(is_code).unwrap_or("TOOL_FAILED");
-        let code = if says_abort && !is_of_process { TOOL_ABORTED } else { own }.to_owned();
+        let own = self.code.as_deref().filter(is_code).unwrap_or(Code::ToolFailed.as_ref());
+        let code = if says_abort && !is_of_process { Code::ToolAborted.as_ref() } else { own }.to_owned();
         self.into_error(&code)
     }
 
@@ -71,12 +70,12 @@ impl Thrown {
 }
 
 pub(crate) fn type_error(message: String) -> Error {
-    let mut error = Error::usage("INVALID_OPTION", message);
+    let mut error = Error::new(Code::InvalidOption, message);
     error.name = Some("TypeError".into());
     error
 }
 
 pub(crate) fn admission_closed() -> Error {
-    Error::failed("ADMISSION_CLOSED", "the run has ended, so admission is closed")
+    Error::new(Code::AdmissionClosed, "the run has ended, so admission is closed")
         .with_help("await every call before the workflow returns")
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use callboard_actors::{Workflow, console};
 use callboard_agent::ProcessGroup;
-use callboard_engine::{Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Result};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -108,7 +108,7 @@ impl Host {
         command.stderr(console::stream()?);
         let started = ProcessGroup::spawn(command.current_dir(cwd).stdin(their_orders).stdout(their_reports));
         let (group, child) = started.map_err(|error| {
-            Error::environment("HOST_FAILED", format!("cannot start Node in {}: {error}", cwd.display()))
+            Error::new(Code::HostFailed, format!("cannot start Node in {}: {error}", cwd.display()))
                 .with_help("check that the folder is still there")
         })?;
         let (commands, state, has_orders, must_stop) = Default::default();

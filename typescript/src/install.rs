@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use callboard_agent::ProcessGroup;
-use callboard_engine::{Digest, Error, Result, text};
+use callboard_engine::{Code, Digest, Error, Result, text};
 use tokio::process::Command;
 
 const OLDEST_NODE: u32 = 20;
-pub(crate) const NODE_NOT_FOUND: &str = "NODE_NOT_FOUND";
 
 macro_rules! embed {
     ($($path:literal,)*) => { &[$(($path, include_str!(concat!("../", $path)))),*] };
@@ -58,7 +57,7 @@ impl Installation {
             installation.install().await.map_err(|cause| {
                 let message =
                     format!("cannot install the TypeScript host in {}: {cause}", installation.dir.display());
-                Error::environment("NODE_INSTALL_FAILED", message)
+                Error::new(Code::NodeInstallFailed, message)
                     .with_help("check that npm can reach its registry and write there, then try again")
             })?;
         }
@@ -145,12 +144,9 @@ async fn run(command: &mut Command) -> Result<String> {
 }
 
 fn no_node(cause: &str) -> Error {
-    Error::environment(
-        NODE_NOT_FOUND,
-        format!("workflow files need Node.js {OLDEST_NODE} or newer, but {cause}"),
-    )
-    .with_help(
-        "install it with npm from https://nodejs.org/en/download, or with `brew install node`, \
+    Error::new(Code::NodeNotFound, format!("workflow files need Node.js {OLDEST_NODE} or newer, but {cause}"))
+        .with_help(
+            "install it with npm from https://nodejs.org/en/download, or with `brew install node`, \
              `sudo apt install nodejs npm` or `sudo dnf install nodejs`",
-    )
+        )
 }

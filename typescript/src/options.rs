@@ -6,7 +6,7 @@ use std::sync::Arc;
 use callboard_actors::{
     Ctx, MaxOutput, McpServers, NoTools, Options, OutputMode, Part, Previous, Sandbox, SandboxMode, Task,
 };
-use callboard_engine::Result;
+use callboard_engine::{Code, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -93,7 +93,7 @@ impl Fields {
 
     pub fn warn_of_the_rest(self, ctx: &Ctx) {
         for key in self.0.iter().flat_map(Map::keys).filter(|key| !HARMLESS.contains(&key.as_str())) {
-            ctx.warn("UNKNOWN_OPTION", format!("the option {key:?} is not known, and is ignored"));
+            ctx.warn(Code::UnknownOption, format!("the option {key:?} is not known, and is ignored"));
         }
     }
 
@@ -123,7 +123,7 @@ impl Caller {
             SLIPS.iter().find(|slip| prompt.as_ref().is_some_and(|prompt| prompt.contains(**slip)))
         {
             let message = format!("a prompt has {slip} in it; put in a result's `.text`, after `await`");
-            self.ctx.warn("OBJECT_IN_PROMPT", message);
+            self.ctx.warn(Code::ObjectInPrompt, message);
         }
         let is_literal = fields.take("literal")? == Some(true);
         let mut task = match prompt {

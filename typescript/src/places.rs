@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_actors::atomic::Scope;
 use callboard_actors::{Diagnostic, Settings};
-use callboard_engine::normalize_name;
+use callboard_engine::{Code, normalize_name};
 
 use crate::packages::Package;
 
@@ -76,7 +76,7 @@ impl Places {
             self.add_file(path.to_owned());
         } else {
             self.diagnostics.push(Diagnostic::new(
-                "PATH_NOT_FOUND",
+                Code::PathNotFound,
                 "this configured path is not there",
                 Some(path),
             ));

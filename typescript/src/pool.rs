@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use callboard_actors::{Bridge, Ctx, Settings, Workflow};
-use callboard_engine::{Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Result};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -105,7 +105,7 @@ impl HostPool {
         }
         self.has_crashed.store(true, Relaxed);
         let (blame, cause) = in_use.host.blame(id);
-        let died = Error::failed("HOST_DIED", format!("{name} crashed in its Node process: {cause}"));
+        let died = Error::new(Code::HostDied, format!("{name} crashed in its Node process: {cause}"));
         if suspect.is_some() && in_use.runs.load(Relaxed) == 1 {
             self.suspects.lock().remove(id);
             in_use.host.stop("its run has failed");

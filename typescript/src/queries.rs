@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use callboard_actors::{Workflow, keep_context, setup_git_worktree};
 use callboard_engine::schema::Schema;
-use callboard_engine::{Error, Result, normalize_name};
+use callboard_engine::{Code, Error, Result, normalize_name};
 use serde_json::json;
 
 use crate::errors::type_error;
@@ -39,7 +39,7 @@ fn resolve_inputs(query: &Report) -> Result<Reply> {
     let inputs = schema.with_defaults(&query.value("the inputs")?)?;
     match schema.fields().iter().find(|field| field.required && inputs.member(&field.name).is_none()) {
         Some(field) => {
-            Err(Error::usage("INVALID_INPUTS", format!("required input {:?} not provided", field.name)))
+            Err(Error::new(Code::InvalidInputs, format!("required input {:?} not provided", field.name)))
         }
         None => reply(&inputs),
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use callboard_actors::{Bridge, Ctx, Diagnostic, Listing, Source, Trust, Workflow, console};
-use callboard_engine::{Digest, Error, Result, normalize_name};
+use callboard_engine::{Code, Digest, Error, Result, normalize_name};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::Mutex;
@@ -14,7 +14,6 @@ use tokio::sync::Mutex;
 use crate::definition::{Identity, builtin};
 use crate::errors::Thrown;
 use crate::imports::Sources;
-use crate::install::NODE_NOT_FOUND;
 use crate::places::{Places, is_module, is_named};
 use crate::pool::HostPool;
 use crate::snapshot::Snapshot;
@@ -23,10 +22,7 @@ use crate::trust;
 const LONGEST_IMPORT: Duration = Duration::from_secs(60);
 /// How long a listing goes by a failure to import a file that is unchanged. The cause may have passed.
 const RETRY_IMPORT: Duration = Duration::from_secs(600);
-const UNTRUSTED: &str = "UNTRUSTED";
 const SKIPPED: &str = "skipped, as this project is not trusted; read it, then run `callboard trust`";
-const IMPORT_FAILED: &str = "IMPORT_FAILED";
-const INVALID_DEFINITION: &str = "INVALID_DEFINITION";
 
 /// The TypeScript and JavaScript workflows of a project. Node is started only to load a file.
 ///
@@ -167,7 +163,7 @@ impl WorkflowFiles {
     ) -> Result<Module> {
         let (mut module, mut numbers, code) = (Module::default(), Vec::new(), pool.snapshot.version(file));
         let imports: Arc<[PathBuf]> = crate::imports::with_packages(pool.snapshot.reached_from(file)).into();
-        let invalid = |message: String| Diagnostic::new(INVALID_DEFINITION, message, Some(file));
+        let invalid = |message: String| Diagnostic::new(Code::InvalidDefinition, message, Some(file));
         module.diagnostics.extend(exports.is_empty().then(|| invalid("the file exports nothing".into())));
         for (export, identity) in exports {
             match identity {
@@ -209,7 +205,7 @@ impl WorkflowFiles {
         listing.diagnostics = diagnostics;
         listing
             .diagnostics
-            .extend(untrusted.iter().map(|file| Diagnostic::new(UNTRUSTED, SKIPPED, Some(file))));
+            .extend(untrusted.iter().map(|file| Diagnostic::new(Code::Untrusted, SKIPPED, Some(file))));
         for file in &files {
             match self.module(&pool, file, cwd, RETRY_IMPORT).await {
                 Ok(mut module) => {
@@ -218,7 +214,7 @@ impl WorkflowFiles {
                     {
                         let message =
                             format!("{} is built in; to replace it, name the file after it", hidden.name());
-                        module.diagnostics.push(Diagnostic::new("DUPLICATE_NAME", message, Some(file)));
+                        module.diagnostics.push(Diagnostic::new(Code::DuplicateName, message, Some(file)));
                     }
                     module.add_to(&mut listing);
                 }
@@ -244,7 +240,7 @@ impl WorkflowFiles {
             let module = match self.module(&pool, file, cwd, Duration::ZERO).await {
                 // The file more likely uses the built-in than replaces it.
                 Err(error)
-                    if error.code == NODE_NOT_FOUND && self.is_builtin(name) && !is_named(file, name) =>
+                    if error.is(Code::NodeNotFound) && self.is_builtin(name) && !is_named(file, name) =>
                 {
                     continue;
                 }
@@ -266,7 +262,11 @@ impl WorkflowFiles {
             let claimant = untrusted.iter().find(|file| trust::claims(file, name));
             likely_cause = likely_cause.or(claimant.map(|file| trust::refusal(file, cwd)));
         } else if let Some(file) = untrusted.iter().find(|file| is_named(file, name)) {
-            tracing::warn!(code = UNTRUSTED, "{}: {SKIPPED}. The built-in is used", file.display());
+            tracing::warn!(
+                code = Code::Untrusted.as_ref(),
+                "{}: {SKIPPED}. The built-in is used",
+                file.display()
+            );
         }
         likely_cause.map_or(Ok(None), Err)
     }
@@ -282,7 +282,7 @@ impl WorkflowFiles {
             module.failure().filter(|_| module.workflows.is_empty()).unwrap_or_else(|| {
                 let message =
                     format!("{} no longer defines {}", file.display(), name.unwrap_or("a workflow"));
-                Error::usage("WORKFLOW_NOT_FOUND", message).with_help("export it from that file again")
+                Error::new(Code::WorkflowNotFound, message).with_help("export it from that file again")
             })
         })
     }
@@ -324,11 +324,11 @@ impl Source for WorkflowFiles {
 
 impl Module {
     fn failed(file: &Path, cause: String) -> Self {
-        Self { diagnostics: vec![Diagnostic::new(IMPORT_FAILED, cause, Some(file))], ..Self::default() }
+        Self { diagnostics: vec![Diagnostic::new(Code::ImportFailed, cause, Some(file))], ..Self::default() }
     }
 
     fn has_failed(&self) -> bool {
-        self.diagnostics.iter().any(|problem| problem.code == IMPORT_FAILED)
+        self.diagnostics.iter().any(|problem| problem.code == Code::ImportFailed.as_ref())
     }
 
     fn add_to(self, listing: &mut Listing) {
@@ -338,8 +338,8 @@ impl Module {
 
     fn failure(&self) -> Option<Error> {
         let Diagnostic { code, message, file, .. } = self.diagnostics.first()?;
-        let help = match code.as_str() {
-            INVALID_DEFINITION => "export a definition: `export default workflow({…})`",
+        let help = match code.parse() {
+            Ok(Code::InvalidDefinition) => "export a definition: `export default workflow({…})`",
             _ => "fix the file; `callboard check FILE` tries it without running it",
         };
         Some(
@@ -350,7 +350,7 @@ impl Module {
 }
 
 fn no_such_file(file: &Path) -> Error {
-    Error::usage("WORKFLOW_NOT_FOUND", format!("there is no workflow file {}", file.display()))
+    Error::new(Code::WorkflowNotFound, format!("there is no workflow file {}", file.display()))
         .with_help("give the path of a .ts or .js file")
 }
 

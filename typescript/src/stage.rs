@@ -2,7 +2,7 @@
 
 use callboard_actors::{Part, Stage, TaskResult};
 use callboard_agent::Thinking;
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use futures::FutureExt;
 use serde::Deserialize;
 use serde_json::json;
@@ -129,8 +129,8 @@ impl Caller {
             })),
             Member::ThinkingLevel => reply(&stage.thinking_level()),
             Member::SessionId => reply(&stage.session_id().ok_or_else(|| {
-                Error::usage(
-                    "NO_SESSION",
+                Error::new(
+                    Code::NoSession,
                     format!("the stage {:?} has no session before its first prompt", stage.name()),
                 )
             })?),

@@ -5,7 +5,7 @@
 //! for serde. `value` is a user's JSON, which is never taken apart, or `!` and why it cannot be sent.
 //! A kind that starts with `?` is a query: the host blocks until its answer comes back on the same socket.
 
-use callboard_engine::{Error, Json, Result, limits};
+use callboard_engine::{Code, Error, Json, Result, limits};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -74,7 +74,7 @@ impl Report {
     pub fn value(&self, what: &str) -> Result<Json> {
         match self.value.strip_prefix('!').map(serde_json::from_str).transpose()? {
             Some(Unsent::NotJson(flaw)) => {
-                let mut error = Error::usage("VALUE_NOT_JSON", format!("{what} must be JSON, but {flaw}"));
+                let mut error = Error::new(Code::ValueNotJson, format!("{what} must be JSON, but {flaw}"));
                 error.name = Some("TypeError".into());
                 Err(error
                     .with_help("use only strings, finite numbers, booleans, null, arrays and plain objects"))

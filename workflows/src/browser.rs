@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use callboard_actors::{BoxError, Ctx, Result, WritableFolders};
+use callboard_actors::{BoxError, Code, Ctx, Result, WritableFolders};
 use tokio::process::Command;
 use url::Url;
 
@@ -35,7 +35,7 @@ pub async fn show(ctx: &Ctx, name: &str, folder: &Folder, page: &Path) -> Result
     };
     if let Some(failure) = ctx.tool(name, page.to_owned(), attempt).await? {
         ctx.warn(
-            "NOT_DISPLAYED",
+            Code::NotDisplayed,
             format!("open {} yourself, as it could not be shown: {failure}", page.display()),
         );
     }

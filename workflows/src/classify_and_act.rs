@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Result, Workflow};
+use callboard_actors::{Code, Ctx, Result, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -84,7 +84,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     } else {
         match ctx.ui().select(format!("Which category fits this request?\n\n{task}"), &categories).await {
             Ok(chosen) => (chosen, "interactive_select"),
-            Err(error) if error.code == "UI_UNAVAILABLE" => (proposal.or_first(&categories), "deterministic"),
+            Err(error) if error.is(Code::UiUnavailable) => (proposal.or_first(&categories), "deterministic"),
             Err(error) => return Err(error),
         }
     };

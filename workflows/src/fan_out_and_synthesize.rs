@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Error, MaxOutput, Result, Workflow};
+use callboard_actors::{Code, Ctx, Error, MaxOutput, Result, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -142,7 +142,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     } else {
         // The model is not trusted to name every gap.
         let tally = format!("{} of {} branches failed", gaps.len(), partitions.len());
-        ctx.warn("BRANCHES_FAILED", format!("{tally}; the report names them"));
+        ctx.warn(Code::BranchesFailed, format!("{tally}; the report names them"));
         let report = synthesis.max_output(MaxOutput::ALL).await?.text;
         let list = bullets(gaps.iter().map(|(label, error)| format!("{label}: {error}")));
         folder.write("synthesis.md", format!("{report}\n\n## Not covered\n\n{tally}:\n\n{list}\n"))?;
@@ -165,7 +165,7 @@ async fn plan(ctx: &Ctx, task: &str, most: usize) -> Result<Vec<Partition>> {
     let plan = usable::<Plan>(ctx, answer, "partition gave no plan")?;
     let partitions = tidy(plan.map_or_else(Vec::new, |plan| plan.partitions), most);
     if partitions.is_empty() {
-        ctx.warn("WHOLE_TASK", "the task was not split, so it runs as the one branch whole-task");
+        ctx.warn(Code::WholeTask, "the task was not split, so it runs as the one branch whole-task");
         return Ok(vec![Partition { label: "whole-task".into(), objective: task.into() }]);
     }
     Ok(partitions)
@@ -207,7 +207,7 @@ fn listed(items: &[Value]) -> Result<Vec<Partition>> {
     };
     let partitions: Vec<_> = items.iter().filter_map(slice).collect();
     if partitions.is_empty() {
-        return Err(Error::usage("INVALID_INPUTS", "every one of `items` is blank")
+        return Err(Error::new(Code::InvalidInputs, "every one of `items` is blank")
             .with_help("list at least one item, or leave `items` out to have the task split for you"));
     }
     Ok(partitions)
@@ -225,7 +225,7 @@ fn branch_names(partitions: &[Partition]) -> Vec<String> {
 fn too_many_failures(gaps: Vec<(String, Error)>, branches: usize) -> Error {
     let (failed, (label, first)) = (gaps.len(), &gaps[0]);
     let message = format!("{failed} of {branches} branches failed; the first, {label:?}: {first}");
-    let mut error = Error::failed("PARALLEL_FAILED", message).with_help(
+    let mut error = Error::new(Code::ParallelFailed, message).with_help(
         "resume the run to try only those again; `max_failures` lets a new run finish without a few",
     );
     error.errors = gaps.into_iter().map(|(_, error)| error).collect();

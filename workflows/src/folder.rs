@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use callboard_actors::{Ctx, Error, Result, WritableFolders};
+use callboard_actors::{Code, Ctx, Error, Result, WritableFolders};
 use serde::Serialize;
 use serde_json::json;
 
@@ -47,7 +47,7 @@ impl Folder {
             return Ok(path);
         }
         self.files.replace(&path, contents.as_ref()).map_err(|error| {
-            Error::failed("OUTPUT_FAILED", format!("cannot write {}: {error}", path.display()))
+            Error::new(Code::OutputFailed, format!("cannot write {}: {error}", path.display()))
                 .with_help("make the file writable, then resume the run")
         })?;
         Ok(path)

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Result, Workflow};
+use callboard_actors::{Code, Ctx, Result, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -117,7 +117,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     let answer = filtering.reads(&candidates).structured::<Filter>().await;
     let mut filter: Filter = usable(&ctx, answer, "dedupe-and-filter gave no ranking")?.unwrap_or_default();
     filter.shortlist = clean(filter.shortlist, &candidates, keep).unwrap_or_else(|| {
-        ctx.warn("UNRANKED", "dedupe-and-filter kept no candidate, so the first ones are taken");
+        ctx.warn(Code::Unranked, "dedupe-and-filter kept no candidate, so the first ones are taken");
         candidates[..keep].to_vec()
     });
     let filter_path = folder.write_json("filter.json", &filter)?;

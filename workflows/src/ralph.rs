@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Result, TaskCall, TaskResult, Workflow};
+use callboard_actors::{Code, Ctx, Result, TaskCall, TaskResult, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -165,7 +165,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         let opinions: Result<Vec<_>> =
             answers.map(|(name, answer)| Opinion::read(&ctx, name, answer)).collect();
         let opinions: Vec<Opinion<Plain>> = opinions.unwrap_or_else(|error| {
-            ctx.warn("REVIEW_FAILED", format!("round {n} is not approved, as a reviewer failed: {error}"));
+            ctx.warn(Code::ReviewFailed, format!("round {n} is not approved, as a reviewer failed: {error}"));
             vec![Opinion::of_failed_round(&error)]
         });
         let approved = opinions.iter().all(|opinion| opinion.review.approves());

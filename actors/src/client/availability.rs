@@ -2,7 +2,7 @@
 
 use callboard_agent::{Candidate, ModelChoice, ModelInfo, ToolChoice};
 use callboard_engine::event::RunOptions;
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 
 use super::Client;
 
@@ -35,6 +35,6 @@ impl Client {
     pub async fn check_tool(&self, tool: &str) -> Result<()> {
         let choice = ToolChoice { tools: Some(vec![tool.into()]), ..ToolChoice::default() };
         let (_, missing) = self.agent().toolbox(&choice, Vec::new()).await;
-        if missing.is_empty() { Ok(()) } else { Err(Error::usage("TOOL_UNAVAILABLE", missing.join("; "))) }
+        if missing.is_empty() { Ok(()) } else { Err(Error::new(Code::ToolUnavailable, missing.join("; "))) }
     }
 }

@@ -9,7 +9,7 @@ use callboard_engine::event::Outcome;
 use callboard_engine::message::{Message, Part, ToolCall, ToolResult};
 use callboard_engine::sandbox::{SandboxMode, StageSetup, ToolOptions};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, NodeStatus, Result, codec, limits};
+use callboard_engine::{Code, Error, NodeId, NodeStatus, Result, codec, limits};
 use callboard_store::RunKey;
 use callboard_workspace::Policy;
 
@@ -52,7 +52,7 @@ impl Client {
         let id = conversation_of(&tree, run, stage)?;
         let status = tree[tree.speaker(id)].status;
         if status != NodeStatus::Completed {
-            return Err(Error::refused("STAGE_NOT_COMPLETED", format!("the stage {stage:?} is {status}"))
+            return Err(Error::new(Code::StageNotCompleted, format!("the stage {stage:?} is {status}"))
                 .with_help(
                     "only a completed stage can chat; steer an unfinished one with `callboard send`",
                 ));
@@ -68,7 +68,7 @@ impl Chat<'_> {
     pub async fn post(&self, text: &str) -> Result<i64> {
         limits::check_size("the message", text.len())?;
         if text.trim().is_empty() {
-            return Err(Error::usage("MESSAGE_EMPTY", "the message is empty").with_help("say something"));
+            return Err(Error::new(Code::MessageEmpty, "the message is empty").with_help("say something"));
         }
         let said = Entry::User { content: Part::only_text(text), source: Source::Chat };
         let page = Page { at: now(), entries: vec![self.client.agent().secrets().masked(said)] };

@@ -2,7 +2,7 @@
 
 use callboard_engine::command::selector_in;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, NodeStatus, Result, RunStatus, split_child_id};
+use callboard_engine::{Code, Error, NodeId, NodeStatus, Result, RunStatus, split_child_id};
 use callboard_store::{RunRow, no_such_run};
 
 use super::Client;
@@ -13,7 +13,7 @@ impl Client {
     /// The root run that `run` names or is in, and which run of its tree that is.
     pub(super) async fn locate(&self, run: &str) -> Result<(RunRow, NodeId)> {
         let store = self.store().await?;
-        let is_missing = |error: &Error| error.code == "RUN_NOT_FOUND";
+        let is_missing = |error: &Error| error.is(Code::RunNotFound);
         match (store.find_run(run).await, split_child_id(run)) {
             (Err(error), Some((root, child))) if is_missing(&error) => match store.find_run(root).await {
                 Ok(row) if store.load(&row).await?.is_child_run(child) => Ok((row, child)),
@@ -48,7 +48,7 @@ impl Client {
     ) -> Result<String> {
         let Run { run_id, status, counts, .. } = self.watch(child).await?.run();
         if stage.is_none() && status != RunStatus::Paused && counts.of(NodeStatus::Paused) == 0 {
-            return Err(Error::refused("NOT_PAUSED", format!("the child run {run_id} is {status}"))
+            return Err(Error::new(Code::NotPaused, format!("the child run {run_id} is {status}"))
                 .with_help(format!(
                     "after a crash or a failure, carry on the whole run: `callboard resume {root}`"
                 )));

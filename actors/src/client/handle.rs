@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use futures::FutureExt;
 use futures::future::Shared;
 use tokio::sync::oneshot;
@@ -33,10 +33,8 @@ impl RunHandle {
 
     async fn exit(&self, exit: &RunExit) -> Result<Run> {
         exit.clone().await.unwrap_or_else(|_| {
-            let error = Error::environment(
-                "EXECUTOR_CLOSED",
-                format!("the client was closed during run {}", self.id),
-            );
+            let error =
+                Error::new(Code::ExecutorClosed, format!("the client was closed during run {}", self.id));
             Err(error.with_help(format!("carry it on with `callboard resume {}`", self.id)))
         })
     }

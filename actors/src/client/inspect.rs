@@ -2,7 +2,7 @@
 
 use callboard_engine::conversation::Page;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, Result};
+use callboard_engine::{Code, Error, NodeId, Result};
 use callboard_store::{RunKey, RunRow};
 use callboard_workspace::beneath;
 
@@ -70,8 +70,8 @@ pub(super) fn conversation_of(tree: &Tree, run: NodeId, stage: &str) -> Result<N
     if tree[id].is_stage() {
         return Ok(id);
     }
-    Err(Error::usage(
-        "NO_TRANSCRIPT",
+    Err(Error::new(
+        Code::NoTranscript,
         format!("{stage:?} is a {}, which has no conversation", tree[id].call.kind()),
     )
     .with_help(format!("`callboard stage {} {}` shows its result", tree.launch.id, tree.graph_id(id))))

@@ -8,7 +8,7 @@ use callboard_engine::event::{self, Event, RunOptions};
 use callboard_engine::machine::RunMachine;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Digest, Error, Json, NodeId, Result, check_run_id, codec};
+use callboard_engine::{Code, Digest, Error, Json, NodeId, Result, check_run_id, codec};
 use callboard_store::{Admission, Lease, RunRow};
 use serde::Serialize;
 
@@ -211,7 +211,7 @@ impl Client {
     ) -> Result<()> {
         limits.iter().try_for_each(Budget::check)?;
         if options.concurrency == Some(0) {
-            return Err(Error::usage("INVALID_OPTION", "a concurrency of 0 would run nothing")
+            return Err(Error::new(Code::InvalidOption, "a concurrency of 0 would run nothing")
                 .with_help("give 1 or more"));
         }
         // Models and tools are for its workers to have.
@@ -226,7 +226,7 @@ impl Client {
             let choice = ToolChoice { tools: options.tools.clone(), ..ToolChoice::default() };
             let (_, missing) = self.agent().toolbox(&choice, vec![AskUser::tool(), Subagent::tool()]).await;
             if !missing.is_empty() {
-                return Err(Error::usage("TOOL_UNAVAILABLE", missing.join("; "))
+                return Err(Error::new(Code::ToolUnavailable, missing.join("; "))
                     .with_help("leave it out of --tools, or set it up in callboard.toml"));
             }
         }
@@ -263,7 +263,7 @@ impl Client {
             workflow.saved_inputs(&first.inputs, self.agent().secrets()).unwrap_or(first.inputs);
         if first.workflow != workflow.name() || !first_inputs.is_equivalent(inputs) {
             let what = if first.workflow == workflow.name() { "other inputs" } else { "another workflow" };
-            return Err(Error::refused("RUN_ID_TAKEN", format!("run {} was launched with {what}", row.id))
+            return Err(Error::new(Code::RunIdTaken, format!("run {} was launched with {what}", row.id))
                 .with_help(format!("choose another id, or see `callboard status {}`", row.id)));
         }
         check_same_queue(&row.id, row.queue.as_deref(), &options)?;
@@ -278,7 +278,7 @@ impl Client {
 pub(super) async fn uninterrupted<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    tokio::spawn(work).await.map_err(|error| Error::adopt("EXECUTOR_FAILED", error))?
+    tokio::spawn(work).await.map_err(|error| Error::wrap(Code::ExecutorFailed, error))?
 }
 
 /// Lets go of a launch that has failed, in case it was saved and only the reply was lost.
@@ -298,7 +298,7 @@ fn abandon_if_saved(executor: &Arc<Executor>, launch: &event::Launch) {
 /// The journal keeps paths as text.
 pub(super) fn check_paths(launch: &event::Launch) -> Result<()> {
     match launch.file.iter().chain([&launch.cwd]).find(|path| path.to_str().is_none()) {
-        Some(path) => Err(Error::usage("INVALID_PATH", format!("the path {} is not UTF-8", path.display()))
+        Some(path) => Err(Error::new(Code::InvalidPath, format!("the path {} is not UTF-8", path.display()))
             .with_help("rename the folder, or launch from another")),
         None => Ok(()),
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use callboard_engine::event::Launch;
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use callboard_store::Folder;
 
 use super::Client;
@@ -107,11 +107,8 @@ impl Client {
             return Ok(());
         }
         let id = &first.id;
-        Err(Error::refused(
-            "RUN_ID_TAKEN",
-            format!("{id} was launched in another folder, {}", there.display()),
-        )
-        .with_help(format!("choose another id; to carry that one on, use `callboard resume {id}`")))
+        Err(Error::new(Code::RunIdTaken, format!("{id} was launched in another folder, {}", there.display()))
+            .with_help(format!("choose another id; to carry that one on, use `callboard resume {id}`")))
     }
 }
 

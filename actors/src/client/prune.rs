@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use callboard_engine::{Error, Result, check_run_id};
+use callboard_engine::{Code, Error, ErrorKind, Result, check_run_id};
 use callboard_store::RunRow;
 
 use super::Client;
@@ -54,7 +54,8 @@ impl Client {
         }
         for folder in folders.iter().filter(|folder| deleted && folder.exists()) {
             tokio::fs::remove_dir_all(folder).await.map_err(|error| {
-                Error::environment("RUN_DIR_FAILED", format!("cannot remove {}: {error}", folder.display()))
+                Error::new(Code::RunDirFailed, format!("cannot remove {}: {error}", folder.display()))
+                    .with_kind(ErrorKind::Environment)
                     .with_help("its run is deleted; remove the folder by hand")
             })?;
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use callboard_engine::event::{self, Event, Warning};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Digest, Error, Result, RunStatus, check_run_id, codec};
+use callboard_engine::{Code, Digest, Error, Result, RunStatus, check_run_id, codec};
 use callboard_store::{Admission, RunRow};
 
 use super::budget::merge_options;
@@ -14,7 +14,7 @@ use crate::Run;
 
 pub(super) fn check_queue(name: &str) -> Result<()> {
     check_run_id(name).map_err(|error| {
-        Error::usage("INVALID_QUEUE", format!("{name:?} cannot be a queue's name"))
+        Error::new(Code::InvalidQueue, format!("{name:?} cannot be a queue's name"))
             .with_help(error.help.as_deref().unwrap_or_default())
     })
 }
@@ -25,7 +25,7 @@ pub(super) fn check_same_queue(id: &str, first: Option<&str>, again: &event::Run
         return Ok(());
     }
     let first = first.map_or("no queue".into(), |queue| format!("the queue {queue}"));
-    Err(Error::refused("RUN_ID_TAKEN", format!("{id} was launched for {first}"))
+    Err(Error::new(Code::RunIdTaken, format!("{id} was launched for {first}"))
         .with_help(format!("choose another id, or carry it on with `callboard resume {id}`")))
 }
 
@@ -118,7 +118,7 @@ impl Client {
         } else {
             return Ok(run);
         };
-        run.warnings.insert(0, Warning::new("NO_WORKER", message));
+        run.warnings.insert(0, Warning::new(Code::NoWorker, message));
         Ok(run)
     }
 

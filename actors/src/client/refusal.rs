@@ -1,35 +1,35 @@
 //! The refusals that several commands share. `noun` is `run` or `batch`.
 
-use callboard_engine::{Error, NodeId};
+use callboard_engine::{Code, Error, NodeId};
 use callboard_store::RunRow;
 
 pub(super) fn id_taken(id: &str) -> Error {
-    Error::refused("RUN_ID_TAKEN", format!("the id {id} is taken"))
+    Error::new(Code::RunIdTaken, format!("the id {id} is taken"))
         .with_help(format!("choose another id, or see `callboard status {id}`"))
 }
 
 /// For a command that would carry on what a live process is running.
 pub(super) fn running_on(noun: &str, id: &str, owner: Option<&str>) -> Error {
     let owner = owner.unwrap_or("another process");
-    Error::refused("RUN_OWNED", format!("{noun} {id} is running on {owner}"))
+    Error::new(Code::RunOwned, format!("{noun} {id} is running on {owner}"))
         .with_help(format!("follow it with `callboard wait {id}`, or `callboard quit {id}` first"))
 }
 
 /// For a command that would delete what a live process owns.
 pub(super) fn owned_by(noun: &str, id: &str, owner: &str) -> Error {
-    Error::refused("RUN_OWNED", format!("{noun} {id} is owned by {owner}"))
+    Error::new(Code::RunOwned, format!("{noun} {id} is owned by {owner}"))
         .with_help(format!("stop it first with `callboard cancel {id}`"))
 }
 
 pub(super) fn silent(run: &str, owner: &str) -> Error {
-    Error::environment("OWNER_SILENT", format!("{owner} owns run {run}, but has not answered")).with_help(
-        format!("it may yet carry the command out: check `callboard status {run}` before you repeat it"),
-    )
+    Error::new(Code::OwnerSilent, format!("{owner} owns run {run}, but has not answered")).with_help(format!(
+        "it may yet carry the command out: check `callboard status {run}` before you repeat it"
+    ))
 }
 
 pub(super) fn owner_too_old(run: &str, owner: &str) -> Error {
-    Error::refused(
-        "OWNER_TOO_OLD",
+    Error::new(
+        Code::OwnerTooOld,
         format!("{owner} owns run {run}, and its callboard is too old for this command"),
     )
     .with_help("upgrade and restart that process, and then repeat the command")
@@ -37,6 +37,6 @@ pub(super) fn owner_too_old(run: &str, owner: &str) -> Error {
 
 pub(super) fn takes_a_root(row: &RunRow, child: NodeId) -> Error {
     let root = &row.id;
-    Error::usage("RUN_IS_CHILD", format!("{root}.{child} is a child run, and this takes a whole run"))
+    Error::new(Code::RunIsChild, format!("{root}.{child} is a child run, and this takes a whole run"))
         .with_help(format!("name {root}; `callboard pause {root}.{child}` holds only the child"))
 }

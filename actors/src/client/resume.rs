@@ -9,7 +9,7 @@ use callboard_engine::machine::{RunMachine, WindDown};
 use callboard_engine::revision::OnChange;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, Result, codec};
+use callboard_engine::{Code, Error, Result, codec};
 use callboard_store::{Found, Lease, RunRow};
 
 use super::budget::merge_options;
@@ -120,7 +120,7 @@ impl Client {
                 Box::pin(self.for_project_of(&batch.terms.launch)?.resume_batch(*batch, resume)).await
             }
             // It may name a child run.
-            Err(error) if error.code == "RUN_NOT_FOUND" => {
+            Err(error) if error.is(Code::RunNotFound) => {
                 let (root, _) = self.locate(run).await?;
                 let stage = Some(self.what_to_release(run, &root.id, resume.stage.as_deref()).await?);
                 self.resume_run(root, Resume { stage, ..resume }).await
@@ -146,12 +146,12 @@ impl Client {
                     resume.message = None;
                 }
                 Ok(_) => return Ok(RunHandle::remote(self, id)),
-                Err(error) if error.code == "NOT_PAUSED" => {
+                Err(error) if error.is(Code::NotPaused) => {
                     let owner = store.refresh(&row).await?.live_owner;
                     return Err(running_on("run", &id, owner.as_deref()));
                 }
                 // The owner is about to stop, or just has.
-                Err(error) if error.code == "RUN_OWNED" || error.is_already_ended() => {
+                Err(error) if error.is(Code::RunOwned) || error.is_already_ended() => {
                     let mut backoff = Backoff::up_to(Duration::from_millis(100));
                     let still_has_it = |now: RunRow| now.live_owner.is_some() && now.epoch == row.epoch;
                     while still_has_it(store.refresh(&row).await?) {
@@ -256,7 +256,7 @@ impl Client {
             let (gone, here) = (launch.cwd.display(), self.project().display());
             let message =
                 format!("{gone} is gone, so the run goes on with the settings and prices of {here}");
-            machine.warn(Warning::new("PROJECT_GONE", message));
+            machine.warn(Warning::new(Code::ProjectGone, message));
         }
         let Some((commit, summary)) = machine.take_commit() else { return Ok(None) };
         let (client, executor, row, headless) =

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use callboard_engine::event::{self, Call, Outcome};
-use callboard_engine::{Error, Json, Result, RunStatus, identity, mask};
+use callboard_engine::{Code, Error, Json, Result, RunStatus, identity, mask};
 use serde::Serialize;
 
 use super::calls::Admission;
@@ -74,7 +74,7 @@ impl Plan {
         let Self { ctx, workflow, inputs, name } = self;
         let (parent, max_depth) = (ctx.place(), ctx.scope().settings().max_depth);
         if parent.depth + 1 >= max_depth {
-            return Err(Error::failed("MAX_DEPTH", format!("maxDepth exceeded (max {max_depth})"))
+            return Err(Error::new(Code::MaxDepth, format!("maxDepth exceeded (max {max_depth})"))
                 .with_help("nest fewer workflows, or raise `max_depth` in callboard.toml"));
         }
         let given = workflow.resolve_inputs(&inputs?)?;

@@ -1,7 +1,7 @@
 //! Ending a run early, on purpose.
 
 use callboard_engine::ending::Departure;
-use callboard_engine::{Error, Json, Result, RunStatus};
+use callboard_engine::{Code, Error, Json, Result, RunStatus};
 use serde::Serialize;
 
 use super::Ctx;
@@ -57,5 +57,5 @@ impl Ctx {
 }
 
 pub(super) fn exited() -> Error {
-    Error::failed("WORKFLOW_EXIT", "the workflow has exited")
+    Error::new(Code::WorkflowExit, "the workflow has exited")
 }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use callboard_engine::event::Outcome;
 use callboard_engine::machine::ConcurrencyLimit;
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 
 use super::lazy::Lazy;
 use super::task::Prepared;
@@ -190,7 +190,7 @@ pub(super) fn all_failures(errors: Vec<Error>) -> Error {
     let steps = if errors.len() == 1 { "step" } else { "steps" };
     let first = errors.first().map(|first| format!("; the first: {first}")).unwrap_or_default();
     let mut error =
-        Error::failed("PARALLEL_FAILED", format!("{} parallel {steps} failed{first}", errors.len()));
+        Error::new(Code::ParallelFailed, format!("{} parallel {steps} failed{first}", errors.len()));
     error.help = errors.first().and_then(|first| first.help.clone());
     (error.name, error.errors) = (Some("AggregateError".into()), errors);
     error

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use callboard_engine::conversation::{Entry, Page, Source};
-use callboard_engine::{Error, NodeId, Result};
+use callboard_engine::{Code, Error, NodeId, Result};
 use parking_lot::Mutex;
 
 use crate::runtime::RunScope;
@@ -87,5 +87,5 @@ fn read_now(scope: &RunScope, stage: NodeId) -> Result<Vec<Page>> {
         })
     };
     std::thread::scope(|threads| threads.spawn(read).join())
-        .unwrap_or_else(|_| Err(Error::failed("PANICKED", "reading the stage's messages panicked")))
+        .unwrap_or_else(|_| Err(Error::new(Code::Panicked, "reading the stage's messages panicked")))
 }

@@ -148,7 +148,7 @@ impl Ctx {
     }
 
     /// Tells the person who watches the run, and keeps it in `status`. A repeat is dropped.
-    pub fn warn(&self, code: &str, message: impl Into<String>) {
+    pub fn warn(&self, code: impl AsRef<str>, message: impl Into<String>) {
         self.calls().request(Request::Warn(Warning::new(code, message)));
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use callboard_engine::sandbox::SandboxMode;
-use callboard_engine::{Error, NodeId, Result};
+use callboard_engine::{Code, Error, NodeId, Result};
 use callboard_workspace::worktree::{Isolation, Reusable, stays_below};
 
 use super::{Options, Place};
@@ -28,7 +28,7 @@ impl Place {
     /// Takes the paths out of `options`. Relative files start at `dir`, or else at the stage's folder.
     pub(super) fn paths(&self, stage: &str, options: &mut Options, dir: Option<&Path>) -> Result<Paths> {
         let invalid =
-            |problem: &str| Error::usage("INVALID_OPTION", format!("the stage {stage:?} {problem}"));
+            |problem: &str| Error::new(Code::InvalidOption, format!("the stage {stage:?} {problem}"));
         let is_temporary = options.worktree == Some(true);
         let reusable = match &options.git_worktree_dir {
             Some(_) if is_temporary => {

@@ -10,7 +10,7 @@ use callboard_engine::event::{Call, Outcome};
 use callboard_engine::mailbox::{Queue, QueuedMessage};
 use callboard_engine::message::Part;
 use callboard_engine::replay::Settlement;
-use callboard_engine::{Digest, Error, NodeId, Result, conversation, identity, limits};
+use callboard_engine::{Code, Digest, Error, NodeId, Result, conversation, identity, limits};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
@@ -269,8 +269,8 @@ impl Stage {
         (prepared.work.mirror, prepared.work.purpose) = (Some(mirror.clone()), purpose);
         let mut last_turn = last_turn.lock();
         if purpose == Purpose::Prompt && last_turn.is_some() && prepared.work.options.schema.is_some() {
-            return Err(Error::usage(
-                "INVALID_OPTION",
+            return Err(Error::new(
+                Code::InvalidOption,
                 format!("the stage {name:?} has a schema, so it takes one prompt"),
             )
             .with_help("start another stage, forked from this one if it needs the conversation"));

@@ -11,7 +11,7 @@ use callboard_engine::message::Part;
 use callboard_engine::prompt::{self, Previous, Template};
 use callboard_engine::replay::Settlement;
 use callboard_engine::signature::Facet;
-use callboard_engine::{Digest, Error, Json, Result, conversation, identity, limits};
+use callboard_engine::{Code, Digest, Error, Json, Result, conversation, identity, limits};
 use serde::de::DeserializeOwned;
 
 use super::calls::Admission;
@@ -165,7 +165,7 @@ impl Future for TaskCall {
 impl TaskResult {
     /// The structured answer as a `T`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        let missing = || Error::usage("INVALID_OPTION", format!("the stage {:?} has no schema", self.name));
+        let missing = || Error::new(Code::InvalidOption, format!("the stage {:?} has no schema", self.name));
         self.structured.as_ref().ok_or_else(missing)?.decode()
     }
 }
@@ -209,7 +209,8 @@ impl Ctx {
     /// `told` is what the body has said to the stage since its last turn.
     pub(super) fn prepare(&self, task: Task, dir: Option<&Path>, told: &[Part]) -> Result<Prepared> {
         let Task { name, prompt, is_literal, is_read_only, task, data, previous, mut options } = task;
-        let invalid = |problem: &str| Error::usage("INVALID_OPTION", format!("the stage {name:?} {problem}"));
+        let invalid =
+            |problem: &str| Error::new(Code::InvalidOption, format!("the stage {name:?} {problem}"));
         let prompt =
             prompt.ok_or_else(|| invalid("has no prompt").with_help("give it a `prompt` or a `task`"))?;
         if let Some(problem) = options.sandbox.as_ref().and_then(Sandbox::problem) {

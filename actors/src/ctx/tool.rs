@@ -7,8 +7,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use callboard_engine::event::{Call, Outcome};
-use callboard_engine::retry::{Retry, TOOL_ABORTED};
-use callboard_engine::{BoxError, CallKey, Digest, Error, Json, Result, identity};
+use callboard_engine::retry::Retry;
+use callboard_engine::{BoxError, CallKey, Code, Digest, Error, Json, Result, identity};
 use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -87,8 +87,9 @@ impl Ctx {
     {
         let identifying = Json::of(&args);
         let run = Arc::new(move |call| {
-            let save =
-                |result: Result<T, E>| Json::of(&result.map_err(|error| Error::adopt("TOOL_FAILED", error))?);
+            let save = |result: Result<T, E>| {
+                Json::of(&result.map_err(|error| Error::wrap(Code::ToolFailed, error))?)
+            };
             run(args.clone(), call).map(save).boxed()
         });
         let (ctx, name) = (self.clone(), name.as_ref().into());
@@ -148,15 +149,15 @@ impl<T: DeserializeOwned> Plan<T> {
         let settlement = pending.settlement().await?;
         let result = match settlement.outcome {
             Outcome::Value(value) => Ok(value.decode().map_err(|error| {
-                Error::failed(
-                    "RESULT_UNREADABLE",
+                Error::new(
+                    Code::ResultUnreadable,
                     format!("a tool's saved result does not fit its type: {error}"),
                 )
                 .with_help(
                     "if the type has changed, change the tool's name or arguments so that it runs again",
                 )
             })?),
-            Outcome::Failed(error) if error.code != TOOL_ABORTED => Err(error),
+            Outcome::Failed(error) if !error.is(Code::ToolAborted) => Err(error),
             other => return Err(other.into_error()),
         };
         Ok(ToolOutcome { result, attempts: settlement.attempts, cached: settlement.replayed })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use callboard_engine::event::{Call, Outcome};
 use callboard_engine::question::{Form, Question};
-use callboard_engine::{Error, Json, Result, identity, limits};
+use callboard_engine::{Code, Error, Json, Result, identity, limits};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
@@ -61,7 +61,7 @@ impl Ui {
     ) -> Result<String> {
         let choices: Vec<String> = choices.into_iter().map(Into::into).collect();
         if choices.is_empty() {
-            return Err(Error::usage("INVALID_OPTION", "ctx.ui.select needs at least one option"));
+            return Err(Error::new(Code::InvalidOption, "ctx.ui.select needs at least one option"));
         }
         self.ask(message.into(), Form::Select(choices)).await
     }

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use callboard_engine::event::Warning;
 use callboard_engine::schema::Field;
-use callboard_engine::{Error, Json, Result, limits, text};
+use callboard_engine::{Code, Error, Json, Result, limits, text};
 use cell::Sums;
 pub use formula::escape_formula;
 use formula::unescape_formula;
@@ -197,11 +197,11 @@ impl Table {
                     let warning = if matches!(second_row, Some(SecondRow::Words(words)) if words == row) {
                         let message =
                             "it has words where the rows below it have numbers; if they are units, remove it";
-                        Some(Warning::new("ROW_LIKE_UNITS", message))
+                        Some(Warning::new(Code::RowLikeUnits, message))
                     } else {
                         let message = "it has the sum of the rows above it; if it is their total, remove it";
                         (rows.peek().is_none() && sums.are_in(&cells))
-                            .then(|| Warning::new("ROW_LIKE_TOTAL", message))
+                            .then(|| Warning::new(Code::RowLikeTotal, message))
                     };
                     sums.add(&cells);
                     let filled = columns.iter().zip(&cells).filter(|(_, cell)| !cell.is_empty());
@@ -398,5 +398,5 @@ fn no_header(name: &str, text: &str, names: &Names) -> Error {
 }
 
 fn invalid(message: String) -> Error {
-    Error::usage("INVALID_INPUTS", message)
+    Error::new(Code::InvalidInputs, message)
 }

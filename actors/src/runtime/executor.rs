@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use callboard_store::{Admission, Append, Lease, Line, Registration, Ring, RunKey, Store, retry};
 use parking_lot::Mutex;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -74,7 +74,7 @@ impl Executor {
             line.beat(&registration, LONGEST_BEAT).await?;
         }
         let spawned = Actor::spawn(None, Supervisor, ()).await;
-        let supervisor = spawned.map_err(|error| Error::adopt("EXECUTOR_FAILED", error))?.0.get_cell();
+        let supervisor = spawned.map_err(|error| Error::wrap(Code::ExecutorFailed, error))?.0.get_cell();
         let (writer, writes) = mpsc::unbounded_channel();
         let writing =
             Writer { line, store: store.clone(), services: services.clone(), queue: writer.downgrade() };
@@ -118,7 +118,7 @@ impl Executor {
     pub async fn admit(&self, admission: Admission) -> Result<Option<Lease>> {
         let (reply, lease) = oneshot::channel();
         let _ = self.writer.send(Write::Admit(admission, reply));
-        lease.await.map_err(|_| Error::environment("EXECUTOR_CLOSED", "the client has been closed"))?
+        lease.await.map_err(|_| Error::new(Code::ExecutorClosed, "the client has been closed"))?
     }
 
     /// Undoes a claim that may have been saved although its reply was lost. Otherwise the run would

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use futures::FutureExt;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, ActorRuntime};
 
@@ -67,5 +67,5 @@ pub(crate) fn contain<T>(
 pub(super) fn panicked(what: &str, panic: &(dyn Any + Send)) -> Error {
     let text =
         panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-    Error::failed("PANICKED", format!("{what} panicked: {}", text.unwrap_or("no message")))
+    Error::new(Code::Panicked, format!("{what} panicked: {}", text.unwrap_or("no message")))
 }

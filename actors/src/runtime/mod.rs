@@ -37,7 +37,7 @@ pub(crate) use protocol::{
     Asked, NodeRef, Notes, Purpose, Request, RootMessage, StageWork, Target, ToolFn, ToolWork, Work,
 };
 pub(crate) use rehearsal::rehearse;
-pub(crate) use root::{Point, RootRef, RunStart, TRIPPED, Tripwire};
+pub(crate) use root::{Point, RootRef, RunStart, Tripwire};
 pub(crate) use run::Alarm;
 pub(crate) use run_sandbox::RunSandbox;
 pub(crate) use scope::{RunScope, Services, run_dir, run_dir_in, transcript_path};

@@ -10,7 +10,7 @@ use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, Outcome};
 use callboard_engine::replay::Replay;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, Result, RunStatus};
+use callboard_engine::{Code, Error, NodeId, Result, RunStatus};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::mpsc;
 
@@ -98,7 +98,7 @@ pub(crate) async fn rehearse(
     let scope = scope.for_rehearsal(tree, &root.1.id);
     let (scope, (sender, mut messages)) = (Arc::new(scope), mpsc::unbounded_channel());
     let spawned = Actor::spawn(None, Relay, sender).await;
-    let stand_in = StandIn(spawned.map_err(|error| Error::adopt("EXECUTOR_FAILED", error))?.0);
+    let stand_in = StandIn(spawned.map_err(|error| Error::wrap(Code::ExecutorFailed, error))?.0);
     let start = |run: (Workflow, Place)| {
         let (id, replay) = (run.1.run, Replay::of(tree, run.1.run));
         let actor = run::spawn(&stand_in.0.get_cell(), stand_in.0.clone(), scope.clone(), run, replay);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use callboard_engine::sandbox::{SandboxMode, StageSetup};
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use callboard_workspace::{Policy, Scope, WritableFolders};
 
 use super::Services;
@@ -65,7 +65,7 @@ impl RunSandbox {
             return Ok(());
         }
         let message = format!("the run's folder {} is a symbolic link", self.dir.display());
-        Err(Error::failed("RUN_DIR_FAILED", message).with_help("remove the link, then resume the run"))
+        Err(Error::new(Code::RunDirFailed, message).with_help("remove the link, then resume the run"))
     }
 
     /// Refuses that, and a working folder that a stage may have pointed elsewhere.
@@ -74,7 +74,7 @@ impl RunSandbox {
         let Some(link) = self.folders.link_on(folder) else { return Ok(()) };
         let message =
             format!("the stage's folder is behind {}, a link that a stage could have made", link.display());
-        Err(Error::usage("INVALID_OPTION", message).with_help("give the real folder as `cwd`"))
+        Err(Error::new(Code::InvalidOption, message).with_help("give the real folder as `cwd`"))
     }
 
     /// The policy of a stage, or nothing if it is unconfined. `folder` is the top of its worktree, or else

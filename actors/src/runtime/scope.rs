@@ -11,7 +11,7 @@ use callboard_engine::event::{LaterOption, Launch};
 use callboard_engine::fork::Relocation;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Digest, Error, NodeId, Result};
+use callboard_engine::{Code, Digest, Error, NodeId, Result};
 use callboard_store::{RunKey, Store};
 use callboard_workspace::beneath;
 use parking_lot::Mutex;
@@ -196,7 +196,7 @@ impl RunScope {
             let created = std::fs::create_dir_all(self.dir.join("transcripts"));
             let ignore = |()| beneath::write(&self.dir, Path::new(".gitignore"), b"*\n", 0o666);
             created.and_then(ignore).map_err(|error| {
-                Error::failed("RUN_DIR_FAILED", format!("cannot create {}: {error}", self.dir.display()))
+                Error::new(Code::RunDirFailed, format!("cannot create {}: {error}", self.dir.display()))
                     .with_help("make that folder writable, then resume the run")
             })?;
             self.dir_exists.store(true, Ordering::Release);

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use callboard_engine::machine::Attempt;
-use callboard_engine::retry::TOOL_TIMEOUT;
-use callboard_engine::{CallKey, Error, text};
+use callboard_engine::{CallKey, Code, Error, text};
 
 use super::{RootMessage, RootRef, RunScope, ToolWork, job};
 use crate::ToolCall;
@@ -22,7 +21,7 @@ pub(super) async fn attempt(
         let Some(limit) = work.timeout else { return running.await };
         tokio::time::timeout(limit, running).await.unwrap_or_else(|_| {
             let mut error =
-                Error::failed(TOOL_TIMEOUT, format!("the tool timed out after {} ms", limit.as_millis()));
+                Error::new(Code::ToolTimeout, format!("the tool timed out after {} ms", limit.as_millis()));
             error.name = Some("TimeoutError".into());
             Err(error)
         })

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 
 use crate::text_file;
 
@@ -40,7 +40,7 @@ impl Dotenv {
         };
         let text = text_file::read_up_to(&path, MOST_BYTES).or_else(|error| {
             Some(as_any_text(&path)).filter(|text| !text.lines().any(is_meant)).ok_or_else(|| {
-                Error::usage("CONFIG_INVALID", error).with_help("save it as a UTF-8 text file")
+                Error::new(Code::ConfigInvalid, error).with_help("save it as a UTF-8 text file")
             })
         })?;
         let lines: Vec<_> = text_file::lines(&text).collect();
@@ -51,7 +51,7 @@ impl Dotenv {
             next = taken.get();
             // The line is never quoted, as it may hold a key.
             let mistake = |problem: &str, help: &str| {
-                Error::usage("CONFIG_INVALID", format!("{}:{}: {problem}", path.display(), at + 1))
+                Error::new(Code::ConfigInvalid, format!("{}:{}: {problem}", path.display(), at + 1))
                     .with_help(help)
             };
             let malformed = || {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_agent::mask_for;
 use callboard_engine::mask::MARK;
-use callboard_engine::{Digest, Error, Result};
+use callboard_engine::{Code, Digest, Error, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,7 +16,6 @@ use serde_json::Value;
 use super::dotenv::Dotenv;
 use super::{Settings, harmless, home};
 
-const UNTRUSTED: &str = "UNTRUSTED";
 const NOT_TRUSTED: &str = " is not trusted";
 
 /// What was granted and could not be saved, as where home is read-only. It holds for this process.
@@ -137,7 +136,7 @@ impl Trust {
     /// The error for `what`, which the project that `cwd` is in has not been trusted with.
     #[doc(hidden)]
     pub fn refusal(cwd: &Path, what: &str) -> Error {
-        Error::usage(UNTRUSTED, format!("{}{NOT_TRUSTED}", root_of(cwd).display())).with_help(format!(
+        Error::new(Code::Untrusted, format!("{}{NOT_TRUSTED}", root_of(cwd).display())).with_help(format!(
             "this needs trust: {what}\nread that, then run `callboard trust` in that folder; in CI, set CALLBOARD_TRUST=1"
         ))
     }
@@ -145,7 +144,7 @@ impl Trust {
     /// The folder that such an error is about. It may have come from a background process, as text.
     #[doc(hidden)]
     pub fn refused_folder(error: &Error) -> Option<&Path> {
-        error.message.strip_suffix(NOT_TRUSTED).filter(|_| error.code == UNTRUSTED).map(Path::new)
+        error.message.strip_suffix(NOT_TRUSTED).filter(|_| error.is(Code::Untrusted)).map(Path::new)
     }
 
     /// Refuses settings that have not been trusted as they are now.
@@ -214,7 +213,7 @@ fn root_of(cwd: &Path) -> PathBuf {
 }
 
 fn cannot_write(file: &Path, error: &io::Error) -> Error {
-    Error::environment("HOME_UNUSABLE", format!("cannot write {}: {error}", file.display()))
+    Error::new(Code::HomeUnusable, format!("cannot write {}: {error}", file.display()))
         .with_help("set CALLBOARD_HOME to a folder that you can write in, or set CALLBOARD_TRUST=1")
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use callboard_engine::{Error, Result, describe};
+use callboard_engine::{Code, Error, Result, describe};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
@@ -58,7 +58,7 @@ impl Exporter {
         let headers: HeaderMap = pairs(setting("HEADERS")).filter_map(header).collect();
         let millis = setting("TIMEOUT").and_then(|millis| millis.parse().ok()).unwrap_or(10_000);
         let http = reqwest::Client::builder().default_headers(headers).timeout(Duration::from_millis(millis));
-        let http = http.build().map_err(|error| Error::adopt("EXECUTOR_FAILED", error))?;
+        let http = http.build().map_err(|error| Error::wrap(Code::ExecutorFailed, error))?;
         let mut resource = HashMap::from([("service.name".to_owned(), "callboard".to_owned())]);
         resource.extend(pairs(get("OTEL_RESOURCE_ATTRIBUTES")));
         resource.extend(get("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name.to_owned())));

@@ -13,8 +13,10 @@ use script::{Lines, Script};
 use serde::Serialize;
 use tempfile::TempDir;
 
-use crate::runtime::{Point, TRIPPED, Tripwire};
-use crate::{Client, Delivery, Error, Launch, Node, Result, Resume, Run, RunHandle, Settings, Workflow};
+use crate::runtime::{Point, Tripwire};
+use crate::{
+    Client, Code, Delivery, Error, Launch, Node, Result, Resume, Run, RunHandle, Settings, Workflow,
+};
 
 /// Every stage of a run with this model goes to its provider, whatever model the stage names.
 const MODEL: &str = "dry-run";
@@ -188,7 +190,7 @@ impl Rehearsal {
             match ended {
                 Ok(Some(run)) => return Ok(run),
                 Ok(None) => {}
-                Err(error) if error.errors.iter().any(|cause| cause.code == TRIPPED) => {
+                Err(error) if error.errors.iter().any(|cause| cause.is(Code::TestRestart)) => {
                     self.restarts += 1;
                     handle = self.carry_on(client, handle.id()).await?;
                 }
@@ -219,5 +221,5 @@ impl Rehearsal {
 }
 
 fn misuse(message: &str, help: &str) -> Error {
-    Error::usage("INVALID_TEST", message).with_help(help)
+    Error::new(Code::InvalidTest, message).with_help(help)
 }

@@ -9,7 +9,7 @@ mod warning;
 pub use actions::{Actions, Refusal};
 use callboard_engine::question::Form;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, message};
+use callboard_engine::{Code, Error, NodeId, message};
 pub use node::{HeldMessage, Node, NodeDetail};
 pub use run::{BatchFigures, Run};
 pub use sent::Sent;
@@ -78,6 +78,11 @@ pub struct OpenQuestion {
 }
 
 impl Failure {
+    /// Whether callboard raised it, with this code.
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.as_ref()
+    }
+
     pub(crate) fn of(error: &Error, tree: Option<&Tree>) -> Self {
         let causes = std::iter::successors(Some(error), |error| error.errors.first());
         let origin = tree

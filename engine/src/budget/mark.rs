@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use crate::Error;
 use crate::event::Launch;
-
-/// The code of the error that blocks a run whose budget is spent.
-pub const BUDGET_EXCEEDED: &str = "BUDGET_EXCEEDED";
+use crate::{Code, Error};
 
 /// The `name` of such an error if the other runs that share a budget could go on.
 pub(super) const OWN_BUDGET: &str = "OwnBudgetError";
@@ -87,7 +84,7 @@ impl Mark {
                 format!("raise `budget` in {workflow}, then `callboard resume {run}`")
             }
         };
-        let mut error = Error::failed(BUDGET_EXCEEDED, format!("{} is used up", self.name(holder)));
+        let mut error = Error::new(Code::BudgetExceeded, format!("{} is used up", self.name(holder)));
         error.name = matches!(holder, Holder::Member { .. }).then(|| OWN_BUDGET.into());
         error.with_help(help)
     }

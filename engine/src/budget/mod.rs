@@ -10,12 +10,12 @@ use std::time::Duration;
 pub use amount::{Amount, Tally};
 pub use estimator::UsageEstimator;
 use mark::Measure;
-pub use mark::{BUDGET_EXCEEDED, Holder, Mark};
+pub use mark::{Holder, Mark};
 pub use reservation::{Demand, Grant, Price, cap_after_cut};
 use serde::{Deserialize, Serialize};
 
 use crate::event::Warning;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 
 const WARN_AT_PERCENT: u8 = 80;
 
@@ -74,7 +74,7 @@ impl Budget {
             (_, Some(percent @ 101..)) => format!("a budget cannot warn at {percent}%"),
             _ => return Ok(()),
         };
-        Err(Error::usage("INVALID_OPTION", problem).with_help("give a cost of 0 or more, and up to 100%"))
+        Err(Error::new(Code::InvalidOption, problem).with_help("give a cost of 0 or more, and up to 100%"))
     }
 
     /// A child workflow's own budget, without the limits that the run's `flags` take the place of.
@@ -112,7 +112,7 @@ impl Budget {
         let percent = self.percent();
         let near = self.marks(tally).filter(|mark| percent > 0 && mark.used >= share(mark.limit, percent));
         let say = |mark: Mark| format!("{percent}% of {} is used", mark.name(holder));
-        near.map(|mark| Warning::new("BUDGET_LOW", say(mark))).collect()
+        near.map(|mark| Warning::new(Code::BudgetLow, say(mark))).collect()
     }
 
     /// How much more running time brings the warning, or else the limit.
@@ -155,7 +155,7 @@ fn share(limit: u64, percent: u8) -> u64 {
 
 /// The error for a model whose replies a limit on cost could not count.
 pub fn unpriced(model: &str) -> Error {
-    Error::usage("MODEL_UNPRICED", format!("{model} has no price, so a limit on cost cannot be kept"))
+    Error::new(Code::ModelUnpriced, format!("{model} has no price, so a limit on cost cannot be kept"))
         .with_help(format!(
             "set `input_price` and `output_price` under [models.{model:?}] in callboard.toml, \
              or use `--max-cost off` with `--max-tokens`"

@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{Entry, STRUCTURED_OUTPUT, SUBAGENT, Source, Step};
-use crate::Error;
 use crate::message::{Part, ToolCall, ToolResult};
+use crate::{Code, Error};
 
 const REPEATS_BEFORE_NOTICE: u32 = 3;
 const FAILURES_AFTER_NOTICE: u32 = 6;
@@ -140,7 +140,7 @@ fn notice(text: &str) -> Step {
 
 fn stop(message: String) -> Step {
     let help = "see in its transcript what it is stuck on, then put that right or use a stronger --model";
-    Step::Fail(Error::failed("MODEL_LOOPING", message).with_help(help))
+    Step::Fail(Error::new(Code::ModelLooping, message).with_help(help))
 }
 
 /// Whether a call lets time pass: its command has a `sleep`, or it is to a working tool that is named for that.

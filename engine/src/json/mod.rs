@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Error, Result, limits};
+use crate::{Code, Error, Result, limits};
 
 /// One JSON value within the size and depth limits. Key order, long integers, NUL and lone
 /// surrogates are kept; only the white space between tokens is dropped.
@@ -74,8 +74,8 @@ impl Json {
         for (_, byte) in structure(text) {
             match byte {
                 b'{' | b'[' if depth == limits::JSON_DEPTH => {
-                    return Err(Error::usage(
-                        "VALUE_TOO_DEEP",
+                    return Err(Error::new(
+                        Code::ValueTooDeep,
                         "a value is nested over the limit of 100 levels",
                     )
                     .with_help("flatten it, or put it in a file and pass its path"));

@@ -7,7 +7,7 @@ use crate::event::{Call, Event, Outcome, Scope};
 use crate::mailbox::{Queue, QueuedMessage};
 use crate::message::Part;
 use crate::question::Question;
-use crate::{Error, NodeId, NodeKind, NodeStatus, Result, limits};
+use crate::{Code, Error, NodeId, NodeKind, NodeStatus, Result, limits};
 
 impl RunMachine {
     /// Carries out a command once, however often it arrives. The verdict holds once the next commit
@@ -88,7 +88,7 @@ impl RunMachine {
     }
 
     fn nothing_open(&self, selector: &str) -> Error {
-        Error::refused("STAGE_NOT_OPEN", format!("{selector:?} names no unfinished stage"))
+        Error::new(Code::StageNotOpen, format!("{selector:?} names no unfinished stage"))
             .with_help(format!("`callboard stages {}` shows their statuses", self.tree.launch.id))
     }
 
@@ -109,8 +109,8 @@ impl RunMachine {
         // The owner would stop all the same, so the sender has to take the run over once it has.
         if let Some(WindDown::Block(cause)) = self.winding_down.as_ref().filter(|_| self.is_owned()) {
             let run = &self.tree.launch.id;
-            return Err(Error::refused(
-                "RUN_OWNED",
+            return Err(Error::new(
+                Code::RunOwned,
                 format!("run {run} is finishing its calls in flight: {cause}"),
             )
             .with_help(format!("`callboard wait {run}`, and then resume it")));
@@ -122,13 +122,13 @@ impl RunMachine {
         stages.retain(|&id| !self.is_owned() || self.tree[id].status == NodeStatus::Paused);
         if stages.is_empty() && self.is_owned() && !self.tree.has_gate_in(&scope) {
             let run = &self.tree.launch.id;
-            return Err(Error::refused("NOT_PAUSED", format!("nothing there is paused in run {run}"))
+            return Err(Error::new(Code::NotPaused, format!("nothing there is paused in run {run}"))
                 .with_help(format!(
                     "follow it with `callboard wait {run}`, or steer it with `callboard send`"
                 )));
         }
         if stages.is_empty() && message.is_some() {
-            return Err(Error::refused("STAGE_NOT_OPEN", "no stage is there to take the message")
+            return Err(Error::new(Code::StageNotOpen, "no stage is there to take the message")
                 .with_help("resume without a message, and send it once its stage has been added"));
         }
         if let Some(text) = message {

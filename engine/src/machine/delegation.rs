@@ -7,7 +7,7 @@ use super::{Attempt, CallPolicy, Effect, RunMachine};
 use crate::conversation::{Entry, SUBAGENT};
 use crate::event::{Call, Event, NewNode, Outcome, Warning};
 use crate::message::{Part, ToolResult};
-use crate::{CallKey, Digest, NodeId, Result};
+use crate::{CallKey, Code, Digest, NodeId, Result};
 
 /// One call of the `subagent` tool.
 #[derive(Clone, Debug)]
@@ -60,7 +60,7 @@ impl RunMachine {
             None | Some(Outcome::Answer(_)) => self.flags(subagent).to_vec(),
             Some(other) => {
                 let message = format!("a subagent gave no answer ({})", other.into_error().code);
-                vec![Warning::new("SUBAGENT_FAILED", message)]
+                vec![Warning::new(Code::SubagentFailed, message)]
             }
         };
         flags.into_iter().for_each(|flag| self.flag(parent, flag));

@@ -9,9 +9,7 @@ use crate::conversation::Entry;
 use crate::event::{Event, Outcome};
 use crate::message::{Part, ToolResult};
 use crate::question::{ASK_USER_QUESTION, Question};
-use crate::{Error, Json, NodeId, NodeKind, Result, javascript, limits};
-
-const UI_UNAVAILABLE: &str = "UI_UNAVAILABLE";
+use crate::{Code, Error, Json, NodeId, NodeKind, Result, javascript, limits};
 
 impl RunMachine {
     pub(super) fn stage_asks(
@@ -53,10 +51,10 @@ impl RunMachine {
             let (kind, name) = (node.call.kind(), &node.name);
             let message = format!("the {kind} {name:?} waits for an answer, and the run is headless");
             let help = format!("answer with `callboard send {run} {asker} ANSWER`, then resume the run");
-            self.wind_down(WindDown::Block(Error::failed(UI_UNAVAILABLE, message).with_help(help)));
+            self.wind_down(WindDown::Block(Error::new(Code::UiUnavailable, message).with_help(help)));
         } else if node.call.kind() == NodeKind::Prompt && !node.is_settled() {
             let message = format!("ctx.ui.{} is unavailable in headless (non-interactive) mode", node.name);
-            let mut error = Error::failed(UI_UNAVAILABLE, message)
+            let mut error = Error::new(Code::UiUnavailable, message)
                 .with_help("resume the run at a terminal, or with --detach and answer with `callboard send`");
             error.node = Some(id);
             self.settle(id, Outcome::Failed(error));
@@ -87,8 +85,8 @@ impl RunMachine {
         let open = tree.asking().find(|&id| tree.prompt_id(id) == prompt);
         let Some((id, question)) = open.and_then(|id| Some((id, tree.question(id)?))) else {
             let run = &tree.launch.id;
-            return Err(Error::refused(
-                "QUESTION_NOT_OPEN",
+            return Err(Error::new(
+                Code::QuestionNotOpen,
                 format!("run {run} has no open question {prompt:?}"),
             )
             .with_help(format!("`callboard status {run}` shows those that are open")));

@@ -31,10 +31,9 @@ use crate::ending::Ending;
 use crate::event::{Call, Event, Outcome, RunOptions, Warning};
 use crate::mailbox::Queue;
 use crate::mask::Mask;
-use crate::retry::OUTCOME_UNKNOWN;
 use crate::revision::OnChange;
 use crate::tree::Tree;
-use crate::{Digest, Error, NodeId, NodeMap, NodeStatus, Phase, limits};
+use crate::{Code, Digest, Error, NodeId, NodeMap, NodeStatus, Phase, limits};
 
 /// Why a run lets its work in flight finish and starts no more.
 #[derive(Clone, Debug)]
@@ -139,7 +138,7 @@ impl RunMachine {
             "the run crashed after each of {} takeovers, saving nothing",
             limits::TAKEOVERS_WITHOUT_PROGRESS
         );
-        let error = Error::environment("TOO_MANY_CRASHES", message)
+        let error = Error::new(Code::TooManyCrashes, message)
             .with_help("find what kills its process, such as running out of memory, then resume it");
         self.record(Event::Ended(Arc::new(Ending::blocked(error))));
     }
@@ -151,7 +150,7 @@ impl RunMachine {
         let mut nodes = if self.tree.ending.is_some() { self.tree.worth_retrying() } else { Vec::new() };
         if retry_unknown {
             let unknown = self.tree.nodes().filter(|(_, node)| {
-                matches!(&node.outcome, Some(Outcome::Failed(error)) if error.code == OUTCOME_UNKNOWN)
+                matches!(&node.outcome, Some(Outcome::Failed(error)) if error.is(Code::OutcomeUnknown))
                     && self
                         .tree
                         .get(node.run)

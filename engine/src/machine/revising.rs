@@ -9,7 +9,7 @@ use crate::event::{Call, Event, Outcome, Scope, Warning};
 use crate::readings::Readings;
 use crate::revision::OnChange;
 use crate::signature::Signature;
-use crate::{Digest, Error, NodeId, NodeStatus};
+use crate::{Code, Digest, Error, NodeId, NodeStatus};
 
 /// Why an unfinished call that has been replaced is skipped.
 pub(crate) const REPLACED: &str = "the workflow now makes another call in its place";
@@ -70,7 +70,7 @@ impl RunMachine {
         } else if !hashes.iter().any(|hash| known.told.contains(hash)) {
             let message =
                 "the stage never got a message that the workflow now sends it; `fork --from` redoes it";
-            self.flag(id, Warning::new("CALL_KEPT", message));
+            self.flag(id, Warning::new(Code::CallKept, message));
         }
     }
 

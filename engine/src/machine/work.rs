@@ -8,8 +8,8 @@ use crate::ending::Ending;
 use crate::event::{Answer, Call, Event, NewNode, Outcome};
 use crate::mailbox::{Boundary, QueuedMessage};
 use crate::question::Question;
-use crate::retry::{OUTCOME_UNKNOWN, Retry, TOOL_ABORTED, TOOL_TIMEOUT};
-use crate::{Digest, Error, Json, NodeId, NodeKind, NodeStatus, Result, RunStatus, limits};
+use crate::retry::Retry;
+use crate::{Code, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Result, RunStatus, limits};
 
 /// How a body wants a call run. The body says so again when it is replayed, so this is not saved.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,7 +84,7 @@ impl RunMachine {
                 "check, then run it again with `callboard resume {} --retry-unknown`",
                 self.tree.launch.id
             );
-            return self.fail(id, Error::failed(OUTCOME_UNKNOWN, message).with_help(help));
+            return self.fail(id, Error::new(Code::OutcomeUnknown, message).with_help(help));
         }
         self.wake(id);
     }
@@ -132,9 +132,9 @@ impl RunMachine {
         };
         let once = matches!(node.call, Call::Tool { once: true, .. });
         // A result that cannot be saved would be so again, and its side effect has happened.
-        let hopeless = [TOOL_ABORTED, "VALUE_TOO_LARGE", "VALUE_TOO_DEEP", "VALUE_NOT_JSON"]
-            .contains(&error.code.as_str())
-            || (once && error.code == TOOL_TIMEOUT);
+        let hopeless =
+            error.is_any(&[Code::ToolAborted, Code::ValueTooLarge, Code::ValueTooDeep, Code::ValueNotJson])
+                || (once && error.is(Code::ToolTimeout));
         let retry = self.asked.get(&id).and_then(|policy| policy.retry).filter(|_| !hopeless);
         match retry.and_then(|retry| retry.wait_after(node.failures + 1)) {
             Some(wait) => {
@@ -243,7 +243,7 @@ impl RunMachine {
             None => self.settle(run, Outcome::Ending(Arc::new(ending))),
             Some(cause) => {
                 let message = format!("child {:?} failed with status failed: {cause}", self.tree[run].name);
-                let mut error = Error::failed("CHILD_FAILED", message);
+                let mut error = Error::new(Code::ChildFailed, message);
                 (error.help, error.errors) = (cause.help.clone(), vec![cause]);
                 self.fail(run, error);
             }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde_json::Value;
 
+use crate::Code;
 use crate::event::Warning;
 
 /// What stands in a credential's place.
@@ -118,7 +119,7 @@ impl fmt::Debug for Mask {
 
 /// Says that masking has altered data that a workflow goes on to use, such as `a tool's result`.
 pub fn warning(what: &str) -> Warning {
-    Warning::new("SECRET_MASKED", format!("a credential in {what} was replaced by {MARK}"))
+    Warning::new(Code::SecretMasked, format!("a credential in {what} was replaced by {MARK}"))
 }
 
 #[cfg(test)]

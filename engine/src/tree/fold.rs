@@ -14,8 +14,7 @@ use crate::conversation::Entry;
 use crate::event::{Call, Event, NewNode, Outcome, Scope, Waiting};
 use crate::mailbox::Boundary;
 use crate::question::Inquiry;
-use crate::retry::{OUTCOME_UNKNOWN, OUTPUT_FAILED, TOOL_TIMEOUT};
-use crate::{Json, NodeId, NodeKind, NodeStatus, Result, codec};
+use crate::{Code, Json, NodeId, NodeKind, NodeStatus, Result, codec};
 
 /// Fails with the reason unless the condition holds.
 macro_rules! require {
@@ -54,7 +53,7 @@ impl Tree {
             Event::Configured(options) => {
                 // Those warnings were about limits that no longer hold.
                 if options.budget != self.launch.options.budget {
-                    self.warnings.retain(|warning| warning.code != "BUDGET_LOW");
+                    self.warnings.retain(|warning| !warning.is(Code::BudgetLow));
                 }
                 if options.sandbox() != self.launch.options.sandbox() {
                     let stages = self.nodes.iter_mut().filter_map(|node| node.stage.as_mut());
@@ -351,7 +350,7 @@ impl Tree {
         let (now, claims) = (self.now, self.claims);
         let node = self.node_mut(id);
         node.cut_off &= match outcome {
-            Outcome::Failed(error) => [OUTCOME_UNKNOWN, TOOL_TIMEOUT].contains(&error.code.as_str()),
+            Outcome::Failed(error) => error.is_any(&[Code::OutcomeUnknown, Code::ToolTimeout]),
             _ => !completed,
         };
         (node.outcome, node.order, node.ended_at, node.settled_in) =
@@ -376,7 +375,7 @@ impl Tree {
             node.failures = 0;
             node.stage.iter_mut().for_each(|stage| stage.is_bound = false);
             let had_answer =
-                matches!(node.outcome.take(), Some(Outcome::Failed(error)) if error.code == OUTPUT_FAILED);
+                matches!(node.outcome.take(), Some(Outcome::Failed(error)) if error.is(Code::OutputFailed));
             if let Some(stage) = node.stage.as_mut().filter(|_| node.attempts > 0 && !had_answer) {
                 stage.mailbox.interrupt();
             }

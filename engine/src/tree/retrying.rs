@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::Tree;
-use crate::NodeId;
 use crate::event::{Call, Outcome};
+use crate::{Code, NodeId};
 
 impl Tree {
     /// The calls that a resume of the ended run tries again: those that failed or were stopped with
@@ -31,7 +31,7 @@ impl Tree {
                     _ if node.is_superseded() => false,
                     (None | Some(Outcome::Value(_) | Outcome::Answer(_) | Outcome::Ending(_)), _) => false,
                     (Some(Outcome::Failed(error)), Call::Tool { returns_failure, .. }) => {
-                        !returns_failure || error.code == crate::retry::TOOL_ABORTED
+                        !returns_failure || error.is(Code::ToolAborted)
                     }
                     // Its parent has been told of a failure, but never of being stopped with it.
                     (Some(outcome), _) if !node.is_authored() => {

@@ -3,7 +3,7 @@
 use globset::Glob;
 
 use super::{Node, Tree};
-use crate::{Error, NodeId, Result, split_child_id, text};
+use crate::{Code, Error, NodeId, Result, split_child_id, text};
 
 const MOST_LISTED: usize = 10;
 
@@ -96,14 +96,14 @@ impl Tree {
         let listed: Vec<_> = matches.iter().take(MOST_LISTED).map(describe).collect();
         let more = if matches.len() > MOST_LISTED { ", …" } else { "" };
         let message = format!("{selector:?} matches {} stages: {}{more}", matches.len(), listed.join(", "));
-        Err(Error::usage("STAGE_AMBIGUOUS", message).with_help("name one by its id"))
+        Err(Error::new(Code::StageAmbiguous, message).with_help("name one by its id"))
     }
 
     fn no_such_stage(&self, run: NodeId, selector: &str) -> Error {
         let names = self.nodes().filter(|(id, _)| self.is_shown_in(*id, run)).map(|(_, node)| &*node.name);
         let (near, run) = (text::nearest(selector, names.take(10_000)), self.run_id(run));
         let guess = near.map(|near| format!("did you mean {near:?}? ")).unwrap_or_default();
-        Error::usage("STAGE_NOT_FOUND", format!("run {run} has no stage {selector:?}"))
+        Error::new(Code::StageNotFound, format!("run {run} has no stage {selector:?}"))
             .with_help(format!("{guess}`callboard stages {run}` lists them"))
     }
 }

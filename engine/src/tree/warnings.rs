@@ -3,29 +3,29 @@
 use std::collections::HashSet;
 
 use super::{Node, Tree};
-use crate::NodeId;
 use crate::event::Warning;
+use crate::{Code, NodeId};
 
 /// The warnings that are only about how a run went. Any other code counts, an author's own included.
-const NOTES: &[&str] = &[
-    "BUDGET_LOW",
-    "CALLS_REDONE",
-    "DEFAULT_MODEL",
-    "NOT_DISPLAYED",
-    "NO_WORKER",
-    "PROJECT_GONE",
-    "RESULTS_UNUSED",
-    "UNKNOWN_OPTION",
-    "WINDOW_UNKNOWN",
-    "WORKTREE_GONE",
-    "WORKTREE_IGNORED",
-    "WORKTREE_PATCH",
+const NOTES: &[Code] = &[
+    Code::BudgetLow,
+    Code::CallsRedone,
+    Code::DefaultModel,
+    Code::NotDisplayed,
+    Code::NoWorker,
+    Code::ProjectGone,
+    Code::ResultsUnused,
+    Code::UnknownOption,
+    Code::WindowUnknown,
+    Code::WorktreeGone,
+    Code::WorktreeIgnored,
+    Code::WorktreePatch,
 ];
 
 impl Warning {
     /// Whether it is only about how a run went, and casts no doubt on its result.
     pub fn is_note(&self) -> bool {
-        NOTES.contains(&self.code.as_str())
+        NOTES.iter().any(|note| self.is(*note))
     }
 }
 

@@ -15,7 +15,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 
 use self::cluster::Cluster;
 pub use self::throw_away::throw_away_server;
@@ -110,7 +110,7 @@ impl PrivatePostgres {
 }
 
 fn failed(message: impl std::fmt::Display) -> Error {
-    Error::environment("PRIVATE_POSTGRES_FAILED", message).with_help(
+    Error::new(Code::PrivatePostgresFailed, message).with_help(
         "set CALLBOARD_HOME to a folder of your own on a local disk with free space, \
          or CALLBOARD_DATABASE_URL to another Postgres",
     )

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 
 use super::account::{Account, detach, is_root};
 use super::cluster::{SYSTEM_FOLDER, create_passage};
@@ -139,7 +139,7 @@ fn not_installed(required: Option<u32>, and: &str) -> Error {
     };
     let system = if cfg!(target_os = "macos") { "ID=macos".to_owned() } else { os_release() };
     let install = install_command(&system, required);
-    Error::environment("POSTGRES_NOT_INSTALLED", format!("{wanted} is not installed, and {and}"))
+    Error::new(Code::PostgresNotInstalled, format!("{wanted} is not installed, and {and}"))
         .with_help(format!("install it with `{install}`, or set CALLBOARD_DATABASE_URL to another Postgres"))
 }
 

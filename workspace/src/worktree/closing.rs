@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_engine::event::{Outcome, Warning};
 use callboard_engine::tree::Tree;
-use callboard_engine::{NodeId, NodeStatus, Result};
+use callboard_engine::{Code, NodeId, NodeStatus, Result};
 
 use super::off_thread;
 use super::temporary::{Owner, Temporary, record, records};
@@ -79,7 +79,7 @@ pub fn ignored_work(tree: &Tree, run_dir: &Path) -> Option<Warning> {
     let folder =
         (tree.usage != Default::default()).then(|| run_dir.join(IGNORED)).filter(|it| it.is_dir())?;
     let message = format!("no patch holds the files that git ignores; they are in {}", folder.display());
-    Some(Warning::new("WORKTREE_IGNORED", message))
+    Some(Warning::new(Code::WorktreeIgnored, message))
 }
 
 /// Says where the changes of the stages that ended without an answer are.
@@ -93,7 +93,7 @@ pub fn unfinished_work(tree: &Tree, run_dir: &Path) -> Vec<Warning> {
         let changes = format!("the changes of {} ({stage})", node.name);
         if is_patch(&file) {
             return Some(Warning::new(
-                "WORKTREE_PATCH",
+                Code::WorktreePatch,
                 format!("{changes} are saved in {}", file.display()),
             ));
         }
@@ -101,7 +101,7 @@ pub fn unfinished_work(tree: &Tree, run_dir: &Path) -> Vec<Warning> {
         let kept = tree.owner.is_none().then(|| Temporary::locate(owner(tree, run_dir, stage)))?.ok()?;
         let message =
             format!("{changes} are not all saved as a patch, and stay in {}", kept.root().display());
-        kept.may_hold_work().then(|| Warning::new("WORKTREE_KEPT", message))
+        kept.may_hold_work().then(|| Warning::new(Code::WorktreeKept, message))
     };
     files_with_stages(run_dir).into_iter().filter_map(warning).collect()
 }

@@ -6,12 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 
 use super::programs;
 use crate::beneath;
-
-pub(super) const FAILED: &str = "GIT_FAILED";
 
 /// What a git hook that launched us would have set, which points git at that hook's checkout.
 const INHERITED: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
@@ -80,7 +78,7 @@ impl Git {
 
     fn output(&self, command: &mut Command) -> Result<Vec<u8>> {
         let output = command.output().map_err(|error| {
-            Error::environment("GIT_UNAVAILABLE", format!("cannot run git: {error}"))
+            Error::new(Code::GitUnavailable, format!("cannot run git: {error}"))
                 .with_help("install git, which worktrees need")
         })?;
         if output.status.success() {
@@ -88,7 +86,7 @@ impl Git {
         }
         let command: Vec<_> = self.arguments.iter().map(|argument| argument.to_string_lossy()).collect();
         let cause = String::from_utf8_lossy(&output.stderr);
-        Err(Error::failed(FAILED, format!("`git {}` failed: {}", command.join(" "), cause.trim()))
+        Err(Error::new(Code::GitFailed, format!("`git {}` failed: {}", command.join(" "), cause.trim()))
             .with_help("put right what git reports, then try again"))
     }
 

@@ -14,7 +14,7 @@ mod temporary;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 pub use closing::{ignored_work, remove, remove_settled, unfinished_work};
 pub use git::unfiltered_file;
 pub use reusable::Reusable;
@@ -35,7 +35,7 @@ pub enum Isolation {
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     static THREADS: Semaphore = Semaphore::const_new(8);
     let _permit = THREADS.acquire().await;
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::adopt(git::FAILED, error))?
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::wrap(Code::GitFailed, error))?
 }
 
 /// The absolute `path` with no `..` and no symlink, whether or not it exists yet.
@@ -73,5 +73,5 @@ fn checkout_of(cwd: &Path) -> Result<(PathBuf, PathBuf)> {
 }
 
 fn invalid(message: String) -> Error {
-    Error::usage("INVALID_WORKTREE", message)
+    Error::new(Code::InvalidWorktree, message)
 }

@@ -9,7 +9,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 
 const ALWAYS: [&str; 6] = [
     "core.hooksPath=/dev/null",
@@ -49,7 +49,7 @@ pub(super) fn disable(listing: &[u8], git: &mut Command) -> Result<()> {
         // `-c` would take what follows for the value.
         if setting.name.contains(&b'=') {
             let message = "the repository's settings name a filter or hook that cannot be turned off";
-            return Err(Error::usage("INVALID_WORKTREE", message).with_help("take the `=` out of its name"));
+            return Err(Error::new(Code::InvalidWorktree, message).with_help("take the `=` out of its name"));
         }
         for ending in overrides {
             git.arg("-c")

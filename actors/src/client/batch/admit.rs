@@ -6,7 +6,7 @@ use std::sync::Arc;
 use callboard_engine::command::Command;
 use callboard_engine::event::{self, Event, RunOptions, Warning};
 use callboard_engine::mask::Mask;
-use callboard_engine::{Digest, Error, Json, Result, RunStatus, codec, identity, limits, text};
+use callboard_engine::{Code, Digest, Error, Json, Result, RunStatus, codec, identity, limits, text};
 use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey, Which};
 
 use super::control::owned;
@@ -49,15 +49,15 @@ impl Client {
     ) -> Result<RunHandle> {
         let id = batch_id(id)?;
         if batch.jobs == Some(0) || batch.limit == Some(0) {
-            return Err(Error::usage(
-                "INVALID_OPTION",
+            return Err(Error::new(
+                Code::InvalidOption,
                 "a batch with 0 jobs or a limit of 0 would run nothing",
             )
             .with_help("give 1 or more"));
         }
         let (checker, for_all, secrets) = (workflow.clone(), shared.clone(), self.agent().secrets().clone());
         let checking = tokio::task::spawn_blocking(move || check(batch.source, &checker, &for_all, &secrets));
-        let (rows, mut warnings) = checking.await.map_err(|error| Error::adopt("PANICKED", error))??;
+        let (rows, mut warnings) = checking.await.map_err(|error| Error::wrap(Code::Panicked, error))??;
         let limit = batch.limit.unwrap_or(usize::MAX).min(rows.len());
         let fingerprint = identity::batch(rows[..limit].iter().map(|row| row.identity)).to_string();
         let store = self.store().await?;
@@ -114,7 +114,7 @@ impl Client {
         let (listed, new) = admit(&mut draft, key, &terms.launch, (rows, limit), saved).await?;
         if had_rows && new > 1 && new == listed.len() {
             let message = format!("no row has the inputs that it had before, so all {new} run afresh");
-            warnings.push(Warning::new("ROWS_CHANGED", message));
+            warnings.push(Warning::new(Code::RowsChanged, message));
         }
         draft.list(key, &listed).await?;
         self.begin_batch(draft, key, terms, resume.workflow(&workflow), warnings).await
@@ -214,7 +214,7 @@ impl Client {
             return Ok(RunHandle::remote(self, id.clone()));
         }
         let owner = batch.live_owner.as_deref().unwrap_or("another process");
-        Err(Error::refused("RUN_OWNED", format!("batch {id} is running on {owner}, with other rows"))
+        Err(Error::new(Code::RunOwned, format!("batch {id} is running on {owner}, with other rows"))
             .with_help(format!("`callboard quit {id}` first, and then repeat this command")))
     }
 }
@@ -236,7 +236,7 @@ fn deleted_meanwhile(id: &str) -> Error {
 pub(super) fn batch_id(id: Option<String>) -> Result<String> {
     let id = id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
     if id.len() > LONGEST_ID {
-        return Err(Error::usage("INVALID_RUN_ID", format!("{id:?} is too long for a batch's id"))
+        return Err(Error::new(Code::InvalidRunId, format!("{id:?} is too long for a batch's id"))
             .with_help(format!("use up to {LONGEST_ID} characters")));
     }
     Ok(id)
@@ -309,11 +309,11 @@ fn check(
         error.with_help(help)
     })?;
     if checked.is_empty() {
-        return Err(Error::usage("INVALID_INPUTS", format!("{name} has no rows"))
+        return Err(Error::new(Code::InvalidInputs, format!("{name} has no rows"))
             .with_help("give a header and a row for each run, or a JSON object on each line"));
     }
     let warning = others
-        .map(|others| Warning::new("COLUMNS_UNUSED", others + "; such columns only go into the results"));
+        .map(|others| Warning::new(Code::ColumnsUnused, others + "; such columns only go into the results"));
     let of_rows = checked.iter().filter_map(|row| {
         row.warning.as_ref().map(|warning| on_row(row.listing.number, &warning.code, &warning.message))
     });

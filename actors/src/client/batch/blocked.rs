@@ -1,28 +1,28 @@
 //! Telling a row that is blocked by itself from one that shows the whole batch to be.
 
-use callboard_engine::budget::BUDGET_EXCEEDED;
 use callboard_engine::event::Warning;
-use callboard_engine::{Error, Result, RunStatus};
+use callboard_engine::{Code, Error, Result, RunStatus};
 use callboard_store::{BatchKey, Which};
 
 use super::inspect::{MOST_NAMED, on_row};
 use crate::{Client, Failure, Run};
 
 /// The causes of a block that the next row would meet too, apart from the batch's budget.
-const SHARED_CAUSES: &[&str] = &[
-    "NO_MODEL",
-    "UNKNOWN_MODEL",
-    "MODEL_AUTH",
-    "MODEL_QUOTA",
-    "MODEL_RATE_LIMITED",
-    "MODEL_UNAVAILABLE",
-    "MODEL_UNPRICED",
+const SHARED_CAUSES: &[Code] = &[
+    Code::NoModel,
+    Code::UnknownModel,
+    Code::ModelAuth,
+    Code::ModelQuota,
+    Code::ModelRateLimited,
+    Code::ModelUnavailable,
+    Code::ModelUnpriced,
 ];
 
 /// Whether what blocks this row in the middle would block them all.
 pub(in crate::client) fn holds_up_batch(row: &Run) -> bool {
     let is_shared = |error: &Failure| {
-        SHARED_CAUSES.contains(&&*error.code) || error.code == BUDGET_EXCEEDED && !error.is_own_budget
+        SHARED_CAUSES.iter().any(|code| error.is(*code))
+            || error.is(Code::BudgetExceeded) && !error.is_own_budget
     };
     is_blocked(row) && row.outputs.is_none() && row.error.as_ref().is_some_and(is_shared)
 }
@@ -34,7 +34,7 @@ fn is_blocked(row: &Run) -> bool {
 /// A warning of a row that is blocked by a cause of its own.
 pub(super) fn block_of(row: u32, run: &Run) -> Option<Warning> {
     let error = run.error.as_ref().filter(|_| is_blocked(run) && !holds_up_batch(run))?;
-    let mut warning = on_row(row, "ROW_BLOCKED", &error.message);
+    let mut warning = on_row(row, Code::RowBlocked, &error.message);
     warning.message.extend(error.help.iter().map(|help| format!("; {help}")));
     Some(warning)
 }
@@ -62,7 +62,7 @@ impl Client {
             batch.status = RunStatus::Paused;
         } else {
             let (id, total) = (&batch.run_id, batch.counts.total());
-            let error = Error::failed("ROWS_BLOCKED", format!("{blocked} of {total} rows are blocked"))
+            let error = Error::new(Code::RowsBlocked, format!("{blocked} of {total} rows are blocked"))
                 .with_help(format!(
                     "`callboard results {id}` has each cause; put it right, and resume the batch"
                 ));

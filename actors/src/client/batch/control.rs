@@ -6,7 +6,7 @@ use callboard_engine::command::Command;
 use callboard_engine::event::{self, RunOptions};
 use callboard_engine::machine::RunMachine;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, Result, RunStatus, codec};
+use callboard_engine::{Code, Error, Result, RunStatus, codec};
 use callboard_store::{BatchKey, BatchRow, BatchTerms, Directive, Which};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -101,7 +101,7 @@ impl Client {
                     Err(error)
                         if !error.is_already_ended()
                             && !codec::is_damaged(&error)
-                            && !matches!(&*error.code, "NOT_PAUSED" | "RUN_OWNED") =>
+                            && !error.is_any(&[Code::NotPaused, Code::RunOwned]) =>
                     {
                         Err(error)
                     }
@@ -170,7 +170,7 @@ pub(super) fn owned(batch: &BatchRow) -> Error {
 }
 
 fn names_a_stage(id: &str) -> Error {
-    Error::usage("RUN_IS_BATCH", format!("{id} is a batch, whose stages belong to its runs")).with_help(
+    Error::new(Code::RunIsBatch, format!("{id} is a batch, whose stages belong to its runs")).with_help(
         format!("leave the stage out, or name one of the runs that `callboard results {id}` lists"),
     )
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use callboard_engine::event::Warning;
-use callboard_engine::{Error, Result, codec};
+use callboard_engine::{Code, Error, Result, codec};
 use callboard_store::{BatchKey, BatchTerms, Directive, Member, Store, Which, is_refusal, retry};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -251,7 +251,7 @@ impl Driver {
                 self.shared.warn(notes.chain(warnings_of(row.listing.number, &run)).chain(failure));
             }
             // Someone has deleted it, or carries it on.
-            Err(error) if matches!(&*error.code, "RUN_NOT_FOUND" | "RUN_TAKEN_OVER") => {}
+            Err(error) if error.is_any(&[Code::RunNotFound, Code::RunTakenOver]) => {}
             // It has been marked as failed.
             Err(error) if codec::is_damaged(&error) => {}
             Err(error) if is_refusal(&error) || error.errors.iter().any(is_refusal) => {
@@ -261,7 +261,7 @@ impl Driver {
                     self.halt.get_or_insert(Ok(()));
                 }
             }
-            Err(error) if error.code == "RUN_CRASHED" || error.is_database_down() => {
+            Err(error) if error.is(Code::RunCrashed) || error.is_database_down() => {
                 // A claim that is refused reads the row again.
                 row.run.live_owner = None;
                 self.waiting.push_front(row);
@@ -285,11 +285,8 @@ impl Driver {
         let batch = self.store.batch_by_id(id).await?;
         let Some(batch) = batch.filter(|batch| batch.owner.as_ref() == Some(&self.owner)) else {
             self.acknowledged = true;
-            return Err(Error::refused(
-                "RUN_TAKEN_OVER",
-                format!("another process has taken over batch {id}"),
-            )
-            .with_help(format!("follow it with `callboard wait {id}`")));
+            return Err(Error::new(Code::RunTakenOver, format!("another process has taken over batch {id}"))
+                .with_help(format!("follow it with `callboard wait {id}`")));
         };
         (self.terms, self.directive, self.acknowledged) = (batch.terms, batch.directive, batch.acknowledged);
         if self.acknowledged || !self.starting.is_empty() {

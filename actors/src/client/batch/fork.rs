@@ -1,7 +1,7 @@
 //! Forking every row of a batch.
 
 use callboard_engine::event::{self, RunOptions};
-use callboard_engine::{Digest, Error, Result};
+use callboard_engine::{Code, Digest, Error, Result};
 use callboard_store::{BatchRow, BatchTerms, Listing, Which};
 use futures::future::join_all;
 
@@ -99,7 +99,7 @@ impl<'a> Origins<'a> {
             // The rows also come to an end if the batch is deleted meanwhile.
             store.batch_by_key(self.batch.key).await?.ok_or_else(|| callboard_store::no_such_run(id))?;
             return self.unmatched.first().map_or(Ok(None), |stage| {
-                Err(Error::usage("STAGE_NOT_FOUND", format!("no row of {id} has a stage {stage:?}"))
+                Err(Error::new(Code::StageNotFound, format!("no row of {id} has a stage {stage:?}"))
                     .with_help(format!(
                         "`callboard results {id}` lists its runs, and `callboard stages` theirs"
                     )))
@@ -111,7 +111,7 @@ impl<'a> Origins<'a> {
         for (member, tree) in members.into_iter().zip(trees) {
             // A row may not have come as far as the stage.
             let (tree, mut fork) = (tree?, self.fork.clone());
-            fork.from.retain(|stage| !tree.select(stage).is_err_and(|error| error.code == "STAGE_NOT_FOUND"));
+            fork.from.retain(|stage| !tree.select(stage).is_err_and(|error| error.is(Code::StageNotFound)));
             self.unmatched.retain(|stage| !fork.from.contains(stage));
             let (client, workflow, options) = (self.client, &self.workflow, &self.options);
             origins.push(async move {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeStatus, Result, RunStatus, message, text};
+use callboard_engine::{Code, Error, NodeStatus, Result, RunStatus, message, text};
 use callboard_store::{ActionKind, BatchKey, BatchRow, Directive, Group, Which};
 
 use super::projection::project;
@@ -79,7 +79,7 @@ impl Client {
         let id = &run.run_id;
         run.error = match status {
             RunStatus::Failed => {
-                let error = Error::failed("ROWS_FAILED", format!("{failed} of {total} rows failed")).with_help(format!(
+                let error = Error::new(Code::RowsFailed, format!("{failed} of {total} rows failed")).with_help(format!(
                     "`callboard results {id}` has each error; to try only those rows again, repeat the command \
                      with `--id {id}`"
                 ));
@@ -197,7 +197,7 @@ fn usage_of(groups: &[Group]) -> message::Usage {
 
 pub(super) fn failure_of(row: u32, run: &Run) -> Option<Warning> {
     let error = run.error.as_ref().filter(|_| run.status == RunStatus::Failed || !run.resumable)?;
-    Some(on_row(row, "ROW_FAILED", &error.message))
+    Some(on_row(row, Code::RowFailed, &error.message))
 }
 
 /// The first warning of each code that bears on a row's result.
@@ -208,7 +208,7 @@ pub(super) fn warnings_of(row: u32, run: &Run) -> impl Iterator<Item = Warning> 
 }
 
 /// What is said of a row, as a warning of its batch.
-pub(super) fn on_row(row: u32, code: &str, message: &str) -> Warning {
+pub(super) fn on_row(row: u32, code: impl AsRef<str>, message: &str) -> Warning {
     Warning::new(code, format!("row {row}: {}", text::summarize(message, 300)))
 }
 
@@ -218,6 +218,6 @@ fn questions_of(row: &RowResult) -> impl Iterator<Item = Warning> {
             (text::summarize(&question.message, 300), &row.run.run_id, &question.stage_id);
         let message =
             format!("row {} asks {asked:?}; answer with `callboard send {run} {stage} ANSWER`", row.row);
-        Warning::new("ROW_ASKS", message)
+        Warning::new(Code::RowAsks, message)
     })
 }

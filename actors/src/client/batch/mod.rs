@@ -18,7 +18,7 @@ mod versions;
 use std::path::PathBuf;
 
 pub(super) use blocked::holds_up_batch;
-use callboard_engine::{Json, Result};
+use callboard_engine::{Code, Json, Result};
 use callboard_store::BatchTerms;
 pub(super) use driver::Driving;
 pub use results::{RowResult, Rows};
@@ -36,7 +36,7 @@ fn jobs_of(terms: &BatchTerms) -> Option<u32> {
 
 /// Whether a row has no stage to take a resume's message. It is then resumed without.
 fn has_no_listener<T>(resumed: &Result<T>) -> bool {
-    resumed.as_ref().is_err_and(|error| error.code == "STAGE_NOT_OPEN")
+    resumed.as_ref().is_err_and(|error| error.is(Code::StageNotOpen))
 }
 
 /// The rows for [`Launch::each`](crate::Launch::each).

@@ -1,6 +1,6 @@
 //! Leaving a batch to a queue's workers.
 
-use callboard_engine::{Result, codec};
+use callboard_engine::{Code, Result, codec};
 use callboard_store::{BatchKey, BatchTerms, Member, Which};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -38,9 +38,7 @@ impl Client {
         }
         match resumed {
             // It is running, or has ended or been deleted meanwhile.
-            Err(error)
-                if matches!(&*error.code, "RUN_OWNED" | "RUN_NOT_FOUND") || error.is_already_ended() =>
-            {
+            Err(error) if error.is_any(&[Code::RunOwned, Code::RunNotFound]) || error.is_already_ended() => {
                 Ok(())
             }
             // It has been marked as failed.

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use callboard_engine::Result;
 use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
+use callboard_engine::{Code, Result};
 use callboard_store::{BatchRow, BatchTerms, Group, Which};
 
 use super::projection::is_done;
@@ -16,7 +16,8 @@ pub(super) fn outdated_rows(terms: &BatchTerms, groups: &[Group]) -> Vec<Warning
     let done: Vec<_> = groups.iter().filter(|group| is_done(group.status)).collect();
     let all = count(&done, |_| true);
     let found = [older_code(terms, &done), older_tools(terms, &done), other_model(terms, &done)];
-    let warn = |(rows, what)| Warning::new("ROWS_OUTDATED", format!("{rows} of {all} finished rows {what}"));
+    let warn =
+        |(rows, what)| Warning::new(Code::RowsOutdated, format!("{rows} of {all} finished rows {what}"));
     let counted = found.into_iter().flatten().filter(|(rows, _)| *rows > 0).map(warn);
     counted.chain(older_file(terms)).collect()
 }
@@ -26,7 +27,7 @@ fn older_file(terms: &BatchTerms) -> Option<Warning> {
     let message = format!(
         "finished rows read an older {file}; `callboard fork {id} --changed` redoes the stages that have changed"
     );
-    Some(Warning::new("ROWS_OUTDATED", message))
+    Some(Warning::new(Code::RowsOutdated, message))
 }
 
 impl Client {

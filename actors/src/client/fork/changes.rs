@@ -3,7 +3,7 @@
 use callboard_engine::event::{self, Answer, Outcome, RunOptions};
 use callboard_engine::fork::{Plan, Reason};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, Result};
+use callboard_engine::{Code, Error, ErrorKind, NodeId, Result};
 use callboard_store::RunKey;
 
 use super::files::NewFolder;
@@ -48,7 +48,8 @@ impl Client {
             && earlier_error.is_none_or(|earlier| earlier.code != error.code)
         {
             let message = format!("the workflow now fails before it reaches all its saved results: {error}");
-            return Err(Error::usage("WORKFLOW_FAILED", message)
+            return Err(Error::new(Code::WorkflowFailed, message)
+                .with_kind(ErrorKind::Usage)
                 .with_help("correct the workflow, or name what to redo with --from"));
         }
         changes.extend(unreached.into_iter().map(|id| (id, Reason::NotReached)));

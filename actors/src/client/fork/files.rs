@@ -9,7 +9,7 @@ use std::{fs, io};
 use callboard_engine::event::{Launch, Outcome};
 use callboard_engine::fork::{Plan, Relocation};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Digest, Error, Json, NodeId, Result, limits};
+use callboard_engine::{Code, Digest, Error, ErrorKind, Json, NodeId, Result, limits};
 use callboard_workspace::beneath;
 
 use crate::Client;
@@ -51,20 +51,21 @@ impl NewFolder {
         let copying = tokio::task::spawn_blocking(move || {
             if to.exists() && remove_unused_copy(&to).is_err() {
                 // It may hold what someone wants to keep of a deleted run, and must not be mixed with this one.
-                return Err(Error::refused("RUN_ID_TAKEN", format!("the folder {} exists", to.display()))
+                return Err(Error::new(Code::RunIdTaken, format!("the folder {} exists", to.display()))
                     .with_help("choose another id, or remove that folder"));
             }
             let folder = Self(Some(to.clone()));
             if from.is_dir() {
                 let marked = fs::create_dir_all(&to).and_then(|()| fs::write(to.join(UNUSED_COPY), ""));
                 marked.and_then(|()| copy_folder(&from, &from, &to, &stale, &paths)).map_err(|error| {
-                    Error::environment("RUN_DIR_FAILED", format!("cannot copy {}: {error}", from.display()))
+                    Error::new(Code::RunDirFailed, format!("cannot copy {}: {error}", from.display()))
+                        .with_kind(ErrorKind::Environment)
                         .with_help("make it readable, and make room beside it")
                 })?;
             }
             Ok(folder)
         });
-        copying.await.map_err(|error| Error::adopt("RUN_DIR_FAILED", error))?
+        copying.await.map_err(|error| Error::wrap(Code::RunDirFailed, error))?
     }
 
     pub fn keep(mut self) {

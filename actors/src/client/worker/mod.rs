@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use callboard_engine::machine::WindDown;
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use callboard_store::{BatchKey, Demand, RunKey, Unreservable};
 use parking_lot::Mutex;
 use quarantine::Quarantine;
@@ -93,12 +93,12 @@ impl Client {
     pub async fn worker(&self, terms: Serve) -> Result<Worker> {
         check_queue(&terms.queue)?;
         if terms.jobs == 0 {
-            return Err(Error::usage("INVALID_OPTION", "a worker with 0 jobs would run nothing")
+            return Err(Error::new(Code::InvalidOption, "a worker with 0 jobs would run nothing")
                 .with_help("give 1 or more"));
         }
         let executor = self.executor().await?.clone();
         if executor.is_worker.swap(true, SeqCst) {
-            return Err(Error::usage("INVALID_OPTION", "this client is a worker already")
+            return Err(Error::new(Code::InvalidOption, "this client is a worker already")
                 .with_help("build a client for each worker"));
         }
         let worker = Worker(Arc::new(Shared {

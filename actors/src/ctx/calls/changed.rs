@@ -6,7 +6,7 @@ use std::time::Instant;
 use callboard_engine::event::{Call, Outcome, Warning};
 use callboard_engine::replay::{Change, Comparison, Decision, Novelty, Saved, Sought};
 use callboard_engine::signature::Facet;
-use callboard_engine::{NodeId, NodeKind, NodeStatus};
+use callboard_engine::{Code, NodeId, NodeKind, NodeStatus};
 
 use super::difference::{Blockage, summary};
 use super::{Admission, Calls, Waiter};
@@ -86,7 +86,7 @@ impl Calls {
         }
         self.outbox.extend(requests);
         if !redone.is_empty() {
-            self.warn("CALLS_REDONE", format!("running afresh: {}", some_of(&redone)));
+            self.warn(Code::CallsRedone, format!("running afresh: {}", some_of(&redone)));
         }
         true
     }
@@ -140,7 +140,7 @@ impl Calls {
                 "{name:?} may have got the saved result of another call that asks the same; give each its own \
                  arguments or prompt"
             );
-            self.mark(saved, Warning::new("CALL_AMBIGUOUS", message));
+            self.mark(saved, Warning::new(Code::CallAmbiguous, message));
         }
         if sought.is_renamed(saved) {
             let id = &self.scope.id;
@@ -148,7 +148,7 @@ impl Calls {
                 "{name:?} is reused on the assumption that {id:?} in it is the run's id; the saved call has an \
                  earlier run's id there"
             );
-            self.mark(saved, Warning::new("CALL_AMBIGUOUS", message));
+            self.mark(saved, Warning::new(Code::CallAmbiguous, message));
             // Only a replay can mark it, and none enters an ended child unless that differs.
             if self.scope.is_rehearsal && self.run != NodeId::ROOT {
                 self.request(Request::Differs(self.run, None));
@@ -170,7 +170,7 @@ impl Calls {
                  hold another round's data; give each round its own file",
                 sought.name
             );
-            self.warn("CALL_AMBIGUOUS", message);
+            self.warn(Code::CallAmbiguous, message);
         }
     }
 
@@ -186,9 +186,9 @@ impl Calls {
         if self.rewrites.has_redone_stage_since(claim) {
             let although = "although a stage before it has been redone";
             if expects.may_hide_its_input() {
-                self.warn("TOOL_REUSED", format!("the tool {name:?} is not run again, {although}"));
+                self.warn(Code::ToolReused, format!("the tool {name:?} is not run again, {although}"));
             } else if call.kind() == NodeKind::Prompt {
-                self.warn("ANSWER_REUSED", format!("the question {node} is not asked again, {although}"));
+                self.warn(Code::AnswerReused, format!("the question {node} is not asked again, {although}"));
             }
         }
         let last = self.replay.results.novelty(position).filter(|last| last.claim > claim);
@@ -197,9 +197,9 @@ impl Calls {
         let Some(&Novelty { is_redone_tool, is_retried_tool, .. }) = last else { return };
         let message = format!("{name:?} is not run again, although the tool before it has run afresh");
         if expects.may_read_any_file() && (is_redone_tool || is_retried_tool) {
-            self.mark(saved, Warning::new("STAGE_REUSED", message));
+            self.mark(saved, Warning::new(Code::StageReused, message));
         } else if call.kind() == NodeKind::Tool && is_redone_tool {
-            self.mark(saved, Warning::new("TOOL_REUSED", message));
+            self.mark(saved, Warning::new(Code::ToolReused, message));
         }
     }
 
@@ -213,7 +213,7 @@ impl Calls {
         if !change.is_tolerated() {
             let message =
                 format!("the saved result of {name} ({node}) is kept, although {}", summary(change));
-            self.mark(&change.saved, Warning::new("CALL_KEPT", message));
+            self.mark(&change.saved, Warning::new(Code::CallKept, message));
         } else if change.in_options.contains(&Facet::Model)
             && let Some(Outcome::Answer(answer)) = settlement.as_ref().map(|saved| &saved.outcome)
         {
@@ -221,7 +221,7 @@ impl Calls {
                 "stages that now name another model reuse the answers of {}; `callboard fork {} --changed` redoes them",
                 answer.model, self.scope.id
             );
-            self.warn("MODEL_CHANGED", message);
+            self.warn(Code::ModelChanged, message);
         }
     }
 
@@ -251,7 +251,7 @@ impl Calls {
         let names: Vec<Arc<str>> = unused.map(|saved| saved.name.clone()).collect();
         if !names.is_empty() {
             let message = format!("the workflow no longer needed the saved results of {}", some_of(&names));
-            self.warn("RESULTS_UNUSED", message);
+            self.warn(Code::ResultsUnused, message);
         }
         let settled = self.replay.saved.unclaimed().filter(|saved| saved.settlement.is_some());
         // A tool has had its effect, whether or not the workflow still asks for it.
@@ -264,7 +264,7 @@ impl Calls {
         }
     }
 
-    fn warn(&mut self, code: &str, message: String) {
+    fn warn(&mut self, code: Code, message: String) {
         self.request(Request::Warn(Warning::new(code, message)));
     }
 }

@@ -6,12 +6,11 @@ use callboard_engine::message::{Part, Usage};
 use callboard_engine::question::{Form, Question};
 use callboard_engine::replay::{Blocked, Change, Cost, Fit};
 use callboard_engine::revision::MOST_REDONE;
-use callboard_engine::{Error, NodeId};
+use callboard_engine::{Code, Error, NodeId};
 
 use super::Admission;
 use crate::runtime::{RunScope, Work};
 
-const CALL_CHANGED: &str = "CALL_CHANGED";
 /// How many bytes are shown before the first difference between two texts, and from there on.
 const CONTEXT: usize = 40;
 const EXCERPT: usize = 200;
@@ -42,7 +41,7 @@ impl Blockage {
                 format!("the `once` tool {:?} has started as {}, in another run", saved.name, saved.node);
             let help =
                 format!("move it back, or repeat it with `callboard resume {} --redo-changed`", scope.id);
-            return Error::failed(CALL_CHANGED, message).with_help(help);
+            return Error::new(Code::CallChanged, message).with_help(help);
         }
         let kind = match saved.call {
             Call::Tool { once: true, .. } => "`once` tool",
@@ -80,7 +79,7 @@ impl Blockage {
             }
             Some(_) => "",
         };
-        Error::failed(CALL_CHANGED, message).with_help(format!("{advice}{}", ways_on(&scope.id)))
+        Error::new(Code::CallChanged, message).with_help(format!("{advice}{}", ways_on(&scope.id)))
     }
 }
 
@@ -102,7 +101,7 @@ pub(crate) fn too_costly(run: &str, Cost { redone, changed, later }: Cost) -> Er
     if later.0 > 0 {
         message += &format!(", and perhaps {} after them, which used {}", later.0, used(later.1));
     }
-    Error::failed(CALL_CHANGED, format!("{message}; it redoes at most {MOST_REDONE} unasked"))
+    Error::new(Code::CallChanged, format!("{message}; it redoes at most {MOST_REDONE} unasked"))
         .with_help(ways_on(run))
 }
 

@@ -12,8 +12,7 @@ use callboard_engine::event::{Call, NewNode, Outcome};
 use callboard_engine::machine::{CallPolicy, ConcurrencyLimit};
 use callboard_engine::readings::Readings;
 use callboard_engine::replay::{Found, Replay, Saved, Settlement, Sought, Timing};
-use callboard_engine::retry::TOOL_ABORTED;
-use callboard_engine::{CallKey, Digest, Error, NodeId, Result};
+use callboard_engine::{CallKey, Code, Digest, Error, NodeId, Result};
 use changed::{Undecided, Verdict};
 pub(crate) use difference::too_costly;
 use futures::channel::oneshot;
@@ -158,7 +157,7 @@ impl Calls {
             return Err(super::exit::exited());
         }
         if self.closed {
-            return Err(Error::failed("ADMISSION_CLOSED", "the run has ended, so admission is closed")
+            return Err(Error::new(Code::AdmissionClosed, "the run has ended, so admission is closed")
                 .with_help("await every call before the workflow returns"));
         }
         Ok(())
@@ -326,7 +325,7 @@ impl Calls {
         self.outstanding -= u32::from(waiter.kind != Awaited::Question);
         if let (Awaited::Tool { returns_failure }, Outcome::Failed(error)) =
             (waiter.kind, &settlement.outcome)
-            && (!returns_failure || error.code == TOOL_ABORTED)
+            && (!returns_failure || error.is(Code::ToolAborted))
             && self.tool_failure.as_ref().is_none_or(|(earliest, _)| waiter.number < *earliest)
         {
             self.tool_failure = Some((waiter.number, error.clone()));

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use callboard_agent::{BYTES_PER_TOKEN, ModelChoice};
 use callboard_engine::prompt::{MaxOutput, Previous};
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use notes::Note;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,6 @@ const FAN_IN: usize = 4;
 /// A prompt in flight is held several times over, so a level runs only this many bytes of them at once.
 const MOST_IN_FLIGHT: usize = 8 << 20;
 const BYTES_PER_WORD: usize = 8;
-const OVERFLOW: &str = "CONTEXT_OVERFLOW";
 
 /// A call of [`Ctx::reduce`]. Await it for the last stage's result.
 #[must_use = "a call does nothing until it is awaited"]
@@ -130,7 +129,7 @@ struct Overflow {
 impl Plan {
     async fn carry_out(self, mut notes: Vec<Note>) -> Result<TaskResult> {
         if notes.is_empty() {
-            return Err(Error::usage("INVALID_OPTION", format!("{:?} has nothing to merge", self.name))
+            return Err(Error::new(Code::InvalidOption, format!("{:?} has nothing to merge", self.name))
                 .with_help("give ctx.reduce at least one source"));
         }
         let mut space = space_in(self.window.unwrap_or(SMALL_WINDOW), self.overhead());
@@ -144,7 +143,7 @@ impl Plan {
                 let last = Task::literal(&self.name, format!("{}\n{}", notes::render(&notes), self.prompt));
                 let last = Task { is_read_only: true, ..last.matched_by(self.data_of(&notes)) };
                 match self.ctx.run_task(last.options(self.options.clone())).await {
-                    Err(error) if error.code == OVERFLOW => Some(Overflow { size, error }),
+                    Err(error) if error.is(Code::ContextOverflow) => Some(Overflow { size, error }),
                     result => return result,
                 }
             } else {
@@ -176,7 +175,7 @@ impl Plan {
         for (batch, result) in batches.into_iter().zip(results) {
             match result {
                 Ok(result) => notes.push(Note::merged(&batch, result.text)),
-                Err(error) if error.code == OVERFLOW => {
+                Err(error) if error.is(Code::ContextOverflow) => {
                     let size = notes::size(&batch);
                     overflow = overflow.filter(|least| least.size < size).or(Some(Overflow { size, error }));
                     notes.extend(batch);
@@ -195,7 +194,7 @@ impl Plan {
                  to fit; their transcripts have the whole text",
                 self.name
             );
-            self.ctx.warn("REDUCE_CUT", message);
+            self.ctx.warn(Code::ReduceCut, message);
         }
         Ok(overflow)
     }
@@ -250,7 +249,7 @@ impl Plan {
                  `window` in callboard.toml",
                 self.name
             );
-            self.ctx.warn("WINDOW_UNKNOWN", message);
+            self.ctx.warn(Code::WindowUnknown, message);
         }
         Ok(space)
     }

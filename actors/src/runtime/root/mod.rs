@@ -23,7 +23,7 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use restart::Restart;
 use stop::Stop;
 use tokio::sync::oneshot;
-pub(crate) use tripwire::{Point, TRIPPED, Tripwire};
+pub(crate) use tripwire::{Point, Tripwire};
 
 use super::purse::Purses;
 use super::run::Results;

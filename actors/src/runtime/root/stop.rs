@@ -1,6 +1,6 @@
 //! How a root ends, and what its caller is told.
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use callboard_store::retry;
 
 use super::Root;
@@ -32,7 +32,7 @@ impl Root {
                 Ok(run)
             }
             Stop::Displaced => {
-                Err(Error::refused("RUN_TAKEN_OVER", format!("another process has taken over run {id}"))
+                Err(Error::new(Code::RunTakenOver, format!("another process has taken over run {id}"))
                     .with_help(format!("follow it with `callboard wait {id}`")))
             }
             Stop::Crashed(cause) => {
@@ -41,7 +41,7 @@ impl Root {
                 if let Err(error) = retry(|| store.give_back(lease, &registration.id)).await {
                     tracing::warn!(code = %error.code, "this process cannot let go of run {id}: {error}");
                 }
-                let mut error = Error::environment("RUN_CRASHED", format!("run {id} crashed: {cause}"));
+                let mut error = Error::new(Code::RunCrashed, format!("run {id} crashed: {cause}"));
                 error.errors = vec![cause];
                 Err(error.with_help(format!("carry it on with `callboard resume {id}`")))
             }

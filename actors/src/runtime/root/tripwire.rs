@@ -1,15 +1,12 @@
 //! Crashing a run at a point that a test has chosen.
 
-use callboard_engine::Error;
 use callboard_engine::conversation::Entry;
 use callboard_engine::machine::Effect;
+use callboard_engine::{Code, Error};
 use callboard_store::Appended;
 use parking_lot::Mutex;
 
 use super::{Root, RootMessage, Stop};
-
-/// The code of the cause of such a crash.
-pub(crate) const TRIPPED: &str = "TEST_RESTART";
 
 /// A point in a run, by the name of a node.
 #[derive(Debug, PartialEq)]
@@ -55,7 +52,7 @@ impl Root {
         };
         match reached.iter().filter(|point| tripwire.trips(point)).count() {
             0 => Ok(()),
-            _ => Err(Stop::Crashed(Error::failed(TRIPPED, "the test asked for a restart"))),
+            _ => Err(Stop::Crashed(Error::new(Code::TestRestart, "the test asked for a restart"))),
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! No message names its stage, so that a thousand stages with one cause add one line to the run's warnings.
 
+use callboard_engine::Code;
 use callboard_engine::prompt::{self, MaxOutput};
 
 use super::Session;
@@ -20,12 +21,12 @@ impl Session {
     /// `text` is the answer, or blank if that is structured.
     pub(super) fn flag_answer(&self, text: &str) {
         for tool in self.conversation.failing_tools() {
-            self.cue.flag("TOOL_FAILING", &format!("the tool {tool:?} kept failing"));
+            self.cue.flag(Code::ToolFailing, &format!("the tool {tool:?} kept failing"));
         }
         if let Some(MaxOutput { bytes, lines, .. }) = self.output_cut(text) {
             let message =
                 format!("the workflow got an answer cut to `maxOutput`: {bytes} bytes, {lines} lines");
-            self.cue.flag("OUTPUT_CUT", &message);
+            self.cue.flag(Code::OutputCut, &message);
         }
     }
 }

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use callboard_engine::conversation::{Conversation, Page, before_turn};
 use callboard_engine::message::Message;
-use callboard_engine::retry::OUTPUT_FAILED;
-use callboard_engine::{Error, NodeId, Result};
+use callboard_engine::{Code, Error, NodeId, Result};
 use callboard_store::retry;
 use callboard_workspace::WritableFolders;
 
@@ -32,7 +31,7 @@ pub(super) async fn inherit(scope: &RunScope, file: &Path, before: Option<NodeId
     let reading = tokio::task::spawn_blocking(move || folders.read_to_string(&path)).await;
     let read = reading.unwrap_or_else(|panic| Err(panic.into())).map_err(Error::from);
     read.and_then(|text| transcript::import(&text)).map_err(|error| {
-        Error::failed("FORK_FAILED", format!("cannot fork from {}: {error}", file.display()))
+        Error::new(Code::ForkFailed, format!("cannot fork from {}: {error}", file.display()))
             .with_help("fork from the session file of an earlier result")
     })
 }
@@ -48,12 +47,12 @@ pub(super) async fn write(cue: &Cue, answer: String, transcript: String) -> Resu
         exported.unwrap_or_else(|error| tracing::debug!("no transcript file for {stage}: {error}"));
         work.output_path(&scope, stage).iter().try_for_each(|path| write_output(folders, path, &answer))
     });
-    writing.await.map_err(|error| Error::adopt(OUTPUT_FAILED, error))?
+    writing.await.map_err(|error| Error::wrap(Code::OutputFailed, error))?
 }
 
 pub(crate) fn write_output(folders: &WritableFolders, path: &Path, answer: &str) -> Result<()> {
     folders.write(path, answer.as_bytes()).map_err(|error| {
-        Error::failed(OUTPUT_FAILED, format!("cannot write {}: {error}", path.display()))
+        Error::new(Code::OutputFailed, format!("cannot write {}: {error}", path.display()))
             .with_help("the answer is saved: make the file writable, then resume the run")
     })
 }

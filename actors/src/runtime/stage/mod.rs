@@ -23,7 +23,7 @@ use callboard_engine::event::{Answer, RunOptions, Warning};
 use callboard_engine::machine::{Attempt, Report};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::sandbox::StageSetup;
-use callboard_engine::{Error, Json, NodeId, Phase, identity, limits, mask};
+use callboard_engine::{Code, Error, Json, NodeId, Phase, identity, limits, mask};
 use callboard_workspace::Policy;
 pub(crate) use files::write_output;
 pub(crate) use guest::Guest;
@@ -113,12 +113,12 @@ impl Cue {
         let _ = self.root.cast(RootMessage::Entered(self.attempt, phase));
     }
 
-    fn warn(&self, code: &str, message: &str) {
+    fn warn(&self, code: impl AsRef<str>, message: &str) {
         let _ = self.root.cast(RootMessage::Warn(Warning::new(code, message)));
     }
 
     /// Warns of something that casts doubt on this stage's result.
-    fn flag(&self, code: &str, message: &str) {
+    fn flag(&self, code: impl AsRef<str>, message: &str) {
         let _ = self.root.cast(RootMessage::Flag(self.attempt.node, Warning::new(code, message)));
     }
 }
@@ -185,7 +185,7 @@ impl Session {
                         let message = format!(
                             "the answer of {name} ({stage}) was cut off and continued, and its pieces may not join exactly"
                         );
-                        self.cue.flag("REPLY_CUT", &message);
+                        self.cue.flag(Code::ReplyCut, &message);
                     }
                     limits::check_size("the model's answer", text.len())?;
                     let structured = structured.then(|| Json::parse(&text)).transpose()?;

@@ -6,7 +6,7 @@ use callboard_agent::{Candidate, ModelError, Request, SUMMARY_TOKENS, ToolSpec};
 use callboard_engine::conversation::{Conversation, Entry};
 use callboard_engine::event::ModelAttempt;
 use callboard_engine::message::{Message, Reply};
-use callboard_engine::{Error, ErrorKind, budget, limits};
+use callboard_engine::{Code, Error, ErrorKind, budget, limits};
 
 use super::guest::Guest;
 use super::request::Permit;
@@ -45,7 +45,10 @@ impl Models {
         let were_named = choice.model.is_some() || !choice.fallback_models.is_empty();
         if !were_named && default.is_none() && !cue.scope.services.agent.has_named_default() {
             let how = "choose another with --model or CALLBOARD_MODEL";
-            cue.warn("DEFAULT_MODEL", &format!("no model is named, so {} is used; {how}", candidates[0].id));
+            cue.warn(
+                Code::DefaultModel,
+                &format!("no model is named, so {} is used; {how}", candidates[0].id),
+            );
         }
         // An agent that was kept through a pause carries on, although it may have been a fallback.
         let place = |guest: Arc<Guest>| Some((candidates.iter().position(|it| it.id == guest.model)?, guest));
@@ -87,7 +90,7 @@ impl Models {
             match self.ask_present(cue, conversation, request).await {
                 Ok(entries) => {
                     if let Some(Entry::Assistant(reply)) = entries.last() {
-                        self.fallbacks.drain(..).for_each(|message| cue.flag("MODEL_FALLBACK", &message));
+                        self.fallbacks.drain(..).for_each(|message| cue.flag(Code::ModelFallback, &message));
                         check_size(reply)?;
                     }
                     return Ok(entries);
@@ -199,7 +202,7 @@ impl Models {
         let (error, given_up) = (Error::from(error), self.present().id.clone());
         self.failures.push(attempt(self.present(), Some(error.to_string())));
         let message = format!("{given_up} gave {}, so {} is used", error.code, self.present().id);
-        cue.warn("MODEL_FALLBACK", &message);
+        cue.warn(Code::ModelFallback, &message);
         self.fallbacks.push(message);
         if self.guest.is_some() {
             self.host(cue, None);
@@ -248,7 +251,7 @@ async fn summarise(
         permit.spend(summary.usage);
         if cue.work.purpose != Purpose::Compaction {
             cue.flag(
-                "CONTEXT_CUT",
+                Code::ContextCut,
                 &format!("the conversation was summarised to fit the window of {}", model.id),
             );
         }

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 
 use callboard_agent::{Candidate, ModelChoice, Request, estimate_tokens};
-use callboard_engine::budget;
 use callboard_engine::event::Warning;
 use callboard_engine::message::{Reply, Usage};
+use callboard_engine::{Code, budget};
 use futures::FutureExt;
 
 use super::{Cue, Halt};
@@ -102,14 +102,14 @@ impl<'a> Permit<'a> {
             callboard_agent::Activity::Wasted(usage) => self.waste(usage),
             callboard_agent::Activity::Shortened => {
                 let message = format!("tool results or earlier messages were cut to fit {}", self.model.id);
-                self.cue.flag("CONTEXT_CUT", &message);
+                self.cue.flag(Code::ContextCut, &message);
             }
             callboard_agent::Activity::Unverified => {
                 let message = format!(
                     "{} counted few or none of a long request's tokens, and may have dropped part of it; set its `window`",
                     self.model.id
                 );
-                self.cue.flag("CONTEXT_UNVERIFIED", &message);
+                self.cue.flag(Code::ContextUnverified, &message);
             }
             callboard_agent::Activity::Acted(effects) => return self.cue.record(effects),
             callboard_agent::Activity::Text(_) => {}

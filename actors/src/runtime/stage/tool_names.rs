@@ -1,7 +1,7 @@
 //! Which names a workflow may give its own tools.
 
 use callboard_engine::conversation::STRUCTURED_OUTPUT;
-use callboard_engine::{Error, Result, text};
+use callboard_engine::{Code, Error, Result, text};
 
 use crate::Options;
 
@@ -20,7 +20,7 @@ pub(super) fn check(options: &Options) -> Result<()> {
             continue;
         };
         let message = format!("{:?} cannot name a tool", text::summarize(name, 80));
-        return Err(Error::usage("INVALID_OPTION", message).with_help(help));
+        return Err(Error::new(Code::InvalidOption, message).with_help(help));
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use callboard_engine::machine::Report;
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::mask::MARK;
 use callboard_engine::message::ToolCall;
-use callboard_engine::{Result, limits};
+use callboard_engine::{Code, Result, limits};
 use futures::StreamExt;
 use ractor::ActorCell;
 use tokio::sync::{SemaphorePermit, oneshot};
@@ -46,7 +46,7 @@ impl Toolbox {
         let custom = options.custom_tools.iter().flatten().cloned();
         let custom = own.chain(custom).collect();
         let (mut tools, warnings) = cue.scope.services.agent.toolbox(&choice, custom).await;
-        warnings.iter().for_each(|warning| cue.warn("TOOL_UNAVAILABLE", warning));
+        warnings.iter().for_each(|warning| cue.warn(Code::ToolUnavailable, warning));
         if let Some(schema) = &options.schema {
             tools.push(Arc::new(StructuredOutput::new(schema)?));
         }
@@ -60,7 +60,7 @@ impl Toolbox {
 
     /// The model has had to go without the tools that are not available.
     pub fn flag_missing(&self, cue: &Cue) {
-        self.warnings.iter().for_each(|warning| cue.flag("TOOL_UNAVAILABLE", warning));
+        self.warnings.iter().for_each(|warning| cue.flag(Code::ToolUnavailable, warning));
     }
 
     /// Only what the model was offered can run, whatever it asks for.
@@ -119,7 +119,7 @@ impl Toolbox {
             let span = Call::to_tool(traced, stage, &call.name, &call.id);
             let input = ToolInput::new(&call.id, &call.arguments, cwd).confined(policy.clone());
             let mut output = self.start(me, &call, input).await;
-            span.end(output.is_error.then_some("TOOL_FAILED"));
+            span.end(output.is_error.then_some(Code::ToolFailed.as_ref()));
             let passes_mark = !output.is_error && self.passes_mark(&call);
             (std::mem::take(&mut output.effects), passes_mark, output.into_result(call.id, call.name))
         };
@@ -131,7 +131,7 @@ impl Toolbox {
                     "the tool {:?} was given {MARK}, and may have written that in a credential's place",
                     result.name
                 );
-                session.cue.flag("SECRET_MASKED", &message);
+                session.cue.flag(Code::SecretMasked, &message);
             }
             session.add(Entry::ToolResult(result));
             left -= 1;

@@ -7,7 +7,7 @@ use callboard_engine::conversation::{Entry, Source};
 use callboard_engine::machine::Report;
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::{Message, Part};
-use callboard_engine::{Error, Json, Result, prompt};
+use callboard_engine::{Code, Error, Json, Result, prompt};
 use callboard_workspace::worktree::{Isolation, Owner, Temporary, off_thread, unfiltered_file};
 
 use super::{Cue, Halt, Session, files};
@@ -41,7 +41,7 @@ impl Session {
         if self.cue.attempt.node != stage {
             let message =
                 format!("the stage {:?} has a temporary worktree, so it takes one prompt", work.name);
-            return Err(Error::usage("INVALID_OPTION", message).with_help("use a reusable worktree").into());
+            return Err(Error::new(Code::InvalidOption, message).with_help("use a reusable worktree").into());
         }
         let (name, cwd) = (Some(work.name.to_string()), work.cwd.clone());
         let owner = Owner { run_uid: scope.uid, run_dir: scope.dir().to_owned(), stage, name, cwd };
@@ -81,7 +81,7 @@ impl Session {
         self.unsaved.push(Entry::StartedOver(told.collect()));
         let Cue { work, stage, .. } = &self.cue;
         let message = format!("{} ({stage}) starts over, as its temporary worktree is gone", work.name);
-        self.cue.warn("WORKTREE_GONE", &message);
+        self.cue.warn(Code::WorktreeGone, &message);
         // An opening takes no nudge. The messages that it does take are loaded with the rest.
         self.report(Report::At(Boundary::Opening)).await?;
         (self.conversation, self.export) = Default::default();
@@ -97,7 +97,7 @@ async fn flag_unfiltered(cue: &Cue, root: &Path) -> Result<()> {
             "the worktree has files such as {} as git stores them: callboard does not run the filter {filter:?}",
             file.display()
         );
-        cue.flag("FILTER_SKIPPED", &message);
+        cue.flag(Code::FilterSkipped, &message);
     }
     Ok(())
 }
@@ -130,7 +130,7 @@ pub(super) async fn artifacts(cue: &Cue, worktree: Option<&Temporary>) -> Result
         let message = format!(
             "the patch of {name} ({stage}) lacks its changes to a submodule or nested repository, which stay in {root}"
         );
-        cue.flag("WORKTREE_KEPT", &message);
+        cue.flag(Code::WorktreeKept, &message);
     }
     Ok(vec![diff])
 }

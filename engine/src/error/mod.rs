@@ -1,35 +1,20 @@
 //! The one error type: what a command prints, a workflow catches and the journal keeps.
 
+mod code;
+
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::code::{Code, ErrorKind};
 use crate::{NodeId, RunStatus};
-
-const DATABASE_UNAVAILABLE: &str = "DATABASE_UNAVAILABLE";
-const DATABASE_LOCKED: &str = "DATABASE_LOCKED";
-const WORKFLOW_TERMINAL: &str = "WORKFLOW_TERMINAL";
 
 /// A result whose error has a stable code, a cause and a next step.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Any error that a workflow or a tool may return.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
-
-/// Who can put an error right, which decides a command's exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// The work itself failed.
-    Failed,
-    /// Bad usage, input, config or workflow file.
-    Usage,
-    /// Refused by the state that a run is in.
-    Refused,
-    /// The database, Node or a model is not available, or a run is corrupt.
-    Environment,
-}
 
 /// An error with a stable code, a cause and a next step. It reads as its [`ErrorDetails`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -63,7 +48,7 @@ pub struct ErrorDetails {
 }
 
 impl Error {
-    fn new(kind: ErrorKind, code: &str, message: impl fmt::Display) -> Self {
+    fn with_code(kind: ErrorKind, code: &str, message: impl fmt::Display) -> Self {
         Self(Box::new(ErrorDetails {
             kind,
             code: code.to_owned(),
@@ -78,60 +63,87 @@ impl Error {
         }))
     }
 
+    /// An error that callboard itself raises.
+    pub fn new(code: Code, message: impl fmt::Display) -> Self {
+        Self::with_code(code.kind(), code.as_ref(), message)
+    }
+
     /// A workflow's own failure.
     pub fn msg(message: impl fmt::Display) -> Self {
-        Self::failed("WORKFLOW_FAILED", message)
+        Self::new(Code::WorkflowFailed, message)
     }
 
     /// An error of kind [`ErrorKind::Failed`].
     pub fn failed(code: &str, message: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Failed, code, message)
+        Self::with_code(ErrorKind::Failed, code, message)
     }
 
     /// An error of kind [`ErrorKind::Usage`].
     pub fn usage(code: &str, message: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Usage, code, message)
+        Self::with_code(ErrorKind::Usage, code, message)
     }
 
     /// An error of kind [`ErrorKind::Refused`].
     pub fn refused(code: &str, message: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Refused, code, message)
+        Self::with_code(ErrorKind::Refused, code, message)
     }
 
     /// An error of kind [`ErrorKind::Environment`].
     pub fn environment(code: &str, message: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Environment, code, message)
+        Self::with_code(ErrorKind::Environment, code, message)
     }
 
     #[doc(hidden)]
     pub fn database_down(cause: impl fmt::Display) -> Self {
-        Self::environment(DATABASE_UNAVAILABLE, format!("Postgres is not available: {cause}"))
+        Self::new(Code::DatabaseUnavailable, format!("Postgres is not available: {cause}"))
     }
 
     #[doc(hidden)]
     pub fn database_locked() -> Self {
-        Self::environment(DATABASE_LOCKED, "another connection to Postgres holds a lock that this needs")
+        Self::new(Code::DatabaseLocked, "another connection to Postgres holds a lock that this needs")
             .with_help("end its transaction; `pg_stat_activity` lists the open ones")
     }
 
     #[doc(hidden)]
     pub fn is_database_locked(&self) -> bool {
-        self.code == DATABASE_LOCKED
+        self.is(Code::DatabaseLocked)
     }
 
     /// Whether Postgres could not be used, or only after a lock is freed, so that the same call may work later.
     pub fn is_database_down(&self) -> bool {
-        self.code == DATABASE_UNAVAILABLE || self.is_database_locked()
+        self.is(Code::DatabaseUnavailable) || self.is_database_locked()
     }
 
     #[doc(hidden)]
     pub fn already_ended(what: impl fmt::Display, status: RunStatus) -> Self {
-        Self::refused(WORKFLOW_TERMINAL, format!("{what} has ended as {status}"))
+        Self::new(Code::WorkflowTerminal, format!("{what} has ended as {status}"))
     }
 
     /// Whether a command was refused because its run has ended.
     pub fn is_already_ended(&self) -> bool {
-        self.code == WORKFLOW_TERMINAL
+        self.is(Code::WorkflowTerminal)
+    }
+
+    /// The code that callboard raised it with, if it did.
+    pub fn raised_as(&self) -> Option<Code> {
+        self.code.parse().ok()
+    }
+
+    /// Whether callboard raised it, with this code.
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.as_ref()
+    }
+
+    /// Whether callboard raised it, with one of these codes.
+    pub fn is_any(&self, codes: &[Code]) -> bool {
+        codes.iter().any(|code| self.is(*code))
+    }
+
+    /// Changes who can put it right.
+    #[must_use]
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.kind = kind;
+        self
     }
 
     /// Adds the next step.
@@ -143,10 +155,12 @@ impl Error {
 
     /// Takes one of our own errors as it is, and any other under `code` with its chain of causes.
     pub fn adopt(code: &str, error: impl Into<BoxError>) -> Self {
-        match error.into().downcast::<Self>() {
-            Ok(ours) => *ours,
-            Err(other) => Self::failed(code, describe(other.as_ref())),
-        }
+        error.into().downcast().map_or_else(|other| Self::failed(code, describe(&*other)), |ours| *ours)
+    }
+
+    /// The same as [`adopt`](Self::adopt), under one of callboard's codes.
+    pub fn wrap(code: Code, error: impl Into<BoxError>) -> Self {
+        error.into().downcast().map_or_else(|other| Self::new(code, describe(&*other)), |ours| *ours)
     }
 }
 
@@ -192,12 +206,12 @@ impl std::error::Error for Error {}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::failed("IO_FAILED", describe(&error))
+        Self::new(Code::IoFailed, describe(&error))
     }
 }
 
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
-        Self::failed("INVALID_JSON", error)
+        Self::new(Code::InvalidJson, error)
     }
 }

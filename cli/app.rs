@@ -4,6 +4,10 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
+use callboard_agent::Model;
+use callboard_client::ClientBuilder;
+use callboard_engine::{BoxError, Result};
+use callboard_sdk::{Ctx, Workflow};
 use clap::Parser;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -13,8 +17,7 @@ use crate::adapter::Adapter;
 use crate::commands::Cli;
 use crate::context::{Context, asks_for_json};
 use crate::exit::Status;
-use crate::model::Model;
-use crate::{BoxError, ClientBuilder, Ctx, Result, Source, Workflow, WorkflowFiles, output, report};
+use crate::{Source, WorkflowFiles, output, report};
 
 /// The whole `callboard` command line, with your workflows in it.
 ///

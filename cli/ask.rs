@@ -5,12 +5,14 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use callboard_client::{Client, RunHandle};
+use callboard_engine::{Error, ErrorKind, Result};
 use indicatif::ProgressDrawTarget;
 use tokio::net::unix::pipe::Receiver;
 
 use crate::context::Context;
 use crate::output::{self, ASKS, BOLD, DIM, LIVE, Text, WARN};
-use crate::{Client, Code, Error, ErrorKind, OpenQuestion, Result, RunHandle, report};
+use crate::{Code, OpenQuestion, report};
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 

@@ -5,11 +5,12 @@ use std::io::IsTerminal;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use callboard_client::{Client, ClientBuilder, Run};
+use callboard_engine::{Error, Result};
 use futures::TryStreamExt;
 use serde::Serialize;
 
 use crate::output::{self, Text};
-use crate::{Client, ClientBuilder, Error, Result, Run};
 
 type Build = Box<dyn FnOnce() -> Result<Client> + Send>;
 

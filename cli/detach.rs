@@ -10,6 +10,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
 
+use callboard_client::Client;
+use callboard_engine::{Error, ErrorKind, Json, Result};
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -17,7 +19,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use crate::context::{Context, asks_for_json};
 use crate::exit::Status;
 use crate::output::{self, BOLD, Text};
-use crate::{Client, Code, Error, ErrorKind, Json, Result, report};
+use crate::{Code, report};
 
 /// Unlike a variable, a process's name is not handed down to the programs that it starts.
 const NAME: &str = "callboard-detached-";

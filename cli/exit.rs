@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use crate::{Error, ErrorKind, Run, RunStatus};
+use callboard_client::Run;
+use callboard_engine::{Error, ErrorKind, RunStatus};
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

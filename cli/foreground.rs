@@ -3,6 +3,8 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use callboard_client::{Run, RunHandle};
+use callboard_engine::{Error, Result, RunStatus};
 use tokio::time::{sleep, timeout};
 
 use crate::context::Context;
@@ -10,7 +12,7 @@ use crate::exit::Status;
 use crate::interrupt::Interrupts;
 use crate::output::{self, BOLD, Text};
 use crate::progress::Progress;
-use crate::{Code, Error, Result, Run, RunHandle, RunStatus, ask, detach, report};
+use crate::{Code, ask, detach, report};
 
 /// How long an interrupted command waits for Postgres to save what it is doing.
 const GRACE: Duration = Duration::from_secs(3);

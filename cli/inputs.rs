@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_actors::rows;
-use callboard_actors::text_file::{self, Encoding};
-use callboard_engine::limits;
+use callboard_client::rows;
 use callboard_engine::schema::kind_of;
+use callboard_engine::{Error, Json, Result, limits};
+use callboard_sdk::Workflow;
+use callboard_workspace::text_file::{self, Encoding};
 use serde_json::Value;
 
+use crate::Code;
 use crate::commands::EncodingFlag;
 use crate::output::{self, one_line};
-use crate::{Code, Error, Json, Result, Workflow};
 
 /// The ways to give inputs. Of two values for one key, the later wins.
 #[derive(Clone, Debug, Default, clap::Args)]

@@ -3,9 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use callboard_engine::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-
-use crate::Result;
 
 /// The same signal again this soon is no new request: `timeout` signals a process and then its whole group.
 const ECHO: Duration = Duration::from_millis(250);

@@ -32,44 +32,53 @@ mod watch;
 mod web;
 
 // The fronts use more than the lists below, which are all that users can reach.
-use callboard_actors::*;
+use callboard_client::*;
+use callboard_sdk::*;
 
 // Defining workflows, and what a body hands to its `Ctx`.
-pub use callboard_actors::{
-    Budget, Ctx, Exit, Options, Retry, Sandbox, SandboxMode, Task, TaskResult, ToolCall, Workflow,
-    keep_context,
-};
+pub use callboard_engine::budget::Budget;
+pub use callboard_engine::prompt::keep_context;
+pub use callboard_engine::retry::Retry;
+pub use callboard_engine::sandbox::SandboxMode;
+pub use callboard_sdk::{Ctx, Exit, Options, Sandbox, Task, TaskResult, ToolCall, Workflow};
 pub use callboard_typescript::WorkflowFiles;
 
 // Running them.
 pub use app::App;
-pub use callboard_actors::{
-    Batch, Client, ClientBuilder, Delivery, Fork, Launch, Notices, Resume, Run, RunHandle, RunStatus, Serve,
-    Settings, Trust, Worker,
+pub use callboard_client::{
+    Batch, Client, ClientBuilder, Fork, Launch, Notices, Resume, Run, RunHandle, Serve, Settings, Trust,
+    Worker,
 };
+pub use callboard_engine::RunStatus;
+pub use callboard_engine::command::Delivery;
 pub use threads::runtime;
 
 // Values and errors.
-pub use callboard_actors::{BoxError, Error, ErrorDetails, ErrorKind, Json, Result};
+pub use callboard_engine::{BoxError, Error, ErrorDetails, ErrorKind, Json, Result};
 
 /// The calls that a [`Ctx`] makes, with their options and results.
 ///
 /// A body seldom names these: it sets options on a call, and awaits it.
 pub mod call {
-    pub use callboard_actors::{
-        Chain, Child, ChildResult, GitWorktree, MaxOutput, McpServers, ModelAttempt, Models, NoTools,
-        OutputMode, Parallel, Previous, ProcessGroup, Reduce, Stage, Subscription, TaskCall, Tool,
-        ToolOutcome, Turn, Ui, setup_git_worktree,
+    pub use callboard_engine::event::ModelAttempt;
+    pub use callboard_engine::prompt::{MaxOutput, Previous};
+    pub use callboard_sdk::{
+        Chain, Child, ChildResult, McpServers, Models, NoTools, OutputMode, Parallel, ProcessGroup, Reduce,
+        Stage, Subscription, TaskCall, Tool, ToolOutcome, Turn, Ui,
     };
+    pub use callboard_workspace::worktree::{GitWorktree, setup_git_worktree};
 }
 
 /// What a [`Client`] tells of runs and their nodes. These serialise to what `--json` prints.
 pub mod view {
-    pub use callboard_actors::{
-        Actions, Activity, BatchFigures, Counts, Failure, ForkPlan, HeldMessage, Node, NodeDetail, NodeKind,
-        NodeStatus, OpenQuestion, Reason, Redo, Refusal, ResultWarning, Role, RowResult, RunEvent, Sent,
-        StageActivity, TranscriptCall, TranscriptEntry, Usage, Waiting, Warning,
+    pub use callboard_client::{
+        Actions, BatchFigures, Failure, ForkPlan, HeldMessage, Node, NodeDetail, OpenQuestion, Redo, Refusal,
+        ResultWarning, RowResult, RunEvent, Sent, StageActivity, Usage,
     };
+    pub use callboard_engine::event::{Waiting, Warning};
+    pub use callboard_engine::fork::Reason;
+    pub use callboard_engine::{Counts, NodeKind, NodeStatus};
+    pub use callboard_sdk::{Activity, Role, TranscriptCall, TranscriptEntry};
 }
 
 /// Where workflows are found, and what they take and give.
@@ -77,7 +86,8 @@ pub mod view {
 /// A `Vec<Workflow>` and [`WorkflowFiles`] are sources. Implement [`Source`] for any other place, and add it
 /// with [`App::source`].
 pub mod source {
-    pub use callboard_actors::{Diagnostic, Field, Listing, Source};
+    pub use callboard_engine::schema::Field;
+    pub use callboard_sdk::{Diagnostic, Listing, Source};
 }
 
 /// Your own providers of models, and your own tools for models to call.
@@ -108,11 +118,11 @@ pub mod source {
 /// let app = callboard::App::new().provider("parrot", Parrot);
 /// ```
 pub mod model {
-    pub use callboard_actors::model::{
-        Message, Model, ModelCall, ModelError, ModelErrorKind, Reply, Request, Thinking, ToolCall,
-        ToolResult, Usage,
-    };
-    pub use callboard_actors::{AgentTool, ModelInfo, Part, ToolInput, ToolOutput, ToolSpec};
+    pub use callboard_agent::{Model, ModelCall, ModelError, ModelErrorKind, Request};
+    pub use callboard_engine::message::Part;
+    pub use callboard_engine::message::{Message, Reply, ToolCall, ToolResult, Usage};
+    pub use callboard_sdk::Thinking;
+    pub use callboard_sdk::{AgentTool, ModelInfo, ToolInput, ToolOutput, ToolSpec};
     pub use futures::future::BoxFuture;
 }
 
@@ -120,7 +130,7 @@ pub mod model {
 ///
 /// Add an [`Adapter`](adapter::Adapter) with [`App::adapter`]. Its replies and errors are those of [`model`].
 pub mod adapter {
-    pub use callboard_actors::adapter::{Adapter, AdapterSession, Opening, QueueHold, Turn};
+    pub use callboard_agent::{Adapter, AdapterSession, Opening, QueueHold, Turn};
 }
 
 /// The built-in workflows, to launch with a [`Client`] or to run as children with [`Ctx::workflow`].

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use callboard_engine::{Error, Result};
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::EnvFilter;
@@ -9,9 +10,9 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::Code;
 use crate::commands::{Cli, Command};
 use crate::output::Log;
-use crate::{Code, Error, Result};
 
 pub(crate) fn start(cli: &Cli) -> Result<()> {
     let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());

@@ -8,11 +8,12 @@ use std::sync::{LazyLock, OnceLock};
 
 use callboard_engine::text::escape_controls;
 pub(crate) use callboard_engine::text::harmless;
+use callboard_engine::{Error, ErrorKind, Result};
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
-use crate::{Code, Error, ErrorKind, Result, units};
+use crate::{Code, units};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();

@@ -5,10 +5,11 @@ use std::convert::Infallible;
 use std::io::stderr;
 use std::time::{Duration, Instant};
 
+use callboard_client::{Run, RunHandle};
 use indicatif::ProgressBar;
 
 use crate::output::{self, DIM, LIVE, Text};
-use crate::{NodeStatus, Run, RunHandle, Warning, report};
+use crate::{NodeStatus, Warning, report};
 
 const REDRAW: Duration = Duration::from_millis(100);
 /// A run that is owned elsewhere is read from the database each time.

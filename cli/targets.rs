@@ -1,12 +1,14 @@
 //! Which runs a command means when it names none, or all.
 
+use callboard_client::{Client, Run};
+use callboard_engine::{Error, Result};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, Text};
-use crate::{Client, Code, Error, Result, Run, report};
+use crate::{Code, report};
 
 /// How many runs are told at once.
 const AT_ONCE: usize = 16;

@@ -25,4 +25,4 @@
 //! # }
 //! ```
 
-pub use callboard_actors::testing::{Rehearsal, Scripted};
+pub use callboard_client::testing::{Rehearsal, Scripted};

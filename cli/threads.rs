@@ -12,7 +12,7 @@ const NAP: Duration = Duration::from_millis(1);
 
 /// The Tokio runtime that the command line runs on, with a thread for each core.
 ///
-/// A [`Client`](crate::Client) works on any runtime, but takes steps one after another faster on this one.
+/// A [`Client`](callboard_client::Client) works on any runtime, but takes steps one after another faster on this one.
 pub fn runtime() -> std::io::Result<Runtime> {
     // A step is a relay of messages between actors. Tokio would wake a second thread to help with each,
     // which costs more than the step. So a thread that runs out of work while another is still awake stays

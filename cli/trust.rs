@@ -2,13 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use callboard_client::Trust;
+use callboard_engine::{Error, Result};
 use callboard_typescript::{names_own_workflow, project_files};
+use callboard_workspace::trust::refused_folder;
 use serde::Serialize;
 
 use crate::context::Context;
 use crate::interrupt::Interrupts;
 use crate::output::{self, BOLD, DIM, Text, WARN};
-use crate::{Error, Result, Trust, TrustedSetting, ask, detach, report};
+use crate::{TrustedSetting, ask, detach, report};
 
 /// What trusting a project agrees to.
 #[derive(Serialize)]
@@ -101,7 +104,7 @@ pub(crate) async fn offer(cx: &Context) -> Result<()> {
 
 /// Whether `error` was for want of trust, which the person at the terminal has now given.
 pub(crate) async fn is_given_after(cx: &Context, error: &Error) -> Result<bool> {
-    match Trust::refused_folder(error).filter(|_| cx.may_ask_for_trust()) {
+    match refused_folder(error).filter(|_| cx.may_ask_for_trust()) {
         Some(folder) => ask_about(cx, folder).await,
         None => Ok(false),
     }

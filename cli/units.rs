@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::Usage;
+use callboard_client::Usage;
 
 pub(crate) fn duration(ms: u64) -> String {
     match ms / 1000 {

@@ -3,13 +3,14 @@
 use std::io::stderr;
 use std::time::{Duration, Instant};
 
+use callboard_client::Run;
+use callboard_engine::Result;
 use indicatif::ProgressBar;
 
 use crate::context::Context;
 use crate::exit::Status;
 use crate::interrupt::Interrupts;
 use crate::output::{self, Text};
-use crate::{Result, Run};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 

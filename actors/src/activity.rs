@@ -1,48 +1,7 @@
-//! What a stage is doing right now. None of it is saved.
+//! What watchers see of a run's stages.
 
-use callboard_engine::conversation::Entry;
-use callboard_engine::text::summarize;
+use callboard_sdk::Activity;
 use serde::{Deserialize, Serialize};
-
-const NAME_CHARACTERS: usize = 100;
-
-/// Something that a stage does.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
-#[non_exhaustive]
-pub enum Activity {
-    /// A turn begins. Only the stage's handle is told.
-    #[serde(rename = "agent_start")]
-    Started,
-    /// A rate limit or a back-off holds its request.
-    Waiting,
-    /// A request goes out. Any text since the last reply is void.
-    Asking,
-    /// A piece of the reply arrives.
-    Text {
-        /// The piece.
-        text: String,
-    },
-    /// The reply is whole.
-    Replied,
-    /// The reply calls a tool.
-    #[non_exhaustive]
-    ToolCalled {
-        /// The tool.
-        name: String,
-    },
-    /// A tool has answered.
-    #[non_exhaustive]
-    ToolEnded {
-        /// The tool.
-        name: String,
-        /// Whether it failed.
-        is_error: bool,
-    },
-    /// The turn is over. Only the stage's handle is told.
-    #[serde(rename = "agent_end")]
-    Ended,
-}
 
 /// Something that one of a run's stages does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,32 +15,15 @@ pub struct StageActivity {
     pub activity: Activity,
 }
 
-impl Activity {
-    /// What a watcher sees of a new entry.
-    pub(crate) fn of(entry: &Entry) -> Vec<Self> {
-        let name = |name: &str| summarize(name, NAME_CHARACTERS);
-        match entry {
-            Entry::Assistant(reply) => {
-                let calls = reply.tool_calls.iter().map(|call| Self::ToolCalled { name: name(&call.name) });
-                [Self::Replied].into_iter().chain(calls).collect()
-            }
-            Entry::ToolResult(result) => {
-                vec![Self::ToolEnded { name: name(&result.name), is_error: result.is_error }]
-            }
-            _ => Vec::new(),
-        }
-    }
-
-    /// What watchers see of a call to a model.
-    pub(crate) fn of_call(activity: callboard_agent::Activity) -> Option<Self> {
-        match activity {
-            callboard_agent::Activity::Text(text) => Some(Self::Text { text }),
-            callboard_agent::Activity::Waiting => Some(Self::Waiting),
-            callboard_agent::Activity::Asking => Some(Self::Asking),
-            callboard_agent::Activity::Wasted(_)
-            | callboard_agent::Activity::Shortened
-            | callboard_agent::Activity::Unverified
-            | callboard_agent::Activity::Acted(_) => None,
-        }
+/// What watchers see of a call to a model.
+pub fn activity_of_call(activity: callboard_agent::Activity) -> Option<Activity> {
+    match activity {
+        callboard_agent::Activity::Text(text) => Some(Activity::Text { text }),
+        callboard_agent::Activity::Waiting => Some(Activity::Waiting),
+        callboard_agent::Activity::Asking => Some(Activity::Asking),
+        callboard_agent::Activity::Wasted(_)
+        | callboard_agent::Activity::Shortened
+        | callboard_agent::Activity::Unverified
+        | callboard_agent::Activity::Acted(_) => None,
     }
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use callboard_engine::conversation::STRUCTURED_OUTPUT;
 use callboard_engine::message::{Message, Part, Reply, ToolCall, Usage};
+use callboard_sdk::ToolSpec;
+use callboard_sdk::runtime::BYTES_PER_TOKEN;
 use callboard_workspace::{Effect, Policy};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -14,7 +16,7 @@ use crate::compact::transcript;
 use crate::model::Watch;
 use crate::secrets::Secrets;
 use crate::window::{estimate_reply, estimate_tokens};
-use crate::{Activity, BYTES_PER_TOKEN, ModelError, Request, ToolSpec};
+use crate::{Activity, ModelError, Request};
 
 /// How much of an earlier conversation is retold to an agent that does not remember it.
 const LONGEST_RETELLING: usize = 200_000;

@@ -7,6 +7,8 @@ use std::sync::{Arc, OnceLock};
 use callboard_engine::Result;
 use callboard_engine::mask::Mask;
 use callboard_engine::message::{Message, Part, Reply, Usage};
+use callboard_sdk::runtime::{Candidate, ModelChoice};
+use callboard_sdk::{AgentTool, ModelInfo};
 use futures::future::join_all;
 
 use crate::acp::{Acp, AcpAgent};
@@ -14,14 +16,14 @@ use crate::catalog::{Catalog, split};
 use crate::mcp::McpServer;
 use crate::model::Watch;
 use crate::program::Program;
-use crate::provider::Backend;
+use crate::provider::{self, Backend};
 use crate::route::{IfDown, PROBE, without_text};
 use crate::secrets::{SecretReader, Secrets};
 use crate::toolbox::Origin;
 use crate::tools::{Builtins, Web};
 use crate::{
-    Activity, Adapter, AgentConfig, AgentTool, Candidate, Compacted, Extent, Model, ModelChoice, ModelError,
-    ModelErrorKind, ModelInfo, Opening, Request, Session, ToolChoice, compact, provider,
+    Activity, Adapter, AgentConfig, Compacted, Extent, Model, ModelError, ModelErrorKind, Opening, Request,
+    Session, ToolChoice, compact,
 };
 
 /// The models and tools of a process. Making one opens no connection and starts no process.

@@ -4,40 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use callboard_engine::{Code, Error, Result};
+use callboard_sdk::runtime::{Candidate, ModelChoice};
+use callboard_sdk::{ModelInfo, Thinking};
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use crate::config::{ModelsConfig, ProviderConfig, invalid};
 use crate::dry_run::DRY_RUN;
+use crate::model::thinking_levels;
 use crate::prices::LISTED;
 use crate::provider::{Backend, Provider, Providers};
 use crate::route::Route;
-use crate::{Candidate, ModelChoice, Thinking};
-
-/// A model that is known by name.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct ModelInfo {
-    /// Its provider.
-    pub provider: String,
-    /// Its id at that provider.
-    pub id: String,
-    /// The name to use for it.
-    pub full_id: String,
-    /// Whether it is used when no model is named.
-    pub is_default: bool,
-    /// Its other names, from config.
-    pub aliases: Vec<String>,
-    /// How hard it can be asked to think. A level that its provider lacks becomes the nearest that it has.
-    pub available_thinking_levels: Vec<&'static str>,
-    /// Its window in tokens.
-    pub window: Option<u64>,
-    /// US dollars for a million input tokens.
-    pub input_price: Option<f64>,
-    /// US dollars for a million output tokens.
-    pub output_price: Option<f64>,
-}
 
 pub(crate) struct Catalog {
     providers: Providers,
@@ -218,24 +194,19 @@ impl Catalog {
             .collect();
         let describe = |id: &str| {
             let route = self.route(id);
-            ModelInfo {
-                provider: split(id).0.to_owned(),
-                id: split(id).1.to_owned(),
-                full_id: id.to_owned(),
-                is_default: default.as_deref() == Some(id),
-                aliases: aliases
-                    .iter()
-                    .filter(|(_, to)| to == id)
-                    .map(|(alias, _)| (*alias).clone())
-                    .collect(),
-                available_thinking_levels: Thinking::available_to(split(id).1)
-                    .iter()
-                    .map(|level| level.as_str())
-                    .collect(),
-                window: route.window(),
-                input_price: route.price.map(|price| price.input),
-                output_price: route.price.map(|price| price.output),
-            }
+            let mut info = ModelInfo::default();
+            info.provider = split(id).0.to_owned();
+            info.id = split(id).1.to_owned();
+            info.full_id = id.to_owned();
+            info.is_default = default.as_deref() == Some(id);
+            info.aliases =
+                aliases.iter().filter(|(_, to)| to == id).map(|(alias, _)| (*alias).clone()).collect();
+            info.available_thinking_levels =
+                thinking_levels(split(id).1).iter().map(|level| level.as_str()).collect();
+            info.window = route.window();
+            info.input_price = route.price.map(|price| price.input);
+            info.output_price = route.price.map(|price| price.output);
+            info
         };
         ids.into_iter().filter(|id| self.is_ready(id)).map(describe).collect()
     }

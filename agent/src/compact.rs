@@ -5,10 +5,11 @@
 
 use callboard_engine::message::{Message, Part, Usage};
 use callboard_engine::prompt::KEEP_TAGS;
+use callboard_sdk::runtime::BYTES_PER_TOKEN;
 
 use crate::model::Watch;
 use crate::route::{IfDown, Route, without_text};
-use crate::window::{BYTES_PER_TOKEN, cut_middle, estimate_tokens, fair_cap, message_bytes, part_bytes};
+use crate::window::{cut_middle, estimate_tokens, fair_cap, message_bytes, part_bytes};
 use crate::{Activity, ModelError, ModelErrorKind, Request};
 
 const SUMMARY_HEADING: &str = "[Your work so far was summarised to save room. Carry on from here.]";

@@ -13,7 +13,7 @@ const MOST_IDLE_CONNECTIONS: usize = 1024;
 
 /// The settings that all our clients share. None follows redirects, which could carry a key elsewhere.
 pub(crate) fn builder() -> ClientBuilder {
-    crate::open_files::raise_limit();
+    callboard_sdk::open_files::raise_limit();
     reqwest::Client::builder()
         .user_agent(concat!("callboard/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(30))

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use callboard_engine::message::Part;
 use callboard_engine::{Result, describe};
+use callboard_sdk::{AgentTool, ToolInput, ToolOutput, ToolSpec};
 use futures::future::BoxFuture;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
@@ -21,11 +22,11 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 use crate::config::{McpConfig, http_url, invalid};
+use crate::http;
 use crate::program::{Program, Running};
 use crate::secrets::{SecretReader, Secrets};
 use crate::toolbox::Tools;
 use crate::tools::{encoded_image, tidy};
-use crate::{AgentTool, ToolInput, ToolOutput, ToolSpec, http};
 
 /// Long enough for `npx` or `uvx` to install a server.
 const START_TIME: Duration = Duration::from_secs(60);
@@ -244,9 +245,7 @@ fn output(result: CallToolResult) -> ToolOutput {
         texts.push(result.structured_content.map_or("(no output)".into(), |json| json.to_string()));
     }
     let text = (!texts.is_empty()).then(|| Part::Text(texts.join("\n")));
-    ToolOutput {
-        content: text.into_iter().chain(images).collect(),
-        is_error: result.is_error == Some(true),
-        ..ToolOutput::default()
-    }
+    let mut output = ToolOutput::new(text.into_iter().chain(images).collect());
+    output.is_error = result.is_error == Some(true);
+    output
 }

@@ -1,90 +1,10 @@
 //! What is asked of a model, and the trait that a provider of your own implements.
 
-use std::str::FromStr;
-
 use callboard_engine::message::{Message, Reply, Usage};
-use callboard_engine::{Code, Error};
+use callboard_sdk::{Thinking, ToolSpec};
 use futures::future::BoxFuture;
 
-use crate::{ModelError, ToolSpec};
-
-/// A stage's model options, as its author wrote them.
-#[derive(Clone, Debug, Default)]
-pub struct ModelChoice {
-    /// `provider/id`, a bare id or an alias, with an optional `:level` of thinking.
-    pub model: Option<String>,
-    /// The models to try next, in order.
-    pub fallback_models: Vec<String>,
-    /// The level for a model that has no suffix.
-    pub thinking_level: Option<String>,
-    /// The level for the fallback at the same index, which beats `thinking_level`.
-    pub fallback_thinking_levels: Vec<String>,
-}
-
-/// One model to try.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Candidate {
-    /// `provider/id`.
-    pub id: String,
-    /// How hard it should think. `None` leaves that to the provider.
-    pub thinking: Option<Thinking>,
-}
-
-/// How hard a model should think.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Thinking {
-    /// Not at all.
-    Off,
-    /// As little as it can.
-    Minimal,
-    /// A little.
-    Low,
-    /// A fair amount.
-    Medium,
-    /// A lot.
-    High,
-    /// More than `High`, where the model offers it.
-    XHigh,
-    /// As much as it can.
-    Max,
-}
-
-impl Thinking {
-    /// Every level, from the least.
-    pub const ALL: [Self; 7] =
-        [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
-
-    /// The levels that can be asked of `model`. One that its provider lacks becomes the nearest that it has.
-    pub(crate) fn available_to(model: &str) -> &'static [Self] {
-        // The GPT-4 family refuses any word of reasoning.
-        if model.starts_with("gpt-4") { &[Self::Off] } else { &Self::ALL }
-    }
-
-    /// The level as it is written after a model's id.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Off => "off",
-            Self::Minimal => "minimal",
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-            Self::XHigh => "xhigh",
-            Self::Max => "max",
-        }
-    }
-}
-
-impl FromStr for Thinking {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        Self::ALL.into_iter().find(|level| level.as_str() == text).ok_or_else(|| {
-            Error::new(Code::InvalidThinkingLevel, format!("{text:?} is not a thinking level"))
-                .with_help(format!("use one of {}", Self::ALL.map(Self::as_str).join(", ")))
-        })
-    }
-}
+use crate::ModelError;
 
 /// A conversation that awaits its next reply.
 #[derive(Clone, Copy, Debug)]
@@ -166,4 +86,10 @@ impl ModelCall<'_> {
 pub trait Model: Send + Sync {
     /// Makes one attempt at one whole reply. Dropping the future cancels it.
     fn reply<'a>(&'a self, call: ModelCall<'a>) -> BoxFuture<'a, Result<Reply, ModelError>>;
+}
+
+/// The levels that can be asked of `model`. One that its provider lacks becomes the nearest that it has.
+pub(crate) fn thinking_levels(model: &str) -> &'static [Thinking] {
+    // The GPT-4 family refuses any word of reasoning.
+    if model.starts_with("gpt-4") { &[Thinking::Off] } else { &Thinking::ALL }
 }

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use callboard_sdk::ProcessGroup;
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
-use crate::ProcessGroup;
 use crate::secrets::Secrets;
 
 const LAST_BYTES: usize = 2000;

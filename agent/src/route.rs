@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_engine::message::{Message, Reply, Usage};
+use callboard_sdk::Thinking;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
@@ -25,7 +26,7 @@ use crate::prices::{self, Price};
 use crate::provider::{Backend, Provider};
 use crate::window::{cut_tool_results, estimate_reply, estimate_tokens};
 use crate::wire::{Answer, Bill};
-use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Request, Thinking};
+use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Request};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);

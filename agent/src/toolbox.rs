@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::AgentTool;
+use callboard_sdk::{AgentTool, NoTools};
+
 use crate::mcp::McpServer;
 
 /// A stage's tool options.
@@ -20,16 +21,6 @@ pub struct ToolChoice {
     pub mcp_deny: Vec<String>,
     /// The only tools that the run allows.
     pub only: Option<Vec<String>>,
-}
-
-/// Which tools the option `no_tools` takes away.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum NoTools {
-    /// Every tool.
-    All,
-    /// The built-in ones, leaving custom and MCP tools.
-    Builtin,
 }
 
 /// Where a tool comes from.

@@ -1,11 +1,10 @@
 //! Estimates a request's tokens, and cuts tool results until it fits.
 
 use callboard_engine::message::{Message, Part, Reply};
+use callboard_sdk::runtime::BYTES_PER_TOKEN;
 
 use crate::Request;
 
-/// On the safe side for English and code, and about right for Chinese and Japanese.
-pub const BYTES_PER_TOKEN: usize = 3;
 const IMAGE_BYTES: usize = 1500 * BYTES_PER_TOKEN;
 const FRAMING_BYTES: usize = 5 * BYTES_PER_TOKEN;
 /// A result is never cut below this, so that the model can still tell what it was.

@@ -1,6 +1,7 @@
-use callboard_agent::{Agent, AgentConfig, ModelChoice};
+use callboard_agent::{Agent, AgentConfig};
 use callboard_engine::ErrorKind;
 use callboard_engine::message::Usage;
+use callboard_sdk::runtime::ModelChoice;
 use serde_json::{Value, json};
 
 use crate::support::*;

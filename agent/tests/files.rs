@@ -1,8 +1,9 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use callboard_agent::{NoTools, ToolChoice, ToolOutput};
+use callboard_agent::ToolChoice;
 use callboard_engine::message::Part;
+use callboard_sdk::{NoTools, ToolOutput};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

@@ -1,8 +1,10 @@
 //! A conversation with thinking, two calls and a picture, against mocks that refuse what the real APIs refuse.
 
 use axum::response::Response;
-use callboard_agent::{Activity, Candidate, ModelError, ModelErrorKind, Thinking};
+use callboard_agent::{Activity, ModelError, ModelErrorKind};
 use callboard_engine::message::{Message, Part, Reply, ToolResult, Usage};
+use callboard_sdk::Thinking;
+use callboard_sdk::runtime::Candidate;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

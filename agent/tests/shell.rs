@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::process::Stdio;
 
-use callboard_agent::ToolOutput;
+use callboard_sdk::ToolOutput;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

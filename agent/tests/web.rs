@@ -1,7 +1,8 @@
 use std::path::Path;
 
 use axum::response::{Html, IntoResponse, Redirect};
-use callboard_agent::{ToolChoice, ToolInput};
+use callboard_agent::ToolChoice;
+use callboard_sdk::ToolInput;
 use serde_json::json;
 
 use crate::support::*;

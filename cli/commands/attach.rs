@@ -1,8 +1,10 @@
 //! `callboard attach`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, terminal};
+use crate::terminal;
 
 /// Open a stage's chat: watch it, steer it, answer it, or talk with it afterwards
 #[derive(clap::Args)]

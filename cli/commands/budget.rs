@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Budget;
+use callboard_engine::budget::Budget;
 
 /// The word that lifts a limit. A limit of 0 is refused, as it could be read either way.
 const OFF: &str = "off";

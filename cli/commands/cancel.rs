@@ -1,8 +1,10 @@
 //! `callboard cancel`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, ask, targets};
+use crate::{ask, targets};
 
 /// End a run for good
 #[derive(clap::Args)]

@@ -2,14 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use callboard_client::Client;
 use callboard_engine::schema::Schema;
+use callboard_engine::{Error, Result};
+use callboard_sdk::Workflow;
 use callboard_typescript::{Mention, WorkflowFiles, mentions};
 use serde::Serialize;
 
+use crate::Code;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{BAD, GOOD, Text, WARN};
-use crate::{Client, Code, Error, Result, Workflow};
 
 /// Show what would fail in a workflow file, without running it
 ///
@@ -57,7 +60,7 @@ impl Args {
             );
             findings.extend(check_name(client, workflow, &file).await);
         }
-        for (line, mention) in mentions(&callboard_actors::text_file::read(&file).unwrap_or_default()) {
+        for (line, mention) in mentions(&callboard_workspace::text_file::read(&file).unwrap_or_default()) {
             let problem = check_mention(client, mention).await.err();
             findings.extend(problem.map(|error| Finding::warning(&error.code, &error.message, Some(line))));
         }

@@ -1,11 +1,11 @@
 //! `callboard completions`
 
+use callboard_engine::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
 use serde_json::json;
 
 use super::Cli;
-use crate::Result;
 use crate::context::Context;
 use crate::exit::Status;
 

@@ -1,8 +1,10 @@
 //! `callboard connect`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, terminal};
+use crate::terminal;
 
 /// Watch a run's graph at the terminal, and open its stages
 #[derive(clap::Args)]

@@ -1,10 +1,11 @@
 //! `callboard delete`
 
+use callboard_engine::Result;
 use serde_json::json;
 
+use crate::ask;
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, ask};
 
 /// Delete a run that no process owns; the files in its folder stay
 #[derive(clap::Args)]

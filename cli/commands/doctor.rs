@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use callboard_client::Client;
+use callboard_engine::{Error, Result};
 use serde::Serialize;
 use tokio::process::Command;
 
@@ -9,7 +11,7 @@ use super::db;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{BAD, DIM, GOOD, Text, WARN};
-use crate::{Client, Code, Error, Result, report};
+use crate::{Code, report};
 
 /// Check the settings, database, model, workflows, sandbox, Node and git
 #[derive(clap::Args)]

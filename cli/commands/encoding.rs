@@ -1,6 +1,6 @@
 //! The flag of every command that reads a file.
 
-use crate::text_file::Encoding;
+use callboard_workspace::text_file::Encoding;
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 pub(crate) struct EncodingFlag {

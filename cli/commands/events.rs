@@ -2,12 +2,13 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use callboard_engine::Result;
 use futures::TryStreamExt;
 
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, BOLD, DIM, PLAIN, Text};
-use crate::{Result, RunEvent, targets};
+use crate::{RunEvent, targets};
 
 /// Show what has happened in a run, and who told it what
 #[derive(clap::Args)]

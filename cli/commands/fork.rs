@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
+use callboard_client::Fork;
+use callboard_engine::Result;
+
 use super::run::Tuning;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, DIM, Text};
 use crate::table::{Table, cell, styled};
-use crate::{Fork, ForkPlan, Reason, Result, detach, foreground, report, units};
+use crate::{ForkPlan, Reason, detach, foreground, report, units};
 
 /// How long the command works in silence.
 const PATIENCE: Duration = Duration::from_secs(2);

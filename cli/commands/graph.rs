@@ -2,10 +2,12 @@
 
 use std::fmt::Write;
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::one_line;
-use crate::{NodeKind, NodeStatus, Outline, OutlineNode, Result};
+use crate::{NodeKind, NodeStatus, Outline, OutlineNode};
 
 /// Draw a run as a Mermaid or Graphviz diagram
 #[derive(clap::Args)]

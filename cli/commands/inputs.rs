@@ -1,9 +1,12 @@
 //! `callboard inputs`
 
+use callboard_engine::Result;
+use callboard_sdk::Workflow;
+
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{BOLD, DIM, Text, WARN};
-use crate::{Field, Result, Workflow, report};
+use crate::{Field, report};
 
 /// Show what a workflow takes and gives
 #[derive(clap::Args)]

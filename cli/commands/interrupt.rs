@@ -1,8 +1,10 @@
 //! `callboard interrupt`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, ask, targets};
+use crate::{ask, targets};
 
 /// Pause a run, or all of them, after asking
 #[derive(clap::Args)]

@@ -1,12 +1,14 @@
 //! `callboard list`
 
+use callboard_engine::Result;
+use callboard_sdk::Workflow;
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, BOLD, DIM, Text};
+use crate::report;
 use crate::table::{Table, cell, styled};
-use crate::{Result, Workflow, report};
 
 /// List the workflows, and the files that did not load
 #[derive(clap::Args)]

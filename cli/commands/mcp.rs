@@ -1,8 +1,10 @@
 //! `callboard mcp`
 
+use callboard_engine::Result;
+use callboard_engine::sandbox::SandboxMode;
+
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, SandboxMode};
 
 /// Serve the `workflow` tool to an agent, over stdio
 #[derive(clap::Args)]

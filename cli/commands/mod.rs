@@ -1,6 +1,7 @@
 //! The commands. Each has a file with its `Args`, whose doc comment is its help, and their `execute`.
 
-use crate::Result;
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
 

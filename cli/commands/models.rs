@@ -1,10 +1,12 @@
 //! `callboard models`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, GOOD};
 use crate::table::{Table, cell, styled};
-use crate::{ModelInfo, Result, units};
+use crate::{ModelInfo, units};
 
 /// List the models of the providers that are set up
 #[derive(clap::Args)]

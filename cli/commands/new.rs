@@ -4,12 +4,13 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use callboard_engine::normalize_name;
+use callboard_engine::{Error, Result, normalize_name};
+use callboard_workspace::trust::{covers_code, refusal};
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Code, Error, Result, Trust, output};
+use crate::{Code, output};
 
 const STARTER: &str = include_str!("starter.ts");
 
@@ -65,10 +66,8 @@ impl Args {
 fn check_own_folder(project: &Path) -> Result<()> {
     let own = project.join(".callboard");
     let has_types = own.join("types").symlink_metadata().is_ok();
-    if (has_types || own.is_symlink() || own.join("tsconfig.json").is_symlink())
-        && !Trust::covers_code(project)
-    {
-        return Err(Trust::refusal(project, "writing over what it has in .callboard/"));
+    if (has_types || own.is_symlink() || own.join("tsconfig.json").is_symlink()) && !covers_code(project) {
+        return Err(refusal(project, "writing over what it has in .callboard/"));
     }
     Ok(())
 }
@@ -86,7 +85,7 @@ fn write_starter(file: &Path, name: &str) -> Result<()> {
                 .with_help("choose another name, or remove that file")
         }
         _ => Error::new(Code::IoFailed, format!("cannot write {}: {error}", file.display()))
-            .with_kind(crate::ErrorKind::Environment)
+            .with_kind(callboard_engine::ErrorKind::Environment)
             .with_help("run it in a folder that you can write to"),
     })
 }

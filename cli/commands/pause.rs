@@ -1,8 +1,10 @@
 //! `callboard pause`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, targets};
+use crate::targets;
 
 /// Hold a run or some of its stages; the process that runs it stays
 #[derive(clap::Args)]

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use callboard_engine::{Error, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Error, Result, ask, output};
+use crate::{ask, output};
 
 /// How many runs are deleted at once.
 const AT_ONCE: usize = 8;

@@ -1,8 +1,10 @@
 //! `callboard quit`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, targets};
+use crate::targets;
 
 /// Hold a run and let its process go; `resume` carries it on
 #[derive(clap::Args)]

@@ -1,9 +1,11 @@
 //! `callboard reload`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
+use crate::output;
 use crate::report::{self, Reloaded};
-use crate::{Result, output};
 
 /// Read the workflows and the settings again, and report what is wrong with them
 #[derive(clap::Args)]

@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 use std::time::{Duration, UNIX_EPOCH};
 
-use callboard_actors::rows::escape_formula;
+use callboard_client::rows::escape_formula;
+use callboard_engine::{Error, Json, Result};
 use futures::TryStreamExt;
 use humantime::format_rfc3339_seconds;
 
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Code, Error, Json, Result, RowResult, output};
+use crate::{Code, RowResult, output};
 
 /// How many rows are written at once.
 const AT_ONCE: usize = 500;

@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use callboard_actors::text_file;
+use callboard_client::Resume;
+use callboard_engine::{Result, RunStatus};
+use callboard_workspace::text_file;
 
 use super::resume_all;
 use super::run::Tuning;
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, Resume, RunStatus, detach, foreground, output, report, terminal};
+use crate::{detach, foreground, output, report, terminal};
 
 /// How many runs are looked through for those that can be resumed.
 const MOST_LISTED: usize = 200;

@@ -1,11 +1,13 @@
 //! `callboard resume --status`
 
+use callboard_client::Resume;
+use callboard_engine::{Error, Result, RunStatus};
 use futures::{StreamExt, stream};
 
 use crate::context::Context;
 use crate::exit::Status;
 use crate::interrupt::Interrupts;
-use crate::{Code, Error, Result, Resume, RunStatus, output, report};
+use crate::{Code, output, report};
 
 /// How many are resumed at once. Those of a queue take only a moment; the others run here.
 const AT_ONCE: usize = 16;

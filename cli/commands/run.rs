@@ -2,6 +2,10 @@
 
 use std::path::PathBuf;
 
+use callboard_client::{Batch, Launch, Resume};
+use callboard_engine::sandbox::SandboxMode;
+use callboard_engine::{Json, Result};
+use callboard_sdk::Workflow;
 use clap::CommandFactory;
 
 use super::Cli;
@@ -9,7 +13,7 @@ use super::budget::BudgetFlags;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::inputs::Inputs;
-use crate::{Batch, Json, Launch, Result, Resume, SandboxMode, Workflow, detach, foreground, terminal};
+use crate::{detach, foreground, terminal};
 
 /// Run a workflow and print its outputs
 #[derive(clap::Args)]

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use callboard_actors::text_file;
+use callboard_engine::Result;
+use callboard_workspace::text_file;
 
 use super::EncodingFlag;
+use crate::Sent;
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, BOLD, Text};
 use crate::sending::{How, alone, deliver};
-use crate::{Result, Sent};
 
 /// Answer a question, or tell a stage something
 #[derive(clap::Args)]

@@ -1,8 +1,10 @@
 //! `callboard stage`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, report};
+use crate::report;
 
 /// Show one stage, tool or question, with its whole result
 #[derive(clap::Args)]

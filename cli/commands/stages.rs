@@ -1,8 +1,10 @@
 //! `callboard stages`
 
+use callboard_engine::{Result, RunStatus};
+
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{NodeStatus, Result, RunStatus, output, report};
+use crate::{NodeStatus, output, report};
 
 /// List a run's stages, tools and questions
 #[derive(clap::Args)]

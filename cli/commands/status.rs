@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use callboard_engine::{Result, RunStatus};
+
 use crate::context::Context;
 use crate::exit::Status;
 use crate::report::{run_details, run_table, warn_of_older_code};
-use crate::{Result, Roster, RunStatus, output, watch};
+use crate::{Roster, output, watch};
 
 /// List runs, or show one
 #[derive(clap::Args)]

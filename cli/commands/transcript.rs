@@ -1,9 +1,11 @@
 //! `callboard transcript`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, BAD, BUSY, DIM, GOOD, Text, WARN};
-use crate::{Result, Role, TranscriptEntry};
+use crate::{Role, TranscriptEntry};
 
 /// Show a stage's conversation with its model
 #[derive(clap::Args)]

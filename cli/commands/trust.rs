@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
+use callboard_client::{Settings, Trust};
+use callboard_engine::{Error, Result};
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, Text};
 use crate::trust::Terms;
-use crate::{Code, Error, Result, Settings, Trust, ask};
+use crate::{Code, ask};
 
 /// Let callboard use a project's settings and evaluate its workflow files
 ///

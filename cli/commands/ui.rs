@@ -2,15 +2,15 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use callboard_engine::Code;
+use callboard_engine::{Code, Result};
 use serde_json::json;
 
 use super::listen::{address, bind};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::interrupt::Interrupts;
+use crate::output;
 use crate::web::{self, Guard};
-use crate::{Result, output};
 
 /// The same port each time keeps links to runs working.
 const USUAL_PORT: u16 = 7417;

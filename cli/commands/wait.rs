@@ -1,8 +1,10 @@
 //! `callboard wait`
 
+use callboard_engine::Result;
+
 use crate::context::Context;
 use crate::exit::Status;
-use crate::{Result, report, targets};
+use crate::{report, targets};
 
 /// Wait until a run has ended or stopped, and print its outputs
 #[derive(clap::Args)]

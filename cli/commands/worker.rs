@@ -9,12 +9,13 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
+use callboard_client::{Serve, Worker};
+use callboard_engine::Result;
 
 use super::listen::{address, bind};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::interrupt::Interrupts;
-use crate::{Result, Serve, Worker};
 
 /// Run a queue's runs, beside any number of other workers
 #[derive(clap::Args)]

@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use callboard_client::Client;
+use callboard_engine::command::Delivery;
+use callboard_engine::sandbox::SandboxMode;
+use callboard_engine::{Error, Result, RunStatus};
+use callboard_sdk::Workflow;
 use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -12,7 +17,7 @@ use super::{Server, failure};
 use crate::output::Text;
 use crate::report::{Reloaded, definition};
 use crate::sending::{self, How};
-use crate::{Client, Code, Delivery, Error, Result, RunStatus, SandboxMode, Workflow, detach, targets};
+use crate::{Code, detach, targets};
 
 const USUAL_WAIT: f64 = 30.0;
 const LONGEST_WAIT: f64 = 600.0;

@@ -1,11 +1,11 @@
 //! The actions that read runs. What they give is bounded, as it goes into a model's context.
 
+use callboard_client::Run;
+use callboard_engine::{Error, Result, RunStatus};
 use serde_json::{Value, json};
 
 use super::actions::{Answer, Call};
-use crate::{
-    Code, Error, Node, NodeKind, NodeStatus, Result, Role, Roster, Run, RunStatus, TranscriptEntry, report,
-};
+use crate::{Code, Node, NodeKind, NodeStatus, Role, Roster, TranscriptEntry, report};
 
 /// How many runs are looked through, and how many runs or stages are given unless `limit` says.
 pub(super) const MOST_READ: usize = 1000;

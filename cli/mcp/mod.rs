@@ -4,6 +4,9 @@ mod actions;
 mod inspect;
 mod parameters;
 
+use callboard_client::{Client, ClientBuilder};
+use callboard_engine::sandbox::SandboxMode;
+use callboard_engine::{Error, Result};
 use parameters::Parameters;
 use parking_lot::RwLock;
 use rmcp::model::{
@@ -14,7 +17,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use crate::{Client, ClientBuilder, Code, Error, Result, SandboxMode, report};
+use crate::{Code, report};
 
 const TOOL: &str = "workflow";
 
@@ -44,7 +47,7 @@ pub(crate) async fn serve(
 
 impl Server {
     async fn call(&self, arguments: Value) -> Result<actions::Answer> {
-        if std::env::var_os(callboard_actors::IN_STAGE).is_some() {
+        if std::env::var_os(callboard_agent::IN_STAGE).is_some() {
             return Err(Error::new(Code::InsideStage, "a stage cannot launch or control workflows")
                 .with_help("have the workflow's own code call ctx.workflow"));
         }

@@ -1,8 +1,9 @@
 //! How what a run's agents did reads: a few lines, however many stages it has.
 
+use callboard_client::{Actions, Refusal};
+
 use super::facts;
 use crate::output::{self, Text};
-use crate::view::{Actions, Refusal};
 
 const MOST_NAMED: usize = 3;
 

@@ -1,8 +1,9 @@
 //! What is said of a batch as a whole.
 
+use callboard_client::Run;
 use callboard_engine::Code;
 
-use crate::{Run, output, units};
+use crate::{output, units};
 
 /// What a batch's whole file would take, while some of its rows have not started.
 pub(crate) fn projection(run: &Run) -> Option<String> {

@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use callboard_client::Run;
+use callboard_engine::Json;
+use callboard_workspace::text_file;
+
 use super::values::value;
 use crate::output::{self, BOLD, Text};
-use crate::{Json, Run, text_file};
 
 const MOST_ITEMS: usize = 5;
 

@@ -11,6 +11,7 @@ pub(crate) mod warnings;
 mod workflows;
 
 pub(crate) use batches::{projection, warn_of_older_code};
+use callboard_engine::Error;
 pub(crate) use nodes::{node_details, node_table};
 pub(crate) use runs::{
     done, figures, headline, in_flight, outcome, run_details, run_table, short_id, summary, title,
@@ -19,9 +20,9 @@ use serde_json::{Value, json};
 pub(crate) use values::value;
 pub(crate) use workflows::{Reloaded, definition, explain, field_kind};
 
+use crate::Failure;
 use crate::exit::Status;
 use crate::output::{self, BAD, BUSY, DIM, Text};
-use crate::{Error, Failure};
 
 /// Reports a command that could not be carried out.
 pub(crate) fn error(error: &Error, json: bool) -> Status {

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use callboard_engine::Code;
+use callboard_client::Run;
+use callboard_engine::{Code, RunStatus};
 
 use super::{actions, builtins, facts, failure, program, states, values, warnings};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::output::{self, ASKS, BOLD, DIM, Text, WARN};
 use crate::table::{Table, cell, styled};
-use crate::{NodeStatus, Run, RunStatus, units};
+use crate::{NodeStatus, units};
 
 /// Reports where a run has got to: its outputs on stdout, and the rest on stderr.
 pub(crate) async fn outcome(cx: &Context, run: &Run) -> Status {

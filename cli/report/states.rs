@@ -1,9 +1,11 @@
 //! The word and the colour of each state. The page has the same in `web/assets/format.js`.
 
+use callboard_client::Run;
+use callboard_engine::RunStatus;
 use clap::builder::styling::Style;
 
+use crate::NodeStatus;
 use crate::output::{ASKS, BAD, BUSY, DIM, GOOD, WARN};
-use crate::{NodeStatus, Run, RunStatus};
 
 /// Whether a run is shown as awaiting input, and not as running.
 pub(crate) fn is_asking(run: &Run) -> bool {

@@ -1,6 +1,7 @@
 //! Users' JSON as text.
 
-use crate::Json;
+use callboard_engine::Json;
+
 use crate::output::{BOLD, Text};
 
 /// A lone text as it is; anything else key by key.

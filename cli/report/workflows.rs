@@ -1,9 +1,12 @@
 //! What a workflow takes, and what is wrong with those that did not load.
 
+use callboard_client::Client;
+use callboard_engine::Result;
+use callboard_sdk::Workflow;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Client, Diagnostic, Field, Result, Workflow};
+use crate::{Diagnostic, Field};
 
 /// What a fresh look at the definitions found.
 #[derive(Serialize)]

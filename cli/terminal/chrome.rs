@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use callboard_client::{Run, Usage};
+use callboard_engine::Error;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
@@ -9,7 +11,7 @@ use ratatui::text::{Line, Span};
 
 use super::text::{self, Lines};
 use super::theme::{ACCENT, BAD, BOLD, DIM, GOOD, Look, PLAIN, WARN};
-use crate::{Counts, Error, Node, NodeKind, NodeStatus, Run, Usage, report, units};
+use crate::{Counts, Node, NodeKind, NodeStatus, report, units};
 
 /// A key, and what it does.
 pub(super) type Hint = (&'static str, &'static str);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use crate::{Client, Run};
+use callboard_client::{Client, Run};
 
 /// Texts, each under the id of its stage or its question.
 pub(super) type Texts = BTreeMap<String, String>;

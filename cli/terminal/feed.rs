@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use callboard_client::{Client, Run, Usage};
+use callboard_engine::{Error, Result};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use tokio::sync::{mpsc, watch};
-
 use ratatui::style::Style;
+use tokio::sync::{mpsc, watch};
 
 use super::theme::{BAD, WARN};
 use crate::diagram::Diagram;
 use crate::{
-    Activity, Client, Counts, Error, Node, NodeDetail, NodeKind, NodeStatus, Result, Run, RunEvent,
-    StageActivity, TranscriptEntry, Usage, Watch, units,
+    Activity, Counts, Node, NodeDetail, NodeKind, NodeStatus, RunEvent, StageActivity, TranscriptEntry,
+    Watch, units,
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(150);

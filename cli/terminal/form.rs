@@ -1,5 +1,7 @@
 //! Asking for the inputs that a launch lacks.
 
+use callboard_engine::{Error, Json, Result};
+use callboard_sdk::Workflow;
 use crossterm::event::KeyCode;
 use ratatui::text::{Line, Span};
 
@@ -8,7 +10,7 @@ use super::editor::Editor;
 use super::screen::{Input, Screen};
 use super::text;
 use super::theme::{ACCENT, BAD, BOLD, DIM, PLAIN, WARN};
-use crate::{Code, Error, Field, Json, Result, Workflow, inputs, report};
+use crate::{Code, Field, inputs, report};
 
 /// The lines of an entry that is not being typed in: its name, its value and a gap.
 const ENTRY_HEIGHT: usize = 3;

@@ -20,6 +20,9 @@ mod viewer;
 
 use std::io::IsTerminal;
 
+use callboard_client::{Client, Run, RunHandle};
+use callboard_engine::{Error, Json, Result};
+use callboard_sdk::Workflow;
 use picker::{Among, Picker};
 use screen::Screen;
 use viewer::{Leaving, Start, Viewer};
@@ -27,7 +30,7 @@ use viewer::{Leaving, Start, Viewer};
 use crate::context::Context;
 use crate::exit::Status;
 use crate::inputs::Inputs;
-use crate::{Client, Code, Error, Json, Result, Run, RunHandle, Workflow, detach, output, report};
+use crate::{Code, detach, output, report};
 
 /// What the journal says that the viewer's commands came through.
 const VIA: &str = "viewer";

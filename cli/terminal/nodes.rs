@@ -1,5 +1,6 @@
 //! The searchable list of a group's nodes, or of all of a run's.
 
+use callboard_client::Run;
 use ratatui::text::Span;
 
 use super::chrome::{Hint, Page};
@@ -8,7 +9,7 @@ use super::list::{Column, List};
 use super::screen::Input;
 use super::text;
 use super::theme::{DIM, Look, PLAIN};
-use crate::{Run, units};
+use crate::units;
 
 pub(super) const HINTS: &[Hint] = &[("↑↓", "move"), ("enter", "open"), ("esc", "back")];
 

@@ -2,6 +2,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use callboard_client::{Client, Run};
+use callboard_engine::Result;
+use callboard_engine::command::Delivery;
 use futures::future::{AbortHandle, Abortable, LocalBoxFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -9,7 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::chrome::Notice;
 use super::feed::{News, Update};
-use crate::{Client, Delivery, Result, Role, Run, Sent, TranscriptEntry, detach, sending, units};
+use crate::{Role, Sent, TranscriptEntry, detach, sending, units};
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Message {

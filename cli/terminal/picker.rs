@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use callboard_client::{Client, Run};
+use callboard_engine::{Error, Result, RunStatus};
 use crossterm::event::KeyCode;
 use futures::future::LocalBoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
@@ -14,7 +16,7 @@ use super::list::{Column, List};
 use super::screen::{Input, Screen};
 use super::text;
 use super::theme::{ACCENT, BAD, DIM, Look, PLAIN, WARN};
-use crate::{Client, Error, Result, Roster, Run, RunStatus, report, units};
+use crate::{Roster, report, units};
 
 const MOST_RUNS: usize = 500;
 const MOST_ROWS: usize = 10_000;

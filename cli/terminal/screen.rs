@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use callboard_engine::Result;
 use crossterm::event::{
     DisableBracketedPaste, EnableBracketedPaste, Event, EventStream, KeyCode, KeyEvent, KeyEventKind,
     KeyModifiers, MouseButton, MouseEventKind,
@@ -23,7 +24,7 @@ use ratatui::widgets::Widget;
 use ratatui::{Terminal, text::Line};
 
 use crate::interrupt::Interrupts;
-use crate::{Result, output};
+use crate::output;
 
 /// Buttons and the wheel. The library's own command would also report every movement.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";

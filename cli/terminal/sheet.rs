@@ -1,5 +1,6 @@
 //! Text that scrolls, and the two pages that are nothing else: the keys, and the facts of a run.
 
+use callboard_client::Run;
 use crossterm::event::KeyCode;
 use ratatui::text::{Line, Span};
 
@@ -7,7 +8,7 @@ use super::chrome::{Hint, Page};
 use super::screen::Input;
 use super::text::{self, Lines};
 use super::theme::{ACCENT, BOLD, DIM, PLAIN};
-use crate::{Run, report};
+use crate::report;
 
 pub(super) const HINTS: &[Hint] = &[("↑↓", "scroll"), ("esc", "back")];
 

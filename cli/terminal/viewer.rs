@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use callboard_engine::Code;
+use callboard_client::{Client, Run};
+use callboard_engine::{Code, Result, RunStatus};
 use crossterm::event::KeyCode;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -17,7 +18,7 @@ use super::orders::{Done, Message, Orders};
 use super::screen::{Input, Screen};
 use super::sheet::{self, Scroll, Sheet};
 use super::stage::{StageView, Wish};
-use crate::{Activity, Client, NodeStatus, Result, Run, RunStatus, output};
+use crate::{Activity, NodeStatus, output};
 
 /// How long leaving waits for the database.
 pub(super) const PARTING: Duration = Duration::from_secs(3);

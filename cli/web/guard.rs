@@ -11,10 +11,11 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use callboard_engine::Error;
 use subtle::ConstantTimeEq;
 
 use super::Problem;
-use crate::{Code, Error};
+use crate::Code;
 
 const HEADERS: [(&str, &str); 6] = [
     (

@@ -3,11 +3,12 @@
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
+use callboard_client::Run;
 use serde::{Deserialize, Serialize};
 
 use super::values::gist;
 use super::{Answer, Shared, apart};
-use crate::{Rows, Run};
+use crate::Rows;
 
 const USUAL_RUNS: usize = 100;
 const MOST_RUNS: usize = 10_000;
@@ -28,7 +29,7 @@ pub(super) struct Brief {
 
 impl From<Run> for Brief {
     fn from(mut run: Run) -> Self {
-        let input_gist = gist(&std::mem::replace(&mut run.inputs, crate::Json::empty_object()));
+        let input_gist = gist(&std::mem::replace(&mut run.inputs, callboard_engine::Json::empty_object()));
         let output_gist = run.outputs.take().as_ref().map(gist).unwrap_or_default();
         Self { run, input_gist, output_gist, row: None }
     }

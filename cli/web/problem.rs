@@ -4,9 +4,10 @@ use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use callboard_engine::{Error, ErrorKind};
 use serde_json::json;
 
-use crate::{Code, Error, ErrorKind, report};
+use crate::{Code, report};
 
 /// A reply in JSON, or why there is none.
 pub(super) type Answer<T> = Result<Json<T>, Problem>;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use callboard_engine::Code;
+use callboard_engine::{Code, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -18,7 +18,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use super::lists::Brief;
 use super::{Answer, Shared, Site, apart};
 use crate::diagram::Diagram;
-use crate::{Node, Result, Span, Watch, units};
+use crate::{Node, Span, Watch, units};
 
 /// How long a run that nobody looks at stays in memory, as long as others are looked at.
 const KEEP: Duration = Duration::from_secs(30);

@@ -47,7 +47,8 @@ impl From<TranscriptEntry> for Entry {
         let body = Some(std::mem::take(&mut entry.text)).filter(|text| !text.is_empty());
         let arguments = entry.tool_calls.iter_mut().map(|call| {
             let written = std::mem::take(&mut call.arguments);
-            let value = crate::Json::parse(&written).or_else(|_| crate::Json::of(&written));
+            let value =
+                callboard_engine::Json::parse(&written).or_else(|_| callboard_engine::Json::of(&written));
             value.map(|value| fields(&value, Passage::plain)).unwrap_or_default()
         });
         let arguments = arguments.collect();

@@ -1,10 +1,10 @@
 //! Users' values as text. A browser would round their large numbers if it parsed them.
 
 use axum::extract::{Path, State};
+use callboard_engine::Json;
 use serde::Serialize;
 
 use super::{Answer, Shared, apart, markdown};
-use crate::Json;
 
 /// A page cannot lay out much more in one piece.
 const MOST_BYTES: usize = 256 << 10;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use callboard::Trust;
-use callboard_actors::rows::Table;
-use callboard_actors::text_file;
+use callboard_client::rows::Table;
 use callboard_engine::schema::Schema;
+use callboard_workspace::text_file;
 use serde_json::json;
 
 use super::mutation::{bytes, pick, rounds, text};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use callboard_actors::{Bridge, Ctx};
 use callboard_engine::javascript::check_numbers;
 use callboard_engine::{Code, Json, Result};
+use callboard_sdk::{Bridge, Ctx};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_actors::{Ctx, Exit, Retry, Stage, TaskResult, Ui, Workflow};
+use callboard_engine::retry::Retry;
 use callboard_engine::{Code, Error, Result, RunStatus};
+use callboard_sdk::{Ctx, Exit, Stage, TaskResult, Ui, Workflow};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 use serde::Deserialize;

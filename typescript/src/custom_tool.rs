@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use callboard_actors::{AgentTool, ToolInput, ToolOutput, ToolSpec};
 use callboard_engine::javascript::check_numbers;
 use callboard_engine::schema::Schema;
 use callboard_engine::{Error, Json, Result};
+use callboard_sdk::{AgentTool, ToolInput, ToolOutput, ToolSpec};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};

@@ -1,8 +1,8 @@
 //! TypeScript declarations of the built-in workflows, made from their schemas.
 
-use callboard_actors::Workflow;
 use callboard_engine::Result;
 use callboard_engine::schema::Field;
+use callboard_sdk::Workflow;
 use serde_json::Value;
 
 /// Each file's path among the SDK's declarations, and its text.

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use callboard_actors::Workflow;
 use callboard_engine::Result;
+use callboard_sdk::Workflow;
 
 use crate::declarations;
 use crate::install::Installation;

@@ -9,9 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use callboard_actors::{Workflow, console};
-use callboard_agent::ProcessGroup;
 use callboard_engine::{Code, Error, Json, Result};
+use callboard_sdk::{ProcessGroup, Workflow, console};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};

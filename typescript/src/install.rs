@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use callboard_agent::ProcessGroup;
 use callboard_engine::{Code, Digest, Error, Result, text};
+use callboard_sdk::ProcessGroup;
 use tokio::process::Command;
 
 const OLDEST_NODE: u32 = 20;

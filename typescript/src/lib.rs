@@ -1,11 +1,12 @@
 //! Runs TypeScript and JavaScript workflow files.
 //!
 //! A Node process, the host (`host/`), runs the author's code and forwards each `ctx` call here, where
-//! it is made on the same [`Ctx`](callboard_actors::Ctx) that Rust workflows use. The host decides
+//! it is made on the same [`Ctx`](callboard_sdk::Ctx) that Rust workflows use. The host decides
 //! nothing about a call, so both languages behave alike.
 //!
 //! This crate is internal, and may change in any release. Depend on `callboard`.
 
+pub mod atomic;
 mod body;
 mod calls;
 mod custom_tool;

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callboard_actors::{
-    Ctx, MaxOutput, McpServers, NoTools, Options, OutputMode, Part, Previous, Sandbox, SandboxMode, Task,
-};
+use callboard_engine::message::Part;
+use callboard_engine::prompt::{MaxOutput, Previous};
+use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::{Code, Result};
+use callboard_sdk::{Ctx, McpServers, NoTools, Options, OutputMode, Sandbox, Task};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_actors::Diagnostic;
-use callboard_actors::atomic::{read_json, resolve};
+use callboard_sdk::Diagnostic;
 use globset::GlobBuilder;
 use ignore::WalkBuilder;
 use serde_json::Value;
 
+use crate::atomic::{read_json, resolve};
 use crate::install::find_program;
 use crate::places::is_module;
 

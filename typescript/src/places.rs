@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_actors::atomic::Scope;
-use callboard_actors::{Diagnostic, Settings};
 use callboard_engine::{Code, normalize_name};
+use callboard_sdk::Diagnostic;
+use callboard_workspace::project::project_root;
 
+use crate::atomic::Scope;
 use crate::packages::Package;
 
 /// A project's workflow files, in order of precedence.
@@ -17,14 +18,14 @@ pub(crate) struct Places {
 
 impl Places {
     pub fn of(cwd: &Path) -> Self {
-        let (mut places, root) = (Self::default(), Settings::project_root(cwd));
+        let (mut places, root) = (Self::default(), project_root(cwd));
         places.add_folder(&root.join(".callboard/workflows"));
         Self::with_scopes(places, &Scope::both(root))
     }
 
     /// Only those of the user's own settings, in which the project has no say.
     pub fn of_user(cwd: &Path) -> Self {
-        Self::with_scopes(Self::default(), &Scope::both(Settings::project_root(cwd))[1..])
+        Self::with_scopes(Self::default(), &Scope::both(project_root(cwd))[1..])
     }
 
     fn with_scopes(mut places: Self, scopes: &[Scope]) -> Self {

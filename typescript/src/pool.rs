@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
-use callboard_actors::{Bridge, Ctx, Settings, Workflow};
 use callboard_engine::{Code, Error, Json, Result};
+use callboard_sdk::{Bridge, Ctx, Workflow};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -62,8 +62,7 @@ impl HostPool {
     }
 
     pub async fn installation(&self) -> Result<Installation> {
-        let home =
-            self.home.clone().map_or_else(|| Settings::from_env().map(|settings| settings.home), Ok)?;
+        let home = self.home.clone().map_or_else(callboard_workspace::project::home, Ok)?;
         Installation::ensure(&home).await
     }
 

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-use callboard_actors::{Workflow, keep_context, setup_git_worktree};
+use callboard_engine::prompt::keep_context;
 use callboard_engine::schema::Schema;
 use callboard_engine::{Code, Error, Result, normalize_name};
+use callboard_sdk::Workflow;
+use callboard_workspace::worktree::setup_git_worktree;
 use serde_json::json;
 
 use crate::errors::type_error;

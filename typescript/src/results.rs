@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use callboard_actors::{TaskResult, ToolOutcome};
 use callboard_engine::{Error, Json};
+use callboard_sdk::{TaskResult, ToolOutcome};
 use serde::Serialize;
 use serde_json::{Value, json};
 

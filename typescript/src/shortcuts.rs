@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use callboard_actors::atomic::{Scope, resolve};
-use callboard_actors::{Trust, text_file};
 use callboard_engine::Result;
+use callboard_workspace::project::project_root;
+use callboard_workspace::text_file;
+use callboard_workspace::trust::{covers_code, refusal};
 use regex::{Captures, Regex};
+
+use crate::atomic::{Scope, resolve};
 
 /// How deep below `skills/` a skill's folder may lie.
 const DEEPEST_SKILL: usize = 4;
@@ -27,18 +30,18 @@ pub(crate) fn expand(prompt: String, cwd: &Path) -> Result<String> {
         return Ok(prompt);
     };
     let (name, rest) = (&shortcut["name"], shortcut.name("rest").map_or("", |rest| rest.as_str()));
-    let root = callboard_actors::Settings::project_root(cwd);
+    let root = project_root(cwd);
     let [project, user] = Scope::both(root).map(|scope| scope.dirs);
     let shared = |path| [resolve(root, Path::new(path))];
     let project: Vec<_> = shared(".callboard").into_iter().chain(project).chain(shared(".agents")).collect();
     let user: Vec<_> = user.into_iter().chain(shared("~/.agents")).collect();
     // A clone must not replace the user's own text, or have a link bring in one of the user's files.
-    let is_trusted = Trust::covers_code(cwd);
+    let is_trusted = covers_code(cwd);
     let mut folders = if is_trusted { [&project, &user] } else { [&user, &project] }.into_iter().flatten();
     let read = |file: &Path| {
         let is_linked = || file.ancestors().take_while(|step| *step != root).any(Path::is_symlink);
         if !is_trusted && !user.iter().any(|folder| file.starts_with(folder)) && is_linked() {
-            return Err(Trust::refusal(cwd, &format!("{}, which is behind a link", file.display())));
+            return Err(refusal(cwd, &format!("{}, which is behind a link", file.display())));
         }
         text_file::read(file)
     };

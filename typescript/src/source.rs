@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use callboard_actors::{Bridge, Ctx, Diagnostic, Listing, Source, Trust, Workflow, console};
 use callboard_engine::{Code, Digest, Error, Result, normalize_name};
+use callboard_sdk::{Bridge, Ctx, Diagnostic, Listing, Source, Workflow, console};
+use callboard_workspace::project::project_root;
+use callboard_workspace::trust::covers_code;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::Mutex;
@@ -26,7 +28,7 @@ const SKIPPED: &str = "skipped, as this project is not trusted; read it, then ru
 
 /// The TypeScript and JavaScript workflows of a project. Node is started only to load a file.
 ///
-/// As a source, it passes over the files of a project that has no [`Trust`]. A file that the program itself
+/// As a source, it passes over the files of a project that is not trusted. A file that the program itself
 /// gives to [`inspect`](Self::inspect) or [`child`](Self::child) needs none.
 pub struct WorkflowFiles {
     trusts_all: bool,
@@ -66,7 +68,7 @@ struct Module {
 }
 
 impl WorkflowFiles {
-    /// A source for [`ClientBuilder::source`](callboard_actors::ClientBuilder::source). Its files can
+    /// A source for `ClientBuilder::source`. Its files can
     /// import `builtins` from `callboard/builtin`.
     pub fn new(builtins: Vec<Workflow>) -> Self {
         Self { trusts_all: false, home: None, builtins: builtins.into(), loaded: Mutex::default() }
@@ -103,7 +105,7 @@ impl WorkflowFiles {
     }
 
     fn trusts(&self, cwd: &Path) -> bool {
-        self.trusts_all || Trust::covers_code(cwd)
+        self.trusts_all || covers_code(cwd)
     }
 
     /// The files that may be evaluated, and those that wait for trust.
@@ -290,7 +292,7 @@ impl WorkflowFiles {
 
 impl Source for WorkflowFiles {
     fn code_files(&self, cwd: &Path) -> Vec<PathBuf> {
-        let root = callboard_actors::Settings::project_root(cwd);
+        let root = project_root(cwd);
         let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
         // No stage can write `.callboard` in any case, and each path slows the start of its commands.
         let is_exposed =

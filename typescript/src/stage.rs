@@ -1,8 +1,8 @@
 //! The members of a stage handle.
 
-use callboard_actors::{Part, Stage, TaskResult};
-use callboard_agent::Thinking;
+use callboard_engine::message::Part;
 use callboard_engine::{Code, Error, Result};
+use callboard_sdk::{Stage, TaskResult, Thinking};
 use futures::FutureExt;
 use serde::Deserialize;
 use serde_json::json;

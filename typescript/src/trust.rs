@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_actors::{Settings, Trust};
 use callboard_engine::{Error, Result, normalize_name};
+use callboard_workspace::project::project_root;
 
 use crate::imports::Sources;
 use crate::places::{Places, is_module, is_named};
@@ -37,13 +37,12 @@ pub(crate) fn refuse_if_projects(file: &Path, cwd: &Path) -> Result<()> {
 }
 
 pub(crate) fn refusal(file: &Path, cwd: &Path) -> Error {
-    Trust::refusal(cwd, &format!("the workflow file {}", file.display()))
+    callboard_workspace::trust::refusal(cwd, &format!("the workflow file {}", file.display()))
 }
 
 /// The user's own files may lie in the project too, if that is the home folder.
 fn is_projects(file: &Path, cwd: &Path) -> bool {
     let real = |path: &Path| path.canonicalize().ok();
-    let is_inside =
-        real(file).zip(real(Settings::project_root(cwd))).is_some_and(|(it, root)| it.starts_with(root));
+    let is_inside = real(file).zip(real(project_root(cwd))).is_some_and(|(it, root)| it.starts_with(root));
     is_inside && !Places::of_user(cwd).files.iter().any(|users| real(users) == real(file))
 }

@@ -1,6 +1,6 @@
 //! What the few stages that need more than the sandbox's default are allowed.
 
-use callboard_actors::{Ctx, Sandbox};
+use callboard_sdk::{Ctx, Sandbox};
 
 use crate::prompt::Prompt;
 

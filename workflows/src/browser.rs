@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use callboard_actors::{BoxError, Code, Ctx, Result, WritableFolders};
+use callboard_sdk::{BoxError, Code, Ctx, Result, WritableFolders};
 use tokio::process::Command;
 use url::Url;
 

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use callboard_actors::{Ctx, Error, Result};
+use callboard_sdk::{Ctx, Error, Result};
 
 /// The time in UTC, such as `2031-04-05T06:07:08.009Z`. Each reading is saved as a node named `clock`.
 pub async fn now(ctx: &Ctx) -> Result<String> {

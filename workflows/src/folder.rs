@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use callboard_actors::{Code, Ctx, Error, Result, WritableFolders};
+use callboard_sdk::{Code, Ctx, Error, Result, WritableFolders};
 use serde::Serialize;
 use serde_json::json;
 

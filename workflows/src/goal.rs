@@ -4,7 +4,7 @@ mod ledger;
 
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Result, TaskResult, Workflow};
+use callboard_sdk::{Ctx, Result, TaskResult, Workflow};
 use ledger::{Audit, Ledger, Receipt, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

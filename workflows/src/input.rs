@@ -1,6 +1,6 @@
 //! Defaults, as the functions that `#[serde(default = "…")]` needs, and rules for shared inputs.
 
-use callboard_actors::Options;
+use callboard_sdk::Options;
 
 pub fn count<const N: usize>() -> usize {
     N

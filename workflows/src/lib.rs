@@ -1,4 +1,4 @@
-//! The built-in workflows of callboard. They use only the public [`Ctx`](callboard_actors::Ctx), so
+//! The built-in workflows of callboard. They use only the public [`Ctx`](callboard_sdk::Ctx), so
 //! each is also an example to copy.
 //!
 //! This crate is internal, and may change in any release. Depend on `callboard`.
@@ -28,7 +28,7 @@ mod input;
 mod review;
 mod text;
 
-use callboard_actors::Workflow;
+use callboard_sdk::Workflow;
 
 pub use self::adversarial_verification::adversarial_verification;
 pub use self::classify_and_act::classify_and_act;

@@ -4,7 +4,7 @@ mod feedback;
 
 use std::path::PathBuf;
 
-use callboard_actors::{Ctx, Error, Exit, Result, RunStatus, TaskResult, Workflow};
+use callboard_sdk::{Ctx, Error, Exit, Result, RunStatus, TaskResult, Workflow};
 use feedback::Feedback;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callboard_actors::{Code, Ctx, Result, TaskCall, TaskResult, Workflow};
+use callboard_sdk::{Code, Ctx, Result, TaskCall, TaskResult, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use callboard_actors::{Ctx, Error, Result, TaskResult};
+use callboard_sdk::{Ctx, Error, Result, TaskResult};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -12,11 +12,16 @@ mod locate;
 mod logins;
 mod names;
 mod policy;
+pub mod project;
 mod repository;
 mod rules;
+pub mod run_files;
 mod scope;
 mod temporary;
+#[allow(missing_docs)]
+pub mod text_file;
 mod toolchains;
+pub mod trust;
 pub mod worktree;
 mod writable_folders;
 

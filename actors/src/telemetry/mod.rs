@@ -8,17 +8,17 @@ use std::time::Duration;
 
 use callboard_engine::event::Event;
 use callboard_engine::tree::Tree;
-pub(crate) use otlp::Exporter;
-pub(crate) use spans::{Call, Span};
+pub use otlp::Exporter;
+pub use spans::{Call, Span};
 
-use crate::runtime::Services;
+use crate::services::Services;
 
 /// The upper bounds, in seconds, by which commits are counted.
-pub(crate) const COMMIT_BUCKETS: [f64; 9] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
+pub const COMMIT_BUCKETS: [f64; 9] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
 
 /// What this process has done since it started.
 #[derive(Default)]
-pub(crate) struct Meter {
+pub struct Meter {
     pub steps: AtomicU64,
     pub input_tokens: AtomicU64,
     pub output_tokens: AtomicU64,
@@ -37,7 +37,7 @@ impl Meter {
 
 /// What one frame holds, which counts only once it is saved.
 #[derive(Default)]
-pub(crate) struct Observed {
+pub struct Observed {
     steps: u64,
     tokens: (u64, u64),
     spans: Vec<Span>,

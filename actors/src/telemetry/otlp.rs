@@ -19,7 +19,7 @@ const MOST_WAITING: usize = 32_768;
 const SENT_AT_ONCE: usize = 1024;
 const SEND_EVERY: Duration = Duration::from_secs(1);
 
-pub(crate) struct Exporter {
+pub struct Exporter {
     http: reqwest::Client,
     url: Url,
     resource: Vec<Value>,

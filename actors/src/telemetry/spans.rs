@@ -8,16 +8,17 @@ use callboard_engine::event::{Event, Outcome};
 use callboard_engine::message::Usage;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, NodeId, NodeKind};
+use callboard_sdk::runtime::now;
 use serde_json::{Value, json};
 
 use super::Exporter;
-use crate::runtime::{RunScope, now};
+use crate::scope::RunScope;
 
 const INTERNAL: u8 = 1;
 const CLIENT: u8 = 3;
 const STATUS_ERROR: u8 = 2;
 
-pub(crate) struct Span {
+pub struct Span {
     trace: Digest,
     id: u64,
     parent: Option<NodeId>,
@@ -30,7 +31,7 @@ pub(crate) struct Span {
 }
 
 /// The span of a call that a stage is making. If it is dropped unfinished, the call was cut off.
-pub(crate) struct Call<'a>(Option<(&'a Exporter, Box<Span>)>);
+pub struct Call<'a>(Option<(&'a Exporter, Box<Span>)>);
 
 fn span_id(node: NodeId) -> u64 {
     u64::from(node.0) + 1

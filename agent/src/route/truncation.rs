@@ -5,12 +5,13 @@
 //! words added to its earliest messages: if the count does not grow by as much, those were not read whole.
 
 use callboard_engine::message::{Message, Part};
+use callboard_sdk::runtime::BYTES_PER_TOKEN;
 
 use super::{Route, split, without_text};
 use crate::provider::Backend;
 use crate::window::{estimate_text_tokens, message_bytes};
 use crate::wire::Answer;
-use crate::{Activity, BYTES_PER_TOKEN, ModelCall, ModelError, ModelErrorKind, Request};
+use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Request};
 
 /// One token, for any tokenizer.
 const PADDING: &str = " the";

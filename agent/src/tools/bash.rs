@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use callboard_sdk::runtime::in_turn;
+use callboard_sdk::{ProcessGroup, ToolOutput, ToolSpec};
 use callboard_workspace::{Confined, Effect, Invocation, Supervisor, beneath, confine};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::Deserialize;
@@ -17,9 +19,7 @@ use tokio::time::timeout;
 
 use super::output::MOST_BYTES;
 use super::{Builtin, Outcome, Place, spec};
-use crate::process::in_turn;
 use crate::secrets::Secrets;
-use crate::{ProcessGroup, ToolOutput, ToolSpec};
 
 /// How long output is awaited from processes that left the group and so still hold the pipe.
 const LAST_WORDS: Duration = Duration::from_millis(250);

@@ -4,13 +4,13 @@ use std::io::Read as _;
 use std::path::Path;
 
 use callboard_engine::mask::MARK;
+use callboard_sdk::{ToolOutput, ToolSpec};
 use callboard_workspace::{Access, Located};
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Builtin, Outcome, Place, about, blocking, spec};
-use crate::{ToolOutput, ToolSpec};
 
 const LARGEST_EDITED: u64 = 32 << 20;
 const MASKED: &str = "In this file [secret] stands for a credential that you are not shown. \

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use callboard_engine::describe;
+use callboard_sdk::{ToolOutput, ToolSpec};
 use callboard_workspace::Effect;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::output::{MOST_BYTES, MOST_LINES, image, image_type};
 use super::{Builtin, Outcome, Place, blocking, spec};
-use crate::{ToolOutput, ToolSpec, http};
+use crate::http;
 
 const LARGEST_PAGE: usize = 5 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(60);

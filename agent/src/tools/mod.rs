@@ -14,6 +14,7 @@ mod web_search;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use callboard_sdk::{AgentTool, ToolInput, ToolOutput, ToolSpec};
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -23,7 +24,6 @@ use self::place::{Place, about};
 pub(crate) use self::web::Web;
 use crate::secrets::Secrets;
 use crate::toolbox::Tools;
-use crate::{AgentTool, ToolInput, ToolOutput, ToolSpec};
 
 /// What a tool found, or what the model is told went wrong.
 type Outcome = Result<ToolOutput, String>;
@@ -74,7 +74,9 @@ impl AgentTool for Offered {
                 Err(error) => Err(format!("Invalid arguments for {}: {error}", self.spec.name)),
             };
             let effects = std::mem::take(&mut *effects.lock());
-            tidy(ToolOutput { effects, ..outcome.unwrap_or_else(ToolOutput::error) }, &self.secrets)
+            let mut output = outcome.unwrap_or_else(ToolOutput::error);
+            output.effects = effects;
+            tidy(output, &self.secrets)
         })
     }
 }

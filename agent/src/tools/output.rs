@@ -2,8 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use callboard_engine::message::Part;
+use callboard_sdk::ToolOutput;
 
-use crate::ToolOutput;
 use crate::secrets::Secrets;
 use crate::window::cut_middle;
 
@@ -95,5 +95,5 @@ pub(super) fn image(mime_type: &str, bytes: &[u8]) -> super::Outcome {
         return Err(format!("The image is larger than the limit of {LARGEST_IMAGE} bytes."));
     }
     let image = Part::Image { mime_type: mime_type.into(), data: BASE64_STANDARD.encode(bytes) };
-    Ok(ToolOutput { content: vec![image], ..ToolOutput::default() })
+    Ok(ToolOutput::new(vec![image]))
 }

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read as _};
 use std::ops::RangeInclusive;
 
+use callboard_sdk::ToolSpec;
 use callboard_workspace::{Access, Located};
 use serde::Deserialize;
 use serde_json::json;
@@ -10,7 +11,6 @@ use serde_json::json;
 use super::fetch::Fetch;
 use super::output::{LARGEST_IMAGE, MOST_BYTES, Page, image, image_type, shown_line};
 use super::{Abandoned, Builtin, Outcome, Place, about, blocking, spec};
-use crate::ToolSpec;
 use crate::secrets::Secrets;
 
 const LONGEST_LINE: usize = MOST_BYTES - 2000;

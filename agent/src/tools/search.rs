@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use callboard_sdk::ToolSpec;
 use callboard_workspace::{Access, Located};
 use globset::GlobBuilder;
 use grep_regex::RegexMatcherBuilder;
@@ -16,7 +17,6 @@ use serde_json::json;
 
 use super::output::{Page, shown_line};
 use super::{Abandoned, Builtin, Outcome, Place, blocking, spec};
-use crate::ToolSpec;
 
 const LONGEST_MATCH: usize = 300;
 const MOST_MATCHES: usize = 200;

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use callboard_sdk::{ToolOutput, ToolSpec};
 use callboard_workspace::{Access, beneath};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Builtin, Outcome, Place, about, blocking, spec};
-use crate::{ToolOutput, ToolSpec};
 
 const LIST: &str = "todos/list.json";
 

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use callboard_engine::{Result, describe};
+use callboard_sdk::{ToolOutput, ToolSpec};
 use reqwest::{Client, RequestBuilder, StatusCode, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use super::{Builtin, Outcome, Place, spec};
 use crate::config::{SearchEngine, WebConfig, http_url, invalid};
 use crate::limiter::{Limiter, Limits, Priority};
 use crate::secrets::SecretReader;
-use crate::{ModelError, ModelErrorKind, ToolOutput, ToolSpec, http, wire};
+use crate::{ModelError, ModelErrorKind, http, wire};
 
 const MOST_TRIES: usize = 10;
 

@@ -1,12 +1,13 @@
 //! Anthropic's Messages.
 
 use callboard_engine::message::{Message, Part, Reply, ToolCall};
+use callboard_sdk::{Thinking, ToolSpec};
 use serde_json::{Value, json};
 
 use super::incoming::{Decoder, Kept, cut_off, parse, refusal, text_at};
 use super::outgoing::{Outgoing, arguments, push_turn, thinking_budget};
 use super::{Answer, failure};
-use crate::{ModelCall, ModelError, Thinking, ToolSpec};
+use crate::{ModelCall, ModelError};
 
 /// The protocol requires a cap. This one is for models that we know nothing about.
 const UNLISTED_MAX_TOKENS: u32 = 16_384;

@@ -1,13 +1,14 @@
 //! Chat Completions, as compatible servers and OpenRouter speak it.
 
 use callboard_engine::message::{Message, Part, Reply, ToolCall};
+use callboard_sdk::ToolSpec;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::incoming::{Decoder, Kept, count_at, cut_off, malformed, parse, refusal, text_at};
 use super::outgoing::{Outgoing, arguments, data_url, effort, has_image};
 use super::{Answer, failure};
-use crate::{ModelCall, ModelError, ToolSpec};
+use crate::{ModelCall, ModelError};
 
 /// The field in which Gemini signs a call. A signed reply keeps a list of these, one for each call.
 const EXTRAS: &str = "extra_content";

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use callboard_engine::limits::VALUE_BYTES;
 use callboard_engine::{Result, describe};
+use callboard_sdk::Thinking;
+use callboard_sdk::runtime::BYTES_PER_TOKEN;
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Response, Url};
 use serde::Serialize;
@@ -12,12 +14,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
 
-use super::failure::CapFault;
+use super::failure::{self, CapFault};
 use super::incoming::Decoder;
 use super::outgoing::Outgoing;
-use super::{Answer, Bill, anthropic, chat, failure, gemini, responses, retry_after, sse, toolsets};
+use super::{Answer, Bill, anthropic, chat, gemini, responses, retry_after, sse, toolsets};
 use crate::config::Api;
-use crate::{BYTES_PER_TOKEN, ModelCall, ModelError, ModelErrorKind, Thinking, http};
+use crate::{ModelCall, ModelError, ModelErrorKind, http};
 
 const LARGEST_ERROR: usize = 64 << 10;
 /// How many times the stall time-out keep-alives may hold a stream open, as a model can think unseen.

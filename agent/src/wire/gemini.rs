@@ -1,12 +1,13 @@
 //! Gemini's `streamGenerateContent`.
 
 use callboard_engine::message::{Message, Part, Reply, ToolCall};
+use callboard_sdk::{Thinking, ToolSpec};
 use serde_json::{Value, json};
 
 use super::incoming::{Decoder, Kept, count_at, cut_off, malformed, parse, refusal, text_at};
 use super::outgoing::{Outgoing, arguments, push_turn, thinking_budget};
 use super::{Answer, failure};
-use crate::{ModelCall, ModelError, ModelErrorKind, Thinking, ToolSpec};
+use crate::{ModelCall, ModelError, ModelErrorKind};
 
 /// What Google documents for calls that Gemini did not make itself.
 const NO_SIGNATURE: &str = "skip_thought_signature_validator";

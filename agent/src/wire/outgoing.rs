@@ -1,10 +1,11 @@
 //! What all protocols need to write a request.
 
 use callboard_engine::message::{Part, Reply, ToolCall};
+use callboard_sdk::Thinking;
 use serde_json::{Value, json};
 
 use super::incoming::parse;
-use crate::{ModelCall, Thinking};
+use crate::ModelCall;
 
 /// What a protocol needs to write a request.
 #[derive(Clone, Copy)]
@@ -59,7 +60,7 @@ pub(super) fn thinking_budget(level: Thinking) -> u32 {
         Thinking::Low => 2048,
         Thinking::Medium => 8192,
         Thinking::High => 16_384,
-        Thinking::XHigh | Thinking::Max => 24_576,
+        _ => 24_576,
     }
 }
 

@@ -1,12 +1,14 @@
 //! OpenAI's Responses, without state on the server: reasoning comes back to us encrypted.
 
 use callboard_engine::message::{Message, Part, Reply, ToolCall};
+use callboard_sdk::{Thinking, ToolSpec};
 use serde_json::{Value, json};
 
 use super::incoming::{Decoder, Kept, count_at, cut_off, parse, refusal, text_at};
 use super::outgoing::{Outgoing, data_url, effort, has_image};
 use super::{Answer, failure};
-use crate::{ModelCall, ModelError, Thinking, ToolSpec};
+use crate::model::thinking_levels;
+use crate::{ModelCall, ModelError};
 
 pub(super) fn tools(tools: &[ToolSpec]) -> Value {
     // Strict mode, the default here, would refuse most schemas or make their optional fields required.
@@ -40,7 +42,7 @@ pub(super) fn request(out: Outgoing<'_>) -> Value {
     if let Some(max_tokens) = out.max_tokens() {
         body["max_output_tokens"] = max_tokens.max(16).into();
     }
-    if Thinking::available_to(model) != [Thinking::Off] {
+    if thinking_levels(model) != [Thinking::Off] {
         let thinking = thinking.map(|level| nearest_offered(model, level));
         if thinking != Some(Thinking::Off) {
             body["include"] = json!(["reasoning.encrypted_content"]);

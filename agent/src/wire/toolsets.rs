@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use callboard_sdk::ToolSpec;
 use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-
-use crate::ToolSpec;
 
 const MOST_KEPT: usize = 16;
 

@@ -1,5 +1,7 @@
 //! What a card says of its node or its group, and what the strip under the graph adds.
 
+use callboard_client::Run;
+use callboard_engine::RunStatus;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
@@ -7,7 +9,7 @@ use crate::terminal::chrome::{attempts, bar, noun, spending, tally};
 use crate::terminal::feed::{Snapshot, gist, gist_style, time_taken};
 use crate::terminal::text::{self, counted};
 use crate::terminal::theme::{ACCENT, BAD, BOLD, DIM, Look, PLAIN, WARN};
-use crate::{Node, NodeStatus, Run, RunStatus, units};
+use crate::{Node, NodeStatus, units};
 
 /// The corners, clockwise from the top left, then the top, the side, and where a wire leaves.
 type Border = [&'static str; 7];

@@ -5,6 +5,9 @@ mod paint;
 mod question;
 mod transcript;
 
+use callboard_client::Run;
+use callboard_engine::command::Delivery;
+use callboard_engine::{Error, RunStatus};
 use crossterm::event::KeyCode;
 use live::Live;
 use question::Answering;
@@ -16,7 +19,7 @@ use super::feed::News;
 use super::screen::Input;
 use super::sheet::Scroll;
 use super::text::Lines;
-use crate::{Delivery, Error, NodeDetail, NodeKind, NodeStatus, Run, RunEvent, RunStatus, TranscriptEntry};
+use crate::{NodeDetail, NodeKind, NodeStatus, RunEvent, TranscriptEntry};
 
 /// What the person wants done to the node.
 pub(super) enum Wish {

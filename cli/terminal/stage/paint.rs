@@ -1,5 +1,6 @@
 //! How an opened node looks.
 
+use callboard_client::Run;
 use ratatui::text::{Line, Span};
 
 use super::transcript::{Format, spaced};
@@ -9,7 +10,7 @@ use crate::terminal::chrome::{self, Hint, Notice, Page};
 use crate::terminal::feed::time_taken;
 use crate::terminal::text::{self, Lines};
 use crate::terminal::theme::{ACCENT, BAD, BOLD, BUSY, DIM, GOOD, Look, WARN};
-use crate::{NodeDetail, NodeKind, NodeStatus, Role, Run, report};
+use crate::{NodeDetail, NodeKind, NodeStatus, Role, report};
 
 impl StageView {
     pub fn draw(&mut self, page: &mut Page<'_>, run: &Run, notice: Option<&Notice>) {

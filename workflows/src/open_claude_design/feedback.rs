@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use callboard_actors::Result;
+use callboard_sdk::Result;
 use serde::Serialize;
 
 use crate::folder::Folder;

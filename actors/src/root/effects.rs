@@ -1,0 +1,142 @@
+//! Carrying out what the machine has decided.
+
+use callboard_engine::machine::{Attempt, Effect};
+use callboard_engine::replay::{Replay, Settlement};
+use callboard_engine::{NodeMap, NodeStatus};
+use callboard_sdk::Workflow;
+use callboard_sdk::runtime::{Asked, Place, Results, Work};
+use ractor::ActorCell;
+
+use super::Root;
+use crate::protocol::RootMessage;
+use crate::purse::Purses;
+use crate::{job, run, stage, tool};
+
+/// A wide wave starts this many actors at a time. Quick ones end before the next are made, and the first
+/// requests go out before the last are prepared.
+const DISPATCH_AT_ONCE: usize = 64;
+
+impl Root {
+    pub(super) fn perform(&mut self, effects: Vec<Effect>) {
+        let mut results = NodeMap::<Results>::default();
+        let is_dispatching = !self.due.is_empty();
+        for effect in effects {
+            match effect {
+                Effect::Dispatch(attempt) => self.due.push_back((attempt, self.join_purses(attempt.node))),
+                Effect::Abort(node) => {
+                    // The agent's queue is held before its turn is cut short, so that nothing slips out.
+                    let is_paused = self.machine.tree()[node].status == NodeStatus::Paused;
+                    if self.guests.get(&node).is_some_and(|guest| !(is_paused && guest.hold())) {
+                        self.guests.remove(&node);
+                    }
+                    self.waiting_stages.remove(&node);
+                    self.allowances.remove(&node);
+                    self.workers.remove(&node).iter().for_each(ActorCell::kill);
+                    self.bodies.remove(&node).iter().for_each(|body| body.kill());
+                }
+                Effect::Continue(attempt, entries) => {
+                    if self.waiting_stages.get(&attempt.node).is_some_and(|(waiting, _)| *waiting == attempt)
+                    {
+                        self.waiting_stages.remove(&attempt.node).map(|(_, stage)| stage.send(entries));
+                    }
+                }
+                Effect::Sleep(node, wait) => drop(self.me.send_after(wait, move || RootMessage::Wake(node))),
+                Effect::Deliver(node) => {
+                    self.workers.remove(&node);
+                    self.guests.remove(&node);
+                    self.allowances.remove(&node);
+                    let tree = self.machine.tree();
+                    if !tree[node].is_authored() {
+                        self.subagent_work.remove(&tree[node].key.identity);
+                        continue;
+                    }
+                    let asked = self.asked.remove(&node);
+                    if let Some(Asked { work: Work::Stage(work), .. }) = &asked
+                        && work.has_temporary_worktree()
+                    {
+                        tokio::spawn(callboard_workspace::worktree::remove(tree, self.scope.dir(), node));
+                    }
+                    let result = asked.map(|asked| asked.waiter).zip(Settlement::of(tree, node, false));
+                    results.entry(tree[node].run).or_default().extend(result);
+                }
+                Effect::Alert(node) => self.guests.get(&node).iter().for_each(|guest| guest.alert()),
+                Effect::Notify => self.observer.notice_saved(),
+                Effect::Acknowledge(command, verdict) => {
+                    self.waiting_senders.remove(&command).map(|sender| sender.send(verdict));
+                }
+            }
+        }
+        for (run, results) in results {
+            self.bodies.get(&run).map(|body| body.cast(results));
+        }
+        if !is_dispatching {
+            self.dispatch_some();
+        }
+    }
+
+    pub(super) fn dispatch_some(&mut self) {
+        for left in (0..DISPATCH_AT_ONCE).rev() {
+            let Some((attempt, purses)) = self.due.pop_front() else { return };
+            // Tokio runs the task that was spawned last first, so this one is spawned last but one.
+            if left == 0 && !self.due.is_empty() {
+                let me = self.me.clone();
+                tokio::spawn(async move { me.cast(RootMessage::DispatchMore).ok() });
+            }
+            self.dispatch(attempt, purses);
+        }
+    }
+
+    pub(super) fn start_body(&mut self, supervisor: &ActorCell, run: (Workflow, Place)) {
+        let (id, replay) = (run.1.run, Replay::of(self.machine.tree(), run.1.run));
+        self.bodies.insert(id, run::spawn(supervisor, self.me.clone(), self.scope.clone(), run, replay));
+    }
+
+    fn dispatch(&mut self, attempt: Attempt, purses: Purses) {
+        let (id, tree) = (attempt.node, self.machine.tree());
+        let asked = self.asked.get(&id).map(|asked| &asked.work);
+        let work = asked.or_else(|| self.subagent_work.get(&tree[id].key.identity));
+        let (Some(work), Some(body)) = (work, self.bodies.get(&tree[id].run)) else { return };
+        if !self.machine.is_running(attempt) {
+            return;
+        }
+        let (root, scope, supervisor) = (self.me.clone(), self.scope.clone(), body.get_cell());
+        let worker = match work {
+            Work::Tool(work) => {
+                let (key, work) = (tree[id].key, work.clone());
+                job::spawn(&supervisor, move |_| tool::attempt(root, scope, attempt, key, work))
+            }
+            Work::Stage(work) => {
+                let (stage, options) = (tree.conversation_of(id), tree.launch.options.clone());
+                let (guest, started_at) =
+                    (self.guests.get(&id).cloned(), tree[stage].started_at.unwrap_or(tree.now));
+                // A subagent may do no more than its parent.
+                let earlier_setup =
+                    tree[id].binding_setup().or_else(|| tree[tree[id].parent()?].binding_setup());
+                let cue = stage::Cue {
+                    root,
+                    scope,
+                    attempt,
+                    stage,
+                    started_at,
+                    work: work.clone(),
+                    options,
+                    guest,
+                    purses,
+                    earlier_setup: earlier_setup.cloned(),
+                    policy: None,
+                    is_read_only: false,
+                };
+                // Boxed, so that the actors of tools need no room for a stage's future.
+                job::spawn(&supervisor, |me| Box::pin(cue.perform(me)))
+            }
+            Work::Child(child) => {
+                let (workflow, place) = (**child).clone();
+                let place = place.of_child(tree, id);
+                self.grant_allowance(id, &workflow);
+                return self.start_body(&supervisor, (workflow, place));
+            }
+            Work::Question => return,
+        };
+        self.workers.insert(id, worker);
+    }
+}

@@ -1,0 +1,185 @@
+//! The root actor: it holds a run's lease, feeds the machine and commits what that decides.
+
+mod budget;
+mod commits;
+mod effects;
+mod frames;
+mod messages;
+mod restart;
+mod stop;
+mod tripwire;
+
+use std::collections::{HashMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use callboard_engine::command::Verdict;
+use callboard_engine::conversation::Entry;
+use callboard_engine::machine::{Attempt, Effect, RunMachine, Summary};
+use callboard_engine::{Digest, NodeMap, Result};
+use callboard_sdk::Workflow;
+use callboard_sdk::runtime::{Asked, Place, Results, Work, now, panicked};
+use callboard_store::Lease;
+use callboard_workspace::run_files::{UNUSED_COPY, run_dir};
+use frames::Frames;
+use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
+use restart::Restart;
+use stop::Stop;
+use tokio::sync::oneshot;
+pub use tripwire::{Point, Tripwire};
+
+use crate::executor::Executor;
+use crate::job;
+use crate::observer::RunObserver;
+use crate::protocol::{RootMessage, RootRef};
+use crate::purse::Purses;
+use crate::scope::RunScope;
+use crate::shared_budget::Membership;
+use crate::stage::Guest;
+use crate::telemetry::Observed;
+
+/// A run that has just been admitted or claimed.
+pub struct RunStart {
+    pub machine: RunMachine,
+    pub lease: Lease,
+    pub head: i64,
+    pub workflow: Workflow,
+    pub place: Place,
+    pub headless: bool,
+}
+
+struct RootActor;
+
+struct Root {
+    me: RootRef,
+    executor: Arc<Executor>,
+    scope: Arc<RunScope>,
+    machine: RunMachine,
+    frames: Frames,
+    /// What waits for the frame in flight.
+    in_flight: Option<(Vec<Effect>, Summary)>,
+    observed: Observed,
+    flush_is_queued: bool,
+    /// Attempts whose starts are saved, and that have no actor yet. No frame is sent while there are any,
+    /// so none begins after a pause has been acknowledged. Each counts in its budgets already, as a whole wave must.
+    due: VecDeque<(Attempt, Purses)>,
+    asked: NodeMap<Asked>,
+    /// The work of subagents that have not settled, by identity.
+    subagent_work: HashMap<Digest, Work>,
+    /// The other agents that stages talk to.
+    guests: NodeMap<Arc<Guest>>,
+    shared_budget: Option<Membership>,
+    time_watch: Option<budget::Timer>,
+    /// The running children that have budgets of their own.
+    allowances: NodeMap<budget::Allowance>,
+    bodies: NodeMap<ActorRef<Results>>,
+    /// The actors of stages and tools.
+    workers: NodeMap<ActorCell>,
+    waiting_stages: NodeMap<(Attempt, oneshot::Sender<Vec<Entry>>)>,
+    waiting_senders: HashMap<u128, oneshot::Sender<Verdict>>,
+    observer: Box<dyn RunObserver>,
+    tripwire: Option<Arc<Tripwire>>,
+    /// What the outermost body is started from.
+    entry: (Workflow, Place),
+    restart: Option<Restart>,
+}
+
+impl Executor {
+    /// Starts a run's actors.
+    pub fn start_run(self: &Arc<Self>, start: RunStart, observer: Box<dyn RunObserver>) -> RootRef {
+        job::spawn_under(&self.supervisor, RootActor, (self.clone(), start, observer))
+    }
+}
+
+impl Actor for RootActor {
+    type Msg = RootMessage;
+    type State = Root;
+    type Arguments = (Arc<Executor>, RunStart, Box<dyn RunObserver>);
+
+    async fn pre_start(
+        &self,
+        me: RootRef,
+        (executor, start, mut observer): Self::Arguments,
+    ) -> Result<Root, ActorProcessingErr> {
+        let RunStart { mut machine, lease, head, workflow, place, headless } = start;
+        let (services, store) = (executor.services.clone(), executor.store.clone());
+        machine.mask = services.agent.secrets().clone();
+        executor.enrol(lease.key, me.clone());
+        if machine.tree().forked_from().is_some() {
+            let _ = std::fs::remove_file(run_dir(&machine.tree().launch).join(UNUSED_COPY));
+        }
+        let mut scope = RunScope::new(services, store, lease.key, machine.tree(), headless);
+        scope.info.is_row |= machine.is_row;
+        let shared = machine.tree().launch.options.shared_budget.as_deref();
+        let shared_budget = shared.map(|name| executor.join_budget(name, &me));
+        if let Some(shared) = &shared_budget {
+            shared.balance().await;
+            scope.shared_purse = Some(shared.purse().clone());
+        }
+        let scope = Arc::new(scope);
+        observer.starting(&me, &scope).await;
+        let mut root = Root {
+            tripwire: executor.services.tripwire.clone(),
+            me,
+            executor,
+            scope,
+            machine,
+            frames: Frames::new(lease, head),
+            in_flight: None,
+            observed: Observed::default(),
+            flush_is_queued: false,
+            due: VecDeque::new(),
+            asked: NodeMap::default(),
+            subagent_work: HashMap::new(),
+            guests: NodeMap::default(),
+            shared_budget,
+            time_watch: None,
+            allowances: NodeMap::default(),
+            bodies: NodeMap::default(),
+            workers: NodeMap::default(),
+            waiting_stages: NodeMap::default(),
+            waiting_senders: HashMap::new(),
+            observer,
+            entry: (workflow, place),
+            restart: None,
+        };
+        root.machine.at(now());
+        root.adopt_budget();
+        let _ = root.me.cast(RootMessage::Flush);
+        root.start_body(&root.me.get_cell(), root.entry.clone());
+        Ok(root)
+    }
+
+    async fn handle(
+        &self,
+        me: RootRef,
+        message: RootMessage,
+        root: &mut Root,
+    ) -> Result<(), ActorProcessingErr> {
+        let handled = catch_unwind(AssertUnwindSafe(|| root.handle(message)));
+        let stop = handled.unwrap_or_else(|panic| Err(Stop::Crashed(panicked("the run's root", &*panic))));
+        if let Err(stop) = stop {
+            root.bodies.drain().for_each(|(_, body)| body.kill());
+            let left = root.stop(stop).await;
+            root.observer.stopped(left.map(|()| root.machine.tree())).await;
+            me.stop(None);
+        }
+        Ok(())
+    }
+
+    /// Bodies, stages and tools report their own ends.
+    async fn handle_supervisor_evt(
+        &self,
+        _: RootRef,
+        _: SupervisionEvent,
+        _: &mut Root,
+    ) -> Result<(), ActorProcessingErr> {
+        Ok(())
+    }
+}
+
+impl Drop for Root {
+    fn drop(&mut self) {
+        self.executor.discharge(self.scope.key, &self.me);
+    }
+}

@@ -1,0 +1,162 @@
+//! Keeps a process's purse for a shared budget in step with Postgres, and so with other processes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use callboard_engine::budget::Mark;
+use callboard_store::{Retry, Share, Store};
+use parking_lot::Mutex;
+use ractor::ActorId;
+use tokio::sync::watch;
+
+use crate::executor::Executor;
+use crate::job;
+use crate::protocol::{RootMessage, RootRef};
+use crate::purse::Purse;
+
+/// How often running time is counted.
+const TICK: Duration = Duration::from_millis(500);
+/// How often requests that wait look for room that other processes have made.
+const POLL: Duration = Duration::from_millis(50);
+
+/// The shared budgets that this process has used.
+#[derive(Default)]
+pub(crate) struct SharedBudgets(Mutex<HashMap<String, Arc<Keeper>>>);
+
+struct Keeper {
+    purse: Arc<Purse>,
+    /// The runs that use it, and whether each is running.
+    members: Mutex<HashMap<ActorId, (RootRef, Arc<AtomicBool>)>>,
+    /// Whether one has stopped running since the last round, whose time is still to be counted.
+    has_stopped: AtomicBool,
+    /// How many rounds of balancing have begun, and the last that was saved.
+    rounds: watch::Sender<(u64, u64)>,
+}
+
+/// A run's use of a shared budget.
+pub(crate) struct Membership {
+    keeper: Arc<Keeper>,
+    root: ActorId,
+    running: Arc<AtomicBool>,
+}
+
+impl Executor {
+    /// Has the budget `name` split among at least this many rows.
+    pub fn expect_rows(&self, name: &str, rows: usize) {
+        self.keeper(name).purse.rows.store(rows as u64, Relaxed);
+    }
+
+    fn keeper(&self, name: &str) -> Arc<Keeper> {
+        let start = || {
+            let (members, has_stopped, rounds) = Default::default();
+            let keeper = Arc::new(Keeper { purse: Purse::shared(name), members, has_stopped, rounds });
+            let (id, executor) = (uuid::Uuid::new_v4().to_string(), self.registration.id.clone());
+            let share = Share { budget: name.to_owned(), id, executor };
+            let (serving, store) = (keeper.clone(), self.store.clone());
+            job::spawn(&self.supervisor, |_| async move { serving.serve(store, share).await });
+            keeper
+        };
+        self.shared_budgets.0.lock().entry(name.to_owned()).or_insert_with(start).clone()
+    }
+
+    pub(crate) fn join_budget(&self, name: &str, root: &RootRef) -> Membership {
+        let keeper = self.keeper(name);
+        let running = Arc::new(AtomicBool::new(true));
+        keeper.members.lock().insert(root.get_id(), (root.clone(), running.clone()));
+        Membership { keeper, root: root.get_id(), running }
+    }
+}
+
+impl Keeper {
+    async fn serve(&self, store: Store, share: Share) {
+        let Some(bell) = &self.purse.keeper else { return };
+        let (mut counted, mut retry) = (Instant::now(), Retry::default());
+        loop {
+            if self.members.lock().is_empty() {
+                bell.notified().await;
+                counted = Instant::now();
+            } else {
+                let _ =
+                    tokio::time::timeout(if self.purse.has_line() { POLL } else { TICK }, bell.notified())
+                        .await;
+            }
+            let ms = counted.elapsed().as_millis() as u64;
+            counted += Duration::from_millis(ms);
+            let runs = self.members.lock().values().any(|(_, running)| running.load(Relaxed));
+            let ran = self.has_stopped.swap(false, Relaxed) || runs;
+            self.rounds.send_modify(|(begun, _)| *begun += 1);
+            let was_saved = self.rounds.borrow().1 > 0;
+            let decide = |limits, others, is_known: bool| {
+                // The budget has been deleted with its batch, and a new one has its name.
+                if was_saved && !is_known {
+                    self.purse.start_over();
+                }
+                self.purse.balance(limits, others)
+            };
+            match store.balance(&share, if ran { ms } else { 0 }, decide).await {
+                Ok(()) => {
+                    retry = Retry::default();
+                    self.tell_members();
+                    self.rounds.send_modify(|(begun, saved)| *saved = *begun);
+                }
+                Err(error) => match retry.after(error).await {
+                    Ok(()) => bell.notify_one(),
+                    // Their requests would wait for ever.
+                    Err(error) => {
+                        let crash = |root: &RootRef| drop(root.cast(RootMessage::Crash(error.clone())));
+                        self.members.lock().values().for_each(|(root, _)| crash(root));
+                    }
+                },
+            }
+        }
+    }
+
+    /// Time runs out for every run at once. Other limits stop a run only when it wants a model.
+    fn tell_members(&self) {
+        let members = self.members.lock();
+        if let Some((root, _)) = members.values().next() {
+            self.purse.warnings().into_iter().for_each(|warning| drop(root.cast(RootMessage::Warn(warning))));
+        }
+        if let Some(mark) = self.out_of_time() {
+            members.values().for_each(|(root, _)| drop(root.cast(RootMessage::RanOut(mark))));
+        }
+    }
+
+    fn out_of_time(&self) -> Option<Mark> {
+        self.purse.exceeded().filter(|mark| mark.grace().is_some())
+    }
+}
+
+impl Membership {
+    pub fn purse(&self) -> &Arc<Purse> {
+        &self.keeper.purse
+    }
+
+    pub fn set_running(&self, running: bool) {
+        if self.running.swap(running, Relaxed) && !running {
+            self.keeper.has_stopped.store(true, Relaxed);
+        }
+    }
+
+    /// Waits until all that the purse knows now is saved, and it knows what others have saved. If
+    /// Postgres is away it gives up, as the keeper goes on trying.
+    pub async fn balance(&self) {
+        let mut rounds = self.keeper.rounds.subscribe();
+        let begun = rounds.borrow().0;
+        self.keeper.purse.keeper.iter().for_each(tokio::sync::Notify::notify_one);
+        let _ =
+            tokio::time::timeout(Duration::from_secs(5), rounds.wait_for(|(_, saved)| *saved > begun)).await;
+    }
+
+    pub fn out_of_time(&self) -> Option<Mark> {
+        self.keeper.out_of_time()
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        self.keeper.members.lock().remove(&self.root);
+    }
+}

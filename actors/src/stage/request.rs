@@ -1,0 +1,179 @@
+//! One paid request: it waits for room in the run's budgets, and is counted against them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
+
+use callboard_agent::{Request, estimate_tokens};
+use callboard_engine::event::Warning;
+use callboard_engine::message::{Reply, Usage};
+use callboard_engine::{Code, budget};
+use callboard_sdk::runtime::{Candidate, ModelChoice};
+use futures::FutureExt;
+
+use super::{Cue, Halt};
+use crate::activity::activity_of_call;
+use crate::protocol::RootMessage;
+use crate::purse::{Forecast, Hold};
+use crate::traffic::{Delay, Obstacle};
+
+/// Leave to send one request.
+pub(super) struct Permit<'a> {
+    cue: &'a Cue,
+    model: &'a Candidate,
+    delay: Delay<'a>,
+    /// What is reserved in each budget, if any has a limit.
+    holds: Option<(Forecast, Vec<Hold>)>,
+    /// The cap on the reply, if the budgets leave it less than it could take.
+    cap: Option<u32>,
+    /// Whether a failed try has been paid for since the holds were last renewed.
+    has_wasted: AtomicBool,
+}
+
+impl<'a> Permit<'a> {
+    /// Waits until the budgets have room for the request and a reply of at least `least_output` tokens.
+    pub async fn obtain(
+        cue: &'a Cue,
+        model: &'a Candidate,
+        request: &Request<'_>,
+        least_output: u32,
+    ) -> Result<Self, Halt> {
+        let scope = &cue.scope;
+        let delay = scope.traffic.delay(&cue.root, cue.attempt);
+        let mut permit =
+            Self { cue, model, delay, holds: None, cap: None, has_wasted: AtomicBool::new(false) };
+        if scope.shared_purse.is_none() && !cue.purses.iter().any(|purse| purse.limits().limits_spending()) {
+            return Ok(permit);
+        }
+        let (services, priced) = (scope.services.clone(), model.clone());
+        let extent = services.agent.extent(model, request);
+        let mut forecast = Forecast {
+            model: model.id.clone(),
+            estimated_input: extent.input,
+            least_output: least_output.max(extent.least_output),
+            most_output: extent.most_output,
+            price: Arc::new(move |usage: &Usage| services.agent.highest_cost(&priced, usage)),
+        };
+        let (agent, mut holds) = (&scope.services.agent, Vec::new());
+        // Half the estimate, which errs on the high side, so that no prompt that fits is refused.
+        let prompt = Usage::new(estimate_tokens(&Request::new("", "", request.messages)) / 2, 0);
+        let prompt = prompt.costing(agent.cost(model, &prompt)).into();
+        for purse in cue.purses.iter() {
+            let mut reserving =
+                std::pin::pin!(purse.reserve((scope.key, cue.attempt.node), forecast.clone()));
+            let hold = match reserving.as_mut().now_or_never() {
+                Some(hold) => hold,
+                None => {
+                    permit.delay.set(Some(Obstacle::Budget));
+                    permit.delay.unless_called_off(reserving).await.ok_or(Halt::CalledOff)?
+                }
+            };
+            permit.delay.set(None);
+            let hold = hold.map_err(Halt::Blocked)?;
+            forecast.most_output = hold.output_tokens();
+            holds.push(hold);
+            purse.limits().check_prompt(prompt, &purse.holder).map_err(Halt::Blocked)?;
+            // A model that is not set up costs nothing: it fails, and the next is tried.
+            let is_set_up = || agent.candidates(&ModelChoice::default(), Some(&model.id)).is_ok();
+            if purse.limits().cost_limit().is_some() && !agent.is_priced(model) && is_set_up() {
+                return Err(Halt::Blocked(budget::unpriced(&model.id)));
+            }
+        }
+        permit.cap = Some(forecast.most_output).filter(|cap| *cap < extent.most_output);
+        permit.holds = Some((forecast, holds));
+        Ok(permit)
+    }
+
+    /// The request, with its reply capped at what is reserved for it.
+    pub fn fit<'r>(&self, request: Request<'r>) -> Request<'r> {
+        request.capped_at(self.cap.or(request.max_tokens))
+    }
+
+    /// The cap at which the budgets cut `reply` off, if they did. One that stopped well short of it met a
+    /// limit of the model's own.
+    pub fn cut_at(&self, reply: &Reply) -> Option<u32> {
+        self.cap.filter(|cap| reply.hit_output_limit && reply.usage.output_tokens >= u64::from(cap / 2))
+    }
+
+    /// Shows what the request is doing.
+    pub fn watch(&self, activity: callboard_agent::Activity) {
+        match activity {
+            callboard_agent::Activity::Waiting => self.delay.set(Some(Obstacle::RateLimit)),
+            callboard_agent::Activity::Asking => self.delay.set(None),
+            callboard_agent::Activity::Wasted(usage) => self.waste(usage),
+            callboard_agent::Activity::Shortened => {
+                let message = format!("tool results or earlier messages were cut to fit {}", self.model.id);
+                self.cue.flag(Code::ContextCut, &message);
+            }
+            callboard_agent::Activity::Unverified => {
+                let message = format!(
+                    "{} counted few or none of a long request's tokens, and may have dropped part of it; set its `window`",
+                    self.model.id
+                );
+                self.cue.flag(Code::ContextUnverified, &message);
+            }
+            callboard_agent::Activity::Acted(effects) => return self.cue.record(effects),
+            callboard_agent::Activity::Text(_) => {}
+        }
+        activity_of_call(activity).into_iter().for_each(|activity| self.cue.show(activity));
+    }
+
+    /// Counts a try that gave no reply.
+    fn waste(&self, mut usage: Usage) {
+        let Self { cue, model, .. } = self;
+        usage.nano_usd = usage.nano_usd.or(cue.scope.services.agent.cost(model, &usage));
+        let _ = cue.root.cast(RootMessage::Wasted(cue.attempt.node, model.id.clone(), usage));
+        for purse in cue.purses.iter() {
+            purse.count(usage);
+            self.warn(purse.warnings());
+        }
+        self.has_wasted.store(true, Relaxed);
+    }
+
+    fn warn(&self, warnings: Vec<Warning>) {
+        warnings.into_iter().for_each(|warning| drop(self.cue.root.cast(RootMessage::Warn(warning))));
+    }
+
+    /// Awaits the request, unless the run winds down while a rate limit or a back-off holds it. It gives
+    /// `None` if failed tries have left no room for another, so that the request needs a new permit.
+    pub async fn send<T>(&self, request: impl Future<Output = T> + Unpin) -> Result<Option<T>, Halt> {
+        let mut request = std::pin::pin!(self.delay.unless_called_off(request));
+        loop {
+            // A request waits between two tries, and is not polled again until its holds are renewed.
+            let ended = std::future::poll_fn(|context| match request.as_mut().poll(context) {
+                Poll::Pending if self.has_wasted.swap(false, Relaxed) => Poll::Ready(None),
+                polled => polled.map(Some),
+            });
+            if let Some(reply) = ended.await {
+                return reply.map(Some).ok_or(Halt::CalledOff);
+            }
+            let Some((_, holds)) = &self.holds else { continue };
+            for hold in holds {
+                if !hold.renew().await {
+                    return Ok(None);
+                }
+            }
+        }
+    }
+
+    /// Counts a reply that is not kept.
+    pub fn discard(self, usage: Usage) {
+        let _ = self.cue.root.cast(RootMessage::Wasted(self.cue.attempt.node, self.model.id.clone(), usage));
+        self.spend(usage);
+    }
+
+    pub fn spend(mut self, usage: Usage) {
+        match self.holds.take() {
+            Some((forecast, holds)) => {
+                holds.into_iter().for_each(|hold| self.warn(hold.spend(&forecast, usage)))
+            }
+            None => self.cue.purses.iter().for_each(|purse| purse.count(usage)),
+        }
+    }
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        self.cue.scope.audience.forget_draft(self.cue.stage);
+    }
+}

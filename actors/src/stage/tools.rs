@@ -1,0 +1,193 @@
+//! The tools that a stage's model may call, and running each call as an actor.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use callboard_agent::ToolChoice;
+use callboard_engine::conversation::{self, Entry};
+use callboard_engine::machine::Report;
+use callboard_engine::mailbox::Boundary;
+use callboard_engine::mask::MARK;
+use callboard_engine::message::ToolCall;
+use callboard_engine::{Code, Result, limits};
+use callboard_sdk::runtime::{Runtime, contain};
+use callboard_sdk::{AgentTool, ProcessGroup, ToolInput, ToolOutput, ToolSpec};
+use futures::StreamExt;
+use ractor::ActorCell;
+use tokio::sync::{SemaphorePermit, oneshot};
+
+use super::structured::StructuredOutput;
+use super::{AskUser, Cue, Halt, Session, Subagent};
+use crate::job;
+use crate::scope::RunScope;
+use crate::telemetry::Call;
+
+/// How many calls of one reply run at once, if they only look or may overlap.
+const SIDE_BY_SIDE: usize = 16;
+
+pub(super) struct Toolbox {
+    tools: Vec<Arc<dyn AgentTool>>,
+    specs: Vec<ToolSpec>,
+    warnings: Vec<String>,
+}
+
+impl Toolbox {
+    pub async fn assemble(cue: &Cue) -> Result<Self> {
+        let options = &cue.work.options;
+        let mcp = options.mcp.clone().unwrap_or_default();
+        let choice = ToolChoice {
+            tools: options.tools.clone(),
+            excluded: options.excluded_tools.clone().unwrap_or_default(),
+            no_tools: options.no_tools,
+            mcp_allow: mcp.allow,
+            mcp_deny: mcp.deny,
+            only: cue.options.tools.clone(),
+        };
+        let has_builtins = options.no_tools.is_none() || options.tools.is_some();
+        let may_ask = has_builtins && !cue.scope.headless;
+        let own = has_builtins.then(Subagent::tool).into_iter().chain(may_ask.then(AskUser::tool));
+        let custom = options.custom_tools.iter().flatten().cloned();
+        let custom = own.chain(custom).collect();
+        let (mut tools, warnings) = cue.scope.services.agent.toolbox(&choice, custom).await;
+        warnings.iter().for_each(|warning| cue.warn(Code::ToolUnavailable, warning));
+        if let Some(schema) = &options.schema {
+            tools.push(Arc::new(StructuredOutput::new(schema)?));
+        }
+        let specs = tools.iter().map(|tool| cue.scope.secrets().masked(tool.spec().clone())).collect();
+        Ok(Self { specs, tools, warnings })
+    }
+
+    pub fn specs(&self) -> &[ToolSpec] {
+        &self.specs
+    }
+
+    /// The model has had to go without the tools that are not available.
+    pub fn flag_missing(&self, cue: &Cue) {
+        self.warnings.iter().for_each(|warning| cue.flag(Code::ToolUnavailable, warning));
+    }
+
+    /// Only what the model was offered can run, whatever it asks for.
+    fn find(&self, call: &ToolCall) -> Option<&Arc<dyn AgentTool>> {
+        self.tools.iter().find(|tool| tool.spec().name == call.name)
+    }
+
+    /// A model that copies what it has read copies the masking too.
+    fn passes_mark(&self, call: &ToolCall) -> bool {
+        call.arguments.contains(MARK) && self.find(call).is_some_and(|tool| tool.changes_things())
+    }
+
+    /// How many of the first `calls` change things and may overlap. A start is saved by its call's id, so
+    /// those have to differ.
+    fn overlapping(&self, calls: &[ToolCall]) -> usize {
+        let mut ids = HashSet::new();
+        let may_overlap =
+            |call: &ToolCall| self.find(call).is_some_and(|tool| tool.changes_things() && tool.may_overlap());
+        calls.iter().take(SIDE_BY_SIDE).take_while(|call| may_overlap(call) && ids.insert(&call.id)).count()
+    }
+
+    /// Runs the first of `calls` if it changes things, with any that may overlap it, and otherwise all that
+    /// come before such a one.
+    pub async fn run(
+        &self,
+        session: &mut Session,
+        me: &ActorCell,
+        mut calls: Vec<ToolCall>,
+    ) -> Result<(), Halt> {
+        let first = self.find(&calls[0]);
+        if AskUser::intercept(session, &calls[0], first).await?
+            || Subagent::intercept(session, &calls, first).await?
+        {
+            return Ok(());
+        }
+        let scope = session.cue.scope.clone();
+        let turn = if calls[0].name == "bash" { wait_to_start(session, &scope).await? } else { None };
+        match calls.iter().position(|call| self.find(call).is_some_and(|tool| tool.changes_things())) {
+            Some(0) => {
+                calls.truncate(self.overlapping(&calls).max(1));
+                calls.iter().for_each(|call| session.add(Entry::ToolStarted { call_id: call.id.clone() }));
+            }
+            Some(first) => calls.truncate(first),
+            None => {}
+        }
+        session.report(Report::At(Boundary::AmongTools)).await?;
+        drop(turn);
+        let (work, mut left) = (session.cue.work.clone(), calls.len());
+        let policy = session.cue.policy.clone();
+        if policy.is_some() {
+            // A confined tool could not make it. If nothing can, the stage does without.
+            let _ = scope.create_dir();
+        }
+        let (stage, traced, cwd, policy) = (session.cue.attempt.node, &*scope, &work.cwd, &policy);
+        let start = move |call: ToolCall| async move {
+            let span = Call::to_tool(traced, stage, &call.name, &call.id);
+            let input = ToolInput::new(&call.id, &call.arguments, cwd).confined(policy.clone());
+            let mut output = self.start(me, &call, input).await;
+            span.end(output.is_error.then_some(Code::ToolFailed.as_ref()));
+            let passes_mark = !output.is_error && self.passes_mark(&call);
+            (std::mem::take(&mut output.effects), passes_mark, output.into_result(call.id, call.name))
+        };
+        let mut results = futures::stream::iter(calls).map(start).buffered(SIDE_BY_SIDE);
+        while let Some((effects, passes_mark, result)) = results.next().await {
+            session.cue.record(effects);
+            if passes_mark && !scope.secrets().is_empty() {
+                let message = format!(
+                    "the tool {:?} was given {MARK}, and may have written that in a credential's place",
+                    result.name
+                );
+                session.cue.flag(Code::SecretMasked, &message);
+            }
+            session.add(Entry::ToolResult(result));
+            left -= 1;
+            // The last result is saved with whatever comes next.
+            if left > 0 {
+                session.report(Report::At(Boundary::AmongTools)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn start(&self, stage: &ActorCell, call: &ToolCall, input: ToolInput) -> ToolOutput {
+        match self.find(call).cloned() {
+            Some(tool) => {
+                let (reply, output) = oneshot::channel();
+                job::spawn(stage, |_| async move {
+                    let output = contain("the tool", async {
+                        let output = tool.call(input).await;
+                        limits::check_size("the tool's result", conversation::weight(&output.content))
+                            .map(|()| output)
+                    });
+                    let _ =
+                        reply.send(output.await.unwrap_or_else(|error| ToolOutput::error(error.to_string())));
+                });
+                // Its actor only dies with the stage's, and that must not be saved as a result.
+                match output.await {
+                    Ok(output) => output,
+                    Err(_) => std::future::pending().await,
+                }
+            }
+            None => {
+                let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+                ToolOutput::error(format!(
+                    "There is no tool {:?} here. Your tools are: {names:?}.",
+                    call.name
+                ))
+            }
+        }
+    }
+}
+
+/// Waits until a command could start soon. One that is saved as started never runs after a pause or a crash,
+/// so a wide wave waits before that is saved.
+async fn wait_to_start<'a>(
+    session: &mut Session,
+    scope: &'a RunScope,
+) -> Result<Option<SemaphorePermit<'a>>, Halt> {
+    let mut turn = scope.starting_commands.try_acquire().ok();
+    if turn.is_none() {
+        // The reply is paid for, so it is saved first.
+        session.report(Report::At(Boundary::AmongTools)).await?;
+        turn = scope.starting_commands.acquire().await.ok();
+    }
+    ProcessGroup::wait_for_backlog().await;
+    Ok(turn)
+}

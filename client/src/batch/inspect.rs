@@ -1,0 +1,223 @@
+//! A batch as one run whose nodes are its rows.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
+
+use callboard_engine::event::Warning;
+use callboard_engine::tree::Tree;
+use callboard_engine::{Code, Error, NodeStatus, Result, RunStatus, message, text};
+use callboard_sdk::runtime::now;
+use callboard_store::{ActionKind, BatchKey, BatchRow, Directive, Group, Which};
+
+use super::projection::project;
+use super::versions::outdated_rows;
+use super::{RowResult, jobs_of};
+use crate::backoff::Backoff;
+use crate::{Actions, BatchFigures, Client, Failure, Run};
+
+/// How many rows in flight, how many that failed and how many with warnings a batch's status names.
+pub(super) const MOST_NAMED: u32 = 20;
+const MOST_SAMPLED: u32 = 10;
+
+impl Client {
+    pub(crate) async fn batch(&self, id: &str) -> Result<BatchRow> {
+        self.store().await?.batch_by_id(id).await?.ok_or_else(|| callboard_store::no_such_run(id))
+    }
+
+    pub(crate) async fn batch_status(&self, batch: &BatchRow) -> Result<Run> {
+        let (terms, all) = (&batch.terms, self.store().await?.tally(batch.key).await?);
+        if all.is_empty() {
+            // Without its rows, one that has just been deleted would read as completed.
+            self.batch(&terms.launch.id).await?;
+        }
+        let groups: Vec<_> = all.iter().filter(|group| group.first_place.is_some()).cloned().collect();
+        let count = |wanted: &dyn Fn(&Group) -> bool| {
+            groups.iter().filter(|group| wanted(group)).map(|group| group.runs).sum::<u32>()
+        };
+        let (status, total) = (status_of(batch, &groups), count(&|_| true));
+        let updated_at = all.iter().map(|group| group.updated_at).max().unwrap_or(0);
+        let mut run = Run::of(&Tree::new(terms.launch.clone()), batch.live_owner.as_deref(), now());
+        run.status = status;
+        run.resumable = !goes_on(status) && count(&|group| group.open) > 0;
+        let age = if goes_on(status) { now() } else { updated_at }.saturating_sub(batch.created_at);
+        (run.created_at, run.elapsed_ms) = (batch.created_at, batch.elapsed_ms.unwrap_or(age));
+        run.usage = usage_of(&all).into();
+        run.counts = groups.iter().map(|group| (as_node(group), group.runs)).collect();
+        let mut rows = BTreeMap::new();
+        groups.iter().for_each(|group| *rows.entry(group.status.as_str()).or_default() += group.runs);
+        let unstarted = count(&|group| group.status == RunStatus::Pending) > 0;
+        let projected = project(&groups, terms.file_rows)
+            .filter(|_| unstarted || total < terms.file_rows)
+            .map(Into::into);
+        run.warnings.extend(outdated_rows(terms, &groups));
+        let rows_with_warnings = count(&|group| group.warned);
+        run.batch = Some(BatchFigures {
+            rows,
+            rows_with_warnings,
+            file_rows: terms.file_rows,
+            jobs: jobs_of(terms),
+            projected,
+        });
+        if count(&|group| group.has_live_owner || group.status == RunStatus::Running) > 0 {
+            for row in self.rows(batch.key, Which::UnderWay, 0, MOST_NAMED).await?.0 {
+                run.active_stages.extend(row.run.owner.as_ref().map(|_| format!("row {}", row.row)));
+                run.warnings.extend(questions_of(&row));
+            }
+        }
+        let failed = count(&|group| as_node(group) == NodeStatus::Failed);
+        if failed > 0 {
+            let rows = self.rows(batch.key, Which::Failed, 0, MOST_NAMED).await?.0;
+            run.warnings.extend(rows.iter().filter_map(|row| failure_of(row.row, &row.run)));
+        }
+        if let Some(first) =
+            groups.iter().filter(|group| group.warned).filter_map(|group| group.first_place).min()
+        {
+            let rows = self.rows(batch.key, Which::Warned, first - 1, MOST_NAMED).await?.0;
+            run.warnings.extend(rows.iter().flat_map(|row| warnings_of(row.row, &row.run)));
+        }
+        run.actions = self.actions_of_rows(batch.key, &groups).await?;
+        let id = &run.run_id;
+        run.error = match status {
+            RunStatus::Failed => {
+                let error = Error::new(Code::RowsFailed, format!("{failed} of {total} rows failed")).with_help(format!(
+                    "`callboard results {id}` has each error; to try only those rows again, repeat the command \
+                     with `--id {id}`"
+                ));
+                Some(Failure::of(&error, None))
+            }
+            _ => None,
+        };
+        if let blocked @ 1.. = count(&is_blocked) {
+            self.explain_blocked(batch.key, &mut run, blocked, unstarted).await?;
+        }
+        self.with_prospects(run).await
+    }
+
+    /// The counts are of all rows. Each list is from the first few rows that have something for it.
+    async fn actions_of_rows(&self, batch: BatchKey, groups: &[Group]) -> Result<Actions> {
+        let (mut actions, mut listed) = (Actions::default(), HashSet::new());
+        groups.iter().for_each(|group| actions.count(group.actions));
+        let kinds = [
+            (ActionKind::Refusal, actions.refusal_count),
+            (ActionKind::File, actions.file_count),
+            (ActionKind::Command, actions.command_count),
+            (ActionKind::Fetch, actions.fetch_count),
+        ];
+        for (kind, _) in kinds.into_iter().filter(|(_, count)| *count > 0) {
+            let rows = self.rows(batch, Which::Acted(kind), 0, MOST_SAMPLED).await?.0;
+            rows.into_iter()
+                .filter(|row| listed.insert(row.row))
+                .for_each(|row| actions.list(row.run.actions));
+        }
+        Ok(actions)
+    }
+
+    /// Waits until nothing is carrying the batch or any of its rows on.
+    pub(crate) async fn wait_for_batch(&self, mut batch: BatchRow) -> Result<Run> {
+        let mut backoff = Backoff::up_to(Duration::from_millis(200));
+        loop {
+            let asked = Instant::now();
+            let look = async {
+                batch = self.batch(&batch.terms.launch.id).await?;
+                if batch.live_owner.is_some() {
+                    return Ok(None);
+                }
+                let run = self.batch_status(&batch).await?;
+                Ok::<_, Error>(Some(run).filter(|run| !goes_on(run.status)))
+            };
+            match look.await {
+                Ok(Some(run)) => return Ok(run),
+                Err(error) if !error.is_database_down() => return Err(error),
+                // Counting a million rows takes a while, and must not keep Postgres busy.
+                _ => tokio::time::sleep(asked.elapsed().min(Duration::from_secs(1)) * 5).await,
+            }
+            backoff.wait().await;
+        }
+    }
+}
+
+fn goes_on(status: RunStatus) -> bool {
+    matches!(status, RunStatus::Running | RunStatus::Pending)
+}
+
+fn status_of(batch: &BatchRow, groups: &[Group]) -> RunStatus {
+    let any = |wanted: &dyn Fn(&Group) -> bool| groups.iter().any(wanted);
+    let is_left = any(&|group| group.open && group.status != RunStatus::Failed);
+    let is_driven = batch.directive == Directive::Run && batch.live_owner.is_some();
+    let runs = |group: &Group| {
+        group.status == RunStatus::Running || (group.status == RunStatus::Pending && group.has_live_owner)
+    };
+    let wants_worker = |group: &Group| match group.status {
+        RunStatus::Pending => batch.is_served,
+        RunStatus::Crashed => batch.terms.launch.options.queue.is_some(),
+        _ => false,
+    };
+    if is_driven || any(&runs) {
+        RunStatus::Running
+    } else if any(&wants_worker) {
+        RunStatus::Pending
+    } else if is_left && batch.directive == Directive::Run && batch.owner.is_some() {
+        RunStatus::Crashed
+    } else if any(&is_blocked) && !any(&|group| group.status == RunStatus::Paused) {
+        RunStatus::Blocked
+    } else if is_left {
+        RunStatus::Paused
+    } else if batch.directive != Directive::Cancel && any(&|group| as_node(group) == NodeStatus::Failed) {
+        RunStatus::Failed
+    } else if any(&|group| matches!(as_node(group), NodeStatus::Cancelled | NodeStatus::Failed)) {
+        RunStatus::Cancelled
+    } else {
+        RunStatus::Completed
+    }
+}
+
+fn is_blocked(group: &Group) -> bool {
+    group.status == RunStatus::Blocked && group.open
+}
+
+/// How rows count among the nodes of the run that stands for their batch.
+fn as_node(group: &Group) -> NodeStatus {
+    match group.status {
+        RunStatus::Running => NodeStatus::Running,
+        RunStatus::Completed => NodeStatus::Completed,
+        RunStatus::Skipped => NodeStatus::Skipped,
+        RunStatus::Cancelled => NodeStatus::Cancelled,
+        RunStatus::Paused => NodeStatus::Paused,
+        RunStatus::Failed => NodeStatus::Failed,
+        RunStatus::Blocked if !group.open => NodeStatus::Failed,
+        _ => NodeStatus::Pending,
+    }
+}
+
+fn usage_of(groups: &[Group]) -> message::Usage {
+    let mut usage = message::Usage::default();
+    groups.iter().for_each(|group| usage += group.usage);
+    usage
+}
+
+pub(super) fn failure_of(row: u32, run: &Run) -> Option<Warning> {
+    let error = run.error.as_ref().filter(|_| run.status == RunStatus::Failed || !run.resumable)?;
+    Some(on_row(row, Code::RowFailed, &error.message))
+}
+
+/// The first warning of each code that bears on a row's result.
+pub(super) fn warnings_of(row: u32, run: &Run) -> impl Iterator<Item = Warning> {
+    let mut codes = HashSet::new();
+    let firsts = run.result_warnings.iter().filter(move |warning| codes.insert(&warning.code));
+    firsts.map(move |warning| on_row(row, &warning.code, &warning.to_string()))
+}
+
+/// What is said of a row, as a warning of its batch.
+pub(super) fn on_row(row: u32, code: impl AsRef<str>, message: &str) -> Warning {
+    Warning::new(code, format!("row {row}: {}", text::summarize(message, 300)))
+}
+
+fn questions_of(row: &RowResult) -> impl Iterator<Item = Warning> {
+    row.run.awaiting_input.iter().map(|question| {
+        let (asked, run, stage) =
+            (text::summarize(&question.message, 300), &row.run.run_id, &question.stage_id);
+        let message =
+            format!("row {} asks {asked:?}; answer with `callboard send {run} {stage} ANSWER`", row.row);
+        Warning::new(Code::RowAsks, message)
+    })
+}

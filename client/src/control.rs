@@ -1,0 +1,253 @@
+//! Telling a run what to do. A command returns only with its journalled verdict.
+
+use std::time::{Duration, Instant};
+
+use callboard_actors::{RootMessage, RootRef};
+use callboard_engine::command::{Command, Delivery, Envelope, Handling, Receipt};
+use callboard_engine::machine::RunMachine;
+use callboard_engine::tree::Tree;
+use callboard_engine::{NodeId, Result, RunStatus, codec};
+use callboard_sdk::runtime::now;
+use callboard_store::RunRow;
+use tokio::sync::oneshot;
+
+use crate::backoff::Backoff;
+use crate::chat::Chat;
+use crate::client::Client;
+use crate::refusal::{owned_by, owner_too_old, silent, takes_a_root};
+use crate::status_file::StatusFile;
+use crate::view::delivery_of;
+use crate::wait::goes_on;
+use crate::{Run, Sent};
+
+/// How long a live owner has to answer. The inbox keeps a command twice as long.
+pub(crate) const ANSWER_WITHIN: Duration = Duration::from_secs(30);
+
+/// A run just after a command, and what the command did.
+pub(crate) struct Commanded {
+    pub row: RunRow,
+    pub tree: Tree,
+    /// The run that was named: the root, or a child.
+    named: NodeId,
+    pub receipts: Vec<Receipt>,
+}
+
+impl Commanded {
+    fn run(&self) -> Run {
+        Run::in_tree(&self.row, &self.tree, self.named)
+    }
+
+    fn sent(&self, Receipt { node, handling }: &Receipt) -> Sent {
+        let (tree, run, workflow_status) = (&self.tree, &self.row.id, self.row.shown_status());
+        let has_stopped = self.row.status == RunStatus::Paused || (self.row.open && !goes_on(&self.row));
+        let (status, message) = match handling {
+            Handling::Noop(reason) => ("noop", Some(reason.clone())),
+            Handling::Chat => ("ok", None),
+            _ => {
+                ("ok", has_stopped.then(|| format!("saved; the run goes on after `callboard resume {run}`")))
+            }
+        };
+        Sent {
+            run_id: tree.run_id(tree[*node].run),
+            stage_id: tree.graph_id(*node),
+            stage_name: tree[*node].name.to_string(),
+            workflow_status,
+            attended: goes_on(&self.row),
+            status,
+            delivery: delivery_of(handling),
+            message,
+            reply: None,
+        }
+    }
+}
+
+impl Client {
+    /// The whole id of the run that `run` means.
+    #[doc(hidden)]
+    pub async fn run_id(&self, run: &str) -> Result<String> {
+        match self.store().await?.find_batch(run).await? {
+            Some(batch) => Ok(batch.terms.launch.id),
+            None => Ok(self.root(run).await?.id),
+        }
+    }
+
+    /// Releases what is paused, and leaves carrying it on to the run's owner. [`Self::resume`] also
+    /// takes up a run that has none.
+    #[doc(hidden)]
+    pub async fn release(&self, run: &str, stage: Option<&str>, message: Option<&str>) -> Result<Run> {
+        let (stage, message) = (stage.map(str::to_owned), message.map(str::to_owned));
+        Ok(self.command(run, Command::Resume { stage, message }).await?.run())
+    }
+
+    /// Holds the run, or only the stages that `stage` names. Once this returns, nothing there starts.
+    pub async fn pause(&self, run: &str, stage: Option<&str>) -> Result<Run> {
+        self.stop(run, Command::Pause { stage: stage.map(str::to_owned) }).await
+    }
+
+    /// Holds the run and lets its owner go.
+    pub async fn quit(&self, run: &str) -> Result<Run> {
+        self.stop(run, Command::Quit).await
+    }
+
+    /// Ends the run for good.
+    pub async fn cancel(&self, run: &str) -> Result<Run> {
+        self.stop(run, Command::Cancel).await
+    }
+
+    async fn stop(&self, run: &str, command: Command) -> Result<Run> {
+        match self.store().await?.find_batch(run).await? {
+            Some(batch) => Box::pin(self.stop_batch(batch, command)).await,
+            None => Ok(self.command(run, command).await?.run()),
+        }
+    }
+
+    /// Deletes a run that no live process owns, with its logs, and gives its id. The files in its folder stay.
+    pub async fn delete(&self, run: &str) -> Result<String> {
+        let store = self.store().await?;
+        let id = match store.find_batch(run).await? {
+            Some(batch) => self.delete_batch(&batch).await?,
+            None => self.delete_run(self.root(run).await?).await?,
+        };
+        self.remove_logs(&id).await;
+        Ok(id)
+    }
+
+    async fn delete_run(&self, mut row: RunRow) -> Result<String> {
+        let store = self.store().await?;
+        loop {
+            if let Some(owner) = &row.live_owner {
+                return Err(owned_by("run", &row.id, owner));
+            }
+            if store.delete(&row).await? {
+                return Ok(row.id);
+            }
+            row = store.refresh(&row).await?;
+        }
+    }
+
+    /// The ids of up to `limit` runs of this project that have not ended, newest first.
+    #[doc(hidden)]
+    pub async fn unfinished(&self, limit: usize) -> Result<Vec<String>> {
+        self.store().await?.unfinished_runs(&self.folders_of_project(self.cwd()).await?, limit).await
+    }
+
+    /// Answers a question or steers a stage, or every open one that a glob matches.
+    ///
+    /// A message to a completed stage is a turn of [`Self::chat`], which this waits for.
+    pub async fn send(&self, run: &str, stage: &str, text: &str, delivery: Delivery) -> Result<Vec<Sent>> {
+        let command = Command::Send { stage: stage.to_owned(), text: text.to_owned(), delivery };
+        let done = self.command(run, command).await?;
+        let Commanded { row, tree, receipts, .. } = &done;
+        let mut all = Vec::with_capacity(receipts.len());
+        for receipt in receipts {
+            let mut sent = done.sent(receipt);
+            if receipt.handling == Handling::Chat {
+                let client = &self.for_project_of(&tree.launch)?;
+                let chat = Chat { client, run: row.key, tree, stage: receipt.node };
+                let place = chat.post(text).await?;
+                match chat.answer(place, &|_| {}).await {
+                    Ok(reply) => sent.reply = Some(reply),
+                    Err(error) => sent.message = Some(format!("saved, but not answered: {error}")),
+                }
+            }
+            all.push(sent);
+        }
+        Ok(all)
+    }
+
+    /// Answers the question with this [`prompt_id`](crate::OpenQuestion::prompt_id), and no other.
+    pub async fn answer(&self, run: &str, prompt_id: &str, text: &str) -> Result<Sent> {
+        let command = Command::Answer { prompt: prompt_id.to_owned(), text: text.to_owned() };
+        let done = self.command(run, command).await?;
+        let receipt = done.receipts.first().ok_or_else(|| codec::damaged("an answer has no receipt"))?;
+        Ok(done.sent(receipt))
+    }
+
+    /// What the journal says that its commands came through. See [`ClientBuilder::via`](crate::ClientBuilder::via).
+    #[doc(hidden)]
+    pub fn via(&self) -> &str {
+        &self.0.via
+    }
+
+    pub(crate) fn envelope(&self, command: Command) -> Envelope {
+        let named = ["USER", "LOGNAME"].iter().find_map(|name| self.settings().env.get(*name).cloned());
+        let uid = nix::unistd::getuid();
+        let account = || nix::unistd::User::from_uid(uid).ok().flatten().map(|user| user.name);
+        let by = named.or_else(account).unwrap_or_else(|| format!("uid {uid}"));
+        let command = self.agent().secrets().masked(command);
+        Envelope { id: uuid::Uuid::new_v4().as_u128(), command, by, via: self.0.via.clone() }
+    }
+
+    /// Quits a run of this process, and returns once that is saved or the run has ended.
+    pub(crate) async fn quit_own(&self, root: RootRef) {
+        let (reply, verdict) = oneshot::channel();
+        let _ = root.cast(RootMessage::Command(self.envelope(Command::Quit), Some(reply)));
+        let _ = verdict.await;
+    }
+
+    /// Has the run's owner carry out `command`, or does so itself if there is no live owner.
+    pub(crate) async fn command(&self, run: &str, command: Command) -> Result<Commanded> {
+        let store = self.store().await?;
+        let (mut row, named) = self.locate(run).await?;
+        let envelope = self.envelope(match named {
+            NodeId::ROOT => command,
+            _ => command.within(&format!("{}.{named}", row.id)).ok_or_else(|| takes_a_root(&row, named))?,
+        });
+        let (mut posted, mut backoff) = (None, Backoff::up_to(Duration::from_millis(50)));
+        row.check_format()?;
+        let format = i16::from(codec::min_format(&envelope));
+        let owner_can_read = |row: &RunRow| row.owner_format >= Some(format);
+        if row.live_owner.is_some() && owner_can_read(&row) {
+            posted = Some(store.post(row.key, &envelope).await?);
+        }
+        let (mut tree, deadline) = (store.load_or_fail(&row).await?, Instant::now() + ANSWER_WITHIN);
+        let verdict = loop {
+            if let Some(verdict) = tree.verdict(envelope.id) {
+                break verdict.clone();
+            }
+            match (&row.live_owner, posted) {
+                (Some(owner), _) if !owner_can_read(&row) => break Err(owner_too_old(&row.id, owner)),
+                (Some(owner), _) if Instant::now() > deadline => break Err(silent(&row.id, owner)),
+                (Some(_), Some(_)) => backoff.wait().await,
+                (Some(_), None) => posted = Some(store.post(row.key, &envelope).await?),
+                (None, Some(place)) if store.withdraw(&row, place).await? => posted = None,
+                (None, Some(_)) => {}
+                (None, None) => {
+                    let mut machine = RunMachine::new(tree.clone(), now());
+                    machine.command(envelope.clone())?;
+                    if let Some((commit, summary)) = machine.take_commit() {
+                        // Whether or not this wins, the journal says what happened.
+                        store.claim(&row, "", &codec::encode(&commit.events), &summary).await?;
+                    }
+                }
+            }
+            let seen = row.head;
+            row = store.refresh(&row).await?;
+            if row.head > seen {
+                store
+                    .frames(&row, seen + 1)
+                    .await?
+                    .iter()
+                    .try_for_each(|frame| tree.apply_frame(frame).map(drop))?;
+            } else if row.head < seen {
+                // Postgres crashed, and lost frames that were not flushed.
+                tree = store.load(&row).await?;
+            }
+        };
+        if let Some(place) = posted {
+            // One that is left behind expires, and is never carried out twice.
+            let _ = store.discard(place).await;
+        }
+        if !tree.is_open() {
+            callboard_workspace::worktree::remove_settled(
+                &tree,
+                &callboard_workspace::run_files::run_dir(&tree.launch),
+            )
+            .await;
+        }
+        if self.settings().status_file && row.live_owner.is_none() {
+            StatusFile::write(&Run::in_tree(&row, &tree, NodeId::ROOT)).await;
+        }
+        Ok(Commanded { row, tree, named, receipts: verdict? })
+    }
+}

@@ -1,0 +1,86 @@
+//! Following a run as it goes: its saved events, and its stages' live activity.
+
+use std::time::Duration;
+
+use callboard_engine::{Error, NodeId, Result};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tokio::time::{Instant, timeout_at};
+
+use crate::backoff::Backoff;
+use crate::client::Client;
+use crate::history::History;
+use crate::inspect::conversation_of;
+use crate::refusal::takes_a_root;
+use crate::wait::goes_on;
+use crate::{RunEvent, StageActivity};
+
+/// How often a watcher tells the run's owner that it is still there.
+const ASK_EVERY: Duration = Duration::from_secs(1);
+
+impl Client {
+    /// All that has happened in a run. With `follow`, also what happens until [`Self::wait`] would return.
+    pub async fn events(&self, run: &str, follow: bool) -> Result<BoxStream<'static, Result<RunEvent>>> {
+        let store = self.store().await?.clone();
+        let start = self.locate(run).await.map(|(row, run)| (row, History::of(run)))?;
+        let batches = stream::try_unfold(start, move |(mut row, mut history)| {
+            let store = store.clone();
+            async move {
+                let mut backoff = Backoff::up_to(Duration::from_millis(100));
+                while row.head < history.next {
+                    if !follow || !goes_on(&row) || history.is_over() {
+                        return Ok::<_, Error>(None);
+                    }
+                    row = backoff.then(store.refresh(&row)).await?.unwrap_or(row);
+                }
+                let mut events = Vec::new();
+                for frame in store.frames(&row, history.next).await? {
+                    events.extend(history.read(&frame)?.into_iter().map(Ok));
+                }
+                Ok(Some((stream::iter(events), (row, history))))
+            }
+        });
+        Ok(batches.try_flatten().boxed())
+    }
+
+    /// What one stage, or every stage, does from now until the run has ended for good.
+    ///
+    /// It works from any process. A stage's first watcher also gets the start of a reply that is on its way.
+    /// Nothing comes through a pooler in transaction mode, and what is missed later is not repeated:
+    /// [`Self::transcript`] has each whole reply.
+    pub async fn activity(
+        &self,
+        run: &str,
+        stage: Option<&str>,
+    ) -> Result<BoxStream<'static, StageActivity>> {
+        let (row, tree, run) = self.load_around(run).await?;
+        if run != NodeId::ROOT && stage.is_none() {
+            return Err(takes_a_root(&row, run));
+        }
+        let stage = stage.map(|stage| conversation_of(&tree, run, stage)).transpose()?;
+        let only = stage.map(|stage| tree.graph_id(stage));
+        let (mut feed, stage) = (self.store().await?.feed(row.key).await?, stage.unwrap_or(NodeId::ROOT));
+        feed.request(stage).await?;
+        let messages =
+            stream::unfold((feed, Instant::now() + ASK_EVERY), move |(mut feed, mut due)| async move {
+                loop {
+                    if Instant::now() >= due {
+                        feed.request(stage).await.unwrap_or(true).then_some(())?;
+                        due = Instant::now() + ASK_EVERY;
+                    }
+                    match timeout_at(due, feed.next()).await {
+                        Ok(Ok(message)) => return Some((message, (feed, due))),
+                        Ok(Err(_)) | Err(_) => tokio::time::sleep_until(due).await,
+                    }
+                }
+            });
+        let unpack = move |message: String| {
+            let all =
+                message.lines().skip(1).filter_map(|line| serde_json::from_str::<StageActivity>(line).ok());
+            stream::iter(
+                all.filter(|seen| only.as_ref().is_none_or(|only| *only == seen.stage_id))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        Ok(messages.flat_map(unpack).boxed())
+    }
+}

@@ -1,0 +1,103 @@
+//! A run that has been launched or resumed.
+
+use std::sync::Arc;
+
+use callboard_actors::{Executor, RootMessage, RootRef, RunStart};
+use callboard_engine::{Code, Error, Result};
+use callboard_sdk::runtime::now;
+use futures::FutureExt;
+use futures::future::Shared;
+use tokio::sync::oneshot;
+
+use crate::Run;
+use crate::batch::Driving;
+use crate::client::Client;
+
+/// A run that has been launched or resumed. Dropping the handle does not stop it.
+#[derive(Clone)]
+pub struct RunHandle {
+    client: Client,
+    id: String,
+    own: Option<(RootRef, RunExit)>,
+    batch: Option<Arc<Driving>>,
+}
+
+/// What becomes of a run when its root stops.
+type RunExit = Shared<oneshot::Receiver<Result<Run>>>;
+
+impl RunHandle {
+    pub(crate) fn own(client: &Client, executor: &Arc<Executor>, start: RunStart) -> Self {
+        let id = start.place.id.clone();
+        let (root, finished) = client.start_run(executor, start);
+        Self { own: Some((root, finished.shared())), ..Self::remote(client, id) }
+    }
+
+    async fn exit(&self, exit: &RunExit) -> Result<Run> {
+        exit.clone().await.unwrap_or_else(|_| {
+            let error =
+                Error::new(Code::ExecutorClosed, format!("the client was closed during run {}", self.id));
+            Err(error.with_help(format!("carry it on with `callboard resume {}`", self.id)))
+        })
+    }
+
+    pub(crate) fn remote(client: &Client, id: String) -> Self {
+        Self { client: client.clone(), id, own: None, batch: None }
+    }
+
+    pub(crate) fn of_batch(client: &Client, id: String, batch: Arc<Driving>) -> Self {
+        Self { batch: Some(batch), ..Self::remote(client, id) }
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Whether this process runs it. If not, it had already ended or has another owner.
+    pub fn runs_here(&self) -> bool {
+        self.own.is_some() || self.batch.is_some()
+    }
+
+    /// Waits until the run has ended or been quit.
+    pub async fn wait(&self) -> Result<Run> {
+        if let Some(batch) = &self.batch {
+            batch.ended().await?;
+            return Ok(batch.with_warnings(self.client.status(&self.id).await?));
+        }
+        let Some((_, exit)) = &self.own else { return self.client.wait(&self.id).await };
+        self.exit(exit).await
+    }
+
+    /// The run as it stands. If it runs here and is no batch, this does not touch the database.
+    pub async fn status(&self) -> Result<Run> {
+        if let Some(batch) = &self.batch {
+            return Ok(batch.with_warnings(self.client.status(&self.id).await?));
+        }
+        let Some((root, exit)) = &self.own else { return self.client.status(&self.id).await };
+        let (reply, run) = oneshot::channel();
+        let _ = root.cast(RootMessage::Inspect(Box::new(|tree| {
+            let _ = reply.send(Run::of(tree, tree.owner.as_deref(), now()));
+        })));
+        if let Ok(run) = run.await {
+            return Ok(run);
+        }
+        self.exit(exit).await
+    }
+
+    /// Pauses the run and lets go of it, unless it has ended first.
+    pub async fn quit(&self) -> Result<Run> {
+        if let Some(batch) = &self.batch {
+            batch.quit();
+            return self.wait().await;
+        }
+        let Some((root, exit)) = &self.own else { return self.client.quit(&self.id).await };
+        self.client.quit_own(root.clone()).await;
+        self.exit(exit).await
+    }
+}
+
+impl std::fmt::Debug for RunHandle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("RunHandle").field(&self.id).finish()
+    }
+}

@@ -1,0 +1,330 @@
+//! Admitting a new run.
+
+use std::sync::Arc;
+
+use callboard_actors::{AskUser, Executor, RunStart, Subagent};
+use callboard_agent::ToolChoice;
+use callboard_engine::budget::Budget;
+use callboard_engine::event::{self, Event, RunOptions};
+use callboard_engine::machine::RunMachine;
+use callboard_engine::sandbox::SandboxMode;
+use callboard_engine::tree::Tree;
+use callboard_engine::{Code, Digest, Error, Json, NodeId, Result, check_run_id, codec};
+use callboard_sdk::Workflow;
+use callboard_sdk::runtime::{Launchable, ModelChoice, Place, now};
+use callboard_store::{Admission, Lease, RunRow};
+use serde::Serialize;
+
+use crate::batch::Batch;
+use crate::client::Client;
+use crate::handle::RunHandle;
+use crate::project::Evidence;
+use crate::queue::{check_queue, check_same_queue};
+use crate::refusal::id_taken;
+use crate::resume::Resume;
+
+/// A run for [`Client::launch`] to start.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Launch {
+    workflow: Workflow,
+    inputs: Result<Json>,
+    id: Option<String>,
+    options: RunOptions,
+    headless: bool,
+    batch: Option<Batch>,
+}
+
+/// What became of saving a new run.
+pub(crate) enum Admitted {
+    New(RunHandle),
+    /// This run has its id.
+    IdTaken(Box<RunRow>),
+}
+
+impl Launch {
+    /// A run of `workflow`. Use `()` for no inputs.
+    pub fn new(workflow: &Workflow, inputs: impl Serialize) -> Self {
+        let inputs = Json::of(&inputs).map(Json::or_empty_object);
+        let options = RunOptions { workflow_budget: workflow.budget(), ..RunOptions::default() };
+        Self { workflow: workflow.clone(), inputs, id: None, options, headless: false, batch: None }
+    }
+
+    /// Gives the run this id. Launching it again with the same inputs starts nothing new: it gives a
+    /// handle on that run, which is resumed if it had stopped.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Makes it a batch: one run for each row, with these inputs where the row has none, and one budget
+    /// for all. Launching it again with the same id does only the rows that are new, unfinished or failed.
+    pub fn each(self, rows: Batch) -> Self {
+        Self { batch: Some(rows), ..self }
+    }
+
+    /// Sets the model of stages that name none.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.options.model = Some(model.into());
+        self
+    }
+
+    /// Caps the stages in flight in the whole tree.
+    pub fn concurrency(mut self, stages: u32) -> Self {
+        self.options.concurrency = Some(stages);
+        self
+    }
+
+    /// Limits what the run may spend. Each limit that it sets beats the workflow's own.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.options.budget = budget;
+        self
+    }
+
+    /// Also counts the run against the budget that [`Client::set_shared_budget`] gave this name.
+    pub fn shared_budget(mut self, name: impl Into<String>) -> Self {
+        self.options.shared_budget = Some(name.into());
+        self
+    }
+
+    /// Allows only these agent tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.options.tools = Some(tools.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Sets the sandbox's mode, in place of the default and of `callboard.toml`'s. A stage that names a
+    /// stricter one keeps that.
+    pub fn sandbox(mut self, mode: SandboxMode) -> Self {
+        self.options.set_sandbox(mode);
+        self
+    }
+
+    /// Leaves the run to the [workers](Client::worker) of this queue, who use their own folder and models.
+    pub fn queue(mut self, queue: impl Into<String>) -> Self {
+        self.options.queue = Some(queue.into());
+        self
+    }
+
+    /// With `true`, questions fail instead of waiting for an answer.
+    pub fn headless(self, headless: bool) -> Self {
+        Self { headless, ..self }
+    }
+}
+
+impl Client {
+    /// Checks the launch, saves the run and starts it in this process. On an error there is no run, or a
+    /// crashed one if Postgres went away while saving it. Dropping this future never leaves a saved run
+    /// unstarted.
+    pub async fn launch(&self, launch: Launch) -> Result<RunHandle> {
+        let Launch { workflow, inputs, id, options, headless, batch } = launch;
+        id.iter().try_for_each(|id| check_run_id(id))?;
+        if let Some(batch) = batch {
+            let resume = Resume { options, headless, ..Resume::default() };
+            return Box::pin(self.launch_batch(batch, (workflow, inputs?), id, resume)).await;
+        }
+        let inputs = workflow.saved_inputs(&inputs?, self.agent().secrets())?;
+        // Repeating a finished run only prints it, and so needs no model.
+        let unfit = self.check_options(workflow.needs_model(), &options, None).await.err();
+        let executor = match (unfit, &id) {
+            (None, _) => self.executor().await?,
+            (Some(error), None) => return Err(error),
+            (Some(error), Some(id)) => {
+                let row = self.store().await?.run_by_id(id).await?.ok_or(error)?;
+                return Box::pin(self.launch_again(row, &workflow, &inputs, options, headless)).await;
+            }
+        };
+        let random = uuid::Uuid::new_v4();
+        let launch = event::Launch {
+            id: id.unwrap_or_else(|| random.to_string()),
+            uid: Digest::of([random]),
+            workflow: workflow.name().to_owned(),
+            file: workflow.file().map(Into::into),
+            inputs,
+            cwd: self.cwd().to_owned(),
+            options,
+            at: now(),
+        };
+        check_paths(&launch)?;
+        if launch.options.queue.is_none() && workflow.has_worktree() {
+            // A launch that is refused must leave no worktree behind.
+            if let Some(row) = executor.store.run_by_id(&launch.id).await? {
+                return Box::pin(self.launch_again(row, &workflow, &launch.inputs, launch.options, headless))
+                    .await;
+            } else if executor.store.batch_by_id(&launch.id).await?.is_some() {
+                return Err(id_taken(&launch.id));
+            }
+            workflow.set_up_worktree(&launch.inputs, &launch.cwd).await?;
+        }
+        let admitted = if launch.options.queue.is_some() {
+            self.enqueue(&launch, workflow.code(&self.settings().home)).await?
+        } else {
+            let start = self.clone().admit_here(executor.clone(), launch.clone(), workflow.clone(), headless);
+            uninterrupted(start).await?
+        };
+        match admitted {
+            Admitted::New(handle) => Ok(handle),
+            Admitted::IdTaken(row) => {
+                Box::pin(self.launch_again(*row, &workflow, &launch.inputs, launch.options, headless)).await
+            }
+        }
+    }
+
+    async fn admit_here(
+        self,
+        executor: Arc<Executor>,
+        launch: event::Launch,
+        workflow: Workflow,
+        headless: bool,
+    ) -> Result<Admitted> {
+        let mut machine = RunMachine::new(Tree::new(launch.clone()), launch.at);
+        machine.adopt_code(workflow.code(&self.settings().home));
+        machine.claim(&executor.registration.name);
+        let mut events = vec![Event::Launched(Box::new(launch.clone()))];
+        events.extend(machine.take_commit().into_iter().flat_map(|(commit, _)| commit.events));
+        let admission = Admission {
+            id: launch.id.clone(),
+            uid: launch.uid.to_string(),
+            workflow: launch.workflow.clone(),
+            cwd: Some(launch.cwd.clone()),
+            queue: None,
+            owner: Some(executor.registration.id.clone()),
+            frame: codec::encode(&events),
+        };
+        let give_up = |_: &Error| abandon_if_saved(&executor, &launch);
+        let lease = match executor.admit(admission).await.inspect_err(give_up)? {
+            Some(lease) => lease,
+            None => match executor.store.run_by_id(&launch.id).await.inspect_err(give_up)? {
+                // Ours after all: the reply to a first try was lost.
+                Some(row) if row.uid == launch.uid.to_string() => Lease { key: row.key, epoch: 1 },
+                Some(row) => return Ok(Admitted::IdTaken(Box::new(row))),
+                None => return Err(id_taken(&launch.id)),
+            },
+        };
+        let place = root_place(&launch, launch.inputs.clone());
+        let start = RunStart { machine, lease, head: 0, workflow, place, headless };
+        Ok(Admitted::New(RunHandle::own(&self, &executor, start)))
+    }
+
+    /// Refuses options with which the run could only stop later. `limits` are new ones for its shared budget.
+    pub(crate) async fn check_options(
+        &self,
+        needs_model: bool,
+        options: &RunOptions,
+        limits: Option<Budget>,
+    ) -> Result<()> {
+        limits.iter().try_for_each(Budget::check)?;
+        if options.concurrency == Some(0) {
+            return Err(Error::new(Code::InvalidOption, "a concurrency of 0 would run nothing")
+                .with_help("give 1 or more"));
+        }
+        // Models and tools are for its workers to have.
+        if let Some(queue) = &options.queue {
+            return check_queue(queue);
+        }
+        if needs_model || options.model.is_some() {
+            self.candidates(&ModelChoice::default(), options)?;
+        }
+        self.check_budget(options, limits).await?;
+        if options.tools.is_some() {
+            let choice = ToolChoice { tools: options.tools.clone(), ..ToolChoice::default() };
+            let (_, missing) = self.agent().toolbox(&choice, vec![AskUser::tool(), Subagent::tool()]).await;
+            if !missing.is_empty() {
+                return Err(Error::new(Code::ToolUnavailable, missing.join("; "))
+                    .with_help("leave it out of --tools, or set it up in callboard.toml"));
+            }
+        }
+        Ok(())
+    }
+
+    /// What [`Self::check_repeat`] needs of a launch by this client.
+    pub(crate) fn launched_here(&self, workflow: &Workflow, options: &RunOptions) -> event::Launch {
+        let (cwd, file) = (self.cwd().to_owned(), workflow.file().map(Into::into));
+        event::Launch { cwd, file, options: options.clone(), ..event::Launch::default() }
+    }
+
+    async fn launch_again(
+        &self,
+        row: RunRow,
+        workflow: &Workflow,
+        inputs: &Json,
+        options: RunOptions,
+        headless: bool,
+    ) -> Result<RunHandle> {
+        let store = self.store().await?;
+        let Tree { launch, code: latest, .. } = store.load(&row).await?;
+        let (first, launched) = if row.queue.is_some() {
+            // It has since moved to its worker's folder.
+            store.load_as_launched(&row).await.map(|tree| (tree.launch, tree.code))?
+        } else {
+            (launch, None)
+        };
+        let is_same_code = [launched, latest].contains(&Some(workflow.code(&self.settings().home)));
+        let evidence = Evidence { is_same_code, keeps_rows: true, runs: vec![row.id.clone()] };
+        self.check_repeat(&first, &self.launched_here(workflow, &options), &evidence)?;
+        // An input that has gained a default since is not a difference.
+        let first_inputs =
+            workflow.saved_inputs(&first.inputs, self.agent().secrets()).unwrap_or(first.inputs);
+        if first.workflow != workflow.name() || !first_inputs.is_equivalent(inputs) {
+            let what = if first.workflow == workflow.name() { "other inputs" } else { "another workflow" };
+            return Err(Error::new(Code::RunIdTaken, format!("run {} was launched with {what}", row.id))
+                .with_help(format!("choose another id, or see `callboard status {}`", row.id)));
+        }
+        check_same_queue(&row.id, row.queue.as_deref(), &options)?;
+        let resume = Resume { options, headless, workflow: Some(workflow.clone()), ..Resume::default() };
+        let id = row.id.clone();
+        Ok(Box::pin(self.take_over(row, &resume)).await?.unwrap_or_else(|| RunHandle::remote(self, id)))
+    }
+}
+
+/// Finishes `work` even if its caller stops waiting. Between saving a claim and starting the actors, that
+/// would leave a run with a live owner and nothing to run it.
+pub(crate) async fn uninterrupted<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    tokio::spawn(work).await.map_err(|error| Error::wrap(Code::ExecutorFailed, error))?
+}
+
+/// Lets go of a launch that has failed, in case it was saved and only the reply was lost.
+fn abandon_if_saved(executor: &Arc<Executor>, launch: &event::Launch) {
+    let (id, uid) = (launch.id.clone(), launch.uid.to_string());
+    executor.undo_in_background(move |executor| {
+        let (id, uid) = (id.clone(), uid.clone());
+        async move {
+            if let Some(ours) = executor.store.run_by_id(&id).await?.filter(|row| row.uid == uid) {
+                executor.abandon(Lease { key: ours.key, epoch: 1 });
+            }
+            Ok(())
+        }
+    });
+}
+
+/// The journal keeps paths as text.
+pub(crate) fn check_paths(launch: &event::Launch) -> Result<()> {
+    match launch.file.iter().chain([&launch.cwd]).find(|path| path.to_str().is_none()) {
+        Some(path) => Err(Error::new(Code::InvalidPath, format!("the path {} is not UTF-8", path.display()))
+            .with_help("rename the folder, or launch from another")),
+        None => Ok(()),
+    }
+}
+
+/// The run's inputs as `workflow` now takes them. The worktree that they ask for is set up.
+pub(crate) async fn prepare(workflow: &Workflow, launch: &event::Launch) -> Result<Json> {
+    let inputs = workflow.resolve_inputs(&launch.inputs)?;
+    workflow.set_up_worktree(&inputs, &launch.cwd).await.map(|()| inputs)
+}
+
+pub(crate) fn root_place(launch: &event::Launch, inputs: Json) -> Place {
+    Place {
+        run: NodeId::ROOT,
+        id: launch.id.clone(),
+        path: launch.uid,
+        depth: 0,
+        cwd: launch.cwd.clone(),
+        worktree: None,
+        is_read_only: false,
+        imports: Arc::default(),
+        rewrites: Default::default(),
+        effects: Vec::new(),
+        inputs,
+    }
+}

@@ -1,0 +1,66 @@
+//! Launching, inspecting and controlling runs, from any process that can reach their database. Start at
+//! [`Client`].
+//!
+//! This crate is internal, and may change in any release. Depend on `callboard`.
+
+#![warn(missing_docs)]
+
+mod availability;
+mod backoff;
+mod batch;
+mod budget;
+mod catalog;
+mod chat;
+mod child;
+mod client;
+mod control;
+mod follow;
+mod fork;
+mod handle;
+mod history;
+mod inspect;
+mod launch;
+mod notices;
+mod outline;
+mod project;
+mod prune;
+mod queue;
+mod refusal;
+mod relocation;
+mod reporter;
+mod resume;
+mod revision;
+mod roster;
+#[allow(missing_docs)]
+pub mod rows;
+mod settings;
+mod status_file;
+pub mod testing;
+mod view;
+mod wait;
+mod watch;
+mod worker;
+
+pub use batch::{Batch, RowResult, Rows};
+pub use callboard_actors::StageActivity;
+pub use callboard_engine::command::Delivery;
+pub use callboard_engine::event::{Waiting, Warning};
+pub use callboard_engine::fork::Reason;
+pub use callboard_engine::tree::Span;
+pub use callboard_engine::{Counts, NodeKind, NodeStatus, Phase};
+pub use client::{Client, ClientBuilder};
+pub use fork::{Fork, ForkPlan, Redo};
+pub use handle::RunHandle;
+pub use history::RunEvent;
+pub use launch::Launch;
+pub use notices::Notices;
+pub use outline::{Join, Outline, OutlineNode};
+pub use resume::Resume;
+pub use roster::Roster;
+pub use settings::{Settings, Trust, TrustedSetting};
+pub use view::{
+    Actions, BatchFigures, Failure, HeldMessage, Node, NodeDetail, OpenQuestion, Refusal, ResultWarning, Run,
+    Sent, Usage,
+};
+pub use watch::Watch;
+pub use worker::{Serve, Worker};

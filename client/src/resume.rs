@@ -1,0 +1,301 @@
+//! Carrying on a run that has stopped.
+
+use std::time::{Duration, Instant};
+
+use callboard_actors::RunStart;
+use callboard_engine::budget::Budget;
+use callboard_engine::command::Command;
+use callboard_engine::event::{self, RunOptions, Warning};
+use callboard_engine::machine::{RunMachine, WindDown};
+use callboard_engine::revision::OnChange;
+use callboard_engine::sandbox::SandboxMode;
+use callboard_engine::tree::Tree;
+use callboard_engine::{Code, Error, Result, codec};
+use callboard_sdk::Workflow;
+use callboard_sdk::runtime::{Launchable, now};
+use callboard_store::{Found, Lease, RunRow};
+
+use crate::backoff::Backoff;
+use crate::budget::merge_options;
+use crate::client::Client;
+use crate::control::Commanded;
+use crate::handle::RunHandle;
+use crate::launch::{prepare, root_place, uninterrupted};
+use crate::refusal::running_on;
+use crate::relocation::workflow_file;
+
+/// How long a resume waits for an owner that is finishing its last calls.
+const STOP_WITHIN: Duration = Duration::from_secs(30);
+
+/// How [`Client::resume`] carries a run on.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Resume {
+    pub(crate) stage: Option<String>,
+    pub(crate) message: Option<String>,
+    pub(crate) retry_unknown: bool,
+    pub(crate) on_change: OnChange,
+    /// What replaces the run's own options.
+    pub(crate) options: RunOptions,
+    pub(crate) headless: bool,
+    pub(crate) workflow: Option<Workflow>,
+    /// Whether a batch is starting the run. Inputs that it cannot run with then block it, and stop no other row.
+    pub(crate) is_row: bool,
+}
+
+impl Resume {
+    /// Resumes the whole run as it was launched.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Releases only this paused stage, or those that match this glob.
+    pub fn stage(self, stage: impl Into<String>) -> Self {
+        Self { stage: Some(stage.into()), ..self }
+    }
+
+    /// Gives each stage that it releases this message.
+    pub fn message(self, message: impl Into<String>) -> Self {
+        Self { message: Some(message.into()), ..self }
+    }
+
+    /// With `true`, runs `once` tools again whose outcome is unknown.
+    pub fn retry_unknown(self, retry_unknown: bool) -> Self {
+        Self { retry_unknown, ..self }
+    }
+
+    /// Runs the calls that differ from the saved ones in their places, where the run would block with `CALL_CHANGED`.
+    pub fn redo_changed(self) -> Self {
+        Self { on_change: OnChange::Redo, ..self }
+    }
+
+    /// Gives such calls the saved results in their places.
+    pub fn keep_changed(self) -> Self {
+        Self { on_change: OnChange::Keep, ..self }
+    }
+
+    /// Changes the model of stages that name none.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.options.model = Some(model.into());
+        self
+    }
+
+    /// Changes the sandbox's mode for the stages that have not completed.
+    pub fn sandbox(mut self, mode: SandboxMode) -> Self {
+        self.options.set_sandbox(mode);
+        self
+    }
+
+    /// Changes the cap on stages in flight.
+    pub fn concurrency(mut self, stages: u32) -> Self {
+        self.options.concurrency = Some(stages);
+        self
+    }
+
+    /// Changes the limits that `budget` sets: those of the run's shared budget, if it has one. What has
+    /// been spent stays spent.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.options.budget = budget;
+        self
+    }
+
+    /// With `true`, questions fail instead of waiting for an answer.
+    pub fn headless(self, headless: bool) -> Self {
+        Self { headless, ..self }
+    }
+
+    /// Uses this definition, in place of looking for it.
+    pub fn workflow(self, workflow: &Workflow) -> Self {
+        Self { workflow: Some(workflow.clone()), ..self }
+    }
+}
+
+impl Client {
+    /// Claims a stopped run and carries it on in this process, with the workflow's present code and
+    /// the settings of the run's own project.
+    ///
+    /// A paused run that has a live owner is released and stays with it. A run that has ended for good
+    /// is left as it is. One that is running elsewhere is refused. A queue's run goes back to its queue.
+    pub async fn resume(&self, run: &str, resume: Resume) -> Result<RunHandle> {
+        match self.store().await?.find(run).await {
+            Ok(Found::Run(row)) => self.resume_run(*row, resume).await,
+            Ok(Found::Batch(batch)) => {
+                Box::pin(self.for_project_of(&batch.terms.launch)?.resume_batch(*batch, resume)).await
+            }
+            // It may name a child run.
+            Err(error) if error.is(Code::RunNotFound) => {
+                let (root, _) = self.locate(run).await?;
+                let stage = Some(self.what_to_release(run, &root.id, resume.stage.as_deref()).await?);
+                self.resume_run(root, Resume { stage, ..resume }).await
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) async fn resume_run(&self, mut row: RunRow, mut resume: Resume) -> Result<RunHandle> {
+        let (store, id, deadline) = (self.store().await?, row.id.clone(), Instant::now() + STOP_WITHIN);
+        loop {
+            if let Some(handle) = self.take_over(row.clone(), &resume).await? {
+                return Ok(handle);
+            }
+            match self.ask_owner_to_release(&id, &resume).await {
+                // The owner let go before the command reached it. The message is saved, and nothing runs.
+                Ok(Commanded { row, tree, .. })
+                    if row.live_owner.is_none()
+                        && row.queue.is_none()
+                        && tree.ending.is_none()
+                        && !tree.held =>
+                {
+                    resume.message = None;
+                }
+                Ok(_) => return Ok(RunHandle::remote(self, id)),
+                Err(error) if error.is(Code::NotPaused) => {
+                    let owner = store.refresh(&row).await?.live_owner;
+                    return Err(running_on("run", &id, owner.as_deref()));
+                }
+                // The owner is about to stop, or just has.
+                Err(error) if error.is(Code::RunOwned) || error.is_already_ended() => {
+                    let mut backoff = Backoff::up_to(Duration::from_millis(100));
+                    let still_has_it = |now: RunRow| now.live_owner.is_some() && now.epoch == row.epoch;
+                    while still_has_it(store.refresh(&row).await?) {
+                        if Instant::now() > deadline {
+                            return Err(error);
+                        }
+                        backoff.wait().await;
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+            row = store.refresh(&row).await?;
+        }
+    }
+
+    async fn ask_owner_to_release(&self, id: &str, resume: &Resume) -> Result<Commanded> {
+        self.configure_paused(id, resume).await?;
+        self.command(id, Command::Resume { stage: resume.stage.clone(), message: resume.message.clone() })
+            .await
+    }
+
+    /// Hands new options to the live owner of a run that is about to be released.
+    async fn configure_paused(&self, id: &str, resume: &Resume) -> Result<()> {
+        if resume.options == RunOptions::default() {
+            return Ok(());
+        }
+        let (_, tree) = self.load(id).await?;
+        if tree.has_pause() {
+            let (options, limits) = merge_options(resume.options.clone(), tree.launch.options.clone());
+            self.for_project_of(&tree.launch)?.check_options(false, &options, limits).await?;
+            // Try the release on a copy, as the owner would refuse it only once it had the new options.
+            self.reopen(tree, options.clone(), resume)?;
+            self.save_limits(&options, limits).await?;
+            self.command(id, Command::Configure(Box::new(options))).await?;
+        }
+        Ok(())
+    }
+
+    /// A handle on the run, claimed if it can go on, or nothing if it has a live owner.
+    pub(crate) async fn take_over(&self, mut row: RunRow, resume: &Resume) -> Result<Option<RunHandle>> {
+        let store = self.store().await?;
+        loop {
+            if !row.open && resume.message.is_some() {
+                return Err(Error::already_ended(format!("run {}", row.id), row.status)
+                    .with_help("start a new run, or chat with a completed stage"));
+            }
+            if !row.open {
+                return Ok(Some(RunHandle::remote(self, row.id)));
+            }
+            if row.live_owner.is_some() {
+                return Ok(None);
+            }
+            if let Some(handle) = self.claim(&row, resume).await? {
+                return Ok(Some(handle));
+            }
+            row = store.refresh(&row).await?;
+        }
+    }
+
+    /// The present definition of what was launched.
+    pub(crate) async fn workflow_of(&self, launch: &event::Launch, resume: &Resume) -> Result<Workflow> {
+        match (&resume.workflow, workflow_file(launch)) {
+            (Some(given), _) => Ok(given.clone()),
+            (None, Some(file)) => self.0.catalog.load(&file, Some(&launch.workflow), &launch.cwd).await,
+            (None, None) => self.0.catalog.find(&launch.workflow, &launch.cwd).await,
+        }
+    }
+
+    /// Claims the run as `row` shows it, or gives nothing if it has changed. Every check comes before
+    /// the claim, so that a failure leaves the run as it was.
+    async fn claim(&self, row: &RunRow, resume: &Resume) -> Result<Option<RunHandle>> {
+        let tree = self.store().await?.load_or_fail(row).await?;
+        if row.queue.is_some() {
+            return self.requeue(row, tree, resume).await;
+        }
+        self.for_project_of(&tree.launch)?.claim_here(row, tree, resume).await
+    }
+
+    async fn claim_here(&self, row: &RunRow, tree: Tree, resume: &Resume) -> Result<Option<RunHandle>> {
+        let launch = self.relocated(&tree.launch);
+        let has_moved = launch.cwd != tree.launch.cwd;
+        let workflow = self.workflow_of(&launch, resume).await?;
+        let old = RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() };
+        let (options, limits) = merge_options(resume.options.clone(), old);
+        self.check_options(workflow.needs_model(), &options, limits).await?;
+        let executor = self.executor().await?;
+        let mut machine = self.reopen(tree, options.clone(), resume)?;
+        let (inputs, unfit) = match prepare(&workflow, &launch).await {
+            Err(error) if resume.is_row => (launch.inputs.clone(), Some(error)),
+            inputs => (inputs?, None),
+        };
+        let place = root_place(&launch, inputs);
+        if has_moved {
+            executor.store.move_run(row.key, &launch.cwd).await?;
+        }
+        machine.is_row = row.batch.is_some();
+        machine.move_to(&launch.cwd);
+        self.claim_with(&mut machine, &workflow, &executor.registration.name).await;
+        if let Some(error) = unfit {
+            machine.wind_down(WindDown::Block(error));
+        } else if !launch.cwd.exists() {
+            let (gone, here) = (launch.cwd.display(), self.project().display());
+            let message =
+                format!("{gone} is gone, so the run goes on with the settings and prices of {here}");
+            machine.warn(Warning::new(Code::ProjectGone, message));
+        }
+        let Some((commit, summary)) = machine.take_commit() else { return Ok(None) };
+        let (client, executor, row, headless) =
+            (self.clone(), executor.clone(), row.clone(), resume.headless);
+        uninterrupted(async move {
+            let frame = codec::encode(&commit.events);
+            let (owner, sources) = (&executor.registration.id, client.sources_of(machine.tree()));
+            let claim = async {
+                let lease = executor.store.claim_to_run(&row, owner, &frame, &summary, &sources).await?;
+                // A resume that loses the claim is refused.
+                client.save_limits(&options, limits.filter(|_| lease.is_some())).await.map(|()| lease)
+            };
+            let lease = claim
+                .await
+                .inspect_err(|_| executor.abandon(Lease { key: row.key, epoch: row.epoch + 1 }))?;
+            Ok(lease.map(|lease| {
+                if !summary.owned {
+                    return RunHandle::remote(&client, row.id);
+                }
+                let start = RunStart { machine, lease, head: row.head + 1, workflow, place, headless };
+                RunHandle::own(&client, &executor, start)
+            }))
+        })
+        .await
+    }
+
+    /// Carries out `resume` on a run that has no live owner. Nothing is saved yet.
+    pub(crate) fn reopen(&self, tree: Tree, options: RunOptions, resume: &Resume) -> Result<RunMachine> {
+        let mut machine = RunMachine::new(tree, now());
+        machine.reopen(resume.retry_unknown, resume.on_change);
+        machine.configure(options);
+        let (stage, message) = (resume.stage.clone(), resume.message.clone());
+        // Releasing a pause, or saying something, goes on record with its sender.
+        if machine.tree().has_pause() || stage.is_some() || message.is_some() {
+            machine.command(self.envelope(Command::Resume { stage, message }))?;
+        }
+        Ok(machine)
+    }
+}

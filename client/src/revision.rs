@@ -1,0 +1,84 @@
+//! Taking a stopped run up with code that may have been edited.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use callboard_engine::event::Outcome;
+use callboard_engine::fork::Reason;
+use callboard_engine::machine::RunMachine;
+use callboard_engine::message::Usage;
+use callboard_engine::replay::Cost;
+use callboard_engine::revision::{MOST_REDONE, OnChange};
+use callboard_engine::tree::Tree;
+use callboard_engine::{NodeId, NodeStatus};
+use callboard_sdk::Workflow;
+use callboard_sdk::runtime::{Launchable, ModelChoice, edited_file, too_costly};
+use callboard_store::Sources;
+
+use crate::client::Client;
+
+/// A body that takes longer than this over its saved results waits for something else.
+const LONGEST_REHEARSAL: Duration = Duration::from_secs(30);
+
+impl Client {
+    /// Has `owner` claim the run to go on with `workflow`, unless an edit would have too many stages redone.
+    pub(crate) async fn claim_with(&self, machine: &mut RunMachine, workflow: &Workflow, owner: &str) {
+        let (tree, code) = (machine.tree(), workflow.code(&self.settings().home));
+        if tree.code != Some(code) || edited_file(tree, &tree.launch.cwd, 0).is_some() {
+            let changes = self.foreseen_changes(tree, workflow).await;
+            let changed = changes.iter().filter(|(_, reason)| *reason == Reason::PromptChanged);
+            let redone: Vec<_> =
+                changed.map(|&(id, _)| id).filter(|&id| tree.is_finished_stage(id)).collect();
+            if tree.pending_resume() == Some(OnChange::Usual) && redone.len() > MOST_REDONE as usize {
+                let mut usage = Usage::default();
+                redone.iter().for_each(|&id| usage += tree.usage_of_call(id));
+                let cost = Cost { changed: (redone.len() as u32, usage), ..Cost::default() };
+                return machine.block(too_costly(&tree.launch.id, cost));
+            }
+            machine.reenter(outdated_children(tree, &changes));
+        }
+        machine.adopt_code(code);
+        machine.claim(owner);
+    }
+
+    /// Where the results of a run that has just been claimed come from.
+    pub(crate) fn sources_of(&self, tree: &Tree) -> Sources {
+        let options = &tree.launch.options;
+        let default = || Some(self.candidates(&ModelChoice::default(), options).ok()?.first()?.id.clone());
+        let model = options.model.as_ref().or(self.settings().model.as_ref()).cloned().or_else(default);
+        Sources { model, outdated_tool: tree.outdated_tool().map(str::to_owned) }
+    }
+
+    /// A replay never looks inside a child run that has ended. So if there is one, the code is first rehearsed
+    /// on the saved results.
+    async fn foreseen_changes(&self, tree: &Tree, workflow: &Workflow) -> Vec<(NodeId, Reason)> {
+        if !tree.saved_results().any(|id| tree.is_ended_child(id)) {
+            return Vec::new();
+        }
+        let rehearsal = Box::pin(self.changes(tree, workflow, &tree.launch.options));
+        let changes = tokio::time::timeout(LONGEST_REHEARSAL, rehearsal).await.ok().and_then(Result::ok);
+        // Without a rehearsal any of them may have changed. Entering one that has not costs nothing.
+        let every_child = || tree.saved_results().filter(|&id| tree.is_ended_child(id));
+        changes.unwrap_or_else(|| every_child().map(|id| (id, Reason::NotReached)).collect())
+    }
+}
+
+/// The ended child runs that have changed, or that the rehearsal did not get through, with what a resume
+/// would retry in those that failed.
+fn outdated_children(tree: &Tree, changes: &[(NodeId, Reason)]) -> Vec<NodeId> {
+    let has_changed = |&&(id, reason): &&(NodeId, Reason)| match reason {
+        Reason::NotReached => tree[id].status == NodeStatus::Completed,
+        reason => reason == Reason::PromptChanged,
+    };
+    let around = changes.iter().filter(has_changed).flat_map(|&(id, _)| tree.runs_around(id).chain([id]));
+    let is_open_to_it =
+        |id: NodeId| tree.runs_around(id).all(|run| !tree[run].is_settled() || tree.is_ended_child(run));
+    let outdated = around.filter(|&id| tree.is_ended_child(id) && is_open_to_it(id));
+    let mut reopened: BTreeSet<_> = outdated.collect();
+    for child in reopened.clone() {
+        if let Some(Outcome::Failed(error)) = &tree[child].outcome {
+            reopened.extend(tree.retried_in(child, Some(error)));
+        }
+    }
+    reopened.into_iter().collect()
+}

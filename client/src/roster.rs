@@ -1,0 +1,148 @@
+//! Keeping the list of runs, and their open questions, at hand.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use callboard_engine::tree::Tree;
+use callboard_engine::{Result, RunStatus, normalize_name};
+use callboard_sdk::runtime::now;
+use callboard_store::{RunKey, RunRow, Selection};
+
+use crate::Run;
+use crate::client::Client;
+
+const SMALL_RUNS_AT_ONCE: usize = 64;
+
+/// Lists runs again and again, reading only the journals that have grown since the last time.
+pub struct Roster {
+    client: Client,
+    project: Option<PathBuf>,
+    workflow: Option<String>,
+    status: Option<RunStatus>,
+    listed: Shelf,
+    open: Shelf,
+}
+
+/// The runs of the last list, with the state of each one's row and the time at which it was read.
+#[derive(Default)]
+struct Shelf(HashMap<RunKey, (State, u64, Run)>);
+
+type State = (i64, i64, bool);
+
+impl Client {
+    /// A list for a viewer to read as often as it draws.
+    #[doc(hidden)]
+    pub fn roster(&self) -> Roster {
+        let (project, workflow, status, listed, open) = Default::default();
+        Roster { client: self.clone(), project, workflow, status, listed, open }
+    }
+}
+
+impl Roster {
+    /// Lists only the runs of the project that `folder` is in.
+    #[must_use]
+    pub fn of_project(self, folder: impl AsRef<Path>) -> Self {
+        Self { project: Some(self.client.cwd().join(folder)), ..self }
+    }
+
+    /// Lists only the runs of this workflow.
+    #[must_use]
+    pub fn of_workflow(self, name: impl AsRef<str>) -> Self {
+        Self { workflow: Some(normalize_name(name.as_ref())), ..self }
+    }
+
+    /// Lists only the runs with this status.
+    #[must_use]
+    pub fn with_status(self, status: RunStatus) -> Self {
+        Self { status: Some(status), ..self }
+    }
+
+    /// As [`Client::runs`], among those that it lists.
+    pub async fn runs(&mut self, limit: usize) -> Result<Vec<Run>> {
+        let (client, mut runs) = (&self.client, Vec::new());
+        let store = client.store().await?;
+        let folders = match &self.project {
+            Some(folder) => Some(client.folders_of_project(folder).await?),
+            None => None,
+        };
+        let selection = Selection { folders, workflow: self.workflow.clone() };
+        for run in self.listed.read(client, store.list_runs(&selection, self.status, limit).await?).await? {
+            runs.push(client.with_prospects(run).await?);
+        }
+        // A batch's status is not saved: it follows from those of its rows.
+        let (most, mut room) = (if self.status.is_some() { usize::MAX } else { limit }, limit);
+        for batch in store.list_batches(&selection, most).await? {
+            if room == 0 {
+                break;
+            }
+            let batch = client.batch_status(&batch).await?;
+            if self.status.is_none_or(|status| status == batch.status) {
+                runs.push(batch);
+                room -= 1;
+            }
+        }
+        runs.sort_by_key(|run| std::cmp::Reverse((run.is_open(), run.created_at)));
+        runs.truncate(limit);
+        Ok(runs)
+    }
+
+    /// Every run that has an open question, oldest first. The rows of batches are among them.
+    pub async fn asking(&mut self) -> Result<Vec<Run>> {
+        let rows = self.client.store().await?.runs_under_way().await?;
+        let mut runs = self.open.read(&self.client, rows).await?;
+        runs.retain(|run| !run.awaiting_input.is_empty());
+        Ok(runs)
+    }
+}
+
+fn state_of(row: &RunRow) -> State {
+    (row.epoch, row.head, row.live_owner.is_some())
+}
+
+impl Shelf {
+    fn has(&self, row: &RunRow) -> bool {
+        self.0.get(&row.key).is_some_and(|(known, ..)| *known == state_of(row))
+    }
+
+    fn put(&mut self, row: &RunRow, tree: Result<Tree>) {
+        let run = match tree {
+            Ok(tree) => Run::of(&tree, row.live_owner.as_deref(), now()),
+            Err(error) => Run::unreadable(row, &error),
+        };
+        self.0.insert(row.key, (state_of(row), now(), run));
+    }
+
+    async fn read(&mut self, client: &Client, rows: Vec<RunRow>) -> Result<Vec<Run>> {
+        let keys: HashSet<_> = rows.iter().map(|row| row.key).collect();
+        self.0.retain(|key, _| keys.contains(key));
+        let (store, mut runs) = (client.store().await?, Vec::with_capacity(rows.len()));
+        let unread: Vec<_> = rows.iter().filter(|row| !self.has(row)).collect();
+        for together in unread.chunks(SMALL_RUNS_AT_ONCE) {
+            match store.load_small(together).await {
+                Ok(small) => small.into_iter().for_each(|(row, tree)| self.put(row, Ok(tree))),
+                Err(error) if error.is_database_down() => return Err(error),
+                // Reading each by itself shows which one Postgres refuses.
+                Err(_) => {}
+            }
+        }
+        for row in rows {
+            if !self.has(&row) {
+                match store.load(&row).await {
+                    Err(error) if error.is_database_down() => return Err(error),
+                    tree => self.put(&row, tree),
+                }
+            }
+            let (_, read_at, run) = &self.0[&row.key];
+            let is_running = run.status == RunStatus::Running && run.owner.is_some();
+            let since = if is_running { now().saturating_sub(*read_at) } else { 0 };
+            runs.push(Run { elapsed_ms: run.elapsed_ms + since, ..run.clone() });
+        }
+        Ok(runs)
+    }
+}
+
+impl std::fmt::Debug for Roster {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Roster").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,151 @@
+//! One run, from when a worker has reserved it until the worker is rid of it.
+
+use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use callboard_actors::{RootMessage, RunStart};
+use callboard_engine::event::RunOptions;
+use callboard_engine::machine::{RunMachine, WindDown};
+use callboard_engine::{Result, RunStatus, codec};
+use callboard_sdk::Workflow;
+use callboard_sdk::runtime::now;
+use callboard_store::{Lease, RunRow};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use super::quarantine::Pass;
+use super::{Phase, Shared, Worker};
+use crate::Run;
+use crate::batch::holds_up_batch;
+use crate::launch::{prepare, root_place};
+
+/// How long a run is left to other workers if this one cannot read it.
+pub(super) const LONG_WAIT: Duration = Duration::from_secs(60);
+const SHORT_WAIT: Duration = Duration::from_millis(500);
+/// How long a run that only waits keeps its slot: between one and two of these.
+const IDLE: Duration = Duration::from_secs(1);
+
+enum Intake {
+    Claimed(Box<RunStart>, Pass),
+    /// Another process has it, or it has been blocked.
+    Gone,
+    NotNow,
+}
+
+impl Worker {
+    /// Gives the time for which this worker should leave the run alone, if any.
+    pub(super) async fn see_through(self, row: RunRow, workflow: Workflow) -> Option<Duration> {
+        let (run, executor) = (row.id.as_str(), &self.0.executor);
+        let wait = match self.claim(&row, workflow).await {
+            Ok(Intake::Claimed(start, pass)) => {
+                let lease = start.lease;
+                match self.attend(*start, pass).await {
+                    Some(Ok(left)) => {
+                        let code = left.error.as_ref().map(|error| error.code.as_str());
+                        tracing::info!(run, workflow = left.name, status = %left.status, code, "released");
+                        if left.status == RunStatus::Pending {
+                            executor.store.wake_workers().await;
+                        }
+                        if let Some(batch) = row.batch.filter(|_| holds_up_batch(&left)) {
+                            // If this is lost, the next row is blocked too and does the same.
+                            let _ = executor.store.hold_batch_for(batch, lease).await;
+                        }
+                    }
+                    Some(Err(error)) => tracing::warn!(run, code = error.code, "{error}"),
+                    None => {}
+                }
+                return None;
+            }
+            Ok(Intake::Gone) => return None,
+            Ok(Intake::NotNow) => SHORT_WAIT,
+            Err(error) if error.is_database_down() => SHORT_WAIT,
+            Err(error) => {
+                tracing::error!(run, code = error.code, "{error}");
+                // A damaged run has been marked as failed, and comes back only if it is resumed.
+                if codec::is_damaged(&error) { SHORT_WAIT } else { LONG_WAIT }
+            }
+        };
+        // If this fails too, the run is still ours, and is reserved again.
+        let _ = executor
+            .store
+            .give_back(Lease { key: row.key, epoch: row.epoch }, &executor.registration.id)
+            .await;
+        Some(wait)
+    }
+
+    /// The claim is saved before the body runs, so that a body which kills the process is counted.
+    async fn claim(&self, row: &RunRow, workflow: Workflow) -> Result<Intake> {
+        let Shared { client, executor, quarantine, .. } = &*self.0;
+        let tree = executor.store.load_or_fail(row).await?;
+        let is_takeover = tree.owner.is_some();
+        let mut machine = RunMachine::new(tree, now());
+        let pass = quarantine.try_enter(machine.tree().crashes_without_progress);
+        let Some(pass) = pass.filter(|_| *self.0.phase.borrow() == Phase::Serving) else {
+            return Ok(Intake::NotNow);
+        };
+        // A batch's options may have changed since its rows were saved. A resume tells those that had begun.
+        let is_behind = row.head == 0 || machine.tree().launch.options.queue.is_none();
+        if let Some(batch) = row.batch.filter(|_| is_behind)
+            && let Some(batch) = executor.store.batch_by_key(batch).await?
+        {
+            machine.configure(batch.terms.launch.options);
+        }
+        machine.is_row = row.batch.is_some();
+        machine.move_to(client.cwd());
+        let launch = machine.tree().launch.clone();
+        machine.configure(RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() });
+        let inputs = prepare(&workflow, &launch).await;
+        client.claim_with(&mut machine, &workflow, &executor.registration.name).await;
+        if let Err(error) = &inputs {
+            machine.wind_down(WindDown::Block(error.clone()));
+        }
+        let Some((commit, summary)) = machine.take_commit() else { return Ok(Intake::Gone) };
+        let (frame, sources) = (codec::encode(&commit.events), client.sources_of(machine.tree()));
+        let claimed =
+            executor.store.claim_to_run(row, &executor.registration.id, &frame, &summary, &sources).await?;
+        let Some(lease) = claimed else { return Ok(Intake::Gone) };
+        executor.services.meter.takeovers.fetch_add(is_takeover.into(), Relaxed);
+        let Some(inputs) = inputs.ok().filter(|_| summary.owned) else {
+            let error = machine.tree().ending.as_ref().and_then(|ending| ending.error.as_ref());
+            tracing::warn!(run = row.id, code = error.map(|error| error.code.as_str()), "blocked");
+            if let Some(notifier) = self.0.client.0.notifier.get() {
+                notifier.subscribe(lease, row.head).await;
+                notifier.ring(lease.key);
+            }
+            return Ok(Intake::Gone);
+        };
+        tracing::info!(run = row.id, workflow = row.workflow, takeover = is_takeover, "claimed");
+        let (head, place) = (row.head + 1, root_place(&launch, inputs));
+        Ok(Intake::Claimed(
+            Box::new(RunStart { machine, lease, head, workflow, place, headless: false }),
+            pass,
+        ))
+    }
+
+    /// Runs it until it ends, only waits, or has been handed over.
+    async fn attend(&self, start: RunStart, pass: Pass) -> Option<Result<Run>> {
+        let (root, finished) = self.0.client.start_run(&self.0.executor, start);
+        let (mut finished, mut phase, mut pass) = (pin!(finished), self.0.phase.subscribe(), Some(pass));
+        let mut ticks = interval_at(Instant::now() + IDLE, IDLE);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        phase.mark_changed();
+        loop {
+            let order = tokio::select! {
+                left = &mut finished => return left.ok(),
+                Ok(()) = phase.changed() => phase.borrow_and_update().order(),
+                _ = ticks.tick() => Some(RootMessage::WindDown(WindDown::IfIdle)),
+            };
+            order.into_iter().for_each(|order| drop(root.cast(order)));
+            if pass.as_ref().is_some_and(Pass::restricts) {
+                let (reply, crashes) = oneshot::channel();
+                let _ = root.cast(RootMessage::Inspect(Box::new(|tree| {
+                    _ = reply.send(tree.crashes_without_progress)
+                })));
+                if crashes.await == Ok(0) {
+                    pass = None;
+                }
+            }
+        }
+    }
+}

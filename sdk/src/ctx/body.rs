@@ -1,0 +1,152 @@
+//! Runs a workflow's body.
+//!
+//! It polls the body itself, so that it knows when the body is idle: results go in one at a time, each
+//! after the body has done all that it can with the one before. That makes a replay take the same path.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
+
+use callboard_engine::ending::{Departure, Ending};
+use callboard_engine::replay::{Replay, Settlement};
+use callboard_engine::{Json, Result, RunStatus};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::calls::{Blockage, Calls, Waiter};
+use super::protocol::Request;
+use super::{Ctx, Place, Workflow};
+use crate::alarm::Alarm;
+use crate::panics::panicked;
+use crate::scope::Runtime;
+
+/// How much a body may do before others get a turn.
+const STEPS_AT_ONCE: usize = 4096;
+
+/// The results that have come since the last message. With none, it only says to look again.
+pub type Results = Vec<(Waiter, Settlement)>;
+
+/// A workflow's body, with the calls that it has made.
+pub struct Body {
+    workflow: Workflow,
+    ctx: Ctx,
+    alarm: Arc<Alarm>,
+    future: Option<BoxFuture<'static, Result<Json>>>,
+    departure: Option<Departure>,
+}
+
+impl Body {
+    /// The body of `workflow` at `place`, to be given the saved results in `replay`.
+    pub fn new(
+        scope: Arc<dyn Runtime>,
+        (workflow, mut place): (Workflow, Place),
+        replay: Replay<Waiter>,
+    ) -> Self {
+        let alarm =
+            Arc::new(Alarm { wake_actor: OnceLock::new(), rung: true.into(), body_is_awake: true.into() });
+        let asked = place.inputs.member("max_concurrency").and_then(|value| value.decode::<f64>().ok());
+        let concurrency = asked.filter(|&asked| asked >= 1.0).map_or(scope.default_concurrency, |n| n as u32);
+        let calls = Calls::new(scope.clone(), &place, replay, concurrency, alarm.clone());
+        let inputs = place.inputs.clone();
+        let worktree = workflow.move_in(&mut place);
+        let ctx = Ctx::new(scope, place, calls);
+        // Tokio's budget would make a body that has work to do look idle.
+        let future = Some(tokio::task::unconstrained(workflow.start(ctx.clone(), inputs, worktree)).boxed());
+        Self { workflow, ctx, alarm, future, departure: None }
+    }
+
+    /// Says how to get [`Self::advance`] called again.
+    pub fn on_wake(&self, wake: impl Fn() + Send + Sync + 'static) {
+        self.alarm.wake_actor.get_or_init(|| Box::new(wake));
+    }
+
+    /// Takes in `results`, runs the body as far as it can go, and has `send` pass on what it asks for.
+    pub fn advance(&mut self, results: Results, send: impl FnOnce(Vec<Request>)) -> Option<Box<Blockage>> {
+        self.alarm.rung.store(true, SeqCst);
+        {
+            let mut calls = self.ctx.calls();
+            if calls.closed {
+                return None;
+            }
+            results
+                .into_iter()
+                .for_each(|(waiter, settlement)| calls.replay.results.offer(waiter, settlement));
+        }
+        let at_rest = (0..STEPS_AT_ONCE).any(|_| !self.step());
+        let mut calls = self.ctx.calls();
+        let has_ended = match &self.departure {
+            Some(Departure::Returned(_)) => at_rest && calls.is_drained(),
+            other => other.is_some(),
+        };
+        let departure = calls.exit.clone().or_else(|| self.departure.take_if(|_| has_ended));
+        if let Some(departure) = departure.filter(|_| !calls.is_blocked()) {
+            finish(&mut calls, departure, &self.workflow, self.ctx.place());
+        }
+        let blockage = calls.take_blockage();
+        // Any further call before the next result follows a timer or a file.
+        calls.wakes += u32::from(at_rest && !calls.is_elsewhere);
+        let is_idle = at_rest && !calls.busy_elsewhere && !calls.holds_result();
+        if is_idle && self.ctx.scope().is_rehearsal {
+            let request = if calls.is_rehearsed() { Request::CaughtUp } else { Request::Idle };
+            calls.request(request);
+        }
+        let requests = calls.take_requests(is_idle);
+        if !requests.is_empty() {
+            send(requests);
+        }
+        // Whoever touched the calls or woke the body just now found the alarm rung, and sent nothing.
+        self.alarm.rung.store(false, SeqCst);
+        if !at_rest || self.alarm.body_is_awake.load(SeqCst) || calls.can_release() {
+            self.alarm.ring();
+        }
+        blockage
+    }
+
+    /// Polls the body, or else hands it one result, or else decides on the calls that wait. False if there was nothing to do.
+    fn step(&mut self) -> bool {
+        if self.alarm.body_is_awake.swap(false, SeqCst) {
+            self.poll();
+            return true;
+        }
+        let mut calls = self.ctx.calls();
+        let goes_on = calls.exit.is_none() && !matches!(self.departure, Some(Departure::Threw(_)));
+        goes_on && (calls.release_one() || calls.decide())
+    }
+
+    fn poll(&mut self) {
+        let Some(future) = &mut self.future else { return };
+        let waker = Waker::from(self.alarm.clone());
+        let polled = catch_unwind(AssertUnwindSafe(|| future.poll_unpin(&mut Context::from_waker(&waker))));
+        if let Poll::Ready(result) =
+            polled.unwrap_or_else(|panic| Poll::Ready(Err(panicked("the workflow", &*panic))))
+        {
+            self.departure = Some(result.map_or_else(Departure::Threw, Departure::Returned));
+            self.future = None;
+        }
+    }
+}
+
+fn finish(calls: &mut Calls, departure: Departure, workflow: &Workflow, place: &Place) {
+    let ending = match workflow.output_schema() {
+        Ok(schema) => Ending::decide(departure, calls.record(), schema),
+        Err(error) => Ending::failed(error),
+    };
+    if ending.status == RunStatus::Completed {
+        calls.drop_unclaimed();
+        // They may be in its outputs, which a rehearsal compares.
+        if place.depth > 0 {
+            calls.save_readings();
+        }
+    }
+    calls.request(Request::Finish(Box::new(ending)));
+    calls.closed = true;
+}
+
+impl Drop for Body {
+    /// Clones of the `Ctx` may outlive the run, and must not keep it waiting or alive.
+    fn drop(&mut self) {
+        let left = self.ctx.calls().abandon();
+        drop(left);
+    }
+}

@@ -1,0 +1,382 @@
+//! The body's side of its calls: matching them with saved ones, and keeping track of those still out.
+
+mod changed;
+mod difference;
+mod pace;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use callboard_engine::ending::{Departure, Record};
+use callboard_engine::event::{Call, NewNode, Outcome};
+use callboard_engine::machine::{CallPolicy, ConcurrencyLimit};
+use callboard_engine::readings::Readings;
+use callboard_engine::replay::{Found, Replay, Saved, Settlement, Sought, Timing};
+use callboard_engine::{CallKey, Code, Digest, Error, NodeId, Result};
+use changed::{Undecided, Verdict};
+pub use difference::{Blockage, too_costly};
+use futures::channel::oneshot;
+use pace::Pace;
+
+use super::Place;
+use super::expectation::Expectation;
+use super::rewrites::Rewrites;
+use crate::alarm::Alarm;
+use crate::runtime::{Asked, NodeRef, Notes, Request, Target, Work};
+use crate::scope::Runtime;
+
+/// Whoever awaits one call.
+#[derive(Debug)]
+pub struct Waiter {
+    sender: oneshot::Sender<Settlement>,
+    /// Its place among the run's calls.
+    number: u32,
+    /// How many results the body had been handed when it made the call.
+    position: u32,
+    kind: Awaited,
+}
+
+/// What a call means for the end of its run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Awaited {
+    /// The run waits for it.
+    Work,
+    /// As `Work`, and its failure fails the run.
+    Tool { returns_failure: bool },
+    /// The run does not wait for a question that its body has walked away from.
+    Question,
+}
+
+/// A call on its way to the root.
+pub(super) struct Admission {
+    pub sought: Sought,
+    pub expects: Expectation,
+    pub policy: CallPolicy,
+    pub work: Work,
+    /// Learns the node's id, or holds it already if the node was declared earlier.
+    pub node: Option<NodeRef>,
+    pub declared: bool,
+}
+
+/// A call that has been made.
+pub(super) struct Pending {
+    receiver: oneshot::Receiver<Settlement>,
+    /// Whether it is known already that its result is saved.
+    pub is_replayed: bool,
+}
+
+pub struct Calls {
+    pub replay: Replay<Waiter>,
+    scope: Arc<dyn Runtime>,
+    run: NodeId,
+    /// The lane of stages that have none of their own.
+    pub limit: ConcurrencyLimit,
+    groups: u32,
+    outbox: Vec<Request>,
+    /// The calls that matched nothing, and wait until the body is idle.
+    undecided: Vec<Undecided>,
+    verdict: Verdict,
+    pace: Pace,
+    /// See [`Timing::wakes`].
+    pub wakes: u32,
+    wakes_at_last_result: u32,
+    /// The last position whose result was a tool's saved value.
+    after_saved_tool: Option<u32>,
+    /// The position of each call that a replay has run afresh right after a tool, by its hash.
+    afresh: HashMap<Digest, u32>,
+    pub(super) rewrites: Rewrites,
+    /// What the body has read of the clock and of random values since its last call, by the result before it.
+    pub(super) unsaved_readings: Vec<(NodeId, Readings)>,
+    alarm: Arc<Alarm>,
+    admitted: u32,
+    outstanding: u32,
+    tool_failure: Option<(u32, Error)>,
+    pub exit: Option<Departure>,
+    pub closed: bool,
+    /// Set while a body in another process makes a call, as it may not have seen every result sent.
+    pub position_elsewhere: Option<u32>,
+    pub busy_elsewhere: bool,
+    /// Whether the body is in another process, which counts its wakes.
+    pub is_elsewhere: bool,
+}
+
+impl Admission {
+    pub fn new(sought: Sought, expects: Expectation, work: Work) -> Self {
+        Self { sought, expects, policy: CallPolicy::default(), work, node: None, declared: false }
+    }
+}
+
+impl Pending {
+    pub async fn settlement(self) -> Result<Settlement> {
+        self.receiver.await.map_err(|_| Outcome::Cancelled.into_error())
+    }
+}
+
+impl Calls {
+    pub fn new(
+        scope: Arc<dyn Runtime>,
+        place: &Place,
+        mut replay: Replay<Waiter>,
+        concurrency: u32,
+        alarm: Arc<Alarm>,
+    ) -> Self {
+        if scope.is_rehearsal {
+            replay.saved.rehearse();
+        } else {
+            replay.saved.inherit(place.effects.clone());
+        }
+        Self {
+            replay,
+            scope,
+            run: place.run,
+            limit: ConcurrencyLimit { number: 0, width: concurrency },
+            groups: 0,
+            outbox: Vec::new(),
+            undecided: Vec::new(),
+            verdict: Verdict::Open,
+            pace: Pace::InStep,
+            wakes: 0,
+            wakes_at_last_result: 0,
+            after_saved_tool: None,
+            afresh: HashMap::new(),
+            rewrites: place.rewrites.clone(),
+            unsaved_readings: Vec::new(),
+            alarm,
+            admitted: 0,
+            outstanding: 0,
+            tool_failure: None,
+            exit: None,
+            closed: false,
+            position_elsewhere: None,
+            busy_elsewhere: false,
+            is_elsewhere: false,
+        }
+    }
+
+    /// Refuses calls once the body has exited or the run has ended.
+    pub fn check_open(&self) -> Result<()> {
+        if self.exit.is_some() {
+            return Err(super::exit::exited());
+        }
+        if self.closed {
+            return Err(Error::new(Code::AdmissionClosed, "the run has ended, so admission is closed")
+                .with_help("await every call before the workflow returns"));
+        }
+        Ok(())
+    }
+
+    /// How many results the body has been handed.
+    pub fn position(&self) -> u32 {
+        self.position_elsewhere.unwrap_or(self.replay.results.position())
+    }
+
+    /// A number that no other lane or fail-fast group of this run has.
+    pub fn new_group(&mut self) -> u32 {
+        self.groups += 1;
+        self.groups
+    }
+
+    pub fn request(&mut self, request: Request) {
+        if !self.closed {
+            self.outbox.push(request);
+            self.alarm.ring();
+        }
+    }
+
+    /// Makes the run's actor look again at what it may do.
+    pub fn stir(&self) {
+        self.alarm.ring();
+    }
+
+    /// Adds a stage that has no prompt yet.
+    pub(super) fn declare(&mut self, sought: Sought, node: NodeRef) {
+        let new = self.new_node(sought.identity, sought.name, sought.call, self.position());
+        self.request(Request::Declare(new, node));
+    }
+
+    /// Its ordinal is given when it leaves the outbox, as ordinals follow the order of nodes.
+    fn new_node(&self, identity: Digest, name: Arc<str>, call: Call, position: u32) -> NewNode {
+        let (key, results_seen) =
+            (CallKey { identity, ordinal: 0 }, self.replay.results.basis(position).seen);
+        NewNode { run: self.run, key, name, call, results_seen }
+    }
+
+    /// Counts as work something that adds no call of its own.
+    pub(super) fn note_work(&mut self) {
+        self.admitted += 1;
+    }
+
+    pub(super) fn admit(&mut self, mut admission: Admission) -> Pending {
+        // A changed call is found by its name, which is saved masked.
+        self.scope.secrets().apply(&mut admission.sought.name);
+        let kind = match admission.sought.call {
+            Call::Tool { returns_failure, .. } => Awaited::Tool { returns_failure },
+            Call::Prompt(_) => Awaited::Question,
+            _ => Awaited::Work,
+        };
+        let (sender, receiver) = oneshot::channel();
+        self.admitted += 1;
+        self.outstanding += u32::from(kind != Awaited::Question);
+        self.save_readings();
+        let position = self.position();
+        let waiter = Waiter { sender, number: self.admitted, position, kind };
+        let Admission { sought, expects, declared, .. } = &admission;
+        let fit = |saved: &Saved| expects.fit(saved, &self.rewrites);
+        let (lineage, last) =
+            (|| self.replay.results.lineage(position), self.replay.results.novelty(position));
+        let is_out_of_step = self.wakes > self.wakes_at_last_result && matches!(self.pace, Pace::Free);
+        let timing = Timing { wakes: self.wakes, is_out_of_step };
+        let found = if *declared {
+            Found::Nothing
+        } else {
+            self.replay.saved.find(sought, (lineage, last, timing), fit)
+        };
+        let may_have_changed =
+            self.replay.saved.has_unclaimed() || self.replay.saved.moved_effect(sought).is_some();
+        if let Found::Reinstated(saved) = &found {
+            self.scope.count_reinstated(saved.stages);
+            self.request(Request::Reinstate(saved.node));
+        }
+        let mut is_replayed = false;
+        match found {
+            Found::Same(saved) | Found::Reinstated(saved) => {
+                is_replayed = saved.settlement.is_some();
+                self.verdict.reopen();
+                self.take_up(saved, admission, waiter);
+            }
+            Found::Stale(node) => self.defer(admission, waiter, Some(node)),
+            Found::Nothing if !declared && may_have_changed => {
+                self.defer(admission, waiter, None);
+            }
+            Found::Nothing => self.send(admission, waiter, None, Vec::new()),
+        }
+        Pending { receiver, is_replayed }
+    }
+
+    /// Only a call or a child's success saves them: a body that fails on reading the time has to read it afresh.
+    pub fn save_readings(&mut self) {
+        let readings = self.unsaved_readings.drain(..);
+        self.outbox.extend(readings.map(|(after, readings)| Request::Observe(after, readings)));
+    }
+
+    /// Gives a call the result of `saved`, or else its node.
+    fn take_up(&mut self, mut saved: Saved, admission: Admission, waiter: Waiter) {
+        admission.node.iter().for_each(|node| node.set(saved.node));
+        self.mark_if_uncertain(&saved, &admission.sought);
+        let Some(settlement) = saved.settlement.take() else {
+            return self.send(admission, waiter, Some(saved.node), Vec::new());
+        };
+        self.mark_if_doubtful(&saved, settlement.claim, &admission.expects, waiter.position);
+        if self.scope.is_rehearsal {
+            self.request(Request::Replayed(saved.node, admission.work));
+        }
+        self.replay.results.offer(waiter, settlement);
+        self.alarm.ring();
+    }
+
+    /// Asks the root to run a call: on the `saved` node, or on a new one that `supersedes` others.
+    fn send(&mut self, admission: Admission, waiter: Waiter, saved: Option<NodeId>, supersedes: Vec<NodeId>) {
+        if saved.is_none() {
+            self.warn_if_input_is_gone(&admission.sought, waiter.position);
+        }
+        let Admission { sought, expects, policy, work, node, declared } = admission;
+        let (Sought { name, call, identity, signature, .. }, position) = (sought, waiter.position);
+        let arguments = expects.shown_arguments(&self.scope).filter(|_| saved.is_none());
+        let output = if let Work::Stage(work) = &work { work.output.as_deref() } else { None };
+        let output = output.map(|path| self.scope.output_hash(path));
+        // A plain call's key says all that there is to say.
+        let is_plain = !matches!(work, Work::Stage(_)) && saved.is_none() && arguments.is_none();
+        let notes = (!is_plain || !supersedes.is_empty())
+            .then(|| Box::new(Notes { signature, arguments, output, supersedes }));
+        let target = if declared || saved.is_some() {
+            let node = node.unwrap_or_default();
+            saved.into_iter().for_each(|saved| node.set(saved));
+            Target::Known { node, results_seen: self.replay.results.basis(position).seen, call }
+        } else {
+            Target::New(self.new_node(identity, name, call, position), node)
+        };
+        self.request(Request::Call(target, policy, Asked { work, waiter }, notes));
+    }
+
+    pub fn can_release(&mut self) -> bool {
+        !self.closed
+            && self.replay.results.can_release(!self.busy_elsewhere)
+            && !self.is_rehearsed()
+            && !self.holds_result()
+    }
+
+    /// Whether a rehearsal has seen all of the root's calls. Its body then gets no further result to act on.
+    pub fn is_rehearsed(&self) -> bool {
+        self.scope.is_rehearsal && self.run == NodeId::ROOT && !self.replay.saved.has_unclaimed()
+    }
+
+    /// Hands the body its next result, if it may have one now.
+    pub fn release_one(&mut self) -> bool {
+        if self.is_rehearsed() || self.holds_result() {
+            return false;
+        }
+        let Some((waiter, settlement)) =
+            self.replay.results.release(!self.busy_elsewhere, |waiter| waiter.position)
+        else {
+            return false;
+        };
+        self.wakes_at_last_result = self.wakes;
+        if settlement.replayed && matches!(waiter.kind, Awaited::Tool { .. }) {
+            self.after_saved_tool = Some(self.replay.results.position());
+        }
+        self.outstanding -= u32::from(waiter.kind != Awaited::Question);
+        if let (Awaited::Tool { returns_failure }, Outcome::Failed(error)) =
+            (waiter.kind, &settlement.outcome)
+            && (!returns_failure || error.is(Code::ToolAborted))
+            && self.tool_failure.as_ref().is_none_or(|(earliest, _)| waiter.number < *earliest)
+        {
+            self.tool_failure = Some((waiter.number, error.clone()));
+        }
+        if self.replay.saved.has_unclaimed() {
+            self.rewrites.note_work(&settlement);
+        }
+        // The body may have stopped waiting, as the loser of a race has.
+        let _ = waiter.sender.send(settlement);
+        true
+    }
+
+    /// Whether a body that has returned has nothing left to wait for.
+    pub fn is_drained(&self) -> bool {
+        self.outstanding == 0 || self.tool_failure.is_some()
+    }
+
+    /// What the root should hear now. Nothing starts while a replay may yet come to a changed call.
+    pub fn take_requests(&mut self, is_idle: bool) -> Vec<Request> {
+        let is_replaying = !self.undecided.is_empty() || (!is_idle && self.replay.saved.has_unclaimed());
+        if is_replaying && !self.closed {
+            return Vec::new();
+        }
+        if !self.closed && !self.scope.is_rehearsal && self.replay.saved.catch_up() {
+            self.outbox.push(Request::CaughtUp);
+        }
+        for request in &mut self.outbox {
+            if let Request::Call(Target::New(new, _), ..) | Request::Declare(new, _) = request {
+                new.key.ordinal = self.replay.saved.next_ordinal(new.key.identity);
+            }
+        }
+        std::mem::take(&mut self.outbox)
+    }
+
+    /// Has the root hear nothing but that the body's process has died.
+    pub fn crash(&mut self, cause: Error) {
+        self.request(Request::Crash(cause));
+        self.outbox.retain(|request| matches!(request, Request::Crash(_)));
+        (self.undecided, self.verdict, self.busy_elsewhere) = (Vec::new(), Verdict::Open, false);
+    }
+
+    /// Closes it, and gives up whoever waits, to be dropped once the lock is free.
+    pub fn abandon(&mut self) -> impl Sized + use<> {
+        self.closed = true;
+        (std::mem::take(&mut self.outbox), std::mem::take(&mut self.undecided), self.replay.results.abandon())
+    }
+
+    pub fn record(&self) -> Record {
+        let tool_failure = self.tool_failure.as_ref().map(|(_, error)| error.clone());
+        Record { made_calls: self.admitted > 0, tool_failure }
+    }
+}

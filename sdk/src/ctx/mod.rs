@@ -1,0 +1,177 @@
+//! Workflows, and what their bodies call. A call can run another workflow, so the two are one module.
+
+pub(crate) mod body;
+mod bridge;
+pub(crate) mod calls;
+mod child;
+mod clock;
+mod exit;
+mod expectation;
+mod lazy;
+mod models;
+#[macro_use]
+mod options;
+pub(crate) mod files_read;
+mod group;
+pub(crate) mod mirror;
+pub(crate) mod paths;
+pub(crate) mod protocol;
+mod reduce;
+mod rewrites;
+mod signing;
+mod stage;
+mod steering;
+mod task;
+mod tool;
+mod ui;
+pub(crate) mod workflow;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use bridge::Bridge;
+use callboard_engine::event::Warning;
+use callboard_engine::replay::Saved;
+use callboard_engine::tree::Tree;
+use callboard_engine::{Digest, Json, NodeId, Result};
+use callboard_workspace::WritableFolders;
+use callboard_workspace::worktree::Reusable;
+use calls::Calls;
+pub use child::{Child, ChildResult};
+pub use exit::Exit;
+pub use group::{Chain, Parallel};
+pub use mirror::Subscription;
+pub use models::Models;
+pub use options::{McpServers, Options, OutputMode};
+use parking_lot::{Mutex, MutexGuard};
+pub use reduce::Reduce;
+pub use rewrites::Rewrites;
+pub use signing::PromptData;
+pub use stage::{Stage, Turn};
+use steering::Steering;
+pub use task::{Task, TaskCall, TaskResult};
+pub use tool::{Tool, ToolCall, ToolOutcome};
+pub use ui::Ui;
+pub use workflow::Workflow;
+
+use crate::runtime::Request;
+use crate::scope::Runtime;
+
+/// A workflow's way to do durable work.
+///
+/// A call begins when it is first awaited, and its result is saved before the body sees it. On a
+/// resume the body runs again from the top, and calls that had finished return what they saved, in
+/// the order that they first did. Keep side effects and reads of the world inside [`Ctx::tool`].
+///
+/// | To | Call |
+/// |-|-|
+/// | Ask a model once | [`task`](Self::task) |
+/// | Run several tasks | [`chain`](Self::chain), [`parallel`](Self::parallel) |
+/// | Merge more results than fit in a model's window | [`reduce`](Self::reduce) |
+/// | Hold a conversation | [`stage`](Self::stage) |
+/// | Run your own code once | [`tool`](Self::tool) |
+/// | Ask a person | [`ui`](Self::ui) |
+/// | Run another workflow | [`workflow`](Self::workflow) |
+/// | Read the clock, or draw a number | [`now`](Self::now), [`random`](Self::random) |
+/// | End early | [`exit`](Self::exit) |
+#[derive(Clone)]
+pub struct Ctx(Arc<Inner>, Steering);
+
+struct Inner {
+    scope: Arc<dyn Runtime>,
+    place: Place,
+    calls: Mutex<Calls>,
+    earlier_readings: Mutex<clock::Earlier>,
+}
+
+/// Where a run stands in its tree, and what it was given.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub run: NodeId,
+    pub id: String,
+    /// What its calls' idempotency keys are made from.
+    pub path: Digest,
+    pub depth: u32,
+    pub cwd: PathBuf,
+    /// The worktree that holds `cwd`, if the run or one above it asked for one.
+    pub worktree: Option<Arc<Reusable>>,
+    /// Whether its stages are read-only by default.
+    pub is_read_only: bool,
+    /// The files of its workflow and of those above it.
+    pub imports: Arc<[PathBuf]>,
+    pub inputs: Json,
+    /// What had been written again when its parent called it.
+    pub rewrites: Rewrites,
+    /// The `once` tools that had started in the runs around it, and that those had not asked for again.
+    pub effects: Vec<Saved>,
+}
+
+impl Place {
+    /// The place that a body gave its child, once that has the node `run`.
+    pub fn of_child(self, tree: &Tree, run: NodeId) -> Self {
+        Self { run, id: tree.run_id(run), path: self.path.descend(tree[run].key), ..self }
+    }
+}
+
+impl Ctx {
+    pub(crate) fn new(scope: Arc<dyn Runtime>, place: Place, calls: Calls) -> Self {
+        Self(
+            Arc::new(Inner { scope, place, calls: Mutex::new(calls), earlier_readings: Mutex::default() }),
+            Steering::OneStage,
+        )
+    }
+
+    /// This run's id.
+    pub fn run_id(&self) -> &str {
+        self.scope().formerly.note_id_read();
+        &self.0.place.id
+    }
+
+    /// The folder that the run works in.
+    pub fn cwd(&self) -> &Path {
+        &self.0.place.cwd
+    }
+
+    /// The run's inputs, with defaults filled in.
+    pub fn inputs(&self) -> &Json {
+        &self.0.place.inputs
+    }
+
+    /// A folder for this run's files, which is created if need be and is the same after a resume.
+    pub fn run_dir(&self) -> Result<PathBuf> {
+        let (root, run) = (self.scope().create_dir()?, self.0.place.run);
+        let dir = if run == NodeId::ROOT { root.to_owned() } else { self.scope().node_dir(run) };
+        std::fs::create_dir_all(&dir)?;
+        Ok(dir)
+    }
+
+    /// Reads and writes files where a stage may have left a link.
+    #[doc(hidden)]
+    pub fn writable_folders(&self) -> Arc<WritableFolders> {
+        self.scope().note_stage(None, self.cwd());
+        self.scope().writable_folders().clone()
+    }
+
+    /// Tells the person who watches the run, and keeps it in `status`. A repeat is dropped.
+    pub fn warn(&self, code: impl AsRef<str>, message: impl Into<String>) {
+        self.calls().request(Request::Warn(Warning::new(code, message)));
+    }
+
+    pub(crate) fn scope(&self) -> &Arc<dyn Runtime> {
+        &self.0.scope
+    }
+
+    pub(crate) fn place(&self) -> &Place {
+        &self.0.place
+    }
+
+    pub(crate) fn calls(&self) -> MutexGuard<'_, Calls> {
+        self.0.calls.lock()
+    }
+}
+
+impl std::fmt::Debug for Ctx {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Ctx").field(&self.place().id).finish()
+    }
+}

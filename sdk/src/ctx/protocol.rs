@@ -1,0 +1,175 @@
+//! The call protocol: what a body asks of the runtime that serves it.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use callboard_engine::ending::Ending;
+use callboard_engine::event::{Call, NewNode, Warning};
+use callboard_engine::machine::CallPolicy;
+use callboard_engine::mailbox::QueuedMessage;
+use callboard_engine::message::Part;
+use callboard_engine::readings::Readings;
+use callboard_engine::signature::Signature;
+use callboard_engine::{CallKey, Digest, Error, Json, NodeId, Result};
+use callboard_workspace::worktree::Isolation;
+use futures::future::BoxFuture;
+
+use super::calls::Waiter;
+use super::mirror::Mirror;
+use super::{Options, Place, ToolCall, Workflow};
+use crate::model::ModelChoice;
+
+/// What a body wants.
+pub enum Request {
+    Call(Target, CallPolicy, Asked, Option<Box<Notes>>),
+    /// Add a stage that has no prompt yet.
+    Declare(NewNode, NodeRef),
+    /// The body's message with this number, for this stage.
+    Send(NodeRef, u32, QueuedMessage),
+    /// The hashes of such a message, which a replay tells of even if the turn has ended.
+    Told(NodeRef, u32, Vec<Digest>),
+    Abort(NodeRef),
+    Warn(Warning),
+    Flag(NodeId, Warning),
+    /// Give this node's result to a call with another signature too.
+    Keep(NodeId, Signature),
+    /// The body makes this superseded call after all.
+    Reinstate(NodeId),
+    /// It has ended without making these saved calls.
+    Drop(Vec<NodeId>),
+    /// It has made all its saved calls again.
+    CaughtUp,
+    /// It has read these since it was handed the result of this node.
+    Observe(NodeId, Readings),
+    /// The body has read a file outside its tools, which was last written at the time `modified`.
+    FileRead {
+        path: std::path::PathBuf,
+        digest: callboard_engine::Digest,
+        modified: u64,
+    },
+    Finish(Box<Ending>),
+    /// The body's process has died.
+    Crash(Error),
+    /// Only in a rehearsal: this call has a saved result.
+    Replayed(NodeId, Work),
+    /// Only in a rehearsal: the saved result of this node does not answer the call in its place.
+    Differs(NodeId, Option<Work>),
+    /// Only in a rehearsal: the body has done all that it can with the results that it has.
+    Idle,
+}
+
+/// What a later replay has to know of a call besides its key.
+pub struct Notes {
+    pub signature: Signature,
+    pub arguments: Option<Arc<str>>,
+    /// The hash of the path of a stage's output.
+    pub output: Option<Digest>,
+    /// The saved call in whose place it is made, and then any turns that followed that.
+    pub supersedes: Vec<NodeId>,
+}
+
+/// The node that a call is for.
+pub enum Target {
+    New(NewNode, Option<NodeRef>),
+    /// One that was declared, or left open by an earlier owner.
+    Known {
+        node: NodeRef,
+        results_seen: u32,
+        call: Call,
+    },
+}
+
+/// A node's id, for requests that are made before the root has given it one.
+#[derive(Clone, Debug, Default)]
+pub struct NodeRef(Arc<OnceLock<NodeId>>);
+
+/// A call that is not settled. It is plain data until it starts.
+pub struct Asked {
+    pub work: Work,
+    pub waiter: Waiter,
+}
+
+#[derive(Clone)]
+pub enum Work {
+    Tool(ToolWork),
+    Stage(Arc<StageWork>),
+    Child(Box<(Workflow, Place)>),
+    Question,
+}
+
+pub type ToolFn = dyn Fn(ToolCall) -> BoxFuture<'static, Result<Json>> + Send + Sync;
+
+#[derive(Clone)]
+pub struct ToolWork {
+    pub run: Arc<ToolFn>,
+    pub timeout: Option<Duration>,
+    /// Its run's path.
+    pub path: Digest,
+}
+
+/// One turn of a stage.
+#[derive(Clone)]
+pub struct StageWork {
+    pub name: Arc<str>,
+    /// The whole prompt.
+    pub content: Vec<Part>,
+    pub digest: Digest,
+    pub cwd: PathBuf,
+    /// Relative only if it goes in the stage's own folder.
+    pub output: Option<PathBuf>,
+    pub isolation: Option<Isolation>,
+    /// The top of the worktree that holds `cwd`.
+    pub worktree: Option<PathBuf>,
+    /// The files that its prompt names.
+    pub reads: Vec<PathBuf>,
+    /// The files of its workflow.
+    pub imports: Arc<[PathBuf]>,
+    /// Whether it is read-only by default, even outside a batch.
+    pub is_read_only: bool,
+    pub options: Options,
+    /// What the stage's handle sees of it, if it has one.
+    pub mirror: Option<Arc<Mirror>>,
+    pub purpose: Purpose,
+    /// The first saved turn of the conversation that it is forked from which comes after it in the body.
+    pub fork_before: Option<NodeId>,
+}
+
+/// What a turn is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// A prompt of the workflow's.
+    Prompt,
+    /// A task from another stage's model, this many stages down from the workflow's own.
+    Subagent { depth: u32 },
+    /// Only a summary in place of the conversation.
+    Compaction,
+}
+
+impl NodeRef {
+    pub fn get(&self) -> Option<NodeId> {
+        self.0.get().copied()
+    }
+
+    pub fn set(&self, id: NodeId) {
+        self.0.get_or_init(|| id);
+    }
+}
+
+impl ToolWork {
+    /// Makes the attempt of this number at the call `key`.
+    pub fn attempt(&self, attempt: u32, key: CallKey) -> BoxFuture<'static, Result<Json>> {
+        (self.run)(ToolCall { attempt, run: self.path, key })
+    }
+}
+
+impl StageWork {
+    pub fn model_choice(&self) -> ModelChoice {
+        ModelChoice {
+            model: self.options.model.clone(),
+            fallback_models: self.options.fallback_models.clone().unwrap_or_default(),
+            thinking_level: self.options.thinking_level.clone(),
+            fallback_thinking_levels: self.options.fallback_thinking_levels.clone().unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,343 @@
+//! One stage with one prompt: from what the author wrote to the result that they get.
+
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use callboard_engine::event::{Answer, Call, ModelAttempt, Outcome};
+use callboard_engine::machine::{CallPolicy, ConcurrencyLimit};
+use callboard_engine::message::Part;
+use callboard_engine::prompt::{self, Previous, Template};
+use callboard_engine::replay::Settlement;
+use callboard_engine::signature::Facet;
+use callboard_engine::{Code, Digest, Error, Json, Result, conversation, identity, limits};
+use serde::de::DeserializeOwned;
+
+use super::calls::Admission;
+use super::expectation::{AnswerExpectation, Expectation};
+use super::lazy::Lazy;
+use super::paths::Paths;
+use super::signing::Unsigned;
+use super::{Ctx, Options, OutputMode, PromptData};
+use crate::Sandbox;
+use crate::runtime::{Purpose, StageWork, Work, write_output};
+
+/// A step for [`Ctx::chain`] or [`Ctx::parallel`].
+#[derive(Clone)]
+#[must_use]
+pub struct Task {
+    pub(super) name: Arc<str>,
+    pub(super) prompt: Option<String>,
+    pub(super) is_literal: bool,
+    /// Whether it is read-only by default.
+    pub(super) is_read_only: bool,
+    /// What its chain or parallel call has for `{task}`.
+    pub(super) task: Option<Arc<str>>,
+    pub(super) data: Option<PromptData>,
+    pub(super) previous: Option<Vec<Previous>>,
+    pub(super) options: Options,
+}
+
+/// A call of [`Ctx::task`]. Await it for the result.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct TaskCall(Lazy<(Ctx, Task), Result<TaskResult>>);
+
+/// What a stage answered.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TaskResult {
+    /// The stage's name.
+    pub name: String,
+    /// The answer, as the output options shape it. With a schema, it is the value as indented JSON.
+    pub text: String,
+    /// The value that met the stage's schema.
+    pub structured: Option<Json>,
+    /// The model that gave the answer.
+    pub model: String,
+    /// Every model that was tried, if the stage named any.
+    pub model_attempts: Vec<ModelAttempt>,
+    /// Descriptions of what the stage left behind, such as a worktree's diff.
+    pub artifacts: Vec<Json>,
+    /// What casts doubt on the answer, such as a tool that kept failing or a fallback model.
+    pub warnings: Vec<String>,
+    /// Names the conversation among those of all runs.
+    pub session_id: String,
+    /// The conversation, as JSON Lines.
+    pub session_file: PathBuf,
+}
+
+/// A turn of a stage that is ready to be admitted.
+pub(super) struct Prepared {
+    pub work: StageWork,
+    unsigned: Unsigned,
+    expects: AnswerExpectation,
+}
+
+impl Prepared {
+    /// Its admission as `call`, and the work that its result is concluded with.
+    pub fn admission(
+        self,
+        identity: Digest,
+        call: Call,
+        limit: ConcurrencyLimit,
+    ) -> (Admission, Arc<StageWork>) {
+        let (sought, work) =
+            (self.unsigned.into_sought(self.work.name.clone(), call, identity), Arc::new(self.work));
+        let admission =
+            Admission::new(sought, Expectation::Answer(Box::new(self.expects)), Work::Stage(work.clone()));
+        (Admission { policy: CallPolicy { limit: Some(limit), ..CallPolicy::default() }, ..admission }, work)
+    }
+
+    /// The same for a stage with one prompt.
+    pub fn task_admission(self, limit: ConcurrencyLimit) -> (Admission, Arc<StageWork>) {
+        let (identity, call) =
+            (identity::task(&self.work.name), Call::Stage { prompt: Some(self.work.digest) });
+        self.admission(identity, call, limit)
+    }
+}
+
+impl Task {
+    /// A step with this prompt.
+    pub fn new(name: impl AsRef<str>, prompt: impl Into<String>) -> Self {
+        Self { prompt: Some(prompt.into()), ..Self::named(name) }
+    }
+
+    /// A step in whose prompt `{task}` and `{previous}` are plain text. Use it when the prompt quotes
+    /// what a user or a model wrote.
+    pub fn literal(name: impl AsRef<str>, prompt: impl Into<String>) -> Self {
+        Self { is_literal: true, ..Self::new(name, prompt) }
+    }
+
+    /// A step that takes its prompt from its chain or parallel call.
+    pub fn named(name: impl AsRef<str>) -> Self {
+        Self {
+            name: name.as_ref().into(),
+            prompt: None,
+            is_literal: false,
+            is_read_only: false,
+            task: None,
+            data: None,
+            previous: None,
+            options: Options::default(),
+        }
+    }
+
+    /// Has a replay match it by `data`, whatever its prompt's wording.
+    #[doc(hidden)]
+    pub fn matched_by(self, data: PromptData) -> Self {
+        Self { data: Some(data), ..self }
+    }
+
+    /// Shows the model earlier results: the last in place of `{previous}`, or else all after the prompt.
+    pub fn previous(self, results: impl IntoIterator<Item: Into<Previous>>) -> Self {
+        Self { previous: Some(results.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    fn options_mut(&mut self) -> &mut Options {
+        &mut self.options
+    }
+
+    option_setters!();
+}
+
+impl TaskCall {
+    /// Shows the model earlier results: the last in place of `{previous}`, or else all after the prompt.
+    pub fn previous(mut self, results: impl IntoIterator<Item: Into<Previous>>) -> Self {
+        self.0.plan().1.previous = Some(results.into_iter().map(Into::into).collect());
+        self
+    }
+
+    fn options_mut(&mut self) -> &mut Options {
+        &mut self.0.plan().1.options
+    }
+
+    option_setters!();
+}
+
+impl Future for TaskCall {
+    type Output = Result<TaskResult>;
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll(context, |(ctx, task)| async move { ctx.carry_out(task, None).await })
+    }
+}
+
+impl TaskResult {
+    /// The structured answer as a `T`.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let missing = || Error::new(Code::InvalidOption, format!("the stage {:?} has no schema", self.name));
+        self.structured.as_ref().ok_or_else(missing)?.decode()
+    }
+}
+
+impl From<TaskResult> for Previous {
+    fn from(result: TaskResult) -> Self {
+        Self::named(result.name, result.text)
+    }
+}
+
+impl From<&TaskResult> for Previous {
+    fn from(result: &TaskResult) -> Self {
+        Self::named(&result.name, &result.text)
+    }
+}
+
+impl Ctx {
+    /// Runs one stage with one prompt.
+    pub fn task(&self, name: impl AsRef<str>, prompt: impl Into<String>) -> TaskCall {
+        self.run_task(Task::new(name, prompt))
+    }
+
+    /// Runs a step that was made beforehand.
+    pub fn run_task(&self, task: Task) -> TaskCall {
+        TaskCall(Lazy::new((self.clone(), task)))
+    }
+
+    pub(super) async fn carry_out(&self, task: Task, dir: Option<&Path>) -> Result<TaskResult> {
+        let prepared = self.prepare(self.propagate_steering(task), dir, &[])?;
+        let (pending, work) = {
+            let mut calls = self.calls();
+            calls.check_open()?;
+            let (admission, work) = prepared.task_admission(calls.limit);
+            (calls.admit(admission), work)
+        };
+        self.conclude(&work, pending.settlement().await?)
+    }
+
+    /// Makes the whole prompt and the paths. Relative ones start at `dir`, or else the stage's folder.
+    ///
+    /// `told` is what the body has said to the stage since its last turn.
+    pub(super) fn prepare(&self, task: Task, dir: Option<&Path>, told: &[Part]) -> Result<Prepared> {
+        let Task { name, prompt, is_literal, is_read_only, task, data, previous, mut options } = task;
+        let invalid =
+            |problem: &str| Error::new(Code::InvalidOption, format!("the stage {name:?} {problem}"));
+        let prompt =
+            prompt.ok_or_else(|| invalid("has no prompt").with_help("give it a `prompt` or a `task`"))?;
+        if let Some(problem) = options.sandbox.as_ref().and_then(Sandbox::problem) {
+            return Err(invalid(&format!("has a bad sandbox: {problem}")).with_help("correct its `sandbox`"));
+        }
+        let Paths { cwd, reads, output, isolation, worktree } =
+            self.place().paths(&name, &mut options, dir)?;
+        self.scope().note_stage(options.sandbox.as_ref(), worktree.as_ref().unwrap_or(&cwd));
+        if output.is_none() && options.output_mode == Some(OutputMode::FileOnly) {
+            return Err(invalid("is file-only, but has no output").with_help("name the file with `output`"));
+        }
+        let previous = previous.unwrap_or_default();
+        let template = if is_literal {
+            Template::Literal(&prompt)
+        } else {
+            Template::WithPlaceholders { prompt: &prompt, task: task.as_deref() }
+        };
+        let text = prompt::compose(template, &previous, &reads);
+        let images = options.images.take().unwrap_or_default();
+        let digest = identity::prompt(&text, &images, &self.scope().anonymous);
+        let data = data.map(|data| PromptData {
+            text: prompt::compose(Template::Literal(&data.text), &previous, &reads),
+            ..data
+        });
+        let unsigned = self.sign((&text, &images, digest), data.as_ref(), &options, told);
+        let source = options.fork_from.as_ref().and_then(|file| self.scope().stage_of_transcript(file));
+        let expects = AnswerExpectation {
+            removed_turn: source.and_then(|stage| self.calls().replay.saved.removed_turn(stage)),
+            schema: options.schema.clone().zip(unsigned.facet(Facet::Schema)),
+            reads: reads.iter().chain(&options.fork_from).cloned().collect(),
+            reworded: unsigned.matches_by_name.then_some(digest),
+        };
+        let mut content = Part::only_text(text);
+        content.extend(images);
+        limits::check_size("a prompt", conversation::weight(&content))?;
+        let work = StageWork {
+            fork_before: source.and_then(|stage| self.calls().replay.saved.unreached_turn(stage)),
+            name,
+            content,
+            digest,
+            cwd,
+            output,
+            isolation,
+            worktree,
+            reads,
+            imports: self.place().imports.clone(),
+            is_read_only: is_read_only || self.place().is_read_only,
+            options,
+            mirror: None,
+            purpose: Purpose::Prompt,
+        };
+        Ok(Prepared { work, unsigned, expects })
+    }
+
+    /// Shapes a stage's outcome into what its caller gets.
+    pub(super) fn conclude(&self, work: &StageWork, settlement: Settlement) -> Result<TaskResult> {
+        let Outcome::Answer(answer) = &settlement.outcome else {
+            return Err(settlement.outcome.into_error());
+        };
+        let whole = answer.whole();
+        let output = work.output_path(self.scope(), settlement.node);
+        let session_file = work.transcript_path(self.scope(), settlement.node);
+        if let Some(path) = output.as_ref().filter(|_| settlement.replayed) {
+            self.restore_output(path, &whole)?;
+        }
+        self.note_files(&settlement, output.as_deref(), &session_file);
+        let cut = || prompt::truncate(&whole, work.options.max_output.unwrap_or_default());
+        let text = match (&output, work.options.output_mode.unwrap_or_default()) {
+            _ if answer.structured.is_some() => whole,
+            (None, _) => cut(),
+            (Some(path), OutputMode::Inline) => format!("{}\n\n{}", cut(), prompt::reference(path, &whole)),
+            (Some(path), OutputMode::FileOnly) => prompt::reference(path, &whole),
+        };
+        Ok(TaskResult {
+            name: work.name.to_string(),
+            text,
+            structured: answer.structured.clone(),
+            model: answer.model.clone(),
+            model_attempts: answer.model_attempts.clone(),
+            artifacts: answer.artifacts.clone(),
+            warnings: answer.warnings.clone(),
+            session_id: format!("{}:{}", self.place().id, settlement.node),
+            session_file,
+        })
+    }
+
+    /// Saved stages that the replay has yet to come to may read these files, or write them.
+    fn note_files(&self, settlement: &Settlement, output: Option<&Path>, transcript: &Path) {
+        let mut calls = self.calls();
+        if calls.replay.saved.has_unclaimed() {
+            let written = output.into_iter().flat_map(Path::ancestors).chain([transcript]);
+            calls.rewrites.note_files(settlement.claim, written);
+        }
+        if calls.replay.saved.revision().is_some() && !settlement.replayed {
+            self.scope().restored.lock().extend(output.map(Path::to_owned));
+        }
+    }
+
+    /// Writes a saved answer's file if it is missing, or if an earlier stage of this replay wrote it.
+    /// Any other file that is there is at least as new as the answer. If it is a later stage's output, a stage
+    /// between the two that is redone must still find this answer, and the later one puts its own back.
+    fn restore_output(&self, path: &Path, answer: &str) -> Result<()> {
+        let folders = self.scope().writable_folders();
+        // A rehearsal passes through every version of its own files, and touches no others.
+        if self.scope().is_rehearsal {
+            return if path.starts_with(self.scope().dir()) {
+                write_output(folders, path, answer)
+            } else {
+                Ok(())
+            };
+        }
+        let later: Vec<_> = self
+            .calls()
+            .replay
+            .saved
+            .later_answers(self.scope().output_hash(path))
+            .map(Answer::whole)
+            .collect();
+        let holds_later =
+            !later.is_empty() && folders.read_to_string(path).is_ok_and(|text| later.contains(&text));
+        let mut restored = self.scope().restored.lock();
+        // A power cut can leave a file that was never flushed empty.
+        let is_missing = !path.metadata().is_ok_and(|file| file.len() > 0);
+        if restored.contains(path) || is_missing || holds_later {
+            write_output(folders, path, answer)?;
+            restored.insert(path.to_owned());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,166 @@
+//! Side effects whose results are saved.
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use callboard_engine::event::{Call, Outcome};
+use callboard_engine::retry::Retry;
+use callboard_engine::{BoxError, CallKey, Code, Digest, Error, Json, Result, identity};
+use futures::FutureExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Ctx;
+use super::calls::Admission;
+use super::expectation::Expectation;
+use super::lazy::Lazy;
+use super::protocol::ToolFn;
+use crate::runtime::{ToolWork, Work};
+
+/// A call of [`Ctx::tool`]. Await it for the result.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Tool<T>(Lazy<Plan<T>, Result<T>>);
+
+struct Plan<T> {
+    ctx: Ctx,
+    name: Arc<str>,
+    args: Result<Json>,
+    run: Arc<ToolFn>,
+    retry: Option<Retry>,
+    timeout: Option<Duration>,
+    once: bool,
+    result: PhantomData<fn() -> T>,
+}
+
+/// What a tool knows of the attempt that it is.
+#[derive(Clone, Copy, Debug)]
+pub struct ToolCall {
+    pub(crate) attempt: u32,
+    pub(crate) run: Digest,
+    pub(crate) key: CallKey,
+}
+
+/// How a tool ended, as [`Tool::settled`] gives it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ToolOutcome<T> {
+    /// Its result, or the error of its last attempt.
+    pub result: Result<T>,
+    /// How often it was started.
+    pub attempts: u32,
+    /// Whether this was saved before the run was resumed.
+    pub cached: bool,
+}
+
+impl ToolCall {
+    /// Which attempt this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The same for every attempt of this call, and for no other call. Hand it to a service that
+    /// drops repeats, and an attempt that a crash cut off does no harm.
+    pub fn idempotency_key(&self) -> String {
+        self.run.descend(self.key).to_string()
+    }
+}
+
+impl Ctx {
+    /// Runs `run` in an actor of its own and saves its result, so that a resume does not run it again.
+    ///
+    /// The name and `args` identify the call. An attempt that a crash cuts off is repeated, unless the
+    /// tool is [`once`](Tool::once). A failure fails the run even if the body catches it, unless the
+    /// tool is [`settled`](Tool::settled).
+    pub fn tool<A, T, E, Fut>(
+        &self,
+        name: impl AsRef<str>,
+        args: A,
+        run: impl Fn(A, ToolCall) -> Fut + Send + Sync + 'static,
+    ) -> Tool<T>
+    where
+        A: Serialize + Clone + Send + Sync + 'static,
+        T: Serialize + DeserializeOwned + 'static,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        let identifying = Json::of(&args);
+        let run = Arc::new(move |call| {
+            let save = |result: Result<T, E>| {
+                Json::of(&result.map_err(|error| Error::wrap(Code::ToolFailed, error))?)
+            };
+            run(args.clone(), call).map(save).boxed()
+        });
+        let (ctx, name) = (self.clone(), name.as_ref().into());
+        let (retry, timeout, once) = (None, None, false);
+        Tool(Lazy::new(Plan { ctx, name, args: identifying, run, retry, timeout, once, result: PhantomData }))
+    }
+}
+
+impl<T: DeserializeOwned + 'static> Tool<T> {
+    /// Tries again after a failure.
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.0.plan().retry = Some(retry);
+        self
+    }
+
+    /// Fails an attempt that takes longer than this.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.0.plan().timeout = Some(timeout);
+        self
+    }
+
+    /// Fails with `OUTCOME_UNKNOWN` instead of repeating an attempt that was cut off.
+    pub fn once(mut self) -> Self {
+        self.0.plan().once = true;
+        self
+    }
+
+    /// Gives a failure back as a value, which is saved like a result and does not harm the run.
+    pub fn settled(self) -> impl Future<Output = Result<ToolOutcome<T>>> + Send + 'static {
+        self.0.into_plan().carry_out(true)
+    }
+}
+
+impl<T: DeserializeOwned + 'static> Future for Tool<T> {
+    type Output = Result<T>;
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        self.0.poll(context, |plan| plan.carry_out(false).map(|outcome| outcome?.result))
+    }
+}
+
+impl<T: DeserializeOwned> Plan<T> {
+    async fn carry_out(self, returns_failure: bool) -> Result<ToolOutcome<T>> {
+        let pending = {
+            let Self { ctx, name, args, run, retry, timeout, once, .. } = self;
+            retry.iter().try_for_each(Retry::check)?;
+            let args = args?;
+            let sought = ctx.sought(name.clone(), Call::Tool { once, returns_failure }, |folder| {
+                identity::tool(&name, &args, returns_failure, folder)
+            });
+            let mut calls = ctx.calls();
+            calls.check_open()?;
+            let work = Work::Tool(ToolWork { run, timeout, path: ctx.place().path });
+            let mut admission = Admission::new(sought, Expectation::Tool { arguments: args, once }, work);
+            admission.policy.retry = retry;
+            calls.admit(admission)
+        };
+        let settlement = pending.settlement().await?;
+        let result = match settlement.outcome {
+            Outcome::Value(value) => Ok(value.decode().map_err(|error| {
+                Error::new(
+                    Code::ResultUnreadable,
+                    format!("a tool's saved result does not fit its type: {error}"),
+                )
+                .with_help(
+                    "if the type has changed, change the tool's name or arguments so that it runs again",
+                )
+            })?),
+            Outcome::Failed(error) if !error.is(Code::ToolAborted) => Err(error),
+            other => return Err(other.into_error()),
+        };
+        Ok(ToolOutcome { result, attempts: settlement.attempts, cached: settlement.replayed })
+    }
+}

@@ -1,0 +1,67 @@
+//! What the authors of workflows write against: [`Workflow`], [`Ctx`] and its calls. It saves nothing and asks no
+//! model. A body turns its calls into requests, which a [`runtime`] serves.
+//!
+//! This crate is internal, and may change in any release. Depend on `callboard`.
+
+mod activity;
+mod agent_tool;
+mod alarm;
+pub mod console;
+mod ctx;
+mod executable;
+mod former;
+mod model;
+mod notice_kinds;
+pub mod open_files;
+mod panics;
+mod process;
+mod sandbox;
+mod scope;
+mod source;
+mod time;
+pub mod transcript;
+
+pub use activity::Activity;
+pub use agent_tool::{AgentTool, NoTools, ToolInput, ToolOutput, ToolSpec};
+pub use callboard_engine::budget::Budget;
+pub use callboard_engine::event::ModelAttempt;
+pub use callboard_engine::message::Part;
+pub use callboard_engine::prompt::{MaxOutput, Previous, keep_context};
+pub use callboard_engine::retry::Retry;
+pub use callboard_engine::sandbox::SandboxMode;
+pub use callboard_engine::schema::Field;
+pub use callboard_engine::{BoxError, Code, Error, ErrorDetails, ErrorKind, Json, Result, RunStatus};
+pub use callboard_workspace::WritableFolders;
+pub use callboard_workspace::worktree::{GitWorktree, setup_git_worktree};
+pub use ctx::{
+    Bridge, Chain, Child, ChildResult, Ctx, Exit, McpServers, Models, Options, OutputMode, Parallel,
+    PromptData, Reduce, Stage, Subscription, Task, TaskCall, TaskResult, Tool, ToolCall, ToolOutcome, Turn,
+    Ui, Workflow,
+};
+pub use model::{ModelInfo, Thinking};
+pub use process::ProcessGroup;
+pub use sandbox::Sandbox;
+pub use source::{Diagnostic, Listing, Source};
+pub use transcript::{Role, TranscriptCall, TranscriptEntry};
+
+/// What it takes to serve bodies. Authors see none of it.
+pub mod runtime {
+    pub use crate::activity::activity_of_entry;
+    pub use crate::ctx::Place;
+    pub use crate::ctx::body::{Body, Results};
+    pub use crate::ctx::calls::{Blockage, Waiter, too_costly};
+    pub use crate::ctx::files_read::edited_file;
+    pub use crate::ctx::mirror::Mirror;
+    pub use crate::ctx::paths::write_output;
+    pub use crate::ctx::protocol::{
+        Asked, NodeRef, Notes, Purpose, Request, StageWork, Target, ToolWork, Work,
+    };
+    pub use crate::ctx::workflow::Launchable;
+    pub use crate::model::{BYTES_PER_TOKEN, Candidate, ModelChoice};
+    pub use crate::notice_kinds::Kinds;
+    pub use crate::panics::{contain, panicked};
+    pub use crate::process::in_turn;
+    pub use crate::sandbox::{permissions, remedy};
+    pub use crate::scope::{RunDefaults, RunInfo, Runtime};
+    pub use crate::time::now;
+}

@@ -4,20 +4,23 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use callboard_agent::Model;
+use callboard_agent::{Adapter, Model};
 use callboard_client::ClientBuilder;
 use callboard_engine::{BoxError, Result};
-use callboard_sdk::{Ctx, Workflow};
+use callboard_sdk::{Ctx, Source, Workflow};
+use callboard_typescript::WorkflowFiles;
 use clap::Parser;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::adapter::Adapter;
 use crate::commands::Cli;
-use crate::context::{Context, asks_for_json};
-use crate::exit::Status;
-use crate::{Source, WorkflowFiles, output, report};
+use crate::process::background;
+use crate::process::context::{Context, asks_for_json};
+use crate::process::exit::Status;
+use crate::prompts::trust;
+use crate::startup::{logging, threads, usage};
+use crate::{output, report};
 
 /// The whole `callboard` command line, with your workflows in it.
 ///
@@ -91,16 +94,16 @@ impl App {
     fn carry_out(self, arguments: Vec<OsString>) -> Result<Status> {
         let cli = match Cli::try_parse_from(&arguments) {
             Ok(cli) => cli,
-            Err(error) => return crate::usage::explain(&error, &arguments),
+            Err(error) => return usage::explain(&error, &arguments),
         };
-        crate::logging::start(&cli)?;
+        logging::start(&cli)?;
         tame_panics();
-        let runtime = crate::runtime()?;
-        let via = crate::detach::started_via().unwrap_or_else(|| "cli".into());
+        let runtime = threads::runtime()?;
+        let via = background::started_via().unwrap_or_else(|| "cli".into());
         let status = runtime.block_on(execute(cli, &arguments, self.into_client().via(via)));
         // A thread may still be waiting for a line from the terminal.
         callboard_typescript::kill_commands();
-        crate::console::flush();
+        callboard_sdk::console::flush();
         runtime.shutdown_background();
         status
     }
@@ -120,7 +123,7 @@ async fn execute(mut cli: Cli, arguments: &[OsString], client: ClientBuilder) ->
         let status = cli.command.execute(&cx).await;
         cx.close().await;
         match &status {
-            Err(error) if crate::trust::is_given_after(&cx, error).await? => cli = Cli::parse_from(arguments),
+            Err(error) if trust::is_given_after(&cx, error).await? => cli = Cli::parse_from(arguments),
             _ => return status,
         }
     }
@@ -131,7 +134,7 @@ fn tame_panics() {
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         let message = panic.to_string();
-        match output::harmless(&crate::console::mask().text(&message)) {
+        match output::harmless(&callboard_sdk::console::mask().text(&message)) {
             tamed if tamed == message => usual(panic),
             tamed => _ = writeln!(std::io::stderr(), "{tamed}"),
         }

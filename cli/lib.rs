@@ -2,38 +2,20 @@
 #![warn(missing_docs)]
 
 mod app;
-mod ask;
 mod commands;
-mod context;
-mod csv_list;
-mod detach;
+mod control;
 mod diagram;
-mod exit;
-mod foreground;
+mod follow;
 mod inputs;
-mod interrupt;
-mod logging;
 mod mcp;
 mod output;
-mod progress;
-#[cfg(doctest)]
-mod readme;
+mod process;
+mod prompts;
 mod report;
-mod sending;
-mod table;
-mod targets;
+mod startup;
 mod terminal;
 pub mod testing;
-mod threads;
-mod trust;
-mod units;
-mod usage;
-mod watch;
 mod web;
-
-// The fronts use more than the lists below, which are all that users can reach.
-use callboard_client::*;
-use callboard_sdk::*;
 
 // Defining workflows, and what a body hands to its `Ctx`.
 pub use callboard_engine::budget::Budget;
@@ -51,7 +33,7 @@ pub use callboard_client::{
 };
 pub use callboard_engine::RunStatus;
 pub use callboard_engine::command::Delivery;
-pub use threads::runtime;
+pub use startup::threads::runtime;
 
 // Values and errors.
 pub use callboard_engine::{BoxError, Error, ErrorDetails, ErrorKind, Json, Result};
@@ -119,10 +101,8 @@ pub mod source {
 /// ```
 pub mod model {
     pub use callboard_agent::{Model, ModelCall, ModelError, ModelErrorKind, Request};
-    pub use callboard_engine::message::Part;
-    pub use callboard_engine::message::{Message, Reply, ToolCall, ToolResult, Usage};
-    pub use callboard_sdk::Thinking;
-    pub use callboard_sdk::{AgentTool, ModelInfo, ToolInput, ToolOutput, ToolSpec};
+    pub use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
+    pub use callboard_sdk::{AgentTool, ModelInfo, Thinking, ToolInput, ToolOutput, ToolSpec};
     pub use futures::future::BoxFuture;
 }
 
@@ -152,7 +132,21 @@ pub mod reexports {
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Compiles and runs the code in the guide.
+/// Compiles and runs the Rust in the README and in the pages.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/rust.md")]
-struct RustGuide;
+mod pages {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+
+    #[doc = include_str!("../docs/budgets.md")]
+    struct Budgets;
+
+    #[doc = include_str!("../docs/builtins.md")]
+    struct Builtins;
+
+    #[doc = include_str!("../docs/deploying.md")]
+    struct Deploying;
+
+    #[doc = include_str!("../docs/rust.md")]
+    struct RustGuide;
+}

@@ -2,8 +2,8 @@
 
 use callboard_engine::Result;
 
-use crate::context::Context;
-use crate::exit::Status;
+use crate::process::context::Context;
+use crate::process::exit::Status;
 use crate::terminal;
 
 /// Open a stage's chat: watch it, steer it, answer it, or talk with it afterwards

@@ -2,9 +2,10 @@
 
 use callboard_engine::Result;
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::{ask, targets};
+use crate::control::targets;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::prompts::ask;
 
 /// End a run for good
 #[derive(clap::Args)]

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use callboard_client::Client;
 use callboard_engine::schema::Schema;
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use callboard_sdk::Workflow;
 use callboard_typescript::{Mention, WorkflowFiles, mentions};
 use serde::Serialize;
 
-use crate::Code;
-use crate::context::Context;
-use crate::exit::Status;
 use crate::output::{BAD, GOOD, Text, WARN};
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::prompts::trust;
 
 /// Show what would fail in a workflow file, without running it
 ///
@@ -47,7 +47,7 @@ struct Finding {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        crate::trust::by_naming(cx, &self.workflow.to_string_lossy())?;
+        trust::by_naming(cx, &self.workflow.to_string_lossy())?;
         let client = cx.client()?;
         let named = self.file(client).await?;
         let file: PathBuf = client.cwd().join(&named).components().collect();

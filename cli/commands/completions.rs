@@ -6,8 +6,8 @@ use clap_complete::Shell;
 use serde_json::json;
 
 use super::Cli;
-use crate::context::Context;
-use crate::exit::Status;
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]

@@ -1,13 +1,13 @@
 //! `callboard db`
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use callboard_store::private::PrivatePostgres;
 use serde_json::json;
 
-use crate::context::Context;
-use crate::exit::Status;
 use crate::output::{self, GOOD, Text, WARN};
-use crate::{Code, report};
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::report;
 
 /// Manage the private Postgres
 #[derive(clap::Args)]

@@ -3,9 +3,9 @@
 use callboard_engine::Result;
 use serde_json::json;
 
-use crate::ask;
-use crate::context::Context;
-use crate::exit::Status;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::prompts::ask;
 
 /// Delete a run that no process owns; the files in its folder stay
 #[derive(clap::Args)]

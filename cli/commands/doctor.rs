@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use callboard_client::Client;
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use serde::Serialize;
 use tokio::process::Command;
 
 use super::db;
-use crate::context::Context;
-use crate::exit::Status;
 use crate::output::{BAD, DIM, GOOD, Text, WARN};
-use crate::{Code, report};
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::prompts::trust;
+use crate::report;
 
 /// Check the settings, database, model, workflows, sandbox, Node and git
 #[derive(clap::Args)]
@@ -37,7 +38,7 @@ struct Check {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        crate::trust::offer(cx).await?;
+        trust::offer(cx).await?;
         let mut checks = vec![Check::required("settings", cx.client().map(settings))];
         if let Ok(client) = cx.client() {
             checks.push(Check::required("database", database(client).await));

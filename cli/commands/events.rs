@@ -2,13 +2,14 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use callboard_client::RunEvent;
 use callboard_engine::Result;
 use futures::TryStreamExt;
 
-use crate::context::Context;
-use crate::exit::Status;
+use crate::control::targets;
 use crate::output::{self, BOLD, DIM, PLAIN, Text};
-use crate::{RunEvent, targets};
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 /// Show what has happened in a run, and who told it what
 #[derive(clap::Args)]

@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
-use callboard_client::Fork;
+use callboard_client::{Fork, ForkPlan};
 use callboard_engine::Result;
+use callboard_engine::fork::Reason;
 
 use super::run::Tuning;
-use crate::context::Context;
-use crate::exit::Status;
-use crate::output::{self, DIM, Text};
-use crate::table::{Table, cell, styled};
-use crate::{ForkPlan, Reason, detach, foreground, report, units};
+use crate::control::detach;
+use crate::follow::foreground;
+use crate::output::table::{Table, cell, styled};
+use crate::output::{self, DIM, Text, units};
+use crate::process::background;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::report;
 
 /// How long the command works in silence.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -55,7 +59,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        if self.detach && self.queue.is_none() && !detach::enter_background() {
+        if self.detach && self.queue.is_none() && !background::enter_background() {
             return detach::repeat(cx).await;
         }
         let (client, resume) = (cx.client()?, self.tuning.resume().headless(cx.headless()));

@@ -2,12 +2,12 @@
 
 use std::fmt::Write;
 
-use callboard_engine::Result;
+use callboard_client::{Outline, OutlineNode};
+use callboard_engine::{NodeKind, NodeStatus, Result};
 
-use crate::context::Context;
-use crate::exit::Status;
 use crate::output::one_line;
-use crate::{NodeKind, NodeStatus, Outline, OutlineNode};
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 /// Draw a run as a Mermaid or Graphviz diagram
 #[derive(clap::Args)]

@@ -1,12 +1,13 @@
 //! `callboard inputs`
 
 use callboard_engine::Result;
+use callboard_engine::schema::Field;
 use callboard_sdk::Workflow;
 
-use crate::context::Context;
-use crate::exit::Status;
 use crate::output::{BOLD, DIM, Text, WARN};
-use crate::{Field, report};
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::report;
 
 /// Show what a workflow takes and gives
 #[derive(clap::Args)]

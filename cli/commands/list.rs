@@ -4,11 +4,12 @@ use callboard_engine::Result;
 use callboard_sdk::Workflow;
 use serde_json::json;
 
-use crate::context::Context;
-use crate::exit::Status;
+use crate::output::table::{Table, cell, styled};
 use crate::output::{self, BOLD, DIM, Text};
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::prompts::trust;
 use crate::report;
-use crate::table::{Table, cell, styled};
 
 /// List the workflows, and the files that did not load
 #[derive(clap::Args)]
@@ -18,7 +19,7 @@ pub(crate) struct Args {}
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        crate::trust::offer(cx).await?;
+        trust::offer(cx).await?;
         let client = cx.client()?;
         let listing = client.workflows().await;
         let describe = |workflow: &Workflow| {

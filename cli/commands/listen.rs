@@ -2,10 +2,8 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use tokio::net::TcpListener;
-
-use crate::Code;
 
 /// Reads `[HOST:]PORT`. A port alone is on loopback.
 pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -3,8 +3,8 @@
 use callboard_engine::Result;
 use callboard_engine::sandbox::SandboxMode;
 
-use crate::context::Context;
-use crate::exit::Status;
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 /// Serve the `workflow` tool to an agent, over stdio
 #[derive(clap::Args)]

@@ -2,11 +2,10 @@
 
 use callboard_engine::Result;
 
-use crate::context::Context;
-use crate::exit::Status;
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 mod budget;
-mod encoding;
 mod fork;
 mod listen;
 mod prune;
@@ -49,8 +48,6 @@ mod mcp;
 
 #[cfg(test)]
 mod help_examples;
-
-pub(crate) use encoding::EncodingFlag;
 
 /// Declares the commands, in the order in which help lists them.
 macro_rules! commands {

@@ -1,12 +1,12 @@
 //! `callboard models`
 
 use callboard_engine::Result;
+use callboard_sdk::ModelInfo;
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::output::{self, GOOD};
-use crate::table::{Table, cell, styled};
-use crate::{ModelInfo, units};
+use crate::output::table::{Table, cell, styled};
+use crate::output::{self, GOOD, units};
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 /// List the models of the providers that are set up
 #[derive(clap::Args)]

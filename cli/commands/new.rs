@@ -4,13 +4,14 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use callboard_engine::{Error, Result, normalize_name};
+use callboard_engine::{Code, Error, Result, normalize_name};
 use callboard_workspace::trust::{covers_code, refusal};
 use serde_json::json;
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::{Code, output};
+use crate::output;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::prompts::trust;
 
 const STARTER: &str = include_str!("starter.ts");
 
@@ -26,7 +27,7 @@ pub(crate) struct Args {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         if self.name.is_some() {
-            crate::trust::by_use()?;
+            trust::by_use()?;
         }
         let client = cx.client()?;
         let builtins = cx.builder().compiled_in();

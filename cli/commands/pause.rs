@@ -2,9 +2,9 @@
 
 use callboard_engine::Result;
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::targets;
+use crate::control::targets;
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 /// Hold a run or some of its stages; the process that runs it stays
 #[derive(clap::Args)]

@@ -6,9 +6,10 @@ use callboard_engine::{Error, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::{ask, output};
+use crate::output;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::prompts::ask;
 
 /// How many runs are deleted at once.
 const AT_ONCE: usize = 8;

@@ -2,9 +2,10 @@
 
 use callboard_engine::Result;
 
-use crate::context::Context;
-use crate::exit::Status;
 use crate::output;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::prompts::trust;
 use crate::report::{self, Reloaded};
 
 /// Read the workflows and the settings again, and report what is wrong with them
@@ -17,7 +18,7 @@ pub(crate) struct Args;
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        crate::trust::offer(cx).await?;
+        trust::offer(cx).await?;
         let reloaded = Reloaded::of(cx.client()?).await;
         for diagnostic in &reloaded.diagnostics {
             output::warn(&diagnostic.code, report::explain(diagnostic));

@@ -4,14 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 use std::time::{Duration, UNIX_EPOCH};
 
+use callboard_client::RowResult;
 use callboard_client::rows::escape_formula;
-use callboard_engine::{Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Result};
 use futures::TryStreamExt;
 use humantime::format_rfc3339_seconds;
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::{Code, RowResult, output};
+use crate::output;
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 /// How many rows are written at once.
 const AT_ONCE: usize = 500;

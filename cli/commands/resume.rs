@@ -8,9 +8,13 @@ use callboard_workspace::text_file;
 
 use super::resume_all;
 use super::run::Tuning;
-use crate::context::Context;
-use crate::exit::Status;
-use crate::{detach, foreground, output, report, terminal};
+use crate::control::detach;
+use crate::follow::foreground;
+use crate::output::{self, units};
+use crate::process::background;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::{report, terminal};
 
 /// How many runs are looked through for those that can be resumed.
 const MOST_LISTED: usize = 200;
@@ -34,7 +38,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", requires = "which", conflicts_with = "message")]
     message_file: Option<PathBuf>,
     #[command(flatten)]
-    files: super::EncodingFlag,
+    files: crate::inputs::encoding::EncodingFlag,
     /// Run `once` tools again whose outcome is unknown
     #[arg(long, requires = "which")]
     retry_unknown: bool,
@@ -69,7 +73,7 @@ impl Args {
             None => return list(cx).await,
         };
         let Some(run) = &run else { return Ok(Status::Done) };
-        if self.detach && !detach::enter_background() {
+        if self.detach && !background::enter_background() {
             return detach::repeat(cx).await;
         }
         let resume = cx.client()?.resume(run, self.resume()?.headless(cx.headless()));
@@ -102,7 +106,7 @@ async fn list(cx: &Context) -> Result<Status> {
     runs.retain(|run| run.resumable);
     cx.show(&runs[..], report::run_table);
     output::note(match runs.first() {
-        Some(run) => format!("choose one: {} resume {}", report::program(), report::short_id(&run.run_id)),
+        Some(run) => format!("choose one: {} resume {}", report::program(), units::short_id(&run.run_id)),
         None => "no run of this project is waiting to be resumed".into(),
     });
     Ok(Status::Done)

@@ -1,13 +1,13 @@
 //! `callboard resume --status`
 
 use callboard_client::Resume;
-use callboard_engine::{Error, Result, RunStatus};
+use callboard_engine::{Code, Error, Result, RunStatus};
 use futures::{StreamExt, stream};
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::interrupt::Interrupts;
-use crate::{Code, output, report};
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::process::interrupt::Interrupts;
+use crate::{output, report};
 
 /// How many are resumed at once. Those of a queue take only a moment; the others run here.
 const AT_ONCE: usize = 16;

@@ -10,10 +10,14 @@ use clap::CommandFactory;
 
 use super::Cli;
 use super::budget::BudgetFlags;
-use crate::context::Context;
-use crate::exit::Status;
+use crate::control::detach;
+use crate::follow::foreground;
 use crate::inputs::Inputs;
-use crate::{detach, foreground, terminal};
+use crate::process::background;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::prompts::trust;
+use crate::terminal;
 
 /// Run a workflow and print its outputs
 #[derive(clap::Args)]
@@ -89,9 +93,9 @@ impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let Some(name) = &self.workflow else { return Ok(print_help()) };
         if !self.help {
-            crate::trust::by_naming(cx, name)?;
+            trust::by_naming(cx, name)?;
         }
-        if self.detach && self.queue.is_none() && !self.help && !detach::enter_background() {
+        if self.detach && self.queue.is_none() && !self.help && !background::enter_background() {
             let entered = terminal::enter_inputs(cx, name, &self.inputs, self.may_ask()).await?;
             return detach::repeat_with(cx, entered.as_ref().map(Json::as_str)).await;
         }

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
+use callboard_client::Sent;
 use callboard_engine::Result;
 use callboard_workspace::text_file;
 
-use super::EncodingFlag;
-use crate::Sent;
-use crate::context::Context;
-use crate::exit::Status;
+use crate::control::sending::{How, alone, deliver};
+use crate::inputs::encoding::EncodingFlag;
 use crate::output::{self, BOLD, Text};
-use crate::sending::{How, alone, deliver};
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 /// Answer a question, or tell a stage something
 #[derive(clap::Args)]

@@ -2,8 +2,8 @@
 
 use callboard_engine::Result;
 
-use crate::context::Context;
-use crate::exit::Status;
+use crate::process::context::Context;
+use crate::process::exit::Status;
 use crate::report;
 
 /// Show one stage, tool or question, with its whole result

@@ -1,10 +1,10 @@
 //! `callboard stages`
 
-use callboard_engine::{Result, RunStatus};
+use callboard_engine::{NodeStatus, Result, RunStatus};
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::{NodeStatus, output, report};
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::{output, report};
 
 /// List a run's stages, tools and questions
 #[derive(clap::Args)]

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use callboard_client::Roster;
 use callboard_engine::{Result, RunStatus};
 
-use crate::context::Context;
-use crate::exit::Status;
+use crate::follow::watch;
+use crate::output;
+use crate::process::context::Context;
+use crate::process::exit::Status;
 use crate::report::{run_details, run_table, warn_of_older_code};
-use crate::{Roster, output, watch};
 
 /// List runs, or show one
 #[derive(clap::Args)]

@@ -1,11 +1,11 @@
 //! `callboard transcript`
 
 use callboard_engine::Result;
+use callboard_sdk::{Role, TranscriptEntry};
 
-use crate::context::Context;
-use crate::exit::Status;
 use crate::output::{self, BAD, BUSY, DIM, GOOD, Text, WARN};
-use crate::{Role, TranscriptEntry};
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 /// Show a stage's conversation with its model
 #[derive(clap::Args)]

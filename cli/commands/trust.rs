@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use callboard_client::{Settings, Trust};
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use serde_json::json;
 
-use crate::context::Context;
-use crate::exit::Status;
 use crate::output::{self, Text};
-use crate::trust::Terms;
-use crate::{Code, ask};
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::prompts::ask;
+use crate::prompts::trust::Terms;
 
 /// Let callboard use a project's settings and evaluate its workflow files
 ///

@@ -6,10 +6,10 @@ use callboard_engine::{Code, Result};
 use serde_json::json;
 
 use super::listen::{address, bind};
-use crate::context::Context;
-use crate::exit::Status;
-use crate::interrupt::Interrupts;
 use crate::output;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::process::interrupt::Interrupts;
 use crate::web::{self, Guard};
 
 /// The same port each time keeps links to runs working.

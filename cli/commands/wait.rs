@@ -2,9 +2,10 @@
 
 use callboard_engine::Result;
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::{report, targets};
+use crate::control::targets;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::report;
 
 /// Wait until a run has ended or stopped, and print its outputs
 #[derive(clap::Args)]

@@ -13,9 +13,10 @@ use callboard_client::{Serve, Worker};
 use callboard_engine::Result;
 
 use super::listen::{address, bind};
-use crate::context::Context;
-use crate::exit::Status;
-use crate::interrupt::Interrupts;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::process::interrupt::Interrupts;
+use crate::prompts::trust;
 
 /// Run a queue's runs, beside any number of other workers
 #[derive(clap::Args)]
@@ -39,7 +40,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        crate::trust::by_use()?;
+        trust::by_use()?;
         let (client, mut interrupts) = (cx.client()?, Interrupts::listen()?);
         let listener = match self.listen {
             Some(address) => Some(bind(address).await?),

@@ -7,9 +7,8 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+use callboard_client::Outline;
 use serde::Serialize;
-
-use crate::Outline;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct Diagram {

@@ -1,11 +1,13 @@
 //! The actions that read runs. What they give is bounded, as it goes into a model's context.
 
-use callboard_client::Run;
-use callboard_engine::{Error, Result, RunStatus};
+use callboard_client::{Node, Roster, Run};
+use callboard_engine::{Code, Error, NodeKind, NodeStatus, Result, RunStatus};
+use callboard_sdk::{Role, TranscriptEntry};
 use serde_json::{Value, json};
 
 use super::actions::{Answer, Call};
-use crate::{Code, Node, NodeKind, NodeStatus, Role, Roster, TranscriptEntry, report};
+use crate::output::units;
+use crate::report;
 
 /// How many runs are looked through, and how many runs or stages are given unless `limit` says.
 pub(super) const MOST_READ: usize = 1000;
@@ -47,7 +49,7 @@ impl Call<'_> {
         let mut brief = Vec::with_capacity(runs.len());
         for run in &runs {
             brief.push(json!({
-                "runId": run.run_id, "runIdPrefix": report::short_id(&run.run_id), "name": run.name,
+                "runId": run.run_id, "runIdPrefix": units::short_id(&run.run_id), "name": run.name,
                 "status": run.status, "resumable": run.resumable, "elapsedMs": run.elapsed_ms,
                 "activeStages": run.active_stages, "tools": self.last_tools(run).await,
                 "awaitingInput": run.awaiting_input, "exitReason": run.exit_reason, "error": run.error,

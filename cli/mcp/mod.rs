@@ -6,7 +6,7 @@ mod parameters;
 
 use callboard_client::{Client, ClientBuilder};
 use callboard_engine::sandbox::SandboxMode;
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use parameters::Parameters;
 use parking_lot::RwLock;
 use rmcp::model::{
@@ -17,7 +17,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use crate::{Code, report};
+use crate::report;
 
 const TOOL: &str = "workflow";
 
@@ -90,7 +90,7 @@ impl ServerHandler for Server {
         };
         Ok(match answer {
             Ok(actions::Answer { value, text, failed }) => {
-                let secrets = crate::console::mask();
+                let secrets = callboard_sdk::console::mask();
                 let mut result = CallToolResult::structured(secrets.masked(value));
                 if let Some(text) = secrets.masked(text) {
                     result.content = vec![ContentBlock::text(text)];

@@ -3,7 +3,7 @@
 use callboard_client::Run;
 use callboard_engine::Code;
 
-use crate::{output, units};
+use crate::output::{self, units};
 
 /// What a batch's whole file would take, while some of its rows have not started.
 pub(crate) fn projection(run: &Run) -> Option<String> {

@@ -11,18 +11,17 @@ pub(crate) mod warnings;
 mod workflows;
 
 pub(crate) use batches::{projection, warn_of_older_code};
+use callboard_client::Failure;
 use callboard_engine::Error;
 pub(crate) use nodes::{node_details, node_table};
-pub(crate) use runs::{
-    done, figures, headline, in_flight, outcome, run_details, run_table, short_id, summary, title,
-};
+pub(crate) use runs::{done, figures, headline, in_flight, outcome, run_details, run_table, summary, title};
 use serde_json::{Value, json};
 pub(crate) use values::value;
 pub(crate) use workflows::{Reloaded, definition, explain, field_kind};
 
-use crate::Failure;
-use crate::exit::Status;
 use crate::output::{self, BAD, BUSY, DIM, Text};
+use crate::process::background;
+use crate::process::exit::Status;
 
 /// Reports a command that could not be carried out.
 pub(crate) fn error(error: &Error, json: bool) -> Status {
@@ -36,7 +35,7 @@ pub(crate) fn error(error: &Error, json: bool) -> Status {
 
 /// An error as `--json`, the MCP server and the page get it.
 pub(crate) fn error_json(error: &Error) -> Value {
-    let error = &crate::console::mask().masked(error.clone());
+    let error = &callboard_sdk::console::mask().masked(error.clone());
     json!({"code": error.code, "message": error.message, "help": next_step(error)})
 }
 
@@ -62,7 +61,7 @@ fn problem(code: &str, message: &str, help: Option<&str>) -> Text {
 pub(crate) fn program() -> String {
     let program = std::env::args_os().next().and_then(|word| word.into_string().ok());
     let program = program
-        .filter(|word| !word.is_empty() && !crate::detach::is_background())
+        .filter(|word| !word.is_empty() && !background::is_background())
         .unwrap_or_else(|| "callboard".into());
     let is_plain = program.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
     if is_plain { program } else { format!("'{}'", program.replace('\'', r"'\''")) }

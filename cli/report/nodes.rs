@@ -1,10 +1,11 @@
 //! A node in full, and a table of many.
 
+use callboard_client::{Node, NodeDetail};
+
 use super::states::node_style;
 use super::{facts, failure, value, warnings};
-use crate::output::{self, DIM, Text, WARN};
-use crate::table::{Table, cell, styled};
-use crate::{Node, NodeDetail, units};
+use crate::output::table::{Table, cell, styled};
+use crate::output::{self, DIM, Text, WARN, units};
 
 const MOST_PARENTS: usize = 10;
 

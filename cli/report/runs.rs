@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use callboard_client::Run;
-use callboard_engine::{Code, RunStatus};
+use callboard_engine::{Code, NodeStatus, RunStatus};
 
 use super::{actions, builtins, facts, failure, program, states, values, warnings};
-use crate::context::Context;
-use crate::exit::Status;
+use crate::output::table::{Table, cell, styled};
+use crate::output::units::{self, short_id};
 use crate::output::{self, ASKS, BOLD, DIM, Text, WARN};
-use crate::table::{Table, cell, styled};
-use crate::{NodeStatus, units};
+use crate::process::context::Context;
+use crate::process::exit::Status;
 
 /// Reports where a run has got to: its outputs on stdout, and the rest on stderr.
 pub(crate) async fn outcome(cx: &Context, run: &Run) -> Status {
@@ -189,10 +189,4 @@ pub(crate) fn title(run: &Run) -> String {
 /// Its completed nodes or rows, out of all.
 pub(crate) fn done(run: &Run) -> String {
     format!("{}/{}", run.counts.of(NodeStatus::Completed), run.counts.total())
-}
-
-/// The start of a generated id, which is enough to name it. An id that a person chose stays whole.
-pub(crate) fn short_id(id: &str) -> &str {
-    let generated = id.len() == 36 && id.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    id.get(..8).filter(|_| generated).unwrap_or(id)
 }

@@ -1,10 +1,9 @@
 //! The word and the colour of each state. The page has the same in `web/assets/format.js`.
 
 use callboard_client::Run;
-use callboard_engine::RunStatus;
+use callboard_engine::{NodeStatus, RunStatus};
 use clap::builder::styling::Style;
 
-use crate::NodeStatus;
 use crate::output::{ASKS, BAD, BUSY, DIM, GOOD, WARN};
 
 /// Whether a run is shown as awaiting input, and not as running.

@@ -1,11 +1,11 @@
 //! How a run's warnings read.
 
-use callboard_client::Run;
+use callboard_client::{ResultWarning, Run};
 use callboard_engine::Code;
+use callboard_engine::event::Warning;
 
 use super::program;
 use crate::output::{self, Text, WARN};
-use crate::{ResultWarning, Warning};
 
 const MOST_REFUSALS: usize = 3;
 

@@ -2,11 +2,10 @@
 
 use callboard_client::Client;
 use callboard_engine::Result;
-use callboard_sdk::Workflow;
+use callboard_engine::schema::Field;
+use callboard_sdk::{Diagnostic, Workflow};
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use crate::{Diagnostic, Field};
 
 /// What a fresh look at the definitions found.
 #[derive(Serialize)]

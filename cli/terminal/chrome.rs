@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use callboard_client::{Run, Usage};
-use callboard_engine::Error;
+use callboard_client::{Node, Run, Usage};
+use callboard_engine::{Counts, Error, NodeKind, NodeStatus};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
@@ -11,7 +11,8 @@ use ratatui::text::{Line, Span};
 
 use super::text::{self, Lines};
 use super::theme::{ACCENT, BAD, BOLD, DIM, GOOD, Look, PLAIN, WARN};
-use crate::{Counts, Node, NodeKind, NodeStatus, report, units};
+use crate::output::units;
+use crate::report;
 
 /// A key, and what it does.
 pub(super) type Hint = (&'static str, &'static str);
@@ -155,7 +156,7 @@ pub(super) fn trail<'a>(steps: impl IntoIterator<Item = &'a str>) -> Line<'stati
 /// The run's name and status, over its counts and spending.
 pub(super) fn run_heading(page: &mut Page<'_>, run: &Run, within: Option<&str>) {
     let mut name = trail([&*run.name].into_iter().chain(within));
-    name.extend(["  ".into(), text::span(report::short_id(&run.run_id), DIM)]);
+    name.extend(["  ".into(), text::span(units::short_id(&run.run_id), DIM)]);
     let state = text::dotted([Look::of_run(run).span(), units::duration(run.elapsed_ms).into()]);
     page.top(text::spread(name, state, page.width()));
     let waits = report::warnings::count(run).into_iter().chain(report::states::waits(run));
@@ -216,7 +217,7 @@ pub(super) fn noun(kind: NodeKind) -> &'static str {
 }
 
 /// What casts doubt on a result.
-pub(super) fn warning(warning: &crate::Warning, width: usize) -> Lines {
+pub(super) fn warning(warning: &callboard_engine::event::Warning, width: usize) -> Lines {
     let code = text::span(&warning.code, WARN.bold());
     let said = [code, " ".into(), Span::styled(text::bounded(&warning.message), PLAIN)];
     text::hang(text::wrap(&said, width.saturating_sub(2)), Span::styled("! ", WARN), "  ".into())

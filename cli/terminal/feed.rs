@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use callboard_client::{Client, Run, Usage};
-use callboard_engine::{Error, Result};
+use callboard_client::{Client, Node, NodeDetail, Run, RunEvent, StageActivity, Usage, Watch};
+use callboard_engine::{Counts, Error, NodeKind, NodeStatus, Result};
+use callboard_sdk::{Activity, TranscriptEntry};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use ratatui::style::Style;
@@ -12,10 +13,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::theme::{BAD, WARN};
 use crate::diagram::Diagram;
-use crate::{
-    Activity, Counts, Node, NodeDetail, NodeKind, NodeStatus, RunEvent, StageActivity, TranscriptEntry,
-    Watch, units,
-};
+use crate::output::units;
 
 const LOOK_EVERY: Duration = Duration::from_millis(150);
 /// Chats, and activity that a pooler drops, change a conversation without a sign.

@@ -1,6 +1,7 @@
 //! Asking for the inputs that a launch lacks.
 
-use callboard_engine::{Error, Json, Result};
+use callboard_engine::schema::Field;
+use callboard_engine::{Code, Error, Json, Result};
 use callboard_sdk::Workflow;
 use crossterm::event::KeyCode;
 use ratatui::text::{Line, Span};
@@ -10,7 +11,7 @@ use super::editor::Editor;
 use super::screen::{Input, Screen};
 use super::text;
 use super::theme::{ACCENT, BAD, BOLD, DIM, PLAIN, WARN};
-use crate::{Code, Field, inputs, report};
+use crate::{inputs, report};
 
 /// The lines of an entry that is not being typed in: its name, its value and a gap.
 const ENTRY_HEIGHT: usize = 3;

@@ -21,16 +21,17 @@ mod viewer;
 use std::io::IsTerminal;
 
 use callboard_client::{Client, Run, RunHandle};
-use callboard_engine::{Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Result};
 use callboard_sdk::Workflow;
 use picker::{Among, Picker};
 use screen::Screen;
 use viewer::{Leaving, Start, Viewer};
 
-use crate::context::Context;
-use crate::exit::Status;
 use crate::inputs::Inputs;
-use crate::{Code, detach, output, report};
+use crate::process::background;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::{output, report};
 
 /// What the journal says that the viewer's commands came through.
 const VIA: &str = "viewer";
@@ -38,7 +39,7 @@ const VIA: &str = "viewer";
 /// Whether a person is there to use a full screen.
 pub(crate) fn is_available(cx: &Context) -> bool {
     let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-    !(cx.headless() || cx.json || detach::is_background() || is_dumb)
+    !(cx.headless() || cx.json || background::is_background() || is_dumb)
 }
 
 /// Shows a run's graph, or a picker if none is named.

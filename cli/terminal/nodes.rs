@@ -9,7 +9,7 @@ use super::list::{Column, List};
 use super::screen::Input;
 use super::text;
 use super::theme::{DIM, Look, PLAIN};
-use crate::units;
+use crate::output::units;
 
 pub(super) const HINTS: &[Hint] = &[("↑↓", "move"), ("enter", "open"), ("esc", "back")];
 

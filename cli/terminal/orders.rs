@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use callboard_client::{Client, Run};
+use callboard_client::{Client, Run, Sent};
 use callboard_engine::Result;
 use callboard_engine::command::Delivery;
+use callboard_sdk::{Role, TranscriptEntry};
 use futures::future::{AbortHandle, Abortable, LocalBoxFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -12,7 +13,8 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::chrome::Notice;
 use super::feed::{News, Update};
-use crate::{Role, Sent, TranscriptEntry, detach, sending, units};
+use crate::control::{detach, sending};
+use crate::output::units;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Message {

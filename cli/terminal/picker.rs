@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use callboard_client::{Client, Run};
+use callboard_client::{Client, Roster, Run};
 use callboard_engine::{Error, Result, RunStatus};
 use crossterm::event::KeyCode;
 use futures::future::LocalBoxFuture;
@@ -16,7 +16,8 @@ use super::list::{Column, List};
 use super::screen::{Input, Screen};
 use super::text;
 use super::theme::{ACCENT, BAD, DIM, Look, PLAIN, WARN};
-use crate::{Roster, report, units};
+use crate::output::units;
+use crate::report;
 
 const MOST_RUNS: usize = 500;
 const MOST_ROWS: usize = 10_000;
@@ -179,7 +180,7 @@ impl Picker {
         let (title, if_empty) = match &self.among {
             Among::Stopped => ("resume a run", "No run has stopped."),
             _ if !self.shows_ended => ("unfinished runs", "Every run has ended. Press a to see them."),
-            Among::Rows(batch) => (report::short_id(batch), "The batch has no rows."),
+            Among::Rows(batch) => (units::short_id(batch), "The batch has no rows."),
             Among::All => ("runs", "No runs yet. `callboard list` shows what you can run."),
         };
         page.top(chrome::trail([title]));
@@ -199,7 +200,7 @@ impl Picker {
         let if_room = |least: usize, cells: usize| if width >= least { cells } else { 0 };
         let longest = |cells: fn(&Run) -> usize| self.runs.iter().map(cells).max().unwrap_or(0);
         let columns = [
-            Column::words("RUN", longest(|run| report::short_id(&run.run_id).len()).min(width / 5).max(3)),
+            Column::words("RUN", longest(|run| units::short_id(&run.run_id).len()).min(width / 5).max(3)),
             Column::words("WORKFLOW", longest(|run| name(run).width()).min(width * 3 / 10).max(8)),
             Column::words("STATUS", longest(|run| Look::of_run(run).span().width()).max(6)),
             Column::words("", if_room(100, 10)),
@@ -214,7 +215,7 @@ impl Picker {
             let run = &self.runs[place];
             let dim = |words: &str| Line::from(text::span(words, DIM));
             let cells = [
-                dim(report::short_id(&run.run_id)),
+                dim(units::short_id(&run.run_id)),
                 name(run).into(),
                 Look::of_run(run).span().into(),
                 chrome::bar(&run.counts, run, 10),

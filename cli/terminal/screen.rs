@@ -23,8 +23,8 @@ use ratatui::style::Color;
 use ratatui::widgets::Widget;
 use ratatui::{Terminal, text::Line};
 
-use crate::interrupt::Interrupts;
 use crate::output;
+use crate::process::interrupt::Interrupts;
 
 /// Buttons and the wheel. The library's own command would also report every movement.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";

@@ -1,13 +1,12 @@
 //! Colours and marks. Only the terminal's own palette is used, so light and dark both work.
 
-use callboard_client::Run;
-use callboard_engine::RunStatus;
+use callboard_client::{Node, Run};
+use callboard_engine::{NodeStatus, RunStatus};
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::Span;
 
 use crate::output::spinner;
 use crate::report::{states, warnings};
-use crate::{Node, NodeStatus};
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const BOLD: Style = Style::new().add_modifier(Modifier::BOLD);

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use callboard_client::{Client, Run};
-use callboard_engine::{Code, Result, RunStatus};
+use callboard_engine::{Code, NodeStatus, Result, RunStatus};
+use callboard_sdk::Activity;
 use crossterm::event::KeyCode;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -18,7 +19,7 @@ use super::orders::{Done, Message, Orders};
 use super::screen::{Input, Screen};
 use super::sheet::{self, Scroll, Sheet};
 use super::stage::{StageView, Wish};
-use crate::{Activity, NodeStatus, output};
+use crate::output;
 
 /// How long leaving waits for the database.
 pub(super) const PARTING: Duration = Duration::from_secs(3);

@@ -2,14 +2,15 @@
 
 use axum::extract::rejection::JsonRejection;
 use axum::extract::{Path, State};
-use callboard_client::{Client, Fork, Resume};
+use callboard_client::{Client, Fork, ForkPlan, Resume};
 use callboard_engine::command::Delivery;
 use callboard_engine::{Json, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Shared, apart};
-use crate::sending::{self, How};
-use crate::{ForkPlan, detach, units};
+use crate::control::detach;
+use crate::control::sending::{self, How};
+use crate::output::units;
 
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]

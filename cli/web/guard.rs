@@ -11,11 +11,10 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use callboard_engine::Error;
+use callboard_engine::{Code, Error};
 use subtle::ConstantTimeEq;
 
 use super::Problem;
-use crate::Code;
 
 const HEADERS: [(&str, &str); 6] = [
     (

@@ -3,12 +3,11 @@
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use callboard_client::Run;
+use callboard_client::{Rows, Run};
 use serde::{Deserialize, Serialize};
 
 use super::values::gist;
 use super::{Answer, Shared, apart};
-use crate::Rows;
 
 const USUAL_RUNS: usize = 100;
 const MOST_RUNS: usize = 10_000;

@@ -16,13 +16,11 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::routing::{any, get, post};
 use axum::{Router, middleware};
-use callboard_client::Client;
-use callboard_engine::{Error, Result, limits};
+use callboard_client::{Client, Roster};
+use callboard_engine::{Code, Error, Result, limits};
 pub(crate) use guard::Guard;
 use problem::{Answer, Problem};
 use tokio::sync::Mutex;
-
-use crate::{Code, Roster};
 
 /// What all requests share.
 struct Site {

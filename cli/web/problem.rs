@@ -4,10 +4,10 @@ use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use callboard_engine::{Error, ErrorKind};
+use callboard_engine::{Code, Error, ErrorKind};
 use serde_json::json;
 
-use crate::{Code, report};
+use crate::report;
 
 /// A reply in JSON, or why there is none.
 pub(super) type Answer<T> = Result<Json<T>, Problem>;

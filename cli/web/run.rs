@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
+use callboard_client::{Node, Watch};
+use callboard_engine::tree::Span;
 use callboard_engine::{Code, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -18,7 +20,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use super::lists::Brief;
 use super::{Answer, Shared, Site, apart};
 use crate::diagram::Diagram;
-use crate::{Node, Span, Watch, units};
+use crate::output::units;
 
 /// How long a run that nobody looks at stays in memory, as long as others are looked at.
 const KEEP: Duration = Duration::from_secs(30);

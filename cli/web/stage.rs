@@ -6,13 +6,15 @@ use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::response::sse::{Event, KeepAlive, Sse};
+use callboard_client::NodeDetail;
+use callboard_engine::NodeKind;
+use callboard_sdk::{Activity, Role, TranscriptEntry};
 use futures::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::values::{Field, Passage, fields};
 use super::{Answer, Problem, Shared, apart, markdown};
-use crate::{Activity, NodeDetail, NodeKind, Role, TranscriptEntry};
 
 /// Each update repeats the reply so far, so only this much of its end is kept.
 const DRAFT_BYTES: usize = 32 << 10;

@@ -59,8 +59,7 @@ fn the_page_of_errors_has_a_row_for_every_code_and_no_other() {
 
 #[test]
 fn every_page_with_rust_in_it_is_a_documentation_test() {
-    let sources = ["cli/lib.rs", "cli/readme.rs"];
-    let sources = sources.map(|file| std::fs::read_to_string(Path::new(ROOT).join(file)).unwrap()).concat();
+    let sources = std::fs::read_to_string(Path::new(ROOT).join("cli/lib.rs")).unwrap();
     for page in Page::all() {
         for block in page.blocks.iter().filter(|block| block.language.starts_with("rust")) {
             assert!(sources.contains(&format!("include_str!(\"../{}\")", page.name)), "{}", page.name);

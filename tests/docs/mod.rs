@@ -1,4 +1,4 @@
-//! The documentation's examples and links, taken from the pages themselves. `cli/readme.rs` compiles their Rust.
+//! The documentation's examples and links, taken from the pages themselves. `cli/lib.rs` compiles their Rust.
 
 mod commands;
 mod files;

@@ -1,15 +1,15 @@
 //! What a card says of its node or its group, and what the strip under the graph adds.
 
-use callboard_client::Run;
-use callboard_engine::RunStatus;
+use callboard_client::{Node, Run};
+use callboard_engine::{NodeStatus, RunStatus};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
+use crate::output::units;
 use crate::terminal::chrome::{attempts, bar, noun, spending, tally};
 use crate::terminal::feed::{Snapshot, gist, gist_style, time_taken};
 use crate::terminal::text::{self, counted};
 use crate::terminal::theme::{ACCENT, BAD, BOLD, DIM, Look, PLAIN, WARN};
-use crate::{Node, NodeStatus, units};
 
 /// The corners, clockwise from the top left, then the top, the side, and where a wire leaves.
 type Border = [&'static str; 7];

@@ -5,7 +5,7 @@ mod card;
 mod wiring;
 
 use callboard_client::Run;
-use callboard_engine::RunStatus;
+use callboard_engine::{NodeStatus, RunStatus};
 use canvas::Canvas;
 use card::CardView;
 use crossterm::event::KeyCode;
@@ -18,7 +18,6 @@ use super::feed::Snapshot;
 use super::screen::Input;
 use super::text;
 use super::theme::DIM;
-use crate::NodeStatus;
 
 /// How far one step of the wheel goes, across and down.
 const WHEEL: (i32, i32) = (6, 2);

@@ -1,6 +1,6 @@
 //! The reply that is on its way, until the transcript has it.
 
-use crate::{Activity, Role, TranscriptEntry};
+use callboard_sdk::{Activity, Role, TranscriptEntry};
 
 #[derive(Default)]
 pub(super) struct Live {

@@ -5,9 +5,10 @@ mod paint;
 mod question;
 mod transcript;
 
-use callboard_client::Run;
+use callboard_client::{NodeDetail, Run, RunEvent};
 use callboard_engine::command::Delivery;
-use callboard_engine::{Error, RunStatus};
+use callboard_engine::{Error, NodeKind, NodeStatus, RunStatus};
+use callboard_sdk::TranscriptEntry;
 use crossterm::event::KeyCode;
 use live::Live;
 use question::Answering;
@@ -19,7 +20,6 @@ use super::feed::News;
 use super::screen::Input;
 use super::sheet::Scroll;
 use super::text::Lines;
-use crate::{NodeDetail, NodeKind, NodeStatus, RunEvent, TranscriptEntry};
 
 /// What the person wants done to the node.
 pub(super) enum Wish {

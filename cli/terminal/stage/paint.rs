@@ -1,16 +1,18 @@
 //! How an opened node looks.
 
-use callboard_client::Run;
+use callboard_client::{NodeDetail, Run};
+use callboard_engine::{NodeKind, NodeStatus};
+use callboard_sdk::Role;
 use ratatui::text::{Line, Span};
 
 use super::transcript::{Format, spaced};
 use super::{Mode, StageView};
 use crate::output::spinner;
+use crate::report;
 use crate::terminal::chrome::{self, Hint, Notice, Page};
 use crate::terminal::feed::time_taken;
 use crate::terminal::text::{self, Lines};
 use crate::terminal::theme::{ACCENT, BAD, BOLD, BUSY, DIM, GOOD, Look, WARN};
-use crate::{NodeDetail, NodeKind, NodeStatus, Role, report};
 
 impl StageView {
     pub fn draw(&mut self, page: &mut Page<'_>, run: &Run, notice: Option<&Notice>) {

@@ -1,9 +1,9 @@
 //! Answering one question.
 
+use callboard_client::OpenQuestion;
 use crossterm::event::KeyCode;
 use ratatui::text::Span;
 
-use crate::OpenQuestion;
 use crate::terminal::chrome::{Hint, Page};
 use crate::terminal::editor::Editor;
 use crate::terminal::list::List;

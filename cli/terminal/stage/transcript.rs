@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use callboard_engine::Json;
 use callboard_engine::conversation::STRUCTURED_OUTPUT;
+use callboard_sdk::{Role, TranscriptCall, TranscriptEntry};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use serde_json::Value;
@@ -11,7 +12,6 @@ use serde_json::Value;
 use crate::terminal::markdown;
 use crate::terminal::text::{self, Lines};
 use crate::terminal::theme::{ACCENT, BAD, BOLD, BUSY, DIM, GOOD, PLAIN, WARN};
-use crate::{Role, TranscriptCall, TranscriptEntry};
 
 /// How many lines are shown of a message, and of a tool's result, until the person asks for all.
 const MESSAGE_LINES: usize = 10;

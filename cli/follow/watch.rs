@@ -7,10 +7,10 @@ use callboard_client::Run;
 use callboard_engine::Result;
 use indicatif::ProgressBar;
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::interrupt::Interrupts;
 use crate::output::{self, Text};
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::process::interrupt::Interrupts;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 

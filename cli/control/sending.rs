@@ -1,10 +1,10 @@
 //! Sending a message to a stage, as every front does it.
 
-use callboard_client::Client;
+use callboard_client::{Client, Sent};
 use callboard_engine::command::Delivery;
 use callboard_engine::{Code, Result, RunStatus};
 
-use crate::{Sent, detach};
+use super::detach;
 
 /// How a message should reach a stage.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]

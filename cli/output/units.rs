@@ -1,4 +1,4 @@
-//! Times, counts and money, short enough to take in at a glance. The page writes them alike.
+//! Times, counts, money and ids, short enough to take in at a glance. The page writes them alike.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -81,6 +81,12 @@ pub(crate) fn total(usages: impl IntoIterator<Item = Usage>) -> Usage {
     })
 }
 
+/// The start of a generated id, which is enough to name it. An id that a person chose stays whole.
+pub(crate) fn short_id(id: &str) -> &str {
+    let generated = id.len() == 36 && id.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    id.get(..8).filter(|_| generated).unwrap_or(id)
+}
+
 #[test]
 fn the_page_writes_figures_as_the_commands_do() {
     let (mut calls, mut ours) = (Vec::new(), Vec::new());
@@ -101,10 +107,13 @@ fn the_page_writes_figures_as_the_commands_do() {
         compare(format!("ago(Date.now() - {age})"), ago(now() - age));
     }
     for id in ["3f2a9c1e-0000-4000-8000-000000000000", "3f2a9c1e-0000-4000-8000-000000000000-7", "nightly"] {
-        compare(format!("shortId({id:?})"), crate::report::short_id(id).into());
+        compare(format!("shortId({id:?})"), short_id(id).into());
     }
-    let script =
-        format!("{}console.log(JSON.stringify([{}]))", include_str!("web/assets/format.js"), calls.join(","));
+    let script = format!(
+        "{}console.log(JSON.stringify([{}]))",
+        include_str!("../web/assets/format.js"),
+        calls.join(",")
+    );
     let node =
         std::process::Command::new("node").args(["--input-type=module", "-e", &script]).output().unwrap();
     assert!(node.status.success(), "{node:?}");

@@ -1,16 +1,18 @@
 //! A workflow's inputs, from the words and files of a command line.
 
+mod csv_list;
+pub(crate) mod encoding;
+
 use std::path::{Path, PathBuf};
 
 use callboard_client::rows;
 use callboard_engine::schema::kind_of;
-use callboard_engine::{Error, Json, Result, limits};
+use callboard_engine::{Code, Error, Json, Result, limits};
 use callboard_sdk::Workflow;
 use callboard_workspace::text_file::{self, Encoding};
 use serde_json::Value;
 
-use crate::Code;
-use crate::commands::EncodingFlag;
+use self::encoding::EncodingFlag;
 use crate::output::{self, one_line};
 
 /// The ways to give inputs. Of two values for one key, the later wins.
@@ -91,7 +93,7 @@ fn from_file(path: &Path, schema: &Value, encoding: Option<Encoding>) -> Result<
     }
     match kind_of(schema) {
         "text" => Json::of(&text),
-        "array" if is_table => crate::csv_list::read(path, &text, &schema["items"]),
+        "array" if is_table => csv_list::read(path, &text, &schema["items"]),
         "array" => list(path, &text, &schema["items"]),
         "object" => json(&text, &text_file::name(path)),
         "unknown" => typed(&text, schema),

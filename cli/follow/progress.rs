@@ -6,10 +6,12 @@ use std::io::stderr;
 use std::time::{Duration, Instant};
 
 use callboard_client::{Run, RunHandle};
+use callboard_engine::NodeStatus;
+use callboard_engine::event::Warning;
 use indicatif::ProgressBar;
 
-use crate::output::{self, DIM, LIVE, Text};
-use crate::{NodeStatus, Warning, report};
+use crate::output::{self, DIM, LIVE, Text, units};
+use crate::report;
 
 const REDRAW: Duration = Duration::from_millis(100);
 /// A run that is owned elsewhere is read from the database each time.
@@ -57,7 +59,7 @@ impl Progress {
             self.warnings_by_code.iter().filter(|(_, count)| **count > WARNINGS_OF_A_KIND).collect();
         unshown.sort();
         for (code, count) in unshown {
-            let (more, id) = (count - WARNINGS_OF_A_KIND, report::short_id(&run.run_id));
+            let (more, id) = (count - WARNINGS_OF_A_KIND, units::short_id(&run.run_id));
             output::warn(
                 code,
                 format!("at least {more} more like that; see `{} status {id}`", report::program()),

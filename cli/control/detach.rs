@@ -5,24 +5,21 @@
 //! have in the foreground.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
 
 use callboard_client::Client;
-use callboard_engine::{Error, ErrorKind, Json, Result};
+use callboard_engine::{Code, Error, ErrorKind, Json, Result};
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use crate::context::{Context, asks_for_json};
-use crate::exit::Status;
-use crate::output::{self, BOLD, Text};
-use crate::{Code, report};
-
-/// Unlike a variable, a process's name is not handed down to the programs that it starts.
-const NAME: &str = "callboard-detached-";
+use crate::output::{self, BOLD, Text, units};
+use crate::process::background::NAME;
+use crate::process::context::{Context, asks_for_json};
+use crate::process::exit::Status;
+use crate::report;
 
 /// What a background process said before it went on alone, or ended.
 struct Detached {
@@ -31,36 +28,6 @@ struct Detached {
     /// Where its progress and logs go. Nothing, if it had no work to stay for.
     log: Option<PathBuf>,
     status: Status,
-}
-
-/// Whether this is a background process.
-pub(crate) fn is_background() -> bool {
-    started_via().is_some()
-}
-
-/// In a background process, what its command came through, such as `mcp`.
-pub(crate) fn started_via() -> Option<String> {
-    let name = std::env::args_os().next()?.into_string().ok()?;
-    name.strip_prefix(NAME).map(str::to_owned)
-}
-
-/// In a background process, leaves the terminal's session and says so.
-pub(crate) fn enter_background() -> bool {
-    if is_background() {
-        // It fails only for a process that has left already.
-        let _ = nix::unistd::setsid();
-    }
-    is_background()
-}
-
-/// In a background process, lets the command that started it return with what has been printed.
-pub(crate) fn report_admission() {
-    if is_background() {
-        let _ = io::stdout().write_all(b"\n");
-        if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
-            let _ = nix::unistd::dup2_stdin(&null).and(nix::unistd::dup2_stdout(&null));
-        }
-    }
 }
 
 /// Carries out this process's own command in the background, and reports its admission.
@@ -84,7 +51,7 @@ pub(crate) async fn repeat_with(cx: &Context, last: Option<&str>) -> Result<Stat
                     "running in the background, logging to {}\nfollow it with: ",
                     log.display()
                 ))
-                .with(BOLD, format!("{} wait {}", report::program(), report::short_id(&id))),
+                .with(BOLD, format!("{} wait {}", report::program(), units::short_id(&id))),
             ),
             (None, Some(id)) => output::note(report::summary(&client.status(&id).await?)),
             (_, None) => {}

@@ -1,14 +1,14 @@
 //! Which runs a command means when it names none, or all.
 
 use callboard_client::{Client, Run};
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::exit::Status;
 use crate::output::{self, Text};
-use crate::{Code, report};
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::report;
 
 /// How many runs are told at once.
 const AT_ONCE: usize = 16;

@@ -2,16 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_client::Trust;
+use callboard_client::{Trust, TrustedSetting};
 use callboard_engine::{Error, Result};
 use callboard_typescript::{names_own_workflow, project_files};
 use callboard_workspace::trust::refused_folder;
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::interrupt::Interrupts;
+use super::ask;
 use crate::output::{self, BOLD, DIM, Text, WARN};
-use crate::{TrustedSetting, ask, detach, report};
+use crate::process::background;
+use crate::process::context::Context;
+use crate::process::interrupt::Interrupts;
+use crate::report;
 
 /// What trusting a project agrees to.
 #[derive(Serialize)]
@@ -74,7 +76,7 @@ pub(crate) fn by_use() -> Result<()> {
 
 fn by_use_if(shows_trust: impl FnOnce(&Path) -> bool) -> Result<()> {
     // Its arguments may be an MCP client's or the page's. A person's own command has been through here.
-    if detach::is_background() {
+    if background::is_background() {
         return Ok(());
     }
     let cwd = std::env::current_dir()?;

@@ -1,6 +1,9 @@
 //! The one way to stdout and stderr. Text from users, models and tools cannot control the terminal,
 //! and a closed pipe is no error.
 
+pub(crate) mod table;
+pub(crate) mod units;
+
 use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
@@ -8,12 +11,10 @@ use std::sync::{LazyLock, OnceLock};
 
 use callboard_engine::text::escape_controls;
 pub(crate) use callboard_engine::text::harmless;
-use callboard_engine::{Error, ErrorKind, Result};
+use callboard_engine::{Code, Error, ErrorKind, Result};
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
-
-use crate::{Code, units};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -93,7 +94,7 @@ pub(crate) fn json(value: &(impl Serialize + ?Sized)) {
 
 /// Writes whole lines of progress or advice to stderr.
 pub(crate) fn note(text: impl Into<Text>) {
-    let text = crate::console::mask().masked(text.into().render_lines(&io::stderr()));
+    let text = callboard_sdk::console::mask().masked(text.into().render_lines(&io::stderr()));
     let _ = LIVE.suspend(|| io::stderr().write_all(text.as_bytes()));
 }
 

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use callboard_client::rows::Table;
 use callboard_engine::schema::{Schema, kind_of};
-use callboard_engine::{Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Result};
 use callboard_workspace::text_file;
 use serde_json::{Value, json};
 
-use crate::{Code, output};
+use crate::output;
 
 /// An object for each row below the header, or its one cell if `item` is the schema of a plain value.
 pub(crate) fn read(path: &Path, text: &str, item: &Value) -> Result<Json> {

@@ -2,13 +2,12 @@
 
 use std::ffi::OsString;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use clap::CommandFactory;
 use clap::error::{ContextKind, ErrorKind};
 
-use crate::Code;
 use crate::commands::Cli;
-use crate::exit::Status;
+use crate::process::exit::Status;
 
 /// Commands that other programs have, and what does their job here.
 const ELSEWHERE: [(&[&str], &str); 7] = [

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::EnvFilter;
@@ -10,7 +10,6 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::Code;
 use crate::commands::{Cli, Command};
 use crate::output::Log;
 

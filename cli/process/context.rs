@@ -48,12 +48,12 @@ impl Context {
     /// Whether nobody will answer questions. In the background they wait for `send`.
     pub fn headless(&self) -> bool {
         let at_terminal = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        self.no_input || !(at_terminal || crate::detach::is_background())
+        self.no_input || !(at_terminal || super::background::is_background())
     }
 
     /// A command asks at most once, and only a person at a terminal.
     pub fn may_ask_for_trust(&self) -> bool {
-        !(self.headless() || crate::detach::is_background() || self.has_asked_for_trust.load(Relaxed))
+        !(self.headless() || super::background::is_background() || self.has_asked_for_trust.load(Relaxed))
     }
 
     pub fn note_asked_for_trust(&self) {
@@ -67,7 +67,7 @@ impl Context {
 
     /// The same for a run. As JSON, a batch is a line for each of its runs.
     pub async fn show_run<T: Into<Text>>(&self, run: &Run, for_people: impl FnOnce(&Run) -> T) -> Result<()> {
-        if self.json && run.batch.is_some() && !crate::detach::is_background() {
+        if self.json && run.batch.is_some() && !super::background::is_background() {
             return self.show_rows(&run.run_id).await;
         }
         self.show(run, for_people);

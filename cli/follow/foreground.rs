@@ -4,15 +4,17 @@ use std::pin::pin;
 use std::time::Duration;
 
 use callboard_client::{Run, RunHandle};
-use callboard_engine::{Error, Result, RunStatus};
+use callboard_engine::{Code, Error, Result, RunStatus};
 use tokio::time::{sleep, timeout};
 
-use crate::context::Context;
-use crate::exit::Status;
-use crate::interrupt::Interrupts;
+use super::progress::Progress;
 use crate::output::{self, BOLD, Text};
-use crate::progress::Progress;
-use crate::{Code, ask, detach, report};
+use crate::process::background;
+use crate::process::context::Context;
+use crate::process::exit::Status;
+use crate::process::interrupt::Interrupts;
+use crate::prompts::ask;
+use crate::report;
 
 /// How long an interrupted command waits for Postgres to save what it is doing.
 const GRACE: Duration = Duration::from_secs(3);
@@ -42,16 +44,16 @@ async fn see_through(
         // The run may be saved already, and must not be left without a word.
         () = interrupts.next() => (timeout(GRACE / 3, start).await.map_err(|_| never_started())??, true),
     };
-    if (!anywhere || detach::is_background()) && !handle.runs_here() {
+    if (!anywhere || background::is_background()) && !handle.runs_here() {
         let run = handle.status().await?;
         report::warn_of_older_code(&run);
         let status = report::outcome(cx, &run).await;
         // With an owner, a run is paused only because some of its stages still are.
         return Ok(if run.owner.is_some() { Status::Done } else { status });
     }
-    if detach::is_background() {
+    if background::is_background() {
         output::json(&handle.status().await?);
-        detach::report_admission();
+        background::report_admission();
     }
     output::note(Text::from("run ").with(BOLD, handle.id()));
     if !handle.runs_here() && !handle.status().await?.is_open() {

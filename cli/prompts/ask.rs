@@ -5,14 +5,15 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use callboard_client::{Client, RunHandle};
-use callboard_engine::{Error, ErrorKind, Result};
+use callboard_client::{Client, OpenQuestion, RunHandle};
+use callboard_engine::{Code, Error, ErrorKind, Result};
 use indicatif::ProgressDrawTarget;
 use tokio::net::unix::pipe::Receiver;
 
-use crate::context::Context;
 use crate::output::{self, ASKS, BOLD, DIM, LIVE, Text, WARN};
-use crate::{Code, OpenQuestion, report};
+use crate::process::background;
+use crate::process::context::Context;
+use crate::report;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
@@ -42,7 +43,7 @@ pub(crate) async fn agrees(question: &str) -> bool {
 
 /// Puts the run's questions to the person one at a time, until this future is dropped.
 pub(crate) async fn relay_questions(cx: &Context, handle: &RunHandle) -> Infallible {
-    let at_terminal = !cx.headless() && !crate::detach::is_background();
+    let at_terminal = !cx.headless() && !background::is_background();
     while let Some(client) = cx.client().ok().filter(|_| at_terminal) {
         let question = until(handle, |open| open.first().cloned()).await;
         let _still = StillScreen::new();

@@ -88,6 +88,12 @@ impl Drop for Mock {
 
 async fn answer(State(manners): State<Arc<Manners>>, body: axum::body::Bytes) -> Response {
     let request: Request = serde_json::from_slice(&body).unwrap();
+    // A process probes the window once, which is no part of what is measured.
+    if request.messages[0].content.starts_with("Filler ") {
+        let choice = json!({"message": {"content": "OK"}, "finish_reason": "stop"});
+        let usage = json!({"prompt_tokens": body.len() / 4, "completion_tokens": 1});
+        return Json(json!({"choices": [choice], "usage": usage})).into_response();
+    }
     let is_over_limit = {
         let (mut window, second) = (manners.window.lock(), manners.began.elapsed().as_secs());
         *window = (second, if window.0 == second { window.1 + 1 } else { 1 });

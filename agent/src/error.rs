@@ -50,6 +50,8 @@ pub struct ModelError {
     pub window: Option<u64>,
     /// The request's size in tokens, if the provider named it.
     pub(crate) prompt_tokens: Option<u64>,
+    /// Whether the server refused the request for its window, and not for a limit on bytes or on tokens a minute.
+    pub(crate) is_over_window: bool,
     /// Whether the provider refused signed thinking that an earlier reply holds.
     pub(crate) is_stale_signature: bool,
     /// Whether it was HTTP 403 or 404, which a firewall or a gateway also gives for the text of one request.
@@ -67,6 +69,7 @@ impl ModelError {
             retry_after: None,
             window: None,
             prompt_tokens: None,
+            is_over_window: false,
             is_stale_signature: false,
             may_be_own: false,
             help: None,

@@ -24,9 +24,16 @@ pub struct Extent {
 
 pub(crate) fn input_tokens(request: &Request<'_>) -> u64 {
     let tools = request.tools.iter().map(|tool| {
-        FRAMING_TOKENS + text(&tool.name) + text(&tool.description) + text(&tool.parameters.to_string())
+        FRAMING_TOKENS
+            + text_tokens(&tool.name)
+            + text_tokens(&tool.description)
+            + text_tokens(&tool.parameters.to_string())
     });
-    let messages = request.messages.iter().map(|message| {
+    text_tokens(request.system) + tools.sum::<u64>() + message_tokens(request.messages)
+}
+
+pub(crate) fn message_tokens(messages: &[Message]) -> u64 {
+    let messages = messages.iter().map(|message| {
         FRAMING_TOKENS
             + match message {
                 Message::User(content) => parts(content),
@@ -34,23 +41,29 @@ pub(crate) fn input_tokens(request: &Request<'_>) -> u64 {
                 Message::Tool(result) => parts(&result.content),
             }
     });
-    text(request.system) + tools.chain(messages).sum::<u64>()
+    messages.sum()
 }
 
 fn parts(parts: &[Part]) -> u64 {
-    parts.iter().map(|part| if let Part::Text(words) = part { text(words) } else { IMAGE_TOKENS }).sum()
+    parts
+        .iter()
+        .map(|part| if let Part::Text(words) = part { text_tokens(words) } else { IMAGE_TOKENS })
+        .sum()
 }
 
 fn reply(reply: &Reply) -> u64 {
-    let calls = reply.tool_calls.iter().map(|call| FRAMING_TOKENS + text(&call.name) + text(&call.arguments));
-    let shown = text(&reply.text) + calls.sum::<u64>();
+    let calls = reply
+        .tool_calls
+        .iter()
+        .map(|call| FRAMING_TOKENS + text_tokens(&call.name) + text_tokens(&call.arguments));
+    let shown = text_tokens(&reply.text) + calls.sum::<u64>();
     // Signed reasoning goes back to the provider whole, although we may have seen only its summary.
     if reply.signed.is_some() { shown.max(reply.usage.output_tokens) } else { shown }
 }
 
 /// A token for each byte, which no tokenizer exceeds, except where all of them do far better: inside a
 /// lower-case word, at the space before one, and in indentation.
-fn text(text: &str) -> u64 {
+pub(crate) fn text_tokens(text: &str) -> u64 {
     let (mut quarters, mut letters, mut previous) = (0_u64, 0, 0);
     for byte in text.bytes() {
         letters = if byte.is_ascii_alphabetic() { letters + 1 } else { 0 };
@@ -68,8 +81,8 @@ fn text(text: &str) -> u64 {
 #[test]
 fn dense_text_counts_a_token_a_byte_and_prose_far_less() {
     for dense in ["株式会社", "7F3A-90C1", "1,024.50;", "ACGTTGCA", "🦀"] {
-        assert_eq!(text(dense), dense.len() as u64, "{dense}");
+        assert_eq!(text_tokens(dense), dense.len() as u64, "{dense}");
     }
     let prose = "Find the three largest suppliers of this company, and say where each of them is based.";
-    assert!((prose.len() / 3..prose.len() / 2).contains(&(text(prose) as usize)));
+    assert!((prose.len() / 3..prose.len() / 2).contains(&(text_tokens(prose) as usize)));
 }

@@ -1,5 +1,6 @@
 //! The way to one model: its limiter, retries, window and price.
 
+mod pieces;
 mod retry;
 mod truncation;
 
@@ -12,9 +13,12 @@ use callboard_engine::message::{Message, Reply, Usage};
 use callboard_sdk::Thinking;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
+use tokio::time::Instant;
 
 pub(crate) use self::retry::PROBE;
+use self::retry::PROBE_TOKENS;
 pub use self::retry::rate_refusals;
+use self::truncation::Capacity;
 use crate::catalog::split;
 use crate::config::ModelConfig;
 use crate::dry_run::DRY_RUN;
@@ -41,8 +45,9 @@ pub(crate) struct Route {
     max_output: Option<u32>,
     configured_window: Option<u64>,
     asked_for_window: OnceCell<()>,
-    /// Held during a recount, whose outcome may spare the requests that wait for one.
-    recounting: tokio::sync::Mutex<()>,
+    capacity: Mutex<Capacity>,
+    /// Held during a probe of the capacity, which may spare others theirs. It keeps the last that met an outage.
+    probing: tokio::sync::Mutex<Option<(Instant, ModelError)>>,
     limiter: Limiter,
     outage: Outage,
     learnt: Mutex<Learnt>,
@@ -64,6 +69,12 @@ struct Tab<'a> {
     bill: Bill,
 }
 
+impl Tab<'_> {
+    fn cancel(mut self) {
+        self.bill = Bill::default();
+    }
+}
+
 impl Drop for Tab<'_> {
     fn drop(&mut self) {
         // Most servers report usage only at the end, and charge for a reply that broke off before it.
@@ -83,10 +94,6 @@ struct Learnt {
     /// The model's tokens for each of our estimated ones. Never below 1.
     density: f64,
     has_answered: bool,
-    /// The estimated size of the largest request that the server has been shown to read whole.
-    read_whole: u64,
-    /// The fewest tokens that it has counted for each of our estimated ones, in a request that passed.
-    least_density: Option<f64>,
 }
 
 impl Route {
@@ -112,7 +119,8 @@ impl Route {
             max_output: model.max_output.map(NonZeroU32::get).or(listed.map(|listed| listed.max_output)),
             configured_window,
             asked_for_window: OnceCell::new(),
-            recounting: tokio::sync::Mutex::default(),
+            capacity: Mutex::new(Capacity::new(configured_window)),
+            probing: tokio::sync::Mutex::default(),
             limiter: Limiter::new(Limits {
                 rpm: model.rpm.or(shared.rpm),
                 tpm: model.tpm.or(shared.tpm),
@@ -120,14 +128,7 @@ impl Route {
                 max_wait: shared.max_wait.unwrap_or(MAX_WAIT),
             }),
             outage: Outage::new(),
-            learnt: Mutex::new(Learnt {
-                window,
-                guessed_room: None,
-                density: 1.0,
-                has_answered: false,
-                read_whole: 0,
-                least_density: None,
-            }),
+            learnt: Mutex::new(Learnt { window, guessed_room: None, density: 1.0, has_answered: false }),
             provider,
         }
     }
@@ -207,15 +208,17 @@ impl Route {
 
     /// An answer for which the server has read all of the request.
     async fn answer(&self, call: ModelCall<'_>, size: u64, is_trial: bool) -> Result<Answer, ModelError> {
-        let answer = self.persist(call, size, is_trial).await?;
-        if matches!(self.provider.backend, Backend::Http(_)) && !self.provider.is_official {
-            // It is paid for, also if the check fails or the stage is stopped meanwhile.
-            let bill = Bill { usage: answer.reply.usage, cache_written: answer.cache_written };
-            let mut tab = Tab { route: self, watch: call.watch, request: call.request, bill };
-            Box::pin(self.check_read_whole(call, &answer)).await?;
-            tab.bill = Bill::default();
+        match &self.provider.backend {
+            Backend::Http(endpoint) if !self.provider.is_official && !endpoint.is_openrouter() => {
+                self.checked_answer(call, size, is_trial).await
+            }
+            _ => self.persist(call, size, is_trial).await,
         }
-        Ok(answer)
+    }
+
+    fn charge_on_drop<'a>(&'a self, call: ModelCall<'a>, answer: &Answer) -> Tab<'a> {
+        let bill = Bill { usage: answer.reply.usage, cache_written: answer.cache_written };
+        Tab { route: self, watch: call.watch, request: call.request, bill }
     }
 
     fn stall_timeout(&self) -> Duration {
@@ -237,7 +240,7 @@ impl Route {
                         Tab { route: self, watch: call.watch, request: call.request, bill: Bill::default() };
                     let answer =
                         endpoint.exchange(call, &self.id, self.max_output, stall, &mut tab.bill).await?;
-                    tab.bill = Bill::default();
+                    tab.cancel();
                     Ok(answer)
                 })
                 .await

@@ -40,6 +40,12 @@ pub struct Seen {
     pub body: Value,
 }
 
+impl Seen {
+    pub fn is_probe(&self) -> bool {
+        self.body.to_string().contains("Filler ")
+    }
+}
+
 /// An HTTP server on loopback that lives as long as its test's runtime.
 pub struct Mock {
     pub url: String,
@@ -47,7 +53,15 @@ pub struct Mock {
 }
 
 impl Mock {
+    /// It refuses a probe of its window as too long, which `answer` and `seen` never hear of.
     pub async fn start(answer: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
+        Self::serve(false, answer).await
+    }
+
+    pub async fn serve(
+        takes_probes: bool,
+        answer: impl Fn(&Seen) -> Response + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let seen = Arc::<Mutex<Vec<Seen>>>::default();
@@ -56,6 +70,9 @@ impl Mock {
             let mut log = log.lock();
             let body = serde_json::from_slice(&body).unwrap_or_default();
             let request = Seen { number: log.len(), at: Instant::now(), uri: uri.to_string(), headers, body };
+            if request.is_probe() && !takes_probes {
+                return std::future::ready(status(400, json!({"error": "context_length_exceeded"})));
+            }
             let response = answer(&request);
             log.push(request);
             std::future::ready(response)

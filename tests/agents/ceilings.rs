@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::provider::{Provider, refusal, stream, whole};
+use super::provider::{Provider, delta, refusal, stream, whole};
 use super::replies::essay;
 use super::{tokens, warnings};
 use crate::support::{Gate, Reply, Request, World};
@@ -122,11 +122,9 @@ fn the_pieces_that_a_budget_makes_stay_within_the_stage_s_own_cap() {
     world.model.script(|request| Reply::text(request.rest_of(&essay(100_000))).metered());
     world.json(3, &["run", "job", "text=Go", "max_tokens=20000", "--max-tokens", "9k", "--id", "r"]);
     let run = world.json(1, &["resume", "r", "--max-tokens", "off"]);
-    // A request that the budget has brought to a round size is recounted, with a reply of 16 tokens.
-    let recounts = world.model.requests().iter().filter(|request| request.cap() == Some(16)).count();
     assert_eq!(
         (&run["error"]["code"], &run["usage"]["outputTokens"]),
-        (&json!("REPLY_TOO_LONG"), &json!(20_000 + 16 * recounts))
+        (&json!("REPLY_TOO_LONG"), &json!(20_000))
     );
 }
 
@@ -201,4 +199,23 @@ fn a_server_that_refuses_a_budget_s_cap_is_asked_in_a_way_that_it_takes() {
         let run = world.json(0, &["run", "job", "text=Go", model, "--max-tokens", "50k"]);
         assert_eq!(run["outputs"]["result"], result);
     }
+}
+
+#[test]
+fn probes_of_a_server_s_window_are_counted_and_stay_within_the_budget() {
+    let provider = Provider::start(|body, _| {
+        let usage = json!({"prompt_tokens": body["messages"].to_string().len() / 4, "completion_tokens": 5});
+        stream([delta(json!({"content": "done"})), json!({"usage": usage}), json!("[DONE]")])
+    });
+    let world = World::with_fixture().with_env("OPENAI_BASE_URL", &provider.url);
+    let rows: String = (1..=40).map(|row| format!("{}\n", "word ".repeat(row * 200))).collect();
+    world.write("in.csv", format!("text\n{rows}"));
+    world.cli(&["run", "job", "--each", "in.csv", "--jobs", "40", "--max-tokens", "150k"]).exits(3);
+    let requests = provider.requests();
+    let probes = requests.iter().filter(|(_, body)| body["messages"].to_string().contains("Filler ")).count();
+    let paid: usize = requests.iter().map(|(_, body)| body["messages"].to_string().len() / 4 + 5).sum();
+    let counted = world.sql("SELECT sum(input_tokens + output_tokens)::text FROM callboard.runs");
+    assert_eq!(counted, [paid.to_string()]);
+    // The largest request has 10,000 tokens.
+    assert!((1..=8).contains(&probes) && paid <= 160_100, "{probes} probes, {paid} tokens");
 }

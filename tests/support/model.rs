@@ -159,8 +159,6 @@ impl Request {
     pub fn rest_of<'a>(&self, whole: &'a str) -> &'a str {
         let last = self.texts("user").into_iter().rfind(|text| text.contains("last characters of it:"));
         let anchor = last.as_ref().and_then(|text| text.split_once("\n\n"));
-        // A recount has words added to it, and its reply is not used.
-        let anchor = anchor.filter(|_| !self.prompt().ends_with(" the the"));
         anchor.map_or(whole, |(_, anchor)| &whole[whole.find(anchor).unwrap()..])
     }
 
@@ -266,6 +264,10 @@ impl Gate {
 
 async fn answer(State(shared): State<Arc<Shared>>, Json(body): Json<Value>) -> Response {
     let (request, script) = (Request(body), shared.script.lock().clone());
+    // As a server that refuses what it cannot read, it is probed once, for free. Scripts never see that.
+    if request.prompt().starts_with("Filler ") {
+        return (StatusCode::BAD_REQUEST, "context_length_exceeded").into_response();
+    }
     let unanswered = request.has_unanswered_call().then(|| Reply::refusal(400, "a tool call has no result"));
     let blank = || request.has_blank_reply().then(|| Reply::refusal(400, "a reply is empty"));
     let mut reply = unanswered.or_else(blank).unwrap_or_else(|| script(&request));

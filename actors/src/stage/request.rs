@@ -107,7 +107,7 @@ impl<'a> Permit<'a> {
             }
             callboard_agent::Activity::Unverified => {
                 let message = format!(
-                    "{} counted few or none of a long request's tokens, and may have dropped part of it; set its `window`",
+                    "{}'s counts of tokens cannot show that it read all of a long request; if it reports no usage, set its `window`",
                     self.model.id
                 );
                 self.cue.flag(Code::ContextUnverified, &message);

@@ -23,7 +23,7 @@ const MOST_RATE_REFUSALS: u32 = 100;
 const RETRIES_AFTER_SLIPS: u32 = 2;
 pub(crate) const PROBE: &str = "Reply with OK.";
 /// The least that OpenAI accepts.
-const PROBE_TOKENS: u32 = 16;
+pub(super) const PROBE_TOKENS: u32 = 16;
 const PROBE_RATE_REFUSALS: u32 = 3;
 
 static RATE_REFUSALS: AtomicU64 = AtomicU64::new(0);

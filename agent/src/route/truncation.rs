@@ -1,27 +1,127 @@
 //! Catches a server that shortens a request to fit its window and answers as if it had read it all.
 //!
-//! Ollama drops the earliest messages, then the start of the last one, and then more as the reply grows. All
-//! that shows is its count of input tokens. When that count is in doubt, the request is sent again with a few
-//! words added to its earliest messages: if the count does not grow by as much, those were not read whole.
+//! All that a server shows is its count of input tokens, and that never exceeds its window. So a request fits if
+//! a high estimate of it is within the largest count so far. If it is not, a probe of filler text asks for a
+//! larger count. If the server shortens the probe, the request is counted in pieces that are known to fit, and
+//! the sum is compared with the server's count of the whole. A server that refuses a long probe is trusted.
 
-use callboard_engine::message::{Message, Part};
-use callboard_sdk::runtime::BYTES_PER_TOKEN;
+use std::collections::HashMap;
 
-use super::{Route, split, without_text};
+use callboard_engine::message::{Message, Part, Reply};
+use tokio::time::Instant;
+
+use super::{Route, pieces, split, without_text};
+use crate::extent::{input_tokens, message_tokens};
 use crate::provider::Backend;
-use crate::window::{estimate_text_tokens, message_bytes};
+use crate::window::{estimate_text_tokens, estimate_tokens};
 use crate::wire::Answer;
 use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Request};
 
-/// One token, for any tokenizer.
-const PADDING: &str = " the";
-const PADDING_TOKENS: u64 = 16;
 /// No server has a smaller window.
-const SMALLEST_WINDOW: u64 = 500;
+const SMALLEST_WINDOW: u64 = 512;
 /// None has a smaller one by default.
 const SMALLEST_DEFAULT_WINDOW: u64 = 2048;
-/// How far below that of every earlier request a count may be, for its size.
-const DENSITY_MARGIN: f64 = 0.75;
+/// A server that cuts text keeps at least half of its window, so a lower count has some other cause.
+const LEAST_CUT_COUNT: u64 = SMALLEST_WINDOW / 2;
+const LARGEST_PROBE: u64 = 2 << 20;
+/// Short enough for a server that drops whole messages to fill its window with them.
+const FILLER_MESSAGE_TOKENS: u64 = 200;
+const MOST_REMEMBERED: usize = 20_000;
+
+/// What a server has shown of how much it reads.
+pub(super) struct Capacity {
+    server: Server,
+    /// The window that config or Ollama gives.
+    stated_window: Option<u64>,
+    /// The most tokens that it is known to read.
+    proved: u64,
+    /// The largest probe that is still worth sending.
+    probe_limit: u64,
+    /// Its count of a probe that it shortened.
+    stopped_at: Option<u64>,
+    /// The counts of requests that it read whole, by their hash. A conversation's next request starts with one.
+    counts: HashMap<u64, u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Server {
+    Unknown,
+    Counts,
+    /// Its counts are missing, or do not follow the request's size.
+    DoesNotCount,
+    RefusesLongRequests,
+}
+
+/// What is known of a request's size, apart from the server's count of it.
+#[derive(Clone, Copy)]
+enum Size {
+    Fits,
+    /// The sum of all its pieces, less the tokens that cutting it up may have added.
+    Counted(u64),
+    AtLeast(u64),
+    Unknown,
+}
+
+impl Capacity {
+    pub fn new(stated_window: Option<u64>) -> Self {
+        Self {
+            server: Server::Unknown,
+            stated_window,
+            proved: SMALLEST_WINDOW,
+            probe_limit: stated_window.unwrap_or(LARGEST_PROBE),
+            stopped_at: None,
+            counts: HashMap::new(),
+        }
+    }
+
+    /// The window that a request may need: a high estimate of its input, and room that a server may keep for
+    /// the reply.
+    fn needed(&self, request: &Request<'_>) -> u64 {
+        let whole = input_tokens(request);
+        let last_reply = request.messages.iter().rposition(|it| matches!(it, Message::Assistant(_)));
+        let grown = last_reply.filter(|_| whole * 2 > self.proved).and_then(|at| {
+            let (messages, added) = request.messages.split_at(at);
+            Some(self.counts.get(&pieces::hash(&Request { messages, ..*request }))? + message_tokens(added))
+        });
+        let input = grown.unwrap_or(whole);
+        input + request.max_tokens.map_or(input / 8, u64::from).min(input)
+    }
+
+    /// The size of the next probe. Each is larger by half at least, so few are ever sent.
+    fn next_probe(&self, needed: u64) -> Option<u64> {
+        let size = needed.max(self.proved + self.proved / 2).min(self.probe_limit);
+        (self.is_probed() && needed > self.proved && size > self.proved).then_some(size)
+    }
+
+    fn is_probed(&self) -> bool {
+        matches!(self.server, Server::Unknown | Server::Counts)
+    }
+
+    fn learn_from_probe(&mut self, size: u64, outcome: Result<u64, ModelError>) {
+        match outcome {
+            Err(error) if error.is_over_window => self.server = Server::RefusesLongRequests,
+            // A gateway's limit on bytes, say, shows nothing of the window behind it.
+            Err(_) => self.probe_limit = size / 2,
+            Ok(count) if count < LEAST_CUT_COUNT => self.server = Server::DoesNotCount,
+            Ok(count) => {
+                if count <= self.proved || count < size - size / 4 {
+                    (self.probe_limit, self.stopped_at) = (0, Some(count));
+                }
+                self.learn_from_count(count);
+            }
+        }
+    }
+
+    fn learn_from_count(&mut self, count: u64) {
+        self.proved = self.proved.max(count).min(self.stated_window.unwrap_or(u64::MAX));
+        match count {
+            _ if self.server == Server::RefusesLongRequests => {}
+            0 => self.server = Server::DoesNotCount,
+            LEAST_CUT_COUNT.. if self.is_probed() || count > SMALLEST_WINDOW => self.server = Server::Counts,
+            _ => {}
+        }
+    }
+}
 
 impl Route {
     /// Asks Ollama for the model's window before the first request. Other servers do not tell.
@@ -40,125 +140,209 @@ impl Route {
     async fn ask_ollama_for_window(&self, model: &str) -> Option<u64> {
         let Backend::Http(endpoint) = &self.provider.backend else { return None };
         let window = endpoint.ollama_window(model).await?;
-        self.learnt.lock().window = Some(self.configured_window.map_or(window, |own| own.min(window)));
+        let usable = self.configured_window.map_or(window, |own| own.min(window));
+        self.learnt.lock().window = Some(usable);
+        let mut capacity = self.capacity.lock();
+        (capacity.stated_window, capacity.proved, capacity.probe_limit) = (Some(usable), usable, 0);
         Some(window)
     }
 
-    /// Fails with an overflow if the server gave `answer` without all of the request.
-    pub(super) async fn check_read_whole(
+    /// An answer for which the server has read all of the request, or else an overflow.
+    pub(super) async fn checked_answer(
         &self,
         call: ModelCall<'_>,
-        answer: &Answer,
-    ) -> Result<(), ModelError> {
-        // Ollama may have been restarted with another window, so it is asked each time.
+        estimate: u64,
+        is_trial: bool,
+    ) -> Result<Answer, ModelError> {
+        // Probes go first, so that a budget can stop between them and lose no reply. A short conversation waits
+        // for the server's first count, which may show that it needs none.
+        let is_long = message_tokens(call.request.messages) > SMALLEST_DEFAULT_WINDOW;
+        let mut size = Size::Fits;
+        if is_long || self.capacity.lock().server == Server::Counts {
+            size = Box::pin(self.measure(call, is_trial)).await?;
+        }
+        let answer = self.persist(call, estimate, is_trial).await?;
+        // It is paid for, also if the check fails or the stage is stopped meanwhile.
+        let unused = self.charge_on_drop(call, &answer);
+        let count = count_of(&answer);
+        self.capacity.lock().learn_from_count(count);
+
+        // Ollama may have been restarted with another window, so it is asked each time. It also drops input to
+        // make room for a growing reply.
         let is_ollama = answer.is_from_ollama || self.asked_for_window.initialized();
-        let window = if is_ollama { self.ask_ollama_for_window(call.model).await } else { None };
-        let (usage, size) = (answer.reply.usage, estimate_text_tokens(&call.request));
-        let is_shortened = match (window, usage.input_tokens) {
-            (Some(window), 0) => size > window,
-            (None, 0) => {
-                if size > self.window().unwrap_or(SMALLEST_DEFAULT_WINDOW) {
-                    (call.watch)(Activity::Unverified);
-                }
-                false
-            }
-            (Some(window), read) if read >= window || read + usage.output_tokens > window => true,
-            (Some(window), read) => {
-                (read * 2 < size || may_have_lost_a_message(&call.request, read, window))
-                    && self.ignores_padding(call, read).await?
-            }
-            (None, read) => self.has_lost_tokens(call, size, read).await?,
+        if is_ollama
+            && let Some(window) = Box::pin(self.ask_ollama_for_window(call.model)).await
+            && count.saturating_add(answer.reply.usage.output_tokens.max(1)) > window
+        {
+            return Err(self.shortened(window, is_ollama));
+        }
+        self.check_stated_window(count)?;
+        let may_be_cut = match count {
+            0 => estimate_text_tokens(&call.request) > SMALLEST_DEFAULT_WINDOW,
+            count => count >= LEAST_CUT_COUNT,
         };
-        if !is_shortened {
+        if matches!(size, Size::Fits | Size::Unknown) && (is_long || may_be_cut || is_ollama) {
+            size = Box::pin(self.measure(call, false)).await?;
+        }
+        let stopped_at = self.capacity.lock().stopped_at;
+        match size {
+            Size::Counted(tokens) | Size::AtLeast(tokens) if count < tokens || Some(count) == stopped_at => {
+                return Err(self.shortened(tokens.max(count), is_ollama));
+            }
+            Size::AtLeast(_) | Size::Unknown => (call.watch)(Activity::Unverified),
+            Size::Fits | Size::Counted(_) => self.remember(&call.request, count),
+        }
+        unused.cancel();
+        Ok(answer)
+    }
+
+    fn remember(&self, request: &Request<'_>, count: u64) {
+        if count >= SMALLEST_DEFAULT_WINDOW / 2 && self.capacity.lock().server == Server::Counts {
+            let hash = pieces::hash(request);
+            let counts = &mut self.capacity.lock().counts;
+            if counts.len() == MOST_REMEMBERED {
+                counts.clear();
+            }
+            counts.insert(hash, count);
+        }
+    }
+
+    /// Fails if the request is known to be over a stated window.
+    async fn measure(&self, call: ModelCall<'_>, is_trial: bool) -> Result<Size, ModelError> {
+        if self.capacity.lock().server == Server::RefusesLongRequests {
+            return Ok(Size::Fits);
+        }
+        let needed = self.capacity.lock().needed(&call.request);
+        self.probe_up_to(needed, call, is_trial).await?;
+        let Capacity { server, stated_window, proved, .. } = *self.capacity.lock();
+        match server {
+            Server::RefusesLongRequests => Ok(Size::Fits),
+            _ if needed <= proved => Ok(Size::Fits),
+            Server::DoesNotCount => {
+                self.check_stated_window(estimate_text_tokens(&call.request))?;
+                Ok(if Some(input_tokens(&call.request)) <= stated_window {
+                    Size::Fits
+                } else {
+                    Size::Unknown
+                })
+            }
+            Server::Unknown | Server::Counts => {
+                let size = self.count_in_pieces(call, proved, is_trial).await?;
+                if let Size::Counted(tokens) | Size::AtLeast(tokens) = size {
+                    self.check_stated_window(tokens)?;
+                }
+                Ok(size)
+            }
+        }
+    }
+
+    async fn probe_up_to(&self, needed: u64, call: ModelCall<'_>, is_trial: bool) -> Result<(), ModelError> {
+        let next = || self.capacity.lock().next_probe(needed);
+        if next().is_none() {
             return Ok(());
         }
-        let named = window.map_or_else(String::new, |window| format!(" of {window} tokens"));
-        let message = format!("the server dropped part of the request to fit its context{named}");
-        let mut error = ModelError::new(ModelErrorKind::Overflow, message).with_help(if is_ollama {
-            "start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or shorten the prompt"
-        } else {
-            "give the server a larger context, or shorten the prompt"
-        });
-        error.prompt_tokens = window;
-        Err(error)
-    }
-
-    /// For a server that does not tell its window.
-    async fn has_lost_tokens(&self, call: ModelCall<'_>, size: u64, read: u64) -> Result<bool, ModelError> {
-        let is_suspect = || self.is_suspect(&call.request, size, read);
-        if is_suspect() {
-            let _alone = self.recounting.lock().await;
-            if is_suspect() && self.ignores_padding(call, read).await? {
-                return Ok(true);
+        let began = Instant::now();
+        let mut last_failure = self.probing.lock().await;
+        while let Some(size) = next() {
+            // Otherwise each call that waited would retry through the same outage in its turn.
+            if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| *at > began) {
+                return Err(error.clone());
             }
+            let messages = filler(size);
+            let request = Request::new(call.request.stage, "", &messages);
+            match self.count(ModelCall { thinking: None, request, ..call }, is_trial).await {
+                Err(error) if error.blocks_run() => {
+                    *last_failure = Some((Instant::now(), error.clone()));
+                    return Err(error);
+                }
+                outcome => self.capacity.lock().learn_from_probe(size, outcome),
+            }
+            // The caller checks its budget between two requests.
+            tokio::task::yield_now().await;
         }
-        // A server that drops whole blocks counts added words all the same. No text has this few tokens.
-        if read >= SMALLEST_WINDOW && read < size / 3 {
-            (call.watch)(Activity::Unverified);
-        } else if read >= SMALLEST_WINDOW {
-            let (mut learnt, density) = (self.learnt.lock(), read as f64 / size as f64);
-            learnt.least_density = Some(learnt.least_density.map_or(density, |least| least.min(density)));
-        }
-        Ok(false)
+        Ok(())
     }
 
-    /// Whether a count of `read` tokens is odd for a request with an estimate of `size`: too low for that, at a
-    /// usual size of window, or lower than that of the reply before.
-    fn is_suspect(&self, request: &Request<'_>, size: u64, read: u64) -> bool {
-        let earlier = request.messages.iter().rev().find_map(|message| match message {
-            Message::Assistant(reply) if reply.model == self.id => Some(reply.usage.input_tokens),
-            _ => None,
-        });
-        let learnt = self.learnt.lock();
-        let least = learnt.least_density.map_or(0.5, |least| (least * DENSITY_MARGIN).max(0.5));
-        // A server may stop a few tokens short, and may keep room for the reply.
-        let is_near = |used: u64, is_limit: fn(u64) -> bool| (used - 4..=used + 8).any(is_limit);
-        let is_round =
-            |limit: u64| limit > 2000 && (limit.is_multiple_of(1024) || limit.is_multiple_of(1000));
-        let is_at_window = || {
-            let with_reply = read + u64::from(request.max_tokens.unwrap_or(0));
-            (size > read && is_near(read, u64::is_power_of_two))
-                || (learnt.window.is_none()
-                    && (is_near(read, is_round) || is_near(with_reply, u64::is_power_of_two)))
+    /// Adds up the request without its text, and what each piece of the text adds to that.
+    async fn count_in_pieces(
+        &self,
+        call: ModelCall<'_>,
+        proved: u64,
+        is_trial: bool,
+    ) -> Result<Size, ModelError> {
+        let count = async |piece: &pieces::Piece| {
+            let request = Request { system: &piece.system, messages: &piece.messages, ..call.request };
+            let counted = self.count(ModelCall { thinking: None, request, ..call }, is_trial).await;
+            tokio::task::yield_now().await;
+            match counted {
+                Err(error) if error.blocks_run() => Err(error),
+                counted => Ok(counted.ok().filter(|count| *count > 0)),
+            }
         };
-        read >= SMALLEST_WINDOW
-            && size > learnt.read_whole
-            && ((read as f64) < size as f64 * least
-                || (size > read && earlier > Some(read))
-                || (size * 2 > read && is_at_window()))
+        let frame = pieces::piece(&call.request, 0..0);
+        let Some(base) = count(&frame).await? else { return Ok(Size::Unknown) };
+        // Tools and images cannot be cut up. A count below half of the window shows that they were not cut.
+        let frame_tokens = input_tokens(&Request { messages: &frame.messages, ..call.request });
+        let is_frame_whole = frame_tokens <= proved || base * 2 <= proved;
+        let step = proved.saturating_sub(base + pieces::SLACK).max(proved / 8);
+        let mut sum = base;
+        for start in (0..frame.text_tokens).step_by(step as usize) {
+            // A request this far over needs no exact count.
+            if sum > proved * 2 {
+                return Ok(Size::AtLeast(sum));
+            }
+            let counted = count(&pieces::piece(&call.request, start..start + step)).await?;
+            let Some(counted) = counted else { return Ok(Size::AtLeast(sum)) };
+            sum = (sum + counted).saturating_sub(base + pieces::TOKENS_PER_CUT);
+        }
+        Ok(if is_frame_whole { Size::Counted(sum) } else { Size::AtLeast(sum) })
     }
 
-    /// Whether words added to the first two messages that are not the model's go uncounted. Some servers
-    /// spare the first, and drop what follows it.
-    async fn ignores_padding(&self, call: ModelCall<'_>, read: u64) -> Result<bool, ModelError> {
-        let mut messages = call.request.messages.to_vec();
-        let contents = messages.iter_mut().filter_map(|message| match message {
-            Message::User(parts) => Some(parts),
-            Message::Tool(result) => Some(&mut result.content),
-            Message::Assistant(_) => None,
-        });
-        let mut expected = read;
-        for parts in contents.take(2) {
-            parts.push(Part::Text(PADDING.repeat(PADDING_TOKENS as usize)));
-            expected += PADDING_TOKENS;
-        }
-        let request = Request { messages: &messages, max_tokens: Some(16), ..call.request };
-        let watch = &without_text(call.watch);
-        let answer = self.persist(ModelCall { request, watch, ..call }, expected, false).await?;
-        self.waste(&answer, watch);
-        // Tokens can merge at the joins.
-        let is_ignored = answer.reply.usage.input_tokens + 4 < expected;
-        if !is_ignored {
-            let mut learnt = self.learnt.lock();
-            learnt.read_whole = learnt.read_whole.max(estimate_text_tokens(&call.request));
-        }
-        Ok(is_ignored)
+    /// The server's count of a request whose reply is not wanted.
+    async fn count(&self, call: ModelCall<'_>, is_trial: bool) -> Result<u64, ModelError> {
+        let (request, watch) = (call.request.capped_at(Some(super::PROBE_TOKENS)), &without_text(call.watch));
+        let estimate = estimate_tokens(&request);
+        let answer = self.persist(ModelCall { request, watch, ..call }, estimate, is_trial).await?;
+        let count = count_of(&answer);
+        watch(Activity::Wasted(self.complete(answer, estimate, &[]).usage));
+        Ok(count)
+    }
+
+    fn check_stated_window(&self, tokens: u64) -> Result<(), ModelError> {
+        let stated_window = self.capacity.lock().stated_window;
+        let Some(window) = stated_window.filter(|window| tokens > *window) else { return Ok(()) };
+        let message = format!("the request does not fit the model's window of {window} tokens");
+        Err(overflow(message, tokens, Some(window) != self.configured_window))
+    }
+
+    fn shortened(&self, tokens: u64, is_ollama: bool) -> ModelError {
+        let proved = self.capacity.lock().proved;
+        let message = format!("the server dropped part of the request: it has read at most {proved} tokens");
+        ModelError { window: Some(proved), ..overflow(message, tokens, is_ollama) }
     }
 }
 
-/// Ollama drops a message only if it does not fit beside what was read, and no token is shorter than a byte.
-fn may_have_lost_a_message(request: &Request<'_>, read: u64, window: u64) -> bool {
-    let earlier = request.messages.iter().rev().skip(1).map(message_bytes).max();
-    earlier.is_some_and(|bytes| read + bytes as u64 > window)
-        && estimate_text_tokens(request) * BYTES_PER_TOKEN as u64 > window
+/// Bounded, so that a server's nonsense cannot overflow a sum.
+fn count_of(answer: &Answer) -> u64 {
+    answer.reply.usage.input_tokens.min(u32::MAX.into())
+}
+
+fn overflow(message: String, tokens: u64, is_ollama: bool) -> ModelError {
+    let error = ModelError::new(ModelErrorKind::Overflow, message).with_help(if is_ollama {
+        "start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or shorten the prompt"
+    } else {
+        "give the model a larger window, or shorten the prompt"
+    });
+    ModelError { prompt_tokens: Some(tokens), ..error }
+}
+
+/// A conversation of at least `tokens` tokens, since " the" is one token for any tokenizer. It starts at random,
+/// as some servers leave what they have cached out of their count.
+fn filler(tokens: u64) -> Vec<Message> {
+    let words = " the".repeat(FILLER_MESSAGE_TOKENS as usize);
+    let turn = |_| {
+        let text = format!("Filler {}:{words}. {}", fastrand::u16(..), super::PROBE);
+        [Message::Assistant(Reply::new("OK")), Message::User(Part::only_text(text))]
+    };
+    (0..tokens.div_ceil(FILLER_MESSAGE_TOKENS)).flat_map(turn).skip(1).collect()
 }

@@ -85,6 +85,11 @@ impl Endpoint {
         Ok(Self { api, base, headers, client: OnceLock::new(), toolsets: Default::default() })
     }
 
+    /// OpenRouter is told to refuse a long request, which it would otherwise shorten.
+    pub fn is_openrouter(&self) -> bool {
+        self.api == Api::OpenRouter
+    }
+
     pub(super) fn client(&self) -> Result<&Client, ModelError> {
         let client = self.client.get_or_init(|| {
             // HTTP/2 would put every stream on one connection, and servers allow it about a hundred.

@@ -105,6 +105,7 @@ pub(super) fn classify(status: Option<u16>, body: &str) -> ModelError {
     failure.retry_after =
         details.find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?));
     if kind == Overflow {
+        failure.is_over_window = !matches!(status, Some(413 | 429));
         let message = message.to_lowercase();
         let after =
             |signs: &[&str]| signs.iter().find_map(|sign| leading_number(message.split_once(sign)?.1));

@@ -4,13 +4,13 @@
 //! a pause carries on exactly as one that never stopped.
 
 mod tool_history;
-
-use serde::{Deserialize, Serialize};
+mod unfinished;
 
 use self::tool_history::ToolHistory;
-use crate::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
-use crate::unfinished::{CALL_CUT_OFF, Unfinished, is_blank};
-use crate::{Code, Digest, Error, NodeId};
+use self::unfinished::{CALL_CUT_OFF, Unfinished, is_blank};
+pub use crate::format::entry::{Entry, Page, Source, weight};
+use crate::message::{Message, Part, ToolCall, ToolResult};
+use crate::{Code, Error, NodeId};
 
 /// The tool through which a stage with a schema gives its answer.
 pub const STRUCTURED_OUTPUT: &str = "structured_output";
@@ -21,64 +21,6 @@ pub const SUBAGENT: &str = "subagent";
 const CORRECTIONS: u32 = 3;
 const OUTCOME_UNKNOWN: &str = "This call was cut off, and its outcome is unknown: it may or may not have \
     taken effect. Check before you repeat it.";
-
-/// One saved item of a conversation.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Entry {
-    User {
-        content: Vec<Part>,
-        source: Source,
-    },
-    Assistant(Reply),
-    /// A tool that can change things is about to run, so it must not run again.
-    ToolStarted {
-        call_id: String,
-    },
-    ToolResult(ToolResult),
-    /// A message copied from the conversation that this one was forked from.
-    Inherited(Message),
-    /// From here on the model sees these messages in place of all before. `model` summarised those.
-    Replaced {
-        messages: Vec<Message>,
-        model: String,
-        usage: Usage,
-    },
-    /// The stage's work is lost, so its turn begins again from these messages.
-    StartedOver(Vec<Message>),
-    /// Another agent has taken up the conversation, and `token` reopens its session.
-    SessionOpened {
-        model: String,
-        token: Option<String>,
-    },
-    /// The reply that follows was cut off by a budget, short of what its model could have written.
-    CutByBudget,
-    /// This turn has been superseded, so it and all after it are left out. See [`without_rewound`].
-    Rewound(NodeId),
-}
-
-/// Where a user message came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Source {
-    /// The prompt of this node, a stage or one of its further turns.
-    Prompt(NodeId, Digest),
-    Steer,
-    FollowUp,
-    Nudge,
-    /// Says that the answer did not meet the schema, or that the model is repeating itself.
-    Correction,
-    /// Said to a stage after it had completed.
-    Chat,
-    /// Asks the model to go on after a reply that was empty or cut off.
-    Continuation,
-}
-
-/// Entries that were saved together, as one frame of the stage's stream holds them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Page {
-    /// Milliseconds since 1970.
-    pub at: u64,
-    pub entries: Vec<Entry>,
-}
 
 /// What a turn has to meet.
 #[derive(Clone, Copy, Debug)]
@@ -325,50 +267,4 @@ pub fn before_turn(mut pages: Vec<Page>, is_cut: impl Fn(NodeId) -> bool) -> Vec
         pages[page].entries.truncate(entry);
     }
     pages
-}
-
-/// Roughly the bytes in a message.
-pub fn weight(content: &[Part]) -> usize {
-    content.iter().map(|part| part.payload().len()).sum()
-}
-
-impl Entry {
-    /// The model that was paid for it, and how much.
-    pub fn spending(&self) -> Option<(&str, Usage)> {
-        match self {
-            Self::Assistant(Reply { model, usage, .. }) | Self::Replaced { model, usage, .. } => {
-                Some((model, *usage))
-            }
-            _ => None,
-        }
-    }
-
-    /// Roughly the bytes that it takes.
-    pub fn weight(&self) -> usize {
-        let of_reply = |reply: &Reply| {
-            let arguments = reply.tool_calls.iter().map(|call| &call.arguments);
-            [&reply.text, &reply.thinking]
-                .into_iter()
-                .chain(&reply.signed)
-                .chain(arguments)
-                .map(String::len)
-                .sum::<usize>()
-        };
-        let of_message = |message: &Message| match message {
-            Message::User(content) | Message::Tool(ToolResult { content, .. }) => weight(content),
-            Message::Assistant(reply) => of_reply(reply),
-        };
-        match self {
-            Self::User { content, .. } | Self::ToolResult(ToolResult { content, .. }) => weight(content),
-            Self::Assistant(reply) => of_reply(reply),
-            Self::ToolStarted { call_id } => call_id.len(),
-            Self::Rewound(_) => 0,
-            Self::CutByBudget => 0,
-            Self::Inherited(message) => of_message(message),
-            Self::SessionOpened { token, .. } => token.as_ref().map_or(0, String::len),
-            Self::Replaced { messages, .. } | Self::StartedOver(messages) => {
-                messages.iter().map(of_message).sum()
-            }
-        }
-    }
 }

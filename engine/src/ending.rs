@@ -1,21 +1,8 @@
 //! How a run ends.
 
-use serde::{Deserialize, Serialize};
-
+pub use crate::format::ending::Ending;
 use crate::schema::Schema;
 use crate::{Code, Error, Json, Result, RunStatus};
-
-/// The end of a run, root or child.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub status: RunStatus,
-    pub resumable: bool,
-    pub outputs: Option<Json>,
-    pub error: Option<Error>,
-    /// Whether the body left by `exit`, in which case outputs may be missing.
-    pub exited: bool,
-    pub exit_reason: Option<String>,
-}
 
 /// How a body came to its end.
 #[derive(Clone, Debug)]

@@ -1,11 +1,9 @@
-//! How runs, nodes and calls are named.
+//! The ids of nodes and calls. They are stored: see [`crate::format`].
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-
-use crate::{Code, Error, Result};
 
 /// A node's place in its run's tree, in the order of creation. It is shown as `n12`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,28 +64,4 @@ pub struct CallKey {
     pub identity: Digest,
     /// Its place among the run's calls of that identity, from 1.
     pub ordinal: u32,
-}
-
-/// Refuses an id that would be unsafe in a file name, or read as a flag or a nested id.
-pub fn check_run_id(id: &str) -> Result<()> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
-    if id.len() <= 128 && id.starts_with(|c: char| c.is_ascii_alphanumeric()) && id.chars().all(allowed) {
-        return Ok(());
-    }
-    Err(Error::new(Code::InvalidRunId, format!("{id:?} cannot be a run's id"))
-        .with_help("use up to 128 letters, digits, `-`, `_` and `.`, starting with a letter or digit"))
-}
-
-/// The root run and the boundary node in what looks like a child run's id, such as `3f2a9c1e.n4`.
-pub fn split_child_id(id: &str) -> Option<(&str, NodeId)> {
-    let (root, boundary) = id.rsplit_once('.')?;
-    Some((root, boundary.parse().ok()?))
-}
-
-/// The form in which workflow names are compared: `My_Flow v1.2` is `my-flow-v12`.
-pub fn normalize_name(name: &str) -> String {
-    let lowercase = name.to_lowercase();
-    let words = lowercase.split(|c: char| c.is_whitespace() || c == '_' || c == '-');
-    let words = words.map(|word| word.replace(|c: char| !c.is_ascii_alphanumeric(), ""));
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }

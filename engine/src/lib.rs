@@ -8,16 +8,13 @@
 
 pub mod actions;
 pub mod budget;
-pub mod codec;
-pub mod command;
 pub mod conversation;
 pub mod ending;
 #[warn(missing_docs)]
 mod error;
-pub mod event;
 pub mod fork;
+pub mod format;
 pub mod graph;
-pub mod identity;
 mod ids;
 #[warn(missing_docs)]
 pub mod javascript;
@@ -26,26 +23,22 @@ pub mod limits;
 pub mod machine;
 pub mod mailbox;
 pub mod mask;
-#[warn(missing_docs)]
-pub mod message;
+mod names;
 #[warn(missing_docs)]
 pub mod prompt;
-pub mod question;
-pub mod readings;
 pub mod replay;
 #[warn(missing_docs)]
 pub mod retry;
 pub mod revision;
-pub mod sandbox;
 pub mod schema;
-pub mod signature;
 #[warn(missing_docs)]
 mod status;
 pub mod text;
 pub mod tree;
-mod unfinished;
 
 pub use error::{BoxError, Code, Error, ErrorDetails, ErrorKind, Result, describe};
-pub use ids::{CallKey, Digest, NodeId, NodeMap, check_run_id, normalize_name, split_child_id};
+pub use format::{codec, command, event, identity, message, question, readings, sandbox, signature};
+pub use ids::{CallKey, Digest, NodeId, NodeMap};
 pub use json::Json;
+pub use names::{check_run_id, normalize_name, split_child_id};
 pub use status::{Counts, NodeKind, NodeStatus, Phase, RunStatus};

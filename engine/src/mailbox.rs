@@ -8,47 +8,13 @@
 //!
 //! A paused stage reaches none of these points, so its mailbox only fills.
 
-use serde::{Deserialize, Serialize};
-
 use crate::conversation::{Entry, Source};
+pub use crate::format::queue::{Boundary, Queue, QueuedMessage};
 use crate::message::Part;
 
 /// Gets a stage back to its task after a pause or a message.
 pub const NUDGE: &str = "Carry on with your task, including any changes the user has made to it. \
     If it is already done, stop and give your final answer in full.";
-
-/// A message for a stage.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct QueuedMessage {
-    pub queue: Queue,
-    pub content: Vec<Part>,
-    /// Whether the workflow's own code sent it, as it will again when it is replayed.
-    pub from_author: bool,
-}
-
-/// How urgent a message is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Queue {
-    /// Enters after the tool calls under way.
-    Steer,
-    /// Enters after the turn.
-    FollowUp,
-    /// Came with a resume, and restarts the turn in place of the nudge.
-    Resume,
-}
-
-/// A point in a turn at which a stage saves its conversation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Boundary {
-    /// It has just added its prompt.
-    Opening,
-    /// Tool calls are still unanswered.
-    AmongTools,
-    /// It is about to ask the model.
-    BeforeRequest,
-    /// It has an answer.
-    Answered { structured: bool },
-}
 
 /// What waits for one stage.
 #[derive(Clone, Debug, Default)]

@@ -7,23 +7,11 @@
 //! | On the same code with nothing retried | Blocks | Runs | Blocks |
 //! | By a resume that says to redo or to keep such calls | As it says | As it says | As it says |
 
-use serde::{Deserialize, Serialize};
-
 use crate::NodeId;
+pub use crate::format::event::OnChange;
 
 /// A resume that would redo more finished stages than this blocks instead.
 pub const MOST_REDONE: u32 = 10;
-
-/// What a person who resumes a run wants done with its changed calls. It is stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum OnChange {
-    /// Run them, unless that is costly or cannot be undone.
-    #[default]
-    Usual,
-    Redo,
-    /// Give them the saved results, by position.
-    Keep,
-}
 
 /// The latest edit or retry, which explains why a call may differ from one that was made before it.
 ///

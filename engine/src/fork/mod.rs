@@ -4,14 +4,13 @@
 //! result that is done again is one cut in the log, and no edge has to be walked.
 
 mod journal;
-mod relocation;
 
 use std::collections::HashSet;
 
-pub use relocation::{Mention, Relocation};
 use serde::Serialize;
 
 use crate::event::Outcome;
+pub use crate::format::relocation::{Mention, Relocation};
 use crate::tree::Tree;
 use crate::{NodeId, NodeStatus, RunStatus};
 

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::conversation::Entry;
-use crate::event::{Call, Outcome};
-use crate::message::{Message, Part, Reply};
-use crate::question::{Form, Question};
+use super::entry::Entry;
+use super::event::{Call, Outcome};
+use super::message::{Message, Part, Reply};
+use super::question::{Form, Question};
 use crate::{Json, Result};
 
 /// A move from one folder to another.
@@ -85,7 +85,7 @@ impl Relocation {
         question
     }
 
-    pub(super) fn call(&self, call: &Call) -> Result<Call> {
+    pub(crate) fn call(&self, call: &Call) -> Result<Call> {
         let mut call = call.clone();
         match &mut call {
             Call::Workflow(child) => self.edit_json(&mut child.inputs)?,
@@ -95,7 +95,7 @@ impl Relocation {
         Ok(call)
     }
 
-    pub(super) fn outcome(&self, outcome: &Outcome) -> Result<Outcome> {
+    pub(crate) fn outcome(&self, outcome: &Outcome) -> Result<Outcome> {
         let mut outcome = outcome.clone();
         match &mut outcome {
             Outcome::Value(value) => self.edit_json(value)?,
@@ -115,7 +115,7 @@ impl Relocation {
     }
 
     /// A model that carries the conversation on must not be led to the old folder.
-    pub(super) fn entry(&self, entry: &mut Entry) {
+    pub(crate) fn entry(&self, entry: &mut Entry) {
         match entry {
             Entry::User { content, .. } => self.parts(content),
             Entry::Assistant(reply) => self.reply(reply),

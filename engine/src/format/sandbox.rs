@@ -1,4 +1,4 @@
-//! What a stage may do, as it is saved with the stage. Every type here is stored: see [`crate::codec`].
+//! What a stage may do, as it is saved with the stage. Every type here is stored: see [`crate::format`].
 
 use std::fmt;
 use std::path::{Path, PathBuf};

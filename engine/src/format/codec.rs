@@ -1,18 +1,4 @@
 //! A frame's bytes: the format number, a checksum, then bincode.
-//!
-//! bincode has no names: it numbers an enum's variants and puts a struct's fields one after another.
-//! So a stored type never gains, loses or moves a field, and an enum grows only at its end.
-//!
-//! | To store a new | Append a variant to |
-//! |-|-|
-//! | fact about a run or a node | `Event`, and record it beside the event that it adds to |
-//! | fact about a message | `Entry`, likewise |
-//! | option of a run or a batch | `LaterOption` |
-//! | command | `Command` |
-//!
-//! A frame carries the least format that can read it, which is found from the variants in it. So an older
-//! build leaves alone only the runs that use something new, and does not call them damaged. A new variant is
-//! in [`FORMAT`] without being declared. `engine/tests/format/` fails until its bytes are there.
 
 mod min_format;
 

@@ -1,21 +1,21 @@
-//! What a run's journal holds. Every type here is stored: see [`crate::codec`] before changing one.
+//! What a run's journal holds. Every type here is stored: see [`crate::format`] before changing one.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::actions::Action;
-use crate::budget::Budget;
-use crate::command::CommandRecord;
-use crate::ending::Ending;
-use crate::mailbox::{Boundary, QueuedMessage};
-use crate::message::Usage;
-use crate::question::Question;
-use crate::readings::Readings;
-use crate::revision::OnChange;
-use crate::sandbox::{SandboxMode, StageSetup};
-use crate::signature::Signature;
+use super::action::Action;
+use super::command::CommandRecord;
+use super::ending::Ending;
+pub use super::launch::{LaterOption, Launch, RunOptions};
+use super::message::Usage;
+use super::question::Question;
+use super::queue::{Boundary, QueuedMessage};
+use super::readings::Readings;
+use super::sandbox::StageSetup;
+use super::signature::Signature;
+pub use super::warning::Warning;
 use crate::{CallKey, Code, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Phase};
 
 /// One fact about a run's tree.
@@ -121,62 +121,6 @@ pub enum Event {
     FileRead { path: PathBuf, digest: Digest },
 }
 
-/// What a run was asked to do.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Launch {
-    pub id: String,
-    /// Random, so that a reused id does not repeat idempotency keys.
-    pub uid: Digest,
-    pub workflow: String,
-    /// The file that defines the workflow, unless it is compiled in.
-    pub file: Option<PathBuf>,
-    /// Validated, with defaults filled in.
-    pub inputs: Json,
-    pub cwd: PathBuf,
-    pub options: RunOptions,
-    pub at: u64,
-}
-
-impl Launch {
-    /// Changes its folder. A workflow file inside that goes along.
-    pub fn move_to(&mut self, cwd: &Path) {
-        if let Some(inside) = self.file.as_ref().and_then(|file| file.strip_prefix(&self.cwd).ok()) {
-            self.file = Some(cwd.join(inside));
-        }
-        self.cwd = cwd.to_owned();
-    }
-}
-
-/// Settings of one run that outlast its process.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct RunOptions {
-    /// The model of stages that name none.
-    pub model: Option<String>,
-    /// The most stages in flight in the whole tree.
-    pub concurrency: Option<u32>,
-    /// The only agent tools allowed.
-    pub tools: Option<Vec<String>>,
-    /// The queue whose workers run it.
-    pub queue: Option<String>,
-    /// The limits that a person set, which beat the workflow's.
-    pub budget: Budget,
-    /// The workflow's own limits, as they were when the run was last taken up.
-    pub workflow_budget: Budget,
-    /// The name of a further budget, which it shares with other runs.
-    pub shared_budget: Option<String>,
-    /// Where further options go, since a stored struct cannot gain a field.
-    pub later: Vec<LaterOption>,
-}
-
-/// An option of a run that format 1 does not have.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum LaterOption {
-    /// The mode that a person chose for its stages.
-    Sandbox(SandboxMode),
-    /// It is a fork of one row of a batch, so its stages are confined as a row's are.
-    ForkOfRow,
-}
-
 /// How many of a run's requests to models are held back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -263,14 +207,15 @@ pub struct ModelAttempt {
     pub error: Option<String>,
 }
 
-/// Something that a person should know, which stops nothing.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Warning {
-    /// A stable name that scripts may match.
-    pub code: String,
-    /// What happened.
-    pub message: String,
+/// What a person who resumes a run wants done with its changed calls. It is stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OnChange {
+    /// Run them, unless that is costly or cannot be undone.
+    #[default]
+    Usual,
+    Redo,
+    /// Give them the saved results, by position.
+    Keep,
 }
 
 /// What a pause or its release covers.
@@ -279,33 +224,6 @@ pub enum Scope {
     Run,
     /// Stages, and child runs with all that is in them.
     Stages(Vec<NodeId>),
-}
-
-impl Default for Launch {
-    fn default() -> Self {
-        let (id, uid, workflow, file, cwd, options, at) = Default::default();
-        Self { id, uid, workflow, file, inputs: Json::empty_object(), cwd, options, at }
-    }
-}
-
-impl RunOptions {
-    /// The limits on this run alone.
-    pub fn own_budget(&self) -> Budget {
-        self.budget.or(self.workflow_budget)
-    }
-
-    /// The mode that a person chose for its stages.
-    pub fn sandbox(&self) -> Option<SandboxMode> {
-        self.later.iter().find_map(|option| match option {
-            LaterOption::Sandbox(mode) => Some(*mode),
-            _ => None,
-        })
-    }
-
-    pub fn set_sandbox(&mut self, mode: SandboxMode) {
-        self.later.retain(|option| !matches!(option, LaterOption::Sandbox(_)));
-        self.later.insert(0, LaterOption::Sandbox(mode));
-    }
 }
 
 impl Answer {
@@ -319,18 +237,6 @@ impl ModelAttempt {
     #[doc(hidden)]
     pub fn new(model: String, thinking: Option<String>, error: Option<String>) -> Self {
         Self { model, thinking, error }
-    }
-}
-
-impl Warning {
-    /// A warning with this code and message.
-    pub fn new(code: impl AsRef<str>, message: impl Into<String>) -> Self {
-        Self { code: code.as_ref().to_owned(), message: message.into() }
-    }
-
-    /// Whether it has this code.
-    pub fn is(&self, code: Code) -> bool {
-        self.code == code.as_ref()
     }
 }
 
@@ -370,7 +276,7 @@ impl Outcome {
             Self::Failed(error) => error,
             Self::Skipped(reason) => Error::new(Code::Skipped, format!("the call was skipped: {reason}")),
             Self::Cancelled => Error::new(Code::Cancelled, "the call was cancelled"),
-            _ => crate::codec::damaged("a call has another kind of call's result"),
+            _ => super::codec::damaged("a call has another kind of call's result"),
         }
     }
 }
@@ -398,7 +304,7 @@ impl Event {
             Self::Observed { readings, .. } => 12 * readings.times.len() + 9 * readings.random.len(),
             Self::Asked { question, .. } => question.message.len(),
             Self::Answered { answer, .. } => answer.as_str().len(),
-            Self::Queued { message, .. } => crate::conversation::weight(&message.content),
+            Self::Queued { message, .. } => super::entry::weight(&message.content),
             _ => 0,
         };
         32 + payload
@@ -409,5 +315,5 @@ impl Event {
 fn a_structured_answer_counts_toward_the_size_of_its_frame() {
     let answer = Answer { structured: Json::of(&"x".repeat(1000)).ok(), ..Answer::default() };
     let event = Event::Settled { node: NodeId(1), outcome: Outcome::Answer(answer.into()) };
-    assert!(event.weight() >= crate::codec::encode(&event).len());
+    assert!(event.weight() >= super::codec::encode(&event).len());
 }

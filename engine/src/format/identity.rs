@@ -4,9 +4,9 @@
 
 use std::borrow::Cow;
 
-use crate::fork::Relocation;
-use crate::message::Part;
-use crate::question::{Form, Question};
+use super::message::Part;
+use super::question::{Form, Question};
+use super::relocation::Relocation;
 use crate::{CallKey, Digest, Json, NodeId};
 
 /// A `ctx.stage`.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::RunOptions;
+use super::launch::RunOptions;
 use crate::{NodeId, Result};
 
 /// An order for a run. A `stage` is an id, a name or a glob over names.

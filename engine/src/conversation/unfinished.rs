@@ -10,7 +10,7 @@
 //! A model that is simply told to go on may drop a space, repeat a line or start again. So it is asked to
 //! begin with the last words of its text, the anchor, which shows exactly where the new piece fits.
 
-use crate::conversation::{Entry, Rules, Source, Step};
+use super::{Entry, Rules, Source, Step};
 use crate::message::{Part, Reply};
 use crate::{Code, Error};
 
@@ -20,12 +20,12 @@ const CONTINUATIONS: u32 = 10;
 const ANCHOR_LENGTHS: [usize; 3] = [40, 100, 250];
 
 /// What the model is told in place of the result of a call that was cut off.
-pub(crate) const CALL_CUT_OFF: &str = "This call was not run: your reply reached the limit on output \
+pub(super) const CALL_CUT_OFF: &str = "This call was not run: your reply reached the limit on output \
     tokens before the call was complete. Make it again, shorter or split into several calls.";
 
 /// What has come since the last whole reply.
 #[derive(Debug, Default)]
-pub(crate) struct Unfinished {
+pub(super) struct Unfinished {
     /// The pieces so far, joined.
     text: String,
     /// The output tokens of those pieces.
@@ -52,7 +52,7 @@ enum Flaw {
 }
 
 /// Whether a reply has neither text nor a call. Providers refuse a history that holds such a one.
-pub(crate) fn is_blank(reply: &Reply) -> bool {
+pub(super) fn is_blank(reply: &Reply) -> bool {
     reply.text.trim().is_empty() && reply.tool_calls.is_empty()
 }
 

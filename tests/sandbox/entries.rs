@@ -105,6 +105,9 @@ fn an_acp_agent_is_permitted_only_what_its_stage_may_do() {
         at("delete", "../outside/private.txt"),
         {"kind": "edit", "rawInput": {"file_path": "callboard.toml"}},
         {"kind": "edit"},
+        {"kind": "read"},
+        at("delete", "."),
+        {"kind": "switch_mode"},
     ]);
     main(
         &world,
@@ -114,10 +117,10 @@ fn an_acp_agent_is_permitted_only_what_its_stage_may_do() {
         ),
     );
     let run = world.json(0, RUN);
-    let allowed = |count: usize| [["allow"; 7], ["reject"; 7]].concat()[7 - count..14 - count].join(" ");
-    assert_eq!(run["outputs"]["seen"], json!([allowed(1), allowed(3), allowed(7)]));
+    let allowed = |count: usize| [["allow"; 10], ["reject"; 10]].concat()[10 - count..20 - count].join(" ");
+    assert_eq!(run["outputs"]["seen"], json!([allowed(1), allowed(2), allowed(10)]));
     assert_eq!(
         [&run["actions"]["refusalCount"], &run["actions"]["commands"]],
-        [&json!(10), &json!(["make"])]
+        [&json!(17), &json!(["make"])]
     );
 }

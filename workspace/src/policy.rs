@@ -41,7 +41,16 @@ impl Policy {
             reason: format!("there is no telling where it leads ({error})"),
             setting: None,
         })?;
-        self.allows(&found, access)
+        self.allows(&found, access)?;
+        // Somebody else may remove or move a folder whole, with no check of each file in it.
+        if access == Access::Write && found.is_dir() && !self.is_temporary(found.path()) {
+            return Err(Refusal {
+                action: format!("write {}", path.display()),
+                reason: "it is a folder, and only files can be checked".into(),
+                setting: None,
+            });
+        }
+        Ok(())
     }
 
     /// Whether the stage may use what was found.

@@ -85,6 +85,9 @@ impl Permissions {
         };
         match call.text("kind") {
             Some("think") => Ok(()),
+            Some("read") if call.paths().next().is_none() => {
+                refuse("read", "the request names no file", None)
+            }
             Some("read" | "search") => each(Access::Read),
             Some("edit" | "delete" | "move") if call.paths().next().is_none() => {
                 refuse("write", "the request names no file", None)
@@ -92,11 +95,7 @@ impl Permissions {
             Some("edit" | "delete" | "move") => each(Access::Write),
             Some("fetch") if policy.scope().network || self.has(&["fetch_content", "web_search"]) => Ok(()),
             Some("fetch") => refuse("connect for", "commands have no network", Some("network = true")),
-            // The agent runs it in its own process, where nothing could keep it from writing.
-            _ if !policy.scope().writes_folder => {
-                refuse("run", "the stage is read-only", Some(r#"mode = "workspace""#))
-            }
-            _ => each(Access::Read),
+            _ => refuse("run", "the agent would run it outside the sandbox", None),
         }
     }
 

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::script::{RUN, assert_says, main, world};
+use crate::support::commit;
 
 #[test]
 fn closing_lines_and_status_say_what_agents_did_in_a_few_inert_lines() {
@@ -62,4 +63,36 @@ fn closing_lines_and_status_say_what_agents_did_in_a_few_inert_lines() {
         "written"
     );
     assert_eq!(fork["resultWarnings"][0]["stageName"], "strict", "a reused result keeps its warning");
+}
+
+#[test]
+fn no_change_to_what_was_there_and_no_missed_server_goes_unsaid() {
+    let world = world();
+    world.write(".gitignore", "data\n*.log\nnode_modules\ntarget/\n");
+    for file in ["data/a/b.csv", "old.log", "node_modules/x/index.js", "lib/a", "run.sh", "last"] {
+        world.write(file, "mine");
+    }
+    commit(&world, "First");
+    let connect = |port: &str| format!("(: </dev/tcp/127.0.0.1/{port}) 2>/dev/null; true");
+    let url = world.model.url();
+    let served = url.rsplit(':').next().unwrap().split('/').next().unwrap();
+    let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let commands = [
+        "rm -r data; echo >old.log; echo >node_modules/x/index.js; mv lib moved; chmod +x run.sh; git branch other",
+        "mkdir draft; mv draft target; touch target/built new.log; chmod --reference last last",
+        &connect(served),
+        &connect(&free.to_string()),
+        "echo '*' >.gitignore; echo >last",
+    ];
+    main(&world, &format!("await ctx.task('a', {{ prompt: calls(...{}.map(bash)) }});", json!(commands)));
+    let actions = &world.json(0, RUN)["actions"];
+    let mut files: Vec<_> =
+        actions["files"].as_array().unwrap().iter().flat_map(|file| file.as_str()).collect();
+    files.sort_unstable();
+    assert_eq!(
+        files.join(" "),
+        ".git/refs/heads/other .gitignore data last lib moved node_modules old.log run.sh"
+    );
+    assert_eq!(actions["refusalCount"], 1, "{actions}");
+    assert_eq!(actions["refusals"][0]["action"], format!("connect to 127.0.0.1:{served}"));
 }

@@ -48,6 +48,15 @@ fn works(mut machine: Machine) {
             "git commit -qm Second && git status --short && git show --name-only --format=%s",
             "Second\n\nCargo.lock\nsrc/lib.rs\n",
         ),
+        bash(
+            "echo B= >>.env.example; git add -A; git commit -qm Template; git show HEAD:.env.example",
+            "A=\nB=",
+        ),
+        // Each of these would add an object that is there already.
+        bash(
+            "git repack -q && touch -d @9 test.js && git hash-object -w test.js >/dev/null && git add -A",
+            "(no output)",
+        ),
         bash("git switch -qc other && git switch -q main && git branch -d other", "Deleted branch"),
         bash("echo >>test.js; git stash -qu && git stash drop -q && git status --short -uall", "(no output)"),
         bash("find . -name 'se*.js' -o -name notes.js && du -s .callboard >/dev/null", "./server.js\n"),
@@ -73,7 +82,7 @@ fn works(mut machine: Machine) {
     machine.check(&[], &cases);
     assert_eq!(
         git(&world.project, &["log", "-1", "--format=%an <%ae> %s"]),
-        "Ada \"L\" King <ada@example.com> Second"
+        "Ada \"L\" King <ada@example.com> Template"
     );
     assert!(!world.project.join("../user/.cached").exists() && !world.project.join("../user/.npm").exists());
     // The user has changed a tracked file that git may not read.
@@ -111,6 +120,7 @@ fn write_projects(world: &World) {
     for (path, text) in [
         (".gitignore", "target\nnode_modules\n__pycache__\n"),
         ("callboard.toml", "# Tracked, and unreadable all the same.\n"),
+        (".env.example", "A=\n"),
         ("Cargo.toml", manifest),
         (
             "src/lib.rs",
@@ -156,4 +166,32 @@ fn an_ordinary_user_commits_in_a_worktree_and_leaves_the_checkout_alone() {
         bash("echo x >../project/file", unwritten("../project/file")),
     ];
     machine.check(&[], &cases);
+}
+
+#[test]
+fn a_stage_cannot_lose_gits_objects() {
+    let machine = Machine::new(&[]);
+    let (world, project) = (&machine.world, &machine.world.project);
+    world.write("file", "packed");
+    commit(world, "First");
+    git(project, &["repack", "-adq"]);
+    world.write("file", "loose");
+    commit(world, "Second");
+    let id = git(project, &["rev-parse", "HEAD:file"]);
+    let object = format!(".git/objects/{}/{}", &id[..2], &id[2..]);
+    let refused = machine.refused("write", &object);
+    let cases = [
+        bash(format!("chmod u+w {object}; echo >{object}"), &refused),
+        call("write", json!({"path": object, "content": ""}), &refused),
+        bash(format!("echo >.git/objects/other; mv .git/objects/other {object}"), &refused),
+        bash(format!("mv {object} .git/refs/moved"), &refused),
+        bash(format!("ln {object} .git/objects/link; echo >.git/objects/link"), ""),
+        bash(
+            "mv .git/objects/pack .git/objects/moved",
+            machine.refused("write", ".git/objects/pack").trim_end_matches(':'),
+        ),
+        bash("rm -rf .git/objects", &refused),
+    ];
+    machine.check(&[], &cases);
+    assert_eq!(["HEAD:file", "HEAD~:file"].map(|name| git(project, &["show", name])), ["loose", "packed"]);
 }

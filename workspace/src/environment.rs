@@ -132,8 +132,7 @@ fn read_git_files(project: &Path) -> GitFiles {
     };
     // `git add -A` would stop at the first file that it may not read, and `git stash -u` at one that it may not remove.
     let kept = [&names::SETTINGS[..], &names::KEYS[..], &names::RUN_LATER[..]].concat().join("\n");
-    GitFiles {
-        config,
-        ignored: format!("{}\n{kept}\n", fs::read_to_string(users_ignored).unwrap_or_default()),
-    }
+    let templates = names::TEMPLATES.map(|name| format!("!{name}")).join("\n");
+    let users = fs::read_to_string(users_ignored).unwrap_or_default();
+    GitFiles { config, ignored: format!("{kept}\n{templates}\n{users}") }
 }

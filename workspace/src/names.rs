@@ -5,6 +5,9 @@ use std::path::Path;
 /// Settings, which may hold keys. A `*` stands for anything, at either end of a name.
 pub(crate) const SETTINGS: [&str; 2] = [".env*", "callboard.toml"];
 
+/// What projects track to show which variables there are.
+pub(crate) const TEMPLATES: [&str; 3] = [".env.example", ".env.sample", ".env.template"];
+
 pub(crate) const KEYS: [&str; 17] = [
     "*.pem",
     "*.key",
@@ -49,6 +52,12 @@ pub(crate) enum Area {
     GitState,
 }
 
+impl Area {
+    pub fn is_git(self) -> bool {
+        matches!(self, Self::GitData | Self::GitState)
+    }
+}
+
 /// What the names in a path say of it.
 #[derive(Clone, Copy)]
 pub(crate) struct Names {
@@ -88,7 +97,7 @@ impl Names {
                 Area::Packages => {}
                 Area::Plain if PACKAGES.contains(&name) => names.area = Area::Packages,
                 Area::Plain => {
-                    names.is_settings |= matches(&SETTINGS, name);
+                    names.is_settings |= matches(&SETTINGS, name) && !TEMPLATES.contains(&name);
                     names.is_key |= matches(&KEYS, name);
                     names.is_run_later |= RUN_LATER.contains(&name);
                     names.is_another_stages |= name.starts_with(TEMPORARY)
@@ -104,6 +113,27 @@ impl Names {
     pub fn is_secret(self) -> bool {
         self.is_settings || self.is_key
     }
+}
+
+/// Whether a path in a git folder holds history: a loose object, a pack, a file of Git LFS, or the list of
+/// repositories that lend objects. Git writes each under a temporary name, which this leaves out.
+pub(crate) fn is_git_object(path: &Path) -> bool {
+    /// A SHA-1 less the two digits that name its folder.
+    const SHORTEST_HASH: usize = 38;
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_hash = name.len() >= SHORTEST_HASH && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_pack = matches(&["*.pack", "*.idx"], &name) && !matches(&["tmp_*", ".tmp*"], &name);
+    let is_among_objects =
+        path.iter().rev().skip(1).take(3).any(|above| above.eq_ignore_ascii_case("objects"));
+    is_among_objects && (is_hash || is_pack || name == "alternates")
+}
+
+/// Whether a path in a git folder says where branches, tags or stashes point.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_git_ref(path: &Path) -> bool {
+    let in_git = || path.iter().rev().take_while(|name| !name.as_encoded_bytes().ends_with(b".git"));
+    path.ends_with("packed-refs")
+        || in_git().any(|name| name == "refs") && !in_git().any(|name| name == "logs")
 }
 
 /// Whether the folders in this one are those of runs or worktrees.

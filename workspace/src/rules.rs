@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::effect::Refusal;
 use crate::locate::Located;
 use crate::logins;
-use crate::names::{Area, Names};
+use crate::names::{Area, Names, is_git_object};
 
 /// What is to be done with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +64,7 @@ enum Denial {
     Hidden,
     AnotherStages,
     RunLater,
+    History,
 }
 
 /// A policy with its paths resolved.
@@ -113,10 +114,7 @@ impl Rules {
                 None if *grant == Grant::Temporary => {
                     return Ok(Region { root: Some(root), area: Area::Plain });
                 }
-                None => {
-                    let is_git = matches!(names.area, Area::GitData | Area::GitState);
-                    return Ok(Region { root: (!is_git).then_some(root), area: names.area });
-                }
+                None => return Ok(Region { root: (!names.area.is_git()).then_some(root), area: names.area }),
             }
         }
         if denial == Denial::Outside && self.hidden.iter().any(|hidden| path.starts_with(hidden)) {
@@ -165,6 +163,8 @@ impl Rules {
             None
         } else if names.is_run_later || self.protected.iter().any(|protected| path.starts_with(protected)) {
             Some(Denial::RunLater)
+        } else if stat.is_some() && names.area.is_git() && is_git_object(path) {
+            Some(Denial::History)
         } else {
             (!grant.writes()).then_some(Denial::Outside)
         }
@@ -200,6 +200,9 @@ impl Rules {
             (Denial::AnotherStages, Access::Read) => ("it belongs to another run or stage".into(), listed()),
             (Denial::AnotherStages, Access::Write) => ("it belongs to another run or stage".into(), None),
             (Denial::RunLater, _) => ("callboard or git trusts it outside the sandbox".into(), None),
+            (Denial::History, _) => {
+                ("git's objects may be added to, but not changed or removed".into(), None)
+            }
             (Denial::Outside, Access::Read) => {
                 ("this stage may read only the project, the system and toolchains".into(), listed())
             }

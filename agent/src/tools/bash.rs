@@ -1,6 +1,6 @@
 //! `bash`.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::io::{self, PipeReader};
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
@@ -169,7 +169,8 @@ impl Running {
     }
 }
 
-/// Leaves out what came and went, and the products of builds, which git ignores.
+/// Leaves out what came and went, and new files that git ignores, which builds make by the thousand. If an
+/// ignored file was there before, the ignored folder that it is in stands for it.
 fn record_changes(place: &Place, changed: Vec<(PathBuf, bool)>) {
     let Some(folder) = place.policy.as_ref().and_then(|policy| policy.scope().folder.canonicalize().ok())
     else {
@@ -181,14 +182,21 @@ fn record_changes(place: &Place, changed: Vec<(PathBuf, bool)>) {
         let _ = ignored.add_line(None, line);
     }
     let ignored = ignored.build().unwrap_or_else(|_| Gitignore::empty());
-    let is_ignored = |path: &Path| {
-        let below = path.strip_prefix(&folder).ok().filter(|below| !below.starts_with(".callboard"));
-        below.is_some_and(|below| ignored.matched_path_or_any_parents(below, false).is_ignore())
+    let ignored_top = |path: &Path| {
+        // The command may have written the rules that would hide its work.
+        let is_judged = |below: &&Path| !below.starts_with(".callboard") && *below != Path::new(".gitignore");
+        let below = path.strip_prefix(&folder).ok().filter(is_judged)?;
+        let is_ignored = |part: &&Path| {
+            !part.as_os_str().is_empty() && ignored.matched(part, *part != below || path.is_dir()).is_ignore()
+        };
+        below.ancestors().filter(is_ignored).last().map(|top| folder.join(top))
     };
-    let lasting = changed
-        .iter()
-        .filter(|(path, is_new)| !is_ignored(path) && (!is_new || path.symlink_metadata().is_ok()));
-    lasting.take(MOST_CHANGES).for_each(|(path, _)| place.changed(path));
+    let listed = changed.into_iter().filter_map(|(path, is_new)| match ignored_top(&path) {
+        Some(top) => (!is_new).then_some(top),
+        None => (!is_new || path.symlink_metadata().is_ok()).then_some(path),
+    });
+    let mut seen = HashSet::new();
+    listed.filter(|path| seen.insert(path.clone())).take(MOST_CHANGES).for_each(|path| place.changed(&path));
 }
 
 /// The start and the end of a command's output.

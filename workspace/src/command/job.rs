@@ -25,6 +25,8 @@ pub(super) enum Report {
         is_new: bool,
     },
     Refused(Refusal),
+    /// The ports of its loopback on which it found no server. Each is a refusal if the machine has one there.
+    Missed(Vec<(u16, Refusal)>),
     /// The command's wait status. Nothing that it started is left.
     Ended(i32),
     /// Why the command did not start.

@@ -8,7 +8,7 @@ use tokio::process::Command;
 
 use super::job::Job;
 use super::supervisor::Confined;
-use crate::names::{GIT_SETTINGS, KEYS, RUN_LATER, SETTINGS, TEMPORARY};
+use crate::names::{GIT_SETTINGS, KEYS, RUN_LATER, SETTINGS, TEMPLATES, TEMPORARY};
 use crate::rules::{Grant, Rules};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
@@ -31,6 +31,9 @@ const NETWORK: &str = r#"(allow network-bind network-inbound (local ip))
 (allow system-socket)
 (allow mach-lookup (global-name "com.apple.trustd.agent" "com.apple.SystemConfiguration.configd"))
 "#;
+
+/// Loose objects and packs, with their folders.
+const GIT_OBJECTS: &str = r"/objects(/pack|/(.*/)?([0-9a-f]+|pack-[0-9a-f]+\.(pack|idx)))?$";
 
 pub(super) fn probe() -> Result<(String, Vec<String>), String> {
     if !Path::new(PROGRAM).exists() {
@@ -59,11 +62,18 @@ fn profile(rules: &Rules) -> String {
         add(if grant.writes() { "allow file-read* file-write*" } else { "allow file-read*" }, subpath(root));
         match grant {
             Grant::Temporary => add("allow network-bind network-outbound", subpath(root)),
-            Grant::GitData => {}
-            Grant::GitState => add(deny_writes, below(&any_of(&GIT_SETTINGS))),
+            Grant::GitData | Grant::GitState => {
+                let objects = format!("(require-all {} (regex {}))", subpath(root), quoted(GIT_OBJECTS));
+                add("deny file-write-data file-write-unlink", objects);
+                if *grant == Grant::GitState {
+                    add(deny_writes, below(&any_of(&GIT_SETTINGS)));
+                }
+            }
             Grant::System | Grant::Toolchain => add(deny_all, below(&any_of(&SETTINGS))),
             Grant::Read | Grant::Write => {
-                add(deny_all, below(&any_of(&[&SETTINGS[..], &KEYS[..]].concat())));
+                let secrets = below(&any_of(&[&SETTINGS[..], &KEYS[..]].concat()));
+                let templates = quoted(&format!("/({})$", any_of(&TEMPLATES)));
+                add(deny_all, format!("(require-all {secrets} (require-not (regex {templates})))"));
                 add(deny_all, below(&format!(r"\.callboard/(runs|worktrees)/[^/]+|{TEMPORARY}[^/]+")));
                 add(deny_writes, below(&format!(r"\.git|HEAD|{}", any_of(&RUN_LATER))));
             }

@@ -50,6 +50,14 @@ impl Supervisor {
             match serde_json::from_str(&line)? {
                 Report::Changed { path, is_new } => self.changed.push((path.into(), is_new)),
                 Report::Refused(refusal) => self.refused.push(refusal),
+                Report::Missed(missed) => {
+                    let served = tokio::task::spawn_blocking(served_ports).await?;
+                    for (port, refusal) in missed {
+                        if served.contains(&port) && !self.refused.contains(&refusal) {
+                            self.refused.push(refusal);
+                        }
+                    }
+                }
                 Report::Ended(status) => return Ok(ExitStatus::from_raw(status)),
                 Report::Failed(why) => return Err(io::Error::other(why)),
             }
@@ -62,4 +70,16 @@ impl Supervisor {
     pub fn finish(self) -> (Vec<Refusal>, Vec<(PathBuf, bool)>) {
         (self.refused, self.changed)
     }
+}
+
+/// The TCP ports on which this machine has a server.
+fn served_ports() -> Vec<u16> {
+    const LISTENING: &str = "0A";
+    let tables =
+        ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
+    let port = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, address, _, LISTENING, ..] => u16::from_str_radix(address.split_once(':')?.1, 16).ok(),
+        _ => None,
+    };
+    tables.iter().flat_map(|table| table.lines()).filter_map(port).collect()
 }

@@ -14,7 +14,7 @@ use super::stand_ins::StandIns;
 use crate::command::job::Job;
 use crate::effect::Refusal;
 use crate::locate::Located;
-use crate::names::{Area, fits};
+use crate::names::{fits, is_git_object, is_git_ref};
 use crate::rules::{Access, Region};
 
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -95,7 +95,9 @@ impl Files<'_> {
             self.check(&found, Access::Write)?;
         }
         let (folder, name) = found.parts()?;
-        done(fs::mkdirat(folder, name, self.new_mode(mode)?))
+        fs::mkdirat(folder, name, self.new_mode(mode)?)?;
+        self.reporter.made_folder(found.path());
+        Ok(Answer::Done)
     }
 
     pub fn make_node(&self, given: &Given, mode: u32) -> io::Result<Answer> {
@@ -143,12 +145,17 @@ impl Files<'_> {
             return Err(Errno::NOTDIR.into());
         }
         let region = self.check_entry(&source)?;
-        if region != self.check_entry(&target)? {
+        // Git moves no folder of its own, and one that moved would take its objects along.
+        let moves_git_folder = region.area.is_git() && (source.is_dir() || target.is_dir());
+        if region != self.check_entry(&target)? || moves_git_folder {
             return Err(Errno::XDEV.into());
         }
         self.check_not_a_root(&source, &target)?;
         let ((from_folder, from_name), (to_folder, to_name)) = (source.parts()?, target.parts()?);
         fs::renameat_with(from_folder, from_name, to_folder, to_name, flags)?;
+        if source.is_dir() && !self.is_temporary(&source) {
+            self.reporter.moved_folder(source.path());
+        }
         self.note(&source, &region);
         self.note(&target, &region);
         Ok(Answer::Done)
@@ -175,7 +182,7 @@ impl Files<'_> {
         let found = self.vacant(given)?;
         let region = self.check_entry(&found)?;
         // Git would follow it, and so would the policy of the next stage.
-        if matches!(region.area, Area::GitData | Area::GitState) || self.is_root(&found) {
+        if region.area.is_git() || self.is_root(&found) {
             return Err(Errno::PERM.into());
         }
         let (folder, name) = found.parts()?;
@@ -192,7 +199,7 @@ impl Files<'_> {
     }
 
     pub fn set_mode(&self, subject: Subject, mode: u32) -> io::Result<Answer> {
-        let held = self.hold(subject)?;
+        let held = self.hold(subject, Some(mode))?;
         // No setuid or setgid program is left behind.
         let allowed = match FileType::from_raw_mode(fs::fstat(&held)?.st_mode) {
             FileType::Symlink => return Err(Errno::OPNOTSUPP.into()),
@@ -205,7 +212,7 @@ impl Files<'_> {
     pub fn set_owner(&self, subject: Subject, user: u32, group: u32) -> io::Result<Answer> {
         let [user, group] = [user, group].map(|id| (id != u32::MAX).then_some(id));
         let (user, group) = (user.map(Uid::from_raw), group.map(Gid::from_raw));
-        done(fs::chownat(self.hold(subject)?, "", user, group, AtFlags::EMPTY_PATH))
+        done(fs::chownat(self.hold(subject, None)?, "", user, group, AtFlags::EMPTY_PATH))
     }
 
     pub fn set_times(&self, subject: Subject, address: u64) -> io::Result<Answer> {
@@ -228,12 +235,12 @@ impl Files<'_> {
             last_access: Timespec { tv_sec: access, tv_nsec: access_nanos },
             last_modification: Timespec { tv_sec: change, tv_nsec: change_nanos },
         };
-        let held = self.hold(subject)?;
+        let held = self.hold(subject, None)?;
         done(fs::utimensat(CWD, path_of(&held), &times, AtFlags::empty()))
     }
 
-    /// Takes hold of a file whose attributes the command may change.
-    fn hold(&self, (descriptor, address, flags): Subject) -> io::Result<OwnedFd> {
+    /// Takes hold of a file whose attributes the command may change, and notes it if its mode is to change.
+    fn hold(&self, (descriptor, address, flags): Subject, new_mode: Option<u32>) -> io::Result<OwnedFd> {
         let is_descriptor =
             address == 0 || flags & libc::AT_EMPTY_PATH != 0 && self.caller.text(address)?.is_empty();
         let (path, follows) = match is_descriptor {
@@ -241,12 +248,18 @@ impl Files<'_> {
             false => (self.caller.path(descriptor, address)?.path, flags & libc::AT_SYMLINK_NOFOLLOW == 0),
         };
         let mut found = self.caller.locate(&path, follows)?;
-        found.stat.ok_or(Errno::NOENT)?;
+        let stat = found.stat.ok_or(Errno::NOENT)?;
         if follows && found.is(FileType::Symlink) {
             return self.hold_pathless(&found, Access::Write);
         }
-        self.check(&found, Access::Write)?;
+        // Git touches an object that it would have added, so that is judged as a new one is.
+        let as_new = || self.job.rules.check_path(found.path(), None, Access::Write).ok();
+        let object = is_git_object(found.path()).then(as_new).flatten().filter(|region| region.area.is_git());
+        let region = object.map_or_else(|| self.check(&found, Access::Write), Ok)?;
         self.separate_from_other_links(&mut found)?;
+        if new_mode.is_some_and(|mode| (mode ^ stat.st_mode) & 0o777 != 0) {
+            self.note(&found, &region);
+        }
         found.open_with(OFlags::PATH, Mode::empty())
     }
 
@@ -379,7 +392,8 @@ impl Files<'_> {
     }
 
     fn note(&self, found: &Located, region: &Region) {
-        if region.area == Area::Plain && !found.is_dir() && !self.is_temporary(found) {
+        let is_listed = !region.area.is_git() || is_git_ref(found.path());
+        if is_listed && !found.is_dir() && !self.is_temporary(found) {
             self.reporter.changed(found.path(), !found.exists());
         }
     }

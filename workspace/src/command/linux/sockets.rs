@@ -103,11 +103,14 @@ impl<'a> Sockets<'a> {
         let (reporter, on_loopback) = (self.reporter.clone(), internet.filter(|_| !self.job.rules.network));
         Ok(Answer::Later(Box::new(move || {
             let (connected, _held) = (sys::connect(socket.as_fd(), &address), held);
-            // It may have meant a server on the machine's own loopback.
             let is_refused =
                 |error: &io::Error| error.kind() == io::ErrorKind::ConnectionRefused || is_hung_up(&socket);
-            if let Some(to) = on_loopback.filter(|_| connected.as_ref().is_err_and(is_refused)) {
-                reporter.refused_if_it_fails(no_network(format!("connect to {to}")));
+            match on_loopback {
+                Some(to) if connected.as_ref().is_err_and(is_refused) => {
+                    reporter.missed(to.port(), no_network(format!("connect to {to}")));
+                }
+                Some(to) => reporter.reached(to.port()),
+                None => {}
             }
             connected.map(|()| Answer::Done)
         })))
@@ -137,9 +140,10 @@ impl<'a> Sockets<'a> {
     fn connect_to_own(&self, caller: &Caller, number: i32, to: SocketAddr) -> io::Result<Answer> {
         let mut on_port = self.bound.iter().map(|(own, _)| *own).filter(|own| own.port() == to.port());
         let Some(mut own) = on_port.rfind(|own| to.is_ipv6() || own.ip().to_canonical().is_ipv4()) else {
-            self.reporter.refused_if_it_fails(no_network(format!("connect to {to}")));
+            self.reporter.missed(to.port(), no_network(format!("connect to {to}")));
             return Err(Errno::CONNREFUSED.into());
         };
+        self.reporter.reached(to.port());
         own.set_ip(match own.ip().to_canonical() {
             IpAddr::V4(ip) if to.is_ipv6() => ip.to_ipv6_mapped().into(),
             ip => ip,

@@ -7,6 +7,7 @@ use callboard_agent::ToolChoice;
 use callboard_engine::budget::Budget;
 use callboard_engine::event::{self, Event, RunOptions};
 use callboard_engine::machine::RunMachine;
+use callboard_engine::mask::MARK;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Digest, Error, Json, NodeId, Result, check_run_id, codec};
@@ -266,8 +267,17 @@ impl Client {
             workflow.saved_inputs(&first.inputs, self.agent().secrets()).unwrap_or(first.inputs);
         if first.workflow != workflow.name() || !first_inputs.is_equivalent(inputs) {
             let what = if first.workflow == workflow.name() { "other inputs" } else { "another workflow" };
+            let mut help = format!("choose another id, or see `callboard status {}`", row.id);
+            // Any text could have stood where the mark is, so the inputs cannot be taken for the same.
+            if first_inputs.as_str().matches(MARK).count() > inputs.as_str().matches(MARK).count() {
+                help += &format!(
+                    "\na credential in its inputs was saved as {MARK}: to repeat it, set that credential's variable \
+                     here too, or run `callboard resume {}`",
+                    row.id
+                );
+            }
             return Err(Error::new(Code::RunIdTaken, format!("run {} was launched with {what}", row.id))
-                .with_help(format!("choose another id, or see `callboard status {}`", row.id)));
+                .with_help(help));
         }
         check_same_queue(&row.id, row.queue.as_deref(), &options)?;
         let resume = Resume { options, headless, workflow: Some(workflow.clone()), ..Resume::default() };

@@ -242,6 +242,8 @@ impl Client {
         self.check_options(workflow.needs_model(), &options, limits).await?;
         let executor = self.executor().await?;
         let mut machine = self.reopen(tree, options.clone(), resume)?;
+        machine.mask_inputs(self.agent().secrets());
+        let launch = event::Launch { inputs: machine.tree().launch.inputs.clone(), ..launch };
         let (inputs, unfit) = match prepare(&workflow, &launch).await {
             Err(error) if resume.is_row => (launch.inputs.clone(), Some(error)),
             inputs => (inputs?, None),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_actors::{RootMessage, RootRef, RunScope};
-use callboard_engine::Result;
+use callboard_engine::{Json, Result};
 use callboard_sdk::runtime::{Runtime, now};
 use callboard_workspace::beneath;
 use tokio::sync::oneshot;
@@ -40,7 +40,9 @@ impl StatusFile {
             return false;
         }
         let replace = async {
-            let (dir, json) = (run.dir.clone(), serde_json::to_string(run)? + "\n");
+            // The run's earlier owners may not have known all of this process's credentials.
+            let (dir, json) =
+                (run.dir.clone(), format!("{}\n", callboard_sdk::console::mask().masked(Json::of(run)?)));
             let write = move || beneath::write(&dir, "status.json".as_ref(), json.as_bytes(), 0o666);
             Result::<()>::Ok(tokio::task::spawn_blocking(write).await.map_err(std::io::Error::from)??)
         };

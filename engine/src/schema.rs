@@ -162,7 +162,7 @@ impl Schema {
                     )
                 }
                 (AnyOf { .. } | OneOfNotValid { .. } | Enum { .. } | Constant { .. }, Some(choices)) => {
-                    let given = text::summarize(&given.to_string(), 80);
+                    let given = text::summarize_unmasked(&given.to_string(), 80);
                     format!(
                         "{noun} {key:?} expected select, got {given} (choose one of {})",
                         choices.join(", ")
@@ -185,7 +185,7 @@ fn brief(error: &ValidationError) -> String {
     if is_blank(error) {
         return "it must not be blank".into();
     }
-    error.masked_with(text::summarize(&error.instance().to_string(), 80)).to_string()
+    error.masked_with(text::summarize_unmasked(&error.instance().to_string(), 80)).to_string()
 }
 
 /// JSON Schema has no word for "not blank", so schemas say it with this pattern.

@@ -18,6 +18,18 @@ pub fn summarize(text: &str, limit: usize) -> String {
     }
 }
 
+/// The same for text that is yet to be masked. A word that the limit splits is left out whole, since masking would
+/// not know the start of a credential.
+pub fn summarize_unmasked(text: &str, limit: usize) -> String {
+    let summary = summarize(text, limit);
+    match summary.strip_suffix('…').filter(|_| summary != text) {
+        Some(start) => {
+            format!("{}…", start.trim_end_matches(|c: char| c.is_ascii_graphic() && !"\",".contains(c)))
+        }
+        None => summary,
+    }
+}
+
 /// `text` with every control character but line ends and tabs spelled out, as in `\x1b`.
 pub fn harmless(text: &str) -> Cow<'_, str> {
     let spell = |c: char| format!("\\x{:02x}", c as u32);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::support::{Reply, World, files_under};
+use crate::support::{Process, Reply, World, files_under};
 
 /// Every secret has this in it, in whatever way it is spelled.
 const TRACE: &str = "Pl4nted";
@@ -184,4 +184,74 @@ fn a_model_that_copies_a_masked_file_does_not_silently_damage_it() {
         assert_eq!(world.read("app.yml"), file.replace("80", port));
         assert_eq!(said.contains("SECRET_MASKED"), is_flagged, "{said}");
     }
+}
+
+const KEY: &str = "ghp_Pl4nted0123456789abcdefghijklmnopqrstuvwxyz";
+
+/// Writes the workflow `main`, which has the input `text` and the output `count`.
+fn write_main(world: &World, body: &str) {
+    let code = format!(
+        r#"import fs from "node:fs"; import {{ workflow }} from "callboard"; import {{ Type }} from "typebox";
+        export default workflow({{ name: "main", description: "", inputs: {{ text: Type.String() }},
+            outputs: {{ count: Type.Optional(Type.String({{ maxLength: 3 }})) }}, async run(ctx) {{ {body} }} }});"#
+    );
+    world.write(".callboard/workflows/main.ts", code);
+}
+
+fn requests(world: &World) -> String {
+    world.model.requests().iter().map(|request| request.0.to_string()).collect()
+}
+
+#[test]
+fn no_cut_leaves_a_part_of_a_credential() {
+    let world = World::new().with_node().with_env("GITHUB_TOKEN", KEY);
+    world.write("callboard.toml", "models.'openai/small'.window = 8192");
+    // `read` takes in 96,000 bytes of a line. Here that ends in a key, and masking shrinks the rest to what it shows.
+    world.write("line.txt", format!("{:20}{}", "", format!("{KEY} ").repeat(2100)));
+    world.model.script(|request| match request.turn() {
+        _ if request.prompt() == "refuse" => Reply::refusal(400, &format!("{} {KEY}", "x".repeat(980))),
+        0 if request.prompt() == "read" => Reply::call("read", json!({"path": "line.txt"})),
+        _ => Reply::text("Done"),
+    });
+    write_main(
+        &world,
+        r#"const key = process.env.GITHUB_TOKEN;
+        const sources = [{ name: "n".repeat(85) + key, text: key.repeat(3000) }];
+        await ctx.reduce("merge", { prompt: "Merge", sources, model: "openai/small" });
+        await ctx.task("read", { prompt: "read" });
+        await ctx.task("refused", { prompt: "refuse" }).catch(() => {});
+        return { count: `${"x".repeat(60)} ${key}` };"#,
+    );
+    let run = world.json(1, &["run", "main", "text=Go"]);
+    assert!(run["error"]["code"] == "INVALID_OUTPUTS" && !masked_in(&run).is_empty(), "{run}");
+    let (sent, saved) = (requests(&world), database(&world));
+    assert!(sent.contains(r#"part=\"2/"#) && sent.contains("1:   ") && saved.contains("HTTP 400 xxx"));
+    for (place, text) in [("the requests", sent), ("the database", saved)] {
+        assert!(!text.contains("ghp_") && !text.contains("vwxyz"), "a part of the key is in {place}");
+    }
+}
+
+#[test]
+fn a_key_that_only_the_worker_knows_goes_no_further_than_the_saved_launch() {
+    let world = World::new().with_node();
+    world.write("callboard.toml", "runs.status_file = true");
+    write_main(&world, "await ctx.task('cut', { prompt: ctx.inputs.text.slice(0, 30) }); return {};");
+    let input = format!("text=Use {KEY}");
+    let launch = ["run", "main", &input, "--queue", "q", "--id", "queued"];
+    world.json(0, &launch);
+    let knowing = |args: &[&str]| Process::start(world.command(args).env("GITHUB_TOKEN", KEY));
+    let worker = knowing(&["worker", "--queue", "q"]);
+    let run = world.json(0, &["wait", "queued"]);
+    assert!(run["warnings"].to_string().contains("the saved launch has it in clear"), "{run}");
+    assert_eq!(run["inputs"]["text"], "Use [secret]");
+    let files: String = files_under(&world.project.join(".callboard/runs")).into_values().collect();
+    assert!(files.contains("Use [secret]") && requests(&world).contains("Use [secret]"));
+    assert!(![files, requests(&world), worker.stderr()].concat().contains(TRACE));
+    assert_eq!(database(&world).matches(TRACE).count(), 1);
+    assert_eq!(world.json(0, &launch)["status"], "completed");
+
+    let launch = ["run", "main", &input, "--id", "local"];
+    knowing(&launch).finish().exits(0);
+    let refused = world.cli(&launch).stderr;
+    assert!(refused.contains("RUN_ID_TAKEN") && refused.contains("callboard resume local"), "{refused}");
 }

@@ -137,7 +137,8 @@ async fn run(command: &mut Command) -> Result<String> {
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
-    let mut error = Error::msg(text::summarize(String::from_utf8_lossy(&output.stderr).trim(), 2000));
+    let mut error =
+        Error::msg(text::summarize_unmasked(String::from_utf8_lossy(&output.stderr).trim(), 2000));
     // A registry's address may hold a token.
     text::redact(&mut error, &str::to_owned);
     Err(Error::msg(format!("{error} ({})", output.status)))

@@ -331,7 +331,7 @@ impl Problems {
         self.count += 1;
         let place = self.first.partition_point(|(earlier, _)| *earlier <= row);
         if place < MOST_PROBLEMS {
-            self.first.insert(place, (row, text::summarize(&problem.to_string(), 300)));
+            self.first.insert(place, (row, text::summarize_unmasked(&problem.to_string(), 300)));
             self.first.truncate(MOST_PROBLEMS);
         }
     }
@@ -391,7 +391,7 @@ fn letters(name: &str) -> String {
 fn no_header(name: &str, text: &str, names: &Names) -> Error {
     let mut wanted: Vec<_> = names.exact.keys().copied().collect();
     wanted.sort_unstable();
-    let first = text::summarize(text.trim_start().lines().next().unwrap_or_default(), 80);
+    let first = text::summarize_unmasked(text.trim_start().lines().next().unwrap_or_default(), 80);
     invalid(format!("{name} has no header that names an input; it begins with {first:?}"))
         .with_help(format!("put a row of column names above the data, from: {}", wanted.join(", ")))
 }

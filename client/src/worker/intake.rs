@@ -93,6 +93,7 @@ impl Worker {
         }
         machine.is_row = row.batch.is_some();
         machine.move_to(client.cwd());
+        machine.mask_inputs(client.agent().secrets());
         let launch = machine.tree().launch.clone();
         machine.configure(RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() });
         let inputs = prepare(&workflow, &launch).await;

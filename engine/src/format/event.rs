@@ -119,6 +119,8 @@ pub enum Event {
     Acted { node: NodeId, actions: Vec<Action> },
     /// A body has read this file outside its tools. A relative path starts at the launch's folder.
     FileRead { path: PathBuf, digest: Digest },
+    /// The run goes on with these inputs, as those of its launch hold a credential that its launcher did not know.
+    InputsMasked(Json),
 }
 
 /// How many of a run's requests to models are held back.
@@ -298,6 +300,7 @@ impl Event {
             }
             Self::Settled { outcome: Outcome::Failed(error), .. } => error.message.len(),
             Self::Arguments { text, .. } => text.len(),
+            Self::InputsMasked(inputs) => inputs.as_str().len(),
             Self::Acted { actions, .. } => actions.iter().map(Action::weight).sum(),
             Self::SetUp { setup, .. } => setup.reads.iter().map(|path| path.as_os_str().len()).sum(),
             Self::Signed { signature, .. } => 17 * signature.facets.len(),

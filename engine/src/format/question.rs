@@ -51,7 +51,7 @@ impl Question {
     /// The value that `text` stands for, if it answers this question.
     pub fn accept(&self, text: &str) -> Result<Json> {
         let refuse = |help: String| {
-            let [typed, asked] = [text, &self.message].map(|text| crate::text::summarize(text, 200));
+            let [typed, asked] = [text, &self.message].map(|text| crate::text::summarize_unmasked(text, 200));
             Err(Error::new(Code::InvalidAnswer, format!("{typed:?} does not answer {asked:?}"))
                 .with_help(help))
         };

@@ -1,9 +1,9 @@
 //! Keeping credentials out of the journal, and saying so where that alters a workflow's data.
 
 use super::RunMachine;
-use crate::Json;
-use crate::event::{Event, Outcome};
-use crate::mask::{self, MARK};
+use crate::event::{Event, Outcome, Warning};
+use crate::mask::{self, MARK, Mask};
+use crate::{Code, Json};
 
 impl RunMachine {
     /// Every event comes through here before it changes the tree, from which bodies get their results.
@@ -22,6 +22,18 @@ impl RunMachine {
             _ => return,
         };
         self.warn(mask::warning(what));
+    }
+
+    /// Masks what the launcher could not know for a credential, such as a key that only a worker has. Once the
+    /// body has made calls, its inputs have to stay as they are, or a replay would make other calls.
+    pub fn mask_inputs(&mut self, secrets: &Mask) {
+        let mut inputs = self.tree.launch.inputs.clone();
+        if self.tree.nodes().next().is_none() && secrets.apply(&mut inputs) {
+            self.record(Event::InputsMasked(inputs));
+            let message = "an input held a credential that its launcher did not know, so the saved launch has it \
+                           in clear; replace the credential, or prune the run";
+            self.record(Event::Warned(Warning::new(Code::SecretMasked, message)));
+        }
     }
 
     /// Whoever launched the run has masked its inputs, and may not have been able to save a warning.

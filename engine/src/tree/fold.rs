@@ -50,6 +50,7 @@ impl Tree {
                 }
                 self.launch.move_to(cwd);
             }
+            Event::InputsMasked(inputs) => self.launch.inputs = inputs.clone(),
             Event::Configured(options) => {
                 // Those warnings were about limits that no longer hold.
                 if options.budget != self.launch.options.budget {

@@ -196,6 +196,7 @@ fn events_never_change() {
         Event::Imports(vec!["file".into()]),
         Event::Acted { node, actions: vec![Action::Ran("command".into())] },
         Event::FileRead { path: "prompt.md".into(), digest: digest() },
+        Event::InputsMasked(Json::empty_object()),
     ];
     ledger.variants("Event", events);
     ledger.variants("OnChange", [OnChange::Usual, OnChange::Redo, OnChange::Keep]);

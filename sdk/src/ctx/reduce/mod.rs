@@ -5,8 +5,9 @@ mod notes;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use callboard_engine::event::Warning;
 use callboard_engine::prompt::{MaxOutput, Previous};
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Result, mask};
 use notes::Note;
 use serde::{Deserialize, Serialize};
 
@@ -59,7 +60,15 @@ impl Ctx {
         prompt: impl Into<String>,
         sources: impl IntoIterator<Item: Into<Previous>>,
     ) -> Reduce {
-        let notes = sources.into_iter().zip(1..).map(|(source, place)| Note::source(source.into(), place));
+        let notes = sources.into_iter().zip(1..).map(|(source, place)| {
+            // Masked whole, as a split could fall inside a credential.
+            let (mut source, secrets): (Previous, _) = (source.into(), self.scope().secrets());
+            if secrets.apply(&mut source.name) | secrets.apply(&mut source.text) {
+                let Warning { code, message, .. } = mask::warning("a stage's prompt or reply");
+                self.warn(&code, message);
+            }
+            Note::source(source, place)
+        });
         let (ctx, name, prompt) = (self.clone(), name.into(), prompt.into());
         let data = PromptData { text: prompt.clone(), is_builtin: false };
         let plan =

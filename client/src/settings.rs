@@ -138,7 +138,7 @@ impl Settings {
         let agent: AgentConfig = files.tables(AgentConfig::TABLES)?;
         let dotenv = Dotenv::read(root, |variable| agent.reads(variable))?;
         let trust = Trust::new(root, &files.project, &dotenv)?;
-        let mut settings = Self::with_files(&files, agent, dotenv, atomic::Limits::of(root))?;
+        let mut settings = Self::with_files(&files, agent, dotenv, atomic::AtomicConfig::of(root))?;
         settings.agent.start_servers_in(root);
         settings.notices.project = Some(root.to_owned());
         Ok((settings, trust))
@@ -150,7 +150,7 @@ impl Settings {
             &ConfigFiles::default(),
             AgentConfig::default(),
             Dotenv::default(),
-            atomic::Limits::default(),
+            atomic::AtomicConfig::default(),
         )
     }
 
@@ -195,7 +195,7 @@ impl Settings {
         files: &ConfigFiles,
         mut agent: AgentConfig,
         dotenv: Dotenv,
-        atomic: atomic::Limits,
+        atomic: atomic::AtomicConfig,
     ) -> Result<Self> {
         let Tables { database, limits, runs, worktree, sandbox, notices } = files.tables(TABLES)?;
         let mut env = environment();

@@ -12,18 +12,18 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 /// The project's folders or the user's, and what their config files say.
-pub struct Scope {
-    /// Atomic's own, then its older twin.
+pub struct ConfigScope {
+    /// `.atomic`, then `.pi`, which is its older name.
     pub dirs: Vec<PathBuf>,
     /// The labels and paths of configured workflows.
     pub workflows: Vec<(String, PathBuf)>,
     pub diagnostics: Vec<Diagnostic>,
-    files: Vec<File>,
+    files: Vec<ConfigFile>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct File {
+struct ConfigFile {
     workflows: Option<Map<String, Value>>,
     max_depth: Option<u32>,
     default_concurrency: Option<NonZeroU32>,
@@ -59,7 +59,7 @@ pub struct Notifications {
 
 /// The limits and paths in Atomic's config files.
 #[derive(Default)]
-pub struct Limits {
+pub struct AtomicConfig {
     pub max_depth: Option<u32>,
     pub default_concurrency: Option<NonZeroU32>,
     pub symlink_directories: Option<Vec<PathBuf>>,
@@ -69,7 +69,7 @@ pub struct Limits {
     pub workflow_paths: Vec<PathBuf>,
 }
 
-impl File {
+impl ConfigFile {
     /// What it asks for that callboard does not do.
     fn unmet(&self) -> impl Iterator<Item = &'static str> {
         let unsaved = (self.persist_runs == Some(false)).then_some(
@@ -82,17 +82,18 @@ impl File {
     }
 }
 
-impl Limits {
+impl AtomicConfig {
     /// The project's, key by key over the user's. A file that is not valid is left out; `list` reports it.
     pub fn of(cwd: &Path) -> Self {
-        let scopes = Scope::both(cwd);
-        let paths = scopes.iter().flat_map(Scope::workflow_paths).chain([cwd.join(".callboard/workflows")]);
+        let scopes = ConfigScope::both(cwd);
+        let paths =
+            scopes.iter().flat_map(ConfigScope::workflow_paths).chain([cwd.join(".callboard/workflows")]);
         // The project may itself be a package, of which only the usual folders count.
         let is_above = |path: &Path| {
             cwd.canonicalize().is_ok_and(|cwd| path.canonicalize().is_ok_and(|path| cwd.starts_with(path)))
         };
         let workflow_paths = paths.filter(|path| !is_above(path)).collect();
-        let files: Vec<File> = scopes.into_iter().flat_map(|scope| scope.files).collect();
+        let files: Vec<ConfigFile> = scopes.into_iter().flat_map(|scope| scope.files).collect();
         Self {
             workflow_paths,
             max_depth: files.iter().find_map(|file| file.max_depth),
@@ -107,7 +108,7 @@ impl Limits {
     }
 }
 
-impl Scope {
+impl ConfigScope {
     /// The project's, then the user's.
     pub fn both(cwd: &Path) -> [Self; 2] {
         let twins = |parent: &Path| [".atomic", ".pi"].map(|name| parent.join(name));
@@ -143,7 +144,7 @@ impl Scope {
         let (mut workflows, mut diagnostics, mut files) = (Vec::new(), Vec::new(), Vec::new());
         for dir in &dirs {
             let path = dir.join("extensions/workflow/config.json");
-            let Some(file) = read_json::<File>(&path, &mut diagnostics) else { continue };
+            let Some(file) = read_json::<ConfigFile>(&path, &mut diagnostics) else { continue };
             let locate = |(label, entry): (&String, &Value)| {
                 let path = entry["path"].as_str().filter(|path| !path.trim().is_empty())?;
                 Some((label.clone(), resolve(base.unwrap_or(dir), Path::new(path))))

@@ -11,33 +11,32 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::calls::Caller;
+use crate::content::{Block, into_parts};
 use crate::host::Host;
-use crate::options::{Block, convert};
 use crate::typebox::modernize;
 
-/// What `lendTool` in `host/context.ts` makes of a tool.
+/// What `lendTool` in `host/context.ts` makes of a tool. `execute` and `prepare` are the ids of functions in the host.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Lent {
+pub(crate) struct ToolDefinition {
     name: String,
     description: Option<String>,
     parameters: Value,
     prompt_snippet: Option<String>,
     prompt_guidelines: Option<Vec<String>>,
-    execution_mode: Option<Mode>,
+    execution_mode: Option<ExecutionMode>,
     execute: u32,
     prepare: Option<u32>,
 }
 
 #[derive(Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
-enum Mode {
+enum ExecutionMode {
     Sequential,
     Parallel,
 }
 
-pub(crate) struct CustomTool {
+struct CustomTool {
     spec: ToolSpec,
     schema: Schema,
     may_overlap: bool,
@@ -48,41 +47,35 @@ pub(crate) struct CustomTool {
 }
 
 #[derive(Serialize)]
-struct Request {
+struct ExecuteArguments {
     id: String,
     params: Json,
     cwd: String,
 }
 
 #[derive(Deserialize)]
-struct Response {
+struct ExecuteResult {
     content: Vec<Block>,
     terminate: Option<bool>,
 }
 
-impl CustomTool {
-    pub fn lent_by(caller: &Caller, lent: Lent) -> Result<Arc<dyn AgentTool>> {
-        let may_overlap = lent.execution_mode == Some(Mode::Parallel);
-        let Lent {
+impl ToolDefinition {
+    pub fn into_tool(self, host: Arc<Host>, run: u32) -> Result<Arc<dyn AgentTool>> {
+        let may_overlap = self.execution_mode == Some(ExecutionMode::Parallel);
+        let Self {
             name, description, parameters, prompt_snippet, prompt_guidelines, execute, prepare, ..
-        } = lent;
+        } = self;
         let about =
             description.into_iter().chain(prompt_snippet).chain(prompt_guidelines.into_iter().flatten());
         let (description, parameters) = (about.collect::<Vec<_>>().join("\n"), modernize(parameters));
         let schema = Schema::new(parameters.clone())?;
         let spec = ToolSpec::new(name, description, parameters);
-        Ok(Arc::new(Self {
-            spec,
-            schema,
-            may_overlap,
-            host: caller.host.clone(),
-            run: caller.run,
-            execute,
-            prepare,
-        }))
+        Ok(Arc::new(CustomTool { spec, schema, may_overlap, host, run, execute, prepare }))
     }
+}
 
-    async fn carry_out(&self, input: ToolInput) -> Result<ToolOutput> {
+impl CustomTool {
+    async fn try_call(&self, input: ToolInput) -> Result<ToolOutput> {
         let mut params =
             Json::parse(if input.arguments.trim().is_empty() { "{}" } else { &input.arguments })?;
         check_numbers(params.as_str())?;
@@ -93,11 +86,12 @@ impl CustomTool {
         if !problems.is_empty() {
             return Err(Error::msg(format!("the arguments are not valid: {}", problems.join("; "))));
         }
-        let request = Request { id: input.call_id, params, cwd: input.cwd.to_string_lossy().into_owned() };
+        let request =
+            ExecuteArguments { id: input.call_id, params, cwd: input.cwd.to_string_lossy().into_owned() };
         let response = self.host.invoke(self.run, self.execute, request).await?.to_value()?;
-        let Response { content, terminate } = serde_json::from_value(response)
+        let ExecuteResult { content, terminate } = serde_json::from_value(response)
             .map_err(|error| Error::msg(format!("the tool did not give {{content: [blocks]}}: {error}")))?;
-        Ok(ToolOutput::new(convert(content)).ending_turn(terminate == Some(true)))
+        Ok(ToolOutput::new(into_parts(content)).ending_turn(terminate == Some(true)))
     }
 }
 
@@ -115,7 +109,7 @@ impl AgentTool for CustomTool {
     }
 
     fn call(&self, input: ToolInput) -> BoxFuture<'_, ToolOutput> {
-        self.carry_out(input)
+        self.try_call(input)
             .map(|output| output.unwrap_or_else(|error| ToolOutput::error(error.to_string())))
             .boxed()
     }

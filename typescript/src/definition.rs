@@ -31,21 +31,21 @@ pub(crate) struct Definition {
     #[serde(default)]
     auto_attach: bool,
     worktree: Option<WorktreeInputs>,
-    budget: Option<Limits>,
+    budget: Option<BudgetFields>,
 }
 
 /// `Budget` in `types/index.d.ts`.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Limits {
+struct BudgetFields {
     max_cost: Option<f64>,
     max_tokens: Option<f64>,
     max_duration_ms: Option<f64>,
     warn_at_percent: Option<f64>,
 }
 
-impl From<Limits> for Budget {
-    fn from(limits: Limits) -> Self {
+impl From<BudgetFields> for Budget {
+    fn from(limits: BudgetFields) -> Self {
         let whole = |amount: f64| amount.ceil() as u64;
         let budget = limits.max_cost.into_iter().fold(Self::new(), Self::max_cost);
         let budget = limits.max_tokens.map(whole).into_iter().fold(budget, Self::max_tokens);

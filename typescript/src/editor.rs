@@ -35,7 +35,7 @@ pub async fn provide_types(home: &Path, cwd: &Path, builtins: &[Workflow]) -> Re
     std::os::unix::fs::symlink(installation.dir.join("host/node_modules"), packages)?;
     let tsconfig = cwd.join(".callboard/tsconfig.json");
     if !tsconfig.exists() {
-        // Half of it would be taken for the user's own.
+        // Leave no half-written file: the next call would keep it as the user's own.
         fs::write(&tsconfig, TSCONFIG).inspect_err(|_| _ = fs::remove_file(&tsconfig))?;
     }
     Ok(())

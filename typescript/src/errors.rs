@@ -62,7 +62,7 @@ impl Thrown {
     pub fn summary(&self) -> String {
         let name = self.name.as_ref().filter(|name| *name != "Error" && !self.message.starts_with(*name));
         let name = name.map(|name| format!("{name}: ")).unwrap_or_default();
-        // Node follows a missing module's name with the modules that led to it, which are ours.
+        // After a missing module's name, Node lists the modules that required it. Those are the host's, so drop them.
         let message = self.message.split("\nRequire stack:").next().unwrap_or_default();
         let place = self.place.as_ref().map(|place| format!(" (at {place})")).unwrap_or_default();
         format!("{name}{}{place}", message.split_whitespace().collect::<Vec<_>>().join(" "))

@@ -26,49 +26,49 @@ use crate::queries;
 use crate::snapshot::Snapshot;
 use crate::wire::{Reply, Report, reply};
 
-/// Moves the pipe and the socket out of the way of the author's code: it reads nothing, and prints to our stderr.
+/// Moves our pipe and socket to descriptors 3 and 4. The author's code gets an empty stdin, and prints to our stderr.
 const REDIRECT: &str = r#"exec "$@" 3<&0 4<&1 0</dev/null 1>&2"#;
 /// How many seconds a host with nothing to do is kept for the next run.
 const IDLE_SECONDS: u32 = 30;
 
 static HOSTS: Mutex<Vec<Weak<Host>>> = Mutex::new(Vec::new());
 
-/// Kills the commands of every run that has not come to its own end. Call it before this process exits: an
-/// exit waits for no killing that is under way, and itself ends only what is in a host's process group.
+/// Kills the commands that unfinished runs have started. Call it before this process exits: an exit does not
+/// wait for the background task that kills them, and by itself ends only what is in a host's process group.
 pub fn kill_commands() {
     HOSTS.lock().iter().filter_map(Weak::upgrade).for_each(|host| host.commands.kill_unfinished());
 }
 
 /// A report for a run, with the way to answer it if it is a query.
-pub(crate) type Delivery = (Report, Option<oneshot::Sender<Result<Reply>>>);
+pub(crate) type RoutedReport = (Report, Option<oneshot::Sender<Result<Reply>>>);
 
 pub(crate) struct Host {
     pub builtins: Arc<[Workflow]>,
     snapshot: Arc<Snapshot>,
     commands: Commands,
-    state: Mutex<State>,
+    state: Mutex<HostState>,
     has_orders: Notify,
     must_stop: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct HostState {
     orders: Vec<u8>,
     last_id: u32,
-    runs: HashMap<u32, mpsc::UnboundedSender<Delivery>>,
+    runs: HashMap<u32, mpsc::UnboundedSender<RoutedReport>>,
     tickets: HashMap<u32, oneshot::Sender<Report>>,
     idle_seconds: u32,
     /// Work was cut off here, and its JavaScript may still be running.
-    has_leftovers: bool,
+    has_abandoned_work: bool,
     /// No further run will come.
     is_retired: bool,
     /// How each run that is known to have crashed did so, by its id.
     culprits: HashMap<String, String>,
-    /// One of the culprits ended the process.
-    has_known_killer: bool,
-    last_words: Option<String>,
+    /// One of the culprits called `process.exit`.
+    exited_by_culprit: bool,
+    uncaught_error: Option<String>,
     /// How it died.
-    fate: Option<String>,
+    exit_cause: Option<String>,
 }
 
 /// Whose fault it was that a run lost its place in a host.
@@ -79,15 +79,15 @@ pub(crate) enum Blame {
 }
 
 /// A run's place in a host. The receiver closes if the host dies, or the run throws outside a promise.
-pub(crate) struct Seat {
+pub(crate) struct HostedRun {
     pub host: Arc<Host>,
     pub run: u32,
-    pub reports: mpsc::UnboundedReceiver<Delivery>,
+    pub reports: mpsc::UnboundedReceiver<RoutedReport>,
     /// Whether the body has come to an end of its own.
     pub is_done: bool,
 }
 
-/// Aborts a function in the host if nobody waits for it any more.
+/// An order that awaits its report, with its id. Dropping it early aborts the function in the host.
 struct Ticket<'a>(&'a Host, u32);
 
 impl Host {
@@ -127,20 +127,20 @@ impl Host {
     pub fn is_usable(&self) -> bool {
         let mut state = self.state.lock();
         state.idle_seconds = 0;
-        state.fate.is_none() && !(state.has_leftovers && state.runs.is_empty())
+        state.exit_cause.is_none() && !(state.has_abandoned_work && state.runs.is_empty())
     }
 
     /// How it died.
-    pub fn fate(&self) -> String {
-        self.state.lock().fate.clone().unwrap_or_default()
+    pub fn exit_cause(&self) -> String {
+        self.state.lock().exit_cause.clone().unwrap_or_default()
     }
 
     /// Why the run of this id has lost its place.
     pub fn blame(&self, run_id: &str) -> (Blame, String) {
         let mut state = self.state.lock();
-        let others = if state.has_known_killer { Blame::Another } else { Blame::Unknown };
+        let others = if state.exited_by_culprit { Blame::Another } else { Blame::Unknown };
         let own = state.culprits.remove(run_id).map(|cause| (Blame::ThisRun, cause));
-        own.unwrap_or_else(|| (others, state.fate.clone().unwrap_or_default()))
+        own.unwrap_or_else(|| (others, state.exit_cause.clone().unwrap_or_default()))
     }
 
     /// Ends it once it has been idle for a moment, in which aborted functions may tidy up.
@@ -149,24 +149,24 @@ impl Host {
     }
 
     pub fn stop(&self, reason: &str) {
-        self.state.lock().fate.get_or_insert_with(|| reason.into());
+        self.state.lock().exit_cause.get_or_insert_with(|| reason.into());
         self.must_stop.notify_one();
     }
 
-    pub fn seat(self: &Arc<Self>) -> Seat {
+    pub fn add_run(self: &Arc<Self>) -> HostedRun {
         let (sender, reports) = mpsc::unbounded_channel();
         let mut state = self.state.lock();
         let run = state.new_id();
-        if state.fate.is_none() {
+        if state.exit_cause.is_none() {
             state.runs.insert(run, sender);
         }
-        Seat { host: self.clone(), run, reports, is_done: false }
+        HostedRun { host: self.clone(), run, reports, is_done: false }
     }
 
     /// Queues an order. All that are ready leave in one write.
     pub fn order(&self, order: &impl Serialize) {
         let mut state = self.state.lock();
-        if state.fate.is_some() {
+        if state.exit_cause.is_some() {
             return;
         }
         if state.orders.is_empty() {
@@ -181,7 +181,7 @@ impl Host {
         let (sender, report) = oneshot::channel();
         let ticket = {
             let mut state = self.state.lock();
-            if state.fate.is_some() {
+            if state.exit_cause.is_some() {
                 return None;
             }
             let id = state.new_id();
@@ -192,8 +192,8 @@ impl Host {
         report.await.ok()
     }
 
-    /// Calls a function that a run has lent. If the host dies, this never ends: that is a crash of the
-    /// run, and no outcome of the call.
+    /// Calls a function that a run's body has passed to `ctx`. If the host dies, this never ends: the run has
+    /// crashed and is replayed, so no result may be saved for the call.
     pub async fn invoke(&self, run: u32, function: u32, argument: impl Serialize) -> Result<Json> {
         match self.ask(|ticket| ("invoke", ticket, run, function, argument)).await {
             Some(report) if report.kind == "gave" => report.value("a tool's result"),
@@ -216,23 +216,23 @@ impl Host {
             () = self.commands.keep_killing_strays() => {}
             () = self.must_stop.notified() => {}
         }
-        // While the host is still their parent, which is how a detached command is told from a daemon.
+        // Kill them before the host: only while it is their parent can a detached command be told from a daemon.
         self.commands.kill_strays().await;
-        // A process that has closed its socket is on its way out, and its own status says the most.
+        // A host that has closed its socket is about to exit. Wait a moment for its status, which best says why.
         let status = tokio::time::timeout(Duration::from_millis(100), child.wait()).await;
         drop(group);
         let status =
             status.ok().and_then(Result::ok).map_or("it hung up".into(), |status| status.to_string());
         let mut state = self.state.lock();
-        state.fate = state.fate.take().or(state.last_words.take()).or(Some(status));
+        state.exit_cause = state.exit_cause.take().or(state.uncaught_error.take()).or(Some(status));
         (state.runs, state.tickets, state.orders) = Default::default();
     }
 
     async fn write_orders(&self, mut pipe: pipe::Sender) {
         loop {
             self.has_orders.notified().await;
-            // The first order wakes this task ahead of the others that are about to give one.
-            if self.state.lock().is_crowded() {
+            // The first order wakes this task at once. Let other tasks queue theirs, so that one write takes all.
+            if self.state.lock().has_several_senders() {
                 futures_lite::future::yield_now().await;
             }
             let orders = std::mem::take(&mut self.state.lock().orders);
@@ -284,17 +284,17 @@ impl Host {
         answer.await.unwrap_or_else(|_| Err(admission_closed()))
     }
 
-    fn deliver(&self, (report, reply): Delivery) {
+    fn deliver(&self, (report, reply): RoutedReport) {
         let mut state = self.state.lock();
         if let Some(run) = state.runs.get(&report.run) {
             let _ = run.send((report, reply));
         } else if report.kind == "dying" {
-            state.last_words =
+            state.uncaught_error =
                 report.details::<Thrown>().ok().map(|thrown| format!("uncaught {}", thrown.summary()));
         } else if report.kind == "started" {
             self.commands.started();
         } else if report.kind == "uncaught" || report.kind == "exiting" {
-            state.has_known_killer |= report.kind == "exiting";
+            state.exited_by_culprit |= report.kind == "exiting";
             if let Ok((run_id, thrown)) = report.details::<(String, Thrown)>()
                 && state.runs.remove(&report.id).is_some()
             {
@@ -314,16 +314,18 @@ impl Host {
             let mut state = self.state.lock();
             let is_idle = state.runs.is_empty() && state.tickets.is_empty();
             state.idle_seconds = if is_idle { state.idle_seconds + 1 } else { 0 };
-            if state.idle_seconds > if state.has_leftovers || state.is_retired { 1 } else { IDLE_SECONDS } {
-                state.fate = Some("it was idle".into());
+            if state.idle_seconds
+                > if state.has_abandoned_work || state.is_retired { 1 } else { IDLE_SECONDS }
+            {
+                state.exit_cause = Some("it was idle".into());
                 return;
             }
         }
     }
 }
 
-impl State {
-    fn is_crowded(&self) -> bool {
+impl HostState {
+    fn has_several_senders(&self) -> bool {
         self.runs.len() > 1 || self.tickets.len() > 1
     }
 
@@ -333,12 +335,12 @@ impl State {
     }
 }
 
-impl Drop for Seat {
+impl Drop for HostedRun {
     fn drop(&mut self) {
         self.host.order(&("close", self.run, admission_closed()));
         let mut state = self.host.state.lock();
         state.runs.remove(&self.run);
-        state.has_leftovers |= !self.is_done;
+        state.has_abandoned_work |= !self.is_done;
         if self.is_done {
             self.host.commands.finished(self.run);
         } else {
@@ -351,7 +353,7 @@ impl Drop for Ticket<'_> {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         if state.tickets.remove(&self.1).is_some() {
-            state.has_leftovers = true;
+            state.has_abandoned_work = true;
             drop(state);
             self.0.order(&("abort", self.1));
             self.0.commands.cut_off(self.1);

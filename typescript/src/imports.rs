@@ -8,7 +8,7 @@ use callboard_engine::{Digest, limits, normalize_name};
 use regex::Regex;
 
 const EXTENSIONS: [&str; 7] = ["ts", "mts", "cts", "js", "mjs", "cjs", "json"];
-/// Each path that a stage may not write slows the start of its commands.
+/// The most packages that are protected one by one. Each such path slows the start of a stage's commands.
 const MOST_PACKAGES: usize = 32;
 
 /// The text of a file, and of every module that it reaches by relative paths.
@@ -26,7 +26,9 @@ impl Sources {
             let is_small = file.metadata().is_ok_and(|about| about.len() <= limits::VALUE_BYTES as u64);
             let bytes = is_small.then(|| std::fs::read(&file).ok()).flatten().unwrap_or_default();
             let text = String::from_utf8_lossy(&bytes).into_owned();
-            left.extend(imported_by(&text).flat_map(|specifier| meanings(&file.with_file_name(specifier))));
+            left.extend(
+                imported_by(&text).flat_map(|specifier| candidate_files(&file.with_file_name(specifier))),
+            );
             files.push((file, text.into()));
         }
         Self { files }
@@ -54,8 +56,15 @@ impl Sources {
     }
 }
 
+/// Whether `file` is named like TypeScript or JavaScript that can be run.
+pub(crate) fn is_module(file: &Path) -> bool {
+    let name = file.to_string_lossy();
+    [".ts", ".mts", ".cts", ".js", ".mjs", ".cjs"].iter().any(|end| name.ends_with(end))
+        && ![".d.ts", ".d.mts", ".d.cts"].iter().any(|end| name.ends_with(end))
+}
+
 /// The paths of `files`, and the folders of the installed packages that they lead to. If those are many, the
-/// `node_modules` that hold them stand for them. Last come the paths where a new file would take an import over.
+/// `node_modules` that hold them stand for them. Last come the paths where a new file would shadow an import.
 pub(crate) fn with_packages(files: Vec<(PathBuf, Arc<str>)>) -> Vec<PathBuf> {
     static PACKAGE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?-u)(?:from|import|require)[ \t\r\n(]*["']((?:@[\w.-]+/)?\w[\w.-]*)["'/]"#)
@@ -86,13 +95,14 @@ pub(crate) fn with_packages(files: Vec<(PathBuf, Arc<str>)>) -> Vec<PathBuf> {
     }
     let mut rivals = BTreeSet::new();
     for (file, text) in &files {
-        rivals.extend(imported_by(text).flat_map(|specifier| rivals_of(&file.with_file_name(specifier))));
+        rivals
+            .extend(imported_by(text).flat_map(|specifier| shadowing_paths(&file.with_file_name(specifier))));
         for name in PACKAGE.captures_iter(text) {
-            let places: Vec<_> =
+            let discovery: Vec<_> =
                 file.ancestors().skip(1).map(|dir| dir.join("node_modules").join(&name[1])).collect();
-            if let Some(found) = places.iter().position(|place| place.exists()) {
+            if let Some(found) = discovery.iter().position(|place| place.exists()) {
                 rivals.extend(
-                    places[..=found]
+                    discovery[..=found]
                         .iter()
                         .flat_map(|place| [place.clone(), place.with_added_extension("js")]),
                 );
@@ -105,7 +115,7 @@ pub(crate) fn with_packages(files: Vec<(PathBuf, Arc<str>)>) -> Vec<PathBuf> {
 }
 
 /// The files that an import of `path` would be tried as, unless it names its file exactly.
-fn rivals_of(path: &Path) -> Vec<PathBuf> {
+fn shadowing_paths(path: &Path) -> Vec<PathBuf> {
     let folder = path.parent().and_then(|folder| folder.canonicalize().ok()).filter(|_| !path.is_file());
     let Some(path) = folder.zip(path.file_name()).map(|(folder, name)| folder.join(name)) else {
         return Vec::new();
@@ -125,7 +135,7 @@ fn imported_by(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The modules that an import of `path` may mean.
-fn meanings(path: &Path) -> Vec<PathBuf> {
+fn candidate_files(path: &Path) -> Vec<PathBuf> {
     let forms = |extension| {
         [
             path.with_extension(extension),

@@ -73,7 +73,7 @@ impl Installation {
         supported_version(&self.node).await.map(drop)
     }
 
-    /// Builds it aside under a lock and then moves it into place, so that it is whole or absent.
+    /// Builds it in a temporary folder, under a lock, and then moves it into place, so that it is whole or absent.
     async fn install(&self) -> Result<()> {
         fs::create_dir_all(self.dir.parent().unwrap_or(&self.dir))?;
         let lock = File::create(self.dir.with_extension("lock"))?;

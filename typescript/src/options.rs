@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callboard_engine::message::Part;
 use callboard_engine::prompt::{MaxOutput, Previous};
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::{Code, Result};
@@ -12,27 +11,29 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::calls::Caller;
-use crate::custom_tool::{CustomTool, Lent};
+use crate::content::{Block, into_parts};
+use crate::custom_tool::ToolDefinition;
 use crate::errors::type_error;
+use crate::host::Host;
 use crate::shortcuts;
 use crate::typebox::modernize;
 
-/// Options that are read elsewhere, or are Atomic's and ask for nothing which callboard leaves undone.
-const HARMLESS: [&str; 6] =
+/// Options that get no warning when they are left over: they are read elsewhere, or are Atomic's and need no action.
+const NOT_WARNED_OF: [&str; 6] =
     ["group", "source", "streamingBehavior", "expandPromptTemplates", "literal", "preflightResult"];
 
 /// What JavaScript makes of a result, or of a call that was not awaited, inside a template.
-const SLIPS: [&str; 2] = ["[object Object]", "[object Promise]"];
+const STRINGIFIED_OBJECTS: [&str; 2] = ["[object Object]", "[object Promise]"];
 
 /// An option object, from which the options that are known are taken one by one.
 #[derive(Debug, Default, Deserialize)]
 pub(crate) struct Fields(Option<Map<String, Value>>);
 
+/// What `previous` and `sources` take.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected text, a result or a list of them")]
-pub(crate) enum Earlier {
-    Many(Vec<Option<Earlier>>),
+pub(crate) enum EarlierResults {
+    Many(Vec<Option<EarlierResults>>),
     Text(String),
     Result { name: Option<String>, text: String },
 }
@@ -45,14 +46,7 @@ pub(crate) enum Model {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub(crate) enum Block {
-    Text { text: String },
-    Image { data: String, mime_type: String },
-}
-
-#[derive(Deserialize)]
-struct Limits {
+struct OutputLimits {
     bytes: Option<usize>,
     lines: Option<usize>,
 }
@@ -93,7 +87,7 @@ impl Fields {
     }
 
     pub fn warn_of_the_rest(self, ctx: &Ctx) {
-        for key in self.0.iter().flat_map(Map::keys).filter(|key| !HARMLESS.contains(&key.as_str())) {
+        for key in self.0.iter().flat_map(Map::keys).filter(|key| !NOT_WARNED_OF.contains(&key.as_str())) {
             ctx.warn(Code::UnknownOption, format!("the option {key:?} is not known, and is ignored"));
         }
     }
@@ -110,20 +104,28 @@ impl Fields {
     }
 }
 
-impl Caller {
+/// Reads the options of one run's calls. Their custom tools are functions of that run in its host.
+pub(crate) struct OptionReader {
+    pub ctx: Ctx,
+    pub host: Arc<Host>,
+    pub run: u32,
+}
+
+impl OptionReader {
     /// A task, or a step of a group whose options are `shared`.
     pub fn task(&self, name: String, mut fields: Fields, shared: &Fields) -> Result<Task> {
-        // Rust has no option for any one of these, so it cannot hand them on to the steps.
+        // Rust's `Options` has no field for these, so a group would not pass them on. Copy them to each step.
         for key in ["context", "forkFromSessionFile", "expandPromptTemplates", "literal"] {
             if let Some(value) = shared.get(key) {
                 fields.0.get_or_insert_default().entry(key).or_insert_with(|| value.clone());
             }
         }
         let prompt = fields.take::<String>("prompt")?.or(fields.take("task")?);
-        if let Some(slip) =
-            SLIPS.iter().find(|slip| prompt.as_ref().is_some_and(|prompt| prompt.contains(**slip)))
+        if let Some(mistake) = STRINGIFIED_OBJECTS
+            .iter()
+            .find(|mistake| prompt.as_ref().is_some_and(|prompt| prompt.contains(**mistake)))
         {
-            let message = format!("a prompt has {slip} in it; put in a result's `.text`, after `await`");
+            let message = format!("a prompt has {mistake} in it; put in a result's `.text`, after `await`");
             self.ctx.warn(Code::ObjectInPrompt, message);
         }
         let is_literal = fields.take("literal")? == Some(true);
@@ -132,7 +134,7 @@ impl Caller {
             Some(prompt) => Task::new(name, self.expand(prompt, &fields)?),
             None => Task::named(name),
         };
-        if let Some(earlier) = fields.take::<Earlier>("previous")? {
+        if let Some(earlier) = fields.take::<EarlierResults>("previous")? {
             task = task.previous(earlier.into_list());
         }
         Ok(task.options(self.options(fields)?))
@@ -151,7 +153,9 @@ impl Caller {
     pub fn options(&self, mut fields: Fields) -> Result<Options> {
         let mut options = Options::new();
         options.model = fields.take::<Model>("model")?.map(String::from);
-        options.fallback_models = fields.take::<Vec<Model>>("fallbackModels")?.map(convert);
+        options.fallback_models = fields
+            .take::<Vec<Model>>("fallbackModels")?
+            .map(|models| models.into_iter().map(String::from).collect());
         options.thinking_level = fields.take("thinkingLevel")?;
         options.fallback_thinking_levels = fields.take("fallbackThinkingLevels")?;
         options.max_tokens = fields.take("maxTokens")?;
@@ -159,10 +163,10 @@ impl Caller {
         options.excluded_tools = fields.take("excludedTools")?;
         options.no_tools =
             fields.choose("noTools", [("all", NoTools::All), ("builtin", NoTools::Builtin)])?;
-        let lend = |tools: Vec<Lent>| -> Result<Vec<_>> {
-            tools.into_iter().map(|tool| CustomTool::lent_by(self, tool)).collect()
+        let adapt = |tools: Vec<ToolDefinition>| -> Result<Vec<_>> {
+            tools.into_iter().map(|tool| tool.into_tool(self.host.clone(), self.run)).collect()
         };
-        options.custom_tools = fields.take("customTools")?.map(lend).transpose()?;
+        options.custom_tools = fields.take("customTools")?.map(adapt).transpose()?;
         options.mcp = fields.take::<Servers>("mcp")?.map(McpServers::from);
         options.sandbox = match fields.get("sandbox") {
             Some(Value::String(_)) => fields.take::<SandboxMode>("sandbox")?.map(Sandbox::from),
@@ -181,21 +185,17 @@ impl Caller {
         options.artifacts = fields.take("artifacts")?;
         options.session_dir = fields.take("sessionDir")?;
         options.reads = fields.take_or_off("reads")?;
-        options.images = fields.take::<Vec<Block>>("images")?.map(convert);
+        options.images = fields.take::<Vec<Block>>("images")?.map(into_parts);
         options.output = fields.take_or_off("output")?;
         let modes = [("inline", OutputMode::Inline), ("file-only", OutputMode::FileOnly)];
         options.output_mode = fields.choose("outputMode", modes)?;
-        options.max_output = fields.take::<Limits>("maxOutput")?.map(MaxOutput::from);
+        options.max_output = fields.take::<OutputLimits>("maxOutput")?.map(MaxOutput::from);
         fields.warn_of_the_rest(&self.ctx);
         Ok(options)
     }
 }
 
-pub(crate) fn convert<T, U: From<T>>(items: Vec<T>) -> Vec<U> {
-    items.into_iter().map(U::from).collect()
-}
-
-impl Earlier {
+impl EarlierResults {
     pub fn into_list(self) -> Vec<Previous> {
         match self {
             Self::Many(items) => items.into_iter().flatten().flat_map(Self::into_list).collect(),
@@ -214,17 +214,8 @@ impl From<Model> for String {
     }
 }
 
-impl From<Block> for Part {
-    fn from(block: Block) -> Self {
-        match block {
-            Block::Text { text } => Self::Text(text),
-            Block::Image { data, mime_type } => Self::Image { mime_type, data },
-        }
-    }
-}
-
-impl From<Limits> for MaxOutput {
-    fn from(Limits { bytes, lines }: Limits) -> Self {
+impl From<OutputLimits> for MaxOutput {
+    fn from(OutputLimits { bytes, lines }: OutputLimits) -> Self {
         let usual = Self::default();
         Self::new(bytes.unwrap_or(usual.bytes), lines.unwrap_or(usual.lines))
     }

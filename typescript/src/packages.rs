@@ -8,8 +8,8 @@ use ignore::WalkBuilder;
 use serde_json::Value;
 
 use crate::atomic::{read_json, resolve};
+use crate::imports::is_module;
 use crate::install::find_program;
-use crate::places::is_module;
 
 pub(crate) struct Package {
     pub dir: PathBuf,

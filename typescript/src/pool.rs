@@ -27,19 +27,19 @@ pub(crate) struct HostPool {
     home: Option<PathBuf>,
     cwd: PathBuf,
     builtins: Arc<[Workflow]>,
-    shared: Arc<Group>,
-    /// Keeps the shared host between runs.
+    shared: Arc<HostGroup>,
+    /// Keeps the shared host alive between runs.
     kept: Mutex<Option<Arc<InUse>>>,
     /// The runs that may have crashed a host, by id.
-    suspects: Mutex<HashMap<String, Arc<Group>>>,
+    suspects: Mutex<HashMap<String, Arc<HostGroup>>>,
     has_crashed: AtomicBool,
 }
 
 /// Runs that share a host.
 #[derive(Default)]
-struct Group {
+struct HostGroup {
     host: tokio::sync::Mutex<Weak<InUse>>,
-    halves: OnceLock<[Arc<Group>; 2]>,
+    halves: OnceLock<[Arc<HostGroup>; 2]>,
     /// How many runs have been sent to the halves.
     sent: AtomicUsize,
 }
@@ -66,7 +66,7 @@ impl HostPool {
         Installation::ensure(&home).await
     }
 
-    async fn host_of(&self, group: &Arc<Group>) -> Result<Arc<InUse>> {
+    async fn host_of(&self, group: &Arc<HostGroup>) -> Result<Arc<InUse>> {
         let mut current = group.host.lock().await;
         match current.upgrade() {
             Some(in_use) if in_use.host.is_usable() => return Ok(in_use),
@@ -89,16 +89,16 @@ impl HostPool {
     }
 
     /// Runs the body of the workflow `name` in `file`.
-    pub async fn perform(&self, file: &Path, name: &str, ctx: Ctx) -> Result<Json> {
+    pub async fn run_body(&self, file: &Path, name: &str, ctx: Ctx) -> Result<Json> {
         let bridge = Bridge::new(&ctx);
         let id = bridge.run_id();
         let suspect = self.suspects.lock().get(id).cloned();
         let group = suspect.as_ref().unwrap_or(&self.shared);
-        // A body that waits for a host has not run out of calls to make.
+        // Without this, a replay would take a body that waits for a host for one that has made all its calls.
         bridge.set_busy(true);
         let in_use = self.host_of(group).await?;
         in_use.runs.fetch_add(1, Relaxed);
-        if let Some(result) = body::perform(&in_use.host, (file.to_string_lossy(), name), &ctx).await {
+        if let Some(result) = body::run_body(&in_use.host, (file.to_string_lossy(), name), &ctx).await {
             self.suspects.lock().remove(id);
             return result;
         }
@@ -125,7 +125,7 @@ impl HostPool {
     }
 }
 
-impl Group {
+impl HostGroup {
     fn next_half(&self) -> Arc<Self> {
         self.halves.get_or_init(Default::default)[self.sent.fetch_add(1, Relaxed) % 2].clone()
     }

@@ -9,7 +9,7 @@ use callboard_workspace::text_file;
 use callboard_workspace::trust::{covers_code, refusal};
 use regex::{Captures, Regex};
 
-use crate::atomic::{Scope, resolve};
+use crate::atomic::{ConfigScope, resolve};
 
 /// How deep below `skills/` a skill's folder may lie.
 const DEEPEST_SKILL: usize = 4;
@@ -25,17 +25,17 @@ static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
 
 /// What `prompt` stands for in the project in `cwd`. One that names no file stays as it is.
 pub(crate) fn expand(prompt: String, cwd: &Path) -> Result<String> {
-    // Most prompts are spared compiling the patterns.
+    // Return early, so that most runs never compile the patterns.
     let Some(shortcut) = prompt.starts_with('/').then(|| PATTERNS[0].captures(&prompt)).flatten() else {
         return Ok(prompt);
     };
     let (name, rest) = (&shortcut["name"], shortcut.name("rest").map_or("", |rest| rest.as_str()));
     let root = project_root(cwd);
-    let [project, user] = Scope::both(root).map(|scope| scope.dirs);
+    let [project, user] = ConfigScope::both(root).map(|scope| scope.dirs);
     let shared = |path| [resolve(root, Path::new(path))];
     let project: Vec<_> = shared(".callboard").into_iter().chain(project).chain(shared(".agents")).collect();
     let user: Vec<_> = user.into_iter().chain(shared("~/.agents")).collect();
-    // A clone must not replace the user's own text, or have a link bring in one of the user's files.
+    // An untrusted project must not override the user's own skills, or read the user's files through a link.
     let is_trusted = covers_code(cwd);
     let mut folders = if is_trusted { [&project, &user] } else { [&user, &project] }.into_iter().flatten();
     let read = |file: &Path| {

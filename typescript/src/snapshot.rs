@@ -11,9 +11,9 @@ use callboard_engine::{Digest, Error, Result};
 use parking_lot::Mutex;
 
 #[derive(Default)]
-pub(crate) struct Snapshot(Mutex<HashMap<PathBuf, File>>);
+pub(crate) struct Snapshot(Mutex<HashMap<PathBuf, SourceFile>>);
 
-struct File {
+struct SourceFile {
     text: Arc<str>,
     /// The file that each specifier leads to.
     imports: BTreeMap<String, PathBuf>,
@@ -28,7 +28,7 @@ impl Snapshot {
         if !files.contains_key(file) {
             files.insert(
                 file.into(),
-                File { text: read(file)?.into(), imports: BTreeMap::new(), data: Vec::new() },
+                SourceFile { text: read(file)?.into(), imports: BTreeMap::new(), data: Vec::new() },
             );
         }
         Ok(files[file].text.clone())

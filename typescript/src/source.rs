@@ -14,15 +14,15 @@ use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 
 use crate::definition::{Identity, builtin};
+use crate::discovery::{Discovery, is_named};
 use crate::errors::Thrown;
-use crate::imports::Sources;
-use crate::places::{Places, is_module, is_named};
+use crate::imports::{Sources, is_module};
 use crate::pool::HostPool;
 use crate::snapshot::Snapshot;
 use crate::trust;
 
 const LONGEST_IMPORT: Duration = Duration::from_secs(60);
-/// How long a listing goes by a failure to import a file that is unchanged. The cause may have passed.
+/// How long a listing remembers that an unchanged file failed to import. The cause may lie outside the file.
 const RETRY_IMPORT: Duration = Duration::from_secs(600);
 const SKIPPED: &str = "skipped, as this project is not trusted; read it, then run `callboard trust`";
 
@@ -41,19 +41,19 @@ pub struct WorkflowFiles {
 struct Loaded {
     module: Module,
     snapshot: Arc<Snapshot>,
-    /// From before it was imported.
-    surroundings: Surroundings,
+    /// Taken before the import, so that a change during it is noticed.
+    fingerprint: ImportFingerprint,
     at: Instant,
 }
 
 /// What a snapshot cannot show: that an import now leads to another file, or that packages were installed.
 #[derive(PartialEq)]
-struct Surroundings {
+struct ImportFingerprint {
     sources: Digest,
     packages: Vec<SystemTime>,
 }
 
-impl Surroundings {
+impl ImportFingerprint {
     fn of(file: &Path) -> Self {
         let changed = |dir: &Path| dir.join("node_modules").metadata().ok()?.modified().ok();
         Self { sources: Sources::of(file).digest(), packages: file.ancestors().filter_map(changed).collect() }
@@ -109,10 +109,10 @@ impl WorkflowFiles {
     }
 
     /// The files that may be evaluated, and those that wait for trust.
-    fn places(&self, cwd: &Path) -> (Places, Vec<PathBuf>) {
+    fn discovery(&self, cwd: &Path) -> (Discovery, Vec<PathBuf>) {
         match self.trusts(cwd) {
-            true => (Places::of(cwd), Vec::new()),
-            false => (Places::of_user(cwd), trust::project_files(cwd)),
+            true => (Discovery::of(cwd), Vec::new()),
+            false => (Discovery::of_user(cwd), trust::project_files(cwd)),
         }
     }
 
@@ -123,17 +123,17 @@ impl WorkflowFiles {
     /// What `file` gives, which is loaded in `pool` unless it has been loaded as it is now. A failure may
     /// lie outside the file, so it is tried again if it is older than `retry`.
     async fn module(&self, pool: &Arc<HostPool>, file: &Path, cwd: &Path, retry: Duration) -> Result<Module> {
-        let (key, surroundings) = ((cwd.to_owned(), file.to_owned()), Surroundings::of(file));
+        let (key, fingerprint) = ((cwd.to_owned(), file.to_owned()), ImportFingerprint::of(file));
         let mut loaded = self.loaded.lock().await;
         if let Some(earlier) = loaded.get(&key)
-            && earlier.surroundings == surroundings
+            && earlier.fingerprint == fingerprint
             && earlier.snapshot.is_current(file)
             && !(earlier.module.has_failed() && earlier.at.elapsed() >= retry)
         {
             return Ok(earlier.module.clone());
         }
         let (module, snapshot) = (self.import(pool, file).await?, pool.snapshot.clone());
-        loaded.insert(key, Loaded { module: module.clone(), snapshot, surroundings, at: Instant::now() });
+        loaded.insert(key, Loaded { module: module.clone(), snapshot, fingerprint, at: Instant::now() });
         Ok(module)
     }
 
@@ -142,12 +142,12 @@ impl WorkflowFiles {
         let asked = host.ask(|ticket| ("load", ticket, file.to_string_lossy()));
         let failure = match tokio::time::timeout(LONGEST_IMPORT, asked).await {
             Ok(Some(report)) if report.kind == "gave" => {
-                return self.adopt(pool, file, report.value("a file's definitions")?.decode()?);
+                return self.module_of(pool, file, report.value("a file's definitions")?.decode()?);
             }
             Ok(Some(report)) => report.details::<Thrown>()?.summary(),
             Ok(None) => {
                 pool.installation().await?.check_node().await?;
-                format!("Node ended while it loaded the file: {}", host.fate())
+                format!("Node ended while it loaded the file: {}", host.exit_cause())
             }
             Err(_) => {
                 host.stop("a file did not finish loading");
@@ -157,7 +157,7 @@ impl WorkflowFiles {
         Ok(Module::failed(file, console::mask().masked(failure)))
     }
 
-    fn adopt(
+    fn module_of(
         &self,
         pool: &Arc<HostPool>,
         file: &Path,
@@ -179,7 +179,7 @@ impl WorkflowFiles {
                     let entry = Arc::new((pool.clone(), file.to_owned(), normalize_name(&definition.name)));
                     let workflow = definition.into_workflow(move |ctx| {
                         let entry = entry.clone();
-                        async move { entry.0.perform(&entry.1, &entry.2, ctx).await }
+                        async move { entry.0.run_body(&entry.1, &entry.2, ctx).await }
                     });
                     module
                         .workflows
@@ -201,7 +201,7 @@ impl WorkflowFiles {
     }
 
     async fn list_all(&self, cwd: &Path) -> Listing {
-        let ((Places { files, diagnostics }, untrusted), pool) = (self.places(cwd), self.pool(cwd));
+        let ((Discovery { files, diagnostics }, untrusted), pool) = (self.discovery(cwd), self.pool(cwd));
         self.loaded.lock().await.retain(|(folder, file), _| folder != cwd || files.contains(file));
         let mut listing = Listing::default();
         listing.diagnostics = diagnostics;
@@ -236,11 +236,11 @@ impl WorkflowFiles {
 
     async fn find_named(&self, name: &str, cwd: &Path) -> Result<Option<Workflow>> {
         let (pool, mut likely_cause) = (self.pool(cwd), None::<Error>);
-        let (Places { mut files, .. }, untrusted) = self.places(cwd);
+        let (Discovery { mut files, .. }, untrusted) = self.discovery(cwd);
         files.retain(|file| self.may_define(file, name));
         for file in &files {
             let module = match self.module(&pool, file, cwd, Duration::ZERO).await {
-                // The file more likely uses the built-in than replaces it.
+                // Without Node, assume that a file which only mentions a built-in uses it, and does not replace it.
                 Err(error)
                     if error.is(Code::NodeNotFound) && self.is_builtin(name) && !is_named(file, name) =>
                 {
@@ -297,7 +297,7 @@ impl Source for WorkflowFiles {
         // No stage can write `.callboard` in any case, and each path slows the start of its commands.
         let is_exposed =
             |path: &PathBuf| path.strip_prefix(&root).is_ok_and(|path| !path.starts_with(".callboard"));
-        Sources::paths_of(&Places::of(cwd).files).into_iter().filter(is_exposed).collect()
+        Sources::paths_of(&Discovery::of(cwd).files).into_iter().filter(is_exposed).collect()
     }
 
     fn list<'a>(&'a self, cwd: &'a Path) -> BoxFuture<'a, Listing> {
@@ -316,7 +316,7 @@ impl Source for WorkflowFiles {
     ) -> BoxFuture<'a, Result<Option<Workflow>>> {
         async move {
             if is_module(file) && !self.trusts(cwd) {
-                trust::refuse_if_projects(file, cwd)?;
+                trust::refuse_if_in_project(file, cwd)?;
             }
             self.load_file(file, name, cwd).await
         }
@@ -356,7 +356,7 @@ fn no_such_file(file: &Path) -> Error {
         .with_help("give the path of a .ts or .js file")
 }
 
-/// Keeps a replay from taking a body that waits for a file for one that has no more calls to make.
+/// Marks a body as busy while it waits for a file to load. A replay would otherwise think it had made all its calls.
 struct Loading(Bridge);
 
 impl Loading {

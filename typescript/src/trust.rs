@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use callboard_engine::{Error, Result, normalize_name};
 use callboard_workspace::project::project_root;
 
-use crate::imports::Sources;
-use crate::places::{Places, is_module, is_named};
+use crate::discovery::{Discovery, is_named};
+use crate::imports::{Sources, is_module};
 
 /// The workflow files that the project that `cwd` is in supplies or points to.
 pub fn project_files(cwd: &Path) -> Vec<PathBuf> {
-    let (mut files, users) = (Places::of(cwd).files, Places::of_user(cwd).files);
+    let (mut files, users) = (Discovery::of(cwd).files, Discovery::of_user(cwd).files);
     files.retain(|file| !users.contains(file));
     files
 }
@@ -20,10 +20,10 @@ pub fn project_files(cwd: &Path) -> Vec<PathBuf> {
 pub fn names_own_workflow(target: &str, cwd: &Path, is_builtin: impl Fn(&str) -> bool) -> bool {
     let (file, name) = (cwd.join(target), normalize_name(target));
     if target.contains('/') || target.contains('.') && file.is_file() {
-        return is_module(&file) && is_projects(&file, cwd);
+        return is_module(&file) && belongs_to_project(&file, cwd);
     }
     let any_claims = |files: Vec<PathBuf>| files.iter().any(|file| claims(file, &name));
-    !is_builtin(&name) && !any_claims(Places::of_user(cwd).files) && any_claims(project_files(cwd))
+    !is_builtin(&name) && !any_claims(Discovery::of_user(cwd).files) && any_claims(project_files(cwd))
 }
 
 /// Whether the file is called `name`, or has that written in its code.
@@ -32,8 +32,8 @@ pub(crate) fn claims(file: &Path, name: &str) -> bool {
 }
 
 /// Refuses a file of the project.
-pub(crate) fn refuse_if_projects(file: &Path, cwd: &Path) -> Result<()> {
-    if is_projects(file, cwd) { Err(refusal(file, cwd)) } else { Ok(()) }
+pub(crate) fn refuse_if_in_project(file: &Path, cwd: &Path) -> Result<()> {
+    if belongs_to_project(file, cwd) { Err(refusal(file, cwd)) } else { Ok(()) }
 }
 
 pub(crate) fn refusal(file: &Path, cwd: &Path) -> Error {
@@ -41,8 +41,8 @@ pub(crate) fn refusal(file: &Path, cwd: &Path) -> Error {
 }
 
 /// The user's own files may lie in the project too, if that is the home folder.
-fn is_projects(file: &Path, cwd: &Path) -> bool {
+fn belongs_to_project(file: &Path, cwd: &Path) -> bool {
     let real = |path: &Path| path.canonicalize().ok();
     let is_inside = real(file).zip(real(project_root(cwd))).is_some_and(|(it, root)| it.starts_with(root));
-    is_inside && !Places::of_user(cwd).files.iter().any(|users| real(users) == real(file))
+    is_inside && !Discovery::of_user(cwd).files.iter().any(|users| real(users) == real(file))
 }

@@ -70,7 +70,7 @@ impl Report {
         !self.value.is_empty()
     }
 
-    /// The user's value, which is `what` to them.
+    /// The user's value. `what` names it in errors.
     pub fn value(&self, what: &str) -> Result<Json> {
         match self.value.strip_prefix('!').map(serde_json::from_str).transpose()? {
             Some(Unsent::NotJson(flaw)) => {

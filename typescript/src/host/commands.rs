@@ -1,7 +1,7 @@
 //! Killing the commands of a run or a call that is cut off, and no others of its host.
 //!
-//! `host/commands.ts` puts a mark in the environment of each command, which all that it starts inherit. They
-//! stay in the host's process group, and so also end with the host.
+//! `host/commands.ts` sets a variable, the mark, in each command's environment, and its descendants inherit it.
+//! They stay in the host's process group, and so also end with the host.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -75,7 +75,7 @@ impl Commands {
         }
     }
 
-    /// Never ends. One look at the machine's processes serves all that were cut off since the last.
+    /// Never ends. One scan of the machine's processes serves every run and call cut off since the last scan.
     pub async fn keep_killing_strays(&self) {
         loop {
             self.has_strays.notified().await;

@@ -14,7 +14,7 @@ pub(super) struct Process {
 }
 
 impl Process {
-    /// Whether it has started a session of its own, as a daemon does, or is in that of one.
+    /// Whether it has started a session of its own, as a daemon does, or is in a daemon's session.
     pub fn is_detached(&self) -> bool {
         getsid(Some(self.id)) != getsid(None)
     }

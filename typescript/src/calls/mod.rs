@@ -1,34 +1,41 @@
 //! From a host's report of a `ctx` call to that call on the [`Ctx`].
 
+mod results;
+mod stage;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_engine::retry::Retry;
-use callboard_engine::{Code, Error, Result, RunStatus};
+use callboard_engine::{Code, Error, Json, Result, RunStatus};
 use callboard_sdk::{Ctx, Exit, Stage, TaskResult, Ui, Workflow};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 use serde::Deserialize;
 
-use crate::body;
+use self::results::{JsTaskResult, Settled};
 use crate::definition::Identity;
 use crate::errors::type_error;
 use crate::host::Host;
-use crate::options::{Earlier, Fields};
-use crate::results::{Answer, Settled};
+use crate::options::{EarlierResults, Fields, OptionReader};
 use crate::wire::{Reply, Report, reply};
 
-pub(crate) type Call = BoxFuture<'static, Result<Reply>>;
+pub(crate) type PendingCall = BoxFuture<'static, Result<Reply>>;
+
+/// Runs the body of a child workflow in its parent's host, given the numbers of its definition and its parent.
+pub(crate) type RunChild = fn(Arc<Host>, (u32, u32), Ctx) -> BoxFuture<'static, Result<Json>>;
 
 /// Makes the calls of one run.
-pub(crate) struct Caller {
-    pub ctx: Ctx,
-    pub host: Arc<Host>,
-    pub run: u32,
-    /// A handle that could not be made fails when it is used, as the host has not waited to hear.
-    pub stages: HashMap<u32, Result<Stage>>,
+pub(crate) struct CallDispatcher {
+    ctx: Ctx,
+    host: Arc<Host>,
+    run: u32,
+    reader: OptionReader,
+    run_child: RunChild,
+    /// The host does not wait for `ctx.stage`, so an error is kept here until the handle is used.
+    stages: HashMap<u32, Result<Stage>>,
     children: HashMap<u32, Workflow>,
     /// The questions that have an abort signal, by the number that the host gave it.
     abortable: HashMap<u32, Ui>,
@@ -44,19 +51,24 @@ enum Question {
     Custom(Fields),
 }
 
-impl Caller {
-    pub fn new(ctx: Ctx, host: Arc<Host>, run: u32) -> Self {
-        Self { ctx, host, run, stages: HashMap::new(), children: HashMap::new(), abortable: HashMap::new() }
+impl CallDispatcher {
+    pub fn new(ctx: Ctx, host: Arc<Host>, run: u32, run_child: RunChild) -> Self {
+        let reader = OptionReader { ctx: ctx.clone(), host: host.clone(), run };
+        let (stages, children, abortable) = Default::default();
+        Self { ctx, host, run, reader, run_child, stages, children, abortable }
     }
 
-    pub fn call(&mut self, report: &Report) -> Result<Call> {
+    pub fn call(&mut self, report: &Report) -> Result<PendingCall> {
         match report.kind.as_str() {
             "tool" => self.tool(report),
             "task" => {
                 let (name, mut fields): (String, Fields) = report.details()?;
-                let task =
-                    self.ctx_for(&mut fields)?.run_task(self.task(name, fields, &Fields::default())?);
-                Ok(finish(task, |result| reply(&Answer::of(&result))))
+                let task = self.ctx_for(&mut fields)?.run_task(self.reader.task(
+                    name,
+                    fields,
+                    &Fields::default(),
+                )?);
+                Ok(finish(task, |result| reply(&JsTaskResult::of(&result))))
             }
             "chain" | "parallel" | "parallelSettled" => self.group(report),
             "reduce" => self.reduce(report),
@@ -79,7 +91,7 @@ impl Caller {
         }
     }
 
-    /// The error with which the body leaves, or else what is wrong with the call.
+    /// `Ok` has the error that `ctx.exit` throws to end the body. `Err` means that its arguments are not valid.
     pub fn exit(&self, report: &Report) -> Result<Error> {
         let mut fields: Fields = report.details()?;
         let status = fields.take::<String>("status")?.unwrap_or_else(|| "completed".into());
@@ -101,7 +113,7 @@ impl Caller {
         Ok(self.ctx.exit(exit))
     }
 
-    fn tool(&self, report: &Report) -> Result<Call> {
+    fn tool(&self, report: &Report) -> Result<PendingCall> {
         let (name, mut fields): (String, Fields) = report.details()?;
         let (host, run, function) = (self.host.clone(), self.run, report.id);
         let mut tool = self.ctx.tool(name, report.value("a tool's arguments")?, move |_, call| {
@@ -126,10 +138,10 @@ impl Caller {
         })
     }
 
-    fn group(&self, report: &Report) -> Result<Call> {
+    fn group(&self, report: &Report) -> Result<PendingCall> {
         let (steps, mut shared): (Vec<Fields>, Fields) = report.details()?;
         let task = shared.take::<String>("task")?;
-        // It is expanded only where it is a step's whole prompt. In `{task}` it stays text.
+        // A `task` such as `/skill:NAME` is expanded only where it is a step's whole prompt, and not in `{task}`.
         let shortcut = task.as_deref().filter(|task| task.starts_with('/'));
         let step = |(place, mut fields): (usize, Fields)| {
             if let Some(task) = shortcut.filter(|_| place == 0 || report.kind != "chain") {
@@ -138,21 +150,22 @@ impl Caller {
             let name = fields
                 .take("name")?
                 .ok_or_else(|| type_error("every step needs a name: write each as {name, prompt}".into()))?;
-            self.task(name, fields, &shared)
+            self.reader.task(name, fields, &shared)
         };
         let steps = steps.into_iter().enumerate().map(step).collect::<Result<Vec<_>>>()?;
         let ctx = self.ctx_for(&mut shared)?;
         shared.take::<String>("prompt")?;
-        let answers = |results: Vec<TaskResult>| reply(&results.iter().map(Answer::of).collect::<Vec<_>>());
+        let answers =
+            |results: Vec<TaskResult>| reply(&results.iter().map(JsTaskResult::of).collect::<Vec<_>>());
         if report.kind == "chain" {
             let dir = shared.take::<PathBuf>("chainDir")?;
-            let chain = ctx.chain(steps).options(self.options(shared)?);
+            let chain = ctx.chain(steps).options(self.reader.options(shared)?);
             let chain = task.into_iter().fold(chain, |chain, task| chain.task(task));
             return Ok(finish(dir.into_iter().fold(chain, |chain, dir| chain.dir(dir)), answers));
         }
         let concurrency = shared.take::<f64>("concurrency")?.unwrap_or_default() as u32;
         let fail_fast = shared.take("failFast")?.unwrap_or(true);
-        let parallel = ctx.parallel(steps).options(self.options(shared)?);
+        let parallel = ctx.parallel(steps).options(self.reader.options(shared)?);
         let parallel = task.into_iter().fold(parallel, |parallel, task| parallel.task(task));
         let parallel = parallel.concurrency(concurrency).fail_fast(fail_fast);
         if report.kind == "parallel" {
@@ -162,23 +175,23 @@ impl Caller {
             reply(
                 &results
                     .iter()
-                    .map(|result| Settled::of(result.as_ref().map(Answer::of)))
+                    .map(|result| Settled::of(result.as_ref().map(JsTaskResult::of)))
                     .collect::<Vec<_>>(),
             )
         }))
     }
 
-    fn reduce(&self, report: &Report) -> Result<Call> {
+    fn reduce(&self, report: &Report) -> Result<PendingCall> {
         let (name, mut fields): (String, Fields) = report.details()?;
         let prompt: String =
             fields.take("prompt")?.ok_or_else(|| type_error("ctx.reduce needs a prompt".into()))?;
-        let sources = fields.take("sources")?.map(Earlier::into_list).unwrap_or_default();
+        let sources = fields.take("sources")?.map(EarlierResults::into_list).unwrap_or_default();
         let mut reduce = self.ctx_for(&mut fields)?.reduce(name, prompt, sources);
         reduce = reduce.concurrency(fields.take::<f64>("concurrency")?.unwrap_or_default() as u32);
         if let Some(tokens) = fields.take("window")? {
             reduce = reduce.window(tokens);
         }
-        Ok(finish(reduce.options(self.options(fields)?), |result| reply(&Answer::of(&result))))
+        Ok(finish(reduce.options(self.reader.options(fields)?), |result| reply(&JsTaskResult::of(&result))))
     }
 
     /// `withSteeringPropagationContext` marks the calls that go through it.
@@ -187,22 +200,14 @@ impl Caller {
         Ok(if propagates { self.ctx.with_steering_propagation() } else { self.ctx.clone() })
     }
 
-    fn child(&mut self, report: &Report) -> Result<Call> {
+    fn child(&mut self, report: &Report) -> Result<PendingCall> {
         let (identity, mut fields): (Identity, Fields) = report.details()?;
         let workflow = match identity {
             Identity::Builtin(name) => crate::definition::builtin(&self.host.builtins, &name)?,
             Identity::Defined(definition) => {
-                let (host, number, parent) = (self.host.clone(), definition.number, self.run);
-                let body = move |ctx: Ctx| {
-                    let host = host.clone();
-                    async move {
-                        match body::perform(&host, (number, parent), &ctx).await {
-                            Some(result) => result,
-                            // The outermost body in that host deals with its death.
-                            None => std::future::pending().await,
-                        }
-                    }
-                };
+                let (host, number, parent, run_child) =
+                    (self.host.clone(), definition.number, self.run, self.run_child);
+                let body = move |ctx| run_child(host.clone(), (number, parent), ctx);
                 self.children.entry(number).or_insert_with(|| definition.into_workflow(body)).clone()
             }
         };
@@ -217,7 +222,7 @@ impl Caller {
         Ok(finish(child, |result| reply(&result)))
     }
 
-    fn ask(&mut self, question: Question) -> Result<Call> {
+    fn ask(&mut self, question: Question) -> Result<PendingCall> {
         let ui = self.ctx.ui();
         Ok(match question {
             Question::Input(message) => finish(ui.input(message), |text| reply(&text)),
@@ -241,17 +246,17 @@ impl Caller {
     }
 }
 
-pub(crate) fn finish<T: Send + 'static>(
+fn finish<T: Send + 'static>(
     call: impl Future<Output = Result<T>> + Send + 'static,
     shape: impl FnOnce(T) -> Result<Reply> + Send + 'static,
-) -> Call {
+) -> PendingCall {
     call.and_then(|result| std::future::ready(shape(result))).boxed()
 }
 
 fn retry(fields: &mut Fields) -> Result<Retry> {
     let mut retry = Retry::default();
     if let Some(attempts) = fields.take_any("maxAttempts") {
-        // Whatever is no positive integer is refused as zero is.
+        // Any value that is not a positive integer becomes 0, which `ctx.tool` refuses.
         retry.max_attempts = attempts.as_u64().map_or(0, |attempts| attempts.try_into().unwrap_or(u32::MAX));
     }
     retry.interval = milliseconds(fields, "intervalMs")?.unwrap_or(retry.interval);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 /// `TaskResult` in `types/index.d.ts`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Answer<'a> {
+pub(crate) struct JsTaskResult<'a> {
     name: &'a str,
     stage_name: &'a str,
     text: &'a str,
@@ -29,7 +29,7 @@ pub(crate) struct Answer<'a> {
     warnings: &'a [String],
 }
 
-impl<'a> Answer<'a> {
+impl<'a> JsTaskResult<'a> {
     pub fn of(result: &'a TaskResult) -> Self {
         let attempts = result.model_attempts.iter().map(|attempt| {
             let (model, level, error) = (&attempt.model, &attempt.thinking, &attempt.error);

@@ -7,9 +7,10 @@ use futures::FutureExt;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::calls::{Call, Caller, finish};
+use super::{CallDispatcher, PendingCall, finish};
+use crate::content::{Block, into_parts};
 use crate::errors::{admission_closed, type_error};
-use crate::options::{Block, Fields, Model, convert};
+use crate::options::{Fields, Model};
 use crate::wire::{Reply, Report, reply};
 
 /// A member of `Stage` in `types/index.d.ts`, with its arguments.
@@ -43,44 +44,44 @@ enum Content {
     Blocks(Vec<Block>),
 }
 
-impl Caller {
+impl CallDispatcher {
     pub fn add_stage(&mut self, report: &Report) {
-        let add = |(name, fields): (String, Fields)| self.ctx.stage(name, self.options(fields)?);
+        let add = |(name, fields): (String, Fields)| self.ctx.stage(name, self.reader.options(fields)?);
         self.stages.insert(report.id, report.details().and_then(add));
     }
 
     /// A member that gives a promise.
-    pub fn call_member(&self, report: &Report) -> Result<Call> {
+    pub fn call_member(&self, report: &Report) -> Result<PendingCall> {
         let (stage, member) = self.member(report)?;
         Ok(match member {
             Member::Prompt(text, fields) => {
-                let text = self.expand(text, &fields)?;
-                finish(stage.prompt(text).options(self.options(fields)?), |result: TaskResult| {
+                let text = self.reader.expand(text, &fields)?;
+                finish(stage.prompt(text).options(self.reader.options(fields)?), |result: TaskResult| {
                     result.structured.map_or_else(|| reply(&result.text), |value| reply(&value))
                 })
             }
             Member::Complete(text, fields) => {
-                let text = self.expand(text, &fields)?;
-                finish(stage.prompt(text).options(self.options(fields)?), |result| reply(&result.text))
+                let text = self.reader.expand(text, &fields)?;
+                finish(stage.prompt(text).options(self.reader.options(fields)?), |result| reply(&result.text))
             }
             Member::SendUserMessage(content, mut fields) => {
                 let steer = fields.choose("deliverAs", [("followUp", false), ("steer", true)])? == Some(true);
                 fields.warn_of_the_rest(&self.ctx);
                 let content = match content {
                     Content::Text(text) => Part::only_text(text),
-                    Content::Blocks(blocks) => convert(blocks),
+                    Content::Blocks(blocks) => into_parts(blocks),
                 };
                 finish(async move { stage.send_user_message(content, steer).await }, |()| reply(&()))
             }
             Member::Compact => finish(async move { stage.compact().await }, |()| reply(&())),
-            other => std::future::ready(self.use_at_once(&stage, other)).boxed(),
+            other => std::future::ready(self.use_synchronously(&stage, other)).boxed(),
         })
     }
 
     /// A member that the host blocks for.
     pub fn read_member(&self, query: &Report) -> Result<Reply> {
         let (stage, member) = self.member(query)?;
-        self.use_at_once(&stage, member)
+        self.use_synchronously(&stage, member)
     }
 
     fn member(&self, report: &Report) -> Result<(Stage, Member)> {
@@ -88,7 +89,7 @@ impl Caller {
         Ok((self.stages.get(&id).cloned().ok_or_else(admission_closed)??, member))
     }
 
-    fn use_at_once(&self, stage: &Stage, member: Member) -> Result<Reply> {
+    fn use_synchronously(&self, stage: &Stage, member: Member) -> Result<Reply> {
         match member {
             Member::Steer(text) => reply(&stage.steer(text)?),
             Member::FollowUp(text) => reply(&stage.follow_up(text)?),

@@ -6,51 +6,52 @@ use callboard_engine::{Code, normalize_name};
 use callboard_sdk::Diagnostic;
 use callboard_workspace::project::project_root;
 
-use crate::atomic::Scope;
+use crate::atomic::ConfigScope;
+use crate::imports::is_module;
 use crate::packages::Package;
 
 /// A project's workflow files, in order of precedence.
 #[derive(Default)]
-pub(crate) struct Places {
+pub(crate) struct Discovery {
     pub files: Vec<PathBuf>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
-impl Places {
+impl Discovery {
     pub fn of(cwd: &Path) -> Self {
-        let (mut places, root) = (Self::default(), project_root(cwd));
-        places.add_folder(&root.join(".callboard/workflows"));
-        Self::with_scopes(places, &Scope::both(root))
+        let (mut discovery, root) = (Self::default(), project_root(cwd));
+        discovery.add_folder(&root.join(".callboard/workflows"));
+        Self::with_scopes(discovery, &ConfigScope::both(root))
     }
 
     /// Only those of the user's own settings, in which the project has no say.
     pub fn of_user(cwd: &Path) -> Self {
-        Self::with_scopes(Self::default(), &Scope::both(project_root(cwd))[1..])
+        Self::with_scopes(Self::default(), &ConfigScope::both(project_root(cwd))[1..])
     }
 
-    fn with_scopes(mut places: Self, scopes: &[Scope]) -> Self {
+    fn with_scopes(mut discovery: Self, scopes: &[ConfigScope]) -> Self {
         let mut labels = Vec::new();
         for scope in scopes {
-            places.diagnostics.extend(scope.diagnostics.iter().cloned());
+            discovery.diagnostics.extend(scope.diagnostics.iter().cloned());
             for (label, path) in &scope.workflows {
                 if !labels.contains(&label) {
                     labels.push(label);
-                    places.add_configured(path);
+                    discovery.add_configured(path);
                 }
             }
-            scope.dirs.iter().for_each(|dir| places.add_folder(&dir.join("workflows")));
+            scope.dirs.iter().for_each(|dir| discovery.add_folder(&dir.join("workflows")));
         }
         let mut installed = Vec::new();
         for dir in scopes.iter().flat_map(|scope| &scope.dirs) {
-            for package in Package::listed_in(dir, &mut places.diagnostics) {
+            for package in Package::listed_in(dir, &mut discovery.diagnostics) {
                 // The project's entry for a package hides the user's.
                 if !installed.contains(&package.identity) {
-                    places.add_package(&package);
+                    discovery.add_package(&package);
                     installed.push(package.identity);
                 }
             }
         }
-        places
+        discovery
     }
 
     fn add_package(&mut self, package: &Package) {
@@ -102,10 +103,4 @@ impl Places {
 
 pub(crate) fn is_named(file: &Path, name: &str) -> bool {
     file.file_stem().is_some_and(|stem| normalize_name(&stem.to_string_lossy()) == name)
-}
-
-pub(crate) fn is_module(file: &Path) -> bool {
-    let name = file.to_string_lossy();
-    [".ts", ".mts", ".cts", ".js", ".mjs", ".cjs"].iter().any(|end| name.ends_with(end))
-        && ![".d.ts", ".d.mts", ".d.cts"].iter().any(|end| name.ends_with(end))
 }

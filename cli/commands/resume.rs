@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callboard_client::Resume;
+use callboard_client::{Resume, RunListCache};
 use callboard_engine::{Result, RunStatus};
 use callboard_workspace::text_file;
 
@@ -102,7 +102,7 @@ impl Args {
 
 async fn list(cx: &Context) -> Result<Status> {
     let client = cx.client()?;
-    let mut runs = client.roster().of_project(client.cwd()).runs(MOST_LISTED).await?;
+    let mut runs = RunListCache::new(client).of_project(client.cwd()).runs(MOST_LISTED).await?;
     runs.retain(|run| run.resumable);
     cx.show(&runs[..], report::run_table);
     output::note(match runs.first() {

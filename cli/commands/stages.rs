@@ -1,5 +1,6 @@
 //! `callboard stages`
 
+use callboard_client::RunCache;
 use callboard_engine::{NodeStatus, Result, RunStatus};
 
 use crate::process::context::Context;
@@ -21,15 +22,15 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        let watch = cx.client()?.watch(&self.run).await?;
-        let mut nodes = watch.nodes();
+        let cache = RunCache::open(cx.client()?, &self.run).await?;
+        let mut nodes = cache.nodes();
         nodes.retain(|node| self.status.as_ref().is_none_or(|status| status == node.status.as_str()));
         cx.show(&nodes[..], report::node_table);
         if nodes.is_empty() && !cx.json {
             output::note("no stages");
         }
         if !cx.json && nodes.iter().any(|node| node.status == NodeStatus::Running) {
-            let run = watch.run();
+            let run = cache.run();
             if run.status == RunStatus::Crashed {
                 output::note("the run has crashed, so nothing is running now");
                 output::note(report::summary(&run));

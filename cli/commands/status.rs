@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callboard_client::Roster;
+use callboard_client::{Run, RunListCache, StatusTopic, Topic};
 use callboard_engine::{Result, RunStatus};
 
 use crate::follow::watch;
@@ -42,23 +42,32 @@ fn parse_status(name: &str) -> Result<RunStatus, String> {
     RunStatus::named(name).ok_or_else(|| format!("give one of {}", names.join(", ")))
 }
 
+/// Gives the first so many runs of a list, at every read.
+struct FirstRuns(RunListCache, usize);
+
+impl Topic for FirstRuns {
+    type Change = Vec<Run>;
+
+    async fn read(&mut self) -> Result<Option<Vec<Run>>> {
+        self.0.runs(self.1).await.map(Some)
+    }
+}
+
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let client = cx.client()?;
-        let roster = || {
-            let roster = self.project.iter().fold(client.roster(), Roster::of_project);
-            let roster = self.workflow.iter().fold(roster, Roster::of_workflow);
-            self.status.into_iter().fold(roster, Roster::with_status)
-        };
+        let list = self.project.iter().fold(RunListCache::new(client), RunListCache::of_project);
+        let list = self.workflow.iter().fold(list, RunListCache::of_workflow);
+        let (mut list, limit) =
+            (self.status.into_iter().fold(list, RunListCache::with_status), self.limit as usize);
         match &self.run {
             Some(run) if self.watch => {
-                let look = async || Ok(vec![client.status(run).await?]);
-                let end = async { drop(client.wait(run).await) };
-                return watch::follow(cx, look, end, |runs| &runs[0], run_details).await;
+                let (topic, end) = (StatusTopic::new(client, run), async { drop(client.wait(run).await) });
+                return watch::follow(cx, topic, end, std::slice::from_ref, run_details).await;
             }
             None if self.watch => {
-                let look = async || roster().runs(self.limit as usize).await;
-                return watch::follow(cx, look, std::future::pending(), |runs| runs, run_table).await;
+                let (topic, end) = (FirstRuns(list, limit), std::future::pending());
+                return watch::follow(cx, topic, end, Vec::as_slice, |runs| run_table(runs)).await;
             }
             Some(run) => {
                 let run = client.status(run).await?;
@@ -68,8 +77,7 @@ impl Args {
                 }
             }
             None => {
-                let limit = self.limit as usize;
-                let runs = roster().runs(limit + 1).await?;
+                let runs = list.runs(limit + 1).await?;
                 cx.show(&runs[..runs.len().min(limit)], run_table);
                 if runs.len() > limit {
                     output::note("there are more runs; raise --limit to see them");

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use callboard_client::{Run, RunHandle};
-use callboard_engine::{Code, Error, Result, RunStatus};
+use callboard_engine::{Code, Error, Result, RunStatus, run_status};
 use tokio::time::{sleep, timeout};
 
 use super::progress::Progress;
@@ -98,7 +98,10 @@ async fn quit(
     progress.clear();
     match seen {
         Some(mut run) => {
-            (run.status, run.resumable, run.owner, run.outputs) = (RunStatus::Crashed, true, None, None);
+            // It is reported as `status` will show it once this process is gone.
+            run.status = run_status::shown(RunStatus::Running, false, false);
+            (run.resumable, run.owner, run.outputs) =
+                (run_status::is_resumable(run.status, None), None, None);
             report::outcome(cx, &run).await;
         }
         None => {

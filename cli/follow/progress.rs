@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::io::stderr;
 use std::time::{Duration, Instant};
 
-use callboard_client::{Run, RunHandle};
+use callboard_client::{Pace, Run, RunHandle, StatusTopic, Subscriber};
 use callboard_engine::NodeStatus;
 use callboard_engine::event::Warning;
 use indicatif::ProgressBar;
@@ -13,9 +13,8 @@ use indicatif::ProgressBar;
 use crate::output::{self, DIM, LIVE, Text, units};
 use crate::report;
 
-const REDRAW: Duration = Duration::from_millis(100);
-/// A run that is owned elsewhere is read from the database each time.
-const REREAD: Duration = Duration::from_secs(1);
+/// A run that ends sooner shows no progress.
+const FIRST_DRAW: Duration = Duration::from_millis(100);
 const FIRST_PLAIN_LINE: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// Further warnings of one code are only counted.
@@ -38,16 +37,14 @@ impl Progress {
 
     /// Keeps up with the run until this future is dropped.
     pub async fn follow(&mut self, handle: &RunHandle) -> Infallible {
-        let mut pause = REDRAW;
+        let pace = if handle.runs_here() { Pace::PROGRESS } else { Pace::REMOTE_PROGRESS };
+        let mut statuses = Subscriber::new(StatusTopic::of(handle), pace);
+        tokio::time::sleep(FIRST_DRAW).await;
         loop {
-            tokio::time::sleep(pause).await;
-            let asked = Instant::now();
-            if let Ok(run) = handle.status().await {
+            if let Ok(Some(run)) = statuses.read().await {
                 self.show(&run);
             }
-            // Watching a huge run must not slow it.
-            let least = if handle.runs_here() { REDRAW } else { REREAD };
-            pause = (asked.elapsed() * 10).clamp(least, REREAD * 5);
+            statuses.rest().await;
         }
     }
 

@@ -1,9 +1,8 @@
 //! Keeping `status` up to date on the screen.
 
 use std::io::stderr;
-use std::time::{Duration, Instant};
 
-use callboard_client::Run;
+use callboard_client::{Pace, Run, Subscriber, Topic};
 use callboard_engine::Result;
 use indicatif::ProgressBar;
 
@@ -12,44 +11,39 @@ use crate::process::context::Context;
 use crate::process::exit::Status;
 use crate::process::interrupt::Interrupts;
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
-
-/// Shows what `look` gives until `end` has come or the person interrupts, and then prints it. Without a
-/// terminal, or as JSON, it prints each change instead.
-pub(crate) async fn follow<V: serde::Serialize + ?Sized>(
+/// Shows each change of `topic` until `end` has come or the person interrupts, and then prints the last. Without
+/// a terminal, or as JSON, it prints each change instead. `runs` gives the runs that a change is about.
+pub(crate) async fn follow<T: Topic<Change: serde::Serialize>>(
     cx: &Context,
-    look: impl AsyncFn() -> Result<Vec<Run>>,
+    topic: T,
     end: impl Future<Output = ()>,
-    part: impl Fn(&[Run]) -> &V,
-    for_people: impl Fn(&V) -> Text,
+    runs: impl Fn(&T::Change) -> &[Run],
+    for_people: impl Fn(&T::Change) -> Text,
 ) -> Result<Status> {
     let (mut interrupts, mut end) = (Interrupts::listen()?, std::pin::pin!(end));
     let live = (!cx.json && output::is_animated(&stderr())).then(output::live_lines);
-    let (mut printed, mut is_last) = (None, false);
+    let (mut changes, mut printed, mut is_last) = (Subscriber::new(topic, Pace::STATUS), None, false);
     loop {
-        let asked = Instant::now();
-        let runs = look().await?;
-        let state = Some(
-            runs.iter()
-                .map(|run| (run.run_id.clone(), run.status, run.counts, run.usage))
-                .collect::<Vec<_>>(),
-        );
-        match &live {
-            Some(live) if !is_last => {
-                live.set_message(for_people(part(&runs)).render(output::has_colour(&stderr())))
+        if let Some(change) = changes.read().await? {
+            let gist = |run: &Run| (run.run_id.clone(), run.status, run.counts, run.usage);
+            let state = Some(runs(&change).iter().map(gist).collect::<Vec<_>>());
+            match &live {
+                Some(live) if !is_last => {
+                    live.set_message(for_people(&change).render(output::has_colour(&stderr())))
+                }
+                _ if state != printed => {
+                    live.iter().for_each(ProgressBar::finish_and_clear);
+                    cx.show(&change, &for_people);
+                    printed = state;
+                }
+                _ => {}
             }
-            _ if state != printed => {
-                live.iter().for_each(ProgressBar::finish_and_clear);
-                cx.show(part(&runs), &for_people);
-                printed = state;
-            }
-            _ => {}
         }
         if is_last {
             return Ok(Status::Done);
         }
         is_last = tokio::select! {
-            () = tokio::time::sleep((asked.elapsed() * 5).max(LOOK_EVERY)) => false,
+            () = changes.rest() => false,
             () = &mut end => true,
             () = interrupts.next() => true,
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use callboard_client::Client;
 use callboard_engine::command::Delivery;
 use callboard_engine::sandbox::SandboxMode;
-use callboard_engine::{Code, Error, Result, RunStatus};
+use callboard_engine::{Code, Error, Result, run_status};
 use callboard_sdk::Workflow;
 use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
@@ -150,7 +150,7 @@ impl Call<'_> {
         let had_news = tokio::time::timeout(longest, news).await.ok().transpose()?.is_some();
         // The time may have run out before the first look.
         let run = self.client.status(&run).await?;
-        let goes_on = matches!(run.status, RunStatus::Pending | RunStatus::Running) || run.owner.is_some();
+        let goes_on = run_status::is_active(run.status) || run.owner.is_some();
         Ok(Answer::of(&run)?.with("timedOut", !had_news && goes_on && run.awaiting_input.is_empty()))
     }
 

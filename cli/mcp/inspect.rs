@@ -1,6 +1,6 @@
 //! The actions that read runs. What they give is bounded, as it goes into a model's context.
 
-use callboard_client::{Node, Roster, Run};
+use callboard_client::{Node, Run, RunListCache};
 use callboard_engine::{Code, Error, NodeKind, NodeStatus, Result, RunStatus};
 use callboard_sdk::{Role, TranscriptEntry};
 use serde_json::{Value, json};
@@ -36,10 +36,11 @@ impl Call<'_> {
         }
         let (filter, limit) = (self.filter()?, self.given.limit.unwrap_or(MOST_GIVEN));
         let status = filter.and_then(RunStatus::named);
-        let mut roster =
-            status.into_iter().fold(self.client.roster().of_project(self.client.cwd()), Roster::with_status);
+        let mut list = status
+            .into_iter()
+            .fold(RunListCache::new(self.client).of_project(self.client.cwd()), RunListCache::with_status);
         let most = if filter.is_some() && status.is_none() { limit.max(MOST_READ) } else { limit };
-        let mut runs = roster.runs(most).await?;
+        let mut runs = list.runs(most).await?;
         runs.retain(|run| match filter {
             Some("awaiting_input") => !run.awaiting_input.is_empty(),
             filter => filter.is_none_or(|status| status == run.status.as_str()),

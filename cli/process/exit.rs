@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use callboard_client::Run;
-use callboard_engine::{Error, ErrorKind, RunStatus};
+use callboard_engine::{Error, ErrorKind, RunStatus, run_status};
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,8 +26,8 @@ impl Status {
     /// For the commands that report a run's status in their exit code.
     pub fn of_run(run: &Run) -> Self {
         match run.status {
-            RunStatus::Failed | RunStatus::Cancelled => Self::Failed,
-            RunStatus::Blocked if !run.resumable => Self::Failed,
+            status if run_status::has_failed(status, run.resumable) => Self::Failed,
+            RunStatus::Cancelled => Self::Failed,
             RunStatus::Blocked | RunStatus::Paused | RunStatus::Crashed => Self::Stopped,
             _ => Self::Done,
         }

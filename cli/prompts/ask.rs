@@ -3,9 +3,8 @@
 use std::convert::Infallible;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::time::Duration;
 
-use callboard_client::{Client, OpenQuestion, RunHandle};
+use callboard_client::{Client, OpenQuestion, Pace, RunHandle, StatusTopic, Subscriber};
 use callboard_engine::{Code, Error, ErrorKind, Result};
 use indicatif::ProgressDrawTarget;
 use tokio::net::unix::pipe::Receiver;
@@ -14,8 +13,6 @@ use crate::output::{self, ASKS, BOLD, DIM, LIVE, Text, WARN};
 use crate::process::background;
 use crate::process::context::Context;
 use crate::report;
-
-const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// Goes on only if the person says yes, or has said so with `-y`.
 pub(crate) async fn confirm(cx: &Context, yes: bool, question: &str) -> Result<()> {
@@ -44,10 +41,11 @@ pub(crate) async fn agrees(question: &str) -> bool {
 /// Puts the run's questions to the person one at a time, until this future is dropped.
 pub(crate) async fn relay_questions(cx: &Context, handle: &RunHandle) -> Infallible {
     let at_terminal = !cx.headless() && !background::is_background();
+    let mut statuses = Subscriber::new(StatusTopic::of(handle), Pace::PROGRESS);
     while let Some(client) = cx.client().ok().filter(|_| at_terminal) {
-        let question = until(handle, |open| open.first().cloned()).await;
+        let question = until(&mut statuses, |open| open.first().cloned()).await;
         let _still = StillScreen::new();
-        let closed = until(handle, |open| (!open.contains(&question)).then_some(()));
+        let closed = until(&mut statuses, |open| (!open.contains(&question)).then_some(()));
         let answer = tokio::select! {
             answer = ask(&question) => answer,
             () = closed => {
@@ -76,14 +74,18 @@ async fn submit(client: &Client, handle: &RunHandle, question: &OpenQuestion, an
     }
 }
 
-async fn until<T>(handle: &RunHandle, found: impl Fn(&[OpenQuestion]) -> Option<T>) -> T {
+/// Waits until `found` gives something for the run's open questions. A batch has none of its own.
+async fn until<T>(statuses: &mut Subscriber<StatusTopic>, found: impl Fn(&[OpenQuestion]) -> Option<T>) -> T {
     loop {
-        let asked = std::time::Instant::now();
-        if let Some(found) = handle.status().await.ok().and_then(|run| found(&run.awaiting_input)) {
-            return found;
+        if let Ok(Some(run)) = statuses.read().await {
+            if run.batch.is_some() {
+                return std::future::pending().await;
+            }
+            if let Some(found) = found(&run.awaiting_input) {
+                return found;
+            }
         }
-        // Looking at a huge run, or one that is owned elsewhere, must not slow it.
-        tokio::time::sleep((asked.elapsed() * 20).clamp(LOOK_EVERY, LOOK_EVERY * 20)).await;
+        statuses.rest().await;
     }
 }
 

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use callboard_client::{Client, Node, NodeDetail, Run, RunEvent, StageActivity, Usage, Watch};
+use callboard_client::{
+    Client, Node, NodeDetail, Pace, Run, RunCache, RunEvent, StageActivity, Subscriber, Topic, Usage,
+};
 use callboard_engine::{Counts, Error, NodeKind, NodeStatus, Result};
 use callboard_sdk::{Activity, TranscriptEntry};
 use futures::stream::{self, BoxStream};
@@ -15,8 +17,8 @@ use super::theme::{BAD, WARN};
 use crate::diagram::Diagram;
 use crate::output::units;
 
-const LOOK_EVERY: Duration = Duration::from_millis(150);
-/// Chats, and activity that a pooler drops, change a conversation without a sign.
+/// How often the open stage's conversation is read in any case. A chat changes it without changing the run, and
+/// no activity comes through a pooler.
 const REREAD_EVERY: Duration = Duration::from_secs(2);
 
 /// A run's nodes and their diagram, at one moment.
@@ -39,9 +41,9 @@ pub(super) struct Totals {
 }
 
 impl Snapshot {
-    pub fn of(watch: &Watch) -> Self {
-        let (mut nodes, diagram) = (watch.nodes(), Diagram::of(&watch.outline()));
-        watch.show_open_turns(&mut nodes);
+    pub fn of(cache: &RunCache) -> Self {
+        let (mut nodes, diagram) = (cache.nodes(), Diagram::of(&cache.outline()));
+        cache.show_open_turns(&mut nodes);
         let mut index = HashMap::with_capacity(nodes.len());
         for (card, members) in diagram.cards.iter().map(|card| &card.members).enumerate() {
             index.extend(members.iter().map(|&place| (nodes[place].id.clone(), (place, card))));
@@ -134,98 +136,105 @@ pub(super) enum News {
     Activity(Activity),
 }
 
+/// Reads what the viewer shows, and sends it there as [`Update`]s.
 pub(super) struct Feed {
-    pub client: Client,
-    pub watch: Watch,
-    pub updates: mpsc::UnboundedSender<Update>,
-    /// The node that is open. Setting it, even to the same, has everything read at once.
-    pub focus: watch::Receiver<Option<String>>,
+    client: Client,
+    cache: RunCache,
+    updates: mpsc::UnboundedSender<Update>,
+    open: Option<OpenNode>,
+    /// Whether the run has changed since its graph was last sent. None is sent while a node is open.
+    graph_is_old: bool,
 }
 
-/// What is known of the open node.
-struct Following {
+/// What is known of the node that the viewer has open.
+struct OpenNode {
     id: String,
     activity: Option<BoxStream<'static, StageActivity>>,
-    /// What changes when its conversation does.
-    signs: Option<(NodeStatus, usize, Option<Usage>)>,
+    /// Its status, held messages and usage when its conversation was read. They change when that does.
+    version: Option<(NodeStatus, usize, Option<Usage>)>,
     reread_at: Instant,
     /// The question that was open when its exchanges were read.
     exchanges_at: Option<Option<String>>,
 }
 
-impl Feed {
-    pub async fn run(mut self) {
-        let (mut following, mut graph_is_old) = (None::<Following>, false);
-        loop {
-            let focus = self.focus.borrow_and_update().clone();
-            following =
-                focus.map(|id| following.take().filter(|old| old.id == id).unwrap_or(Following::new(id)));
-            let began = Instant::now();
-            if let Err(error) = self.look(following.as_mut(), &mut graph_is_old).await {
-                self.tell(Update::Trouble(error));
-            }
-            // Watching a huge run must not take the machine from it.
-            let rest = tokio::time::sleep((began.elapsed() * 3).clamp(LOOK_EVERY, REREAD_EVERY));
-            tokio::select! {
-                () = rest => {}
-                changed = self.focus.changed() => match (changed, &mut following) {
-                    (Err(_), _) => return,
-                    (Ok(()), Some(following)) => following.reread_at = began,
-                    (Ok(()), None) => {}
-                },
-                () = Following::relay(following.as_mut(), &self.updates) => {}
-            }
-        }
-    }
+impl Topic for Feed {
+    type Change = ();
 
-    async fn look(&mut self, following: Option<&mut Following>, graph_is_old: &mut bool) -> Result<()> {
-        let changed = self.watch.refresh().await?;
-        *graph_is_old |= changed;
-        let run = self.watch.run();
+    async fn read(&mut self) -> Result<Option<()>> {
+        let changed = self.cache.refresh().await?;
+        self.graph_is_old |= changed;
+        let run = self.cache.run();
         let id = run.run_id.clone();
         self.tell(Update::Run(run.into()));
-        match following {
-            Some(following) if changed || following.is_due() => self.look_into(&id, following).await?,
-            None if std::mem::take(graph_is_old) => {
-                self.tell(Update::Graph(Snapshot::of(&self.watch).into()))
-            }
-            _ => {}
+        if let Some(mut open) = self.open.take_if(|open| changed || open.is_due()) {
+            let read = self.read_node(&id, &mut open).await;
+            self.open = Some(open);
+            read?;
+        } else if self.open.is_none() && std::mem::take(&mut self.graph_is_old) {
+            self.tell(Update::Graph(Snapshot::of(&self.cache).into()));
         }
-        Ok(())
+        Ok(changed.then_some(()))
+    }
+}
+
+impl Feed {
+    pub fn new(client: &Client, cache: RunCache, updates: mpsc::UnboundedSender<Update>) -> Self {
+        Self { client: client.clone(), cache, updates, open: None, graph_is_old: false }
     }
 
-    async fn look_into(&mut self, run: &str, following: &mut Following) -> Result<()> {
-        let id = following.id.clone();
-        let mut detail = self.watch.node(&id)?;
-        self.watch.show_open_turns([&mut detail.node]);
-        let node = &detail.node;
-        if following.activity.is_none() && node.kind == NodeKind::Stage {
-            following.activity = Some(self.client.activity(run, Some(&id)).await?);
+    /// `focus` has the id of the node that is open. Setting it, even to the same, has everything read at once.
+    pub async fn run(self, mut focus: watch::Receiver<Option<String>>) {
+        let mut changes = Subscriber::new(self, Pace::VIEWER);
+        loop {
+            let (id, open) = (focus.borrow_and_update().clone(), changes.topic.open.take());
+            changes.topic.open = id.map(|id| open.filter(|old| old.id == id).unwrap_or(OpenNode::new(id)));
+            if let Err(error) = changes.read().await {
+                changes.topic.tell(Update::Trouble(error));
+            }
+            let (rest, Self { open, updates, .. }) = (changes.rest(), &mut changes.topic);
+            tokio::select! {
+                () = rest => {}
+                changed = focus.changed() => match changed {
+                    Err(_) => return,
+                    Ok(()) => open.iter_mut().for_each(|open| open.reread_at = Instant::now()),
+                },
+                () = OpenNode::relay(open.as_mut(), updates) => {}
+            }
         }
-        let signs = Some((node.status, node.held, node.usage));
+    }
+
+    async fn read_node(&mut self, run: &str, open: &mut OpenNode) -> Result<()> {
+        let id = open.id.clone();
+        let mut detail = self.cache.node(&id)?;
+        self.cache.show_open_turns([&mut detail.node]);
+        let node = &detail.node;
+        if open.activity.is_none() && node.kind == NodeKind::Stage {
+            open.activity = Some(self.client.activity(run, Some(&id)).await?);
+        }
+        let version = Some((node.status, node.held, node.usage));
         let mut has_asked = node.kind == NodeKind::Prompt;
-        if following.is_due() || following.signs != signs {
+        if open.is_due() || open.version != version {
             let began = Instant::now();
             if node.kind == NodeKind::Stage {
-                let transcript = self.watch.transcript(&id).await;
+                let transcript = self.cache.transcript(&id).await;
                 let answers = |entry: &TranscriptEntry| {
                     entry.tool_name.as_deref() == Some(callboard_engine::question::ASK_USER_QUESTION)
                 };
                 has_asked = transcript.iter().flatten().any(answers);
                 self.tell(Update::Node(id.clone(), News::Transcript(transcript)));
             }
-            (following.signs, following.reread_at) = (signs, began + REREAD_EVERY.max(began.elapsed() * 20));
+            (open.version, open.reread_at) = (version, began + REREAD_EVERY.max(began.elapsed() * 20));
         }
         let question = Some(detail.question.as_ref().map(|question| question.prompt_id.clone()));
         self.tell(Update::Node(id.clone(), News::Detail(detail.into())));
-        if has_asked && following.exchanges_at != question {
+        if has_asked && open.exchanges_at != question {
             let (mut events, mut exchanges) = (self.client.events(run, false).await?, Vec::new());
             while let Some(event) = events.try_next().await? {
                 let is_exchange = event.question.is_some() || event.kind == "answered";
                 exchanges.extend((is_exchange && event.stage_id.as_ref() == Some(&id)).then_some(event));
             }
             self.tell(Update::Node(id, News::Exchanges(exchanges)));
-            following.exchanges_at = question;
+            open.exchanges_at = question;
         }
         Ok(())
     }
@@ -235,9 +244,9 @@ impl Feed {
     }
 }
 
-impl Following {
+impl OpenNode {
     fn new(id: String) -> Self {
-        Self { id, activity: None, signs: None, reread_at: Instant::now(), exchanges_at: None }
+        Self { id, activity: None, version: None, reread_at: Instant::now(), exchanges_at: None }
     }
 
     fn is_due(&self) -> bool {
@@ -245,8 +254,8 @@ impl Following {
     }
 
     /// Passes the node's activity on, until this future is dropped.
-    async fn relay(following: Option<&mut Self>, updates: &mpsc::UnboundedSender<Update>) {
-        if let Some(Self { id, activity: Some(activity), reread_at, .. }) = following {
+    async fn relay(open: Option<&mut Self>, updates: &mpsc::UnboundedSender<Update>) {
+        if let Some(Self { id, activity: Some(activity), reread_at, .. }) = open {
             while let Some(seen) = activity.next().await {
                 if !matches!(seen.activity, Activity::Text { .. }) {
                     *reread_at = Instant::now();

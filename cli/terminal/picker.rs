@@ -1,10 +1,9 @@
 //! Choosing a run from a list that keeps itself up to date.
 
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
-use callboard_client::{Client, Roster, Run};
-use callboard_engine::{Error, Result, RunStatus};
+use callboard_client::{Client, Pace, Run, RunListCache, Subscriber, Topic};
+use callboard_engine::{Error, Result, RunStatus, run_status};
 use crossterm::event::KeyCode;
 use futures::future::LocalBoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
@@ -21,8 +20,6 @@ use crate::report;
 
 const MOST_RUNS: usize = 500;
 const MOST_ROWS: usize = 10_000;
-const SOONEST: Duration = Duration::from_millis(500);
-const LATEST: Duration = Duration::from_secs(5);
 
 /// Which runs are offered.
 #[derive(Clone, PartialEq)]
@@ -37,30 +34,32 @@ pub(super) enum Among {
 
 pub(super) struct Picker {
     client: Client,
-    roster: Rc<Mutex<Roster>>,
+    changes: Rc<Mutex<Subscriber<Offered>>>,
     among: Among,
     runs: Vec<Run>,
     list: List,
     shows_ended: bool,
     is_filtering: bool,
     /// The run that the person is asked whether to delete.
-    doomed: Option<String>,
+    to_delete: Option<String>,
     notice: Option<Notice>,
 }
 
 impl Picker {
     pub async fn open(client: &Client, among: Among) -> Result<Self> {
-        let mut roster = client.roster().of_project(client.cwd());
-        let runs = read(client, &mut roster, &among).await?;
+        let list = RunListCache::new(client).of_project(client.cwd());
+        let offered = Offered { client: client.clone(), list, among: among.clone() };
+        let mut changes = Subscriber::new(offered, Pace::LIST);
+        let runs = changes.read().await?.unwrap_or_default();
         let mut picker = Self {
             client: client.clone(),
-            roster: Rc::new(Mutex::new(roster)),
+            changes: Rc::new(Mutex::new(changes)),
             shows_ended: among != Among::All || !runs.iter().any(Run::is_open),
             is_filtering: among == Among::Stopped,
             among,
             runs,
             list: List::default(),
-            doomed: None,
+            to_delete: None,
             notice: None,
         };
         picker.narrow(None);
@@ -73,19 +72,19 @@ impl Picker {
 
     /// The run that the person picks, unless they leave.
     pub async fn choose(&mut self, screen: &mut Screen) -> Result<Option<Run>> {
-        let mut reading = self.read_after(Duration::ZERO);
+        let mut reading = self.read(false);
         loop {
             if !screen.is_behind() {
                 screen.draw(|area, buffer| self.draw(&mut Page::new(area, buffer)))?;
             }
             let input = tokio::select! {
                 input = screen.next() => input,
-                (runs, took) = &mut reading => {
+                runs = &mut reading => {
                     match runs {
-                        Ok(runs) => self.replace(runs),
+                        Ok(runs) => runs.into_iter().for_each(|runs| self.replace(runs)),
                         Err(error) => self.complain(&error),
                     }
-                    reading = self.read_after((took * 10).clamp(SOONEST, LATEST));
+                    reading = self.read(true);
                     continue;
                 }
             };
@@ -94,10 +93,10 @@ impl Picker {
                 Input::Quit => return Ok(None),
                 _ => self.notice = None,
             }
-            if let Some(run) = self.doomed.take() {
+            if let Some(run) = self.to_delete.take() {
                 if input.plain() == Some(KeyCode::Char('y')) {
                     // A read that is under way may hold a connection, and would bring the run back.
-                    reading = self.read_after(Duration::ZERO);
+                    reading = self.read(false);
                     self.delete(&run).await;
                 }
             } else if let Some(place) = self.list.opens(&input) {
@@ -118,7 +117,7 @@ impl Picker {
             }
             _ if input.is_back() => return false,
             _ if input.is_ctrl('d') && !matches!(self.among, Among::Rows(_)) => {
-                self.doomed = self.selected().map(|run| run.run_id.clone());
+                self.to_delete = self.selected().map(|run| run.run_id.clone());
             }
             _ if self.list.moves(input) => {}
             _ if self.is_filtering && self.list.types(input) => self.narrow(None),
@@ -147,14 +146,12 @@ impl Picker {
         }
     }
 
-    /// The runs as they are after `pause`, and how long it took to read them.
-    fn read_after(&self, pause: Duration) -> LocalBoxFuture<'static, (Result<Vec<Run>>, Duration)> {
-        let (client, roster, among) = (self.client.clone(), self.roster.clone(), self.among.clone());
+    /// The next read of the runs, which goes on while keys are handled.
+    fn read(&self, rests_first: bool) -> LocalBoxFuture<'static, Result<Option<Vec<Run>>>> {
+        let changes = self.changes.clone();
         let reading = async move {
-            tokio::time::sleep(pause).await;
-            let (mut roster, began) = (roster.lock().await, Instant::now());
-            let runs = read(&client, &mut roster, &among).await;
-            (runs, began.elapsed())
+            let mut changes = changes.lock().await;
+            if rests_first { changes.poll().await } else { changes.read().await }
         };
         reading.boxed_local()
     }
@@ -189,7 +186,7 @@ impl Picker {
         self.list.draw_filter(page, placeholder, self.is_filtering);
         page.top(page.rule(""));
         page.foot(self.notice.as_ref(), &self.hints());
-        page.bottom(match (&self.doomed, self.selected()) {
+        page.bottom(match (&self.to_delete, self.selected()) {
             (Some(run), _) => text::span(&format!("Delete {run} and all its saved results?"), WARN.bold()),
             (_, Some(run)) => about(run),
             _ => Span::default(),
@@ -231,7 +228,7 @@ impl Picker {
     fn hints(&self) -> Vec<Hint> {
         let resumes = self.selected().is_none_or(|run| run.resumable);
         match self.among {
-            _ if self.doomed.is_some() => vec![("y", "delete"), ("any other key", "keep")],
+            _ if self.to_delete.is_some() => vec![("y", "delete"), ("any other key", "keep")],
             Among::Stopped => {
                 let enter = ("enter", if resumes { "resume" } else { "open read-only" });
                 vec![("↑↓", "move"), enter, ("ctrl+d", "delete"), ("esc", "leave")]
@@ -245,20 +242,32 @@ impl Picker {
     }
 }
 
-async fn read(client: &Client, roster: &mut Roster, among: &Among) -> Result<Vec<Run>> {
-    if let Among::Rows(batch) = among {
-        return client.results(batch).take(MOST_ROWS).map_ok(|row| row.run).try_collect().await;
+/// Gives the runs that are offered, at every read.
+struct Offered {
+    client: Client,
+    list: RunListCache,
+    among: Among,
+}
+
+impl Topic for Offered {
+    type Change = Vec<Run>;
+
+    async fn read(&mut self) -> Result<Option<Vec<Run>>> {
+        if let Among::Rows(batch) = &self.among {
+            let rows = self.client.results(batch).take(MOST_ROWS);
+            return rows.map_ok(|row| row.run).try_collect().await.map(Some);
+        }
+        let mut runs = self.list.runs(MOST_RUNS).await?;
+        if self.among == Among::Stopped {
+            let is_readable =
+                |run: &Run| run_status::has_succeeded(run.status) || run.status == RunStatus::Failed;
+            // One that cannot be read is listed with the reason.
+            let is_damaged = |run: &Run| run.error.is_some() && run.dir.as_os_str().is_empty();
+            runs.retain(|run| run.resumable || is_readable(run) || is_damaged(run));
+            runs.sort_by_key(|run| std::cmp::Reverse(run.created_at));
+        }
+        Ok(Some(runs))
     }
-    let mut runs = roster.runs(MOST_RUNS).await?;
-    if *among == Among::Stopped {
-        let is_readable =
-            |run: &Run| matches!(run.status, RunStatus::Completed | RunStatus::Skipped | RunStatus::Failed);
-        // One that cannot be read is listed with the reason.
-        let is_damaged = |run: &Run| run.error.is_some() && run.dir.as_os_str().is_empty();
-        runs.retain(|run| run.resumable || is_readable(run) || is_damaged(run));
-        runs.sort_by_key(|run| std::cmp::Reverse(run.created_at));
-    }
-    Ok(runs)
 }
 
 fn name(run: &Run) -> Span<'static> {

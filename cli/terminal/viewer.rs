@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use callboard_client::{Client, Run};
-use callboard_engine::{Code, NodeStatus, Result, RunStatus};
+use callboard_client::{Client, Run, RunCache};
+use callboard_engine::{Code, NodeStatus, Result, run_status};
 use callboard_sdk::Activity;
 use crossterm::event::KeyCode;
 use tokio::sync::{mpsc, watch};
@@ -61,8 +61,8 @@ pub(super) struct Viewer {
 
 impl Viewer {
     pub async fn open(client: &Client, run: &str, start: Start<'_>) -> Result<Self> {
-        let watch = client.watch(run).await?;
-        let (run, snapshot) = (watch.run(), Snapshot::of(&watch));
+        let cache = RunCache::open(client, run).await?;
+        let (run, snapshot) = (cache.run(), Snapshot::of(&cache));
         let mut viewer = Self {
             graph: GraphView::default(),
             list: (start == Start::Find).then(|| NodeList::new(None, &snapshot, &run)),
@@ -80,10 +80,10 @@ impl Viewer {
         };
         viewer.graph.update(&viewer.snapshot);
         if let Start::Stage(stage) = start {
-            viewer.open_node(watch.node(stage)?.node.id);
+            viewer.open_node(cache.node(stage)?.node.id);
         }
         let (updates, focus) = (viewer.updates.0.clone(), viewer.focus.subscribe());
-        viewer.feed.spawn(Feed { client: client.clone(), watch, updates, focus }.run());
+        viewer.feed.spawn(Feed::new(client, cache, updates).run(focus));
         Ok(viewer)
     }
 
@@ -262,7 +262,7 @@ impl Viewer {
     }
 
     fn can_pause(&self) -> bool {
-        matches!(self.run.status, RunStatus::Running | RunStatus::Pending)
+        run_status::is_active(self.run.status)
     }
 
     fn can_resume(&self) -> bool {

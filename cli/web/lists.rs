@@ -59,12 +59,12 @@ pub(super) async fn runs(
     query: Result<Query<Extent>, QueryRejection>,
 ) -> Answer<Vec<Brief>> {
     let limit = query?.limit.unwrap_or(USUAL_RUNS).min(MOST_RUNS);
-    let runs = apart(move || async move { site.roster.lock().await.runs(limit).await }).await?;
+    let runs = apart(move || async move { site.list.lock().await.runs(limit).await }).await?;
     Ok(Json(runs.into_iter().map(Brief::from).collect()))
 }
 
 pub(super) async fn questions(State(site): Shared) -> Answer<Vec<Brief>> {
-    let runs = apart(move || async move { site.roster.lock().await.asking().await }).await?;
+    let runs = apart(move || async move { site.list.lock().await.asking().await }).await?;
     Ok(Json(runs.into_iter().map(Brief::from).collect()))
 }
 

@@ -16,7 +16,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::routing::{any, get, post};
 use axum::{Router, middleware};
-use callboard_client::{Client, Roster};
+use callboard_client::{Client, RunListCache};
 use callboard_engine::{Code, Error, Result, limits};
 pub(crate) use guard::Guard;
 use problem::{Answer, Problem};
@@ -25,7 +25,7 @@ use tokio::sync::Mutex;
 /// What all requests share.
 struct Site {
     client: Client,
-    roster: Mutex<Roster>,
+    list: Mutex<RunListCache>,
     viewed: run::Viewed,
 }
 
@@ -33,7 +33,7 @@ type Shared = axum::extract::State<Arc<Site>>;
 
 /// The whole site, behind its guard.
 pub(crate) fn routes(client: Client, guard: Guard) -> Router {
-    let site = Site { roster: Mutex::new(client.roster()), viewed: run::Viewed::default(), client };
+    let site = Site { list: Mutex::new(RunListCache::new(&client)), viewed: run::Viewed::default(), client };
     Router::new()
         // The guard answers for it, if the token is wrong.
         .route("/api/token", get(async || StatusCode::NO_CONTENT))

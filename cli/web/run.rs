@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use callboard_client::{Node, Watch};
+use callboard_client::{Node, RunCache};
 use callboard_engine::tree::Span;
 use callboard_engine::{Code, Result};
 use serde::{Deserialize, Serialize};
@@ -35,8 +35,8 @@ pub(super) struct Viewed {
 
 /// A run, and its parts as JSON, each with the version in which it last changed.
 pub(super) struct View {
-    pub watch: Watch,
-    /// Zero while the parts are behind the watch.
+    pub cache: RunCache,
+    /// Zero while the parts are behind the cache.
     version: u64,
     nodes: Vec<Part>,
     diagram: Option<Part>,
@@ -88,13 +88,17 @@ impl Site {
             let mut view = view.lock_owned().await;
             // It may have been deleted, and its id used again.
             let forget = |_: &_| _ = self.viewed.runs.lock().remove(run);
-            if view.watch.refresh().await.inspect_err(forget)? {
+            if view.cache.refresh().await.inspect_err(forget)? {
                 view.version = 0;
             }
             return Ok(view);
         }
-        let view =
-            View { watch: self.client.watch(run).await?, version: 0, nodes: Vec::new(), diagram: None };
+        let view = View {
+            cache: RunCache::open(&self.client, run).await?,
+            version: 0,
+            nodes: Vec::new(),
+            diagram: None,
+        };
         let view = Arc::new(Mutex::new(view));
         self.viewed.runs.lock().insert(run.to_owned(), (Instant::now(), view.clone()));
         Ok(view.lock_owned().await)
@@ -107,8 +111,8 @@ impl View {
             Some(old) if old.1.get() == new.get() => old.clone(),
             _ => (version, new.into()),
         };
-        let (mut timelines, mut nodes) = (self.watch.timelines(), self.watch.nodes());
-        self.watch.show_open_turns(&mut nodes);
+        let (mut timelines, mut nodes) = (self.cache.timelines(), self.cache.nodes());
+        self.cache.show_open_turns(&mut nodes);
         let parts = nodes.into_iter().enumerate().map(|(place, mut node)| {
             let spans = timelines.remove(&node.id).unwrap_or_default();
             // The diagram has the edges.
@@ -116,7 +120,7 @@ impl View {
             Ok(part(self.nodes.get(place), to_raw_value(&Row { node, spans })?))
         });
         self.nodes = parts.collect::<Result<_>>()?;
-        self.diagram = Some(part(self.diagram.as_ref(), to_raw_value(&Diagram::of(&self.watch.outline()))?));
+        self.diagram = Some(part(self.diagram.as_ref(), to_raw_value(&Diagram::of(&self.cache.outline()))?));
         self.version = version;
         Ok(())
     }
@@ -129,7 +133,7 @@ impl View {
             node_count: self.nodes.len(),
             nodes: nodes.collect(),
             diagram: self.diagram.as_ref().and_then(if_new),
-            ..Changes::only(self.watch.run().into())
+            ..Changes::only(self.cache.run().into())
         }
     }
 }

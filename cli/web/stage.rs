@@ -66,10 +66,10 @@ pub(super) async fn detail(
     let after = query?.after;
     let detail = apart(move || async move {
         let view = site.view(&run).await?;
-        let mut node = view.watch.node(&stage)?;
-        view.watch.show_open_turns([&mut node.node]);
+        let mut node = view.cache.node(&stage)?;
+        view.cache.show_open_turns([&mut node.node]);
         let is_stage = node.node.kind == NodeKind::Stage;
-        let entries = if is_stage { view.watch.transcript(&node.node.id).await? } else { Vec::new() };
+        let entries = if is_stage { view.cache.transcript(&node.node.id).await? } else { Vec::new() };
         drop(view);
         // The last reply has it.
         node.text = None;

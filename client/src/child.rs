@@ -7,6 +7,7 @@ use callboard_store::{RunRow, no_such_run};
 
 use crate::Run;
 use crate::client::Client;
+use crate::follow::RunCache;
 use crate::refusal::takes_a_root;
 
 impl Client {
@@ -46,7 +47,7 @@ impl Client {
         root: &str,
         stage: Option<&str>,
     ) -> Result<String> {
-        let Run { run_id, status, counts, .. } = self.watch(child).await?.run();
+        let Run { run_id, status, counts, .. } = RunCache::open(self, child).await?.run();
         if stage.is_none() && status != RunStatus::Paused && counts.of(NodeStatus::Paused) == 0 {
             return Err(Error::new(Code::NotPaused, format!("the child run {run_id} is {status}"))
                 .with_help(format!(

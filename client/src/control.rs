@@ -11,13 +11,12 @@ use callboard_sdk::runtime::now;
 use callboard_store::RunRow;
 use tokio::sync::oneshot;
 
-use crate::backoff::Backoff;
 use crate::chat::Chat;
 use crate::client::Client;
+use crate::follow::{Cursor, Pace, Subscriber};
 use crate::refusal::{owned_by, owner_too_old, silent, takes_a_root};
 use crate::status_file::StatusFile;
 use crate::view::delivery_of;
-use crate::wait::goes_on;
 use crate::{Run, Sent};
 
 /// How long a live owner has to answer. The inbox keeps a command twice as long.
@@ -39,7 +38,7 @@ impl Commanded {
 
     fn sent(&self, Receipt { node, handling }: &Receipt) -> Sent {
         let (tree, run, workflow_status) = (&self.tree, &self.row.id, self.row.shown_status());
-        let has_stopped = self.row.status == RunStatus::Paused || (self.row.open && !goes_on(&self.row));
+        let has_stopped = self.row.status == RunStatus::Paused || (self.row.open && !self.row.is_attended());
         let (status, message) = match handling {
             Handling::Noop(reason) => ("noop", Some(reason.clone())),
             Handling::Chat => ("ok", None),
@@ -52,7 +51,7 @@ impl Commanded {
             stage_id: tree.graph_id(*node),
             stage_name: tree[*node].name.to_string(),
             workflow_status,
-            attended: goes_on(&self.row),
+            attended: self.row.is_attended(),
             status,
             delivery: delivery_of(handling),
             message,
@@ -193,7 +192,8 @@ impl Client {
             NodeId::ROOT => command,
             _ => command.within(&format!("{}.{named}", row.id)).ok_or_else(|| takes_a_root(&row, named))?,
         });
-        let (mut posted, mut backoff) = (None, Backoff::up_to(Duration::from_millis(50)));
+        let (mut posted, mut changes) =
+            (None, Subscriber::new(Cursor::at_head(store, row.clone()), Pace::REPLY));
         row.check_format()?;
         let format = i16::from(codec::min_format(&envelope));
         let owner_can_read = |row: &RunRow| row.owner_format >= Some(format);
@@ -208,7 +208,7 @@ impl Client {
             match (&row.live_owner, posted) {
                 (Some(owner), _) if !owner_can_read(&row) => break Err(owner_too_old(&row.id, owner)),
                 (Some(owner), _) if Instant::now() > deadline => break Err(silent(&row.id, owner)),
-                (Some(_), Some(_)) => backoff.wait().await,
+                (Some(_), Some(_)) => changes.rest().await,
                 (Some(_), None) => posted = Some(store.post(row.key, &envelope).await?),
                 (None, Some(place)) if store.withdraw(&row, place).await? => posted = None,
                 (None, Some(_)) => {}
@@ -217,22 +217,14 @@ impl Client {
                     machine.command(envelope.clone())?;
                     if let Some((commit, summary)) = machine.take_commit() {
                         // Whether or not this wins, the journal says what happened.
-                        store.claim(&row, "", &codec::encode(&commit.events), &summary).await?;
+                        let lease = store.claim(&row, "", &codec::encode(&commit.events), &summary).await?;
+                        changes.topic.follow_claim(lease);
                     }
                 }
             }
-            let seen = row.head;
-            row = store.refresh(&row).await?;
-            if row.head > seen {
-                store
-                    .frames(&row, seen + 1)
-                    .await?
-                    .iter()
-                    .try_for_each(|frame| tree.apply_frame(frame).map(drop))?;
-            } else if row.head < seen {
-                // Postgres crashed, and lost frames that were not flushed.
-                tree = store.load(&row).await?;
-            }
+            changes.read().await?;
+            changes.topic.catch_up(&mut tree).await?;
+            row = changes.topic.row.clone();
         };
         if let Some(place) = posted {
             // One that is left behind expires, and is never carried out twice.

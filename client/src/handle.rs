@@ -16,7 +16,7 @@ use crate::client::Client;
 /// A run that has been launched or resumed. Dropping the handle does not stop it.
 #[derive(Clone)]
 pub struct RunHandle {
-    client: Client,
+    pub(crate) client: Client,
     id: String,
     own: Option<(RootRef, RunExit)>,
     batch: Option<Arc<Driving>>,

@@ -68,7 +68,7 @@ pub(crate) struct History {
     /// The child run to which it keeps, if not the whole tree.
     child: Option<NodeId>,
     /// The number of the next frame.
-    pub next: i64,
+    next: i64,
 }
 
 impl History {

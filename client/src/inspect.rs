@@ -9,13 +9,14 @@ use callboard_workspace::beneath;
 use callboard_workspace::run_files::{run_dir, transcript_path};
 
 use crate::client::Client;
+use crate::follow::{RunCache, RunListCache};
 use crate::{Node, NodeDetail, Run};
 
 impl Client {
     /// Up to `limit` runs: those that could still do more and then the rest, each newest first. A batch
     /// counts as one.
     pub async fn runs(&self, limit: usize) -> Result<Vec<Run>> {
-        self.roster().runs(limit).await
+        RunListCache::new(self).runs(limit).await
     }
 
     /// One run.
@@ -23,17 +24,17 @@ impl Client {
         if let Some(batch) = self.store().await?.find_batch(run).await? {
             return self.batch_status(&batch).await;
         }
-        self.with_prospects(self.watch(run).await?.run()).await
+        self.with_prospects(RunCache::open(self, run).await?.run()).await
     }
 
     /// A run's nodes, with each child run's in place of its boundary.
     pub async fn stages(&self, run: &str) -> Result<Vec<Node>> {
-        Ok(self.watch(run).await?.nodes())
+        Ok(RunCache::open(self, run).await?.nodes())
     }
 
     /// One node, in full.
     pub async fn stage(&self, run: &str, stage: &str) -> Result<NodeDetail> {
-        self.watch(run).await?.node(stage)
+        RunCache::open(self, run).await?.node(stage)
     }
 
     /// A stage's conversation. Its export is brought up to date, if the run's folder is here.

@@ -6,7 +6,6 @@
 #![warn(missing_docs)]
 
 mod availability;
-mod backoff;
 mod batch;
 mod budget;
 mod catalog;
@@ -30,15 +29,12 @@ mod relocation;
 mod reporter;
 mod resume;
 mod revision;
-mod roster;
 #[allow(missing_docs)]
 pub mod rows;
 mod settings;
 mod status_file;
 pub mod testing;
 mod view;
-mod wait;
-mod watch;
 mod worker;
 
 pub use batch::{Batch, RowResult, Rows};
@@ -49,6 +45,7 @@ pub use callboard_engine::fork::Reason;
 pub use callboard_engine::tree::Span;
 pub use callboard_engine::{Counts, NodeKind, NodeStatus, Phase};
 pub use client::{Client, ClientBuilder};
+pub use follow::{Pace, RunCache, RunListCache, StatusTopic, Subscriber, Topic};
 pub use fork::{Fork, ForkPlan, Redo};
 pub use handle::RunHandle;
 pub use history::RunEvent;
@@ -56,11 +53,9 @@ pub use launch::Launch;
 pub use notices::Notices;
 pub use outline::{Join, Outline, OutlineNode};
 pub use resume::Resume;
-pub use roster::Roster;
 pub use settings::{Settings, Trust, TrustedSetting};
 pub use view::{
     Actions, BatchFigures, Failure, HeldMessage, Node, NodeDetail, OpenQuestion, Refusal, ResultWarning, Run,
     Sent, Usage,
 };
-pub use watch::Watch;
 pub use worker::{Serve, Worker};

@@ -8,6 +8,7 @@ use callboard_engine::{NodeId, NodeKind, NodeStatus, Result};
 use serde::Serialize;
 
 use crate::client::Client;
+use crate::follow::RunCache;
 
 /// All joins together list at most this many parents for each node, and [`SPARE_EDGES`] more.
 const EDGES_PER_NODE: usize = 8;
@@ -54,7 +55,7 @@ impl Client {
     /// A run's graph, for drawing.
     #[doc(hidden)]
     pub async fn outline(&self, run: &str) -> Result<Outline> {
-        Ok(self.watch(run).await?.outline())
+        Ok(RunCache::open(self, run).await?.outline())
     }
 }
 

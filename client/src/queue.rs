@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use callboard_engine::event::{self, Event, Warning};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Digest, Error, Result, RunStatus, check_run_id, codec};
+use callboard_engine::{Code, Digest, Error, Result, RunStatus, check_run_id, codec, run_status};
 use callboard_store::{Admission, RunRow};
 
 use crate::Run;
@@ -85,10 +85,9 @@ impl Client {
     /// A batch that has the status too stands for its rows.
     #[doc(hidden)]
     pub async fn resumable(&self, status: RunStatus, queue: Option<&str>) -> Result<Vec<String>> {
-        let saved = if status == RunStatus::Crashed { RunStatus::Running } else { status };
         let (store, mut ids, mut stands_in) = (self.store().await?, Vec::new(), HashMap::new());
         let folders = if queue.is_none() { Some(self.folders_of_project(self.cwd()).await?) } else { None };
-        for row in store.open_runs(saved, queue, folders.as_deref()).await? {
+        for row in store.open_runs(run_status::saved_as(status), queue, folders.as_deref()).await? {
             if row.shown_status() != status {
                 continue;
             }

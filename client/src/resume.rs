@@ -15,10 +15,10 @@ use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, now};
 use callboard_store::{Found, Lease, RunRow};
 
-use crate::backoff::Backoff;
 use crate::budget::merge_options;
 use crate::client::Client;
 use crate::control::Commanded;
+use crate::follow::{Cursor, Pace, Subscriber};
 use crate::handle::RunHandle;
 use crate::launch::{prepare, root_place, uninterrupted};
 use crate::refusal::running_on;
@@ -155,13 +155,13 @@ impl Client {
                 }
                 // The owner is about to stop, or just has.
                 Err(error) if error.is(Code::RunOwned) || error.is_already_ended() => {
-                    let mut backoff = Backoff::up_to(Duration::from_millis(100));
-                    let still_has_it = |now: RunRow| now.live_owner.is_some() && now.epoch == row.epoch;
-                    while still_has_it(store.refresh(&row).await?) {
+                    let cursor = Cursor::at_head(store, store.refresh(&row).await?);
+                    let mut changes = Subscriber::new(cursor, Pace::SOON);
+                    while changes.topic.row.live_owner.is_some() && changes.topic.row.epoch == row.epoch {
                         if Instant::now() > deadline {
                             return Err(error);
                         }
-                        backoff.wait().await;
+                        changes.poll().await?;
                     }
                 }
                 Err(error) => return Err(error),

@@ -30,6 +30,7 @@ pub mod replay;
 #[warn(missing_docs)]
 pub mod retry;
 pub mod revision;
+pub mod run_status;
 pub mod schema;
 #[warn(missing_docs)]
 mod status;

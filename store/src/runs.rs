@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use callboard_engine::machine::Summary;
-use callboard_engine::{Code, Error, Result, RunStatus, codec};
+use callboard_engine::{Code, Error, Result, RunStatus, codec, run_status};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
@@ -134,10 +134,12 @@ impl RunRow {
 
     /// The status that people see.
     pub fn shown_status(&self) -> RunStatus {
-        match self.status {
-            RunStatus::Running if self.live_owner.is_none() && !self.is_let_go => RunStatus::Crashed,
-            status => status,
-        }
+        run_status::shown(self.status, self.live_owner.is_some(), self.is_let_go)
+    }
+
+    /// Whether it goes on without a `resume`.
+    pub fn is_attended(&self) -> bool {
+        run_status::is_attended(self.status, self.live_owner.is_some(), self.queue.is_some())
     }
 }
 
@@ -201,8 +203,7 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<RunRow>> {
         // Only a lock file tells a run that has crashed from one that is running, so all of those are read.
-        let saved =
-            status.map(|status| if status == RunStatus::Crashed { RunStatus::Running } else { status });
+        let saved = status.map(run_status::saved_as);
         let most = if saved == Some(RunStatus::Running) { usize::MAX } else { limit };
         let mut rows = Vec::new();
         for open in [true, false] {

@@ -5,7 +5,7 @@ mod card;
 mod wiring;
 
 use callboard_client::Run;
-use callboard_engine::{NodeStatus, RunStatus};
+use callboard_engine::{NodeStatus, run_status};
 use canvas::Canvas;
 use card::CardView;
 use crossterm::event::KeyCode;
@@ -104,8 +104,7 @@ impl GraphView {
 
     pub fn draw(&mut self, page: &mut Page<'_>, snapshot: &Snapshot, run: &Run) {
         if snapshot.nodes.is_empty() {
-            let goes_on = matches!(run.status, RunStatus::Running | RunStatus::Pending);
-            return page.placeholder(if goes_on {
+            return page.placeholder(if run_status::is_active(run.status) {
                 "No stage has started yet."
             } else {
                 "The run has no stages."

@@ -1,7 +1,7 @@
 //! Telling a row that is blocked by itself from one that shows the whole batch to be.
 
 use callboard_engine::event::Warning;
-use callboard_engine::{Code, Error, Result, RunStatus};
+use callboard_engine::{Code, Error, Result, RunStatus, run_status};
 use callboard_store::{BatchKey, Which};
 
 use super::inspect::{MOST_NAMED, on_row};
@@ -28,7 +28,7 @@ pub(crate) fn holds_up_batch(row: &Run) -> bool {
 }
 
 fn is_blocked(row: &Run) -> bool {
-    row.status == RunStatus::Blocked && row.resumable
+    run_status::is_blocked(row.status, row.resumable)
 }
 
 /// A warning of a row that is blocked by a cause of its own.
@@ -53,14 +53,11 @@ impl Client {
         if batch.status != RunStatus::Blocked {
             return Ok(());
         }
-        if let Some(error) =
-            rows.into_iter().find(|row| holds_up_batch(&row.run)).and_then(|row| row.run.error)
-        {
+        let shared = rows.into_iter().find(|row| holds_up_batch(&row.run)).and_then(|row| row.run.error);
+        batch.status = run_status::of_blocked_batch(shared.is_some(), unstarted);
+        if let Some(error) = shared {
             batch.error = Some(Failure { stage_id: None, stage_name: None, ..error });
-        } else if unstarted {
-            // Nothing keeps them from starting but that the batch was stopped.
-            batch.status = RunStatus::Paused;
-        } else {
+        } else if batch.status == RunStatus::Blocked {
             let (id, total) = (&batch.run_id, batch.counts.total());
             let error = Error::new(Code::RowsBlocked, format!("{blocked} of {total} rows are blocked"))
                 .with_help(format!(

@@ -1,6 +1,6 @@
 //! Telling a whole batch what to do.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use callboard_engine::command::Command;
 use callboard_engine::event::{self, RunOptions};
@@ -12,8 +12,8 @@ use callboard_store::{BatchKey, BatchRow, BatchTerms, Directive, Which};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{PAGE, has_no_listener};
-use crate::backoff::Backoff;
 use crate::control::ANSWER_WITHIN;
+use crate::follow::{Pace, Subscriber, Topic};
 use crate::refusal::{owned_by, running_on, silent};
 use crate::{Client, Resume, Run, RunHandle};
 
@@ -37,10 +37,9 @@ impl Client {
                 .with_help(format!("`callboard results {id}` prints its rows")));
         }
         self.store().await?.direct(batch.key, directive).await?;
-        let (mut backoff, deadline) =
-            (Backoff::up_to(Duration::from_millis(50)), Instant::now() + ANSWER_WITHIN);
-        loop {
-            let batch = self.batch(&id).await?;
+        let mut changes = Subscriber::new(BatchTopic(self, &id), Pace::REPLY);
+        let (mut seen, deadline) = (changes.read().await?, Instant::now() + ANSWER_WITHIN);
+        while let Some(batch) = &seen {
             match &batch.live_owner {
                 None => break,
                 Some(_)
@@ -53,7 +52,7 @@ impl Client {
                 Some(owner) if Instant::now() > deadline && directive != Directive::Cancel => {
                     return Err(silent(&id, owner));
                 }
-                Some(_) => backoff.wait().await,
+                Some(_) => seen = changes.poll().await?,
             }
         }
         match directive {
@@ -162,6 +161,17 @@ impl Client {
             None => Ok(id.clone()),
             Some(owner) => Err(owned_by("batch", id, &owner)),
         }
+    }
+}
+
+/// Gives the row of the batch with this id, at every read.
+struct BatchTopic<'a>(&'a Client, &'a str);
+
+impl Topic for BatchTopic<'_> {
+    type Change = BatchRow;
+
+    async fn read(&mut self) -> Result<Option<BatchRow>> {
+        self.0.batch(self.1).await.map(Some)
     }
 }
 

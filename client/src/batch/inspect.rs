@@ -1,18 +1,16 @@
 //! A batch as one run whose nodes are its rows.
 
 use std::collections::{BTreeMap, HashSet};
-use std::time::{Duration, Instant};
 
 use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, NodeStatus, Result, RunStatus, message, text};
+use callboard_engine::{Code, Error, Result, RunStatus, message, run_status, text};
 use callboard_sdk::runtime::now;
-use callboard_store::{ActionKind, BatchKey, BatchRow, Directive, Group, Which};
+use callboard_store::{ActionKind, BatchKey, BatchRow, Group, Which};
 
 use super::projection::project;
 use super::versions::outdated_rows;
 use super::{RowResult, jobs_of};
-use crate::backoff::Backoff;
 use crate::{Actions, BatchFigures, Client, Failure, Run};
 
 /// How many rows in flight, how many that failed and how many with warnings a batch's status names.
@@ -34,15 +32,17 @@ impl Client {
         let count = |wanted: &dyn Fn(&Group) -> bool| {
             groups.iter().filter(|group| wanted(group)).map(|group| group.runs).sum::<u32>()
         };
-        let (status, total) = (status_of(batch, &groups), count(&|_| true));
+        let states: Vec<_> = groups.iter().map(Group::state).collect();
+        let (status, total) = (run_status::of_batch(batch.state(), &states), count(&|_| true));
         let updated_at = all.iter().map(|group| group.updated_at).max().unwrap_or(0);
         let mut run = Run::of(&Tree::new(terms.launch.clone()), batch.live_owner.as_deref(), now());
         run.status = status;
-        run.resumable = !goes_on(status) && count(&|group| group.open) > 0;
-        let age = if goes_on(status) { now() } else { updated_at }.saturating_sub(batch.created_at);
+        run.resumable = !run_status::is_active(status) && count(&|group| group.open) > 0;
+        let age =
+            if run_status::is_active(status) { now() } else { updated_at }.saturating_sub(batch.created_at);
         (run.created_at, run.elapsed_ms) = (batch.created_at, batch.elapsed_ms.unwrap_or(age));
         run.usage = usage_of(&all).into();
-        run.counts = groups.iter().map(|group| (as_node(group), group.runs)).collect();
+        run.counts = groups.iter().map(|group| (group.state().as_node(), group.runs)).collect();
         let mut rows = BTreeMap::new();
         groups.iter().for_each(|group| *rows.entry(group.status.as_str()).or_default() += group.runs);
         let unstarted = count(&|group| group.status == RunStatus::Pending) > 0;
@@ -64,7 +64,7 @@ impl Client {
                 run.warnings.extend(questions_of(&row));
             }
         }
-        let failed = count(&|group| as_node(group) == NodeStatus::Failed);
+        let failed = count(&|group| run_status::has_failed(group.status, group.open));
         if failed > 0 {
             let rows = self.rows(batch.key, Which::Failed, 0, MOST_NAMED).await?.0;
             run.warnings.extend(rows.iter().filter_map(|row| failure_of(row.row, &row.run)));
@@ -87,7 +87,7 @@ impl Client {
             }
             _ => None,
         };
-        if let blocked @ 1.. = count(&is_blocked) {
+        if let blocked @ 1.. = count(&|group| run_status::is_blocked(group.status, group.open)) {
             self.explain_blocked(batch.key, &mut run, blocked, unstarted).await?;
         }
         self.with_prospects(run).await
@@ -110,82 +110,6 @@ impl Client {
                 .for_each(|row| actions.list(row.run.actions));
         }
         Ok(actions)
-    }
-
-    /// Waits until nothing is carrying the batch or any of its rows on.
-    pub(crate) async fn wait_for_batch(&self, mut batch: BatchRow) -> Result<Run> {
-        let mut backoff = Backoff::up_to(Duration::from_millis(200));
-        loop {
-            let asked = Instant::now();
-            let look = async {
-                batch = self.batch(&batch.terms.launch.id).await?;
-                if batch.live_owner.is_some() {
-                    return Ok(None);
-                }
-                let run = self.batch_status(&batch).await?;
-                Ok::<_, Error>(Some(run).filter(|run| !goes_on(run.status)))
-            };
-            match look.await {
-                Ok(Some(run)) => return Ok(run),
-                Err(error) if !error.is_database_down() => return Err(error),
-                // Counting a million rows takes a while, and must not keep Postgres busy.
-                _ => tokio::time::sleep(asked.elapsed().min(Duration::from_secs(1)) * 5).await,
-            }
-            backoff.wait().await;
-        }
-    }
-}
-
-fn goes_on(status: RunStatus) -> bool {
-    matches!(status, RunStatus::Running | RunStatus::Pending)
-}
-
-fn status_of(batch: &BatchRow, groups: &[Group]) -> RunStatus {
-    let any = |wanted: &dyn Fn(&Group) -> bool| groups.iter().any(wanted);
-    let is_left = any(&|group| group.open && group.status != RunStatus::Failed);
-    let is_driven = batch.directive == Directive::Run && batch.live_owner.is_some();
-    let runs = |group: &Group| {
-        group.status == RunStatus::Running || (group.status == RunStatus::Pending && group.has_live_owner)
-    };
-    let wants_worker = |group: &Group| match group.status {
-        RunStatus::Pending => batch.is_served,
-        RunStatus::Crashed => batch.terms.launch.options.queue.is_some(),
-        _ => false,
-    };
-    if is_driven || any(&runs) {
-        RunStatus::Running
-    } else if any(&wants_worker) {
-        RunStatus::Pending
-    } else if is_left && batch.directive == Directive::Run && batch.owner.is_some() {
-        RunStatus::Crashed
-    } else if any(&is_blocked) && !any(&|group| group.status == RunStatus::Paused) {
-        RunStatus::Blocked
-    } else if is_left {
-        RunStatus::Paused
-    } else if batch.directive != Directive::Cancel && any(&|group| as_node(group) == NodeStatus::Failed) {
-        RunStatus::Failed
-    } else if any(&|group| matches!(as_node(group), NodeStatus::Cancelled | NodeStatus::Failed)) {
-        RunStatus::Cancelled
-    } else {
-        RunStatus::Completed
-    }
-}
-
-fn is_blocked(group: &Group) -> bool {
-    group.status == RunStatus::Blocked && group.open
-}
-
-/// How rows count among the nodes of the run that stands for their batch.
-fn as_node(group: &Group) -> NodeStatus {
-    match group.status {
-        RunStatus::Running => NodeStatus::Running,
-        RunStatus::Completed => NodeStatus::Completed,
-        RunStatus::Skipped => NodeStatus::Skipped,
-        RunStatus::Cancelled => NodeStatus::Cancelled,
-        RunStatus::Paused => NodeStatus::Paused,
-        RunStatus::Failed => NodeStatus::Failed,
-        RunStatus::Blocked if !group.open => NodeStatus::Failed,
-        _ => NodeStatus::Pending,
     }
 }
 

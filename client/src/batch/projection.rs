@@ -1,18 +1,16 @@
 //! What rows that have not run would use, going by those that have ended.
 
-use callboard_engine::RunStatus;
 use callboard_engine::message::Usage;
+use callboard_engine::run_status::{self, has_succeeded};
 use callboard_engine::tree::Tree;
 use callboard_store::Group;
 
 /// What `rows` rows would use from their start. Rows that failed count where they raise the figure: one
 /// that failed early says little about what a row takes.
 pub(super) fn project(groups: &[Group], rows: u32) -> Option<Usage> {
-    let has_failed = |group: &Group| {
-        group.status == RunStatus::Failed || group.status == RunStatus::Blocked && !group.open
-    };
-    let completed = going_by(groups, rows, |group| is_done(group.status))?;
-    let ended = going_by(groups, rows, |group| is_done(group.status) || has_failed(group))?;
+    let has_failed = |group: &Group| run_status::has_failed(group.status, group.open);
+    let completed = going_by(groups, rows, |group| has_succeeded(group.status))?;
+    let ended = going_by(groups, rows, |group| has_succeeded(group.status) || has_failed(group))?;
     let size = |usage: &Usage| (usage.nano_usd, usage.input_tokens + usage.output_tokens);
     Some(std::cmp::max_by_key(completed, ended, size))
 }
@@ -36,15 +34,11 @@ fn going_by(groups: &[Group], rows: u32, counts: impl Fn(&Group) -> bool) -> Opt
 
 /// What a row that has not completed has yet to use.
 pub(super) fn remaining(row: &Tree, groups: &[Group]) -> Option<crate::Usage> {
-    let (whole, mut used) = (project(groups, 1).filter(|_| !is_done(row.status()))?, row.usage);
+    let (whole, mut used) = (project(groups, 1).filter(|_| !has_succeeded(row.status()))?, row.usage);
     used += row.reused_usage;
     let left = |figure: fn(&Usage) -> u64| figure(&whole).saturating_sub(figure(&used));
     let rest = Usage::new(left(|usage| usage.input_tokens), left(|usage| usage.output_tokens))
         .cached(left(|usage| usage.cached_input_tokens))
         .costing(whole.nano_usd.map(|_| left(|usage| usage.nano_usd.unwrap_or(0))));
     Some(rest.into())
-}
-
-pub(super) fn is_done(status: RunStatus) -> bool {
-    matches!(status, RunStatus::Completed | RunStatus::Skipped)
 }

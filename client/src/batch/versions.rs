@@ -4,16 +4,15 @@ use std::path::Path;
 
 use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Result};
+use callboard_engine::{Code, Result, run_status};
 use callboard_sdk::runtime::edited_file;
 use callboard_store::{BatchRow, BatchTerms, Group, Which};
 
-use super::projection::is_done;
 use crate::Client;
 
 /// A warning for each way in which finished rows differ from those that would run now.
 pub(super) fn outdated_rows(terms: &BatchTerms, groups: &[Group]) -> Vec<Warning> {
-    let done: Vec<_> = groups.iter().filter(|group| is_done(group.status)).collect();
+    let done: Vec<_> = groups.iter().filter(|group| run_status::has_succeeded(group.status)).collect();
     let all = count(&done, |_| true);
     let found = [older_code(terms, &done), older_tools(terms, &done), other_model(terms, &done)];
     let warn =

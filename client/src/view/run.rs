@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_engine::event::{Call, Outcome, Waiting, Warning};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Counts, Error, Json, NodeId, NodeKind, NodeStatus, RunStatus, message};
+use callboard_engine::{Counts, Error, Json, NodeId, NodeKind, NodeStatus, RunStatus, message, run_status};
 use callboard_sdk::runtime::now;
 use callboard_store::RunRow;
 use callboard_workspace::project::project_root;
@@ -119,16 +119,13 @@ impl Run {
 
     /// Whether it could still do more. Lists have such runs first.
     pub fn is_open(&self) -> bool {
-        self.resumable || matches!(self.status, RunStatus::Pending | RunStatus::Running)
+        run_status::is_open(self.status, self.resumable)
     }
 
     /// The run that `tree` holds, which `live_owner` is running at `now`.
     pub(crate) fn of(tree: &Tree, live_owner: Option<&str>, now: u64) -> Self {
         let (ending, dir) = (tree.ending.as_deref(), run_dir(&tree.launch));
-        let status = match tree.status() {
-            RunStatus::Running if live_owner.is_none() && !tree.parked => RunStatus::Crashed,
-            status => status,
-        };
+        let status = run_status::shown(tree.status(), live_owner.is_some(), tree.parked);
         let unsaved_ms =
             if status == RunStatus::Running && !tree.parked { now.saturating_sub(tree.now) } else { 0 };
         let with_status = |wanted| {
@@ -141,8 +138,7 @@ impl Run {
             run_id: tree.launch.id.clone(),
             name: tree.launch.workflow.clone(),
             status,
-            resumable: ending
-                .map_or(matches!(status, RunStatus::Paused | RunStatus::Crashed), |end| end.resumable),
+            resumable: run_status::is_resumable(status, ending),
             inputs: tree.launch.inputs.clone(),
             outputs: ending.and_then(|ending| ending.outputs.clone()),
             error: ending.and_then(|ending| Some(Failure::of(ending.error.as_ref()?, Some(tree)))),
@@ -181,30 +177,14 @@ impl Run {
         let inside = || tree.nodes().filter(|(_, node)| node.is_shown() && tree.is_within(node.run, run));
         let working = inside()
             .filter(|(_, node)| node.status == NodeStatus::Running && node.call.kind() != NodeKind::Workflow);
-        let active_stages: Vec<_> =
-            working.take(MOST_ACTIVE).map(|(_, node)| node.name.to_string()).collect();
-        let has_pause = inside()
-            .any(|(id, node)| node.status == NodeStatus::Paused || (!node.is_settled() && tree.is_held(id)));
-        let (mut ending, mut error) = (None, None);
-        let status = match &boundary.outcome {
-            Some(Outcome::Ending(ended)) => {
-                (ending, error) = (Some(ended), ended.error.as_ref());
-                ended.status
-            }
-            Some(Outcome::Failed(failure)) => {
-                // The boundary's own error only wraps the child's.
-                error = failure.errors.first().or(Some(failure));
-                RunStatus::Failed
-            }
-            Some(Outcome::Skipped(_)) => RunStatus::Skipped,
-            Some(_) => RunStatus::Cancelled,
-            None if root.status != RunStatus::Running && root.status != RunStatus::Paused => {
-                error = tree.ending.as_ref().and_then(|ending| ending.error.as_ref());
-                root.status
-            }
-            None if tree.is_held(run) || (has_pause && active_stages.is_empty()) => RunStatus::Paused,
-            None if root.owner.is_none() => root.status,
-            None => RunStatus::Running,
+        let status = run_status::of_child(tree, run, root.status, root.owner.is_some());
+        let (ending, error) = match &boundary.outcome {
+            Some(Outcome::Ending(ending)) => (Some(ending), ending.error.as_ref()),
+            // The boundary's own error only wraps the child's.
+            Some(Outcome::Failed(failure)) => (None, failure.errors.first().or(Some(failure))),
+            Some(_) => (None, None),
+            // It stops with its root, and for the same reason.
+            None => (None, tree.ending.as_ref().and_then(|ending| ending.error.as_ref())),
         };
         let mut usage = message::Usage::default();
         inside().filter_map(|(_, node)| node.stage.as_ref()).for_each(|stage| usage += stage.usage);
@@ -227,7 +207,7 @@ impl Run {
             elapsed_ms: tree.elapsed_of_child(run, until),
             usage: usage.into(),
             counts: inside().map(|(_, node)| (node.status, 1)).collect(),
-            active_stages,
+            active_stages: working.take(MOST_ACTIVE).map(|(_, node)| node.name.to_string()).collect(),
             awaiting_input: asking.filter_map(|id| OpenQuestion::of(tree, id)).collect(),
             owner: root.owner.clone().filter(|_| !boundary.is_settled()),
             forked_from: None,
@@ -275,7 +255,8 @@ impl Run {
     }
 }
 
-/// A flood of one code hides no other. Later warnings only add to the list, so watchers can count on it.
+/// The first hundred, then a few of each code, so that many warnings of one code hide no other. The list only
+/// grows at its end, so a watcher can tell which are new.
 fn shown_warnings(tree: &Tree) -> Vec<Warning> {
     let mut counts = HashMap::<&str, usize>::new();
     let shown = tree.current_warnings().enumerate().filter(|&(place, warning)| {

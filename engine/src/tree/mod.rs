@@ -192,23 +192,6 @@ impl Tree {
         Ok(())
     }
 
-    /// The root run's status, as far as the journal knows: it cannot tell that an owner has died.
-    pub fn status(&self) -> RunStatus {
-        match &self.ending {
-            Some(ending) => ending.status,
-            None if self.launch.options.queue.is_some()
-                && self.owner.is_none()
-                && !self.parked
-                && !self.held =>
-            {
-                RunStatus::Pending
-            }
-            None if self.held || (self.has_pause() && self.working == 0) => RunStatus::Paused,
-            None if self.claims == 0 => RunStatus::Pending,
-            None => RunStatus::Running,
-        }
-    }
-
     /// The time spent owned and not paused, up to a moment after the last event.
     pub fn elapsed_at(&self, now: u64) -> u64 {
         let is_running = self.owner.is_some() && self.status() == RunStatus::Running;

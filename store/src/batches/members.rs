@@ -2,6 +2,7 @@
 
 use callboard_engine::actions::ActionCounts;
 use callboard_engine::message::Usage;
+use callboard_engine::run_status::{self, RowState};
 use callboard_engine::{Digest, Json, Result, RunStatus, codec};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
@@ -94,6 +95,12 @@ pub struct Group {
     pub updated_at: u64,
 }
 
+impl Group {
+    pub fn state(&self) -> RowState {
+        RowState { status: self.status, open: self.open, has_live_owner: self.has_live_owner }
+    }
+}
+
 impl FromRow<'_, PgRow> for Member {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let others = row.try_get::<Option<&[u8]>, _>("others")?.map(codec::decode).transpose();
@@ -107,7 +114,6 @@ impl FromRow<'_, PgRow> for Group {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let lock_file = row.try_get::<Option<&str>, _>("lock_file")?;
         let has_live_owner = lock_file.is_some_and(|file| !holder_is_dead(file.as_ref()));
-        let is_attended = has_live_owner || row.try_get("is_let_go")?;
         let figure = |name| row.try_get::<i64, _>(name).map(|figure| figure as u64);
         let reused: [Option<i64>; 4] = row.try_get("reused_usage")?;
         let [input, output, nano_usd, cached] = reused.map(|figure| figure.map(|figure| figure as u64));
@@ -124,10 +130,11 @@ impl FromRow<'_, PgRow> for Group {
                 .cached(cached.unwrap_or(0))
                 .costing(nano_usd),
             first_place: row.try_get::<Option<i32>, _>("first_place")?.map(|place| place as u32),
-            status: match status_named(row.try_get("status")?) {
-                RunStatus::Running if !is_attended => RunStatus::Crashed,
-                status => status,
-            },
+            status: run_status::shown(
+                status_named(row.try_get("status")?),
+                has_live_owner,
+                row.try_get("is_let_go")?,
+            ),
             open: row.try_get("open")?,
             has_live_owner,
             warned: row.try_get("warned")?,

@@ -4,6 +4,8 @@ mod admission;
 mod members;
 
 use callboard_engine::event::Launch;
+use callboard_engine::run_status::BatchState;
+pub use callboard_engine::run_status::Directive;
 use callboard_engine::{Digest, Result, codec};
 pub use members::{ActionKind, Group, Listing, Member, Which};
 use sqlx::postgres::PgRow;
@@ -42,18 +44,6 @@ pub struct BatchTerms {
     pub edited_file: Option<String>,
 }
 
-/// What a batch was last told to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Directive {
-    Run,
-    /// Start no row.
-    Pause,
-    /// Quit the rows in flight, and let go.
-    Quit,
-    /// Start no row, and let go once those in flight have ended.
-    Cancel,
-}
-
 #[derive(Clone, Debug)]
 pub struct BatchRow {
     pub key: BatchKey,
@@ -73,11 +63,15 @@ pub struct BatchRow {
     dead_owner: Option<String>,
 }
 
-impl Directive {
-    const ALL: [Self; 4] = [Self::Run, Self::Pause, Self::Quit, Self::Cancel];
-
-    fn as_str(self) -> &'static str {
-        ["run", "pause", "quit", "cancel"][self as usize]
+impl BatchRow {
+    pub fn state(&self) -> BatchState {
+        BatchState {
+            directive: self.directive,
+            is_claimed: self.owner.is_some(),
+            has_live_owner: self.live_owner.is_some(),
+            has_queue: self.terms.launch.options.queue.is_some(),
+            is_served: self.is_served,
+        }
     }
 }
 

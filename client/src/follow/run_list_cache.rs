@@ -1,4 +1,4 @@
-//! Keeping the list of runs, and their open questions, at hand.
+//! The list of runs, and of their open questions, kept up to date.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,37 +8,39 @@ use callboard_engine::{Result, RunStatus, normalize_name};
 use callboard_sdk::runtime::now;
 use callboard_store::{RunKey, RunRow, Selection};
 
+use super::cursor::{Version, version};
 use crate::Run;
 use crate::client::Client;
 
 const SMALL_RUNS_AT_ONCE: usize = 64;
 
 /// Lists runs again and again, reading only the journals that have grown since the last time.
-pub struct Roster {
+pub struct RunListCache {
     client: Client,
     project: Option<PathBuf>,
     workflow: Option<String>,
     status: Option<RunStatus>,
-    listed: Shelf,
-    open: Shelf,
+    listed: CachedRuns,
+    under_way: CachedRuns,
 }
 
-/// The runs of the last list, with the state of each one's row and the time at which it was read.
+/// The runs of the last list.
 #[derive(Default)]
-struct Shelf(HashMap<RunKey, (State, u64, Run)>);
+struct CachedRuns(HashMap<RunKey, CachedRun>);
 
-type State = (i64, i64, bool);
-
-impl Client {
-    /// A list for a viewer to read as often as it draws.
-    #[doc(hidden)]
-    pub fn roster(&self) -> Roster {
-        let (project, workflow, status, listed, open) = Default::default();
-        Roster { client: self.clone(), project, workflow, status, listed, open }
-    }
+struct CachedRun {
+    version: Version,
+    read_at: u64,
+    run: Run,
 }
 
-impl Roster {
+impl RunListCache {
+    /// Lists the runs of every project.
+    pub fn new(client: &Client) -> Self {
+        let (project, workflow, status, listed, under_way) = Default::default();
+        Self { client: client.clone(), project, workflow, status, listed, under_way }
+    }
+
     /// Lists only the runs of the project that `folder` is in.
     #[must_use]
     pub fn of_project(self, folder: impl AsRef<Path>) -> Self {
@@ -89,19 +91,15 @@ impl Roster {
     /// Every run that has an open question, oldest first. The rows of batches are among them.
     pub async fn asking(&mut self) -> Result<Vec<Run>> {
         let rows = self.client.store().await?.runs_under_way().await?;
-        let mut runs = self.open.read(&self.client, rows).await?;
+        let mut runs = self.under_way.read(&self.client, rows).await?;
         runs.retain(|run| !run.awaiting_input.is_empty());
         Ok(runs)
     }
 }
 
-fn state_of(row: &RunRow) -> State {
-    (row.epoch, row.head, row.live_owner.is_some())
-}
-
-impl Shelf {
-    fn has(&self, row: &RunRow) -> bool {
-        self.0.get(&row.key).is_some_and(|(known, ..)| *known == state_of(row))
+impl CachedRuns {
+    fn is_current(&self, row: &RunRow) -> bool {
+        self.0.get(&row.key).is_some_and(|cached| cached.version == version(row))
     }
 
     fn put(&mut self, row: &RunRow, tree: Result<Tree>) {
@@ -109,30 +107,30 @@ impl Shelf {
             Ok(tree) => Run::of(&tree, row.live_owner.as_deref(), now()),
             Err(error) => Run::unreadable(row, &error),
         };
-        self.0.insert(row.key, (state_of(row), now(), run));
+        self.0.insert(row.key, CachedRun { version: version(row), read_at: now(), run });
     }
 
     async fn read(&mut self, client: &Client, rows: Vec<RunRow>) -> Result<Vec<Run>> {
         let keys: HashSet<_> = rows.iter().map(|row| row.key).collect();
         self.0.retain(|key, _| keys.contains(key));
         let (store, mut runs) = (client.store().await?, Vec::with_capacity(rows.len()));
-        let unread: Vec<_> = rows.iter().filter(|row| !self.has(row)).collect();
+        let unread: Vec<_> = rows.iter().filter(|row| !self.is_current(row)).collect();
         for together in unread.chunks(SMALL_RUNS_AT_ONCE) {
             match store.load_small(together).await {
                 Ok(small) => small.into_iter().for_each(|(row, tree)| self.put(row, Ok(tree))),
                 Err(error) if error.is_database_down() => return Err(error),
-                // Reading each by itself shows which one Postgres refuses.
+                // Postgres refused one of them. The loop below reads each alone, so only that one is unreadable.
                 Err(_) => {}
             }
         }
         for row in rows {
-            if !self.has(&row) {
+            if !self.is_current(&row) {
                 match store.load(&row).await {
                     Err(error) if error.is_database_down() => return Err(error),
                     tree => self.put(&row, tree),
                 }
             }
-            let (_, read_at, run) = &self.0[&row.key];
+            let CachedRun { read_at, run, .. } = &self.0[&row.key];
             let is_running = run.status == RunStatus::Running && run.owner.is_some();
             let since = if is_running { now().saturating_sub(*read_at) } else { 0 };
             runs.push(Run { elapsed_ms: run.elapsed_ms + since, ..run.clone() });
@@ -141,8 +139,8 @@ impl Shelf {
     }
 }
 
-impl std::fmt::Debug for Roster {
+impl std::fmt::Debug for RunListCache {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Roster").finish_non_exhaustive()
+        f.debug_struct("RunListCache").finish_non_exhaustive()
     }
 }

@@ -1,60 +1,50 @@
-//! Keeping a run's state at hand while it changes.
+//! One run's tree, kept up to date.
 
 use std::collections::HashMap;
 
 use callboard_engine::tree::{Span, Tree};
 use callboard_engine::{NodeId, Result};
 use callboard_sdk::{TranscriptEntry, transcript};
-use callboard_store::RunRow;
 
+use super::cursor::Cursor;
+use super::subscriber::Topic;
 use crate::client::Client;
 use crate::outline::Outline;
-use crate::wait::goes_on;
 use crate::{Node, NodeDetail, Run};
 
 /// A run as it was last read. Bringing it up to date costs only what has happened since.
-pub struct Watch {
+pub struct RunCache {
     client: Client,
-    row: RunRow,
+    cursor: Cursor,
     tree: Tree,
     /// The run that was named: the root, or a child.
     named: NodeId,
 }
 
-impl Client {
-    /// Reads a run, for a viewer to [refresh](Watch::refresh) as often as it draws.
-    #[doc(hidden)]
-    pub async fn watch(&self, run: &str) -> Result<Watch> {
-        let (row, tree, named) = self.load_around(run).await?;
-        Ok(Watch { client: self.clone(), row, tree, named })
+impl Topic for RunCache {
+    type Change = ();
+
+    async fn read(&mut self) -> Result<Option<()>> {
+        Ok(self.refresh().await?.then_some(()))
     }
 }
 
-impl Watch {
+impl RunCache {
+    /// Reads the root or child run that `run` names.
+    pub async fn open(client: &Client, run: &str) -> Result<Self> {
+        let (row, tree, named) = client.load_around(run).await?;
+        Ok(Self { client: client.clone(), cursor: Cursor::at_head(client.store().await?, row), tree, named })
+    }
+
     /// Reads what is new, and says whether there was anything. It is safe to drop before it is done.
     pub async fn refresh(&mut self) -> Result<bool> {
-        let store = self.client.store().await?;
-        let row = store.refresh(&self.row).await?;
-        let state = |row: &RunRow| (row.epoch, row.head, row.live_owner.is_some());
-        if state(&row) == state(&self.row) {
-            return Ok(false);
-        }
-        // A crash of Postgres can take back unflushed frames, and a new owner then writes others.
-        if row.epoch != self.row.epoch || row.head < self.row.head {
-            self.tree = store.load(&row).await?;
-        } else {
-            let frames = store.frames(&row, self.row.head + 1).await?;
-            // If a frame is refused halfway, the next refresh starts over.
-            self.row.epoch = 0;
-            frames.iter().try_for_each(|frame| self.tree.apply_frame(frame).map(drop))?;
-        }
-        self.row = row;
-        Ok(true)
+        let has_changed = self.cursor.read().await?.is_some();
+        Ok(self.cursor.catch_up(&mut self.tree).await? || has_changed)
     }
 
     /// The run, with its elapsed time as of now.
     pub fn run(&self) -> Run {
-        Run::in_tree(&self.row, &self.tree, self.named)
+        Run::in_tree(&self.cursor.row, &self.tree, self.named)
     }
 
     /// Its nodes, as [`Client::stages`] gives them.
@@ -72,7 +62,7 @@ impl Watch {
         Outline::of(&self.tree, self.named)
     }
 
-    /// Has each of `nodes` that is in a further turn stand as that turn does.
+    /// Gives each stage in `nodes` that has been prompted again the status of that open turn.
     pub fn show_open_turns<'a>(&self, nodes: impl IntoIterator<Item = &'a mut Node>) {
         let tree = &self.tree;
         let stages = tree.nodes().map(|(id, _)| id).filter(|&id| tree.speaker(id) != id);
@@ -92,18 +82,18 @@ impl Watch {
 
     /// The conversation of the node with this id, which only a stage has. No file is written.
     pub async fn transcript(&self, id: &str) -> Result<Vec<TranscriptEntry>> {
-        let pages = self.client.pages(self.row.key, self.tree.select_one(id)?).await?;
+        let pages = self.client.pages(self.cursor.row.key, self.tree.select_one(id)?).await?;
         Ok(transcript::shown(transcript::entries(&pages)))
     }
 
     /// Whether it is a child run that has not ended, and whose root is being carried on.
-    pub(crate) fn child_goes_on(&self) -> bool {
-        goes_on(&self.row) && self.tree.get(self.named).is_some_and(|child| !child.is_settled())
+    pub(crate) fn is_attended_child(&self) -> bool {
+        self.cursor.row.is_attended() && self.tree.get(self.named).is_some_and(|child| !child.is_settled())
     }
 }
 
-impl std::fmt::Debug for Watch {
+impl std::fmt::Debug for RunCache {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Watch").field(&self.row.id).finish()
+        f.debug_tuple("RunCache").field(&self.cursor.row.id).finish()
     }
 }

@@ -1,4 +1,4 @@
-//! Following a run as it goes: its saved events, and its stages' live activity.
+//! A run's saved events, and its stages' live activity, as streams.
 
 use std::time::Duration;
 
@@ -6,38 +6,35 @@ use callboard_engine::{Error, NodeId, Result};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::time::{Instant, timeout_at};
 
-use crate::backoff::Backoff;
+use super::cursor::Cursor;
+use super::subscriber::{Pace, Subscriber};
 use crate::client::Client;
 use crate::history::History;
 use crate::inspect::conversation_of;
 use crate::refusal::takes_a_root;
-use crate::wait::goes_on;
 use crate::{RunEvent, StageActivity};
 
-/// How often a watcher tells the run's owner that it is still there.
+/// How often a watcher renews its request. A run's owner sends activity only while it is asked for.
 const ASK_EVERY: Duration = Duration::from_secs(1);
 
 impl Client {
     /// All that has happened in a run. With `follow`, also what happens until [`Self::wait`] would return.
     pub async fn events(&self, run: &str, follow: bool) -> Result<BoxStream<'static, Result<RunEvent>>> {
-        let store = self.store().await?.clone();
-        let start = self.locate(run).await.map(|(row, run)| (row, History::of(run)))?;
-        let batches = stream::try_unfold(start, move |(mut row, mut history)| {
-            let store = store.clone();
-            async move {
-                let mut backoff = Backoff::up_to(Duration::from_millis(100));
-                while row.head < history.next {
-                    if !follow || !goes_on(&row) || history.is_over() {
-                        return Ok::<_, Error>(None);
-                    }
-                    row = backoff.then(store.refresh(&row)).await?.unwrap_or(row);
+        let (row, run) = self.locate(run).await?;
+        let start = (Cursor::at(self.store().await?, row, 0), History::of(run));
+        let batches = stream::try_unfold(start, move |(cursor, mut history)| async move {
+            let mut changes = Subscriber::new(cursor, Pace::SOON);
+            while !changes.topic.has_frames() {
+                if !follow || !changes.topic.row.is_attended() || history.is_over() {
+                    return Ok::<_, Error>(None);
                 }
-                let mut events = Vec::new();
-                for frame in store.frames(&row, history.next).await? {
-                    events.extend(history.read(&frame)?.into_iter().map(Ok));
-                }
-                Ok(Some((stream::iter(events), (row, history))))
+                changes.next().await?;
             }
+            let mut events = Vec::new();
+            for frame in changes.topic.frames().await? {
+                events.extend(history.read(&frame)?.into_iter().map(Ok));
+            }
+            Ok(Some((stream::iter(events), (changes.topic, history))))
         });
         Ok(batches.try_flatten().boxed())
     }

@@ -86,12 +86,10 @@ fn no_change_to_what_was_there_and_no_missed_server_goes_unsaid() {
     ];
     main(&world, &format!("await ctx.task('a', {{ prompt: calls(...{}.map(bash)) }});", json!(commands)));
     let actions = &world.json(0, RUN)["actions"];
-    let mut files: Vec<_> =
-        actions["files"].as_array().unwrap().iter().flat_map(|file| file.as_str()).collect();
-    files.sort_unstable();
+    let files: Vec<_> = actions["files"].as_array().unwrap().iter().flat_map(|file| file.as_str()).collect();
     assert_eq!(
         files.join(" "),
-        ".git/refs/heads/other .gitignore data last lib moved node_modules old.log run.sh"
+        "data last lib moved node_modules old.log run.sh .git/refs/heads/other .gitignore"
     );
     assert_eq!(actions["refusalCount"], 1, "{actions}");
     assert_eq!(actions["refusals"][0]["action"], format!("connect to 127.0.0.1:{served}"));

@@ -56,7 +56,7 @@ impl Actions {
             count: *count,
         });
         let mut actions = Self {
-            files: log.files.iter().take(MOST_LISTED).cloned().collect(),
+            files: plain_first(log.files.iter()).take(MOST_LISTED).cloned().collect(),
             commands: log.commands.clone(),
             hosts: hosts.into_iter().take(MOST_LISTED).map(|(host, _)| host.clone()).collect(),
             refusals: refusals.collect(),
@@ -104,4 +104,10 @@ impl Actions {
         self.refusals.sort_by_key(|refusal| Reverse(refusal.count));
         self.refusals.truncate(MOST_LISTED);
     }
+}
+
+/// Refs and caches have names that start with a dot, and would take the few places that a line has.
+fn plain_first<'a>(files: impl Iterator<Item = &'a String> + Clone) -> impl Iterator<Item = &'a String> {
+    let is_dotted = |file: &&String| file.starts_with('.');
+    files.clone().filter(move |file| !is_dotted(file)).chain(files.filter(is_dotted))
 }

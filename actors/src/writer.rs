@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use callboard_engine::{Error, Result};
+use callboard_engine::{Code, Error, Result};
 use callboard_store::{Admission, Append, Appended, Lease, Line, Retry, Store};
 use tokio::sync::{mpsc, oneshot};
 
@@ -88,8 +88,11 @@ impl Writer {
             match self.append(&mut batch.appends).await {
                 Ok(()) => {
                     if let Some(error) = trouble.take() {
-                        let news =
-                            if error.is_database_locked() { "the lock is free" } else { "Postgres is back" };
+                        let news = if error.is(Code::DatabaseLocked) {
+                            "the lock is free"
+                        } else {
+                            "Postgres is back"
+                        };
                         tracing::warn!("{news}; carrying on");
                         retry = Retry::default();
                     }
@@ -113,7 +116,7 @@ impl Writer {
             return;
         }
         let (runs, replies): (Vec<_>, Vec<_>) = admissions.into_iter().unzip();
-        let is_outage = |error: &Error| error.is_database_down() && !error.is_database_locked();
+        let is_outage = |error: &Error| error.is_database_down() && !error.is(Code::DatabaseLocked);
         let was_connected = self.line.is_connected();
         let mut leases = self.line.admit(&runs).await;
         // The connection may have died while it was idle. A launch does not wait longer than that.

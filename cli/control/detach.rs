@@ -175,14 +175,14 @@ struct Reason {
 impl Refusal {
     fn into_error(self, status: Status) -> Error {
         let Reason { code, message, help } = self.error;
-        let mut error = Error::failed(&code, message).with_help(help);
-        error.kind = match status {
+        let error =
+            code.parse().map_or_else(|_| Error::failed(&code, &message), |ours| Error::new(ours, &message));
+        error.with_help(help).with_kind(match status {
             Status::Usage => ErrorKind::Usage,
             Status::Refused => ErrorKind::Refused,
             Status::Environment => ErrorKind::Environment,
             _ => ErrorKind::Failed,
-        };
-        error
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use callboard_actors::RunStart;
 use callboard_engine::budget::Budget;
 use callboard_engine::command::Command;
+use callboard_engine::error::already_ended;
 use callboard_engine::event::{self, RunOptions, Warning};
 use callboard_engine::machine::{RunMachine, WindDown};
 use callboard_engine::revision::OnChange;
@@ -198,7 +199,7 @@ impl Client {
         let store = self.store().await?;
         loop {
             if !row.open && resume.message.is_some() {
-                return Err(Error::already_ended(format!("run {}", row.id), row.status)
+                return Err(already_ended(format!("run {}", row.id), row.status)
                     .with_help("start a new run, or chat with a completed stage"));
             }
             if !row.open {

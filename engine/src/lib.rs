@@ -11,7 +11,7 @@ pub mod budget;
 pub mod conversation;
 pub mod ending;
 #[warn(missing_docs)]
-mod error;
+pub mod error;
 pub mod fork;
 pub mod format;
 pub mod graph;

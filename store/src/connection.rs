@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use callboard_engine::error::database_down;
 use callboard_engine::{Code, Error, Result, describe};
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::query::QueryAs;
@@ -171,7 +172,7 @@ pub(crate) fn unavailable(error: sqlx::Error) -> Error {
         sqlx::Error::PoolTimedOut => "no connection could be made in time".to_owned(),
         other => describe(other),
     };
-    Error::database_down(cause).with_help(
+    database_down(cause).with_help(
         "check that the server in CALLBOARD_DATABASE_URL is up and takes this login; \
          for the private one, see `callboard db status`",
     )

@@ -4,7 +4,8 @@
 
 use std::time::Duration;
 
-use callboard_engine::{Error, Result};
+use callboard_engine::error::database_locked;
+use callboard_engine::{Code, Error, Result};
 
 use crate::connection::unavailable;
 use crate::journal::column;
@@ -30,7 +31,7 @@ impl Line {
             let appends = column(&part, |&place| batch[place]);
             match self.append(&appends).await {
                 Ok(written) => part.iter().zip(written).for_each(|(&place, it)| verdicts[place] = Some(it)),
-                Err(error) if error.is_database_locked() && lock_tries < LOCK_TRIES => {
+                Err(error) if error.is(Code::DatabaseLocked) && lock_tries < LOCK_TRIES => {
                     let query = sqlx::query_as(LOCKED).bind(column(&appends, |append| append.lease.key.0));
                     let locked: Vec<Locked> = self.fetch(LONGEST_SILENCE, query).await?;
                     lock_tries += u32::from(locked.is_empty());
@@ -53,13 +54,13 @@ impl Store {
             let query = sqlx::query_as::<_, Locked>(LOCKED).bind([run.0]);
             query.optional(&self.pool).await.map_err(unavailable)
         };
-        let wait = || retry(|| async { look().await?.map_or(Ok(()), |_| Err(Error::database_locked())) });
+        let wait = || retry(|| async { look().await?.map_or(Ok(()), |_| Err(database_locked())) });
         // Any other error is for the write that follows to report.
         if tokio::time::timeout(WORTH_A_WARNING, wait()).await.is_err()
             && let Ok(Some((_, run, holder))) = retry(look).await
         {
             let holder = holder.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
-            let code = &Error::database_locked().code;
+            let code = Code::DatabaseLocked;
             tracing::warn!(%code, "run {run} waits: another connection to Postgres{holder} has locked its row");
             let _ = wait().await;
             tracing::warn!("run {run} is no longer locked; carrying on");

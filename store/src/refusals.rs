@@ -1,5 +1,6 @@
 //! Statements that Postgres will never accept, so that trying them again would only hold up others.
 
+use callboard_engine::error::{database_down, database_locked};
 use callboard_engine::{Code, Error};
 use sqlx::postgres::PgDatabaseError;
 
@@ -30,10 +31,10 @@ pub(crate) fn refusal(error: &sqlx::Error) -> Option<Error> {
         return Some(other_schema(cause));
     }
     if LOCKED.contains(&&*state) {
-        return Some(Error::database_locked());
+        return Some(database_locked());
     }
     if state == DISK_FULL {
-        return Some(Error::database_down(cause).with_help(
+        return Some(database_down(cause).with_help(
             "free some space on the database's disk; `callboard db status` shows where the private one is",
         ));
     }

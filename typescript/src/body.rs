@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use callboard_engine::javascript::check_numbers;
-use callboard_engine::{Code, Json, Result};
+use callboard_engine::{Json, Result};
 use callboard_sdk::{Bridge, Ctx};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
@@ -94,9 +94,7 @@ impl RemoteBody {
                 self.outputs = Some(report.value("the outputs")?);
                 self.hosted.is_done = true;
             }
-            ("failed", _) => {
-                return Err(report.details::<Thrown>()?.into_error(Code::WorkflowFailed.as_ref()));
-            }
+            ("failed", _) => return Err(report.details::<Thrown>()?.into_error()),
             ("?exit", Some(reply)) => {
                 self.hosted.is_done = true;
                 let exit = self.dispatcher.exit(&report);

@@ -1,5 +1,6 @@
 //! What JavaScript throws, as callboard's errors.
 
+use callboard_engine::error::{failed_call, set_failed_call};
 use callboard_engine::{Code, Error};
 use serde::Deserialize;
 
@@ -25,10 +26,14 @@ const THROWN_AT: &str = "thrown at ";
 
 impl Thrown {
     /// The error of a body. One of ours keeps its identity, so that a resume retries the call that failed.
-    pub fn into_error(self, code: &str) -> Error {
+    pub fn into_error(self) -> Error {
+        self.original_or(Error::msg(""))
+    }
+
+    /// Our own error if that is what was thrown, and otherwise `error` filled in with what was.
+    fn original_or(self, mut error: Error) -> Error {
         let mut error = self.original.unwrap_or_else(|| {
-            let mut error = Error::failed(code, "");
-            error.node = self.cause.and_then(|cause| cause.node);
+            set_failed_call(&mut error, self.cause.as_ref().and_then(failed_call));
             (error.exit_code, error.stdout, error.stderr) = (self.exit_code, self.stdout, self.stderr);
             error
         });
@@ -53,9 +58,12 @@ impl Thrown {
             (1..=64).contains(&code.len())
                 && code.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
         };
-        let own = self.code.as_deref().filter(is_code).unwrap_or(Code::ToolFailed.as_ref());
-        let code = if says_abort && !is_of_process { Code::ToolAborted.as_ref() } else { own }.to_owned();
-        self.into_error(&code)
+        let error = match self.code.as_deref().filter(is_code) {
+            _ if says_abort && !is_of_process => Error::new(Code::ToolAborted, ""),
+            Some(own) => Error::failed(own, ""),
+            None => Error::new(Code::ToolFailed, ""),
+        };
+        self.original_or(error)
     }
 
     /// All of it in one text, for where there is no room for help.

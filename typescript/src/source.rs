@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use callboard_engine::{Code, Digest, Error, Result, normalize_name};
+use callboard_engine::{Code, Digest, Error, ErrorKind, Result, normalize_name};
 use callboard_sdk::{Bridge, Ctx, Diagnostic, Listing, Source, Workflow, console};
 use callboard_workspace::project::project_root;
 use callboard_workspace::trust::covers_code;
@@ -340,12 +340,14 @@ impl Module {
 
     fn failure(&self) -> Option<Error> {
         let Diagnostic { code, message, file, .. } = self.diagnostics.first()?;
-        let help = match code.parse() {
-            Ok(Code::InvalidDefinition) => "export a definition: `export default workflow({…})`",
+        let code = code.parse().unwrap_or(Code::ImportFailed);
+        let help = match code {
+            Code::InvalidDefinition => "export a definition: `export default workflow({…})`",
             _ => "fix the file; `callboard check FILE` tries it without running it",
         };
         Some(
-            Error::usage(code, format!("cannot load {}: {message}", file.as_ref()?.display()))
+            Error::new(code, format!("cannot load {}: {message}", file.as_ref()?.display()))
+                .with_kind(ErrorKind::Usage)
                 .with_help(help),
         )
     }

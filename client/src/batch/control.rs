@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use callboard_engine::command::Command;
+use callboard_engine::error::already_ended;
 use callboard_engine::event::{self, RunOptions};
 use callboard_engine::machine::RunMachine;
 use callboard_engine::tree::Tree;
@@ -33,7 +34,7 @@ impl Client {
         let has_ended =
             matches!(before.status, RunStatus::Completed | RunStatus::Cancelled | RunStatus::Failed);
         if has_ended && !(directive == Directive::Cancel && before.resumable) {
-            return Err(Error::already_ended(format!("batch {id}"), before.status)
+            return Err(already_ended(format!("batch {id}"), before.status)
                 .with_help(format!("`callboard results {id}` prints its rows")));
         }
         self.store().await?.direct(batch.key, directive).await?;

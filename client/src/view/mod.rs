@@ -7,9 +7,10 @@ mod sent;
 mod warning;
 
 pub use actions::{Actions, Refusal};
+use callboard_engine::error::failed_call;
 use callboard_engine::question::Form;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, NodeId, message};
+use callboard_engine::{Code, Error, NodeId, budget, message};
 pub use node::{HeldMessage, Node, NodeDetail};
 pub use run::{BatchFigures, Run};
 pub use sent::Sent;
@@ -38,6 +39,8 @@ pub struct Failure {
     /// Whether it is a limit that stops no other run that shares a budget.
     #[serde(skip)]
     pub(crate) is_own_budget: bool,
+    #[serde(skip)]
+    pub(crate) raised_as: Option<Code>,
 }
 
 /// Tokens and money spent.
@@ -80,21 +83,21 @@ pub struct OpenQuestion {
 impl Failure {
     /// Whether callboard raised it, with this code.
     pub fn is(&self, code: Code) -> bool {
-        self.code == code.as_ref()
+        self.raised_as == Some(code)
     }
 
     pub(crate) fn of(error: &Error, tree: Option<&Tree>) -> Self {
         let causes = std::iter::successors(Some(error), |error| error.errors.first());
-        let origin = tree
-            .zip(causes.filter_map(|error| error.node).last())
-            .filter(|(tree, id)| tree.get(*id).is_some());
+        let origin =
+            tree.zip(causes.filter_map(failed_call).last()).filter(|(tree, id)| tree.get(*id).is_some());
         Self {
             code: error.code.clone(),
             message: error.message.clone(),
             help: error.help.clone(),
             stage_id: origin.map(|(tree, id)| tree.graph_id(tree.conversation_of(id))),
             stage_name: origin.map(|(tree, id)| tree[id].name.to_string()),
-            is_own_budget: error.is_own_budget(),
+            is_own_budget: budget::is_own_limit(error),
+            raised_as: error.raised_as(),
         }
     }
 }

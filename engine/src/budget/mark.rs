@@ -8,12 +8,9 @@ use crate::{Code, Error};
 /// The `name` of such an error if the other runs that share a budget could go on.
 pub(super) const OWN_BUDGET: &str = "OwnBudgetError";
 
-impl Error {
-    /// Whether it is a limit that stops none of the other runs that share a budget.
-    #[doc(hidden)]
-    pub fn is_own_budget(&self) -> bool {
-        self.name.as_deref() == Some(OWN_BUDGET)
-    }
+/// Whether `error` is a limit that stops none of the other runs that share a budget.
+pub fn is_own_limit(error: &Error) -> bool {
+    error.is(Code::BudgetExceeded) && error.name.as_deref() == Some(OWN_BUDGET)
 }
 
 /// A limit that has been reached, or nearly.

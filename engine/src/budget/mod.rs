@@ -10,7 +10,7 @@ use std::time::Duration;
 pub use amount::{Amount, Tally};
 pub use estimator::UsageEstimator;
 use mark::Measure;
-pub use mark::{Holder, Mark};
+pub use mark::{Holder, Mark, is_own_limit};
 pub use reservation::{Demand, Grant, Price, cap_after_cut};
 
 use crate::event::Warning;

@@ -1,4 +1,7 @@
 //! The one error type: what a command prints, a workflow catches and the journal keeps.
+//!
+//! A workflow may give its errors any code, ours included. So an error remembers whether callboard raised it, and
+//! all decisions go by [`Error::is`], never by the text in `code`.
 
 mod code;
 
@@ -17,8 +20,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// An error with a stable code, a cause and a next step. It reads as its [`ErrorDetails`].
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Error(Box<ErrorDetails>);
+#[derive(Clone, PartialEq)]
+pub struct Error(pub(crate) Box<ErrorDetails>);
 
 /// The parts of an [`Error`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,8 +46,10 @@ pub struct ErrorDetails {
     /// The failures that this one sums up.
     pub errors: Vec<Error>,
     /// The call that failed, so that a resume knows what to try again.
-    #[doc(hidden)]
-    pub node: Option<NodeId>,
+    pub(crate) node: Option<NodeId>,
+    /// The code that callboard gave it. `None` if a workflow made it.
+    #[serde(skip)]
+    pub(crate) raised_as: Option<Code>,
 }
 
 impl Error {
@@ -60,12 +65,15 @@ impl Error {
             stderr: None,
             errors: Vec::new(),
             node: None,
+            raised_as: None,
         }))
     }
 
-    /// An error that callboard itself raises.
+    /// An error that callboard itself raises. A workflow uses [`msg`](Self::msg) or [`failed`](Self::failed).
     pub fn new(code: Code, message: impl fmt::Display) -> Self {
-        Self::with_code(code.kind(), code.as_ref(), message)
+        let mut error = Self::with_code(code.kind(), code.as_ref(), message);
+        error.raised_as = Some(code);
+        error
     }
 
     /// A workflow's own failure.
@@ -73,7 +81,7 @@ impl Error {
         Self::new(Code::WorkflowFailed, message)
     }
 
-    /// An error of kind [`ErrorKind::Failed`].
+    /// An error of kind [`ErrorKind::Failed`]. Its `code` is only shown: callboard decides nothing by it.
     pub fn failed(code: &str, message: impl fmt::Display) -> Self {
         Self::with_code(ErrorKind::Failed, code, message)
     }
@@ -93,30 +101,9 @@ impl Error {
         Self::with_code(ErrorKind::Environment, code, message)
     }
 
-    #[doc(hidden)]
-    pub fn database_down(cause: impl fmt::Display) -> Self {
-        Self::new(Code::DatabaseUnavailable, format!("Postgres is not available: {cause}"))
-    }
-
-    #[doc(hidden)]
-    pub fn database_locked() -> Self {
-        Self::new(Code::DatabaseLocked, "another connection to Postgres holds a lock that this needs")
-            .with_help("end its transaction; `pg_stat_activity` lists the open ones")
-    }
-
-    #[doc(hidden)]
-    pub fn is_database_locked(&self) -> bool {
-        self.is(Code::DatabaseLocked)
-    }
-
     /// Whether Postgres could not be used, or only after a lock is freed, so that the same call may work later.
     pub fn is_database_down(&self) -> bool {
-        self.is(Code::DatabaseUnavailable) || self.is_database_locked()
-    }
-
-    #[doc(hidden)]
-    pub fn already_ended(what: impl fmt::Display, status: RunStatus) -> Self {
-        Self::new(Code::WorkflowTerminal, format!("{what} has ended as {status}"))
+        self.is_any(&[Code::DatabaseUnavailable, Code::DatabaseLocked])
     }
 
     /// Whether a command was refused because its run has ended.
@@ -126,12 +113,13 @@ impl Error {
 
     /// The code that callboard raised it with, if it did.
     pub fn raised_as(&self) -> Option<Code> {
-        self.code.parse().ok()
+        // A workflow may have changed the code of an error that it caught.
+        self.raised_as.filter(|code| code.as_ref() == self.code)
     }
 
     /// Whether callboard raised it, with this code.
     pub fn is(&self, code: Code) -> bool {
-        self.code == code.as_ref()
+        self.raised_as() == Some(code)
     }
 
     /// Whether callboard raised it, with one of these codes.
@@ -153,7 +141,7 @@ impl Error {
         self
     }
 
-    /// Takes one of our own errors as it is, and any other under `code` with its chain of causes.
+    /// Takes an [`Error`] as it is, and any other under `code` with its chain of causes.
     pub fn adopt(code: &str, error: impl Into<BoxError>) -> Self {
         error.into().downcast().map_or_else(|other| Self::failed(code, describe(&*other)), |ours| *ours)
     }
@@ -162,6 +150,32 @@ impl Error {
     pub fn wrap(code: Code, error: impl Into<BoxError>) -> Self {
         error.into().downcast().map_or_else(|other| Self::new(code, describe(&*other)), |ours| *ours)
     }
+}
+
+/// The error for a Postgres that cannot be reached or used.
+pub fn database_down(cause: impl fmt::Display) -> Error {
+    Error::new(Code::DatabaseUnavailable, format!("Postgres is not available: {cause}"))
+}
+
+/// The error for a statement that has waited too long for a lock.
+pub fn database_locked() -> Error {
+    Error::new(Code::DatabaseLocked, "another connection to Postgres holds a lock that this needs")
+        .with_help("end its transaction; `pg_stat_activity` lists the open ones")
+}
+
+/// The error for a command to a run or a batch that has ended.
+pub fn already_ended(what: impl fmt::Display, status: RunStatus) -> Error {
+    Error::new(Code::WorkflowTerminal, format!("{what} has ended as {status}"))
+}
+
+/// The call that failed with `error`.
+pub fn failed_call(error: &Error) -> Option<NodeId> {
+    error.node
+}
+
+/// Names the call that failed with `error`, so that a resume tries that call again.
+pub fn set_failed_call(error: &mut Error, call: Option<NodeId>) {
+    error.node = call;
 }
 
 /// An error's message followed by those of its causes that add something.

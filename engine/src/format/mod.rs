@@ -8,6 +8,7 @@
 //! |-|-|
 //! | fact about a run or a node | `Event`, and record it beside the event that it adds to |
 //! | fact about a message | `Entry`, likewise |
+//! | fact about an error | `StoredKind` |
 //! | option of a run or a batch | `LaterOption` |
 //! | command | `Command` |
 //!
@@ -21,6 +22,7 @@ pub mod codec;
 pub mod command;
 pub(crate) mod ending;
 pub(crate) mod entry;
+mod error;
 pub mod event;
 pub mod identity;
 mod launch;

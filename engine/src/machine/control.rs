@@ -3,6 +3,7 @@
 use super::{Effect, RunMachine, WindDown};
 use crate::command::{Command, CommandRecord, Delivery, Envelope, Handling, Receipt, Verdict};
 use crate::ending::Ending;
+use crate::error::already_ended;
 use crate::event::{Call, Event, Outcome, Scope};
 use crate::mailbox::{Queue, QueuedMessage};
 use crate::message::Part;
@@ -42,7 +43,7 @@ impl RunMachine {
         } else {
             "start a new run; if the work is small and safe, do it directly".to_owned()
         };
-        Err(Error::already_ended(format!("run {run}"), ending.status).with_help(help))
+        Err(already_ended(format!("run {run}"), ending.status).with_help(help))
     }
 
     fn apply_command(&mut self, command: &Command) -> Verdict {

@@ -283,7 +283,7 @@ impl RunMachine {
 
     /// Ends the run with its calls open. A row that its own budget stops has failed: the batch has nothing to wait for.
     fn end_midway(&mut self, error: Error) {
-        let has_failed = self.is_row && error.is_own_budget();
+        let has_failed = self.is_row && crate::budget::is_own_limit(&error);
         self.end(if has_failed { Ending::failed(error) } else { Ending::blocked(error) });
     }
 

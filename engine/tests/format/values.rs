@@ -10,6 +10,7 @@ use callboard_engine::budget::Budget;
 use callboard_engine::command::{Command, CommandRecord, Delivery, Envelope, Handling, Receipt};
 use callboard_engine::conversation::{Entry, Page, Source};
 use callboard_engine::ending::Ending;
+use callboard_engine::error::set_failed_call;
 use callboard_engine::event::{
     Answer, Call, Child, Event, LaterOption, Launch, ModelAttempt, NewNode, Outcome, RunOptions, Scope,
     Waiting, Warning,
@@ -42,7 +43,8 @@ fn json() -> Json {
 fn error() -> Error {
     let mut error = Error::refused("CODE", "message").with_help("help");
     (error.name, error.stdout, error.stderr) = (some("name"), some("out"), some("err"));
-    (error.exit_code, error.errors, error.node) = (Some(-2), vec![Error::failed("C", "cause")], Some(NODE));
+    (error.exit_code, error.errors) = (Some(-2), vec![Error::failed("C", "cause")]);
+    set_failed_call(&mut error, Some(NODE));
     error
 }
 
@@ -253,6 +255,7 @@ fn events_never_change() {
     ledger.variants("Boundary", [Boundary::Opening, Boundary::AmongTools, Boundary::BeforeRequest, answered]);
     let kinds = [ErrorKind::Failed, ErrorKind::Usage, ErrorKind::Refused, ErrorKind::Environment];
     ledger.variants("ErrorKind", kinds);
+    ledger.value("a workflow's error with one of our codes", &Error::usage("RUN_OWNED", "m"));
     ledger.variants("RunStatus", RunStatus::ALL.iter().copied());
     ledger.variants("Phase", Phase::ALL.iter().copied());
     ledger.close();

@@ -11,7 +11,7 @@ use callboard_engine::machine::{RunMachine, WindDown};
 use callboard_engine::revision::OnChange;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, Result, codec};
+use callboard_engine::{Code, Result, codec};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, now};
 use callboard_store::{Found, Lease, RunRow};

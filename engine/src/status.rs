@@ -1,37 +1,31 @@
 //! The lifecycles of runs and nodes.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-/// Declares an enum whose variants have one name each in JSON, in SQL and on the screen.
+/// Declares an enum whose variants have the same name in JSON, in SQL and on the screen.
 macro_rules! named {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
+    ($(#[$doc:meta])* $name:ident $variants:tt) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Display, EnumString, IntoStaticStr, VariantArray)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
         #[non_exhaustive]
-        pub enum $name {
-            $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)*
-        }
+        pub enum $name $variants
 
         impl $name {
             /// Every value.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
+            pub const ALL: &[Self] = Self::VARIANTS;
 
             /// Its name.
             pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $text,)* }
+                self.into()
             }
 
             /// The value of that name.
             pub fn named(name: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|value| value.as_str() == name)
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(self.as_str())
+                name.parse().ok()
             }
         }
     };
@@ -41,23 +35,23 @@ named! {
     /// Where a run stands.
     RunStatus {
         /// Admitted, and waiting for a process to take it.
-        Pending = "pending",
+        Pending,
         /// Under way.
-        Running = "running",
+        Running,
         /// Held until it is resumed.
-        Paused = "paused",
+        Paused,
         /// It was running when its owner died.
-        Crashed = "crashed",
+        Crashed,
         /// Done.
-        Completed = "completed",
+        Completed,
         /// Ended by an error.
-        Failed = "failed",
+        Failed,
         /// It found nothing to do.
-        Skipped = "skipped",
+        Skipped,
         /// Ended for good before it was done.
-        Cancelled = "cancelled",
+        Cancelled,
         /// It cannot go on until something outside it changes.
-        Blocked = "blocked",
+        Blocked,
     }
 }
 
@@ -65,21 +59,21 @@ named! {
     /// Where a node stands.
     NodeStatus {
         /// Waiting for its turn.
-        Pending = "pending",
+        Pending,
         /// Under way.
-        Running = "running",
+        Running,
         /// Waiting for a person's answer.
-        AwaitingInput = "awaiting_input",
+        AwaitingInput,
         /// Held until it is resumed.
-        Paused = "paused",
+        Paused,
         /// Done.
-        Completed = "completed",
+        Completed,
         /// Ended by an error.
-        Failed = "failed",
+        Failed,
         /// No longer needed.
-        Skipped = "skipped",
+        Skipped,
         /// Stopped because its run ended.
-        Cancelled = "cancelled",
+        Cancelled,
     }
 }
 
@@ -87,13 +81,13 @@ named! {
     /// What a node does.
     NodeKind {
         /// A conversation with a model.
-        Stage = "stage",
+        Stage,
         /// A side effect.
-        Tool = "tool",
+        Tool,
         /// A question to a person.
-        Prompt = "prompt",
+        Prompt,
         /// A child run.
-        Workflow = "workflow",
+        Workflow,
     }
 }
 
@@ -101,17 +95,17 @@ named! {
     /// What a node spends time on.
     Phase {
         /// Waiting for a slot, room in a budget, its subagents, a retry or an owner.
-        Waiting = "waiting",
+        Waiting,
         /// Held back by a rate limit, or by a back-off after a fault.
-        RateLimited = "rate_limited",
+        RateLimited,
         /// Asking a model.
-        Model = "model",
+        Model,
         /// Running tools.
-        Tool = "tool",
+        Tool,
         /// Waiting for a person's answer.
-        Person = "person",
+        Person,
         /// Held until it is resumed.
-        Paused = "paused",
+        Paused,
     }
 }
 

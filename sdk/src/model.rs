@@ -1,9 +1,8 @@
 //! Choosing a model, and what is known of one.
 
-use std::str::FromStr;
-
 use callboard_engine::{Code, Error};
 use serde::Serialize;
+use strum::{EnumString, IntoStaticStr};
 
 /// On the safe side for English and code, and about right for Chinese and Japanese.
 pub const BYTES_PER_TOKEN: usize = 3;
@@ -31,7 +30,8 @@ pub struct Candidate {
 }
 
 /// How hard a model should think.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase", parse_err_ty = Error, parse_err_fn = unknown_level)]
 #[non_exhaustive]
 pub enum Thinking {
     /// Not at all.
@@ -57,27 +57,13 @@ impl Thinking {
 
     /// The level as it is written after a model's id.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Off => "off",
-            Self::Minimal => "minimal",
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-            Self::XHigh => "xhigh",
-            Self::Max => "max",
-        }
+        self.into()
     }
 }
 
-impl FromStr for Thinking {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        Self::ALL.into_iter().find(|level| level.as_str() == text).ok_or_else(|| {
-            Error::new(Code::InvalidThinkingLevel, format!("{text:?} is not a thinking level"))
-                .with_help(format!("use one of {}", Self::ALL.map(Self::as_str).join(", ")))
-        })
-    }
+fn unknown_level(text: &str) -> Error {
+    Error::new(Code::InvalidThinkingLevel, format!("{text:?} is not a thinking level"))
+        .with_help(format!("use one of {}", Thinking::ALL.map(Thinking::as_str).join(", ")))
 }
 
 /// A model that is known by name.

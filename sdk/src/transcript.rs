@@ -1,7 +1,7 @@
 //! A conversation as people read it, and as its JSON Lines export holds it.
 
 use callboard_engine::Result;
-use callboard_engine::conversation::{Entry, Page, Source};
+use callboard_engine::conversation::{Entry, Page};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult};
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +66,7 @@ impl TranscriptEntry {
     /// How `entry` reads, unless it is only bookkeeping.
     pub(crate) fn of(entry: &Entry, timestamp: u64) -> Option<Self> {
         let (shown, source) = match entry {
-            Entry::User { content, source } => (Self::said(Role::User, content), Some(source_name(*source))),
+            Entry::User { content, source } => (Self::said(Role::User, content), Some(source.into())),
             Entry::Assistant(reply) => (Self::of_reply(reply), None),
             Entry::ToolResult(result) => (Self::of_result(result), None),
             Entry::Inherited(Message::User(content)) => (Self::said(Role::User, content), Some("inherited")),
@@ -128,18 +128,6 @@ impl TranscriptEntry {
                 Message::Tool(result)
             }
         }
-    }
-}
-
-fn source_name(source: Source) -> &'static str {
-    match source {
-        Source::Prompt(..) => "prompt",
-        Source::Steer => "steer",
-        Source::FollowUp => "followUp",
-        Source::Nudge => "nudge",
-        Source::Correction => "correction",
-        Source::Chat => "chat",
-        Source::Continuation => "continuation",
     }
 }
 

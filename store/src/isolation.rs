@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use callboard_engine::error::database_locked;
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Result};
 
 use crate::connection::unavailable;
 use crate::journal::column;

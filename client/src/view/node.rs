@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use callboard_engine::event::{Outcome, Warning};
 use callboard_engine::graph::Graph;
-use callboard_engine::mailbox::Queue;
 use callboard_engine::message::Part;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Json, NodeId, NodeKind, NodeStatus, text};
@@ -174,11 +173,7 @@ impl NodeDetail {
             let messages =
                 turns.filter_map(|(_, node)| node.stage.as_ref()).flat_map(|stage| stage.mailbox.messages());
             let held = messages.map(|message| HeldMessage {
-                delivery: match message.queue {
-                    Queue::Steer => "steer",
-                    Queue::FollowUp => "followUp",
-                    Queue::Resume => "resume",
-                },
+                delivery: message.queue.into(),
                 text: Part::text_of(&message.content),
             });
             held.collect()

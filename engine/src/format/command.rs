@@ -1,12 +1,14 @@
 //! What a person or a program can tell a run, and what it answers.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::launch::RunOptions;
 use crate::{NodeId, Result};
 
 /// An order for a run. A `stage` is an id, a name or a glob over names.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Command {
     /// Hold these stages, or the whole run. The owner stays.
     Pause { stage: Option<String> },
@@ -19,6 +21,7 @@ pub enum Command {
     /// Answer or steer.
     Send { stage: String, text: String, delivery: Delivery },
     /// Answer the question with this id and no other, even if its stage has asked another since.
+    #[strum(serialize = "send")]
     Answer { prompt: String, text: String },
     /// Carry on with these options.
     Configure(Box<RunOptions>),
@@ -113,14 +116,8 @@ impl Command {
         })
     }
 
+    /// Its name, as [`CommandRecord::action`] stores it.
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Pause { .. } => "pause",
-            Self::Resume { .. } => "resume",
-            Self::Configure(_) => "configure",
-            Self::Quit => "quit",
-            Self::Cancel => "cancel",
-            Self::Send { .. } | Self::Answer { .. } => "send",
-        }
+        self.into()
     }
 }

@@ -1,6 +1,7 @@
 //! What the stream of a stage's conversation holds.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::message::{Message, Part, Reply, ToolResult, Usage};
 use crate::{Digest, NodeId};
@@ -40,7 +41,8 @@ pub enum Entry {
 }
 
 /// Where a user message came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "camelCase")]
 pub enum Source {
     /// The prompt of this node, a stage or one of its further turns.
     Prompt(NodeId, Digest),

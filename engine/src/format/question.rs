@@ -1,6 +1,7 @@
 //! Questions to a person, and which answers they accept.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use crate::{Code, Error, Json, Result};
 
@@ -15,7 +16,8 @@ pub struct Question {
 }
 
 /// What kind of answer a question takes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Form {
     /// A line of text.
     Input,
@@ -37,15 +39,9 @@ pub struct Inquiry {
 }
 
 impl Question {
-    /// The name of the method that asks it, which is also its node's.
+    /// The name of the method that asks it, which is also its node's. It is part of a stored hash.
     pub fn kind(&self) -> &'static str {
-        match self.form {
-            Form::Input => "input",
-            Form::Confirm => "confirm",
-            Form::Select(_) => "select",
-            Form::Editor(_) => "editor",
-            Form::Custom => "custom",
-        }
+        (&self.form).into()
     }
 
     /// The value that `text` stands for, if it answers this question.

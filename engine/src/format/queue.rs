@@ -1,6 +1,7 @@
 //! Messages that wait for a stage. [`crate::mailbox`] says when each is delivered.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::message::Part;
 
@@ -14,7 +15,8 @@ pub struct QueuedMessage {
 }
 
 /// How urgent a message is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[strum(serialize_all = "camelCase")]
 pub enum Queue {
     /// Enters after the tool calls under way.
     Steer,

@@ -1,16 +1,30 @@
 //! What a stage may do, as it is saved with the stage. Every type here is stored: see [`crate::format`].
 
-use std::fmt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::{Code, Error};
 
 /// How far a stage's tools are confined. The strictest is the least.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", parse_err_ty = Error, parse_err_fn = unknown_mode)]
 #[non_exhaustive]
 pub enum SandboxMode {
     /// They write only in the run's folder and a private temporary one.
@@ -61,33 +75,15 @@ pub struct ToolOptions {
 }
 
 impl SandboxMode {
-    const ALL: [Self; 3] = [Self::ReadOnly, Self::Workspace, Self::Off];
-
     /// Its name in flags and settings.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::ReadOnly => "read-only",
-            Self::Workspace => "workspace",
-            Self::Off => "off",
-        }
+        self.into()
     }
 }
 
-impl fmt::Display for SandboxMode {
-    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        to.write_str(self.as_str())
-    }
-}
-
-impl FromStr for SandboxMode {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        Self::ALL.into_iter().find(|mode| mode.as_str() == name).ok_or_else(|| {
-            Error::new(Code::InvalidOption, "the sandbox's mode is read-only, workspace or off")
-                .with_help("give one of those")
-        })
-    }
+fn unknown_mode(_: &str) -> Error {
+    Error::new(Code::InvalidOption, "the sandbox's mode is read-only, workspace or off")
+        .with_help("give one of those")
 }
 
 impl Permissions {

@@ -5,13 +5,13 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use callboard_engine::Result;
+use callboard_engine::machine::Input;
 use callboard_store::{Line, Registration};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tracing::debug;
 
 use crate::executor::Executor;
-use crate::protocol::RootMessage;
 
 /// How often a quiet run saves the time that it has been running.
 const TICK: Duration = Duration::from_secs(30);
@@ -61,7 +61,7 @@ pub(crate) fn start(
             // After a lapse any run may have a new owner, and a write is how its old one learns so.
             // A beat whose reply was lost may have hidden one.
             if lapsed == Some(true) || (lapsed.is_none() && misses == 1) || ticked.elapsed() >= TICK {
-                executor.roots().iter().for_each(|root| drop(root.cast(RootMessage::Tick)));
+                executor.roots().iter().for_each(|root| drop(root.cast(Input::Tick.into())));
                 ticked = Instant::now();
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use callboard_engine::NodeId;
-use callboard_engine::machine::WindDown;
+use callboard_engine::machine::Input;
 use callboard_engine::replay::Replay;
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Body, Place, Results, Waiter};
@@ -75,7 +75,7 @@ impl Run {
         if let Some(blockage) = self.body.advance(results, send) {
             let (root, scope) = (self.root.clone(), self.scope.clone());
             tokio::spawn(async move {
-                let _ = root.cast(RootMessage::WindDown(WindDown::Block(blockage.explain(&*scope).await)));
+                let _ = root.cast(Input::Block(blockage.explain(&*scope).await).into());
             });
         }
     }

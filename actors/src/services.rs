@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_agent::Agent;
+use callboard_engine::Result;
 use callboard_sdk::Sandbox;
 use callboard_sdk::runtime::RunDefaults;
 
-use crate::root::Tripwire;
 use crate::telemetry::{Exporter, Meter};
 
 pub struct Services {
@@ -18,8 +18,20 @@ pub struct Services {
     pub code_files: Box<CodeFiles>,
     /// Sends traces, if they are asked for.
     pub exporter: Option<Exporter>,
-    /// Where a test wants its runs to crash.
-    pub tripwire: Option<Arc<Tripwire>>,
+    pub step_hook: Option<StepHook>,
+}
+
+/// Is told of each [`Step`] of every run, with the call's name. An error crashes the run before the step has any
+/// further effect. The restarts of `callboard::testing` are made with this; the command line sets none.
+pub type StepHook = Arc<dyn Fn(Step, &str) -> Result<()> + Send + Sync>;
+
+/// How far the result of a call has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// A tool's result or a model's reply has come, and is not saved.
+    Produced,
+    /// The call's outcome is saved, and its body has not seen it.
+    Saved,
 }
 
 /// Finds the files that listing the workflows of a folder's project would run.

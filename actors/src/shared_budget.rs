@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use callboard_engine::budget::Mark;
+use callboard_engine::machine::Input;
 use callboard_store::{Retry, Share, Store};
 use parking_lot::Mutex;
 use ractor::ActorId;
@@ -117,10 +118,14 @@ impl Keeper {
     fn tell_members(&self) {
         let members = self.members.lock();
         if let Some((root, _)) = members.values().next() {
-            self.purse.warnings().into_iter().for_each(|warning| drop(root.cast(RootMessage::Warn(warning))));
+            self.purse
+                .warnings()
+                .into_iter()
+                .for_each(|warning| drop(root.cast(Input::Warn(warning).into())));
         }
         if let Some(mark) = self.out_of_time() {
-            members.values().for_each(|(root, _)| drop(root.cast(RootMessage::RanOut(mark))));
+            let input = || Input::OutOfTime(mark, self.purse.holder.clone());
+            members.values().for_each(|(root, _)| drop(root.cast(input().into())));
         }
     }
 

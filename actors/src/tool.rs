@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use callboard_engine::machine::Attempt;
+use callboard_engine::machine::{Attempt, Input};
 use callboard_engine::{CallKey, Code, Error, text};
 use callboard_sdk::runtime::{ToolWork, contain};
 
-use crate::protocol::{RootMessage, RootRef};
+use crate::protocol::RootRef;
 use crate::scope::RunScope;
 
 pub(crate) async fn attempt(
@@ -30,5 +30,5 @@ pub(crate) async fn attempt(
     if let Err(error) = &mut result {
         text::redact(error, &|text| scope.services.agent.mask(text));
     }
-    let _ = root.cast(RootMessage::ToolEnded(attempt, result));
+    let _ = root.cast(Input::ToolEnded(attempt, result).into());
 }

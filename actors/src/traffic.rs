@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use callboard_engine::Phase;
 use callboard_engine::event::Waiting;
-use callboard_engine::machine::Attempt;
+use callboard_engine::machine::{Attempt, Input};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -62,7 +62,7 @@ impl Delay<'_> {
             Some(Obstacle::Budget) => Phase::Waiting,
             None => Phase::Model,
         };
-        let _ = self.root.cast(RootMessage::Entered(self.attempt, phase));
+        let _ = self.root.cast(Input::Entered(self.attempt, phase).into());
         let (waiting, is_due) = &mut *self.traffic.waiting.lock();
         for (count, counted) in
             [(&mut waiting.rate_limit, Obstacle::RateLimit), (&mut waiting.budget, Obstacle::Budget)]

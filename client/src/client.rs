@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use callboard_actors::{Executor, Exporter, Meter, Services, Tripwire};
+use callboard_actors::{Executor, Exporter, Meter, Services, StepHook};
 use callboard_agent::{Adapter, Agent, Model};
 use callboard_engine::Result;
 use callboard_sdk::{Listing, Source, Workflow};
@@ -63,7 +63,7 @@ pub struct ClientBuilder {
     catalog: Catalog,
     providers: Vec<(String, Arc<dyn Model>)>,
     adapters: Vec<(String, Arc<dyn Adapter>)>,
-    pub(crate) tripwire: Option<Arc<Tripwire>>,
+    step_hook: Option<StepHook>,
 }
 
 impl ClientBuilder {
@@ -106,6 +106,10 @@ impl ClientBuilder {
         self
     }
 
+    pub(crate) fn step_hook(self, hook: StepHook) -> Self {
+        Self { step_hook: Some(hook), ..self }
+    }
+
     /// The workflows added so far that are part of this program, which is what files may import.
     #[doc(hidden)]
     pub fn compiled_in(&self) -> Vec<Workflow> {
@@ -134,7 +138,7 @@ impl ClientBuilder {
                 meter: Meter::default(),
                 code_files: Box::new(move |cwd| code_files.of(cwd)),
                 exporter,
-                tripwire: self.tripwire,
+                step_hook: self.step_hook,
             }),
             settings,
             catalog: self.catalog,

@@ -4,10 +4,9 @@ use std::time::{Duration, Instant};
 
 use callboard_actors::{RootMessage, RootRef};
 use callboard_engine::command::{Command, Delivery, Envelope, Handling, Receipt};
-use callboard_engine::machine::RunMachine;
+use callboard_engine::machine::Input;
 use callboard_engine::tree::Tree;
 use callboard_engine::{NodeId, Result, RunStatus, codec};
-use callboard_sdk::runtime::now;
 use callboard_store::RunRow;
 use tokio::sync::oneshot;
 
@@ -16,6 +15,7 @@ use crate::client::Client;
 use crate::follow::{Cursor, Pace, Subscriber};
 use crate::refusal::{owned_by, owner_too_old, silent, takes_a_root};
 use crate::status_file::StatusFile;
+use crate::unowned::{Saved, UnownedRun};
 use crate::view::delivery_of;
 use crate::{Run, Sent};
 
@@ -213,12 +213,11 @@ impl Client {
                 (None, Some(place)) if store.withdraw(&row, place).await? => posted = None,
                 (None, Some(_)) => {}
                 (None, None) => {
-                    let mut machine = RunMachine::new(tree.clone(), now());
-                    machine.command(envelope.clone())?;
-                    if let Some((commit, summary)) = machine.take_commit() {
-                        // Whether or not this wins, the journal says what happened.
-                        let lease = store.claim(&row, "", &codec::encode(&commit.events), &summary).await?;
-                        changes.topic.follow_claim(lease);
+                    let mut run = UnownedRun::new(tree.clone());
+                    run.handle(Input::Command(envelope.clone()))?;
+                    // Whether or not this wins, the journal says what happened.
+                    if let Saved::Written(lease) = run.save(store, &row, None).await? {
+                        changes.topic.follow_claim(Some(lease));
                     }
                 }
             }

@@ -6,13 +6,13 @@ use callboard_actors::{AskUser, Executor, RunStart, Subagent};
 use callboard_agent::ToolChoice;
 use callboard_engine::budget::Budget;
 use callboard_engine::event::{self, Event, RunOptions};
-use callboard_engine::machine::RunMachine;
+use callboard_engine::machine::Input;
 use callboard_engine::mask::MARK;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Digest, Error, Json, NodeId, Result, check_run_id, codec};
+use callboard_engine::{Code, Digest, Error, Json, Result, check_run_id, codec};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Launchable, ModelChoice, Place, now};
+use callboard_sdk::runtime::{Launchable, ModelChoice, now};
 use callboard_store::{Admission, Lease, RunRow};
 use serde::Serialize;
 
@@ -23,6 +23,7 @@ use crate::project::Evidence;
 use crate::queue::{check_queue, check_same_queue};
 use crate::refusal::id_taken;
 use crate::resume::Resume;
+use crate::unowned::UnownedRun;
 
 /// A run for [`Client::launch`] to start.
 #[derive(Clone, Debug)]
@@ -177,11 +178,11 @@ impl Client {
         workflow: Workflow,
         headless: bool,
     ) -> Result<Admitted> {
-        let mut machine = RunMachine::new(Tree::new(launch.clone()), launch.at);
-        machine.adopt_code(workflow.code(&self.settings().home));
-        machine.claim(&executor.registration.name);
-        let mut events = vec![Event::Launched(Box::new(launch.clone()))];
-        events.extend(machine.take_commit().into_iter().flat_map(|(commit, _)| commit.events));
+        let mut run = UnownedRun::at(Tree::new(launch.clone()), launch.at);
+        let (owner, code) = (executor.registration.name.clone(), workflow.code(&self.settings().home));
+        run.handle(Input::Claim { owner, code })?;
+        let mut events = run.take_events();
+        events.insert(0, Event::Launched(Box::new(launch.clone())));
         let admission = Admission {
             id: launch.id.clone(),
             uid: launch.uid.to_string(),
@@ -201,8 +202,7 @@ impl Client {
                 None => return Err(id_taken(&launch.id)),
             },
         };
-        let place = root_place(&launch, launch.inputs.clone());
-        let start = RunStart { machine, lease, head: 0, workflow, place, headless };
+        let start = RunStart { headless, ..run.into_start(lease, None, workflow, launch.inputs.clone()) };
         Ok(Admitted::New(RunHandle::own(&self, &executor, start)))
     }
 
@@ -321,20 +321,4 @@ pub(crate) fn check_paths(launch: &event::Launch) -> Result<()> {
 pub(crate) async fn prepare(workflow: &Workflow, launch: &event::Launch) -> Result<Json> {
     let inputs = workflow.resolve_inputs(&launch.inputs)?;
     workflow.set_up_worktree(&inputs, &launch.cwd).await.map(|()| inputs)
-}
-
-pub(crate) fn root_place(launch: &event::Launch, inputs: Json) -> Place {
-    Place {
-        run: NodeId::ROOT,
-        id: launch.id.clone(),
-        path: launch.uid,
-        depth: 0,
-        cwd: launch.cwd.clone(),
-        worktree: None,
-        is_read_only: false,
-        imports: Arc::default(),
-        rewrites: Default::default(),
-        effects: Vec::new(),
-        inputs,
-    }
 }

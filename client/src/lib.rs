@@ -34,6 +34,7 @@ pub mod rows;
 mod settings;
 mod status_file;
 pub mod testing;
+mod unowned;
 mod view;
 mod worker;
 

@@ -13,6 +13,7 @@ use crate::client::Client;
 use crate::handle::RunHandle;
 use crate::launch::Admitted;
 use crate::resume::Resume;
+use crate::unowned::Saved;
 
 pub(crate) fn check_queue(name: &str) -> Result<()> {
     check_run_id(name).map_err(|error| {
@@ -66,16 +67,13 @@ impl Client {
         let old = event::RunOptions { queue: row.queue.clone(), ..tree.launch.options.clone() };
         let (options, limits) = merge_options(resume.options.clone(), old);
         self.check_options(false, &options, limits).await?;
-        let (store, reopened) =
-            (self.store().await?, self.reopen(tree, options.clone(), resume)?.take_commit());
+        let (store, mut run) = (self.store().await?, self.reopen(tree, options.clone(), resume)?);
         // Before the claim, as a worker may take the run at once.
         self.save_limits(&options, limits).await?;
-        if let Some((commit, summary)) = reopened {
-            if store.claim(row, "", &codec::encode(&commit.events), &summary).await?.is_none() {
-                return Ok(None);
-            }
-        } else if row.status == RunStatus::Failed {
-            store.requeue_repaired(row).await?;
+        match run.save(store, row, None).await? {
+            Saved::Overtaken => return Ok(None),
+            Saved::Nothing if row.status == RunStatus::Failed => store.requeue_repaired(row).await?,
+            Saved::Nothing | Saved::Written(_) => {}
         }
         Ok(Some(RunHandle::remote(self, row.id.clone())))
     }

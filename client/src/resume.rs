@@ -7,13 +7,13 @@ use callboard_engine::budget::Budget;
 use callboard_engine::command::Command;
 use callboard_engine::error::already_ended;
 use callboard_engine::event::{self, RunOptions, Warning};
-use callboard_engine::machine::{RunMachine, WindDown};
+use callboard_engine::machine::Input;
 use callboard_engine::revision::OnChange;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Result, codec};
+use callboard_engine::{Code, Result};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Launchable, now};
+use callboard_sdk::runtime::Launchable;
 use callboard_store::{Found, Lease, RunRow};
 
 use crate::budget::merge_options;
@@ -21,9 +21,10 @@ use crate::client::Client;
 use crate::control::Commanded;
 use crate::follow::{Cursor, Pace, Subscriber};
 use crate::handle::RunHandle;
-use crate::launch::{prepare, root_place, uninterrupted};
+use crate::launch::{prepare, uninterrupted};
 use crate::refusal::running_on;
 use crate::relocation::workflow_file;
+use crate::unowned::UnownedRun;
 
 /// How long a resume waits for an owner that is finishing its last calls.
 const STOP_WITHIN: Duration = Duration::from_secs(30);
@@ -242,63 +243,56 @@ impl Client {
         let (options, limits) = merge_options(resume.options.clone(), old);
         self.check_options(workflow.needs_model(), &options, limits).await?;
         let executor = self.executor().await?;
-        let mut machine = self.reopen(tree, options.clone(), resume)?;
-        machine.mask_inputs(self.agent().secrets());
-        let launch = event::Launch { inputs: machine.tree().launch.inputs.clone(), ..launch };
-        let (inputs, unfit) = match prepare(&workflow, &launch).await {
-            Err(error) if resume.is_row => (launch.inputs.clone(), Some(error)),
-            inputs => (inputs?, None),
+        let mut run = self.reopen(tree, options.clone(), resume)?;
+        run.handle(Input::MaskInputs(self.agent().secrets().clone()))?;
+        let launch = event::Launch { inputs: run.tree().launch.inputs.clone(), ..launch };
+        let inputs = match prepare(&workflow, &launch).await {
+            Err(error) if !resume.is_row => return Err(error),
+            inputs => inputs,
         };
-        let place = root_place(&launch, inputs);
         if has_moved {
             executor.store.move_run(row.key, &launch.cwd).await?;
         }
-        machine.is_row = row.batch.is_some();
-        machine.move_to(&launch.cwd);
-        self.claim_with(&mut machine, &workflow, &executor.registration.name).await;
-        if let Some(error) = unfit {
-            machine.wind_down(WindDown::Block(error));
-        } else if !launch.cwd.exists() {
+        run.handle(Input::Move(launch.cwd.clone()))?;
+        self.claim_with(&mut run, executor, &workflow, &inputs).await?;
+        if inputs.is_ok() && !launch.cwd.exists() {
             let (gone, here) = (launch.cwd.display(), self.project().display());
             let message =
                 format!("{gone} is gone, so the run goes on with the settings and prices of {here}");
-            machine.warn(Warning::new(Code::ProjectGone, message));
+            run.handle(Input::Warn(Warning::new(Code::ProjectGone, message)))?;
         }
-        let Some((commit, summary)) = machine.take_commit() else { return Ok(None) };
         let (client, executor, row, headless) =
             (self.clone(), executor.clone(), row.clone(), resume.headless);
         uninterrupted(async move {
-            let frame = codec::encode(&commit.events);
-            let (owner, sources) = (&executor.registration.id, client.sources_of(machine.tree()));
             let claim = async {
-                let lease = executor.store.claim_to_run(&row, owner, &frame, &summary, &sources).await?;
+                let lease = client.save_claim(&mut run, &executor, &row).await?;
                 // A resume that loses the claim is refused.
                 client.save_limits(&options, limits.filter(|_| lease.is_some())).await.map(|()| lease)
             };
             let lease = claim
                 .await
                 .inspect_err(|_| executor.abandon(Lease { key: row.key, epoch: row.epoch + 1 }))?;
-            Ok(lease.map(|lease| {
-                if !summary.owned {
-                    return RunHandle::remote(&client, row.id);
+            Ok(lease.map(|lease| match inputs {
+                Ok(inputs) if run.tree().owner.is_some() => {
+                    let start = run.into_start(lease, Some(&row), workflow, inputs);
+                    RunHandle::own(&client, &executor, RunStart { headless, ..start })
                 }
-                let start = RunStart { machine, lease, head: row.head + 1, workflow, place, headless };
-                RunHandle::own(&client, &executor, start)
+                _ => RunHandle::remote(&client, row.id),
             }))
         })
         .await
     }
 
     /// Carries out `resume` on a run that has no live owner. Nothing is saved yet.
-    pub(crate) fn reopen(&self, tree: Tree, options: RunOptions, resume: &Resume) -> Result<RunMachine> {
-        let mut machine = RunMachine::new(tree, now());
-        machine.reopen(resume.retry_unknown, resume.on_change);
-        machine.configure(options);
+    pub(crate) fn reopen(&self, tree: Tree, options: RunOptions, resume: &Resume) -> Result<UnownedRun> {
+        let mut run = UnownedRun::new(tree);
+        run.handle(Input::Resume { retry_unknown: resume.retry_unknown, on_change: resume.on_change })?;
+        run.handle(Input::Configure(Box::new(options)))?;
         let (stage, message) = (resume.stage.clone(), resume.message.clone());
         // Releasing a pause, or saying something, goes on record with its sender.
-        if machine.tree().has_pause() || stage.is_some() || message.is_some() {
-            machine.command(self.envelope(Command::Resume { stage, message }))?;
+        if run.tree().has_pause() || stage.is_some() || message.is_some() {
+            run.handle(Input::Command(self.envelope(Command::Resume { stage, message })))?;
         }
-        Ok(machine)
+        Ok(run)
     }
 }

@@ -3,27 +3,36 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use callboard_actors::Executor;
 use callboard_engine::event::Outcome;
 use callboard_engine::fork::Reason;
-use callboard_engine::machine::RunMachine;
+use callboard_engine::machine::Input;
 use callboard_engine::message::Usage;
 use callboard_engine::replay::Cost;
 use callboard_engine::revision::{MOST_REDONE, OnChange};
 use callboard_engine::tree::Tree;
-use callboard_engine::{NodeId, NodeStatus};
+use callboard_engine::{Json, NodeId, NodeStatus, Result};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, ModelChoice, edited_file, too_costly};
-use callboard_store::Sources;
+use callboard_store::{Claimant, Lease, RunRow, Sources};
 
 use crate::client::Client;
+use crate::unowned::{Saved, UnownedRun};
 
 /// A body that takes longer than this over its saved results waits for something else.
 const LONGEST_REHEARSAL: Duration = Duration::from_secs(30);
 
 impl Client {
-    /// Has `owner` claim the run to go on with `workflow`, unless an edit would have too many stages redone.
-    pub(crate) async fn claim_with(&self, machine: &mut RunMachine, workflow: &Workflow, owner: &str) {
-        let (tree, code) = (machine.tree(), workflow.code(&self.settings().home));
+    /// Has `executor` claim the run to go on with `workflow`. The run is blocked instead if an edit would have too
+    /// many stages redone, or if it has no `inputs` that the workflow can run with. Nothing is saved yet.
+    pub(crate) async fn claim_with(
+        &self,
+        run: &mut UnownedRun,
+        executor: &Executor,
+        workflow: &Workflow,
+        inputs: &Result<Json>,
+    ) -> Result<()> {
+        let (tree, code) = (run.tree(), workflow.code(&self.settings().home));
         if tree.code != Some(code) || edited_file(tree, &tree.launch.cwd, 0).is_some() {
             let changes = self.foreseen_changes(tree, workflow).await;
             let changed = changes.iter().filter(|(_, reason)| *reason == Reason::PromptChanged);
@@ -33,16 +42,30 @@ impl Client {
                 let mut usage = Usage::default();
                 redone.iter().for_each(|&id| usage += tree.usage_of_call(id));
                 let cost = Cost { changed: (redone.len() as u32, usage), ..Cost::default() };
-                return machine.block(too_costly(&tree.launch.id, cost));
+                return run.handle(Input::Decline(too_costly(&tree.launch.id, cost)));
             }
-            machine.reenter(outdated_children(tree, &changes));
+            run.handle(Input::ReopenChildren(outdated_children(tree, &changes)))?;
         }
-        machine.adopt_code(code);
-        machine.claim(owner);
+        run.handle(Input::Claim { owner: executor.registration.name.clone(), code })?;
+        inputs.as_ref().err().map_or(Ok(()), |error| run.handle(Input::Block(error.clone())))
+    }
+
+    /// Saves such a claim, unless the run has changed since `row` was read.
+    pub(crate) async fn save_claim(
+        &self,
+        run: &mut UnownedRun,
+        executor: &Executor,
+        row: &RunRow,
+    ) -> Result<Option<Lease>> {
+        let claimant = Claimant { executor: &executor.registration.id, sources: self.sources_of(run.tree()) };
+        Ok(match run.save(&executor.store, row, Some(claimant)).await? {
+            Saved::Written(lease) => Some(lease),
+            Saved::Nothing | Saved::Overtaken => None,
+        })
     }
 
     /// Where the results of a run that has just been claimed come from.
-    pub(crate) fn sources_of(&self, tree: &Tree) -> Sources {
+    fn sources_of(&self, tree: &Tree) -> Sources {
         let options = &tree.launch.options;
         let default = || Some(self.candidates(&ModelChoice::default(), options).ok()?.first()?.id.clone());
         let model = options.model.as_ref().or(self.settings().model.as_ref()).cloned().or_else(default);

@@ -10,6 +10,9 @@
 use crate::NodeId;
 pub use crate::format::event::OnChange;
 
+/// Why an unfinished call that has been replaced is skipped.
+pub(crate) const REPLACED: &str = "the workflow now makes another call in its place";
+
 /// A resume that would redo more finished stages than this blocks instead.
 pub const MOST_REDONE: u32 = 10;
 

@@ -53,9 +53,7 @@ pub mod runtime {
     pub use crate::ctx::files_read::edited_file;
     pub use crate::ctx::mirror::Mirror;
     pub use crate::ctx::paths::write_output;
-    pub use crate::ctx::protocol::{
-        Asked, NodeRef, Notes, Purpose, Request, StageWork, Target, ToolWork, Work,
-    };
+    pub use crate::ctx::protocol::{Asked, NodeRef, Purpose, Request, StageWork, Target, ToolWork, Work};
     pub use crate::ctx::workflow::Launchable;
     pub use crate::model::{BYTES_PER_TOKEN, Candidate, ModelChoice};
     pub use crate::notice_kinds::Kinds;

@@ -40,7 +40,7 @@ pub use projects::{Folder, Selection};
 pub use queues::{Backlog, Demand, Unreservable};
 pub use refusals::is_refusal;
 pub use retry::{Retry, retry};
-pub use runs::{Found, Lease, RunKey, RunRow, Sources, no_such_run};
+pub use runs::{Claimant, Found, Lease, RunKey, RunRow, Sources, no_such_run};
 
 /// `figure` as a parameter. Postgres has no unsigned numbers.
 fn bigint(figure: impl TryInto<i64>) -> i64 {

@@ -69,6 +69,12 @@ pub struct Sources {
     pub outdated_tool: Option<String>,
 }
 
+/// The process that claims a run in order to carry it on.
+pub struct Claimant<'a> {
+    pub executor: &'a str,
+    pub sources: Sources,
+}
+
 /// What an id, or the start of one, stands for.
 #[derive(Debug)]
 pub enum Found {
@@ -257,32 +263,22 @@ impl Store {
         query.all(&self.pool).await.map_err(unavailable)
     }
 
-    /// Claims `run` as it was read, for `owner` or only to write `frame`. It gives nothing if the run
-    /// has changed since, or has a live owner.
+    /// Claims `run` as it was read, for `claimant` or only to write `frame`. It gives nothing if the run has
+    /// changed since, or has a live owner.
     pub async fn claim(
         &self,
         run: &RunRow,
-        owner: &str,
+        claimant: Option<Claimant<'_>>,
         frame: &[u8],
         summary: &Summary,
     ) -> Result<Option<Lease>> {
-        self.claim_to_run(run, owner, frame, summary, &Sources::default()).await
-    }
-
-    /// Like [`Self::claim`], and saves where the run's results come from.
-    pub async fn claim_to_run(
-        &self,
-        run: &RunRow,
-        owner: &str,
-        frame: &[u8],
-        summary: &Summary,
-        sources: &Sources,
-    ) -> Result<Option<Lease>> {
+        let owner = claimant.as_ref().filter(|_| summary.owned).map(|claimant| claimant.executor);
+        let sources = claimant.map(|claimant| claimant.sources).unwrap_or_default();
         let claimed = sqlx::query(include_str!("../sql/claim.sql"))
             .bind(run.key.0)
             .bind(run.epoch)
             .bind(run.head)
-            .bind(summary.owned.then_some(owner))
+            .bind(owner)
             .bind(&run.dead_owner)
             .bind(i16::from(codec::FORMAT))
             .bind(summary.status.as_str())

@@ -7,7 +7,7 @@ use callboard_engine::conversation::{Conversation, Entry, Page, Rules, STRUCTURE
 use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, Child, Event, Launch, NewNode, Outcome, RunOptions, Scope};
 use callboard_engine::graph::Graph;
-use callboard_engine::machine::RunMachine;
+use callboard_engine::machine::{BodyInput, Input, RunMachine};
 use callboard_engine::mailbox::{Boundary, Queue, QueuedMessage};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
 use callboard_engine::question::{Form, Question};
@@ -154,8 +154,10 @@ fn a_journal_that_loads_can_be_taken_over_and_commanded() {
     rounds(500, |random| {
         let mut frames = any_journal(random);
         let mut machine = RunMachine::new(Tree::load(&frames).unwrap(), 1);
-        machine.reopen(random.bool(), Default::default());
-        machine.claim("heir");
+        machine
+            .handle(1, Input::Resume { retry_unknown: random.bool(), on_change: Default::default() })
+            .unwrap();
+        machine.handle(1, Input::Claim { owner: "heir".into(), code: Digest::default() }).unwrap();
         for id in 0..4 {
             let stage = format!("n{}", random.u8(..6));
             let commands = [
@@ -165,15 +167,12 @@ fn a_journal_that_loads_can_be_taken_over_and_commanded() {
                 Command::Send { stage, text: "hi".into(), delivery: Delivery::Auto },
                 Command::Cancel,
             ];
-            let _ = machine.command(Envelope {
-                id,
-                command: pick(random, &commands),
-                by: "me".into(),
-                via: "cli".into(),
-            });
+            let envelope =
+                Envelope { id, command: pick(random, &commands), by: "me".into(), via: "cli".into() };
+            let _ = machine.handle(1, Input::Command(envelope));
         }
         frames.extend(
-            std::iter::from_fn(|| machine.take_commit()).map(|(commit, _)| codec::encode(&commit.events)),
+            std::iter::from_fn(|| machine.take_commit(1)).map(|(commit, _)| codec::encode(&commit.events)),
         );
         assert_eq!(Tree::load(&frames).unwrap().counts, machine.tree().counts);
     });
@@ -224,9 +223,13 @@ fn the_millionth_node_is_the_last() {
     let (mut tree, tool) = (Tree::new(launch()), Call::Tool { once: false, returns_failure: false });
     tree.apply(&Event::Vacated(limits::NODES as u32 - 1)).unwrap();
     let mut machine = RunMachine::new(tree, 0);
-    machine.claim("owner");
-    assert_eq!(machine.add(new_node(1, NodeId::ROOT, tool.clone(), 0)), Ok(NodeId(1_000_000)));
-    let refused = machine.add(new_node(2, NodeId::ROOT, tool, 0)).unwrap_err();
+    machine.handle(0, Input::Claim { owner: "owner".into(), code: Digest::default() }).unwrap();
+    let declare = |number| {
+        Input::Body(NodeId::ROOT, BodyInput::Declare(new_node(number, NodeId::ROOT, tool.clone(), 0)))
+    };
+    assert_eq!((machine.next_node(), machine.handle(0, declare(1))), (NodeId(1_000_000), Ok(())));
+    let refused = machine.handle(0, declare(2)).unwrap_err();
     assert!(refused.code == "TOO_MANY_NODES" && refused.message.contains("1,000,000"), "{refused:?}");
     assert_eq!(machine.tree().nodes().len(), limits::NODES);
+    assert_eq!(machine.tree().ending.as_ref().and_then(|ending| ending.error.as_ref()), Some(&refused));
 }

@@ -9,7 +9,7 @@ use callboard_engine::command::{Command, Delivery, Envelope, Handling};
 use callboard_engine::conversation::{Entry, Page};
 use callboard_engine::ending::Ending;
 use callboard_engine::event::{Answer, Call, Event, Launch, NewNode, Outcome, RunOptions};
-use callboard_engine::machine::{Attempt, CallPolicy, Commit, Effect, Report, RunMachine, WindDown};
+use callboard_engine::machine::{Attempt, BodyInput, CallPolicy, Commit, Effect, Input, Report, RunMachine};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::Part;
 use callboard_engine::tree::Tree;
@@ -39,6 +39,7 @@ struct Database {
 struct Executor {
     epoch: u32,
     machine: RunMachine,
+    now: u64,
     /// The journal as it believes it to be.
     frames: Vec<Frame>,
     in_flight: Option<Vec<Effect>>,
@@ -75,13 +76,13 @@ impl Database {
             return Ok(None);
         }
         let mut machine = RunMachine::new(tree, now);
-        machine.reopen(false, Default::default());
-        machine.claim("simulated");
-        self.frames.extend(machine.take_commit().map(|(commit, _)| Frame::of(&commit)));
+        machine.handle(now, Input::Resume { retry_unknown: false, on_change: Default::default() }).unwrap();
+        machine.handle(now, Input::Claim { owner: "simulated".into(), code: Digest::default() }).unwrap();
+        self.frames.extend(machine.take_commit(now).map(|(commit, _)| Frame::of(&commit)));
         self.epoch += 1;
         let (frames, epoch) = (self.frames.clone(), self.epoch);
         let (in_flight, reply, calls, waves_begun, awaited) = Default::default();
-        Ok(Some(Executor { epoch, machine, frames, in_flight, reply, calls, waves_begun, awaited }))
+        Ok(Some(Executor { epoch, machine, now, frames, in_flight, reply, calls, waves_begun, awaited }))
     }
 
     /// Takes the frames that it lacks, those lost in a crash included.
@@ -99,13 +100,17 @@ impl Database {
 }
 
 impl Executor {
+    fn feed(&mut self, input: Input) {
+        self.machine.handle(self.now, input).unwrap();
+    }
+
     fn run_body(&mut self, witness: &mut Witness) -> Checked {
         if !self.awaited.is_empty() || !self.machine.accepts_calls(NodeId::ROOT) {
             return Ok(());
         }
         let Some(wave) = WAVES.get(self.waves_begun) else {
             // Any ending that is for good will do.
-            self.machine.finish(NodeId::ROOT, Ending::cancelled());
+            self.feed(Input::Body(NodeId::ROOT, BodyInput::Finish(Box::new(Ending::cancelled()))));
             return Ok(());
         };
         self.waves_begun += 1;
@@ -117,15 +122,20 @@ impl Executor {
                     true => Call::Stage { prompt: Some(key.identity) },
                     false => Call::Tool { once: name.starts_with("once"), returns_failure: true },
                 };
-                self.machine
-                    .add(NewNode { run: NodeId::ROOT, key, name: name.into(), call, results_seen: 0 })
-                    .unwrap()
+                let (id, node) = (
+                    self.machine.next_node(),
+                    NewNode { run: NodeId::ROOT, key, name: name.into(), call, results_seen: 0 },
+                );
+                self.feed(Input::Body(NodeId::ROOT, BodyInput::Declare(node)));
+                id
             });
             if self.machine.tree()[id].is_settled() {
                 self.see(id, witness)?;
             } else {
                 self.awaited.insert(id);
-                self.machine.ask(id, CallPolicy::default());
+                let call =
+                    BodyInput::Await { node: id, prompt: None, policy: CallPolicy::default(), notes: None };
+                self.feed(Input::Body(NodeId::ROOT, call));
             }
         }
         Ok(())
@@ -185,12 +195,12 @@ impl Executor {
             (self.calls.swap_remove(random.usize(..self.calls.len())), random.u32(..));
         let report = match boundary {
             _ if !self.machine.tree()[attempt.node].is_stage() => {
-                return self.machine.tool_ended(attempt, Json::of(&value));
+                return self.feed(Input::ToolEnded(attempt, Json::of(&value)));
             }
             Boundary::BeforeRequest => Report::At(boundary),
             _ => Report::Answered(Box::new(Answer { text: value.to_string(), ..Answer::default() })),
         };
-        self.machine.stage_reported(attempt, Vec::new(), report);
+        self.feed(Input::StageReported(attempt, Vec::new(), report));
     }
 
     /// Takes the reply to its write, and makes the next. False once it has stopped.
@@ -205,7 +215,7 @@ impl Executor {
         }
         self.run_body(witness)?;
         if self.in_flight.is_none() {
-            match self.machine.take_commit() {
+            match self.machine.take_commit(self.now) {
                 Some((commit, _)) => {
                     self.frames.push(Frame::of(&commit));
                     self.in_flight = Some(commit.effects);
@@ -240,7 +250,7 @@ fn simulate(seed: u64, checks_epoch: bool) -> Checked {
             }
             continue;
         };
-        executor.machine.at(now);
+        executor.now = now;
         let mut goes_on = true;
         match random.u8(..if storms { 100 } else { 80 }) {
             0..30 => goes_on = executor.advance(&mut witness)?,
@@ -251,19 +261,15 @@ fn simulate(seed: u64, checks_epoch: bool) -> Checked {
             80..85 => executor.reply = None,
             85..87 => goes_on = false,
             87..89 => database.crash(),
-            89 => executor.machine.wind_down(WindDown::HandOver),
-            90 => executor.machine.release(),
+            89 => executor.feed(Input::HandOver),
+            90 => executor.feed(Input::Release),
             91.. if executor.machine.is_owned() => {
                 // A sender that has no verdict yet leaves its command for the next owner too.
                 messages += u128::from(random.bool());
                 let (stage, text) = (format!("stage-{}", 1 + messages % 2), messages.to_string());
                 let command = Command::Send { stage, text, delivery: Delivery::Steer };
-                let _ = executor.machine.command(Envelope {
-                    id: messages,
-                    command,
-                    by: "".into(),
-                    via: "".into(),
-                });
+                let envelope = Envelope { id: messages, command, by: "".into(), via: "".into() };
+                let _ = executor.machine.handle(now, Input::Command(envelope));
             }
             _ => {}
         }

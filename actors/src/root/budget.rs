@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_engine::budget::{Budget, Holder};
+use callboard_engine::machine::Input;
 use callboard_engine::{NodeId, RunStatus};
 use callboard_sdk::Workflow;
 
@@ -11,11 +12,12 @@ use super::Root;
 use crate::protocol::RootMessage;
 use crate::purse::{Purse, Purses};
 
-/// A paused run comes no nearer to its limit, and must not spin before it.
+/// A run's time stands still while it is paused. One that is paused just short of its limit would be checked in a
+/// busy loop without this.
 const SHORTEST_WATCH: Duration = Duration::from_millis(20);
 const LONGEST_WATCH: Duration = Duration::from_secs(3600);
 
-/// Dropping it calls its message off.
+/// A message that is to be sent later, unless this is dropped first.
 pub(super) struct Timer(tokio::task::AbortHandle);
 
 impl Drop for Timer {
@@ -37,23 +39,26 @@ impl Root {
     pub(super) fn adopt_budget(&mut self) {
         let options = &self.machine.tree().launch.options;
         self.scope.purse.set_limits(options.own_budget());
-        // A child's timer reads its limits when it rings, and a flag can only lift them.
+        // The children's timers can stay: a limit on the whole run only ever lifts theirs.
         self.allowances.values().for_each(|child| child.purse.set_limits(child.budget.under(options.budget)));
-        if let Some(shared) = &self.shared_budget
-            && let Some(mark) = shared.out_of_time()
-        {
-            self.machine.run_out(mark, &shared.purse().holder);
-        }
-        self.watch_time();
+        let shared = self.shared_budget.as_ref();
+        let out_of_time =
+            shared.and_then(|it| Some(Input::OutOfTime(it.out_of_time()?, it.purse().holder.clone())));
+        self.feed(out_of_time.unwrap_or(Input::CheckTime));
     }
 
-    pub(super) fn watch_time(&mut self) {
-        self.time_watch = self.machine.watch_time().map(|wait| self.timer(NodeId::ROOT, wait));
-    }
-
-    fn timer(&self, run: NodeId, wait: Duration) -> Timer {
-        let wait = wait.clamp(SHORTEST_WATCH, LONGEST_WATCH);
-        Timer(self.me.send_after(wait, move || RootMessage::WatchTime(run)).abort_handle())
+    pub(super) fn set_timer(&mut self, run: NodeId, wait: Duration) {
+        let timer = match self.allowances.get_mut(&run) {
+            Some(child) => &mut child.time_watch,
+            None if run == NodeId::ROOT => &mut self.time_watch,
+            None => return,
+        };
+        let check = move || match run {
+            NodeId::ROOT => Input::CheckTime.into(),
+            child => RootMessage::CheckChildTime(child),
+        };
+        *timer =
+            Some(Timer(self.me.send_after(wait.clamp(SHORTEST_WATCH, LONGEST_WATCH), check).abort_handle()));
     }
 
     /// Takes up the budget of a child that is starting, if its workflow has one.
@@ -63,17 +68,13 @@ impl Root {
             let holder = Holder::of(&tree.launch, Some(workflow.name()));
             let purse = Purse::own(holder, budget.under(tree.launch.options.budget), tree.run(child).usage);
             self.allowances.insert(child, Allowance { budget, purse, time_watch: None });
-            self.watch_child_time(child);
+            self.check_child_time(child);
         }
     }
 
-    pub(super) fn watch_child_time(&mut self, child: NodeId) {
-        let Some(Allowance { purse, .. }) = self.allowances.get(&child) else { return };
-        let wait = self.machine.watch_time_of(child, purse.limits(), &purse.holder);
-        let timer = wait.map(|wait| self.timer(child, wait));
-        self.allowances.entry(child).and_modify(|allowance| allowance.time_watch = timer);
-        if self.machine.is_winding_down() {
-            self.watch_time();
+    pub(super) fn check_child_time(&mut self, child: NodeId) {
+        if let Some(Allowance { purse, .. }) = self.allowances.get(&child) {
+            self.feed(Input::CheckChildTime(child, purse.limits(), purse.holder.clone()));
         }
     }
 

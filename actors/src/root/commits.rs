@@ -4,23 +4,24 @@
 //! waits for it, so a pause or a cancel always gets through.
 
 use callboard_engine::codec;
+use callboard_engine::machine::Effect;
 use callboard_store::Appended;
 
 use super::{Root, Stop};
+use crate::services::Step;
 use crate::telemetry::Observed;
 
 impl Root {
     pub(super) fn flush(&mut self) -> Result<(), Stop> {
         while self.in_flight.is_none() && self.due.is_empty() {
-            let Some((commit, summary)) = self.machine.take_commit() else {
+            let Some((commit, summary)) = self.machine.take_commit(self.now) else {
                 if !self.machine.is_owned() {
                     return Err(Stop::Released);
                 }
                 self.finish_restart();
                 return Ok(());
             };
-            let immediate = self.machine.take_immediate();
-            self.perform(immediate);
+            self.perform_immediate();
             if commit.events.is_empty() && commit.pages.is_empty() {
                 self.perform(commit.effects);
             } else {
@@ -36,6 +37,11 @@ impl Root {
         let Some((effects, summary)) = self.in_flight.take() else { return Ok(()) };
         match verdict {
             Appended::Written => {
+                let delivered = effects.iter().filter_map(|effect| match effect {
+                    Effect::Deliver(node) if summary.owned => Some(*node),
+                    _ => None,
+                });
+                self.call_step_hook(Step::Saved, delivered)?;
                 self.frames.written();
                 std::mem::take(&mut self.observed).publish(&self.scope.services);
                 self.perform(effects);

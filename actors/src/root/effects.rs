@@ -1,6 +1,6 @@
 //! Carrying out what the machine has decided.
 
-use callboard_engine::machine::{Attempt, Effect};
+use callboard_engine::machine::{Attempt, Effect, Input};
 use callboard_engine::replay::{Replay, Settlement};
 use callboard_engine::{NodeMap, NodeStatus};
 use callboard_sdk::Workflow;
@@ -17,6 +17,11 @@ use crate::{job, run, stage, tool};
 const DISPATCH_AT_ONCE: usize = 64;
 
 impl Root {
+    pub(super) fn perform_immediate(&mut self) {
+        let effects = self.machine.take_immediate();
+        self.perform(effects);
+    }
+
     pub(super) fn perform(&mut self, effects: Vec<Effect>) {
         let mut results = NodeMap::<Results>::default();
         let is_dispatching = !self.due.is_empty();
@@ -24,7 +29,7 @@ impl Root {
             match effect {
                 Effect::Dispatch(attempt) => self.due.push_back((attempt, self.join_purses(attempt.node))),
                 Effect::Abort(node) => {
-                    // The agent's queue is held before its turn is cut short, so that nothing slips out.
+                    // Tell an external agent to hold its queued messages first, or it would start on them.
                     let is_paused = self.machine.tree()[node].status == NodeStatus::Paused;
                     if self.guests.get(&node).is_some_and(|guest| !(is_paused && guest.hold())) {
                         self.guests.remove(&node);
@@ -40,7 +45,8 @@ impl Root {
                         self.waiting_stages.remove(&attempt.node).map(|(_, stage)| stage.send(entries));
                     }
                 }
-                Effect::Sleep(node, wait) => drop(self.me.send_after(wait, move || RootMessage::Wake(node))),
+                Effect::Sleep(node, wait) => drop(self.me.send_after(wait, move || Input::Wake(node).into())),
+                Effect::Timer(run, wait) => self.set_timer(run, wait),
                 Effect::Deliver(node) => {
                     self.workers.remove(&node);
                     self.guests.remove(&node);
@@ -77,7 +83,8 @@ impl Root {
     pub(super) fn dispatch_some(&mut self) {
         for left in (0..DISPATCH_AT_ONCE).rev() {
             let Some((attempt, purses)) = self.due.pop_front() else { return };
-            // Tokio runs the task that was spawned last first, so this one is spawned last but one.
+            // `DispatchMore` must come after these actors have had a turn. Tokio runs tasks in the order of their
+            // spawning, except that the very last goes first, so this one is spawned last but one.
             if left == 0 && !self.due.is_empty() {
                 let me = self.me.clone();
                 tokio::spawn(async move { me.cast(RootMessage::DispatchMore).ok() });

@@ -1,45 +1,55 @@
 //! Telling the machine what has happened, and what the bodies want.
 
 use callboard_engine::NodeId;
-use callboard_engine::ending::Ending;
-use callboard_engine::event::{Call, NewNode};
-use callboard_engine::machine::Report;
-use callboard_sdk::runtime::{NodeRef, Notes, Request, Target, Work, now};
+use callboard_engine::conversation::Entry;
+use callboard_engine::machine::{BodyInput, Input};
+use callboard_sdk::runtime::{Request, Target, Work, now};
 
 use super::restart::Restart;
 use super::{Root, Stop};
 use crate::protocol::RootMessage;
+use crate::services::Step;
 
 impl Root {
+    /// Gives the machine an input, and says whether it was accepted. The machine itself tells of a refusal.
+    pub(super) fn feed(&mut self, input: Input) -> bool {
+        self.machine.handle(self.now, input).is_ok()
+    }
+
     pub(super) fn handle(&mut self, message: RootMessage) -> Result<(), Stop> {
-        self.check_tripwire(&message)?;
-        let now = now();
-        let machine = self.machine.at(now);
+        self.now = now();
+        let machine = &self.machine;
         match message {
+            // These cause no effect and no commit.
+            RootMessage::Input(input @ (Input::Entered(..) | Input::SetUp(..))) => {
+                self.feed(input);
+                return Ok(());
+            }
+            RootMessage::Input(input) => {
+                if let Input::ToolEnded(attempt, _) = &input {
+                    self.call_step_hook(Step::Produced, [attempt.node])?;
+                    self.workers.remove(&attempt.node);
+                }
+                self.feed(input);
+            }
             RootMessage::Requests(run, requests) => {
-                requests.into_iter().for_each(|request| self.grant(run, request, now));
+                requests.into_iter().for_each(|request| self.grant(run, request))
             }
             RootMessage::BodiesStopped => self.restart = Some(Restart::Ready),
-            RootMessage::ToolEnded(attempt, result) => {
-                self.workers.remove(&attempt.node);
-                machine.tool_ended(attempt, result);
-            }
             RootMessage::StageReported(attempt, entries, report, reply) => {
-                let delegates = matches!(report, Report::Delegates(_));
-                machine.stage_reported(attempt, entries, report);
-                if delegates && self.scope.headless {
-                    let stages = machine.tree().with_subagents(attempt.node);
-                    stages.into_iter().for_each(|id| machine.refuse_if_asking(id));
+                if entries.iter().any(|entry| matches!(entry, Entry::Assistant(_))) {
+                    self.call_step_hook(Step::Produced, [attempt.node])?;
                 }
-                if machine.is_running(attempt) {
+                self.feed(Input::StageReported(attempt, entries, report));
+                if self.machine.is_running(attempt) {
                     self.waiting_stages.insert(attempt.node, (attempt, reply));
                 }
             }
-            RootMessage::Delegating(attempt, subagent_work) => {
+            RootMessage::Delegating(attempt, work) => {
                 let is_open = |identity| {
                     machine.subagent(attempt.node, identity).is_none_or(|id| !machine.tree()[id].is_settled())
                 };
-                let open = subagent_work.into_iter().filter(|(identity, _)| is_open(*identity));
+                let open = work.into_iter().filter(|(identity, _)| is_open(*identity));
                 self.subagent_work.extend(open.map(|(identity, work)| (identity, Work::Stage(work))));
             }
             RootMessage::Hosting(attempt, guest) if machine.is_running(attempt) => {
@@ -47,35 +57,15 @@ impl Root {
                 self.guests.extend(guest.map(|guest| (attempt.node, guest)));
             }
             RootMessage::Hosting(..) => {}
-            RootMessage::Wasted(stage, model, usage) => machine.wasted(stage, &model, usage),
-            RootMessage::WatchTime(NodeId::ROOT) => self.watch_time(),
-            RootMessage::WatchTime(child) => self.watch_child_time(child),
-            RootMessage::RanOut(mark) => {
-                self.shared_budget.iter().for_each(|shared| machine.run_out(mark, &shared.purse().holder));
-                self.watch_time();
-            }
-            RootMessage::CountWaiting => machine.set_waiting(self.scope.traffic.read()),
-            RootMessage::Warn(warning) => machine.warn(warning),
-            RootMessage::Flag(stage, warning) => machine.flag(stage, warning),
-            RootMessage::Wake(node) => machine.wake(node),
+            RootMessage::CheckChildTime(child) => self.check_child_time(child),
+            RootMessage::CountWaiting => _ = self.feed(Input::Waiting(self.scope.traffic.read())),
             // Once the run is let go, its sender carries the command out.
             RootMessage::Command(..) if !machine.is_owned() => {}
             RootMessage::Command(envelope, reply) => {
                 self.waiting_senders.extend(reply.map(|reply| (envelope.id, reply)));
-                let _ = machine.command(envelope);
+                self.feed(Input::Command(envelope));
                 self.adopt_budget();
             }
-            RootMessage::WindDown(reason) => machine.wind_down(reason),
-            RootMessage::Tick => machine.mark_time(),
-            RootMessage::Entered(attempt, phase) => {
-                machine.enter(attempt, phase);
-                return Ok(());
-            }
-            RootMessage::SetUp(attempt, setup, imports) => {
-                machine.set_up(attempt, setup, &imports);
-                return Ok(());
-            }
-            RootMessage::Acted(stage, actions) => machine.acted(stage, actions),
             RootMessage::Watched(stage) => {
                 self.scope.audience.add_watcher(stage, &self.me, &self.scope.store, self.scope.key);
                 return Ok(());
@@ -93,8 +83,7 @@ impl Root {
             RootMessage::Appended(verdict) => self.appended(verdict)?,
         }
         self.publish_standing();
-        let immediate = self.machine.take_immediate();
-        self.perform(immediate);
+        self.perform_immediate();
         // With one body and one call, no other message is on its way that could share the frame.
         if self.bodies.len() + self.workers.len() <= 2 {
             return self.flush();
@@ -105,74 +94,66 @@ impl Root {
         Ok(())
     }
 
-    fn grant(&mut self, run: NodeId, request: Request, now: u64) {
-        let machine = self.machine.at(now);
-        if !machine.accepts_calls(run) || self.restart.is_some() {
+    /// Passes a body's request on to the machine, and keeps what it takes to run a call and return its result.
+    fn grant(&mut self, run: NodeId, request: Request) {
+        if !self.machine.accepts_calls(run) || self.restart.is_some() {
             return;
         }
-        match request {
-            Request::Call(target, policy, asked, notes) => {
-                let id = match target {
-                    Target::New(new, node) => self.add(new, node),
-                    Target::Known {
-                        node,
-                        results_seen,
-                        call: Call::Stage { prompt: Some(prompt) } | Call::Turn { prompt, .. },
-                    } => node.get().inspect(|&id| machine.prompt(id, results_seen, prompt)),
-                    Target::Known { node, .. } => node.get(),
-                };
-                if let Some(id) = id {
-                    notes.into_iter().for_each(|notes| self.take_notes(id, *notes));
-                    self.asked.insert(id, asked);
-                    self.machine.ask(id, policy);
-                    if self.scope.headless {
-                        self.machine.refuse_if_asking(id);
-                    }
+        let (body, next) = (|input| Input::Body(run, input), self.machine.next_node());
+        let input = match request {
+            Request::Call(Target::New(new, node), policy, asked, notes) => {
+                if self.feed(body(BodyInput::Call(new, policy, notes))) {
+                    node.iter().for_each(|node| node.set(next));
+                    self.asked.insert(next, asked);
                 }
+                None
             }
-            Request::Declare(new, node) => drop(self.add(new, Some(node))),
-            Request::Send(node, number, message) => {
-                if let Some(id) = node.get() {
-                    machine.author_sent(id, number, message);
+            Request::Call(Target::Known { node, results_seen, call }, policy, asked, notes) => {
+                node.get().map(|node| {
+                    self.asked.insert(node, asked);
+                    let prompt = call.prompt().map(|prompt| (results_seen, prompt));
+                    body(BodyInput::Await { node, prompt, policy, notes })
+                })
+            }
+            Request::Declare(new, node) => {
+                if self.feed(body(BodyInput::Declare(new))) {
+                    node.set(next);
                 }
+                None
+            }
+            Request::Send(node, number, message) => {
+                node.get().map(|id| body(BodyInput::Send(id, number, message)))
             }
             Request::Told(node, number, hashes) => {
-                node.get().into_iter().for_each(|id| machine.note_message(id, number, &hashes))
+                node.get().map(|id| body(BodyInput::Told(id, number, hashes)))
             }
-            Request::Abort(node) => node.get().into_iter().for_each(|id| machine.author_aborted(id)),
-            Request::Warn(warning) => machine.warn(warning),
-            Request::Flag(node, warning) => machine.flag(node, warning),
-            Request::Keep(node, signature) => machine.keep_for(node, signature),
-            Request::Reinstate(node) => machine.reinstate(node),
-            Request::Drop(nodes) => nodes.into_iter().for_each(|node| machine.supersede(node, None)),
-            Request::CaughtUp => machine.caught_up(run),
-            Request::FileRead { path, digest, modified } => machine.note_file_read(&path, digest, modified),
-            Request::Observe(after, readings) => machine.observe(run, after, readings),
+            Request::Abort(node) => node.get().map(|id| body(BodyInput::Abort(id))),
+            Request::Warn(warning) => Some(Input::Warn(warning)),
+            Request::Flag(node, warning) => Some(Input::Flag(node, warning)),
+            Request::Input(input) => Some(body(input)),
+            Request::CaughtUp => Some(body(BodyInput::CaughtUp)),
             Request::Finish(ending) => {
-                machine.finish(run, *ending);
                 self.bodies.remove(&run).iter().for_each(|body| body.kill());
+                Some(body(BodyInput::Finish(ending)))
             }
-            Request::Replayed(..) | Request::Differs(..) | Request::Idle => {}
+            Request::Replayed(..) | Request::Differs(..) | Request::Idle => None,
             Request::Crash(cause) => {
                 let cause = self.scope.secrets().masked(cause);
                 tracing::warn!("{cause}; replaying run {}", self.scope.id);
-                self.begin_restart();
+                return self.begin_restart();
             }
-        }
+        };
+        input.map(|input| self.feed(input));
     }
 
-    fn take_notes(&mut self, id: NodeId, Notes { signature, arguments, output, supersedes }: Notes) {
-        self.machine.sign(id, signature);
-        arguments.into_iter().for_each(|text| self.machine.describe(id, text));
-        output.into_iter().for_each(|path| self.machine.note_output(id, path));
-        for (place, saved) in supersedes.into_iter().enumerate() {
-            self.machine.supersede(saved, (place == 0).then_some(id));
-        }
-    }
-
-    fn add(&mut self, new: NewNode, node: Option<NodeRef>) -> Option<NodeId> {
-        let added =
-            self.machine.add(new).map_err(|limit| self.machine.finish(NodeId::ROOT, Ending::failed(limit)));
-        added.ok().inspect(|&id| node.iter().for_each(|node| node.set(id)))
+    pub(super) fn call_step_hook(
+        &self,
+        step: Step,
+        nodes: impl IntoIterator<Item = NodeId>,
+    ) -> Result<(), Stop> {
+        let Some(hook) = &self.scope.services.step_hook else { return Ok(()) };
+        // Every node has reached the step, so the hook hears of them all even if it fails for the first.
+        let results: Vec<_> = nodes.into_iter().map(|id| hook(step, &self.machine.tree()[id].name)).collect();
+        results.into_iter().collect::<Result<_, _>>().map_err(Stop::Crashed)
     }
 }

@@ -7,7 +7,6 @@ mod frames;
 mod messages;
 mod restart;
 mod stop;
-mod tripwire;
 
 use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -15,7 +14,7 @@ use std::sync::Arc;
 
 use callboard_engine::command::Verdict;
 use callboard_engine::conversation::Entry;
-use callboard_engine::machine::{Attempt, Effect, RunMachine, Summary};
+use callboard_engine::machine::{Attempt, Effect, Environment, RunMachine, Summary};
 use callboard_engine::{Digest, NodeMap, Result};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Asked, Place, Results, Work, now, panicked};
@@ -26,7 +25,6 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use restart::Restart;
 use stop::Stop;
 use tokio::sync::oneshot;
-pub use tripwire::{Point, Tripwire};
 
 use crate::executor::Executor;
 use crate::job;
@@ -46,6 +44,8 @@ pub struct RunStart {
     pub workflow: Workflow,
     pub place: Place,
     pub headless: bool,
+    /// Whether it is a row of a batch.
+    pub is_row: bool,
 }
 
 struct RootActor;
@@ -55,13 +55,16 @@ struct Root {
     executor: Arc<Executor>,
     scope: Arc<RunScope>,
     machine: RunMachine,
+    /// When the root took up the message that it is handling.
+    now: u64,
     frames: Frames,
     /// What waits for the frame in flight.
     in_flight: Option<(Vec<Effect>, Summary)>,
     observed: Observed,
     flush_is_queued: bool,
-    /// Attempts whose starts are saved, and that have no actor yet. No frame is sent while there are any,
-    /// so none begins after a pause has been acknowledged. Each counts in its budgets already, as a whole wave must.
+    /// Attempts whose starts are saved, and that have no actor yet. No frame is sent while there are any, so that
+    /// none can begin after a pause has been acknowledged. Each has joined its budgets already, so that the first
+    /// stage of a wide wave knows how many others share what is left.
     due: VecDeque<(Attempt, Purses)>,
     asked: NodeMap<Asked>,
     /// The work of subagents that have not settled, by identity.
@@ -78,7 +81,6 @@ struct Root {
     waiting_stages: NodeMap<(Attempt, oneshot::Sender<Vec<Entry>>)>,
     waiting_senders: HashMap<u128, oneshot::Sender<Verdict>>,
     observer: Box<dyn RunObserver>,
-    tripwire: Option<Arc<Tripwire>>,
     /// What the outermost body is started from.
     entry: (Workflow, Place),
     restart: Option<Restart>,
@@ -101,15 +103,16 @@ impl Actor for RootActor {
         me: RootRef,
         (executor, start, mut observer): Self::Arguments,
     ) -> Result<Root, ActorProcessingErr> {
-        let RunStart { mut machine, lease, head, workflow, place, headless } = start;
+        let RunStart { machine, lease, head, workflow, place, headless, is_row } = start;
         let (services, store) = (executor.services.clone(), executor.store.clone());
-        machine.mask = services.agent.secrets().clone();
+        let mask = services.agent.secrets().clone();
+        let machine = machine.with_environment(Environment { mask, is_row, headless });
         executor.enrol(lease.key, me.clone());
         if machine.tree().forked_from().is_some() {
             let _ = std::fs::remove_file(run_dir(&machine.tree().launch).join(UNUSED_COPY));
         }
         let mut scope = RunScope::new(services, store, lease.key, machine.tree(), headless);
-        scope.info.is_row |= machine.is_row;
+        scope.info.is_row |= is_row;
         let shared = machine.tree().launch.options.shared_budget.as_deref();
         let shared_budget = shared.map(|name| executor.join_budget(name, &me));
         if let Some(shared) = &shared_budget {
@@ -119,11 +122,11 @@ impl Actor for RootActor {
         let scope = Arc::new(scope);
         observer.starting(&me, &scope).await;
         let mut root = Root {
-            tripwire: executor.services.tripwire.clone(),
             me,
             executor,
             scope,
             machine,
+            now: now(),
             frames: Frames::new(lease, head),
             in_flight: None,
             observed: Observed::default(),
@@ -143,8 +146,8 @@ impl Actor for RootActor {
             entry: (workflow, place),
             restart: None,
         };
-        root.machine.at(now());
         root.adopt_budget();
+        root.perform_immediate();
         let _ = root.me.cast(RootMessage::Flush);
         root.start_body(&root.me.get_cell(), root.entry.clone());
         Ok(root)

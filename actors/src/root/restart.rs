@@ -1,5 +1,7 @@
 //! Replaying a run in place after the process of one of its bodies has died.
 
+use callboard_engine::machine::Input;
+
 use super::{Root, RootMessage};
 
 /// How far a restart has got.
@@ -13,7 +15,7 @@ pub(super) enum Restart {
 impl Root {
     pub(super) fn begin_restart(&mut self) {
         self.restart = Some(Restart::Stopping);
-        self.machine.restart();
+        self.feed(Input::Restart);
         let (bodies, me) = (std::mem::take(&mut self.bodies), self.me.clone());
         bodies.values().for_each(|body| body.kill());
         (self.asked, self.subagent_work, self.guests) = Default::default();

@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub use ask_user::AskUser;
 use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
 use callboard_engine::event::{Answer, RunOptions, Warning};
-use callboard_engine::machine::{Attempt, Report};
+use callboard_engine::machine::{Attempt, Input, Report};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::sandbox::StageSetup;
 use callboard_engine::{Code, Error, Json, NodeId, Phase, identity, limits, mask};
@@ -111,16 +111,16 @@ impl Cue {
     }
 
     fn enter(&self, phase: Phase) {
-        let _ = self.root.cast(RootMessage::Entered(self.attempt, phase));
+        let _ = self.root.cast(Input::Entered(self.attempt, phase).into());
     }
 
     fn warn(&self, code: impl AsRef<str>, message: &str) {
-        let _ = self.root.cast(RootMessage::Warn(Warning::new(code, message)));
+        let _ = self.root.cast(Input::Warn(Warning::new(code, message)).into());
     }
 
     /// Warns of something that casts doubt on this stage's result.
     fn flag(&self, code: impl AsRef<str>, message: &str) {
-        let _ = self.root.cast(RootMessage::Flag(self.attempt.node, Warning::new(code, message)));
+        let _ = self.root.cast(Input::Flag(self.attempt.node, Warning::new(code, message)).into());
     }
 }
 

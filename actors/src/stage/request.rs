@@ -6,6 +6,7 @@ use std::task::Poll;
 
 use callboard_agent::{Request, estimate_tokens};
 use callboard_engine::event::Warning;
+use callboard_engine::machine::Input;
 use callboard_engine::message::{Reply, Usage};
 use callboard_engine::{Code, budget};
 use callboard_sdk::runtime::{Candidate, ModelChoice};
@@ -13,7 +14,6 @@ use futures::FutureExt;
 
 use super::{Cue, Halt};
 use crate::activity::activity_of_call;
-use crate::protocol::RootMessage;
 use crate::purse::{Forecast, Hold};
 use crate::traffic::{Delay, Obstacle};
 
@@ -122,7 +122,7 @@ impl<'a> Permit<'a> {
     fn waste(&self, mut usage: Usage) {
         let Self { cue, model, .. } = self;
         usage.nano_usd = usage.nano_usd.or(cue.scope.services.agent.cost(model, &usage));
-        let _ = cue.root.cast(RootMessage::Wasted(cue.attempt.node, model.id.clone(), usage));
+        let _ = cue.root.cast(Input::Wasted(cue.attempt.node, model.id.as_str().into(), usage).into());
         for purse in cue.purses.iter() {
             purse.count(usage);
             self.warn(purse.warnings());
@@ -131,7 +131,7 @@ impl<'a> Permit<'a> {
     }
 
     fn warn(&self, warnings: Vec<Warning>) {
-        warnings.into_iter().for_each(|warning| drop(self.cue.root.cast(RootMessage::Warn(warning))));
+        warnings.into_iter().for_each(|warning| drop(self.cue.root.cast(Input::Warn(warning).into())));
     }
 
     /// Awaits the request, unless the run winds down while a rate limit or a back-off holds it. It gives
@@ -158,7 +158,10 @@ impl<'a> Permit<'a> {
 
     /// Counts a reply that is not kept.
     pub fn discard(self, usage: Usage) {
-        let _ = self.cue.root.cast(RootMessage::Wasted(self.cue.attempt.node, self.model.id.clone(), usage));
+        let _ = self
+            .cue
+            .root
+            .cast(Input::Wasted(self.cue.attempt.node, self.model.id.as_str().into(), usage).into());
         self.spend(usage);
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use callboard_agent::ToolChoice;
 use callboard_engine::actions::Action;
+use callboard_engine::machine::Input;
 use callboard_engine::sandbox::{SandboxMode, StageSetup, ToolOptions, saved_path};
 use callboard_engine::{Result, text};
 use callboard_sdk::runtime::{permissions, remedy};
@@ -11,7 +12,6 @@ use callboard_sdk::{NoTools, Options, Sandbox};
 use callboard_workspace::Effect;
 
 use super::Cue;
-use crate::protocol::RootMessage;
 
 const LONGEST_COMMAND: usize = 120;
 const LONGEST_PATH: usize = 1000;
@@ -43,7 +43,7 @@ impl Cue {
         });
         // Saved for a chat, which may be in a program that has no workflow files.
         let imports = work.imports.iter().chain(&self.scope.sandbox().code_files).cloned().collect();
-        let _ = self.root.cast(RootMessage::SetUp(self.attempt, setup.clone(), imports));
+        let _ = self.root.cast(Input::SetUp(self.attempt, setup.clone(), imports).into());
         Ok(setup)
     }
 
@@ -58,7 +58,7 @@ impl Cue {
     pub(super) fn record(&self, effects: Vec<Effect>) {
         let actions: Vec<_> = effects.into_iter().filter_map(|effect| self.action(effect)).collect();
         if !actions.is_empty() {
-            let _ = self.root.cast(RootMessage::Acted(self.attempt.node, actions));
+            let _ = self.root.cast(Input::Acted(self.attempt.node, actions).into());
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 use callboard_engine::command::Command;
 use callboard_engine::error::already_ended;
 use callboard_engine::event::{self, RunOptions};
-use callboard_engine::machine::RunMachine;
+use callboard_engine::machine::Input;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Error, Result, RunStatus, codec};
 use callboard_sdk::runtime::{Launchable, now};
@@ -16,6 +16,7 @@ use super::{PAGE, has_no_listener};
 use crate::control::ANSWER_WITHIN;
 use crate::follow::{Pace, Subscriber, Topic};
 use crate::refusal::{owned_by, running_on, silent};
+use crate::unowned::UnownedRun;
 use crate::{Client, Resume, Run, RunHandle};
 
 /// How many rows are told at once.
@@ -70,11 +71,9 @@ impl Client {
     pub(super) async fn cancel_rows(&self, batch: BatchKey, terms: &BatchTerms) -> Result<()> {
         self.tell_rows(batch, Which::Owned, Command::Cancel).await?;
         // Every row that has not begun ends with the same events, so one statement writes them all.
-        let mut machine = RunMachine::new(Tree::new(terms.launch.clone()), now());
-        machine.command(self.envelope(Command::Cancel))?;
-        if let Some((commit, _)) = machine.take_commit() {
-            self.store().await?.cancel_unstarted(batch, &codec::encode(&commit.events)).await?;
-        }
+        let mut row = UnownedRun::new(Tree::new(terms.launch.clone()));
+        row.handle(Input::Command(self.envelope(Command::Cancel)))?;
+        self.store().await?.cancel_unstarted(batch, &codec::encode(&row.take_events())).await?;
         self.tell_rows(batch, Which::Open, Command::Cancel).await
     }
 

@@ -11,7 +11,6 @@ use callboard_store::RunKey;
 
 use super::files::NewFolder;
 use crate::Client;
-use crate::launch::root_place;
 
 impl Client {
     /// Replays `workflow` on the results of `origin`, in a folder of its own that is then removed.
@@ -30,7 +29,7 @@ impl Client {
         let (services, store) = (self.0.services.clone(), self.store().await?.clone());
         // No run has this key, so nothing can be read or written under it.
         let scope = RunScope::new(services, store, RunKey(0), &tree, false);
-        let place = root_place(&tree.launch, workflow.resolve_inputs(&tree.launch.inputs)?);
+        let place = Place::root(&tree.launch, workflow.resolve_inputs(&tree.launch.inputs)?);
         let place = Place { id: origin.launch.id.clone(), ..place };
         let mut changes = Vec::new();
         let compare = |id: NodeId, work: &StageWork| {

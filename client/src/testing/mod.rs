@@ -1,5 +1,6 @@
 //! Testing a workflow on the real engine, with a scripted model.
 
+mod failpoint;
 mod script;
 
 use std::collections::HashMap;
@@ -7,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_actors::{Point, Tripwire};
+use callboard_actors::Step;
 use callboard_engine::{Code, Error, Result};
 use callboard_sdk::Workflow;
 use callboard_store::private::throw_away_server;
+use failpoint::{Failpoint, Failpoints};
 pub use script::Scripted;
 use script::{Lines, Script};
 use serde::Serialize;
@@ -30,7 +32,7 @@ pub struct Rehearsal {
     script: Script,
     answers: Lines<String>,
     answered: HashMap<String, usize>,
-    tripwire: Arc<Tripwire>,
+    failpoints: Arc<Failpoints>,
     restarts: u32,
     last: Option<(String, Vec<Node>)>,
 }
@@ -51,7 +53,7 @@ impl Rehearsal {
             script: Script::default(),
             answers: Lines::default(),
             answered: HashMap::new(),
-            tripwire: Arc::default(),
+            failpoints: Arc::default(),
             restarts: 0,
             last: None,
         }
@@ -86,22 +88,22 @@ impl Rehearsal {
     /// Crashes and resumes the run once, when this tool has run or this stage's model has replied, and
     /// before that is saved.
     pub fn restart_during(self, name: &str) -> Self {
-        self.restart(Point::During(name.to_owned()))
+        self.restart(Failpoint::At(Step::Produced, name.to_owned()))
     }
 
     /// Crashes and resumes the run once, as soon as the outcome of the call of this name is saved.
     pub fn restart_after(self, name: &str) -> Self {
-        self.restart(Point::After(name.to_owned()))
+        self.restart(Failpoint::At(Step::Saved, name.to_owned()))
     }
 
     /// Crashes and resumes the run whenever an outcome is saved, which shows up a body that does not
     /// replay the same way.
     pub fn restart_after_every_call(self) -> Self {
-        self.restart(Point::AfterEveryCall)
+        self.restart(Failpoint::AfterEveryCall)
     }
 
-    fn restart(self, point: Point) -> Self {
-        self.tripwire.0.lock().push(point);
+    fn restart(self, point: Failpoint) -> Self {
+        self.failpoints.add(point);
         self
     }
 
@@ -151,8 +153,8 @@ impl Rehearsal {
         let mut settings = Settings::from_env()?;
         settings.home = self.folder.path().join("home");
         settings.database_url = Some(throw_away_server().await?.to_owned());
-        let mut builder = Client::builder();
-        builder.tripwire = Some(self.tripwire.clone());
+        let failpoints = self.failpoints.clone();
+        let builder = Client::builder().step_hook(Arc::new(move |step, name| failpoints.check(step, name)));
         builder.settings(settings).cwd(self.dir()).provider(MODEL, self.script.clone()).build()
     }
 
@@ -165,11 +167,7 @@ impl Rehearsal {
         let ended = async {
             let run = self.restart_until_over(&client, handle?).await?;
             self.last = Some((run.run_id.clone(), client.stages(&run.run_id).await?));
-            let missed = self.tripwire.0.lock().iter().find_map(|point| match point {
-                Point::During(name) | Point::After(name) => Some(name.clone()),
-                Point::AfterEveryCall => None,
-            });
-            match missed.filter(|_| run.error.is_none()) {
+            match self.failpoints.missed().filter(|_| run.error.is_none()) {
                 Some(name) => Err(misuse(
                     &format!("the run never reached {name:?}, where it was to restart"),
                     "give the exact name of a stage or tool that runs",

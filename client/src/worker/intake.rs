@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use callboard_actors::{RootMessage, RunStart};
 use callboard_engine::event::RunOptions;
-use callboard_engine::machine::{RunMachine, WindDown};
+use callboard_engine::machine::Input;
 use callboard_engine::{Result, RunStatus, codec};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::now;
 use callboard_store::{Lease, RunRow};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
@@ -18,7 +17,8 @@ use super::quarantine::Pass;
 use super::{Phase, Shared, Worker};
 use crate::Run;
 use crate::batch::holds_up_batch;
-use crate::launch::{prepare, root_place};
+use crate::launch::prepare;
+use crate::unowned::UnownedRun;
 
 /// How long a run is left to other workers if this one cannot read it.
 pub(super) const LONG_WAIT: Duration = Duration::from_secs(60);
@@ -79,36 +79,28 @@ impl Worker {
         let Shared { client, executor, quarantine, .. } = &*self.0;
         let tree = executor.store.load_or_fail(row).await?;
         let is_takeover = tree.owner.is_some();
-        let mut machine = RunMachine::new(tree, now());
-        let pass = quarantine.try_enter(machine.tree().crashes_without_progress);
+        let mut run = UnownedRun::new(tree);
+        let pass = quarantine.try_enter(run.tree().crashes_without_progress);
         let Some(pass) = pass.filter(|_| *self.0.phase.borrow() == Phase::Serving) else {
             return Ok(Intake::NotNow);
         };
         // A batch's options may have changed since its rows were saved. A resume tells those that had begun.
-        let is_behind = row.head == 0 || machine.tree().launch.options.queue.is_none();
+        let is_behind = row.head == 0 || run.tree().launch.options.queue.is_none();
         if let Some(batch) = row.batch.filter(|_| is_behind)
             && let Some(batch) = executor.store.batch_by_key(batch).await?
         {
-            machine.configure(batch.terms.launch.options);
+            run.handle(Input::Configure(Box::new(batch.terms.launch.options)))?;
         }
-        machine.is_row = row.batch.is_some();
-        machine.move_to(client.cwd());
-        machine.mask_inputs(client.agent().secrets());
-        let launch = machine.tree().launch.clone();
-        machine.configure(RunOptions { workflow_budget: workflow.budget(), ..launch.options.clone() });
-        let inputs = prepare(&workflow, &launch).await;
-        client.claim_with(&mut machine, &workflow, &executor.registration.name).await;
-        if let Err(error) = &inputs {
-            machine.wind_down(WindDown::Block(error.clone()));
-        }
-        let Some((commit, summary)) = machine.take_commit() else { return Ok(Intake::Gone) };
-        let (frame, sources) = (codec::encode(&commit.events), client.sources_of(machine.tree()));
-        let claimed =
-            executor.store.claim_to_run(row, &executor.registration.id, &frame, &summary, &sources).await?;
-        let Some(lease) = claimed else { return Ok(Intake::Gone) };
+        run.handle(Input::Move(client.cwd().to_owned()))?;
+        run.handle(Input::MaskInputs(client.agent().secrets().clone()))?;
+        let options = RunOptions { workflow_budget: workflow.budget(), ..run.tree().launch.options.clone() };
+        run.handle(Input::Configure(Box::new(options)))?;
+        let inputs = prepare(&workflow, &run.tree().launch).await;
+        client.claim_with(&mut run, executor, &workflow, &inputs).await?;
+        let Some(lease) = client.save_claim(&mut run, executor, row).await? else { return Ok(Intake::Gone) };
         executor.services.meter.takeovers.fetch_add(is_takeover.into(), Relaxed);
-        let Some(inputs) = inputs.ok().filter(|_| summary.owned) else {
-            let error = machine.tree().ending.as_ref().and_then(|ending| ending.error.as_ref());
+        let Some(inputs) = inputs.ok().filter(|_| run.tree().owner.is_some()) else {
+            let error = run.tree().ending.as_ref().and_then(|ending| ending.error.as_ref());
             tracing::warn!(run = row.id, code = error.map(|error| error.code.as_str()), "blocked");
             if let Some(notifier) = self.0.client.0.notifier.get() {
                 notifier.subscribe(lease, row.head).await;
@@ -117,11 +109,7 @@ impl Worker {
             return Ok(Intake::Gone);
         };
         tracing::info!(run = row.id, workflow = row.workflow, takeover = is_takeover, "claimed");
-        let (head, place) = (row.head + 1, root_place(&launch, inputs));
-        Ok(Intake::Claimed(
-            Box::new(RunStart { machine, lease, head, workflow, place, headless: false }),
-            pass,
-        ))
+        Ok(Intake::Claimed(Box::new(run.into_start(lease, Some(row), workflow, inputs)), pass))
     }
 
     /// Runs it until it ends, only waits, or has been handed over.
@@ -135,9 +123,9 @@ impl Worker {
             let order = tokio::select! {
                 left = &mut finished => return left.ok(),
                 Ok(()) = phase.changed() => phase.borrow_and_update().order(),
-                _ = ticks.tick() => Some(RootMessage::WindDown(WindDown::IfIdle)),
+                _ = ticks.tick() => Some(Input::ParkIfIdle),
             };
-            order.into_iter().for_each(|order| drop(root.cast(order)));
+            order.into_iter().for_each(|order| drop(root.cast(order.into())));
             if pass.as_ref().is_some_and(Pass::restricts) {
                 let (reply, crashes) = oneshot::channel();
                 let _ = root.cast(RootMessage::Inspect(Box::new(|tree| {

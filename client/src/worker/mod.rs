@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use callboard_actors::{Executor, RootMessage};
-use callboard_engine::machine::WindDown;
+use callboard_actors::Executor;
+use callboard_engine::machine::Input;
 use callboard_engine::{Code, Error, Result};
 use callboard_sdk::Workflow;
 use callboard_store::{BatchKey, Demand, RunKey, Unreservable};
@@ -79,11 +79,11 @@ enum Phase {
 }
 
 impl Phase {
-    fn order(self) -> Option<RootMessage> {
+    fn order(self) -> Option<Input> {
         match self {
             Self::Serving => None,
-            Self::Draining => Some(RootMessage::WindDown(WindDown::HandOver)),
-            Self::CuttingOff => Some(RootMessage::WindDown(WindDown::CutOff)),
+            Self::Draining => Some(Input::HandOver),
+            Self::CuttingOff => Some(Input::Release),
         }
     }
 }

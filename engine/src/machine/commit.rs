@@ -28,8 +28,10 @@ pub enum Effect {
     Abort(NodeId),
     /// Let a stage go on, with these entries added to its conversation.
     Continue(Attempt, Vec<Entry>),
-    /// Call [`super::RunMachine::wake`] after this long.
+    /// Send [`super::Input::Wake`] after this long.
     Sleep(NodeId, Duration),
+    /// Have the time of this run, the root or a child, checked after this long. It replaces an earlier timer.
+    Timer(NodeId, Duration),
     /// Hand the node's outcome to its run's body.
     Deliver(NodeId),
     /// Tell the command's sender.

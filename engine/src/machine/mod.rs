@@ -1,61 +1,75 @@
-//! Decides everything about a run that has an owner.
+//! The state machine of one run: inputs go in, and events and effects come out.
 //!
-//! Each input is turned at once into events, which change the tree, and effects, which wait in a
-//! [`Commit`] until those events are saved. Only stopping work, and going on where there is nothing
-//! to save, happen without waiting.
+//! [`RunMachine::handle`] turns an [`Input`] at once into events, which change the tree, and effects. Most effects
+//! wait in a [`Commit`] until its events are saved. Those that stop work, set a timer, or let a stage go on when
+//! there is nothing to save are immediate.
+//!
+//! | A run that is | On | Becomes |
+//! |-|-|-|
+//! | blocked or failed | `Resume` | unowned, with its failed calls pending |
+//! | unowned | `Claim` | owned; blocked if it keeps crashing with nothing saved |
+//! | unowned | `Decline` | blocked |
+//! | unowned | anything from a body, stage, tool or timer | no different: its sender is late |
+//! | owned | `Block`, `HandOver`, a limit on time | winding down: nothing more starts |
+//! | winding down | any of those again | no different: the first reason holds |
+//! | winding down | the end of its last call, or of the grace after a limit on time | blocked; unowned after `HandOver` |
+//! | owned | `Release`, the command `Quit`, a second `ParkIfIdle` while idle | unowned |
+//! | owned | `Restart` | owned anew, with its running calls pending |
+//! | owned | `Finish` of the root's body | ended |
+//! | not ended for good | the command `Cancel` | ended |
+//! | in any state | a command that it has had before | no different: the verdict is repeated |
+//!
+//! | A node that is | On | Becomes |
+//! |-|-|-|
+//! | not there yet | `Declare`, `Call` | pending; paused if it is a stage of a paused run |
+//! | pending, and waited for | a free slot | running; awaiting input if it is a question |
+//! | running | `ToolEnded`, `StageReported` with an answer or a failure, a child's `Finish` | settled |
+//! | running | a failure with a retry left, a call of subagents, a lost owner | pending |
+//! | running | `StageReported` with a question | awaiting input |
+//! | awaiting input | an answer | settled; pending if it is a stage |
+//! | an unsettled stage | the command `Pause`, and then `Resume` | paused, and then as it was or pending |
+//! | unsettled | `Abort`, `Drop`, the end of its run or of its fail-fast group | settled |
+//! | in any state | the result of an attempt that has been stopped | no different |
+//! | settled | `Await` | no different: its outcome is delivered again |
 
+mod commands;
 mod commit;
-mod control;
-mod delegation;
-mod inquiry;
-mod masking;
-mod parking;
+mod input;
+mod ownership;
+mod questions;
 mod revising;
 mod sandbox;
 mod slots;
-mod spending;
+mod subagents;
+#[cfg(test)]
+mod tests;
+mod time_limits;
+mod warnings;
 mod work;
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::path::Path;
-use std::sync::Arc;
 
 pub use commit::{Attempt, Commit, Effect, Summary};
-pub use delegation::SubagentCall;
-pub(crate) use revising::REPLACED;
+pub use input::{BodyInput, CallPolicy, Input, Notes, Report, SubagentCall};
+use ownership::WindDown;
 pub use slots::ConcurrencyLimit;
 use slots::Slots;
-pub use work::{CallPolicy, Report};
 
-use crate::ending::Ending;
-use crate::event::{Call, Event, Outcome, RunOptions, Warning};
+use crate::event::{Call, Event, Outcome, Warning};
 use crate::mailbox::Queue;
 use crate::mask::Mask;
-use crate::revision::OnChange;
 use crate::tree::Tree;
-use crate::{Code, Digest, Error, NodeId, NodeMap, NodeStatus, Phase, limits};
+use crate::{NodeId, NodeMap, NodeStatus, Result, limits};
 
-/// Why a run lets its work in flight finish and starts no more.
-#[derive(Clone, Debug)]
-pub enum WindDown {
-    /// It cannot go on until this is put right.
-    Block(Error),
-    /// Another process will carry it on.
-    HandOver,
-    /// The same, but its calls in flight have had their time.
-    CutOff,
-    /// Only if it has been waiting for a person, and for nothing else, since this was last asked.
-    IfIdle,
-}
-
-/// The tree of an owned run, with all that is not worth saving: who waits for what.
+/// A run's tree, and the state that is not saved because a replay rebuilds it: who waits for what.
 #[derive(Debug)]
 pub struct RunMachine {
     tree: Tree,
     now: u64,
+    environment: Environment,
     slots: Slots,
-    /// The unsettled nodes that a body has asked for since the run was claimed.
-    asked: NodeMap<CallPolicy>,
+    /// The unsettled nodes that a body has waited for since the run was claimed.
+    awaited: NodeMap<CallPolicy>,
     /// The members of each fail-fast group that has not failed.
     groups: HashMap<(NodeId, u32), HashSet<NodeId>>,
     /// Outcomes that a pause keeps from their bodies.
@@ -64,18 +78,29 @@ pub struct RunMachine {
     winding_down: Option<WindDown>,
     /// When a run whose time is up stops waiting for its calls in flight.
     cut_off_at: Option<u64>,
-    /// How the run stood when it was last found idle.
-    idle_mark: Option<(u64, usize)>,
+    /// The time of the last event and the number of awaited nodes, if the last `ParkIfIdle` found the run idle.
+    idle_at: Option<(u64, usize)>,
     retry_unknown: bool,
+    /// The commit that is being filled.
+    draft: Commit,
+    /// Events that are not worth a commit of their own, and are saved with the next.
+    deferred: Vec<Event>,
+    /// Commits that were closed because they were as large as a frame may be, oldest first.
+    full: VecDeque<(Commit, Summary)>,
+    /// The first commit is saved by the one statement that claims the run, so it is never split.
+    may_split: bool,
+    immediate: Vec<Effect>,
+}
+
+/// What the machine has to know of the process that runs the workflow.
+#[derive(Debug, Default)]
+pub struct Environment {
+    /// The credentials to keep out of the journal.
+    pub mask: Mask,
     /// Whether the run is a row of a batch.
     pub is_row: bool,
-    /// The credentials of the owner's process.
-    pub mask: Mask,
-    draft: Commit,
-    /// Events that are not worth a commit, and go with the next.
-    deferred: Vec<Event>,
-    sealed: VecDeque<(Commit, Summary)>,
-    immediate: Vec<Effect>,
+    /// Whether there is nobody to answer questions.
+    pub headless: bool,
 }
 
 impl RunMachine {
@@ -85,167 +110,125 @@ impl RunMachine {
             now: tree.now,
             warned: tree.warnings.iter().cloned().collect(),
             tree,
+            environment: Environment::default(),
             slots: Slots::default(),
-            asked: NodeMap::default(),
+            awaited: NodeMap::default(),
             groups: HashMap::new(),
             withheld: Vec::new(),
             winding_down: None,
             cut_off_at: None,
-            idle_mark: None,
+            idle_at: None,
             retry_unknown: false,
-            is_row: false,
-            mask: Mask::default(),
             draft: Commit::default(),
             deferred: Vec::new(),
-            sealed: VecDeque::new(),
+            full: VecDeque::new(),
+            may_split: false,
             immediate: Vec::new(),
         };
         // Dated by the dead owner's last event, so that the time since then is not counted as work.
-        if machine.tree.owner.is_some() {
+        if machine.is_owned() {
             machine.record(Event::Released { crashed: true });
         }
-        machine.now = now;
-        machine
+        Self { now, ..machine }
     }
 
-    pub fn tree(&self) -> &Tree {
-        &self.tree
+    pub fn with_environment(self, environment: Environment) -> Self {
+        Self { environment, ..self }
     }
 
-    /// Sets the time of the inputs that follow. Call it before each one.
-    pub fn at(&mut self, now: u64) -> &mut Self {
-        if self.draft.weight > limits::FRAME_BYTES {
-            self.sealed.push_back((std::mem::take(&mut self.draft), Summary::of(&self.tree)));
+    /// Takes one input, at the time `now`.
+    ///
+    /// Two inputs can be refused: a command, whose sender also gets the refusal through [`Effect::Acknowledge`], and
+    /// a call beyond [`limits::NODES`], which fails the run.
+    pub fn handle(&mut self, now: u64, input: Input) -> Result<()> {
+        if self.draft.weight > limits::FRAME_BYTES && self.may_split {
+            self.full.push_back((std::mem::take(&mut self.draft), Summary::of(&self.tree)));
         }
         self.now = now;
-        self
-    }
+        use {BodyInput as B, Input::*};
+        match input {
+            Resume { retry_unknown, on_change } => self.reopen(retry_unknown, on_change),
+            Configure(options) => self.configure(options),
+            Move(cwd) if cwd == self.tree.launch.cwd => {}
+            Move(cwd) => self.record(Event::Moved(cwd)),
+            MaskInputs(secrets) => self.mask_inputs(&secrets),
+            ReopenChildren(children) if children.is_empty() => {}
+            ReopenChildren(children) => self.record(Event::Reopened(children)),
+            Claim { owner, code } => {
+                if self.tree.code != Some(code) {
+                    self.record(Event::Versioned(code));
+                }
+                self.claim(owner);
+            }
+            Decline(error) => self.decline(error),
+            Command(envelope) => return self.command(envelope),
 
-    /// Saves the time, which also shows whether the run is still ours.
-    pub fn mark_time(&mut self) {
-        if self.is_owned() {
-            self.apply(Event::Clock(self.now));
+            // The rest was on its way when the run was let go. The next owner does that work again.
+            _ if !self.is_owned() => {}
+            Block(error) => self.wind_down(WindDown::Block(error)),
+            HandOver => self.wind_down(WindDown::HandOver),
+            Release => self.release(),
+            ParkIfIdle => self.park_if_idle(),
+            Restart => self.restart(),
+            Tick => self.apply(Event::Clock(now)),
+
+            Body(run, _) if !self.accepts_calls(run) => {}
+            Body(_, B::Declare(node)) => _ = self.add_call(node)?,
+            Body(_, B::Call(node, policy, notes)) => {
+                let node = self.add_call(node)?;
+                self.await_call(node, policy, notes);
+            }
+            Body(_, B::Await { node, prompt, policy, notes }) => {
+                prompt.into_iter().for_each(|(results_seen, prompt)| self.prompt(node, results_seen, prompt));
+                self.await_call(node, policy, notes);
+            }
+            Body(_, B::Send(node, number, message)) => self.queue_from_body(node, number, message),
+            Body(_, B::Told(node, number, hashes)) => self.note_message(node, number, &hashes),
+            Body(_, B::Abort(node)) => self.stop(node, Outcome::Cancelled),
+            Body(_, B::Keep(node, signature)) => {
+                self.record(Event::Kept { node, signature: signature.into() })
+            }
+            Body(_, B::Reinstate(node)) => self.reinstate(node),
+            Body(_, B::Drop(nodes)) => nodes.into_iter().for_each(|node| self.supersede(node, None)),
+            Body(run, B::CaughtUp) => self.record(Event::CaughtUp(run)),
+            Body(run, B::Observe(after, readings)) => self.record(Event::Observed { run, after, readings }),
+            Body(_, B::FileRead { path, digest, modified }) => self.note_file_read(&path, digest, modified),
+            Body(run, B::Finish(ending)) => self.finish(run, *ending),
+
+            ToolEnded(attempt, _) | Entered(attempt, _) | SetUp(attempt, ..) if !self.is_running(attempt) => {
+            }
+            ToolEnded(attempt, result) => self.tool_ended(attempt.node, result),
+            Wake(node) => self.wake(node),
+            StageReported(attempt, entries, report) => {
+                let delegates = matches!(report, Report::Delegates(_));
+                self.stage_reported(attempt, entries, report);
+                if delegates && self.environment.headless {
+                    self.tree
+                        .with_subagents(attempt.node)
+                        .into_iter()
+                        .for_each(|id| self.refuse_if_asking(id));
+                }
+            }
+            Entered(Attempt { node, .. }, phase) => {
+                self.tree.shift(node, Some(phase), now);
+                self.deferred.push(Event::Entered { node, phase, at: now });
+            }
+            SetUp(attempt, setup, imports) => self.set_up(attempt.node, setup, &imports),
+            Acted(node, actions) => self.acted(node, actions),
+            Wasted(node, model, usage) => self.record(Event::Spent { node, model, usage }),
+            Waiting(waiting) if waiting == self.tree.waiting => {}
+            Waiting(waiting) => self.record(Event::Waiting(waiting)),
+            Warn(warning) => self.warn(warning),
+            Flag(node, warning) => self.flag(node, warning),
+
+            CheckTime => self.check_time(),
+            CheckChildTime(child, budget, holder) => self.check_child_time(child, budget, &holder),
+            OutOfTime(mark, holder) => {
+                self.run_out(mark, &holder);
+                self.check_time();
+            }
         }
-    }
-
-    /// Makes `owner` the run's owner, unless the run has crashed too often without getting anywhere.
-    pub fn claim(&mut self, owner: &str) {
-        if self.tree.crashes_without_progress <= limits::TAKEOVERS_WITHOUT_PROGRESS {
-            self.record(Event::Claimed { owner: owner.to_owned() });
-            return self.warn_of_masked_inputs();
-        }
-        let message = format!(
-            "the run crashed after each of {} takeovers, saving nothing",
-            limits::TAKEOVERS_WITHOUT_PROGRESS
-        );
-        let error = Error::new(Code::TooManyCrashes, message)
-            .with_help("find what kills its process, such as running out of memory, then resume it");
-        self.record(Event::Ended(Arc::new(Ending::blocked(error))));
-    }
-
-    /// A person's resume: takes back a resumable ending and the failures behind it. With `retry_unknown`, `once` tools
-    /// that were cut off run again too.
-    pub fn reopen(&mut self, retry_unknown: bool, on_change: OnChange) {
-        self.retry_unknown = retry_unknown;
-        let mut nodes = if self.tree.ending.is_some() { self.tree.worth_retrying() } else { Vec::new() };
-        if retry_unknown {
-            let unknown = self.tree.nodes().filter(|(_, node)| {
-                matches!(&node.outcome, Some(Outcome::Failed(error)) if error.is(Code::OutcomeUnknown))
-                    && self
-                        .tree
-                        .get(node.run)
-                        .is_none_or(|child| !child.is_settled() || nodes.contains(&node.run))
-            });
-            let unknown: Vec<_> = unknown.map(|(id, _)| id).collect();
-            nodes.extend(unknown);
-            nodes.sort();
-            nodes.dedup();
-        }
-        self.note_resume(on_change, !nodes.is_empty());
-        if self.tree.ending.is_some() || !nodes.is_empty() {
-            self.record(Event::Reopened(nodes));
-        }
-    }
-
-    pub fn configure(&mut self, options: RunOptions) {
-        if options != self.tree.launch.options {
-            self.record(Event::Configured(Box::new(options)));
-        }
-    }
-
-    pub fn move_to(&mut self, cwd: &Path) {
-        if cwd != self.tree.launch.cwd {
-            self.record(Event::Moved(cwd.to_owned()));
-        }
-    }
-
-    /// Notes the version of the code with which the run goes on.
-    pub fn adopt_code(&mut self, code: Digest) {
-        if self.tree.code != Some(code) {
-            self.record(Event::Versioned(code));
-        }
-    }
-
-    /// Records `warning`, unless the run already has it.
-    pub fn warn(&mut self, warning: Warning) {
-        let warning = self.mask.masked(warning);
-        if self.is_owned() && self.warned.insert(warning.clone()) {
-            self.record(Event::Warned(warning));
-        }
-    }
-
-    /// Records `warning` on the run, and on the stage whose result it casts doubt on.
-    pub fn flag(&mut self, node: NodeId, warning: Warning) {
-        let warning = self.mask.masked(warning);
-        let stage = self.tree[self.tree.conversation_of(node)].stage.as_ref();
-        if self.is_owned() && stage.is_some_and(|stage| !stage.warnings.contains(&warning)) {
-            self.record(Event::Flagged { node, warning: warning.clone() });
-            self.warn(warning);
-        }
-    }
-
-    /// Notes what a stage has turned to, for its timeline.
-    pub fn enter(&mut self, attempt: Attempt, phase: Phase) {
-        if self.is_running(attempt) {
-            self.tree.shift(attempt.node, Some(phase), self.now);
-            self.deferred.push(Event::Entered { node: attempt.node, phase, at: self.now });
-        }
-    }
-
-    pub fn wind_down(&mut self, reason: WindDown) {
-        match reason {
-            WindDown::CutOff => self.release(),
-            WindDown::IfIdle => self.park_if_idle(),
-            reason => _ = self.winding_down.get_or_insert(reason),
-        }
-    }
-
-    /// Lets go of the run at once, cutting off its calls in flight.
-    pub fn release(&mut self) {
-        if self.is_owned() {
-            self.immediate.extend(self.asked.drain().map(|(node, _)| Effect::Abort(node)));
-            self.record(Event::Released { crashed: false });
-        }
-    }
-
-    /// The run's bodies have crashed, but its owner has not. This is a takeover by the same owner: calls
-    /// in flight are cut off, pauses stay, and nothing starts until a new body asks for it.
-    pub fn restart(&mut self) {
-        let Some(owner) = self.tree.owner.clone() else { return };
-        self.immediate.extend(self.asked.drain().map(|(node, _)| Effect::Abort(node)));
-        (self.slots, self.groups, self.withheld, self.retry_unknown) = Default::default();
-        self.record(Event::Released { crashed: true });
-        self.claim(&owner);
-    }
-
-    pub fn is_owned(&self) -> bool {
-        self.tree.owner.is_some()
-    }
-
-    /// Whether nothing has stopped `attempt` since it started.
-    pub fn is_running(&self, attempt: Attempt) -> bool {
-        let node = &self.tree[attempt.node];
-        node.status == NodeStatus::Running && node.attempts == attempt.number
+        Ok(())
     }
 
     /// The effects that wait for no commit.
@@ -253,10 +236,11 @@ impl RunMachine {
         std::mem::take(&mut self.immediate)
     }
 
-    /// Starts whatever may start, and gives the next commit. Ask again once that one is saved.
-    pub fn take_commit(&mut self) -> Option<(Commit, Summary)> {
-        if let Some(sealed) = self.sealed.pop_front() {
-            return Some(sealed);
+    /// Starts whatever may start at the time `now`, and gives the next commit. Ask again once that one is saved.
+    pub fn take_commit(&mut self, now: u64) -> Option<(Commit, Summary)> {
+        (self.now, self.may_split) = (now, true);
+        if let Some(full) = self.full.pop_front() {
+            return Some(full);
         }
         if self.is_owned() {
             self.start_waiting();
@@ -270,29 +254,37 @@ impl RunMachine {
         (!is_empty).then(|| (draft, Summary::of(&self.tree)))
     }
 
-    fn finish_winding_down(&mut self) {
-        if self.tree.working > 0 {
-            return;
-        }
-        match self.winding_down.take() {
-            Some(WindDown::Block(error)) => self.end_midway(error),
-            Some(_) => self.release(),
-            None => {}
-        }
+    /// The run with every input so far, which may be ahead of its journal.
+    pub fn tree(&self) -> &Tree {
+        &self.tree
     }
 
-    /// Ends the run with its calls open. A row that its own budget stops has failed: the batch has nothing to wait for.
-    fn end_midway(&mut self, error: Error) {
-        let has_failed = self.is_row && crate::budget::is_own_limit(&error);
-        self.end(if has_failed { Ending::failed(error) } else { Ending::blocked(error) });
+    pub fn is_owned(&self) -> bool {
+        self.tree.owner.is_some()
     }
 
-    fn end(&mut self, ending: Ending) {
-        self.record(Event::Ended(Arc::new(ending)));
-        self.draft.effects.push(Effect::Notify);
-        self.release();
+    /// Whether stages should give up requests that have not gone out.
+    pub fn is_winding_down(&self) -> bool {
+        self.winding_down.is_some()
     }
 
+    /// Whether the body of `run` may still make calls.
+    pub fn accepts_calls(&self, run: NodeId) -> bool {
+        self.is_owned() && self.tree.get(run).is_none_or(|child| child.status == NodeStatus::Running)
+    }
+
+    /// Whether nothing has stopped `attempt` since it started.
+    pub fn is_running(&self, attempt: Attempt) -> bool {
+        let node = &self.tree[attempt.node];
+        node.status == NodeStatus::Running && node.attempts == attempt.number
+    }
+
+    /// The id that the next new node gets.
+    pub fn next_node(&self) -> NodeId {
+        NodeId(self.tree.nodes().len() as u32 + 1)
+    }
+
+    /// Masks an event, dates it, folds it into the tree and adds it to the draft.
     fn record(&mut self, mut event: Event) {
         self.mask(&mut event);
         self.sync_clock();
@@ -308,12 +300,12 @@ impl RunMachine {
     fn apply(&mut self, event: Event) {
         if let Err(error) = self.tree.apply(&event) {
             // Saving it would damage the journal. The run crashes instead, and can be resumed.
-            panic!("the machine made an impossible event: {error}");
+            panic!("the run's machine made an impossible event: {error}");
         }
-        self.keep(event);
+        self.add_to_draft(event);
     }
 
-    fn keep(&mut self, event: Event) {
+    fn add_to_draft(&mut self, event: Event) {
         if let Event::Queued { node, message } = &event
             && message.queue == Queue::Steer
         {

@@ -4,36 +4,29 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Attempt, RunMachine};
+use super::RunMachine;
 use crate::NodeId;
 use crate::actions::Action;
 use crate::event::Event;
 use crate::sandbox::{StageSetup, saved_path};
 
 impl RunMachine {
-    /// A stage has started with `setup`, in a workflow that is made of the files `imports`.
-    pub fn set_up(&mut self, attempt: Attempt, setup: Arc<StageSetup>, imports: &[PathBuf]) {
-        if !self.is_owned() || !self.is_running(attempt) {
-            return;
-        }
+    pub(super) fn set_up(&mut self, node: NodeId, setup: Arc<StageSetup>, imports: &[PathBuf]) {
         let (cwd, known) = (&self.tree.launch.cwd, &self.tree.imports);
         let new = imports.iter().filter(|file| !known.contains(file.strip_prefix(cwd).unwrap_or(file)));
         let new: Vec<_> = new.map(|file| saved_path(file, cwd)).collect();
         if !new.is_empty() {
             self.defer(Event::Imports(new));
         }
-        if self.tree[attempt.node].binding_setup() != Some(&setup) {
-            self.defer(Event::SetUp { node: attempt.node, setup });
+        if self.tree[node].binding_setup() != Some(&setup) {
+            self.defer(Event::SetUp { node, setup });
         }
     }
 
-    /// A stage's tools have done these things.
-    pub fn acted(&mut self, node: NodeId, actions: Vec<Action>) {
-        if self.is_owned() {
-            let warnings: Vec<_> = actions.iter().filter_map(Action::warning).collect();
-            self.defer(Event::Acted { node, actions });
-            warnings.into_iter().for_each(|warning| self.flag(node, warning));
-        }
+    pub(super) fn acted(&mut self, node: NodeId, actions: Vec<Action>) {
+        let warnings: Vec<_> = actions.iter().filter_map(Action::warning).collect();
+        self.defer(Event::Acted { node, actions });
+        warnings.into_iter().for_each(|warning| self.flag(node, warning));
     }
 
     fn defer(&mut self, event: Event) {

@@ -1,7 +1,7 @@
 //! Which waiting node starts next.
 //!
-//! A stage first needs room in its lane, which is its run's or its `parallel` call's own, and then
-//! room under the cap on the whole tree. Both are given in order of arrival.
+//! A stage first needs room under its [`ConcurrencyLimit`], which is its run's or its `parallel` call's own, and
+//! then room under the cap on the whole tree. Both are given in order of arrival.
 
 use std::collections::VecDeque;
 
@@ -10,12 +10,12 @@ use crate::{NodeId, NodeMap};
 /// Stages that share a limit on how many run at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ConcurrencyLimit {
-    /// Tells apart the lanes of one run.
+    /// Tells apart the limits of one run.
     pub number: u32,
     pub width: u32,
 }
 
-type LaneId = (NodeId, u32);
+type LimitId = (NodeId, u32);
 
 #[derive(Debug, Default)]
 struct Occupancy {
@@ -24,20 +24,20 @@ struct Occupancy {
 }
 
 #[derive(Debug)]
-struct Seat {
-    limit: LaneId,
-    /// Tells this wait from an earlier one of the same node that is still in a queue.
+struct Entrant {
+    limit: LimitId,
+    /// A node that leaves is not removed from its queue. This number tells such a stale entry from its new one.
     ticket: u64,
-    in_lane: bool,
+    is_within_limit: bool,
     running: bool,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Slots {
-    lanes: foldhash::HashMap<LaneId, Occupancy>,
-    seats: NodeMap<Seat>,
-    /// Stages that are in their lane and wait for the cap.
-    admitted: VecDeque<(NodeId, u64)>,
+    limits: foldhash::HashMap<LimitId, Occupancy>,
+    entrants: NodeMap<Entrant>,
+    /// Stages that are within their limit and wait for the cap.
+    ready: VecDeque<(NodeId, u64)>,
     /// Nodes that need no slot.
     free: VecDeque<NodeId>,
     /// Nodes whose turn came while their child run was paused.
@@ -53,31 +53,37 @@ impl Slots {
         };
         self.leave(node);
         self.tickets += 1;
-        let occupancy = self.lanes.entry((run, number)).or_default();
-        let in_lane = occupancy.inside < width.max(1);
-        occupancy.inside += u32::from(in_lane);
-        if in_lane { &mut self.admitted } else { &mut occupancy.waiting }.push_back((node, self.tickets));
-        self.seats.insert(node, Seat { limit: (run, number), ticket: self.tickets, in_lane, running: false });
+        let occupancy = self.limits.entry((run, number)).or_default();
+        let is_within_limit = occupancy.inside < width.max(1);
+        occupancy.inside += u32::from(is_within_limit);
+        if is_within_limit { &mut self.ready } else { &mut occupancy.waiting }
+            .push_back((node, self.tickets));
+        self.entrants.insert(
+            node,
+            Entrant { limit: (run, number), ticket: self.tickets, is_within_limit, running: false },
+        );
     }
 
     /// Gives up whatever `node` holds or waits for.
     pub fn leave(&mut self, node: NodeId) {
-        let Some(seat) = self.seats.remove(&node).filter(|seat| seat.in_lane) else { return };
-        self.running -= u32::from(seat.running);
-        let Some(occupancy) = self.lanes.get_mut(&seat.limit) else { return };
+        let Some(entrant) = self.entrants.remove(&node).filter(|entrant| entrant.is_within_limit) else {
+            return;
+        };
+        self.running -= u32::from(entrant.running);
+        let Some(occupancy) = self.limits.get_mut(&entrant.limit) else { return };
         while let Some((next, ticket)) = occupancy.waiting.pop_front() {
-            if let Some(seat) = self.seats.get_mut(&next).filter(|seat| seat.ticket == ticket) {
-                seat.in_lane = true;
-                return self.admitted.push_back((next, ticket));
+            if let Some(entrant) = self.entrants.get_mut(&next).filter(|entrant| entrant.ticket == ticket) {
+                entrant.is_within_limit = true;
+                return self.ready.push_back((next, ticket));
             }
         }
         occupancy.inside -= 1;
         if occupancy.inside == 0 {
-            self.lanes.remove(&seat.limit);
+            self.limits.remove(&entrant.limit);
         }
     }
 
-    /// Takes `node` out of line, until [`Self::take_aside`].
+    /// Stops `node` from waiting for a slot, until [`Self::take_aside`].
     pub fn set_aside(&mut self, node: NodeId) {
         self.leave(node);
         self.aside.push(node);
@@ -92,9 +98,9 @@ impl Slots {
             return Some(node);
         }
         while cap.is_none_or(|cap| self.running < cap) {
-            let (node, ticket) = self.admitted.pop_front()?;
-            if let Some(seat) = self.seats.get_mut(&node).filter(|seat| seat.ticket == ticket) {
-                seat.running = true;
+            let (node, ticket) = self.ready.pop_front()?;
+            if let Some(entrant) = self.entrants.get_mut(&node).filter(|entrant| entrant.ticket == ticket) {
+                entrant.running = true;
                 self.running += 1;
                 return Some(node);
             }

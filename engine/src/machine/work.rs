@@ -2,78 +2,52 @@
 
 use std::sync::Arc;
 
-use super::{Attempt, ConcurrencyLimit, Effect, RunMachine, SubagentCall, WindDown};
+use super::{Attempt, CallPolicy, Effect, Notes, Report, RunMachine, WindDown};
 use crate::conversation::{Entry, Page, Source};
 use crate::ending::Ending;
-use crate::event::{Answer, Call, Event, NewNode, Outcome};
+use crate::event::{Call, Event, NewNode, Outcome};
 use crate::mailbox::{Boundary, QueuedMessage};
-use crate::question::Question;
-use crate::retry::Retry;
 use crate::{Code, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Result, RunStatus, limits};
 
-/// How a body wants a call run. The body says so again when it is replayed, so this is not saved.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CallPolicy {
-    /// A stage's lane.
-    pub limit: Option<ConcurrencyLimit>,
-    /// The stages of one run with the same number here are skipped once one of them fails.
-    pub fail_fast: Option<u32>,
-    /// A tool's retries.
-    pub retry: Option<Retry>,
-}
-
-/// Where a stage stands after the entries that it reports.
-#[derive(Debug)]
-pub enum Report {
-    /// It waits to go on.
-    At(Boundary),
-    /// It is done, unless its mailbox has more for it.
-    Answered(Box<Answer>),
-    /// Its model has put a question to a person. The saved answer comes back, if there is one. If
-    /// not, the stage stops until there is, provided that it may ask.
-    Asks {
-        call_id: String,
-        question: Box<Question>,
-        may_ask: bool,
-    },
-    /// Its model has handed out work. The results come back if all are in. If not, the stage stops
-    /// until they are.
-    Delegates(Vec<SubagentCall>),
-    Failed(Error),
-    /// No stage can go on until this is put right.
-    Blocked(Error),
-}
-
 impl RunMachine {
-    /// Whether the body of `run` may still make calls.
-    pub fn accepts_calls(&self, run: NodeId) -> bool {
-        self.is_owned() && self.tree.get(run).is_none_or(|child| child.status == NodeStatus::Running)
-    }
-
-    /// Adds a node for a new call. It waits until it is [asked for](Self::ask).
-    pub fn add(&mut self, node: NewNode) -> Result<NodeId> {
-        if self.tree.nodes().len() >= limits::NODES {
+    /// Adds a node, which does not start until something [waits for it](Self::wait_for).
+    pub(super) fn add(&mut self, node: NewNode) -> Result<NodeId> {
+        let id = self.next_node();
+        if id.0 as usize > limits::NODES {
             return Err(limits::too_many_nodes());
         }
         self.record(Event::Added(node));
-        Ok(NodeId(self.tree.nodes().len() as u32))
+        Ok(id)
+    }
+
+    /// Adds the node for a body's call, or fails the run if it has no room for one.
+    pub(super) fn add_call(&mut self, node: NewNode) -> Result<NodeId> {
+        self.add(node).inspect_err(|error| self.finish(NodeId::ROOT, Ending::failed(error.clone())))
+    }
+
+    pub(super) fn await_call(&mut self, id: NodeId, policy: CallPolicy, notes: Option<Box<Notes>>) {
+        notes.into_iter().for_each(|notes| self.take_notes(id, *notes));
+        self.wait_for(id, policy);
+        if self.environment.headless {
+            self.refuse_if_asking(id);
+        }
     }
 
     /// Notes the prompt that a stage has now.
-    pub fn prompt(&mut self, id: NodeId, results_seen: u32, prompt: Digest) {
+    pub(super) fn prompt(&mut self, id: NodeId, results_seen: u32, prompt: Digest) {
         let node = &self.tree[id];
         if !node.is_settled() && node.is_stage() && node.call.prompt() != Some(prompt) {
             self.record(Event::Prompted { node: id, results_seen, prompt });
         }
     }
 
-    /// The body waits for this node, new or left open by an earlier owner.
-    pub fn ask(&mut self, id: NodeId, policy: CallPolicy) {
+    /// Has the node started when it may, and its outcome delivered.
+    pub(super) fn wait_for(&mut self, id: NodeId, policy: CallPolicy) {
         let node = &self.tree[id];
         if node.is_settled() {
             return self.deliver(id);
         }
-        self.asked.insert(id, policy);
+        self.awaited.insert(id, policy);
         if let Some(group) = policy.fail_fast {
             self.groups.entry((node.run, group)).or_default().insert(id);
         }
@@ -89,10 +63,10 @@ impl RunMachine {
         self.wake(id);
     }
 
-    /// Puts a node that its body waits for in line to start.
-    pub fn wake(&mut self, id: NodeId) {
+    /// Has a pending node that is waited for queue for a slot.
+    pub(super) fn wake(&mut self, id: NodeId) {
         let node = &self.tree[id];
-        if let Some(policy) = self.asked.get(&id).filter(|_| node.status == NodeStatus::Pending) {
+        if let Some(policy) = self.awaited.get(&id).filter(|_| node.status == NodeStatus::Pending) {
             self.slots.enter(id, node.run, policy.limit);
         }
     }
@@ -105,7 +79,7 @@ impl RunMachine {
             if self.tree[id].status != NodeStatus::Pending {
                 continue;
             }
-            // A paused child does not even replay, as results that it has not seen would let its code go on.
+            // Nothing in a paused child run starts, not even its body: replaying that could let it make new calls.
             if self.tree.is_held(id) {
                 self.slots.set_aside(id);
                 continue;
@@ -120,22 +94,19 @@ impl RunMachine {
         }
     }
 
-    /// An attempt at a tool has ended.
-    pub fn tool_ended(&mut self, attempt: Attempt, result: Result<Json>) {
-        if !self.is_running(attempt) {
-            return;
-        }
-        let (id, node) = (attempt.node, &self.tree[attempt.node]);
+    pub(super) fn tool_ended(&mut self, id: NodeId, result: Result<Json>) {
+        let node = &self.tree[id];
         let error = match result {
             Ok(value) => return self.settle(id, Outcome::Value(value)),
             Err(error) => error,
         };
         let once = matches!(node.call, Call::Tool { once: true, .. });
-        // A result that cannot be saved would be so again, and its side effect has happened.
-        let hopeless =
+        // Do not retry a tool whose side effect has, or may have, happened. A result that could not be saved
+        // would fail in the same way again.
+        let is_final =
             error.is_any(&[Code::ToolAborted, Code::ValueTooLarge, Code::ValueTooDeep, Code::ValueNotJson])
                 || (once && error.is(Code::ToolTimeout));
-        let retry = self.asked.get(&id).and_then(|policy| policy.retry).filter(|_| !hopeless);
+        let retry = self.awaited.get(&id).and_then(|policy| policy.retry).filter(|_| !is_final);
         match retry.and_then(|retry| retry.wait_after(node.failures + 1)) {
             Some(wait) => {
                 self.record(Event::AttemptFailed { node: id, error });
@@ -145,21 +116,21 @@ impl RunMachine {
         }
     }
 
-    /// A stage has added `entries` to its conversation.
-    pub fn stage_reported(&mut self, attempt: Attempt, mut entries: Vec<Entry>, report: Report) {
+    pub(super) fn stage_reported(&mut self, attempt: Attempt, mut entries: Vec<Entry>, report: Report) {
         let (id, node) = (attempt.node, &self.tree[attempt.node]);
         // A reply that just missed a pause is paid for, so it is kept, unless the stage has restarted.
-        if !self.is_owned() || node.attempts != attempt.number || node.is_settled() {
+        if node.attempts != attempt.number || node.is_settled() {
             return;
         }
         // The stage will not go on, so its tools will not start.
         if !self.is_running(attempt) || self.winding_down.is_some() {
             while entries.pop_if(|entry| matches!(entry, Entry::ToolStarted { .. })).is_some() {}
         }
-        let nothing_to_lose = entries.iter().all(|entry| {
+        // A crash that loses only the prompt and inherited turns costs nothing: the next attempt adds them again.
+        let is_repeatable = entries.iter().all(|entry| {
             matches!(entry, Entry::User { source: Source::Prompt(..), .. } | Entry::Inherited(_))
         });
-        self.draft.needs_flush |= !nothing_to_lose;
+        self.draft.needs_flush |= !is_repeatable;
         self.write_page(id, entries);
         if !self.is_running(attempt) {
             return;
@@ -189,12 +160,12 @@ impl RunMachine {
             _ if has_mail => {
                 self.sync_clock();
                 let mail = self.tree.deliver(id, boundary).unwrap_or_default();
-                self.keep(Event::Delivered { node: id, boundary });
+                self.add_to_draft(Event::Delivered { node: id, boundary });
                 self.write_page(id, mail.clone());
                 self.draft.effects.push(Effect::Continue(attempt, mail));
             }
-            // A warning comes before the request that it is about.
-            _ if nothing_to_lose && !matches!(self.draft.events.last(), Some(Event::Warned(_))) => {
+            // Go on without waiting for a commit, unless a warning about the coming request has to be saved first.
+            _ if is_repeatable && !matches!(self.draft.events.last(), Some(Event::Warned(_))) => {
                 self.immediate.push(Effect::Continue(attempt, Vec::new()));
             }
             _ => self.draft.effects.push(Effect::Continue(attempt, Vec::new())),
@@ -212,23 +183,15 @@ impl RunMachine {
         }
     }
 
-    /// The workflow's code sends a stage its `number`th message, which a replay sends again.
-    pub fn author_sent(&mut self, id: NodeId, number: u32, message: QueuedMessage) {
+    /// Queues the body's message with this number, unless it was queued before a replay.
+    pub(super) fn queue_from_body(&mut self, id: NodeId, number: u32, message: QueuedMessage) {
         if self.tree[id].stage.as_ref().is_some_and(|stage| stage.mailbox.count_from_author() < number) {
             self.record(Event::Queued { node: id, message: Box::new(message) });
         }
     }
 
-    /// The workflow's code stops one of its calls.
-    pub fn author_aborted(&mut self, id: NodeId) {
-        self.stop(id, Outcome::Cancelled);
-    }
-
     /// The body of `run` is over, and so are the calls that it left open.
-    pub fn finish(&mut self, run: NodeId, ending: Ending) {
-        if !self.accepts_calls(run) {
-            return;
-        }
+    pub(super) fn finish(&mut self, run: NodeId, ending: Ending) {
         let leftover = match (&ending.exit_reason, ending.status) {
             (Some(reason), _) => Outcome::Skipped(format!("workflow-exit: {reason}")),
             _ if ending.exited => Outcome::Skipped("workflow-exit".into()),
@@ -256,7 +219,7 @@ impl RunMachine {
         for id in open {
             // The body is gone, so nobody waits for these.
             self.leave_group(id);
-            self.asked.remove(&id);
+            self.awaited.remove(&id);
             let is_tool = self.tree[id].call.kind() == NodeKind::Tool;
             self.stop(id, if is_tool { Outcome::Cancelled } else { outcome.clone() });
         }
@@ -280,7 +243,7 @@ impl RunMachine {
     }
 
     pub(super) fn fail(&mut self, id: NodeId, mut error: Error) {
-        let group = self.asked.get(&id).and_then(|policy| policy.fail_fast);
+        let group = self.awaited.get(&id).and_then(|policy| policy.fail_fast);
         error.node = Some(id);
         self.settle(id, Outcome::Failed(error));
         let siblings = group.and_then(|group| self.groups.remove(&(self.tree[id].run, group)));
@@ -297,14 +260,14 @@ impl RunMachine {
             self.slots.leave(id);
             self.leave_group(id);
         }
-        if self.asked.remove(&id).is_some() {
+        if self.awaited.remove(&id).is_some() {
             self.deliver(id);
         }
         self.after_stage_settled(id);
     }
 
     fn leave_group(&mut self, id: NodeId) {
-        let Some(group) = self.asked.get(&id).and_then(|policy| policy.fail_fast) else { return };
+        let Some(group) = self.awaited.get(&id).and_then(|policy| policy.fail_fast) else { return };
         let group = (self.tree[id].run, group);
         if self.groups.get_mut(&group).is_some_and(|members| members.remove(&id) && members.is_empty()) {
             self.groups.remove(&group);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Settlement;
 use crate::event::{Call, Outcome};
-use crate::machine::REPLACED;
 use crate::message::Usage;
+use crate::revision::REPLACED;
 use crate::signature::Signature;
 use crate::tree::Tree;
 use crate::{Digest, NodeId, NodeKind, NodeStatus, identity};

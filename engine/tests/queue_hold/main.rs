@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use callboard_engine::command::{Command, Delivery, Envelope, Handling, Verdict};
 use callboard_engine::conversation::Entry;
 use callboard_engine::ending::Ending;
+use callboard_engine::machine::{BodyInput, Input};
 use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use callboard_engine::question::ASK_USER_QUESTION;
 use callboard_engine::{Error, NodeId, NodeStatus};
@@ -78,7 +79,12 @@ impl Trial {
             62 if self.random.u8(..4) == 0 => self.post(|_| Command::Cancel),
             63 if self.random.u8(..4) == 0 => {
                 let ending = Ending { resumable: false, ..Ending::failed(Error::msg("the body threw")) };
-                self.owner.iter_mut().for_each(|owner| owner.machine.finish(NodeId::ROOT, ending.clone()));
+                if let Some(owner) = &mut self.owner {
+                    owner
+                        .machine
+                        .handle(0, Input::Body(NodeId::ROOT, BodyInput::Finish(Box::new(ending))))
+                        .unwrap();
+                }
             }
             64..70 => self.lose_owner(),
             70..100 => self.claim(),
@@ -130,7 +136,7 @@ impl Trial {
         let Some(envelope) = self.inbox.0.get(self.inbox.1).cloned() else { return };
         let verdict = match &mut self.owner {
             Some(owner) if !owner.machine.is_owned() => return,
-            Some(owner) => owner.machine.command(envelope.clone()),
+            Some(owner) => rig::command(&mut owner.machine, envelope.clone()),
             None => self.disk.command(envelope.clone()),
         };
         self.inbox.1 += 1;

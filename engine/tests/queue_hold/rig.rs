@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use callboard_engine::command::{Envelope, Verdict};
 use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
 use callboard_engine::event::{Call, Child, Event, Launch, NewNode};
-use callboard_engine::machine::{Attempt, CallPolicy, Commit, ConcurrencyLimit, Effect, Report, RunMachine};
+use callboard_engine::machine::{
+    Attempt, BodyInput, CallPolicy, Commit, ConcurrencyLimit, Effect, Input, Report, RunMachine,
+};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::{Message, Part, Reply, ToolResult};
 use callboard_engine::question::{ASK_USER_QUESTION, Form, Question};
@@ -46,6 +48,12 @@ struct Actor {
     is_asking: bool,
 }
 
+pub fn command(machine: &mut RunMachine, envelope: Envelope) -> Verdict {
+    let id = envelope.id;
+    machine.handle(0, Input::Command(envelope))?;
+    machine.tree().verdict(id).unwrap().clone()
+}
+
 impl Disk {
     pub fn new() -> Self {
         let launch = Launch { id: "run".into(), ..Launch::default() };
@@ -78,24 +86,24 @@ impl Disk {
     /// Carries out a command as its sender does when the run has no owner.
     pub fn command(&mut self, envelope: Envelope) -> Verdict {
         let mut machine = RunMachine::new(self.tree(), 0);
-        let receipts = machine.command(envelope)?;
-        machine.take_commit().iter().for_each(|(commit, _)| self.save(commit));
+        let receipts = command(&mut machine, envelope)?;
+        machine.take_commit(0).iter().for_each(|(commit, _)| self.save(commit));
         Ok(receipts)
     }
 }
 
 impl Owner {
-    /// Takes the run as it is, paused or not. Two of the child's stages fit in their lane.
+    /// Takes the run as it is, paused or not. Two of the child's stages fit under their limit.
     pub fn claim(disk: &mut Disk) -> Self {
         let mut machine = RunMachine::new(disk.tree(), 0);
-        machine.reopen(false, Default::default());
-        machine.claim("owner");
-        disk.save(&machine.take_commit().unwrap().0);
-        for id in STAGES {
-            machine.ask(
-                id,
-                CallPolicy { limit: Some(ConcurrencyLimit { number: 0, width: 2 }), ..CallPolicy::default() },
-            );
+        machine.handle(0, Input::Resume { retry_unknown: false, on_change: Default::default() }).unwrap();
+        machine.handle(0, Input::Claim { owner: "owner".into(), code: Digest::default() }).unwrap();
+        disk.save(&machine.take_commit(0).unwrap().0);
+        let policy =
+            CallPolicy { limit: Some(ConcurrencyLimit { number: 0, width: 2 }), ..CallPolicy::default() };
+        for node in STAGES {
+            let call = BodyInput::Await { node, prompt: None, policy, notes: None };
+            machine.handle(0, Input::Body(NodeId::ROOT, call)).unwrap();
         }
         Self { machine, in_flight: None, actors: BTreeMap::new(), reports: VecDeque::new(), seen: Vec::new() }
     }
@@ -103,7 +111,7 @@ impl Owner {
     /// Sends a commit, or learns that the one in flight is saved. False if there is none.
     pub fn commit(&mut self, disk: &mut Disk) -> bool {
         let Some(commit) = self.in_flight.take() else {
-            self.in_flight = self.machine.take_commit().map(|(commit, _)| commit);
+            self.in_flight = self.machine.take_commit(0).map(|(commit, _)| commit);
             return self.in_flight.is_some();
         };
         disk.save(&commit);
@@ -117,7 +125,7 @@ impl Owner {
 
     pub fn read_report(&mut self) {
         if let Some((attempt, entries, report)) = self.reports.pop_front() {
-            self.machine.stage_reported(attempt, entries, report);
+            self.machine.handle(0, Input::StageReported(attempt, entries, report)).unwrap();
         }
     }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use callboard_engine::Digest;
+use callboard_engine::machine::BodyInput;
 use callboard_engine::tree::Tree;
 
 use super::Ctx;
@@ -16,7 +17,7 @@ impl Ctx {
     /// Has the run record what the absolute `path` holds now.
     pub(super) fn note_file_read(&self, path: &Path) {
         if let Some((digest, modified)) = stamp(path).filter(|_| !path.starts_with(self.scope().dir())) {
-            self.calls().request(Request::FileRead { path: path.into(), digest, modified });
+            self.calls().request(Request::Input(BodyInput::FileRead { path: path.into(), digest, modified }));
         }
     }
 }

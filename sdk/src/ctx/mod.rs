@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use bridge::Bridge;
-use callboard_engine::event::Warning;
+use callboard_engine::event::{Launch, Warning};
 use callboard_engine::replay::Saved;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Json, NodeId, Result};
@@ -107,6 +107,23 @@ pub struct Place {
 }
 
 impl Place {
+    /// The place of the outermost body of `launch`.
+    pub fn root(launch: &Launch, inputs: Json) -> Self {
+        Self {
+            run: NodeId::ROOT,
+            id: launch.id.clone(),
+            path: launch.uid,
+            depth: 0,
+            cwd: launch.cwd.clone(),
+            worktree: None,
+            is_read_only: false,
+            imports: Arc::default(),
+            rewrites: Default::default(),
+            effects: Vec::new(),
+            inputs,
+        }
+    }
+
     /// The place that a body gave its child, once that has the node `run`.
     pub fn of_child(self, tree: &Tree, run: NodeId) -> Self {
         Self { run, id: tree.run_id(run), path: self.path.descend(tree[run].key), ..self }

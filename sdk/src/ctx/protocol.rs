@@ -6,11 +6,9 @@ use std::time::Duration;
 
 use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, NewNode, Warning};
-use callboard_engine::machine::CallPolicy;
+use callboard_engine::machine::{BodyInput, CallPolicy, Notes};
 use callboard_engine::mailbox::QueuedMessage;
 use callboard_engine::message::Part;
-use callboard_engine::readings::Readings;
-use callboard_engine::signature::Signature;
 use callboard_engine::{CallKey, Digest, Error, Json, NodeId, Result};
 use callboard_workspace::worktree::Isolation;
 use futures::future::BoxFuture;
@@ -32,22 +30,10 @@ pub enum Request {
     Abort(NodeRef),
     Warn(Warning),
     Flag(NodeId, Warning),
-    /// Give this node's result to a call with another signature too.
-    Keep(NodeId, Signature),
-    /// The body makes this superseded call after all.
-    Reinstate(NodeId),
-    /// It has ended without making these saved calls.
-    Drop(Vec<NodeId>),
+    /// For the run's machine, with nothing for the runtime to keep.
+    Input(BodyInput),
     /// It has made all its saved calls again.
     CaughtUp,
-    /// It has read these since it was handed the result of this node.
-    Observe(NodeId, Readings),
-    /// The body has read a file outside its tools, which was last written at the time `modified`.
-    FileRead {
-        path: std::path::PathBuf,
-        digest: callboard_engine::Digest,
-        modified: u64,
-    },
     Finish(Box<Ending>),
     /// The body's process has died.
     Crash(Error),
@@ -57,16 +43,6 @@ pub enum Request {
     Differs(NodeId, Option<Work>),
     /// Only in a rehearsal: the body has done all that it can with the results that it has.
     Idle,
-}
-
-/// What a later replay has to know of a call besides its key.
-pub struct Notes {
-    pub signature: Signature,
-    pub arguments: Option<Arc<str>>,
-    /// The hash of the path of a stage's output.
-    pub output: Option<Digest>,
-    /// The saved call in whose place it is made, and then any turns that followed that.
-    pub supersedes: Vec<NodeId>,
 }
 
 /// The node that a call is for.

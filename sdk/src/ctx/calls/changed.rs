@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use callboard_engine::event::{Call, Outcome, Warning};
+use callboard_engine::machine::BodyInput;
 use callboard_engine::replay::{Change, Comparison, Decision, Novelty, Saved, Sought};
 use callboard_engine::signature::Facet;
 use callboard_engine::{Code, NodeId, NodeKind, NodeStatus};
@@ -121,7 +122,10 @@ impl Calls {
             Decision::New => self.send(admission, waiter, None, Vec::new()),
             Decision::Continue(saved) => self.take_up(saved, admission, waiter),
             Decision::Keep(change) => {
-                self.request(Request::Keep(change.saved.node, admission.sought.signature.clone()));
+                self.request(Request::Input(BodyInput::Keep(
+                    change.saved.node,
+                    admission.sought.signature.clone(),
+                )));
                 self.mark_as_kept(&change);
                 self.take_up(change.saved, admission, waiter);
             }
@@ -260,7 +264,7 @@ impl Calls {
             .map(|saved| saved.node)
             .collect();
         if !dropped.is_empty() {
-            self.request(Request::Drop(dropped));
+            self.request(Request::Input(BodyInput::Drop(dropped)));
         }
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use callboard_engine::ending::{Departure, Record};
 use callboard_engine::event::{Call, NewNode, Outcome};
-use callboard_engine::machine::{CallPolicy, ConcurrencyLimit};
+use callboard_engine::machine::{BodyInput, CallPolicy, ConcurrencyLimit, Notes};
 use callboard_engine::readings::Readings;
 use callboard_engine::replay::{Found, Replay, Saved, Settlement, Sought, Timing};
 use callboard_engine::{CallKey, Code, Digest, Error, NodeId, Result};
@@ -22,7 +22,7 @@ use super::Place;
 use super::expectation::Expectation;
 use super::rewrites::Rewrites;
 use crate::alarm::Alarm;
-use crate::runtime::{Asked, NodeRef, Notes, Request, Target, Work};
+use crate::runtime::{Asked, NodeRef, Request, Target, Work};
 use crate::scope::Runtime;
 
 /// Whoever awaits one call.
@@ -69,7 +69,7 @@ pub struct Calls {
     pub replay: Replay<Waiter>,
     scope: Arc<dyn Runtime>,
     run: NodeId,
-    /// The lane of stages that have none of their own.
+    /// The limit on stages that have none of their own.
     pub limit: ConcurrencyLimit,
     groups: u32,
     outbox: Vec<Request>,
@@ -170,7 +170,7 @@ impl Calls {
         self.position_elsewhere.unwrap_or(self.replay.results.position())
     }
 
-    /// A number that no other lane or fail-fast group of this run has.
+    /// A number that no other limit or fail-fast group of this run has.
     pub fn new_group(&mut self) -> u32 {
         self.groups += 1;
         self.groups
@@ -235,7 +235,7 @@ impl Calls {
             self.replay.saved.has_unclaimed() || self.replay.saved.moved_effect(sought).is_some();
         if let Found::Reinstated(saved) = &found {
             self.scope.count_reinstated(saved.stages);
-            self.request(Request::Reinstate(saved.node));
+            self.request(Request::Input(BodyInput::Reinstate(saved.node)));
         }
         let mut is_replayed = false;
         match found {
@@ -256,7 +256,8 @@ impl Calls {
     /// Only a call or a child's success saves them: a body that fails on reading the time has to read it afresh.
     pub fn save_readings(&mut self) {
         let readings = self.unsaved_readings.drain(..);
-        self.outbox.extend(readings.map(|(after, readings)| Request::Observe(after, readings)));
+        self.outbox
+            .extend(readings.map(|(after, readings)| Request::Input(BodyInput::Observe(after, readings))));
     }
 
     /// Gives a call the result of `saved`, or else its node.

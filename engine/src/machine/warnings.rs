@@ -1,14 +1,32 @@
-//! Keeping credentials out of the journal, and saying so where that alters a workflow's data.
+//! Recording warnings, among them that masking a credential has altered a workflow's data.
 
 use super::RunMachine;
 use crate::event::{Event, Outcome, Warning};
 use crate::mask::{self, MARK, Mask};
-use crate::{Code, Json};
+use crate::{Code, Json, NodeId};
 
 impl RunMachine {
+    /// Records `warning`, unless the run already has it.
+    pub(super) fn warn(&mut self, warning: Warning) {
+        let warning = self.environment.mask.masked(warning);
+        if self.is_owned() && self.warned.insert(warning.clone()) {
+            self.record(Event::Warned(warning));
+        }
+    }
+
+    /// Records `warning` on the run, and on the stage whose result it casts doubt on.
+    pub(super) fn flag(&mut self, node: NodeId, warning: Warning) {
+        let warning = self.environment.mask.masked(warning);
+        let stage = self.tree[self.tree.conversation_of(node)].stage.as_ref();
+        if stage.is_some_and(|stage| !stage.warnings.contains(&warning)) {
+            self.record(Event::Flagged { node, warning: warning.clone() });
+            self.warn(warning);
+        }
+    }
+
     /// Every event comes through here before it changes the tree, from which bodies get their results.
     pub(super) fn mask(&mut self, event: &mut Event) {
-        if !self.mask.apply(event) {
+        if !self.environment.mask.apply(event) {
             return;
         }
         let what = match &*event {
@@ -26,7 +44,7 @@ impl RunMachine {
 
     /// Masks what the launcher could not know for a credential, such as a key that only a worker has. Once the
     /// body has made calls, its inputs have to stay as they are, or a replay would make other calls.
-    pub fn mask_inputs(&mut self, secrets: &Mask) {
+    pub(super) fn mask_inputs(&mut self, secrets: &Mask) {
         let mut inputs = self.tree.launch.inputs.clone();
         if self.tree.nodes().next().is_none() && secrets.apply(&mut inputs) {
             self.record(Event::InputsMasked(inputs));

@@ -3,29 +3,21 @@
 //! A stage that delegates gives up its actor and its slot, so its subagents can always start. Once they
 //! have settled it starts again like any other, finds the same calls unanswered, and is handed the results.
 
-use super::{Attempt, CallPolicy, Effect, RunMachine};
+use super::{Attempt, CallPolicy, Effect, RunMachine, SubagentCall};
 use crate::conversation::{Entry, SUBAGENT};
 use crate::event::{Call, Event, NewNode, Outcome, Warning};
 use crate::message::{Part, ToolResult};
 use crate::{CallKey, Code, Digest, NodeId, Result};
 
-/// One call of the `subagent` tool.
-#[derive(Clone, Debug)]
-pub struct SubagentCall {
-    pub call_id: String,
-    /// Tells it from the stage's other subagent_calls, in every attempt.
-    pub identity: Digest,
-}
-
 impl RunMachine {
-    /// The subagent of `parent` that runs the call of this identity, once it has been added.
+    /// The node for the [`SubagentCall`] of `parent` with this identity, once it has been added.
     pub fn subagent(&self, parent: NodeId, identity: Digest) -> Option<NodeId> {
         self.tree.subagents(parent).iter().rev().copied().find(|&id| self.tree[id].key.identity == identity)
     }
 
-    pub(super) fn stage_delegates(&mut self, attempt: Attempt, subagent_calls: Vec<SubagentCall>) {
+    pub(super) fn stage_delegates(&mut self, attempt: Attempt, calls: Vec<SubagentCall>) {
         let parent = attempt.node;
-        let subagents = subagent_calls.iter().map(|call| self.find_or_add(parent, call.identity));
+        let subagents = calls.iter().map(|call| self.find_or_add(parent, call.identity));
         let subagents = match subagents.collect::<Result<Vec<_>>>() {
             Ok(subagents) => subagents,
             Err(limit) => return self.fail(parent, limit),
@@ -33,18 +25,18 @@ impl RunMachine {
         let outcomes: Option<Vec<_>> = subagents.iter().map(|&id| self.tree[id].outcome.clone()).collect();
         if let Some(outcomes) = outcomes {
             subagents.iter().for_each(|&id| self.inherit_flags(parent, id));
-            let entries: Vec<_> = subagent_calls.into_iter().zip(outcomes).map(result).collect();
+            let entries: Vec<_> = calls.into_iter().zip(outcomes).map(result).collect();
             self.write_page(parent, entries.clone());
             return self.draft.effects.push(Effect::Continue(attempt, entries));
         }
         let policy = CallPolicy {
-            limit: self.asked.get(&parent).and_then(|policy| policy.limit),
+            limit: self.awaited.get(&parent).and_then(|policy| policy.limit),
             ..CallPolicy::default()
         };
         self.suspend(parent);
         for id in subagents {
             if !self.tree[id].is_settled() {
-                self.ask(id, policy);
+                self.wait_for(id, policy);
             }
         }
     }
@@ -54,7 +46,7 @@ impl RunMachine {
         self.tree[self.tree.conversation_of(id)].stage.as_ref().map_or(&[], |stage| &stage.warnings)
     }
 
-    /// A stage's answer rests on those of its subagents.
+    /// What casts doubt on a subagent's result casts doubt on its parent's.
     fn inherit_flags(&mut self, parent: NodeId, subagent: NodeId) {
         let flags = match self.tree[subagent].outcome.clone() {
             None | Some(Outcome::Answer(_)) => self.flags(subagent).to_vec(),
@@ -82,13 +74,13 @@ impl RunMachine {
         Ok(subagent)
     }
 
-    /// A stage takes its subagents with it, and the last of them to settle wakes it.
+    /// Cancels the subagents of `id`. If `id` was the last open subagent of its parent, the parent starts again.
     pub(super) fn after_stage_settled(&mut self, id: NodeId) {
         for subagent in self.tree.subagents(id).to_vec() {
             self.stop(subagent, Outcome::Cancelled);
         }
         if let Some(parent) = self.tree[id].parent()
-            && !self.tree.subagents(parent).iter().rev().any(|other| self.asked.contains_key(other))
+            && !self.tree.subagents(parent).iter().rev().any(|other| self.awaited.contains_key(other))
         {
             self.wake(parent);
         }

@@ -11,9 +11,8 @@ use crate::question::Question;
 use crate::{Code, Error, NodeId, NodeKind, NodeStatus, Result, limits};
 
 impl RunMachine {
-    /// Carries out a command once, however often it arrives. The verdict holds once the next commit
-    /// is saved, which [`Effect::Acknowledge`] reports.
-    pub fn command(&mut self, envelope: Envelope) -> Verdict {
+    /// Carries out a command once, however often it arrives.
+    pub(super) fn command(&mut self, envelope: Envelope) -> Result<()> {
         let Envelope { id, command, by, via } = envelope;
         let verdict = self.tree.verdict(id).cloned().unwrap_or_else(|| {
             self.check_not_ended(&command)?;
@@ -23,8 +22,9 @@ impl RunMachine {
             self.record(Event::Commanded(Box::new(record)));
             verdict
         });
-        self.draft.effects.push(Effect::Acknowledge(id, verdict.clone()));
-        verdict
+        let refusal = verdict.as_ref().err().cloned();
+        self.draft.effects.push(Effect::Acknowledge(id, verdict));
+        refusal.map_or(Ok(()), Err)
     }
 
     fn check_not_ended(&self, command: &Command) -> Result<()> {
@@ -58,7 +58,7 @@ impl RunMachine {
                     .collect());
             }
             Command::Resume { stage, message } => return self.resume(stage.as_deref(), message.as_deref()),
-            Command::Configure(options) => self.configure((**options).clone()),
+            Command::Configure(options) => self.configure(options.clone()),
             Command::Quit => {
                 self.pause(Scope::Run);
                 self.release();
@@ -93,7 +93,7 @@ impl RunMachine {
             .with_help(format!("`callboard stages {}` shows their statuses", self.tree.launch.id))
     }
 
-    /// Closes the gate first, and only then aborts the turns behind it.
+    /// Records the pause before it aborts the stages, so that none of them can start again in between.
     fn pause(&mut self, scope: Scope) {
         let stages = self.tree.stages_in(&scope);
         self.record(Event::Paused(scope));
@@ -107,7 +107,7 @@ impl RunMachine {
     fn resume(&mut self, selector: Option<&str>, message: Option<&str>) -> Verdict {
         let message = message.filter(|text| !text.trim().is_empty());
         limits::check_size("the message", message.map_or(0, str::len))?;
-        // The owner would stop all the same, so the sender has to take the run over once it has.
+        // This owner is about to block the run whatever it is told, so the sender has to wait and then claim it.
         if let Some(WindDown::Block(cause)) = self.winding_down.as_ref().filter(|_| self.is_owned()) {
             let run = &self.tree.launch.id;
             return Err(Error::new(
@@ -141,7 +141,7 @@ impl RunMachine {
         Ok(stages.into_iter().map(|node| Receipt { node, handling: Handling::Resumed }).collect())
     }
 
-    /// Opens the gate. That starts no turn: each stage gets back in line, as after a crash.
+    /// Ends a pause. Each stage then waits for a slot again, as it would after a crash.
     fn unpause(&mut self, scope: Scope, stages: &[NodeId]) {
         self.record(Event::Unpaused(scope));
         stages.iter().for_each(|&id| self.wake(id));

@@ -44,7 +44,7 @@ impl RunMachine {
 
     /// For a headless run: blocks it if `id` has an open question, which so stays answerable. A
     /// workflow's question that has not been put to anyone fails instead, and replays as that failure.
-    pub fn refuse_if_asking(&mut self, id: NodeId) {
+    pub(super) fn refuse_if_asking(&mut self, id: NodeId) {
         let node = &self.tree[id];
         if self.tree.question(id).is_some() {
             let (run, asker) = (&self.tree.launch.id, self.tree.graph_id(self.tree.conversation_of(id)));

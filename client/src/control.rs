@@ -7,7 +7,7 @@ use callboard_engine::command::{Command, Delivery, Envelope, Handling, Receipt};
 use callboard_engine::machine::Input;
 use callboard_engine::tree::Tree;
 use callboard_engine::{NodeId, Result, RunStatus, codec};
-use callboard_store::RunRow;
+use callboard_store::{Owner, RunRow};
 use tokio::sync::oneshot;
 
 use crate::chat::Chat;
@@ -114,7 +114,7 @@ impl Client {
     async fn delete_run(&self, mut row: RunRow) -> Result<String> {
         let store = self.store().await?;
         loop {
-            if let Some(owner) = &row.live_owner {
+            if let Some(owner) = row.owner.live_name() {
                 return Err(owned_by("run", &row.id, owner));
             }
             if store.delete(&row).await? {
@@ -196,8 +196,7 @@ impl Client {
             (None, Subscriber::new(Cursor::at_head(store, row.clone()), Pace::REPLY));
         row.check_format()?;
         let format = i16::from(codec::min_format(&envelope));
-        let owner_can_read = |row: &RunRow| row.owner_format >= Some(format);
-        if row.live_owner.is_some() && owner_can_read(&row) {
+        if matches!(row.owner, Owner::Live { max_format, .. } if max_format >= format) {
             posted = Some(store.post(row.key, &envelope).await?);
         }
         let (mut tree, deadline) = (store.load_or_fail(&row).await?, Instant::now() + ANSWER_WITHIN);
@@ -205,14 +204,18 @@ impl Client {
             if let Some(verdict) = tree.verdict(envelope.id) {
                 break verdict.clone();
             }
-            match (&row.live_owner, posted) {
-                (Some(owner), _) if !owner_can_read(&row) => break Err(owner_too_old(&row.id, owner)),
-                (Some(owner), _) if Instant::now() > deadline => break Err(silent(&row.id, owner)),
-                (Some(_), Some(_)) => changes.rest().await,
-                (Some(_), None) => posted = Some(store.post(row.key, &envelope).await?),
-                (None, Some(place)) if store.withdraw(&row, place).await? => posted = None,
-                (None, Some(_)) => {}
-                (None, None) => {
+            match (&row.owner, posted) {
+                (Owner::Live { name, max_format, .. }, _) if *max_format < format => {
+                    break Err(owner_too_old(&row.id, name));
+                }
+                (Owner::Live { name, .. }, _) if Instant::now() > deadline => {
+                    break Err(silent(&row.id, name));
+                }
+                (Owner::Live { .. }, Some(_)) => changes.rest().await,
+                (Owner::Live { .. }, None) => posted = Some(store.post(row.key, &envelope).await?),
+                (_, Some(place)) if store.withdraw(&row, place).await? => posted = None,
+                (_, Some(_)) => {}
+                (_, None) => {
                     let mut run = UnownedRun::new(tree.clone());
                     run.handle(Input::Command(envelope.clone()))?;
                     // Whether or not this wins, the journal says what happened.
@@ -236,7 +239,7 @@ impl Client {
             )
             .await;
         }
-        if self.settings().status_file && row.live_owner.is_none() {
+        if self.settings().status_file && !row.owner.is_live() {
             StatusFile::write(&Run::in_tree(&row, &tree, NodeId::ROOT)).await;
         }
         Ok(Commanded { row, tree, named, receipts: verdict? })

@@ -37,7 +37,7 @@ impl Client {
         let deleted = match (run, batch) {
             (Some(run), _) => {
                 folders.extend(self.folder_of(&run, files).await?);
-                run.live_owner.is_none() && store.delete(&run).await?
+                !run.owner.is_live() && store.delete(&run).await?
             }
             (None, Some(batch)) => {
                 for (id, ..) in if files { store.runs_of_batch(batch.key).await? } else { Vec::new() } {

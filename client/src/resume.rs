@@ -143,23 +143,20 @@ impl Client {
             match self.ask_owner_to_release(&id, &resume).await {
                 // The owner let go before the command reached it. The message is saved, and nothing runs.
                 Ok(Commanded { row, tree, .. })
-                    if row.live_owner.is_none()
-                        && row.queue.is_none()
-                        && tree.ending.is_none()
-                        && !tree.held =>
+                    if !row.owner.is_live() && row.queue.is_none() && tree.ending.is_none() && !tree.held =>
                 {
                     resume.message = None;
                 }
                 Ok(_) => return Ok(RunHandle::remote(self, id)),
                 Err(error) if error.is(Code::NotPaused) => {
-                    let owner = store.refresh(&row).await?.live_owner;
-                    return Err(running_on("run", &id, owner.as_deref()));
+                    let owner = store.refresh(&row).await?.owner;
+                    return Err(running_on("run", &id, owner.live_name()));
                 }
                 // The owner is about to stop, or just has.
                 Err(error) if error.is(Code::RunOwned) || error.is_already_ended() => {
                     let cursor = Cursor::at_head(store, store.refresh(&row).await?);
                     let mut changes = Subscriber::new(cursor, Pace::SOON);
-                    while changes.topic.row.live_owner.is_some() && changes.topic.row.epoch == row.epoch {
+                    while changes.topic.row.owner.is_live() && changes.topic.row.epoch == row.epoch {
                         if Instant::now() > deadline {
                             return Err(error);
                         }
@@ -206,7 +203,7 @@ impl Client {
             if !row.open {
                 return Ok(Some(RunHandle::remote(self, row.id)));
             }
-            if row.live_owner.is_some() {
+            if row.owner.is_live() {
                 return Ok(None);
             }
             if let Some(handle) = self.claim(&row, resume).await? {

@@ -15,6 +15,33 @@ ALTER TABLE callboard.batches RENAME stuck_on TO blocked_run;
 ALTER TABLE callboard.batches RENAME stuck_epoch TO blocked_epoch;
 UPDATE callboard.runs SET epoch = epoch + 1 WHERE owner IS NOT NULL;
 
+-- A queue's run is `abandoned` if it crashed in a worker that lives on. It has no owner, and yet is not parked: any
+-- worker takes it over. 0.1 wrote an owner of '' for this. Every statement that takes a run clears the mark; no
+-- CHECK says so, because Postgres would parse that again for every commit.
+ALTER TABLE callboard.runs ADD abandoned boolean NOT NULL DEFAULT false;
+UPDATE callboard.runs SET owner = NULL, abandoned = status <> 'pending' WHERE owner = '';
+DROP INDEX callboard.worked_runs;
+CREATE INDEX worked_runs ON callboard.runs (queue, key) WHERE queue IS NOT NULL AND (owner IS NOT NULL OR abandoned);
+
+CREATE OR REPLACE VIEW callboard.run_overview AS
+SELECT runs.id, runs.workflow, runs.queue,
+    CASE WHEN status <> 'running' OR executors.id IS NOT NULL THEN status
+        WHEN runs.queue IS NOT NULL AND runs.owner IS NULL AND NOT abandoned THEN 'waiting'
+        ELSE 'crashed' END AS status,
+    open AND status <> 'pending' AND (status <> 'running'
+        OR (executors.id IS NULL AND (runs.queue IS NULL OR runs.owner IS NOT NULL OR abandoned))) AS resumable,
+    executors.process AS owner, nodes, completed AS completed_nodes, failed AS failed_nodes,
+    input_tokens, output_tokens, nano_usd / 1e9 AS cost_usd, runs.created_at, updated_at,
+    batches.id AS batch
+FROM callboard.runs
+LEFT JOIN callboard.executors ON executors.id = runs.owner AND lease_until > now()
+LEFT JOIN callboard.batches ON batches.key = runs.batch;
+
+ALTER TABLE callboard.batches
+    ADD CONSTRAINT owner_or_queue CHECK (owner IS NULL OR queue IS NULL),
+    ADD CONSTRAINT blocked_run_has_epoch CHECK ((blocked_run IS NULL) = (blocked_epoch IS NULL));
+ALTER TABLE callboard.executors ADD CONSTRAINT worker_has_workflows CHECK ((serves IS NULL) = (workflows IS NULL));
+
 -- A frame's first byte is the least format that can read it. `min_format` is the highest of those in a
 -- run's journal or a batch's launch, and `max_format` the newest that an executor reads.
 ALTER TABLE callboard.batches ADD min_format smallint GENERATED ALWAYS AS (get_byte(launch_frame, 0)) STORED;
@@ -61,7 +88,7 @@ BEGIN
     END IF;
     PERFORM pg_advisory_xact_lock(hashtext('callboard.room'), hashtext(terms.queue));
     RETURN (SELECT greatest(0, terms.jobs - count(*) FILTER (WHERE batch = wanted))
-        FROM callboard.runs WHERE queue = terms.queue AND owner IS NOT NULL);
+        FROM callboard.runs WHERE queue = terms.queue AND (owner IS NOT NULL OR abandoned));
 END
 $$;
 
@@ -69,7 +96,7 @@ $$;
 --
 -- Invariant: only the current epoch extends a journal, and only from its head. A takeover raises the
 -- epoch on the row that this locks, so the two cannot overlap, and a frame sent twice is written once.
--- It returns, for each run, -1 if the epoch is stale and otherwise the head after the call.
+-- It returns, for each run, null if the epoch is stale and otherwise the head after the call.
 --
 -- A function keeps its plans even behind a pooler. They are often made while the tables are empty,
 -- when other scans would look cheaper than the index, which also locks rows in order of key.
@@ -105,7 +132,7 @@ BEGIN
     IF cardinality(accepted) < cardinality(keys) THEN
         FOR i IN 1 .. cardinality(keys) LOOP
             CONTINUE WHEN i = ANY (accepted);
-            heads[i] := coalesce((SELECT head FROM callboard.runs WHERE key = keys[i] AND epoch = epochs[i]), -1);
+            heads[i] := (SELECT head FROM callboard.runs WHERE key = keys[i] AND epoch = epochs[i]);
             keys[i] := NULL;
         END LOOP;
     END IF;

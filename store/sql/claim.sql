@@ -4,7 +4,7 @@
 -- The lease is checked here, by the database's clock. $5 is an owner whom the caller knows to be dead.
 WITH claimed AS (
     UPDATE callboard.runs
-    SET epoch = epoch + 1, head = head + 1, owner = $4, status = $7, open = $8, code = $11,
+    SET epoch = epoch + 1, head = head + 1, owner = $4, abandoned = false, status = $7, open = $8, code = $11,
         model = coalesce($12, model), outdated_tool = $13,
         min_format = greatest(min_format, get_byte($10, 0)),
         nodes = ($9::bigint[])[1], completed = $9[2], failed = $9[3], updated_at = now()

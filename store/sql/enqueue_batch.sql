@@ -7,6 +7,6 @@ WITH misplaced AS (
     ORDER BY key FOR NO KEY UPDATE OF runs
 ), moved AS (
     UPDATE callboard.runs SET queue = CASE WHEN is_listed THEN $2 END FROM misplaced WHERE runs.key = misplaced.key
-    RETURNING id, queue, owner
+    RETURNING id, queue, owner, abandoned
 )
-SELECT id FROM moved WHERE queue IS NULL AND owner IS NOT NULL
+SELECT id FROM moved WHERE queue IS NULL AND (owner IS NOT NULL OR abandoned)

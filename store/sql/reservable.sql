@@ -6,7 +6,8 @@
 -- too, unless it knows that it has them ($5): the reply to an earlier try may have been lost.
 WITH RECURSIVE orphaned AS (
     SELECT key FROM callboard.runs
-    WHERE queue = $1 AND owner IS NOT NULL AND open AND workflow = ANY ($3) AND min_format <= $4 AND key <> ALL ($5)
+    WHERE queue = $1 AND (owner IS NOT NULL OR abandoned) AND open
+        AND workflow = ANY ($3) AND min_format <= $4 AND key <> ALL ($5)
         AND NOT EXISTS (SELECT FROM callboard.batches WHERE batches.key = runs.batch AND batches.min_format > $4)
         AND (owner = $2 OR owner = ANY ($7) OR NOT EXISTS (
             SELECT FROM callboard.executors

@@ -1,5 +1,6 @@
 -- A batch's runs in groups that stand alike. A run whose row has left the file has no place.
-SELECT listed.place IS NOT NULL AS listed, status, open, lock_file, queue IS NOT NULL AND owner IS NULL AS is_let_go,
+SELECT listed.place IS NOT NULL AS listed, status, open, lock_file,
+    queue IS NOT NULL AND owner IS NULL AND NOT abandoned AS is_let_go,
     warned, count(*) AS runs, min(listed.place) AS first_place,
     sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
     sum(cached_tokens)::bigint AS cached_tokens, sum(nano_usd)::bigint AS nano_usd,

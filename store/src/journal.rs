@@ -178,12 +178,15 @@ impl Line {
         .bind(column(&rows, |(_, row)| row.stream.0 as i32))
         .bind(column(&rows, |(_, row)| row.seq))
         .bind(column(&rows, |(_, row)| row.frame.as_slice()));
-        let heads =
-            self.fetch::<(Vec<i64>,)>(COMMIT_WITHIN, query).await?.into_iter().flat_map(|(heads,)| heads);
-        let verdict = |(append, head): (&&Append, i64)| match head {
-            ..0 => Appended::Fenced,
-            head if head == append.old_head => Appended::Refused(crate::refusals::skipped()),
-            head if head < append.new_head => Appended::Behind { head },
+        let heads = self
+            .fetch::<(Vec<Option<i64>>,)>(COMMIT_WITHIN, query)
+            .await?
+            .into_iter()
+            .flat_map(|(heads,)| heads);
+        let verdict = |(append, head): (&&Append, Option<i64>)| match head {
+            None => Appended::Fenced,
+            Some(head) if head == append.old_head => Appended::Refused(crate::refusals::skipped()),
+            Some(head) if head < append.new_head => Appended::Behind { head },
             _ => Appended::Written,
         };
         Ok(batch.iter().zip(heads).map(verdict).collect())
@@ -228,7 +231,7 @@ impl Store {
         let tree = self.load(run).await;
         if tree.as_ref().is_err_and(codec::is_damaged) && (run.batch.is_some() || run.queue.is_some()) {
             let query = sqlx::query(include_str!("../sql/fail_unreadable.sql"));
-            let query = query.bind(run.key.0).bind(run.epoch).bind(run.head).bind(&run.dead_owner);
+            let query = query.bind(run.key.0).bind(run.epoch).bind(run.head).bind(run.owner.void_lease());
             query.run(&self.pool).await.map_err(unavailable)?;
         }
         tree

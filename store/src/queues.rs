@@ -8,6 +8,7 @@ use sqlx::postgres::PgRow;
 
 use crate::connection::unavailable;
 use crate::executors::holder_is_dead;
+use crate::owner::Owner;
 use crate::pool::Fetch;
 use crate::{Registration, RunKey, RunRow, Store, bigint, inbox, is_refusal};
 
@@ -76,7 +77,7 @@ impl Store {
             taken => rows = taken?,
         }
         rows.sort_by_key(|row| row.key);
-        rows.iter_mut().for_each(|row| row.dead_owner = Some(worker.id.clone()));
+        rows.iter_mut().for_each(|row| row.owner = Owner::Reserved { id: worker.id.clone() });
         Ok((rows, refused))
     }
 

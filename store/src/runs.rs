@@ -1,15 +1,13 @@
 //! Finding runs, and claiming them.
 
-use std::path::Path;
-
 use callboard_engine::machine::Summary;
 use callboard_engine::{Code, Error, Result, RunStatus, codec, run_status};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
 use crate::connection::unavailable;
-use crate::executors::holder_is_dead;
 use crate::journal::totals;
+use crate::owner::Owner;
 use crate::pool::Fetch;
 use crate::{BatchKey, BatchRow, Selection, Store, bigint};
 
@@ -50,14 +48,7 @@ pub struct RunRow {
     /// Whether the run could ever do more.
     pub open: bool,
     pub created_at: u64,
-    /// The name of the process that owns it, if that is alive.
-    pub live_owner: Option<String>,
-    /// The newest format that its owner reads.
-    pub owner_format: Option<i16>,
-    /// An owner whose lease still runs, but whose lock file shows it to be dead.
-    pub(crate) dead_owner: Option<String>,
-    /// Whether it is a queue's, and has no owner, alive or dead.
-    is_let_go: bool,
+    pub owner: Owner,
 }
 
 /// Where a run's results come from besides its code, so that a batch can tell its rows apart.
@@ -82,23 +73,6 @@ pub enum Found {
     Batch(Box<BatchRow>),
 }
 
-/// Who has a run or a batch.
-pub(crate) struct Ownership {
-    pub live_owner: Option<String>,
-    pub dead_owner: Option<String>,
-}
-
-impl Ownership {
-    pub fn of(row: &PgRow) -> sqlx::Result<Self> {
-        let leased = row.try_get("leased")?;
-        let dead = leased && holder_is_dead(Path::new(row.try_get::<&str, _>("lock_file")?));
-        Ok(Self {
-            live_owner: if leased && !dead { row.try_get("owner_name")? } else { None },
-            dead_owner: if dead { row.try_get("owner")? } else { None },
-        })
-    }
-}
-
 /// A status that only a later release knows counts as blocked.
 pub(crate) fn status_named(name: &str) -> RunStatus {
     RunStatus::named(name).unwrap_or(RunStatus::Blocked)
@@ -106,10 +80,7 @@ pub(crate) fn status_named(name: &str) -> RunStatus {
 
 impl FromRow<'_, PgRow> for RunRow {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
-        let Ownership { live_owner, dead_owner } = Ownership::of(row)?;
         Ok(Self {
-            is_let_go: row.try_get::<Option<&str>, _>("queue")?.is_some()
-                && row.try_get::<Option<&str>, _>("owner")?.is_none(),
             key: RunKey(row.try_get("key")?),
             id: row.try_get("id")?,
             uid: row.try_get("uid")?,
@@ -117,14 +88,12 @@ impl FromRow<'_, PgRow> for RunRow {
             queue: row.try_get("queue")?,
             batch: row.try_get::<Option<i64>, _>("batch")?.map(BatchKey),
             min_format: row.try_get("min_format")?,
-            owner_format: row.try_get("max_format")?,
             epoch: row.try_get("epoch")?,
             head: row.try_get("head")?,
             status: status_named(row.try_get("status")?),
             open: row.try_get("open")?,
             created_at: row.try_get::<i64, _>("created_at")? as u64,
-            live_owner,
-            dead_owner,
+            owner: if row.try_get("abandoned")? { Owner::Abandoned } else { Owner::of(row)? },
         })
     }
 }
@@ -140,12 +109,13 @@ impl RunRow {
 
     /// The status that people see.
     pub fn shown_status(&self) -> RunStatus {
-        run_status::shown(self.status, self.live_owner.is_some(), self.is_let_go)
+        let is_parked = self.queue.is_some() && matches!(self.owner, Owner::None);
+        run_status::shown(self.status, self.owner.is_live(), is_parked)
     }
 
     /// Whether it goes on without a `resume`.
     pub fn is_attended(&self) -> bool {
-        run_status::is_attended(self.status, self.live_owner.is_some(), self.queue.is_some())
+        run_status::is_attended(self.status, self.owner.is_live(), self.queue.is_some())
     }
 }
 
@@ -279,7 +249,7 @@ impl Store {
             .bind(run.epoch)
             .bind(run.head)
             .bind(owner)
-            .bind(&run.dead_owner)
+            .bind(run.owner.void_lease())
             .bind(i16::from(codec::FORMAT))
             .bind(summary.status.as_str())
             .bind(summary.open)
@@ -304,11 +274,9 @@ impl Store {
     /// After a write to `run` has changed no row: fails unless another process explains that. The caller
     /// would otherwise read the same row and try again for ever.
     pub(crate) async fn check_was_overtaken(&self, run: &RunRow) -> Result<()> {
-        let state = |row: &RunRow| (row.key, row.epoch, row.head, row.dead_owner.clone());
+        let state = |row: &RunRow| (row.key, row.epoch, row.head, row.owner.void_lease().map(str::to_owned));
         match self.run_by_id(&run.id).await? {
-            Some(now) if now.live_owner.is_none() && state(&now) == state(run) => {
-                Err(crate::refusals::skipped())
-            }
+            Some(now) if !now.owner.is_live() && state(&now) == state(run) => Err(crate::refusals::skipped()),
             _ => Ok(()),
         }
     }

@@ -26,7 +26,7 @@ impl Store {
     /// The runs that may owe `hook` notices, and have no owner left to send them.
     pub async fn unattended_subscriptions(&self, hook: &str) -> Result<Vec<RunKey>> {
         let query = "SELECT run FROM callboard.notice_subscriptions JOIN callboard.runs ON key = run
-            WHERE hook = $1 AND (sent < head OR owner IS NULL) AND NOT EXISTS (
+            WHERE hook = $1 AND (sent < head OR (owner IS NULL AND NOT abandoned)) AND NOT EXISTS (
                 SELECT FROM callboard.executors WHERE executors.id = owner AND lease_until > now())";
         let keys: Vec<i64> =
             sqlx::query_scalar(query).bind(hook).all(&self.pool).await.map_err(unavailable)?;
@@ -43,7 +43,7 @@ impl Store {
     /// Ends the subscription of a run that has been let go, unless it has changed since it was read.
     pub async fn unsubscribe(&self, run: &RunRow) -> Result<()> {
         let query = "DELETE FROM callboard.notice_subscriptions WHERE run = $1 AND epoch <= $2
-            AND EXISTS (SELECT FROM callboard.runs WHERE key = $1 AND head = $3 AND owner IS NULL)";
+            AND EXISTS (SELECT FROM callboard.runs WHERE key = $1 AND head = $3 AND owner IS NULL AND NOT abandoned)";
         let query = sqlx::query(query).bind(run.key.0).bind(run.epoch).bind(run.head);
         query.run(&self.pool).await.map(drop).map_err(unavailable)
     }

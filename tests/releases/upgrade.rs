@@ -87,6 +87,30 @@ fn after_the_upgrade_no_write_of_0_1_changes_anything() {
 }
 
 #[test]
+fn a_run_that_a_worker_of_0_1_gave_up_is_abandoned_and_impossible_rows_are_refused() {
+    let world = stored_by_0_1();
+    world.sql("UPDATE callboard.runs SET queue = 'night', owner = '' WHERE id = 'crashed'");
+    assert_eq!(world.status("crashed")["status"], "crashed");
+    assert_eq!(world.sql("SELECT id FROM callboard.runs WHERE abandoned AND owner IS NULL"), ["crashed"]);
+    assert_eq!(
+        world.sql("SELECT status FROM callboard.run_overview WHERE id = 'crashed' AND resumable"),
+        ["crashed"]
+    );
+    for (change, constraint) in [
+        ("batches SET owner = 'one', queue = 'night'", "owner_or_queue"),
+        ("batches SET blocked_run = 1, blocked_epoch = NULL", "blocked_run_has_epoch"),
+        ("executors VALUES ('one', 'one', '', now(), 'night')", "worker_has_workflows"),
+    ] {
+        let verb = if change.contains("SET") { "UPDATE" } else { "INSERT INTO" };
+        let refusal = world.session().run(&format!("{verb} callboard.{change}")).unwrap_err();
+        assert!(refusal.to_string().contains(constraint), "{refusal}");
+    }
+    // Whatever takes the run clears the mark.
+    world.json(0, &["pause", "crashed"]);
+    assert!(world.sql("SELECT id FROM callboard.runs WHERE abandoned").is_empty());
+}
+
+#[test]
 fn a_database_is_refused_if_this_build_cannot_work_with_its_migrations() {
     let world = World::new();
     world.json(0, &["status"]);

@@ -73,7 +73,7 @@ impl Client {
         let here = self.launched_here(&workflow, &resume.options);
         let code = Some(workflow.code(&self.settings().home));
         self.check_batch_repeat(seen.as_ref(), &here, code, &rows).await?;
-        if let Some(seen) = seen.as_ref().filter(|seen| seen.live_owner.is_some()) {
+        if let Some(seen) = seen.as_ref().filter(|seen| seen.owner.is_live()) {
             return if resume.options.queue.is_some() {
                 Err(owned(seen))
             } else {
@@ -216,7 +216,7 @@ impl Client {
         if batch.terms.fingerprint == fingerprint {
             return Ok(RunHandle::remote(self, id.clone()));
         }
-        let owner = batch.live_owner.as_deref().unwrap_or("another process");
+        let owner = batch.owner.live_name().unwrap_or("another process");
         Err(Error::new(Code::RunOwned, format!("batch {id} is running on {owner}, with other rows"))
             .with_help(format!("`callboard quit {id}` first, and then repeat this command")))
     }

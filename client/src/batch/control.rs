@@ -42,7 +42,7 @@ impl Client {
         let mut changes = Subscriber::new(BatchTopic(self, &id), Pace::REPLY);
         let (mut seen, deadline) = (changes.read().await?, Instant::now() + ANSWER_WITHIN);
         while let Some(batch) = &seen {
-            match &batch.live_owner {
+            match batch.owner.live_name() {
                 None => break,
                 Some(_)
                     if batch.directive != directive
@@ -118,10 +118,10 @@ impl Client {
         if resume.stage.is_some() {
             return Err(names_a_stage(&id));
         }
-        if batch.live_owner.is_some() && batch.directive != Directive::Pause {
+        if batch.owner.is_live() && batch.directive != Directive::Pause {
             return Err(owned(&batch));
         }
-        if batch.live_owner.is_none() && store.members(batch.key, Which::Open, 0, 1).await?.is_empty() {
+        if !batch.owner.is_live() && store.members(batch.key, Which::Open, 0, 1).await?.is_empty() {
             return Ok(RunHandle::remote(self, id));
         }
         // The workflow of a queue's batch may be only on its workers.
@@ -132,7 +132,7 @@ impl Client {
         };
         let (new, old) = (resume.options.clone(), launch.options.clone());
         let options = self.batch_options(&id, workflow.as_ref(), new, old).await?;
-        if batch.live_owner.is_some() {
+        if batch.owner.is_live() {
             if resume.options != RunOptions::default() {
                 self.save_limits(&options, Some(resume.options.budget)).await?;
                 self.tell_rows(batch.key, Which::Owned, Command::Configure(Box::new(options.clone())))
@@ -176,7 +176,7 @@ impl Topic for BatchTopic<'_> {
 }
 
 pub(super) fn owned(batch: &BatchRow) -> Error {
-    running_on("batch", &batch.terms.launch.id, batch.live_owner.as_deref())
+    running_on("batch", &batch.terms.launch.id, batch.owner.live_name())
 }
 
 fn names_a_stage(id: &str) -> Error {

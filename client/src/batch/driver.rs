@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use callboard_engine::event::Warning;
 use callboard_engine::{Code, Error, Result, codec};
-use callboard_store::{BatchKey, BatchTerms, Directive, Member, Store, Which, is_refusal, retry};
+use callboard_store::{BatchKey, BatchTerms, Directive, Member, Owner, Store, Which, is_refusal, retry};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -263,7 +263,7 @@ impl Driver {
             }
             Err(error) if error.is(Code::RunCrashed) || error.is_database_down() => {
                 // A claim that is refused reads the row again.
-                row.run.live_owner = None;
+                row.run.owner = Owner::Abandoned;
                 self.waiting.push_front(row);
                 self.is_resting = true;
             }
@@ -283,7 +283,7 @@ impl Driver {
     async fn listen(&mut self) -> Result<()> {
         let id = &self.terms.launch.id;
         let batch = self.store.batch_by_id(id).await?;
-        let Some(batch) = batch.filter(|batch| batch.owner.as_ref() == Some(&self.owner)) else {
+        let Some(batch) = batch.filter(|batch| batch.owner.id() == Some(&self.owner)) else {
             self.acknowledged = true;
             return Err(Error::new(Code::RunTakenOver, format!("another process has taken over batch {id}"))
                 .with_help(format!("follow it with `callboard wait {id}`")));
@@ -300,7 +300,7 @@ impl Driver {
             }
             Directive::Run | Directive::Pause => {}
         }
-        self.store.heed(self.key, &self.owner, self.directive).await?;
+        self.store.acknowledge(self.key, &self.owner, self.directive).await?;
         self.acknowledged = true;
         Ok(())
     }

@@ -50,7 +50,7 @@ impl Client {
             .try_for_each(|same| self.check_repeat(&same.terms.launch, &here, &Evidence::of_fork(&id)))?;
         match same {
             Some(same) if same.terms.launch.uid != origin => return Err(id_taken(&id)),
-            Some(same) if same.live_owner.is_some() => return Ok(RunHandle::remote(self, id)),
+            Some(same) if same.owner.is_live() => return Ok(RunHandle::remote(self, id)),
             Some(same) => return self.resume_batch(same, fork.resume).await,
             None if store.run_by_id(&id).await?.is_some() => return Err(id_taken(&id)),
             None => {}

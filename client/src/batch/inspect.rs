@@ -35,7 +35,7 @@ impl Client {
         let states: Vec<_> = groups.iter().map(Group::state).collect();
         let (status, total) = (run_status::of_batch(batch.state(), &states), count(&|_| true));
         let updated_at = all.iter().map(|group| group.updated_at).max().unwrap_or(0);
-        let mut run = Run::of(&Tree::new(terms.launch.clone()), batch.live_owner.as_deref(), now());
+        let mut run = Run::of(&Tree::new(terms.launch.clone()), batch.owner.live_name(), now());
         run.status = status;
         run.resumable = !run_status::is_active(status) && count(&|group| group.open) > 0;
         let age =

@@ -108,7 +108,7 @@ impl Client {
         let trees = store.load_all(&members.iter().map(|member| &member.run).collect::<Vec<_>>()).await?;
         let rows = members.into_iter().zip(trees).map(|(member, tree)| {
             let run = match tree {
-                Ok(tree) => Run::of(&tree, member.run.live_owner.as_deref(), now()),
+                Ok(tree) => Run::of(&tree, member.run.owner.live_name(), now()),
                 Err(error) => Run::unreadable(&member.run, &error),
             };
             RowResult::new(member.listing.number, run, member.listing.others)

@@ -21,7 +21,7 @@ pub(crate) struct Cursor {
 pub(super) type Version = (i64, i64, RunStatus, bool);
 
 pub(super) fn version(row: &RunRow) -> Version {
-    (row.epoch, row.head, row.status, row.live_owner.is_some())
+    (row.epoch, row.head, row.status, row.owner.is_live())
 }
 
 impl Cursor {

@@ -104,7 +104,7 @@ impl CachedRuns {
 
     fn put(&mut self, row: &RunRow, tree: Result<Tree>) {
         let run = match tree {
-            Ok(tree) => Run::of(&tree, row.live_owner.as_deref(), now()),
+            Ok(tree) => Run::of(&tree, row.owner.live_name(), now()),
             Err(error) => Run::unreadable(row, &error),
         };
         self.0.insert(row.key, CachedRun { version: version(row), read_at: now(), run });

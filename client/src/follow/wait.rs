@@ -55,7 +55,7 @@ impl Topic for BatchEnd<'_> {
 
     async fn read(&mut self) -> Result<Option<Run>> {
         let batch = self.0.batch(&self.1).await?;
-        if batch.live_owner.is_some() {
+        if batch.owner.is_live() {
             return Ok(None);
         }
         Ok(Some(self.0.batch_status(&batch).await?).filter(|run| !run_status::is_active(run.status)))

@@ -171,7 +171,7 @@ impl Run {
 
     /// How `run`, the root or a child, stands now.
     pub(crate) fn in_tree(row: &RunRow, tree: &Tree, run: NodeId) -> Self {
-        let root = Self::of(tree, row.live_owner.as_deref(), now());
+        let root = Self::of(tree, row.owner.live_name(), now());
         let Some(boundary) = tree.get(run) else { return root };
         let Call::Workflow(child) = &boundary.call else { return root };
         let inside = || tree.nodes().filter(|(_, node)| node.is_shown() && tree.is_within(node.run, run));
@@ -246,7 +246,7 @@ impl Run {
             result_warnings: Vec::new(),
             actions: Actions::default(),
             queue: row.queue.clone(),
-            owner: row.live_owner.clone(),
+            owner: row.owner.live_name().map(str::to_owned),
             cwd: PathBuf::new(),
             dir: PathBuf::new(),
             forked_from: None,

@@ -34,7 +34,7 @@ impl Draft {
             .bind(&terms.fingerprint)
             .bind(&terms.launch.options.queue)
             .bind(owner)
-            .bind(seen.and_then(|seen| seen.dead_owner.as_deref()))
+            .bind(seen.and_then(|seen| seen.owner.void_lease()))
             .bind(crate::projects::text(&terms.launch.cwd))
             .bind(terms.code.as_ref().map(codec::encode))
             .bind(&terms.edited_file);

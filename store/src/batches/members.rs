@@ -160,7 +160,7 @@ impl Store {
             Which::All => select_members!(""),
             Which::Open => select_members!("AND open"),
             Which::Owned => select_members!("AND leased"),
-            Which::UnderWay => select_members!("AND (owner IS NOT NULL OR status = 'running')"),
+            Which::UnderWay => select_members!("AND (owner IS NOT NULL OR abandoned OR status = 'running')"),
             Which::Begun => select_members!("AND open AND (head > 0 OR status = 'failed')"),
             Which::Warned => {
                 select_members!("AND (SELECT warned FROM callboard.runs WHERE runs.key = batch_rows.run)")

@@ -12,8 +12,8 @@ use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
 use crate::connection::unavailable;
+use crate::owner::Owner;
 use crate::pool::Fetch;
-use crate::runs::Ownership;
 use crate::{Lease, Selection, Store, bigint};
 
 /// A query for [`BatchRow`]s.
@@ -56,19 +56,15 @@ pub struct BatchRow {
     pub created_at: u64,
     /// The time in which any row has been running, unless they count against a budget of another name.
     pub elapsed_ms: Option<u64>,
-    /// The executor that last took it, unless that has let go. It may have died since.
-    pub owner: Option<String>,
-    /// That executor's name, if it is alive.
-    pub live_owner: Option<String>,
-    dead_owner: Option<String>,
+    pub owner: Owner,
 }
 
 impl BatchRow {
     pub fn state(&self) -> BatchState {
         BatchState {
             directive: self.directive,
-            is_claimed: self.owner.is_some(),
-            has_live_owner: self.live_owner.is_some(),
+            is_claimed: self.owner.id().is_some(),
+            has_live_owner: self.owner.is_live(),
             has_queue: self.terms.launch.options.queue.is_some(),
             is_served: self.is_served,
         }
@@ -85,8 +81,7 @@ fn code_of(row: &PgRow) -> sqlx::Result<Option<Digest>> {
 
 impl FromRow<'_, PgRow> for BatchRow {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
-        let (Ownership { live_owner, dead_owner }, directive) =
-            (Ownership::of(row)?, row.try_get::<&str, _>("directive")?);
+        let directive: &str = row.try_get("directive")?;
         Ok(Self {
             key: BatchKey(row.try_get("key")?),
             terms: BatchTerms {
@@ -105,9 +100,7 @@ impl FromRow<'_, PgRow> for BatchRow {
             is_served: row.try_get("is_served")?,
             created_at: row.try_get::<i64, _>("created_at")? as u64,
             elapsed_ms: row.try_get::<Option<i64>, _>("elapsed_ms")?.map(|ms| ms as u64),
-            owner: row.try_get("owner")?,
-            live_owner,
-            dead_owner,
+            owner: Owner::of(row)?,
         })
     }
 }
@@ -161,7 +154,7 @@ impl Store {
     }
 
     /// Says that `owner` has acted on `directive`, unless another has come since.
-    pub async fn heed(&self, batch: BatchKey, owner: &str, directive: Directive) -> Result<()> {
+    pub async fn acknowledge(&self, batch: BatchKey, owner: &str, directive: Directive) -> Result<()> {
         let query = "UPDATE callboard.batches SET acknowledged = true WHERE key = $1 AND owner = $2 AND directive = $3";
         let query = sqlx::query(query).bind(batch.0).bind(owner).bind(directive.as_str());
         query.run(&self.pool).await.map(drop).map_err(unavailable)

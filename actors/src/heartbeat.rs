@@ -14,7 +14,7 @@ use tracing::debug;
 use crate::executor::Executor;
 
 /// How often a quiet run saves the time that it has been running.
-const TICK: Duration = Duration::from_secs(30);
+const TICK: Duration = Duration::from_millis(callboard_engine::tree::CLOCK_INTERVAL_MS);
 
 /// The most time that one beat gets.
 pub(crate) const LONGEST_BEAT: Duration = Duration::from_secs(5);

@@ -138,6 +138,7 @@ fn why(reason: Reason) -> &'static str {
         Reason::Failed => "it failed",
         Reason::PromptChanged => "its prompt changed",
         Reason::ModelChanged => "its model changed",
+        Reason::FileChanged => "a file that it reads has changed",
         Reason::Follows => "it follows one that is redone",
         Reason::NotReached => "the workflow calls it no more, or after a new call",
         _ => "it is unfinished",

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use callboard_actors::Executor;
-use callboard_engine::event::Outcome;
+use callboard_engine::event::{Outcome, Warning};
 use callboard_engine::fork::Reason;
 use callboard_engine::machine::Input;
 use callboard_engine::message::Usage;
 use callboard_engine::replay::Cost;
 use callboard_engine::revision::{MOST_REDONE, OnChange};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Json, NodeId, NodeStatus, Result};
+use callboard_engine::{Code, Json, NodeId, NodeStatus, Result};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Launchable, ModelChoice, edited_file, too_costly};
+use callboard_sdk::runtime::{Launchable, ModelChoice, edited_files, too_costly};
 use callboard_store::{Claimant, Lease, RunRow, Sources};
 
 use crate::client::Client;
@@ -33,7 +33,12 @@ impl Client {
         inputs: &Result<Json>,
     ) -> Result<()> {
         let (tree, code) = (run.tree(), workflow.code(&self.settings().home));
-        if tree.code != Some(code) || edited_file(tree, &tree.launch.cwd, 0).is_some() {
+        let outdated =
+            if tree.pending_resume().is_some() { stages_with_edited_files(tree) } else { Vec::new() };
+        let is_of_body = |(reader, _): (NodeId, _)| reader == NodeId::ROOT;
+        let has_edited_file =
+            || !tree.files_read.is_empty() && edited_files(tree, &tree.launch.cwd, 0).any(is_of_body);
+        if tree.code != Some(code) || has_edited_file() {
             let changes = self.foreseen_changes(tree, workflow).await;
             let changed = changes.iter().filter(|(_, reason)| *reason == Reason::PromptChanged);
             let redone: Vec<_> =
@@ -47,6 +52,7 @@ impl Client {
             run.handle(Input::ReopenChildren(outdated_children(tree, &changes)))?;
         }
         run.handle(Input::Claim { owner: executor.registration.name.clone(), code })?;
+        outdated.into_iter().try_for_each(|(stage, warning)| run.handle(Input::Flag(stage, warning)))?;
         inputs.as_ref().err().map_or(Ok(()), |error| run.handle(Input::Block(error.clone())))
     }
 
@@ -84,6 +90,20 @@ impl Client {
         let every_child = || tree.saved_results().filter(|&id| tree.is_ended_child(id));
         changes.unwrap_or_else(|| every_child().map(|id| (id, Reason::NotReached)).collect())
     }
+}
+
+/// The finished stages that read a file which has been edited since the run stopped, each with its warning.
+fn stages_with_edited_files(tree: &Tree) -> Vec<(NodeId, Warning)> {
+    let edited = edited_files(tree, &tree.launch.cwd, tree.idle_since());
+    let stages = edited.filter(|&(reader, _)| reader != NodeId::ROOT && tree.is_finished_stage(reader));
+    let warn = |(stage, path): (NodeId, &std::path::Path)| {
+        let message = format!(
+            "a stage that read an older {} is not run again; `fork --from` redoes it",
+            path.display()
+        );
+        (stage, Warning::new(Code::StageReused, message))
+    };
+    stages.map(warn).collect()
 }
 
 /// The ended child runs that have changed, or that the rehearsal did not get through, with what a resume

@@ -50,8 +50,9 @@ pub mod runtime {
     pub use crate::ctx::Place;
     pub use crate::ctx::body::{Body, Results};
     pub use crate::ctx::calls::{Blockage, Waiter, too_costly};
-    pub use crate::ctx::files_read::edited_file;
+    pub use crate::ctx::files_read::edited_files;
     pub use crate::ctx::mirror::Mirror;
+    pub use crate::ctx::overwrites::{Reader, WriteHistory, overwrite_warning};
     pub use crate::ctx::paths::write_output;
     pub use crate::ctx::protocol::{Asked, NodeRef, Purpose, Request, StageWork, Target, ToolWork, Work};
     pub use crate::ctx::workflow::Launchable;

@@ -53,6 +53,9 @@ ALTER TABLE callboard.runs ADD warned boolean NOT NULL DEFAULT false;
 -- How many files its agents changed, commands they ran, pages they fetched and times they were refused.
 ALTER TABLE callboard.runs ADD actions bigint[];
 
+-- A hash of the files that a completed run has read, so that a batch checks each set of them once for edits.
+ALTER TABLE callboard.runs ADD input_files text;
+
 -- `cwd` is the folder of the launch, from which the project follows; a batch has it for its rows. `code` is
 -- the version of the workflow that last ran. `reused_usage` is what the results that a fork reuses once took:
 -- input tokens, output tokens, nano-dollars and cached tokens. `model` is that of the stages that name none,
@@ -103,7 +106,7 @@ $$;
 CREATE FUNCTION callboard.append(
     flush boolean, keys bigint[], epochs bigint[], old_heads bigint[], new_heads bigint[],
     statuses text[], opens boolean[], owneds boolean[], warneds boolean[], formats smallint[], totals bigint[],
-    action_counts bigint[],
+    action_counts bigint[], file_hashes text[],
     row_places integer[], row_streams integer[], row_seqs bigint[], row_frames bytea[]
 ) RETURNS bigint[] LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
@@ -117,12 +120,13 @@ BEGIN
         UPDATE callboard.runs
         SET updated_at = now(),
             (head, status, open, owner, warned, min_format, nodes, completed, failed,
-                input_tokens, output_tokens, nano_usd, cached_tokens, actions) = (
+                input_tokens, output_tokens, nano_usd, cached_tokens, actions, input_files) = (
                 SELECT new_heads[i], statuses[i], opens[i], CASE WHEN owneds[i] THEN owner END, warneds[i],
                     greatest(min_format, formats[i]),
                     totals[7 * i - 6], totals[7 * i - 5], totals[7 * i - 4],
                     totals[7 * i - 3], totals[7 * i - 2], totals[7 * i - 1], totals[7 * i],
-                    CASE WHEN action_counts[4 * i] IS NOT NULL THEN action_counts[4 * i - 3:4 * i] END
+                    CASE WHEN action_counts[4 * i] IS NOT NULL THEN action_counts[4 * i - 3:4 * i] END,
+                    file_hashes[i]
                 FROM (SELECT width_bucket(key, keys) AS i OFFSET 0) place)
         WHERE key = ANY (keys) AND (
             SELECT epoch = epochs[i] AND head = old_heads[i] FROM (SELECT width_bucket(key, keys) AS i) place)

@@ -100,6 +100,12 @@ fn action_counts(batch: &[&Append]) -> Option<Vec<Option<i64>>> {
         .then(|| batch.iter().flat_map(figures).collect())
 }
 
+/// One hash for each run, or none at all if no run has any.
+fn file_hashes(batch: &[&Append]) -> Option<Vec<Option<String>>> {
+    let hashes = || column(batch, |append| append.summary.input_files.map(|hash| hash.to_string()));
+    batch.iter().any(|append| append.summary.input_files.is_some()).then(hashes)
+}
+
 /// One field of every item, as an array parameter.
 pub(crate) fn column<'a, T, V>(items: &'a [T], field: impl FnMut(&'a T) -> V) -> Vec<V> {
     items.iter().map(field).collect()
@@ -160,7 +166,7 @@ impl Line {
             .flat_map(|(place, append)| append.rows.iter().map(move |row| (place, row)))
             .collect();
         let query = sqlx::query_as(
-            "SELECT callboard.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
+            "SELECT callboard.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
         )
         .bind(batch.iter().any(|append| append.needs_flush))
         .bind(column(batch, |append| append.lease.key.0))
@@ -174,6 +180,7 @@ impl Line {
         .bind(column(batch, |append| append.min_format()))
         .bind(batch.iter().flat_map(|append| totals(&append.summary)).collect::<Vec<_>>())
         .bind(action_counts(batch))
+        .bind(file_hashes(batch))
         .bind(column(&rows, |(place, _)| *place))
         .bind(column(&rows, |(_, row)| row.stream.0 as i32))
         .bind(column(&rows, |(_, row)| row.seq))

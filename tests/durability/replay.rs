@@ -36,6 +36,24 @@ fn a_race_has_the_same_winner_when_both_results_are_saved() {
 }
 
 #[test]
+fn like_calls_after_timers_are_marked_in_branches_and_not_in_a_loop() {
+    let world = World::with_fixture();
+    world.open_gate("Acme");
+    let [branches, rounds] =
+        ["timed-branches", "timed-loop"].map(|name| world.start(&["run", name, "--id", name]));
+    ["Acme", "half"].into_iter().for_each(|effect| world.until_effect(effect));
+    [branches, rounds].into_iter().for_each(|process| process.crash());
+    std::fs::remove_file(world.project.join("gates/Acme")).unwrap();
+    ["Bolt", "half"].into_iter().for_each(|gate| world.open_gate(gate));
+    let resumed = world.start(&["--json", "resume", "timed-branches"]);
+    world.until_effect("Bolt");
+    world.open_gate("Acme");
+    assert_eq!(resumed.finish().json()["warnings"][0]["code"], "CALL_AMBIGUOUS");
+    let run = world.json(0, &["resume", "timed-loop"]);
+    assert!(run["outputs"]["result"] == "0 1 2 3" && run["warnings"] == serde_json::json!([]), "{run}");
+}
+
+#[test]
 fn edges_follow_execution_across_a_crash() {
     let world = World::with_fixture();
     let process = world.start(&["run", "diamond", "--id", "r"]);

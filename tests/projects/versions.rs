@@ -69,6 +69,29 @@ fn a_repeat_after_an_edit_of_a_prompt_file_says_so_and_runs_no_finished_body() {
 }
 
 #[test]
+fn a_repeat_notices_an_edit_of_a_file_in_reads_or_of_one_that_only_a_middle_row_read() {
+    let world = World::new().with_node();
+    let body = "const verb = company === 'Bolt' ? require('node:fs').readFileSync('verb.txt') : 'Profile ';
+        const reads = company === 'Cobb' ? ['instructions.md'] : [];
+        return { result: (await ctx.task('profile', { prompt: verb + company, reads })).text };";
+    world.write_profile(PROFILE, "", body);
+    world.write("verb.txt", "Profile ");
+    world.write("instructions.md", "Be brief");
+    world.write("in.csv", "company\nAcme\nBolt\nCobb\nDunn\n");
+    assert_is_silent(&world, &[BATCH, &["--jobs", "1"]].concat());
+    world.write("instructions.md", "Be brief");
+    assert_is_silent(&world, BATCH);
+    world.write("verb.txt", "Describe ");
+    assert_says(&world.cli(BATCH).exits(0), "read an older verb.txt");
+    world.write("verb.txt", "Profile ");
+    world.write("instructions.md", "Be thorough");
+    assert_says(&world.cli(BATCH).exits(0), "read an older instructions.md");
+    assert_is_silent(&world, &["fork", "companies", "--changed", "--id", "new"]);
+    let redone: Vec<_> = world.model.requests().iter().skip(4).map(|request| request.last()).collect();
+    assert!(redone.len() == 1 && redone[0].contains("Cobb"), "{redone:?}");
+}
+
+#[test]
 fn rows_with_no_saved_version_count_as_unchanged() {
     let world = with_finished_batch();
     world.sql("UPDATE callboard.runs SET code = NULL");

@@ -74,6 +74,43 @@ fn like_calls_that_nothing_tells_apart_are_marked() {
     }
 }
 
+#[test]
+fn like_calls_that_timers_have_reordered_are_marked_and_those_of_one_branch_are_not() {
+    // Bolt's wait ends only when Acme has its result, and on the resume the other way round.
+    let raced = |call: &str, halts: bool| {
+        format!(
+            r#"const [found, first] = [{{}}, isOpen("end") ? "Bolt" : "Acme"];
+            await Promise.all(["Acme", "Bolt"].map(async (c) => {{
+                do await sleep(); while (c !== first && !(first in found && (isOpen("end") || !{halts})));
+                found[c] = await {call};
+                if ({halts} && !isOpen("end")) await gate("end");
+            }}));"#
+        )
+    };
+    let latest = r#"ctx.tool("latest", {}, () => c)"#;
+    let child = r#"ctx.workflow(flow("child", (ctx) => ctx.tool("latest", {}, () => c)))"#;
+    let poll = r#"ctx.tool("poll", {}, () => Math.random())"#;
+    let rounds = |round: &str| {
+        format!(
+            r#"for (let i = 0; i < 4; i++) {{ {round}; if (i === 1 && !isOpen("end")) await gate("end"); }}"#
+        )
+    };
+    for (body, is_marked) in [
+        (raced(latest, true), true),
+        (raced(latest, false), true),
+        (raced(child, true), true),
+        (rounds(&format!("await {poll}")), false),
+        (rounds(&format!("await sleep(); await fs.promises.stat('.'); await {poll}")), false),
+        (rounds(&format!("await Promise.all([{poll}, {poll}]); await sleep()")), false),
+    ] {
+        let world = world();
+        let body = format!("const sleep = () => new Promise((go) => setTimeout(go, 5)); {body}");
+        edited(&world, &body, &body);
+        let expected = Vec::from_iter(is_marked.then_some("CALL_AMBIGUOUS"));
+        assert_eq!(warnings(&world.json(0, RESUME)), expected, "{body}");
+    }
+}
+
 /// Passes each company on through one file, to a call that is the same for all.
 fn through_a_file(companies: &str, call: &str) -> String {
     format!(

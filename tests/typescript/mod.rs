@@ -13,6 +13,7 @@ mod examples;
 mod host;
 mod mistakes;
 mod models;
+mod overwrites;
 mod own_codes;
 mod random_edits;
 mod replay;

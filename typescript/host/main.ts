@@ -48,6 +48,7 @@ function obey(order: Order): void {
         const definition = await find(entry);
         return await run.recorder.record(scope, () => {
           watchFilesOf(run);
+          run.begin();
           return definition.run(createContext(run, setting) as never);
         });
       });

@@ -2,6 +2,7 @@
 import { Recorder } from "./clock.js";
 import { type WireError, describe, rebuild } from "./errors.js";
 import { encodeDetails, encodeValue } from "./values.js";
+import { Waits } from "./waits.js";
 import { HOST, type Sender, flushBeforeWork, query, report } from "./wire.js";
 
 /** A function of the author's that callboard may call. */
@@ -49,6 +50,7 @@ export class Run implements Sender {
   readonly recorder: Recorder;
   readonly lent = new Map<number, Lent>();
   readonly #waiters = new Map<number, Waiter>();
+  readonly #waits = new Waits();
   #lastId = 0;
   #hasReturned = false;
   #hasReadId = false;
@@ -78,13 +80,18 @@ export class Run implements Sender {
     if (this.#refusal) throw rebuild(this.#refusal);
     const id = lent ? this.lend(lent) : this.newId();
     // The order of calls that different timers or files led to is not one that a replay repeats.
-    if (this.#wake()) report("woke", this, 0);
+    if (this.#wake()) report("woke", this, this.#waits.beganAt());
     this.recorder.report();
     report(kind, this, id, encodeDetails(details), value);
     const [result, error] = await new Promise<Parameters<Waiter>[0]>((waiter) => this.#waiters.set(id, waiter));
     // Made here, so that its stack leads to the line that awaits the call.
     if (error) throw rebuild(error);
     return result as T;
+  }
+
+  /** Call it as the body starts: its first calls follow no wait. */
+  begin(): void {
+    this.#wake();
   }
 
   /** True the first time in each task of the event loop. */
@@ -139,6 +146,7 @@ export class Run implements Sender {
   settle(call: number, position: number, value: unknown, error?: WireError): void {
     this.position = position;
     this.stirred++;
+    this.#waits.noteResult(position);
     this.#wake();
     this.#waiters.get(call)?.([value, error]);
     this.#waiters.delete(call);
@@ -151,6 +159,7 @@ export class Run implements Sender {
    */
   close(refusal: WireError): void {
     this.recorder.close();
+    this.#waits.close();
     if (!this.#hasReturned) return;
     this.#refusal ??= refusal;
     for (const waiter of this.#waiters.values()) waiter([undefined, refusal]);

@@ -102,7 +102,7 @@ impl RemoteBody {
                 exit?;
             }
             ("file", _) => self.bridge.note_file_read(&report.details::<std::path::PathBuf>()?),
-            ("woke", _) => self.bridge.note_wake(),
+            ("woke", _) => self.bridge.note_wake(report.position, report.id),
             ("readId", _) => self.bridge.note_id_read(),
             ("read", _) => self.bridge.observe(report.position, &report.details()?),
             ("?readings", Some(reply)) => {

@@ -33,6 +33,7 @@ const FILES: &[(&str, &str)] = embed![
     "host/sources.ts",
     "host/stage.ts",
     "host/values.ts",
+    "host/waits.ts",
     "host/wire.ts",
     "types/bun.d.ts",
     "types/index.d.ts",

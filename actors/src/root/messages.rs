@@ -129,7 +129,11 @@ impl Root {
             }
             Request::Abort(node) => node.get().map(|id| body(BodyInput::Abort(id))),
             Request::Warn(warning) => Some(Input::Warn(warning)),
-            Request::Flag(node, warning) => Some(Input::Flag(node, warning)),
+            Request::Flag(node, warning) => node.get().map(|id| Input::Flag(id, warning)),
+            Request::FileRead { stage, path, digest, modified } => {
+                let reader = stage.map_or(Some(NodeId::ROOT), |stage| stage.get());
+                reader.map(|reader| body(BodyInput::FileRead { reader, path, digest, modified }))
+            }
             Request::Input(input) => Some(body(input)),
             Request::CaughtUp => Some(body(BodyInput::CaughtUp)),
             Request::Finish(ending) => {

@@ -5,10 +5,13 @@ use std::path::Path;
 use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Result, run_status};
-use callboard_sdk::runtime::edited_file;
+use callboard_sdk::runtime::edited_files;
 use callboard_store::{BatchRow, BatchTerms, Group, Which};
 
 use crate::Client;
+
+/// How many rows' journals are in memory at once.
+const ROWS_AT_ONCE: u32 = 2000;
 
 /// A warning for each way in which finished rows differ from those that would run now.
 pub(super) fn outdated_rows(terms: &BatchTerms, groups: &[Group]) -> Vec<Warning> {
@@ -30,13 +33,19 @@ fn older_file(terms: &BatchTerms) -> Option<Warning> {
 }
 
 impl Client {
-    /// A file in `cwd` that the first or the last row to finish had read, and that has been edited since.
+    /// A file in `cwd` that a completed row has read, and that has been edited since.
     pub(super) async fn edited_file(&self, batch: &BatchRow, cwd: &Path) -> Result<Option<String>> {
-        let store = self.store().await?;
-        let ends = store.members(batch.key, Which::FirstAndLastCompleted, 0, 2).await?;
-        let trees = store.load_all(&ends.iter().map(|row| &row.run).collect::<Vec<_>>()).await?;
-        let edited = |tree: &Tree| Some(edited_file(tree, cwd, tree.ended_at)?.display().to_string());
-        Ok(trees.iter().flatten().find_map(edited))
+        let (store, mut after) = (self.store().await?, 0);
+        let edited =
+            |tree: &Tree| Some(edited_files(tree, cwd, tree.idle_since()).next()?.1.display().to_string());
+        loop {
+            let rows = store.members(batch.key, Which::OnePerFileSet, after, ROWS_AT_ONCE).await?;
+            let trees = store.load_all(&rows.iter().map(|row| &row.run).collect::<Vec<_>>()).await?;
+            match (trees.iter().flatten().find_map(edited), rows.get(ROWS_AT_ONCE as usize - 1)) {
+                (None, Some(last)) => after = last.place,
+                (file, _) => return Ok(file),
+            }
+        }
     }
 }
 

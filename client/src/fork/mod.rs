@@ -2,6 +2,7 @@
 
 mod changes;
 mod files;
+mod overwrites;
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use callboard_engine::fork::{Plan, Reason};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, NodeId, NodeKind, NodeStatus, Result, check_run_id, codec, message};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Launchable, now};
+use callboard_sdk::runtime::{Launchable, edited_files, now};
 use callboard_store::{Admission, BatchKey, Draft, Row, RunKey, RunRow};
 pub(crate) use files::NewFolder;
 use serde::Serialize;
@@ -226,6 +227,9 @@ impl Client {
         let mut chosen = Vec::new();
         if fork.changed && tree.counts.total() > 0 {
             chosen = Box::pin(self.changes(&tree, workflow, options)).await?;
+            let cwd = self.relocated(&tree.launch).cwd;
+            let readers = edited_files(&tree, &cwd, tree.idle_since()).map(|(reader, _)| reader);
+            chosen.extend(readers.filter(|&id| id != NodeId::ROOT).map(|id| (id, Reason::FileChanged)));
         }
         if fork.failed {
             let failed =
@@ -254,7 +258,11 @@ impl Client {
         let (queue, here) = (options.queue.clone(), self.relocated_for_fork(&tree.launch));
         let launch = event::Launch { id: id.clone(), uid, options, at: now(), ..here };
         let (moved, cwd) = (self.folder_move(tree, &launch), batch.is_none().then(|| launch.cwd.clone()));
-        let (frames, summary) = plan.journal(launch, &moved.paths)?;
+        let (mut frames, summary) = plan.journal(launch, &moved.paths)?;
+        let origin_cwd = self.relocated(&tree.launch).cwd;
+        let warnings = overwrites::overwritten_inputs(tree, &plan, &origin_cwd, origin.row.batch.is_some());
+        let warnings: Vec<_> = warnings.into_iter().map(Event::Warned).collect();
+        frames.extend((!warnings.is_empty()).then(|| codec::encode(&warnings[..])));
         let mut frames = frames.into_iter();
         let (workflow, frame) = (tree.launch.workflow.clone(), frames.next().unwrap_or_default());
         let admission = Admission { id, uid: uid.to_string(), workflow, cwd, queue, owner: None, frame };

@@ -71,7 +71,8 @@ codes! {
     // These are only ever warnings, so their kind is not used.
     Failed: [
         AnswerReused, BranchesFailed, BudgetLow, CallsRedone, CallAmbiguous, CallKept, ColumnsUnused,
-        ContextCut, ContextUnverified, DefaultModel, DuplicateName, EditorFailed, FileEmpty, FilterSkipped,
+        ContextCut, ContextUnverified, DefaultModel, DuplicateName, EditorFailed, FileEmpty, FileOverwritten,
+        FilterSkipped,
         HeaderSkipped, MalformedAnswer, ModelChanged, ModelFallback, NotDisplayed, NoWorker, ObjectInPrompt,
         OutputCut, PathNotFound, ProjectGone, ReduceCut, ReplyCut, ResultsUnused, ReviewFailed, RowsChanged,
         RowsOutdated, RowAsks, RowBlocked, RowFailed, RowLikeTotal, RowLikeUnits, SandboxRefused,

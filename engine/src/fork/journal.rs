@@ -33,6 +33,13 @@ impl Plan<'_> {
         let present = self.present();
         events.extend(moves.next());
         self.add(&present, moved, &mut events)?;
+        let files =
+            self.tree.input_files().filter(|&(reader, ..)| reader != NodeId::ROOT && self.reuses(reader));
+        events.extend(files.map(|(reader, path, digest)| Event::FileRead {
+            reader,
+            path: path.into(),
+            digest,
+        }));
         events.extend(moves);
         for run in self.runs().into_iter().rev() {
             self.settle(run, &present, moved, &mut events)?;

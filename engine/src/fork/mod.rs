@@ -27,6 +27,8 @@ pub enum Reason {
     PromptChanged,
     /// It would now go to another model.
     ModelChanged,
+    /// A file that it `reads` has been edited since.
+    FileChanged,
     /// It comes after one that is done again.
     Follows,
     /// It has no result.

@@ -117,8 +117,9 @@ pub enum Event {
     Imports(Vec<PathBuf>),
     /// What a stage's tools did.
     Acted { node: NodeId, actions: Vec<Action> },
-    /// A body has read this file outside its tools. A relative path starts at the launch's folder.
-    FileRead { path: PathBuf, digest: Digest },
+    /// The stage `reader` names this file in `reads`, or, if that is the root, a body has read it outside its tools.
+    /// A relative path starts at the launch's folder. The hash of a folder or a large file is all zeros.
+    FileRead { reader: NodeId, path: PathBuf, digest: Digest },
     /// The run goes on with these inputs, as those of its launch hold a credential that its launcher did not know.
     InputsMasked(Json),
 }

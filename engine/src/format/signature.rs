@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::Digest;
 
 /// All that decides whether two calls are the same. It is stored.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Signature {
     /// The call's kind and name, with its prompt, arguments, inputs or question.
     pub call: Digest,
@@ -14,7 +14,7 @@ pub struct Signature {
 }
 
 /// An option of a stage that bears on its answer. Each is hashed apart, so that a change can be named.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Facet {
     Tools,
     Thinking,

@@ -68,6 +68,8 @@ pub struct Summary {
     pub reused_usage: Usage,
     pub code: Option<Digest>,
     pub actions: Option<ActionCounts>,
+    /// Its [`Tree::input_files_hash`], once it has completed.
+    pub input_files: Option<Digest>,
 }
 
 impl Summary {
@@ -76,7 +78,8 @@ impl Summary {
         let Tree { counts, usage, reused_usage, code, .. } = *tree;
         let warned = status == RunStatus::Completed && tree.result_warnings().next().is_some();
         let actions = tree.run(NodeId::ROOT).actions.as_ref().map(|log| log.counts);
-        Self { status, open, owned, counts, usage, warned, reused_usage, code, actions }
+        let input_files = (status == RunStatus::Completed).then(|| tree.input_files_hash()).flatten();
+        Self { status, open, owned, counts, usage, warned, reused_usage, code, actions, input_files }
     }
 
     /// Whether only the counts of nodes have changed since `earlier`.

@@ -113,8 +113,8 @@ pub enum BodyInput {
     CaughtUp,
     /// It has read the clock or random values since it was handed the result of this node.
     Observe(NodeId, Readings),
-    /// It has read a file outside its tools, which was last written at the time `modified`.
-    FileRead { path: PathBuf, digest: Digest, modified: u64 },
+    /// Its stage `reader` reads a file that was last written at the time `modified`. The root stands for the body.
+    FileRead { reader: NodeId, path: PathBuf, digest: Digest, modified: u64 },
     /// It has ended.
     Finish(Box<Ending>),
 }

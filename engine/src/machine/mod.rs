@@ -192,7 +192,9 @@ impl RunMachine {
             Body(_, B::Drop(nodes)) => nodes.into_iter().for_each(|node| self.supersede(node, None)),
             Body(run, B::CaughtUp) => self.record(Event::CaughtUp(run)),
             Body(run, B::Observe(after, readings)) => self.record(Event::Observed { run, after, readings }),
-            Body(_, B::FileRead { path, digest, modified }) => self.note_file_read(&path, digest, modified),
+            Body(_, B::FileRead { reader, path, digest, modified }) => {
+                self.note_file_read(reader, &path, digest, modified)
+            }
             Body(run, B::Finish(ending)) => self.finish(run, *ending),
 
             ToolEnded(attempt, _) | Entered(attempt, _) | SetUp(attempt, ..) if !self.is_running(attempt) => {

@@ -85,11 +85,23 @@ impl RunMachine {
         }
     }
 
-    /// Records a file that a body has read, unless it was first written after the launch, maybe by the run itself.
-    pub(super) fn note_file_read(&mut self, path: &std::path::Path, digest: Digest, modified: u64) {
+    /// The stage `reader`, or a body if that is the root, reads the file at `path`.
+    pub(super) fn note_file_read(
+        &mut self,
+        reader: NodeId,
+        path: &std::path::Path,
+        digest: Digest,
+        modified: u64,
+    ) {
         let path = path.strip_prefix(&self.tree.launch.cwd).unwrap_or(path);
-        if self.tree.files_read.get(path).map_or(modified <= self.tree.launch.at, |saved| *saved != digest) {
-            self.record(Event::FileRead { path: path.into(), digest });
+        let is_news = if reader == NodeId::ROOT {
+            // A file that was written after the launch may be the run's own work.
+            self.tree.files_read.get(path).map_or(modified <= self.tree.launch.at, |saved| *saved != digest)
+        } else {
+            !self.tree.reads_of(reader).contains(&(path.into(), digest))
+        };
+        if is_news {
+            self.record(Event::FileRead { reader, path: path.into(), digest });
         }
     }
 }

@@ -444,7 +444,7 @@ fn a_replay_saves_only_what_is_new() {
     };
     let message =
         || QueuedMessage { queue: Queue::FollowUp, content: Part::only_text("hi"), from_author: true };
-    let read = |modified| body(B::FileRead { path: "file".into(), digest, modified });
+    let read = |modified| body(B::FileRead { reader: NodeId::ROOT, path: "file".into(), digest, modified });
     let replacement = B::Call(node(ROOT, "b", ONCE), policy, notes(Some("{}".into()), None, vec![stage]));
     check_owned(vec![
         (body(B::Declare(node(ROOT, "a", STAGE))), "Added:a"),

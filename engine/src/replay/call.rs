@@ -7,7 +7,7 @@ use crate::event::{Call, Outcome};
 use crate::message::Usage;
 use crate::revision::REPLACED;
 use crate::signature::Signature;
-use crate::tree::Tree;
+use crate::tree::{Tree, WorkPeriod};
 use crate::{Digest, NodeId, NodeKind, NodeStatus, identity};
 
 /// A call that an earlier start of the body made.
@@ -22,6 +22,9 @@ pub struct Saved {
     pub arguments: Option<Arc<str>>,
     /// The value of [`Tree::claims`] when a stage first started.
     pub started_in: Option<u32>,
+    pub period: Option<WorkPeriod>,
+    /// The hashes of the files that a stage `reads`.
+    pub read_hashes: Vec<Digest>,
     /// How many finished stages it stands for, and what they used.
     pub stages: u32,
     pub usage: Usage,
@@ -35,7 +38,7 @@ pub struct Saved {
     pub(super) has_results: bool,
     /// Whether it is a stage that nothing has been said to, so that its node could serve another prompt.
     pub(super) is_blank: bool,
-    /// The call in whose place it was made, unless it asks the same.
+    /// The call that it replaced, unless that asked the same and was only stale.
     pub(super) replaces: Option<NodeId>,
     /// Whether it was made in the place of any call.
     pub(super) is_redo: bool,
@@ -49,7 +52,7 @@ pub(super) enum State {
     Reserved,
     Claimed,
     /// A turn of a stage that has not been claimed.
-    Dormant,
+    AwaitingStage,
     Superseded,
     /// Superseded by a call that this body has made. If it makes this one too, that was an addition.
     Displaced,
@@ -95,6 +98,8 @@ impl Saved {
             signature: node.signature().cloned(),
             arguments: known.and_then(|known| known.arguments.clone()),
             started_in: node.stage.as_ref().and_then(|stage| stage.started_in),
+            period: tree.work_period(id),
+            read_hashes: tree.reads_of(id).iter().map(|(_, digest)| *digest).collect(),
             stages: 0,
             usage: Usage::default(),
             is_guess: false,
@@ -110,7 +115,7 @@ impl Saved {
             is_redo: tree.predecessors(id).next().is_some(),
             state: match node.call {
                 _ if node.is_superseded() => State::Superseded,
-                Call::Turn { .. } => State::Dormant,
+                Call::Turn { .. } => State::AwaitingStage,
                 _ => State::Unclaimed,
             },
         };
@@ -137,6 +142,10 @@ impl Saved {
             (Some(later), Some(earlier)) => later == earlier,
             _ => tree[later].is_stage() && tree[later].call == tree[earlier].call,
         }
+    }
+
+    pub(super) fn outcome(&self) -> Option<&Outcome> {
+        self.settlement.as_ref().map(|settlement| &settlement.outcome)
     }
 
     /// The hash of its own signature. A stage has none until it is prompted.

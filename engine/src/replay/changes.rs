@@ -72,12 +72,12 @@ pub struct Cost {
 /// The saved call with which a present one is paired.
 #[derive(Clone, Copy)]
 struct Pair {
-    place: usize,
-    tie: Tie,
+    index: usize,
+    matched: Match,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Tie {
+enum Match {
     /// They differ only in what is tolerated.
     Alike,
     /// It was made after the same results.
@@ -115,7 +115,7 @@ impl SavedCalls {
     ///
     /// `redone` is how many finished stages the revision has had redone, to which this adds.
     pub fn compare(&mut self, calls: &[Comparison], redone: &mut u32) -> Result<Vec<Decision>, Box<Blocked>> {
-        // Each gets its chance at a call that is alike before any takes another's.
+        // Close matches are paired first, so that a looser match takes no other call's saved one.
         let mut pairs: Vec<_> = calls.iter().map(|call| self.reserve(call, Self::alike)).collect();
         for (call, pair) in calls.iter().zip(&mut pairs).filter(|(_, pair)| pair.is_none()) {
             *pair = self.reserve(call, Self::in_place);
@@ -128,7 +128,7 @@ impl SavedCalls {
         let checked = self.check(calls, &pairs, &rulings, redone);
         for (call, pair) in calls.iter().zip(&pairs).filter(|_| checked.is_err()) {
             if let (Some(pair), None) = (pair, call.stale) {
-                (self.calls[pair.place].state, self.families) = (State::Unclaimed, None);
+                (self.calls[pair.index].state, self.by_name) = (State::Unclaimed, None);
             }
         }
         checked?;
@@ -149,26 +149,26 @@ impl SavedCalls {
         call: &Comparison,
         find: fn(&mut Self, &Comparison) -> Option<Pair>,
     ) -> Option<Pair> {
-        let stale = call.stale.map(|node| Pair { place: self.place_of(node), tie: Tie::InPlace });
-        stale.or_else(|| find(self, call)).inspect(|pair| self.calls[pair.place].state = State::Reserved)
+        let stale = call.stale.map(|node| Pair { index: self.index_of(node), matched: Match::InPlace });
+        stale.or_else(|| find(self, call)).inspect(|pair| self.calls[pair.index].state = State::Reserved)
     }
 
     fn alike(&mut self, call: &Comparison) -> Option<Pair> {
         let next_turn = call.sought.turn_of().map(|stage| self.next_turn(stage));
         let listed = call.sought.signatures().flat_map(|signature| self.listed(signature.call));
-        let place = listed.map(|(_, place, _)| place).find(|&place| {
-            let saved = &self.calls[place];
+        let index = listed.map(|(_, index, _)| index).find(|&index| {
+            let saved = &self.calls[index];
             saved.state == State::Unclaimed
                 && next_turn
-                    .map_or(call.basis.marks().contains(&saved.results_seen), |next| next == Some(place))
+                    .map_or(call.basis.marks().contains(&saved.results_seen), |next| next == Some(index))
                 && Change::of(call, saved).is_tolerated()
         })?;
-        Some(Pair { place, tie: Tie::Alike })
+        Some(Pair { index, matched: Match::Alike })
     }
 
     fn in_place(&mut self, call: &Comparison) -> Option<Pair> {
         let Comparison { sought, basis, .. } = call;
-        let place = match sought.turn_of() {
+        let index = match sought.turn_of() {
             Some(stage) => self.next_turn(stage),
             None => {
                 let placed = basis.marks().into_iter().find_map(|results_seen| {
@@ -184,7 +184,7 @@ impl SavedCalls {
                 })
             }
         };
-        Some(Pair { place: place?, tie: Tie::InPlace })
+        Some(Pair { index: index?, matched: Match::InPlace })
     }
 
     fn namesake(&mut self, call: &Comparison) -> Option<Pair> {
@@ -193,17 +193,20 @@ impl SavedCalls {
             return None;
         }
         let has_effect = |saved: &Saved| saved.has_effect && saved.node <= up_to;
-        Some(Pair { place: self.first_unclaimed(call.sought, 0..=u32::MAX, has_effect)?, tie: Tie::Namesake })
+        Some(Pair {
+            index: self.first_unclaimed(call.sought, 0..=u32::MAX, has_effect)?,
+            matched: Match::Namesake,
+        })
     }
 
     fn revision_of(&self, saved: &Saved) -> Option<Revision> {
         self.revision.filter(|revision| saved.node <= revision.up_to)
     }
 
-    fn ruling(&self, call: &Comparison, Pair { place, tie }: Pair) -> Ruling {
-        let saved = &self.calls[place];
+    fn ruling(&self, call: &Comparison, Pair { index, matched }: Pair) -> Ruling {
+        let saved = &self.calls[index];
         let stake = match call.sought.call {
-            _ if tie == Tie::Alike => return Ruling::Keep,
+            _ if matched == Match::Alike => return Ruling::Keep,
             _ if saved.has_effect => Stake::Effect,
             _ if !saved.has_results => return Ruling::Run,
             Call::Tool { once: true, .. } => Stake::Effect,
@@ -211,23 +214,23 @@ impl SavedCalls {
             _ => Stake::Answer,
         };
         match rule(self.revision_of(saved), stake) {
-            // The body could make no use of it.
+            // The saved result does not meet the call's schema, so it cannot be kept.
             Ruling::Keep if (call.fit)(saved) == Fit::No => Ruling::Run,
             ruling => ruling,
         }
     }
 
-    /// The saved calls that running a call in place of the one at `place` does away with.
-    fn lost_with(&self, place: usize) -> Vec<usize> {
-        match self.calls[place].call {
+    /// The saved calls that running a call in place of the one at `index` does away with.
+    fn superseded_with(&self, index: usize) -> Vec<usize> {
+        match self.calls[index].call {
             Call::Turn { stage, .. } => self.turns_of(stage).collect(),
-            _ => std::iter::once(place).chain(self.turns_of(self.calls[place].node)).collect(),
+            _ => std::iter::once(index).chain(self.turns_of(self.calls[index].node)).collect(),
         }
     }
 
-    fn cost_of(&self, places: impl Iterator<Item = usize>) -> (u32, Usage) {
+    fn cost_of(&self, indexes: impl Iterator<Item = usize>) -> (u32, Usage) {
         let (mut stages, mut usage) = (0, Usage::default());
-        for saved in places.map(|place| &self.calls[place]).filter(|saved| saved.stages > 0) {
+        for saved in indexes.map(|index| &self.calls[index]).filter(|saved| saved.stages > 0) {
             stages += saved.stages;
             usage += saved.usage;
         }
@@ -244,11 +247,11 @@ impl SavedCalls {
         let ruled = |wanted| {
             let all = pairs.iter().zip(rulings).enumerate();
             all.filter_map(move |(call, (pair, ruling))| {
-                Some((call, pair.filter(|_| *ruling == Some(wanted))?.place))
+                Some((call, pair.filter(|_| *ruling == Some(wanted))?.index))
             })
         };
-        let blocked = |(call, place): (usize, usize), others, cost| {
-            let saved = &self.calls[place];
+        let blocked = |(call, index): (usize, usize), others, cost| {
+            let saved = &self.calls[index];
             let (change, revision) = (Change::of(&calls[call], saved), self.revision_of(saved));
             Err(Box::new(Blocked { call, change, others, revision, cost, has_moved: false }))
         };
@@ -268,13 +271,14 @@ impl SavedCalls {
                 }));
             }
         }
-        let costly: Vec<_> = ruled(Ruling::Run).filter(|&(_, place)| self.calls[place].stages > 0).collect();
-        let lost: HashSet<_> = costly.iter().flat_map(|&(_, place)| self.lost_with(place)).collect();
+        let costly: Vec<_> = ruled(Ruling::Run).filter(|&(_, index)| self.calls[index].stages > 0).collect();
+        let lost: HashSet<_> = costly.iter().flat_map(|&(_, index)| self.superseded_with(index)).collect();
         let changed = self.cost_of(lost.iter().copied());
         let is_usual = self.revision.is_some_and(|revision| revision.approval == Some(OnChange::Usual));
         if let Some(&first) = costly.first().filter(|_| is_usual && *redone + changed.0 > MOST_REDONE) {
-            let is_later = |place: &usize| {
-                matches!(self.calls[*place].state, State::Unclaimed | State::Dormant) && !lost.contains(place)
+            let is_later = |index: &usize| {
+                matches!(self.calls[*index].state, State::Unclaimed | State::AwaitingStage)
+                    && !lost.contains(index)
             };
             let later = self.cost_of((0..self.calls.len()).filter(is_later));
             return blocked(first, costly.len() - 1, Some(Cost { redone: *redone, changed, later }));
@@ -283,30 +287,30 @@ impl SavedCalls {
         Ok(())
     }
 
-    fn decide(&mut self, call: &Comparison, Pair { place, tie }: Pair, ruling: Ruling) -> Decision {
-        let change = Change::of(call, &self.calls[place]);
+    fn decide(&mut self, call: &Comparison, Pair { index, matched }: Pair, ruling: Ruling) -> Decision {
+        let change = Change::of(call, &self.calls[index]);
         let Saved { is_blank, identity, ref settlement, .. } = change.saved;
         if ruling == Ruling::Keep || (is_blank && identity == call.sought.identity) {
-            self.claim(place);
-            // A result can also go to its own call, if the body still makes that. A node at work serves one.
+            self.claim(index);
+            // A finished result can serve both this call and its original one. An unfinished node serves only one.
             if settlement.is_some() {
                 return Decision::Keep(change);
             }
-            self.unlist(place);
+            self.unlist(index);
             return Decision::Continue(change.saved);
         }
-        if tie == Tie::Namesake {
-            (self.calls[place].state, self.families) = (State::Unclaimed, None);
+        if matched == Match::Namesake {
+            (self.calls[index].state, self.by_name) = (State::Unclaimed, None);
             return Decision::New;
         }
         if call.sought.turn_of().is_some() {
-            let turns = self.lost_with(place);
-            turns.iter().for_each(|&turn| _ = self.leave(turn, State::Superseded));
+            let turns = self.superseded_with(index);
+            turns.iter().for_each(|&turn| _ = self.set_state(turn, State::Superseded));
             return Decision::Replace(change, turns[1..].iter().map(|&turn| self.calls[turn].node).collect());
         }
         let asks_the_same = !change.in_call && change.in_options.is_empty();
-        self.leave(place, if asks_the_same { State::Superseded } else { State::Displaced });
-        self.displace_predecessors(place);
+        self.set_state(index, if asks_the_same { State::Superseded } else { State::Displaced });
+        self.displace_predecessors(index);
         Decision::Replace(change, Vec::new())
     }
 }

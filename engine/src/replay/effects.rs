@@ -8,7 +8,7 @@ use crate::revision::OnChange;
 impl SavedCalls {
     /// The `once` tools that have started and that the body has not asked for, which a child may now call.
     pub fn unclaimed_effects(&self) -> Vec<Saved> {
-        let own = self.open_effects().filter(|(place, tool)| self.calls[*place].node == tool.node);
+        let own = self.open_effects().filter(|(index, tool)| self.calls[*index].node == tool.node);
         own.map(|(_, tool)| tool).chain(&self.inherited_effects).cloned().collect()
     }
 
@@ -22,7 +22,7 @@ impl SavedCalls {
         if !matches!(sought.call, Call::Tool { once: true, .. }) {
             return None;
         }
-        let below = self.open_effects().filter(|(place, tool)| self.calls[*place].node != tool.node);
+        let below = self.open_effects().filter(|(index, tool)| self.calls[*index].node != tool.node);
         below
             .map(|(_, tool)| tool)
             .chain(&self.inherited_effects)
@@ -32,6 +32,6 @@ impl SavedCalls {
     fn open_effects(&self) -> impl Iterator<Item = &(usize, Saved)> {
         let may_repeat = self.revision.is_none_or(|revision| revision.approval == Some(OnChange::Redo));
         let all = if may_repeat { &[] } else { &self.effects[..] };
-        all.iter().filter(|(place, _)| self.calls[*place].state == State::Unclaimed)
+        all.iter().filter(|(index, _)| self.calls[*index].state == State::Unclaimed)
     }
 }

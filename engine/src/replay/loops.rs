@@ -3,34 +3,22 @@
 //! In `for c of companies { fetch(c); summarise("page.txt") }`, every summary asks the same. If Acme's fetch is
 //! retried, the summary that follows it is new: the saved ones belong to the fetches that are still to come.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::call::State;
-use super::{Novelty, SavedCalls};
+use super::{FreshResult, SavedCalls};
 use crate::Digest;
 
 #[derive(Debug, Default)]
 pub(super) struct Loops {
-    /// The place of each result's call, by the `results_seen` of the calls that followed it. Made on first need.
-    causes: HashMap<u32, usize>,
-    /// The hashes of the calls that a round has made ahead of their saved ones.
+    /// The hashes of the calls that a retried round has run anew, leaving the saved ones to later rounds.
     added: HashSet<Digest>,
 }
 
 impl SavedCalls {
-    /// Call it before [`Self::is_of_later_round`].
-    pub(super) fn index_causes(&mut self) {
-        if self.loops.causes.is_empty() {
-            let settled = self.calls.iter().enumerate();
-            let causes =
-                settled.filter_map(|(place, call)| Some((call.settlement.as_ref()?.order + 1, place)));
-            self.loops.causes.extend(causes);
-        }
-    }
-
-    /// Whether the call at `place` followed a namesake of the newer result `last`, which is still to come.
-    pub(super) fn is_of_later_round(&self, place: usize, last: &Novelty) -> bool {
-        let cause = self.loops.causes.get(&self.calls[place].results_seen).map(|&cause| &self.calls[cause]);
+    /// Whether the call at `index` followed an older, still unclaimed call with the name of `last`.
+    pub(super) fn is_of_later_round(&self, index: usize, last: &FreshResult) -> bool {
+        let cause = self.cause_of(self.calls[index].results_seen);
         cause.is_some_and(|cause| {
             let is_older = cause.settlement.as_ref().is_some_and(|saved| saved.claim < last.claim);
             cause.state == State::Unclaimed && cause.name == last.name && is_older
@@ -38,7 +26,7 @@ impl SavedCalls {
     }
 
     /// Whether `last` is of a round that a retry has added. After an edit, a call may only have moved.
-    pub(super) fn is_added_round(&self, last: &Novelty) -> bool {
+    pub(super) fn is_added_round(&self, last: &FreshResult) -> bool {
         last.is_retried_tool || !self.loops.added.is_empty()
     }
 
@@ -46,11 +34,11 @@ impl SavedCalls {
         self.loops.added.insert(hash);
     }
 
-    /// Notes if the call at `place`, which is being claimed, is one that an earlier start added in that way.
-    pub(super) fn note_if_added(&mut self, hash: Digest, place: usize) {
-        let claim = |place: usize| Some(self.calls[place].settlement.as_ref()?.claim);
+    /// Notes if the call at `index`, which is being claimed, is one that an earlier start added in that way.
+    pub(super) fn note_if_added(&mut self, hash: Digest, index: usize) {
+        let claim = |index: usize| Some(self.calls[index].settlement.as_ref()?.claim);
         let first = self.listed(hash).next().and_then(|(_, first, _)| claim(first));
-        if !self.calls[place].is_redo && first.is_some() && first < claim(place) {
+        if !self.calls[index].is_redo && first.is_some() && first < claim(index) {
             self.note_added(hash);
         }
     }

@@ -2,20 +2,33 @@
 //!
 //! A call that has a saved call's [signature](crate::signature) gets its result at once ([`SavedCalls::find`]).
 //! Any other waits until the body is idle, when [`SavedCalls::compare`] tells a new call from a changed one.
+//!
+//! | Term | Meaning |
+//! |-|-|
+//! | claim | To give a saved call to a call that the body makes now |
+//! | index | A saved call's place in [`SavedCalls`] |
+//! | order | A result's place among the results of its run, from 0 |
+//! | `results_seen` | One more than the order of the latest result that the body had when it made a call |
+//! | position | How many results this start of the body has been handed |
+//! | mark | A value that a saved call's `results_seen` has if that call followed a given result |
+//!
+//! Calls that ask the same need more. `twins` chooses among several saved ones, `loops` keeps a retried round of
+//! a loop from taking a later round's, and `rivals` notices when another branch may own the one that was chosen.
 
 mod call;
 mod changes;
 mod effects;
 mod loops;
 mod results;
+mod rivals;
 mod saved;
 mod twins;
 
 pub use call::{Fit, Saved, Sought};
 pub use changes::{Blocked, Change, Comparison, Cost, Decision};
-pub use results::{Basis, Novelty, Results, Settlement};
+pub use results::{Basis, FreshResult, Results, Settlement};
+pub use rivals::Timing;
 pub use saved::{Found, SavedCalls};
-pub use twins::Timing;
 
 use crate::NodeId;
 use crate::tree::Tree;

@@ -16,7 +16,7 @@ pub(super) const MARKS: usize = 3;
 #[derive(Clone, Debug)]
 pub struct Settlement {
     pub node: NodeId,
-    name: Arc<str>,
+    pub name: Arc<str>,
     /// Its place in its run's log.
     pub order: u32,
     pub attempts: u32,
@@ -27,27 +27,27 @@ pub struct Settlement {
     pub claim: u32,
     /// From when and until when it was at work.
     pub worked: (u64, u64),
-    /// The latest call in whose place it was made, that one's order, and the order of the earliest.
+    /// If its call was redone: the call that it last replaced, that one's order, and the first version's order.
     replaces: Option<(NodeId, u32, u32)>,
 }
 
 /// The results after which a call is made, in each way that a saved call's `results_seen` could name them.
 ///
-/// A redone result stands for the one that it replaces, and that of a new call changes nothing, so an edit
-/// hides no change that comes after it. A retried result is another result.
+/// An edit adds results, so the calls after it have seen more than their saved counterparts had. To pair them
+/// still, a redone result counts as the one that it replaces, and an added call's result is not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Basis {
     /// How much of the log the body has seen, which is what its new calls save.
     pub seen: u32,
     /// The same, had no call been redone or added.
     saved_seen: u32,
-    /// The same by the last result alone, as a branch that was held up lags behind the others.
+    /// As `saved_seen`, but counting only the last result, for a branch that a redone call has delayed.
     last: u32,
 }
 
 /// One result that the body has been handed.
 #[derive(Clone, Copy, Debug)]
-struct Handed {
+struct Delivery {
     node: NodeId,
     replaces: Option<NodeId>,
     basis: Basis,
@@ -55,11 +55,15 @@ struct Handed {
     marks: [u32; MARKS],
     /// The position at which its call was made.
     made_at: u32,
+    /// The last of the results that led to it, itself included, that is replayed and is no redone stage.
+    saved_cause: NodeId,
+    /// Whether a tool has run since that, on the way to it.
+    follows_fresh_tool: bool,
 }
 
-/// A result that is not the one that an earlier start of the body had at its position.
+/// The result of a redone tool, or any that the body got before an older saved result.
 #[derive(Clone, Debug)]
-pub struct Novelty {
+pub struct FreshResult {
     pub name: Arc<str>,
     /// The value of [`Tree::claims`] when it settled.
     pub claim: u32,
@@ -77,15 +81,15 @@ pub struct Results<W> {
     ready: BTreeMap<(u32, u32), (W, Settlement)>,
     offered: u32,
     /// A *position* is an index here. The first stands for the body's start.
-    handed: Vec<Handed>,
+    delivered: Vec<Delivery>,
     /// By position.
-    novelties: HashMap<u32, Novelty>,
+    fresh_results: HashMap<u32, FreshResult>,
     last_saved: NodeId,
     /// By the result that they followed.
     readings: HashMap<NodeId, Readings>,
     /// The first position whose readings have been neither given nor passed over.
     unread_from: usize,
-    /// The random values that it has been given. One that was lent to another position is not given twice.
+    /// The saved random values that the body has had. An edit can save one under two positions, and it is given once.
     drawn: HashSet<u64>,
 }
 
@@ -120,10 +124,18 @@ impl Settlement {
     }
 }
 
-impl Default for Handed {
+impl Default for Delivery {
     fn default() -> Self {
         let (node, basis) = (NodeId::ROOT, Basis::default());
-        Self { node, replaces: None, basis, marks: [0; MARKS], made_at: 0 }
+        Self {
+            node,
+            replaces: None,
+            basis,
+            marks: [0; MARKS],
+            made_at: 0,
+            saved_cause: node,
+            follows_fresh_tool: false,
+        }
     }
 }
 
@@ -142,8 +154,8 @@ impl<W> Results<W> {
             unasked: settled.map(|node| node.order).collect(),
             ready: BTreeMap::new(),
             offered: 0,
-            handed: vec![Handed::default()],
-            novelties: HashMap::new(),
+            delivered: vec![Delivery::default()],
+            fresh_results: HashMap::new(),
             last_saved: state.nodes.last().copied().unwrap_or(NodeId::ROOT),
             readings: state.readings.clone(),
             unread_from: 0,
@@ -172,19 +184,29 @@ impl<W> Results<W> {
             (basis.last, basis.saved_seen) = (latest + 1, basis.saved_seen.max(first + 1));
         }
         let (latest, first) = stands_for.unwrap_or((order, order));
-        self.handed.push(Handed {
+        let (made_at, is_value) = (made_at(&next.0), matches!(outcome, Outcome::Value(_)));
+        let overtakes = self.unasked.first().is_some_and(|&earlier| earlier < order);
+        let before = self.delivered[made_at as usize];
+        let (saved_cause, follows_fresh_tool) = if next.1.replayed && (is_value || replaces.is_none()) {
+            (node, false)
+        } else {
+            (before.saved_cause, before.follows_fresh_tool || is_value)
+        };
+        self.delivered.push(Delivery {
             node,
             replaces: replaces.map(|(node, ..)| node),
             basis,
             marks: [order + 1, latest + 1, first + 1],
-            made_at: made_at(&next.0),
+            made_at,
+            saved_cause,
+            follows_fresh_tool,
         });
-        let is_value = matches!(outcome, Outcome::Value(_));
         let (is_redone_tool, is_retried_tool) =
             (is_value && replaces.is_some(), is_value && next.1.attempts > 1);
-        if is_redone_tool || self.unasked.first().is_some_and(|&earlier| earlier < order) {
-            let novelty = Novelty { name: next.1.name.clone(), claim, is_redone_tool, is_retried_tool };
-            self.novelties.insert(self.position(), novelty);
+        if is_redone_tool || overtakes {
+            let fresh_result =
+                FreshResult { name: next.1.name.clone(), claim, is_redone_tool, is_retried_tool };
+            self.fresh_results.insert(self.position(), fresh_result);
         }
         Some(next)
     }
@@ -196,14 +218,26 @@ impl<W> Results<W> {
 
     /// What led to a call at `position`, each as a `results_seen`: the last result, the one that led to its call, and so on.
     pub fn lineage(&self, position: u32) -> impl Iterator<Item = u32> {
-        let earlier = |&at: &u32| (at > 0).then(|| self.handed[at as usize].made_at);
+        let earlier = |&at: &u32| (at > 0).then(|| self.delivered[at as usize].made_at);
         let positions = std::iter::successors(Some(position), earlier).take(GENERATIONS);
-        positions.flat_map(|at| self.handed[at as usize].marks)
+        positions.flat_map(|at| self.delivered[at as usize].marks)
     }
 
     /// The last result at `position`, if it has replaced a saved one or overtaken one.
-    pub fn novelty(&self, position: u32) -> Option<&Novelty> {
-        self.novelties.get(&position)
+    pub fn fresh_result(&self, position: u32) -> Option<&FreshResult> {
+        self.fresh_results.get(&position)
+    }
+
+    /// The last replayed result that led to a call at `position`, or the root, and whether a tool has run since.
+    pub fn saved_cause(&self, position: u32) -> (NodeId, bool) {
+        let delivered = &self.delivered[position as usize];
+        (delivered.saved_cause, delivered.follows_fresh_tool)
+    }
+
+    /// The least `results_seen` that a call which needs the result at `position` can have been saved with.
+    pub fn least_results_seen(&self, position: u32) -> u32 {
+        let delivered = &self.delivered[position as usize];
+        delivered.marks.into_iter().fold(delivered.basis.last, u32::min)
     }
 
     pub fn can_release(&self, body_is_idle: bool) -> bool {
@@ -218,16 +252,16 @@ impl<W> Results<W> {
 
     /// How many results the body has been handed.
     pub fn position(&self) -> u32 {
-        self.handed.len() as u32 - 1
+        self.delivered.len() as u32 - 1
     }
 
     pub fn basis(&self, position: u32) -> Basis {
-        self.handed[position as usize].basis
+        self.delivered[position as usize].basis
     }
 
     /// The result that the body had last been handed at `position`. The root stands for none.
     pub fn last_at(&self, position: u32) -> NodeId {
-        self.handed[position as usize].node
+        self.delivered[position as usize].node
     }
 
     pub fn has_readings(&self) -> bool {
@@ -246,11 +280,11 @@ impl<W> Results<W> {
 
     fn take_readings(&mut self, position: usize, is_replaying: bool) -> (Readings, bool) {
         let from = std::mem::replace(&mut self.unread_from, position + 1).min(position);
-        if let Some(own) = self.readings.remove(&self.handed[position].node) {
+        if let Some(own) = self.readings.remove(&self.delivered[position].node) {
             return (own, true);
         }
-        let passed = self.handed[from..=position].iter().filter(|_| is_replaying);
-        let mut anchors = passed.flat_map(|handed| handed.replaces.into_iter().chain([handed.node]));
+        let passed = self.delivered[from..=position].iter().filter(|_| is_replaying);
+        let mut anchors = passed.flat_map(|delivered| delivered.replaces.into_iter().chain([delivered.node]));
         (anchors.find_map(|anchor| self.readings.remove(&anchor)).unwrap_or_default(), false)
     }
 }

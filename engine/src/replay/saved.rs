@@ -1,13 +1,14 @@
 //! The calls that a body made before, and finding the one that is the same as a present call.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::call::{Fit, Saved, Sought, State};
 use super::loops::Loops;
-use super::results::Novelty;
-use super::twins::{Timing, Twins};
+use super::results::FreshResult;
+use super::rivals::Claims;
+use super::twins::Twins;
 use crate::event::{Answer, Call, Outcome};
 use crate::revision::Revision;
 use crate::signature::Signature;
@@ -27,15 +28,15 @@ pub enum Found {
 /// One signature under which a saved call is found. Those with one hash form a list, earliest first.
 #[derive(Debug)]
 struct Listing {
-    place: usize,
+    index: usize,
     /// Unless it has no options, or format 1 did not save them.
     signature: Option<Arc<Signature>>,
     is_used: bool,
     next: Option<usize>,
 }
 
-/// The calls of one kind and name, each by its `results_seen` and its place.
-pub(super) type Families = HashMap<(NodeKind, Arc<str>), BTreeSet<(u32, usize)>>;
+/// The `results_seen` and index of the calls of each kind and name.
+pub(super) type CallsByName = HashMap<(NodeKind, Arc<str>), BTreeSet<(u32, usize)>>;
 
 /// The saved calls of one run.
 #[derive(Debug)]
@@ -49,10 +50,13 @@ pub struct SavedCalls {
     /// The stages that wrote each output, by the hash of its path, if any may be redone.
     writers: HashMap<Digest, Vec<usize>>,
     /// Made on first need, as an unchanged body has none.
-    pub(super) families: Option<Families>,
+    pub(super) by_name: Option<CallsByName>,
     pub(super) twins: Twins,
     pub(super) loops: Loops,
-    /// The calls that the body has not been seen to make again, the one that followed the most results first.
+    pub(super) claims: Claims,
+    /// The index of each result's call, by the `results_seen` of the calls that followed it. Made on first need.
+    causes: OnceCell<HashMap<u32, usize>>,
+    /// A stack of the calls that the body may not have made again yet, with the earliest on top.
     expected: Vec<usize>,
     /// After an edit or a retry, the `once` tools that had started, each with its own place or its child run's.
     pub(super) effects: Vec<(usize, Saved)>,
@@ -74,9 +78,11 @@ impl SavedCalls {
             first_listing: HashMap::with_capacity(calls.len()),
             turns: HashMap::new(),
             writers: HashMap::new(),
-            families: None,
+            by_name: None,
             twins: Twins::default(),
             loops: Loops::default(),
+            claims: Claims::default(),
+            causes: OnceCell::new(),
             expected: Vec::new(),
             effects: Vec::new(),
             inherited_effects: Vec::new(),
@@ -87,43 +93,43 @@ impl SavedCalls {
             calls,
         };
         // A redone call comes where the one that it replaces did, among others that ask the same.
-        let mut places: Vec<_> = (0..all.calls.len()).collect();
+        let mut indexes: Vec<_> = (0..all.calls.len()).collect();
         let first_id = |id| tree.predecessors(id).last().unwrap_or(id);
-        places.sort_by_key(|&place| first_id(all.calls[place].node));
-        for place in places.into_iter().rev() {
-            let call = &all.calls[place];
+        indexes.sort_by_key(|&index| first_id(all.calls[index].node));
+        for index in indexes.into_iter().rev() {
+            let call = &all.calls[index];
             let (id, hash, own) = (call.node, call.hash(), call.signature.clone());
-            if let (Call::Turn { stage, .. }, State::Dormant) = (&call.call, call.state) {
-                all.turns.entry(*stage).or_default().push_front(place);
+            if let (Call::Turn { stage, .. }, State::AwaitingStage) = (&call.call, call.state) {
+                all.turns.entry(*stage).or_default().push_front(index);
             }
             if let Some(path) = all.revision.and_then(|_| tree[id].provenance.as_ref()?.output) {
-                all.writers.entry(path).or_default().push(place);
+                all.writers.entry(path).or_default().push(index);
             }
-            hash.into_iter().for_each(|hash| all.list(hash, place, own.clone()));
+            hash.into_iter().for_each(|hash| all.list(hash, index, own.clone()));
             for other in tree[id].provenance.iter().flat_map(|known| &known.kept_for) {
-                all.list(other.call, place, Some(other.clone()));
+                all.list(other.call, index, Some(other.clone()));
             }
-            if all.calls[place].has_effect && all.revision.is_some_and(|revision| id <= revision.up_to) {
+            if all.calls[index].has_effect && all.revision.is_some_and(|revision| id <= revision.up_to) {
                 let tools = tree
                     .with_calls_below(id)
                     .into_iter()
                     .filter(|&id| tree[id].call.kind() == NodeKind::Tool);
                 let started = tools.map(|id| Saved::of(tree, id)).filter(|tool| tool.has_effect);
-                all.effects.extend(started.map(|tool| (place, tool)));
+                all.effects.extend(started.map(|tool| (index, tool)));
             }
         }
         // Once a call has been replaced, the saved order is no longer one that any body had.
         if all.calls.iter().all(|call| call.state != State::Superseded) {
             all.expected
-                .extend((0..all.calls.len()).rev().filter(|&place| all.calls[place].hash().is_some()));
-            all.expected.sort_by_key(|&place| std::cmp::Reverse(all.calls[place].results_seen));
+                .extend((0..all.calls.len()).rev().filter(|&index| all.calls[index].hash().is_some()));
+            all.expected.sort_by_key(|&index| std::cmp::Reverse(all.calls[index].results_seen));
         }
         all
     }
 
-    fn list(&mut self, hash: Digest, place: usize, signature: Option<Arc<Signature>>) {
+    fn list(&mut self, hash: Digest, index: usize, signature: Option<Arc<Signature>>) {
         let next = self.first_listing.insert(hash, self.listings.len());
-        self.listings.push(Listing { place, signature, is_used: false, next });
+        self.listings.push(Listing { index, signature, is_used: false, next });
     }
 
     /// The unused listings under `hash`, each with its call's place and its signature.
@@ -131,7 +137,7 @@ impl SavedCalls {
         let all = std::iter::successors(self.first_listing.get(&hash).copied(), |&at| self.listings[at].next);
         all.map(|at| (at, &self.listings[at]))
             .filter(|(_, listing)| !listing.is_used)
-            .map(|(at, listing)| (at, listing.place, listing.signature.as_deref()))
+            .map(|(at, listing)| (at, listing.index, listing.signature.as_deref()))
     }
 
     pub(super) fn is_used(&self, listing: usize) -> bool {
@@ -142,63 +148,60 @@ impl SavedCalls {
     pub fn find<L: Iterator<Item = u32>>(
         &mut self,
         sought: &Sought,
-        (lineage, last, timing): (impl Fn() -> L, Option<&Novelty>, Timing),
+        (lineage, last, is_out_of_step): (impl Fn() -> L, Option<&FreshResult>, bool),
         fit: impl Fn(&Saved) -> Fit,
     ) -> Found {
         if self.calls.is_empty() {
             return Found::Nothing;
         }
         let next_turn = sought.turn_of().map(|stage| self.next_turn(stage));
-        if last.is_some() {
-            self.index_causes();
-        }
         let (added_round, passed_over) = (last.filter(|last| self.is_added_round(last)), Cell::new(None));
         let same = sought.signatures().filter_map(|wanted| {
             self.nearest(wanted.call, lineage(), |all, listing| {
-                let Listing { place, ref signature, .. } = all.listings[listing];
-                let saved = &all.calls[place];
+                let Listing { index, ref signature, .. } = all.listings[listing];
+                let saved = &all.calls[index];
                 let is_same = matches!(saved.state, State::Unclaimed | State::Claimed | State::Displaced)
-                    && next_turn.is_none_or(|next| next == Some(place))
+                    && next_turn.is_none_or(|next| next == Some(index))
                     && signature.as_ref().is_none_or(|signature| signature.facets == wanted.facets);
-                if is_same && added_round.is_some_and(|last| all.is_of_later_round(place, last)) {
+                if is_same && added_round.is_some_and(|last| all.is_of_later_round(index, last)) {
                     passed_over.set(Some(wanted.call));
                     return None;
                 }
                 let fit = is_same.then(|| fit(saved)).filter(|&fit| fit != Fit::No)?;
-                Some((place, Some((wanted.call, listing)), fit))
+                Some((index, Some((wanted.call, listing)), fit))
             })
         });
-        let (same, choice) = same.min_by_key(|&((place, ..), _)| place).unzip();
-        let Some((place, listing, mut fit)) = same.or_else(|| self.by_name(sought, fit)) else {
+        let (same, choice) = same.min_by_key(|&((index, ..), _)| index).unzip();
+        let Some((index, listing, mut fit)) = same.or_else(|| self.find_by_name(sought, fit)) else {
             passed_over.get().into_iter().for_each(|hash| self.note_added(hash));
             return Found::Nothing;
         };
-        let (node, state) = (self.calls[place].node, self.calls[place].state);
-        let mut is_guess = last.is_some_and(|last| self.is_of_later_round(place, last));
+        let (node, state) = (self.calls[index].node, self.calls[index].state);
+        let mut is_guess = last.is_some_and(|last| self.is_of_later_round(index, last));
         if let Some(((hash, _), choice)) = listing.zip(choice) {
             if fit == Fit::Stale && self.has_added(hash) {
                 (fit, is_guess) = (Fit::Yes, true);
             }
-            self.note_if_added(hash, place);
-            is_guess |= self.is_guess((hash, place), choice, timing);
+            self.note_if_added(hash, index);
+            is_guess |= self.is_guess((hash, index), choice, is_out_of_step);
         }
         if fit == Fit::Stale && state != State::Unclaimed {
             return Found::Nothing;
         }
         listing.into_iter().for_each(|(hash, listing)| self.use_up(hash, listing));
         if fit == Fit::Stale {
-            self.calls[place].state = State::Reserved;
+            self.calls[index].state = State::Reserved;
             return Found::Stale(node);
         }
-        self.claim(place);
+        self.claim(index);
         if listing.is_none() {
-            self.unlist(place);
+            self.unlist(index);
         }
-        let saved = Saved { is_guess, ..self.calls[place].clone() };
+        let saved = Saved { is_guess, ..self.calls[index].clone() };
         if state == State::Displaced { Found::Reinstated(saved) } else { Found::Same(saved) }
     }
 
-    fn by_name<T>(
+    fn find_by_name<T>(
         &mut self,
         sought: &Sought,
         fit: impl Fn(&Saved) -> Fit,
@@ -207,14 +210,14 @@ impl SavedCalls {
             return None;
         }
         let is_old = |saved: &Saved| saved.signature.is_none() && saved.identity == sought.identity;
-        let place = self.first_unclaimed(sought, 0..=u32::MAX, is_old)?;
-        Some((place, None, fit(&self.calls[place]))).filter(|(.., fit)| *fit != Fit::No)
+        let index = self.first_unclaimed(sought, 0..=u32::MAX, is_old)?;
+        Some((index, None, fit(&self.calls[index]))).filter(|(.., fit)| *fit != Fit::No)
     }
 
-    /// Keeps any later call from finding the one at `place` by its own signature.
-    pub(super) fn unlist(&mut self, place: usize) {
-        let Some(hash) = self.calls[place].hash() else { return };
-        let own = self.listed(hash).find(|&(_, listed, _)| listed == place).map(|(listing, ..)| listing);
+    /// Keeps any later call from finding the one at `index` by its own signature.
+    pub(super) fn unlist(&mut self, index: usize) {
+        let Some(hash) = self.calls[index].hash() else { return };
+        let own = self.listed(hash).find(|&(_, listed, _)| listed == index).map(|(listing, ..)| listing);
         own.into_iter().for_each(|listing| self.use_up(hash, listing));
     }
 
@@ -227,55 +230,77 @@ impl SavedCalls {
         };
     }
 
-    pub(super) fn claim(&mut self, place: usize) {
-        let before = self.leave(place, State::Claimed);
+    pub(super) fn claim(&mut self, index: usize) {
+        let before = self.set_state(index, State::Claimed);
         if before == State::Claimed {
             return;
         }
-        for turn in self.turns.get(&self.calls[place].node).into_iter().flatten() {
+        for turn in self.turns.get(&self.calls[index].node).into_iter().flatten() {
             (self.calls[*turn].state, self.unclaimed) = (State::Unclaimed, self.unclaimed + 1);
         }
-        self.displace_predecessors(place);
+        self.displace_predecessors(index);
     }
 
-    /// Lets the calls in whose place the one at `place` was made be reinstated.
-    pub(super) fn displace_predecessors(&mut self, mut place: usize) {
-        while let Some(earlier) = self.calls[place].replaces {
-            place = self.place_of(earlier);
+    /// Lets the calls in whose place the one at `index` was made be reinstated.
+    pub(super) fn displace_predecessors(&mut self, mut index: usize) {
+        while let Some(earlier) = self.calls[index].replaces {
+            index = self.index_of(earlier);
             // The conversation has been rewound past a superseded turn.
-            if self.calls[place].state == State::Superseded
-                && !matches!(self.calls[place].call, Call::Turn { .. })
+            if self.calls[index].state == State::Superseded
+                && !matches!(self.calls[index].call, Call::Turn { .. })
             {
-                self.leave(place, State::Displaced);
+                self.set_state(index, State::Displaced);
             }
         }
     }
 
-    /// Gives the call at `place` another state, and says which it had.
-    pub(super) fn leave(&mut self, place: usize, state: State) -> State {
-        let before = std::mem::replace(&mut self.calls[place].state, state);
+    /// Gives the call at `index` another state, and says which it had.
+    pub(super) fn set_state(&mut self, index: usize, state: State) -> State {
+        let before = std::mem::replace(&mut self.calls[index].state, state);
         if state == State::Displaced {
-            self.displaced.insert(self.calls[place].identity);
+            self.displaced.insert(self.calls[index].identity);
         }
         if matches!(before, State::Unclaimed | State::Reserved) {
             self.unclaimed -= 1;
-            if let Call::Turn { stage, .. } = self.calls[place].call {
+            if let Call::Turn { stage, .. } = self.calls[index].call {
                 self.turns.get_mut(&stage).map(VecDeque::pop_front);
             }
         }
         before
     }
 
-    pub(super) fn place_of(&self, node: NodeId) -> usize {
+    pub(super) fn index_of(&self, node: NodeId) -> usize {
         self.calls.partition_point(|call| call.node < node)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Saved> {
+        self.calls.iter()
+    }
+
+    pub fn get(&self, node: NodeId) -> Option<&Saved> {
+        self.calls.get(self.index_of(node)).filter(|saved| saved.node == node)
+    }
+
+    /// Whether `node` is a saved call that the body has yet to make again.
+    pub fn is_unreached(&self, node: NodeId) -> bool {
+        self.get(node).is_some_and(|saved| matches!(saved.state, State::Unclaimed | State::AwaitingStage))
+    }
+
+    /// The call whose result was the last that a saved call with this `results_seen` followed.
+    pub(super) fn cause_of(&self, results_seen: u32) -> Option<&Saved> {
+        let causes = self.causes.get_or_init(|| {
+            let all = self.calls.iter().enumerate();
+            all.filter_map(|(index, call)| Some((call.settlement.as_ref()?.order + 1, index))).collect()
+        });
+        causes.get(&results_seen).map(|&index| &self.calls[index])
     }
 
     /// The first further turn of `stage` that the body has yet to make again.
     pub fn unreached_turn(&self, stage: NodeId) -> Option<NodeId> {
-        self.next_turn(stage).map(|place| self.calls[place].node)
+        self.next_turn(stage).map(|index| self.calls[index].node)
     }
 
-    /// The order of that turn's result, if an edit may have removed the turn, and the last node from before the edit.
+    /// If an edit may have removed the next turn of `stage`: its result's order, and the last node before the edit.
     pub fn removed_turn(&self, stage: NodeId) -> Option<(u32, NodeId)> {
         Some((self.calls[self.next_turn(stage)?].settlement.as_ref()?.order, self.revision?.up_to))
     }
@@ -283,9 +308,10 @@ impl SavedCalls {
     /// Whether the body has yet to make a call that it had made before it got the result with this `order`.
     pub fn expects_call_before(&mut self, order: u32) -> bool {
         let calls = &self.calls;
-        let is_made = |place: &mut usize| !matches!(calls[*place].state, State::Unclaimed | State::Dormant);
+        let is_made =
+            |index: &mut usize| !matches!(calls[*index].state, State::Unclaimed | State::AwaitingStage);
         while self.expected.pop_if(is_made).is_some() {}
-        self.expected.last().is_some_and(|&place| calls[place].results_seen <= order)
+        self.expected.last().is_some_and(|&index| calls[index].results_seen <= order)
     }
 
     pub(super) fn next_turn(&self, stage: NodeId) -> Option<usize> {
@@ -304,14 +330,14 @@ impl SavedCalls {
         wanted: impl Fn(&Saved) -> bool,
     ) -> Option<usize> {
         let calls = &self.calls;
-        let families = self.families.get_or_insert_with(|| {
-            let mut families = Families::new();
-            for (place, saved) in calls.iter().enumerate() {
+        let families = self.by_name.get_or_insert_with(|| {
+            let mut families = CallsByName::new();
+            for (index, saved) in calls.iter().enumerate() {
                 if saved.state == State::Unclaimed && !matches!(saved.call, Call::Turn { .. }) {
                     families
                         .entry((saved.call.kind(), saved.name.clone()))
                         .or_default()
-                        .insert((saved.results_seen, place));
+                        .insert((saved.results_seen, index));
                 }
             }
             families
@@ -323,9 +349,9 @@ impl SavedCalls {
             gone.extend((!is_unclaimed).then_some(member));
             is_unclaimed
         });
-        let found = unclaimed.find(|&(_, place)| wanted(&calls[place]));
+        let found = unclaimed.find(|&(_, index)| wanted(&calls[index]));
         gone.iter().for_each(|member| _ = family.remove(member));
-        found.map(|(_, place)| place)
+        found.map(|(_, index)| index)
     }
 
     /// Whether a saved call of the kind and name of `sought` is unclaimed, or could be reinstated.
@@ -346,8 +372,8 @@ impl SavedCalls {
 
     /// The answers that stages which the body has yet to come to have saved under the path with this hash.
     pub fn later_answers(&self, path: Digest) -> impl Iterator<Item = &Answer> {
-        let writers = self.writers.get(&path).into_iter().flatten().map(|&place| &self.calls[place]);
-        let later = writers.filter(|saved| matches!(saved.state, State::Unclaimed | State::Dormant));
+        let writers = self.writers.get(&path).into_iter().flatten().map(|&index| &self.calls[index]);
+        let later = writers.filter(|saved| matches!(saved.state, State::Unclaimed | State::AwaitingStage));
         later.filter_map(|saved| match &saved.settlement.as_ref()?.outcome {
             Outcome::Answer(answer) => Some(&**answer),
             _ => None,

@@ -156,7 +156,7 @@ impl Tree {
             Event::Arguments { node, text } => self.provenance_mut(*node)?.arguments = Some(text.clone()),
             Event::Output { node, path } => self.provenance_mut(*node)?.output = Some(*path),
             Event::Told { node, message } => self.provenance_mut(*node)?.told.push(*message),
-            Event::FileRead { path, digest } => drop(self.files_read.insert(path.clone(), *digest)),
+            Event::FileRead { reader, path, digest } => self.note_file_read(*reader, path, *digest)?,
             Event::ReturnedBy { node, code } => {
                 self.known(*node)?;
                 self.tool_versions.insert(*node, *code);
@@ -238,6 +238,9 @@ impl Tree {
         self.paused = self.paused.saturating_add_signed(change(NodeStatus::Paused));
         if works {
             self.working = self.working.saturating_add_signed(change(NodeStatus::Running));
+            if before == NodeStatus::Running {
+                self.worked_until = self.now;
+            }
         }
         self.time_status(id);
     }
@@ -387,8 +390,12 @@ impl Tree {
     fn release(&mut self, crashed: bool) {
         (self.owner, self.waiting) = (None, Waiting::default());
         self.crashes_without_progress += u32::from(crashed);
+        let was_working = self.working > 0;
         for id in self.with_status(NodeStatus::Running) {
             self.set_status(id, NodeStatus::Pending);
+        }
+        if crashed && was_working {
+            self.worked_until = self.now + super::CLOCK_INTERVAL_MS;
         }
     }
 

@@ -1,5 +1,6 @@
 //! The state of a run and its child runs: the one fold of their journal.
 
+mod files;
 mod fold;
 mod frontier;
 mod gates;
@@ -15,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use files::{CLOCK_INTERVAL_MS, WorkPeriod};
 pub use frontier::SettleLog;
 pub use node::{Node, StageState};
 pub use revising::Provenance;
@@ -76,6 +78,8 @@ pub struct Tree {
     tool_versions: HashMap<NodeId, Digest>,
     /// The hash of each file that its bodies have read outside their tools.
     pub files_read: BTreeMap<PathBuf, Digest>,
+    /// The latest time at which a call that has stopped can still have been at work.
+    worked_until: u64,
     paused: u32,
     /// The child runs that are paused as a whole.
     held_children: BTreeSet<NodeId>,
@@ -137,6 +141,7 @@ impl Tree {
             revisions: Default::default(),
             tool_versions: HashMap::new(),
             files_read: BTreeMap::new(),
+            worked_until: 0,
             paused: 0,
             held_children: BTreeSet::new(),
             asking: BTreeSet::new(),

@@ -19,6 +19,8 @@ pub struct Provenance {
     pub arguments: Option<Arc<str>>,
     /// The hash of the path of a stage's output.
     pub output: Option<Digest>,
+    /// The files that a stage `reads`, with their hashes when it was asked for.
+    pub reads: Vec<(std::path::PathBuf, Digest)>,
     /// The hashes of the messages that the body has sent into a turn.
     pub told: Vec<Digest>,
     /// Whether the workflow no longer makes this call.

@@ -197,7 +197,7 @@ fn events_never_change() {
         Event::SetUp { node, setup: Arc::new(setup()) },
         Event::Imports(vec!["file".into()]),
         Event::Acted { node, actions: vec![Action::Ran("command".into())] },
-        Event::FileRead { path: "prompt.md".into(), digest: digest() },
+        Event::FileRead { reader: NodeId::ROOT, path: "prompt.md".into(), digest: digest() },
         Event::InputsMasked(Json::empty_object()),
     ];
     ledger.variants("Event", events);

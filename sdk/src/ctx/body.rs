@@ -14,7 +14,7 @@ use callboard_engine::{Json, Result, RunStatus};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::calls::{Blockage, Calls, Waiter};
+use super::calls::{Blockage, BodyWaker, Calls, Waiter};
 use super::protocol::Request;
 use super::{Ctx, Place, Workflow};
 use crate::alarm::Alarm;
@@ -32,6 +32,11 @@ pub struct Body {
     workflow: Workflow,
     ctx: Ctx,
     alarm: Arc<Alarm>,
+    waker: Arc<BodyWaker>,
+    /// How many results the body had when it last waited for nothing outside `ctx`.
+    waits_began_at: u32,
+    /// Whether it has done all that it could, so that only a result or a wait outside `ctx` leads it on.
+    is_at_rest: bool,
     future: Option<BoxFuture<'static, Result<Json>>>,
     departure: Option<Departure>,
 }
@@ -47,13 +52,14 @@ impl Body {
             Arc::new(Alarm { wake_actor: OnceLock::new(), rung: true.into(), body_is_awake: true.into() });
         let asked = place.inputs.member("max_concurrency").and_then(|value| value.decode::<f64>().ok());
         let concurrency = asked.filter(|&asked| asked >= 1.0).map_or(scope.default_concurrency, |n| n as u32);
-        let calls = Calls::new(scope.clone(), &place, replay, concurrency, alarm.clone());
+        let waker = BodyWaker::new(Waker::from(alarm.clone()));
+        let calls = Calls::new(scope.clone(), &place, replay, concurrency, alarm.clone(), &waker);
         let inputs = place.inputs.clone();
         let worktree = workflow.move_in(&mut place);
         let ctx = Ctx::new(scope, place, calls);
         // Tokio's budget would make a body that has work to do look idle.
         let future = Some(tokio::task::unconstrained(workflow.start(ctx.clone(), inputs, worktree)).boxed());
-        Self { workflow, ctx, alarm, future, departure: None }
+        Self { workflow, ctx, alarm, waker, waits_began_at: 0, is_at_rest: false, future, departure: None }
     }
 
     /// Says how to get [`Self::advance`] called again.
@@ -84,9 +90,13 @@ impl Body {
             finish(&mut calls, departure, &self.workflow, self.ctx.place());
         }
         let blockage = calls.take_blockage();
-        // Any further call before the next result follows a timer or a file.
-        calls.wakes += u32::from(at_rest && !calls.is_elsewhere);
-        let is_idle = at_rest && !calls.busy_elsewhere && !calls.holds_result();
+        self.is_at_rest = at_rest && !calls.is_remote;
+        if self.is_at_rest {
+            // Any further call before the next result follows a timer, a file or another task.
+            let position = calls.position();
+            calls.wakes.note(position, self.waits_began_at);
+        }
+        let is_idle = at_rest && !calls.is_remote_busy && !calls.holds_result();
         if is_idle && self.ctx.scope().is_rehearsal {
             let request = if calls.is_rehearsed() { Request::CaughtUp } else { Request::Idle };
             calls.request(request);
@@ -111,12 +121,23 @@ impl Body {
         }
         let mut calls = self.ctx.calls();
         let goes_on = calls.exit.is_none() && !matches!(self.departure, Some(Departure::Threw(_)));
-        goes_on && (calls.release_one() || calls.decide())
+        let has_waits = self.waker.has_waits();
+        if goes_on && calls.release_one() {
+            self.is_at_rest = false;
+            if !has_waits {
+                self.waits_began_at = calls.position();
+            }
+            return true;
+        }
+        goes_on && calls.decide()
     }
 
     fn poll(&mut self) {
         let Some(future) = &mut self.future else { return };
-        let waker = Waker::from(self.alarm.clone());
+        let (waker, wakes) = (Waker::from(self.waker.clone()), self.waker.take_wakes());
+        if std::mem::take(&mut self.is_at_rest) && wakes > 1 {
+            self.ctx.calls().wakes.are_several = true;
+        }
         let polled = catch_unwind(AssertUnwindSafe(|| future.poll_unpin(&mut Context::from_waker(&waker))));
         if let Poll::Ready(result) =
             polled.unwrap_or_else(|panic| Poll::Ready(Err(panicked("the workflow", &*panic))))

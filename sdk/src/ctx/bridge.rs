@@ -16,7 +16,7 @@ pub struct Bridge(Ctx);
 
 impl Bridge {
     pub fn new(ctx: &Ctx) -> Self {
-        ctx.calls().is_elsewhere = true;
+        ctx.calls().is_remote = true;
         Self(ctx.clone())
     }
 
@@ -34,9 +34,10 @@ impl Bridge {
         self.0.note_file_read(path);
     }
 
-    /// Says that something other than a result has led the body to its next calls.
-    pub fn note_wake(&self) {
-        self.0.calls().wakes += 1;
+    /// Says that something other than a result has led the body to its next calls, at `position`. It had
+    /// `began_at` results when it began that wait.
+    pub fn note_wake(&self, position: u32, began_at: u32) {
+        self.0.calls().wakes.note(position, began_at.min(position));
     }
 
     /// How many of the run's results have been released.
@@ -47,9 +48,9 @@ impl Bridge {
     /// Makes calls, and first polls them, for a body that has only got as far as `position`.
     pub fn at<T>(&self, position: u32, make_calls: impl FnOnce() -> T) -> T {
         let position = position.min(self.position());
-        self.0.calls().position_elsewhere = Some(position);
+        self.0.calls().remote_position = Some(position);
         let made = make_calls();
-        self.0.calls().position_elsewhere = None;
+        self.0.calls().remote_position = None;
         made
     }
 
@@ -57,8 +58,8 @@ impl Bridge {
     /// may, no result overtakes a saved one that it has yet to ask for.
     pub fn set_busy(&self, busy: bool) {
         let mut calls = self.0.calls();
-        calls.busy_elsewhere = busy;
-        calls.stir();
+        calls.is_remote_busy = busy;
+        calls.wake_actor();
     }
 
     /// Whether the body has made calls in an earlier start.

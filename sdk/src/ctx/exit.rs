@@ -51,7 +51,7 @@ impl Ctx {
         });
         let mut calls = self.calls();
         calls.exit.get_or_insert(departure);
-        calls.stir();
+        calls.wake_actor();
         exited()
     }
 }

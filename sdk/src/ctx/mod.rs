@@ -14,6 +14,7 @@ mod options;
 pub(crate) mod files_read;
 mod group;
 pub(crate) mod mirror;
+pub(crate) mod overwrites;
 pub(crate) mod paths;
 pub(crate) mod protocol;
 mod reduce;

@@ -96,6 +96,17 @@ impl StageWork {
         }
     }
 
+    /// Whether any of its tools is a function of the author's.
+    pub fn has_custom_tools(&self) -> bool {
+        self.options.custom_tools.as_ref().is_some_and(|tools| !tools.is_empty())
+    }
+
+    pub fn has_tools(&self) -> bool {
+        let has_none = self.options.no_tools == Some(crate::NoTools::All)
+            || self.options.tools.as_ref().is_some_and(Vec::is_empty);
+        !has_none || self.has_custom_tools()
+    }
+
     pub fn has_temporary_worktree(&self) -> bool {
         matches!(self.isolation, Some(Isolation::Temporary))
     }

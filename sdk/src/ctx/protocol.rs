@@ -29,7 +29,14 @@ pub enum Request {
     Told(NodeRef, u32, Vec<Digest>),
     Abort(NodeRef),
     Warn(Warning),
-    Flag(NodeId, Warning),
+    Flag(NodeRef, Warning),
+    /// A stage, or else the body outside its tools, reads a file that was last written at the time `modified`.
+    FileRead {
+        stage: Option<NodeRef>,
+        path: PathBuf,
+        digest: Digest,
+        modified: u64,
+    },
     /// For the run's machine, with nothing for the runtime to keep.
     Input(BodyInput),
     /// It has made all its saved calls again.
@@ -123,6 +130,10 @@ pub enum Purpose {
 }
 
 impl NodeRef {
+    pub fn of(id: NodeId) -> Self {
+        Self(Arc::new(id.into()))
+    }
+
     pub fn get(&self) -> Option<NodeId> {
         self.0.get().copied()
     }

@@ -5,12 +5,11 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use callboard_engine::replay::Settlement;
 
-/// File times come from a clock that can be this many milliseconds behind.
-const FILE_CLOCK_LAG: u64 = 10;
+use super::files_read::{entries, modified_at};
+use super::overwrites::FILE_CLOCK_LAG;
 
 /// What the calls did whose results a replaying body has been handed.
 #[derive(Clone, Debug, Default)]
@@ -53,15 +52,7 @@ impl Rewrites {
         let later = || self.spans.iter().filter(|(later, _)| **later > claim).flat_map(|(_, spans)| spans);
         let is_within =
             |at| later().any(|&(from, to)| (from..=to + FILE_CLOCK_LAG).contains(&(at + FILE_CLOCK_LAG)));
-        self.outputs.get(path).is_some_and(|&later| later > claim) || times_of_change(path).any(is_within)
+        self.outputs.get(path).is_some_and(|&later| later > claim)
+            || entries(path).any(|(_, about)| is_within(modified_at(&about)))
     }
-}
-
-/// When `path` and each file below it were last written. Hidden ones are left out, such as git's and other runs'.
-fn times_of_change(path: &Path) -> impl Iterator<Item = u64> {
-    let entries = ignore::WalkBuilder::new(path).standard_filters(false).hidden(true).build().flatten();
-    entries.filter_map(|entry| {
-        let modified = entry.path().metadata().ok()?.modified().ok()?;
-        Some(modified.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64)
-    })
 }

@@ -56,7 +56,8 @@ pub enum Which {
     Begun,
     /// Those that were blocked last, and can be resumed.
     LastBlocked,
-    FirstAndLastCompleted,
+    /// Of the completed rows that read the same versions of the same files, the first to finish.
+    OnePerFileSet,
     Failed,
     /// Completed, with a warning on their result.
     Warned,
@@ -174,11 +175,10 @@ impl Store {
                 "AND run IN (SELECT key FROM callboard.runs JOIN callboard.batch_rows ON run = key
                     WHERE runs.batch = $1 AND status = 'blocked' AND open ORDER BY updated_at DESC LIMIT $3)"
             ),
-            Which::FirstAndLastCompleted => select_members!(
-                "AND run IN (WITH done AS (SELECT key, updated_at FROM callboard.runs
-                        JOIN callboard.batch_rows ON run = key WHERE runs.batch = $1 AND status = 'completed')
-                    (SELECT key FROM done ORDER BY updated_at LIMIT 1)
-                    UNION (SELECT key FROM done ORDER BY updated_at DESC LIMIT 1))"
+            Which::OnePerFileSet => select_members!(
+                "AND run IN (SELECT DISTINCT ON (input_files) key FROM callboard.runs
+                    JOIN callboard.batch_rows ON run = key WHERE runs.batch = $1 AND input_files IS NOT NULL
+                    ORDER BY input_files, updated_at)"
             ),
             Which::Failed => select_members!("AND (status = 'failed' OR status = 'blocked' AND NOT open)"),
         };

@@ -5,14 +5,14 @@ use std::time::Instant;
 
 use callboard_engine::event::{Call, Outcome, Warning};
 use callboard_engine::machine::BodyInput;
-use callboard_engine::replay::{Change, Comparison, Decision, Novelty, Saved, Sought};
+use callboard_engine::replay::{Change, Comparison, Decision, FreshResult, Saved, Sought};
 use callboard_engine::signature::Facet;
 use callboard_engine::{Code, NodeId, NodeKind, NodeStatus};
 
 use super::difference::{Blockage, summary};
 use super::{Admission, Calls, Waiter};
 use crate::ctx::expectation::Expectation;
-use crate::runtime::{Request, Work};
+use crate::runtime::{NodeRef, Request, Work};
 
 /// How many calls a warning names.
 const MOST_NAMED: usize = 10;
@@ -26,7 +26,7 @@ pub(super) struct Undecided {
 }
 
 /// Whether a changed call stops the body.
-pub(super) enum Verdict {
+pub(super) enum BlockState {
     Open,
     /// It will at this time, unless the body makes another saved call.
     Due(Instant),
@@ -34,7 +34,7 @@ pub(super) enum Verdict {
     Blocked(Option<Box<Blockage>>),
 }
 
-impl Verdict {
+impl BlockState {
     pub fn reopen(&mut self) {
         if let Self::Due(_) = self {
             *self = Self::Open;
@@ -49,20 +49,20 @@ impl Calls {
     }
 
     pub fn is_blocked(&self) -> bool {
-        matches!(self.verdict, Verdict::Blocked(_))
+        matches!(self.block_state, BlockState::Blocked(_))
     }
 
     pub fn take_blockage(&mut self) -> Option<Box<Blockage>> {
-        if let Verdict::Blocked(reason) = &mut self.verdict { reason.take() } else { None }
+        if let BlockState::Blocked(reason) = &mut self.block_state { reason.take() } else { None }
     }
 
     /// Decides on the calls that wait, if the body is idle. False if there was nothing to do.
     pub fn decide(&mut self) -> bool {
-        if self.undecided.is_empty() || self.busy_elsewhere || self.is_blocked() || self.holds_result() {
+        if self.undecided.is_empty() || self.is_remote_busy || self.is_blocked() || self.holds_result() {
             return false;
         }
         let Some(decisions) = self.compare() else { return false };
-        self.verdict = Verdict::Open;
+        self.block_state = BlockState::Open;
         let (mut requests, mut sent) = (std::mem::take(&mut self.outbox).into_iter(), 0);
         let mut redone = Vec::new();
         for (call, decision) in std::mem::take(&mut self.undecided).into_iter().zip(decisions) {
@@ -82,7 +82,7 @@ impl Calls {
             if self.scope.is_rehearsal {
                 self.rehearse(call, decision)
             } else {
-                self.carry_out(call, decision)
+                self.apply_decision(call, decision)
             }
         }
         self.outbox.extend(requests);
@@ -104,30 +104,30 @@ impl Calls {
             fit,
         });
         let compared = self.replay.saved.compare(&calls.collect::<Vec<_>>(), &mut self.scope.redone.lock());
-        match (compared, &self.verdict) {
+        match (compared, &self.block_state) {
             (Ok(decisions), _) => return Some(decisions),
-            (Err(blocked), Verdict::Due(at)) if *at <= Instant::now() => {
+            (Err(blocked), BlockState::Due(at)) if *at <= Instant::now() => {
                 let admission = &self.undecided[blocked.call].admission;
-                self.verdict =
-                    Verdict::Blocked(Some(Box::new(Blockage::new(*blocked, admission, &self.scope))));
+                self.block_state =
+                    BlockState::Blocked(Some(Box::new(Blockage::new(*blocked, admission, &self.scope))));
             }
-            (Err(_), Verdict::Open) => self.verdict = Verdict::Due(self.ring_after_grace()),
+            (Err(_), BlockState::Open) => self.block_state = BlockState::Due(self.ring_after_grace()),
             (Err(_), _) => {}
         }
         None
     }
 
-    fn carry_out(&mut self, Undecided { admission, waiter, .. }: Undecided, decision: Decision) {
+    fn apply_decision(&mut self, Undecided { admission, waiter, .. }: Undecided, decision: Decision) {
         match decision {
             Decision::New => self.send(admission, waiter, None, Vec::new()),
-            Decision::Continue(saved) => self.take_up(saved, admission, waiter),
+            Decision::Continue(saved) => self.reuse(saved, admission, waiter),
             Decision::Keep(change) => {
                 self.request(Request::Input(BodyInput::Keep(
                     change.saved.node,
                     admission.sought.signature.clone(),
                 )));
                 self.mark_as_kept(&change);
-                self.take_up(change.saved, admission, waiter);
+                self.reuse(change.saved, admission, waiter);
             }
             Decision::Replace(change, turns) => {
                 let supersedes = std::iter::once(change.saved.node).chain(turns).collect();
@@ -136,15 +136,20 @@ impl Calls {
         }
     }
 
+    pub(super) fn mark_as_ambiguous(&mut self, saved: &Saved) {
+        let message = format!(
+            "{:?} may have got the saved result of another call that asks the same; give each its own \
+             arguments or prompt",
+            saved.name
+        );
+        self.mark(saved, Warning::new(Code::CallAmbiguous, message));
+    }
+
     /// Marks a saved call that may not be the one that `sought` stands for.
     pub(super) fn mark_if_uncertain(&mut self, saved: &Saved, sought: &Sought) {
         let name = &saved.name;
         if saved.is_guess {
-            let message = format!(
-                "{name:?} may have got the saved result of another call that asks the same; give each its own \
-                 arguments or prompt"
-            );
-            self.mark(saved, Warning::new(Code::CallAmbiguous, message));
+            self.mark_as_ambiguous(saved);
         }
         if sought.is_renamed(saved) {
             let id = &self.scope.id;
@@ -157,24 +162,6 @@ impl Calls {
             if self.scope.is_rehearsal && self.run != NodeId::ROOT {
                 self.request(Request::Differs(self.run, None));
             }
-        }
-    }
-
-    /// A call that is the same in each round of a loop gets its input from the tool before it, as through a file.
-    /// A tool that is only replayed leaves another round's input there.
-    pub(super) fn warn_if_input_is_gone(&mut self, sought: &Sought, position: u32) {
-        let follows_saved_tool = self.after_saved_tool == Some(position);
-        if !follows_saved_tool && self.replay.results.novelty(position).is_none() {
-            return;
-        }
-        let earlier = self.afresh.insert(sought.signature.call, position);
-        if follows_saved_tool && earlier.is_some_and(|earlier| earlier != position) {
-            let message = format!(
-                "{:?} runs again in several rounds, but the tools before it do not, so a file that they write may \
-                 hold another round's data; give each round its own file",
-                sought.name
-            );
-            self.warn(Code::CallAmbiguous, message);
         }
     }
 
@@ -195,10 +182,10 @@ impl Calls {
                 self.warn(Code::AnswerReused, format!("the question {node} is not asked again, {although}"));
             }
         }
-        let last = self.replay.results.novelty(position).filter(|last| last.claim > claim);
+        let last = self.replay.results.fresh_result(position).filter(|last| last.claim > claim);
         // A tool of the same name is the next round of a loop, and does not rest on the one before.
         let last = last.filter(|last| call.kind() != NodeKind::Tool || last.name != *name);
-        let Some(&Novelty { is_redone_tool, is_retried_tool, .. }) = last else { return };
+        let Some(&FreshResult { is_redone_tool, is_retried_tool, .. }) = last else { return };
         let message = format!("{name:?} is not run again, although the tool before it has run afresh");
         if expects.may_read_any_file() && (is_redone_tool || is_retried_tool) {
             self.mark(saved, Warning::new(Code::StageReused, message));
@@ -209,7 +196,11 @@ impl Calls {
 
     fn mark(&mut self, saved: &Saved, warning: Warning) {
         let is_stage = saved.call.kind() == NodeKind::Stage;
-        self.request(if is_stage { Request::Flag(saved.node, warning) } else { Request::Warn(warning) });
+        self.request(if is_stage {
+            Request::Flag(NodeRef::of(saved.node), warning)
+        } else {
+            Request::Warn(warning)
+        });
     }
 
     fn mark_as_kept(&mut self, change: &Change) {
@@ -232,8 +223,8 @@ impl Calls {
     /// A changed call is never answered: code outside `ctx` would act on a result that is not its own.
     fn rehearse(&mut self, Undecided { admission, waiter, .. }: Undecided, decision: Decision) {
         match decision {
-            Decision::Keep(change) => return self.take_up(change.saved, admission, waiter),
-            Decision::Continue(saved) => return self.take_up(saved, admission, waiter),
+            Decision::Keep(change) => return self.reuse(change.saved, admission, waiter),
+            Decision::Continue(saved) => return self.reuse(saved, admission, waiter),
             Decision::Replace(change, _) if change.saved.settlement.is_some() => match &admission.work {
                 Work::Stage(_) => self.request(Request::Differs(change.saved.node, None)),
                 Work::Child(_) if !change.in_call => {
@@ -268,7 +259,7 @@ impl Calls {
         }
     }
 
-    fn warn(&mut self, code: Code, message: String) {
+    pub(super) fn warn(&mut self, code: Code, message: String) {
         self.request(Request::Warn(Warning::new(code, message)));
     }
 }

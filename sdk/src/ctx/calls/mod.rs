@@ -2,10 +2,12 @@
 
 mod changed;
 mod difference;
+mod inputs;
 mod pace;
+mod wakes;
 
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 
 use callboard_engine::ending::{Departure, Record};
 use callboard_engine::event::{Call, NewNode, Outcome};
@@ -13,13 +15,18 @@ use callboard_engine::machine::{BodyInput, CallPolicy, ConcurrencyLimit, Notes};
 use callboard_engine::readings::Readings;
 use callboard_engine::replay::{Found, Replay, Saved, Settlement, Sought, Timing};
 use callboard_engine::{CallKey, Code, Digest, Error, NodeId, Result};
-use changed::{Undecided, Verdict};
+use changed::{BlockState, Undecided};
 pub use difference::{Blockage, too_costly};
+use futures::FutureExt;
 use futures::channel::oneshot;
+use inputs::InputChecks;
 use pace::Pace;
+pub(crate) use wakes::BodyWaker;
+use wakes::Wakes;
 
 use super::Place;
 use super::expectation::Expectation;
+use super::files_read::file_read;
 use super::rewrites::Rewrites;
 use crate::alarm::Alarm;
 use crate::runtime::{Asked, NodeRef, Request, Target, Work};
@@ -33,12 +40,12 @@ pub struct Waiter {
     number: u32,
     /// How many results the body had been handed when it made the call.
     position: u32,
-    kind: Awaited,
+    kind: CallRole,
 }
 
 /// What a call means for the end of its run.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Awaited {
+enum CallRole {
     /// The run waits for it.
     Work,
     /// As `Work`, and its failure fails the run.
@@ -61,6 +68,8 @@ pub(super) struct Admission {
 /// A call that has been made.
 pub(super) struct Pending {
     receiver: oneshot::Receiver<Settlement>,
+    /// The address of the [`BodyWaker`], and the waker to register in its place.
+    wakers: (usize, Waker),
     /// Whether it is known already that its result is saved.
     pub is_replayed: bool,
 }
@@ -75,15 +84,12 @@ pub struct Calls {
     outbox: Vec<Request>,
     /// The calls that matched nothing, and wait until the body is idle.
     undecided: Vec<Undecided>,
-    verdict: Verdict,
+    block_state: BlockState,
     pace: Pace,
-    /// See [`Timing::wakes`].
-    pub wakes: u32,
-    wakes_at_last_result: u32,
-    /// The last position whose result was a tool's saved value.
-    after_saved_tool: Option<u32>,
-    /// The position of each call that a replay has run afresh right after a tool, by its hash.
-    afresh: HashMap<Digest, u32>,
+    pub wakes: Wakes,
+    /// The address of the [`BodyWaker`]. A reference to it would count as a wait.
+    body_waker: usize,
+    inputs: InputChecks,
     pub(super) rewrites: Rewrites,
     /// What the body has read of the clock and of random values since its last call, by the result before it.
     pub(super) unsaved_readings: Vec<(NodeId, Readings)>,
@@ -94,10 +100,10 @@ pub struct Calls {
     pub exit: Option<Departure>,
     pub closed: bool,
     /// Set while a body in another process makes a call, as it may not have seen every result sent.
-    pub position_elsewhere: Option<u32>,
-    pub busy_elsewhere: bool,
+    pub remote_position: Option<u32>,
+    pub is_remote_busy: bool,
     /// Whether the body is in another process, which counts its wakes.
-    pub is_elsewhere: bool,
+    pub is_remote: bool,
 }
 
 impl Admission {
@@ -108,7 +114,12 @@ impl Admission {
 
 impl Pending {
     pub async fn settlement(self) -> Result<Settlement> {
-        self.receiver.await.map_err(|_| Outcome::Cancelled.into_error())
+        let Self { mut receiver, wakers: (body_waker, plain), .. } = self;
+        let result = std::future::poll_fn(|context| {
+            let waker = if context.waker().data().addr() == body_waker { &plain } else { context.waker() };
+            receiver.poll_unpin(&mut Context::from_waker(waker))
+        });
+        result.await.map_err(|_| Outcome::Cancelled.into_error())
     }
 }
 
@@ -119,6 +130,7 @@ impl Calls {
         mut replay: Replay<Waiter>,
         concurrency: u32,
         alarm: Arc<Alarm>,
+        body_waker: &Arc<BodyWaker>,
     ) -> Self {
         if scope.is_rehearsal {
             replay.saved.rehearse();
@@ -133,12 +145,11 @@ impl Calls {
             groups: 0,
             outbox: Vec::new(),
             undecided: Vec::new(),
-            verdict: Verdict::Open,
+            block_state: BlockState::Open,
             pace: Pace::InStep,
-            wakes: 0,
-            wakes_at_last_result: 0,
-            after_saved_tool: None,
-            afresh: HashMap::new(),
+            wakes: Wakes::default(),
+            body_waker: Waker::from(body_waker.clone()).data().addr(),
+            inputs: InputChecks::default(),
             rewrites: place.rewrites.clone(),
             unsaved_readings: Vec::new(),
             alarm,
@@ -147,9 +158,9 @@ impl Calls {
             tool_failure: None,
             exit: None,
             closed: false,
-            position_elsewhere: None,
-            busy_elsewhere: false,
-            is_elsewhere: false,
+            remote_position: None,
+            is_remote_busy: false,
+            is_remote: false,
         }
     }
 
@@ -167,7 +178,7 @@ impl Calls {
 
     /// How many results the body has been handed.
     pub fn position(&self) -> u32 {
-        self.position_elsewhere.unwrap_or(self.replay.results.position())
+        self.remote_position.unwrap_or(self.replay.results.position())
     }
 
     /// A number that no other limit or fail-fast group of this run has.
@@ -184,7 +195,7 @@ impl Calls {
     }
 
     /// Makes the run's actor look again at what it may do.
-    pub fn stir(&self) {
+    pub fn wake_actor(&self) {
         self.alarm.ring();
     }
 
@@ -210,27 +221,34 @@ impl Calls {
         // A changed call is found by its name, which is saved masked.
         self.scope.secrets().apply(&mut admission.sought.name);
         let kind = match admission.sought.call {
-            Call::Tool { returns_failure, .. } => Awaited::Tool { returns_failure },
-            Call::Prompt(_) => Awaited::Question,
-            _ => Awaited::Work,
+            Call::Tool { returns_failure, .. } => CallRole::Tool { returns_failure },
+            Call::Prompt(_) => CallRole::Question,
+            _ => CallRole::Work,
         };
         let (sender, receiver) = oneshot::channel();
         self.admitted += 1;
-        self.outstanding += u32::from(kind != Awaited::Question);
+        self.outstanding += u32::from(kind != CallRole::Question);
         self.save_readings();
         let position = self.position();
         let waiter = Waiter { sender, number: self.admitted, position, kind };
-        let Admission { sought, expects, declared, .. } = &admission;
+        let timing = self.timing(position);
+        let Admission { sought, expects, declared, work, .. } = &admission;
         let fit = |saved: &Saved| expects.fit(saved, &self.rewrites);
         let (lineage, last) =
-            (|| self.replay.results.lineage(position), self.replay.results.novelty(position));
-        let is_out_of_step = self.wakes > self.wakes_at_last_result && matches!(self.pace, Pace::Free);
-        let timing = Timing { wakes: self.wakes, is_out_of_step };
+            (|| self.replay.results.lineage(position), self.replay.results.fresh_result(position));
         let found = if *declared {
             Found::Nothing
         } else {
-            self.replay.saved.find(sought, (lineage, last, timing), fit)
+            self.replay.saved.find(sought, (lineage, last, timing.is_out_of_step), fit)
         };
+        // Two stages that ask the same may swap answers, unless their tools are closures of their branches.
+        if !matches!(work, Work::Stage(work) if !work.has_custom_tools()) {
+            let own =
+                if let Found::Same(saved) | Found::Reinstated(saved) = &found { Some(saved) } else { None };
+            if let Some(contested) = self.replay.saved.contested_by(sought, timing, own) {
+                self.mark_as_ambiguous(&contested);
+            }
+        }
         let may_have_changed =
             self.replay.saved.has_unclaimed() || self.replay.saved.moved_effect(sought).is_some();
         if let Found::Reinstated(saved) = &found {
@@ -241,8 +259,8 @@ impl Calls {
         match found {
             Found::Same(saved) | Found::Reinstated(saved) => {
                 is_replayed = saved.settlement.is_some();
-                self.verdict.reopen();
-                self.take_up(saved, admission, waiter);
+                self.block_state.reopen();
+                self.reuse(saved, admission, waiter);
             }
             Found::Stale(node) => self.defer(admission, waiter, Some(node)),
             Found::Nothing if !declared && may_have_changed => {
@@ -250,10 +268,23 @@ impl Calls {
             }
             Found::Nothing => self.send(admission, waiter, None, Vec::new()),
         }
-        Pending { receiver, is_replayed }
+        Pending { receiver, wakers: (self.body_waker, Waker::from(self.alarm.clone())), is_replayed }
     }
 
-    /// Only a call or a child's success saves them: a body that fails on reading the time has to read it afresh.
+    fn timing(&mut self, position: u32) -> Timing {
+        let (wake, began_at) = self.wakes.before_call(position).unzip();
+        let results = &self.replay.results;
+        Timing {
+            position,
+            wake,
+            basis: results.basis(position),
+            least_results_seen: results.least_results_seen(began_at.unwrap_or(position)),
+            is_out_of_step: wake.is_some() && matches!(self.pace, Pace::Free),
+        }
+    }
+
+    /// Saves the times and random values that the body has read. Only a call or a child's success does this, so
+    /// a body that failed because of the time reads the clock again on a resume.
     pub fn save_readings(&mut self) {
         let readings = self.unsaved_readings.drain(..);
         self.outbox
@@ -261,7 +292,7 @@ impl Calls {
     }
 
     /// Gives a call the result of `saved`, or else its node.
-    fn take_up(&mut self, mut saved: Saved, admission: Admission, waiter: Waiter) {
+    fn reuse(&mut self, mut saved: Saved, admission: Admission, waiter: Waiter) {
         admission.node.iter().for_each(|node| node.set(saved.node));
         self.mark_if_uncertain(&saved, &admission.sought);
         let Some(settlement) = saved.settlement.take() else {
@@ -276,16 +307,28 @@ impl Calls {
     }
 
     /// Asks the root to run a call: on the `saved` node, or on a new one that `supersedes` others.
-    fn send(&mut self, admission: Admission, waiter: Waiter, saved: Option<NodeId>, supersedes: Vec<NodeId>) {
+    fn send(
+        &mut self,
+        mut admission: Admission,
+        waiter: Waiter,
+        saved: Option<NodeId>,
+        supersedes: Vec<NodeId>,
+    ) {
         if saved.is_none() {
-            self.warn_if_input_is_gone(&admission.sought, waiter.position);
+            self.warn_if_rounds_share_an_input(&admission.sought, waiter.position);
         }
+        let mut files = Vec::new();
+        if let Work::Stage(work) = &admission.work {
+            let node = admission.node.get_or_insert_default();
+            files.extend(work.reads.iter().map(|path| file_read(Some(node.clone()), path)));
+        }
+        self.check_inputs_later(&admission, waiter.position, saved.or(supersedes.first().copied()));
         let Admission { sought, expects, policy, work, node, declared } = admission;
         let (Sought { name, call, identity, signature, .. }, position) = (sought, waiter.position);
         let arguments = expects.shown_arguments(&self.scope).filter(|_| saved.is_none());
         let output = if let Work::Stage(work) = &work { work.output.as_deref() } else { None };
         let output = output.map(|path| self.scope.output_hash(path));
-        // A plain call's key says all that there is to say.
+        // The key of a new tool, question or child run is its whole signature, so it needs no notes.
         let is_plain = !matches!(work, Work::Stage(_)) && saved.is_none() && arguments.is_none();
         let notes = (!is_plain || !supersedes.is_empty())
             .then(|| Box::new(Notes { signature, arguments, output, supersedes }));
@@ -297,11 +340,12 @@ impl Calls {
             Target::New(self.new_node(identity, name, call, position), node)
         };
         self.request(Request::Call(target, policy, Asked { work, waiter }, notes));
+        files.into_iter().for_each(|file| self.request(file));
     }
 
     pub fn can_release(&mut self) -> bool {
         !self.closed
-            && self.replay.results.can_release(!self.busy_elsewhere)
+            && self.replay.results.can_release(!self.is_remote_busy)
             && !self.is_rehearsed()
             && !self.holds_result()
     }
@@ -317,16 +361,20 @@ impl Calls {
             return false;
         }
         let Some((waiter, settlement)) =
-            self.replay.results.release(!self.busy_elsewhere, |waiter| waiter.position)
+            self.replay.results.release(!self.is_remote_busy, |waiter| waiter.position)
         else {
             return false;
         };
-        self.wakes_at_last_result = self.wakes;
-        if settlement.replayed && matches!(waiter.kind, Awaited::Tool { .. }) {
-            self.after_saved_tool = Some(self.replay.results.position());
+        let position = self.replay.results.position();
+        let fresh = self.replay.results.fresh_result(position);
+        if fresh.is_some_and(|fresh| !settlement.replayed || fresh.is_redone_tool || fresh.is_retried_tool) {
+            self.note_rerun(&settlement);
         }
-        self.outstanding -= u32::from(waiter.kind != Awaited::Question);
-        if let (Awaited::Tool { returns_failure }, Outcome::Failed(error)) =
+        if settlement.replayed && matches!(waiter.kind, CallRole::Tool { .. }) {
+            self.inputs.after_saved_tool = Some(position);
+        }
+        self.outstanding -= u32::from(waiter.kind != CallRole::Question);
+        if let (CallRole::Tool { returns_failure }, Outcome::Failed(error)) =
             (waiter.kind, &settlement.outcome)
             && (!returns_failure || error.is(Code::ToolAborted))
             && self.tool_failure.as_ref().is_none_or(|(earliest, _)| waiter.number < *earliest)
@@ -352,6 +400,9 @@ impl Calls {
         if is_replaying && !self.closed {
             return Vec::new();
         }
+        if !self.closed {
+            self.check_inputs();
+        }
         if !self.closed && !self.scope.is_rehearsal && self.replay.saved.catch_up() {
             self.outbox.push(Request::CaughtUp);
         }
@@ -363,14 +414,14 @@ impl Calls {
         std::mem::take(&mut self.outbox)
     }
 
-    /// Has the root hear nothing but that the body's process has died.
+    /// Tells the root that the body's process has died, and drops all other requests.
     pub fn crash(&mut self, cause: Error) {
         self.request(Request::Crash(cause));
         self.outbox.retain(|request| matches!(request, Request::Crash(_)));
-        (self.undecided, self.verdict, self.busy_elsewhere) = (Vec::new(), Verdict::Open, false);
+        (self.undecided, self.block_state, self.is_remote_busy) = (Vec::new(), BlockState::Open, false);
     }
 
-    /// Closes it, and gives up whoever waits, to be dropped once the lock is free.
+    /// Refuses further calls. Drop the result after unlocking, as dropping a waiter can run the body's code.
     pub fn abandon(&mut self) -> impl Sized + use<> {
         self.closed = true;
         (std::mem::take(&mut self.outbox), std::mem::take(&mut self.undecided), self.replay.results.abandon())

@@ -30,7 +30,7 @@ impl Calls {
         let is_early = results.next_saved().is_some_and(|order| saved.expects_call_before(order));
         self.pace = match self.pace {
             _ if !is_early => Pace::InStep,
-            Pace::InStep if !self.busy_elsewhere => Pace::Waiting(self.ring_after_grace()),
+            Pace::InStep if !self.is_remote_busy => Pace::Waiting(self.ring_after_grace()),
             Pace::Waiting(until) if until <= Instant::now() => Pace::Free,
             pace => pace,
         };

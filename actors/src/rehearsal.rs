@@ -1,6 +1,6 @@
 //! Replaying a workflow's present code against saved results, to see what it would ask now.
 //!
-//! This actor stands in for the root. It saves nothing and starts nothing, so a new call is never answered.
+//! Nothing is saved and nothing is started, so a new call is never answered.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -13,12 +13,12 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Error, NodeId, Result, RunStatus};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Asked, Place, Request, Results, StageWork, Target, Work};
-use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
-use tokio::sync::mpsc;
+use ractor::ActorRef;
 
 use crate::protocol::{RootMessage, RootRef};
 use crate::run;
 use crate::scope::RunScope;
+use crate::stand_in::StandIn;
 
 /// How long bodies that wait for a new call must be silent, in case they also wait for something else.
 const SILENCE: Duration = Duration::from_millis(300);
@@ -49,46 +49,6 @@ impl Body {
     }
 }
 
-struct Relay;
-
-impl Actor for Relay {
-    type Msg = RootMessage;
-    type State = mpsc::UnboundedSender<RootMessage>;
-    type Arguments = Self::State;
-
-    async fn pre_start(&self, _: RootRef, sender: Self::State) -> Result<Self::State, ActorProcessingErr> {
-        Ok(sender)
-    }
-
-    async fn handle(
-        &self,
-        _: RootRef,
-        message: RootMessage,
-        to: &mut Self::State,
-    ) -> Result<(), ActorProcessingErr> {
-        let _ = to.send(message);
-        Ok(())
-    }
-
-    async fn handle_supervisor_evt(
-        &self,
-        _: RootRef,
-        _: SupervisionEvent,
-        _: &mut Self::State,
-    ) -> Result<(), ActorProcessingErr> {
-        Ok(())
-    }
-}
-
-/// Takes the bodies with it when it is dropped.
-struct StandIn(RootRef);
-
-impl Drop for StandIn {
-    fn drop(&mut self) {
-        self.0.kill();
-    }
-}
-
 /// Runs the bodies of `tree` until they can get no further, and shows `look` each saved stage's work.
 pub async fn rehearse(
     tree: &Tree,
@@ -97,12 +57,11 @@ pub async fn rehearse(
     mut look: impl FnMut(NodeId, &StageWork),
 ) -> Result<Rehearsed> {
     scope.info.rehearse_as(tree, &root.1.id);
-    let (scope, (sender, mut messages)) = (Arc::new(scope), mpsc::unbounded_channel());
-    let spawned = Actor::spawn(None, Relay, sender).await;
-    let stand_in = StandIn(spawned.map_err(|error| Error::wrap(Code::ExecutorFailed, error))?.0);
+    let (scope, mut stand_in) = (Arc::new(scope), StandIn::spawn().await?);
+    let stand_in_root = stand_in.root.clone();
     let start = |run: (Workflow, Place)| {
         let (id, replay) = (run.1.run, Replay::of(tree, run.1.run));
-        let actor = run::spawn(&stand_in.0.get_cell(), stand_in.0.clone(), scope.clone(), run, replay);
+        let actor = run::spawn(&stand_in_root.get_cell(), stand_in_root.clone(), scope.clone(), run, replay);
         (id, Body { actor, is_idle: false, is_caught_up: false, unanswered: Vec::new() })
     };
     let (mut bodies, mut rehearsed) = (HashMap::from([start(root)]), Rehearsed::default());
@@ -110,7 +69,7 @@ pub async fn rehearse(
     // The ended children whose bodies have yet to end the same way.
     let mut unconfirmed = HashSet::new();
     while !bodies.is_empty() && left.len() + unconfirmed.len() > 0 {
-        let (run, requests) = match tokio::time::timeout(SILENCE, messages.recv()).await {
+        let (run, requests) = match tokio::time::timeout(SILENCE, stand_in.messages.recv()).await {
             Ok(Some(RootMessage::Requests(run, requests))) => (run, requests),
             Err(_) if bodies.values().all(Body::can_get_no_further) => break,
             Ok(None) => break,

@@ -113,26 +113,8 @@ impl Root {
                 job::spawn(&supervisor, move |_| tool::attempt(root, scope, attempt, key, work))
             }
             Work::Stage(work) => {
-                let (stage, options) = (tree.conversation_of(id), tree.launch.options.clone());
-                let (guest, started_at) =
-                    (self.guests.get(&id).cloned(), tree[stage].started_at.unwrap_or(tree.now));
-                // A subagent may do no more than its parent.
-                let earlier_setup =
-                    tree[id].binding_setup().or_else(|| tree[tree[id].parent()?].binding_setup());
-                let cue = stage::Cue {
-                    root,
-                    scope,
-                    attempt,
-                    stage,
-                    started_at,
-                    work: work.clone(),
-                    options,
-                    guest,
-                    purses,
-                    earlier_setup: earlier_setup.cloned(),
-                    policy: None,
-                    is_read_only: false,
-                };
+                let context = stage::Cue::new(root, scope, tree, attempt, work.clone());
+                let cue = stage::Cue { guest: self.guests.get(&id).cloned(), purses, ..context };
                 // Boxed, so that the actors of tools need no room for a stage's future.
                 job::spawn(&supervisor, |me| Box::pin(cue.perform(me)))
             }

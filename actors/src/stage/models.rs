@@ -16,6 +16,7 @@ use super::{Cue, Halt, system_prompt};
 use crate::protocol::RootMessage;
 use crate::telemetry::Call;
 
+#[derive(Default)]
 pub(super) struct Models {
     candidates: Vec<Candidate>,
     /// One for each candidate that has been given up on.
@@ -56,15 +57,11 @@ impl Models {
         let place = |guest: Arc<Guest>| Some((candidates.iter().position(|it| it.id == guest.model)?, guest));
         let (passed, guest) = cue.guest.take().and_then(place).unzip();
         candidates.drain(..passed.unwrap_or(0));
-        Ok(Self {
-            candidates,
-            failures: Vec::new(),
-            fallbacks: Vec::new(),
-            own_fault: None,
-            least_output: 0,
-            were_named,
-            guest,
-        })
+        Ok(Self { were_named, guest, ..Self::of(candidates) })
+    }
+
+    pub fn of(candidates: Vec<Candidate>) -> Self {
+        Self { candidates, ..Self::default() }
     }
 
     fn present(&self) -> &Candidate {
@@ -83,7 +80,7 @@ impl Models {
         conversation: &Conversation,
         tools: &[ToolSpec],
     ) -> Result<Vec<Entry>, Halt> {
-        let system = system_prompt::of_stage(cue.started_at, &cue.work.cwd, cue.is_read_only);
+        let system = system_prompt::of(cue);
         // The stage's own cap covers all the pieces of a reply together.
         let written = conversation.unfinished_tokens().try_into().unwrap_or(u32::MAX);
         let cap = cue.work.options.max_tokens.map(|cap| cap.saturating_sub(written).max(1));
@@ -113,7 +110,7 @@ impl Models {
         if conversation.has_unanswered_calls() || conversation.session().is_some() {
             return Ok(None);
         }
-        let system = system_prompt::of_stage(cue.started_at, &cue.work.cwd, cue.is_read_only);
+        let system = system_prompt::of(cue);
         loop {
             match summarise(cue, self.present(), request(cue, &system, conversation.messages(), tools), false)
                 .await
@@ -134,7 +131,9 @@ impl Models {
         if let Some(guest) = &self.guest {
             return Ok(Vec::from_iter(Box::pin(guest.ask(cue, model, request)).await?.map(Entry::Assistant)));
         }
-        if let Some((guest, opened)) = Box::pin(Guest::open(cue, model, conversation)).await? {
+        if cue.work.purpose != Purpose::Chat
+            && let Some((guest, opened)) = Box::pin(Guest::open(cue, model, conversation)).await?
+        {
             self.host(cue, Some(guest));
             return Ok(vec![opened]);
         }

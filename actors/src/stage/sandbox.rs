@@ -95,7 +95,7 @@ fn tool_options(options: &Options) -> ToolOptions {
 }
 
 /// The tools that a chat gets with a stage that had these options.
-pub fn chat_tools(options: ToolOptions) -> ToolChoice {
+pub(super) fn chat_tools(options: ToolOptions) -> ToolChoice {
     let no_builtins = options.has_no_builtins.then_some(NoTools::Builtin);
     ToolChoice {
         tools: options.only,

@@ -76,21 +76,13 @@ fn work_for(parent: &StageWork, task: String) -> StageWork {
     if depth == DEEPEST {
         options.excluded_tools.get_or_insert_default().push(SUBAGENT.into());
     }
-    let content = Part::only_text(task);
+    let name = format!("{}/{SUBAGENT}", parent.name).into();
     StageWork {
-        name: format!("{}/{SUBAGENT}", parent.name).into(),
-        digest: identity::told(&content),
-        content,
-        cwd: parent.cwd.clone(),
-        output: None,
-        isolation: None,
         worktree: parent.worktree.clone(),
         reads: parent.reads.clone(),
         imports: parent.imports.clone(),
         is_read_only: parent.is_read_only,
         options,
-        mirror: None,
-        fork_before: None,
-        purpose: Purpose::Subagent { depth },
+        ..StageWork::new(name, Part::only_text(task), parent.cwd.clone(), Purpose::Subagent { depth })
     }
 }

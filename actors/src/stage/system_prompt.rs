@@ -5,6 +5,10 @@
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
+use callboard_sdk::runtime::{Purpose, now};
+
+use super::context::Cue;
+
 const DAY_MS: u64 = 24 * 3600 * 1000;
 /// From that of 1 January 1970.
 const WEEKDAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"];
@@ -12,8 +16,15 @@ const WEEKDAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday
 const READ_ONLY: &str = " The project's files are read-only. If your task is to change one, try that once all the \
     same: the refusal shows the user what to allow.";
 
+pub(super) fn of(cue: &Cue) -> String {
+    match cue.work.purpose {
+        Purpose::Chat => of_chat(cue.started_at, now(), &cue.work.cwd),
+        _ => of_stage(cue.started_at, &cue.work.cwd, cue.is_read_only),
+    }
+}
+
 /// The date is that of the stage's first start, so it is the same in every attempt and turn.
-pub fn of_stage(started_at: u64, cwd: &Path, is_read_only: bool) -> String {
+fn of_stage(started_at: u64, cwd: &Path, is_read_only: bool) -> String {
     let sandbox = if is_read_only { READ_ONLY } else { "" };
     format!(
         "You are one stage of an automated workflow. Do the task that you are given, using your tools \
@@ -24,7 +35,7 @@ pub fn of_stage(started_at: u64, cwd: &Path, is_read_only: bool) -> String {
     )
 }
 
-pub fn of_chat(started_at: u64, now: u64, cwd: &Path) -> String {
+fn of_chat(started_at: u64, now: u64, cwd: &Path) -> String {
     format!(
         "You were one stage of an automated workflow, and your result has been handed on. A person now \
          has more to say about your work.\n\nDate of that work: {}\nToday's date: {}\nWorking directory: {}",

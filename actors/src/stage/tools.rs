@@ -53,8 +53,12 @@ impl Toolbox {
         if let Some(schema) = &options.schema {
             tools.push(Arc::new(StructuredOutput::new(schema)?));
         }
-        let specs = tools.iter().map(|tool| cue.scope.secrets().masked(tool.spec().clone())).collect();
-        Ok(Self { specs, tools, warnings })
+        Ok(Self { warnings, ..Self::of(tools, &cue.scope) })
+    }
+
+    pub fn of(tools: Vec<Arc<dyn AgentTool>>, scope: &RunScope) -> Self {
+        let specs = tools.iter().map(|tool| scope.secrets().masked(tool.spec().clone())).collect();
+        Self { specs, tools, warnings: Vec::new() }
     }
 
     pub fn specs(&self) -> &[ToolSpec] {

@@ -38,7 +38,7 @@ impl Subscription {
 }
 
 impl Mirror {
-    pub(super) fn subscribe(self: &Arc<Self>, listener: Arc<Listener>) -> Subscription {
+    pub fn subscribe(self: &Arc<Self>, listener: Arc<Listener>) -> Subscription {
         let subscription = Subscription(Arc::downgrade(self), Arc::downgrade(&listener));
         self.listeners.lock().push(listener);
         subscription

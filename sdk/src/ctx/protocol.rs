@@ -9,7 +9,7 @@ use callboard_engine::event::{Call, NewNode, Warning};
 use callboard_engine::machine::{BodyInput, CallPolicy, Notes};
 use callboard_engine::mailbox::QueuedMessage;
 use callboard_engine::message::Part;
-use callboard_engine::{CallKey, Digest, Error, Json, NodeId, Result};
+use callboard_engine::{CallKey, Digest, Error, Json, NodeId, Result, identity};
 use callboard_workspace::worktree::Isolation;
 use futures::future::BoxFuture;
 
@@ -127,6 +127,8 @@ pub enum Purpose {
     Subagent { depth: u32 },
     /// Only a summary in place of the conversation.
     Compaction,
+    /// A person's messages to a stage that has completed.
+    Chat,
 }
 
 impl NodeRef {
@@ -151,6 +153,26 @@ impl ToolWork {
 }
 
 impl StageWork {
+    /// A turn in `cwd`, with no options and no files of its own.
+    pub fn new(name: Arc<str>, content: Vec<Part>, cwd: PathBuf, purpose: Purpose) -> Self {
+        Self {
+            name,
+            digest: identity::told(&content),
+            content,
+            cwd,
+            output: None,
+            isolation: None,
+            worktree: None,
+            reads: Vec::new(),
+            imports: Arc::default(),
+            is_read_only: false,
+            options: Options::new(),
+            mirror: None,
+            purpose,
+            fork_before: None,
+        }
+    }
+
     pub fn model_choice(&self) -> ModelChoice {
         ModelChoice {
             model: self.options.model.clone(),

@@ -1,0 +1,102 @@
+//! What a stage's actor is started with, and how it tells of what it does.
+
+use std::sync::Arc;
+
+use callboard_engine::event::{RunOptions, Warning};
+use callboard_engine::machine::{Attempt, Input};
+use callboard_engine::sandbox::StageSetup;
+use callboard_engine::tree::Tree;
+use callboard_engine::{Error, NodeId, Phase};
+use callboard_sdk::Activity;
+use callboard_sdk::runtime::StageWork;
+use callboard_workspace::Policy;
+
+use super::Guest;
+use crate::protocol::{RootMessage, RootRef};
+use crate::purse::Purses;
+use crate::scope::RunScope;
+
+/// All that a stage's actor is started with.
+pub(crate) struct Cue {
+    pub root: RootRef,
+    pub scope: Arc<RunScope>,
+    pub attempt: Attempt,
+    /// Whose conversation it is.
+    pub stage: NodeId,
+    /// When the first attempt at that conversation began.
+    pub started_at: u64,
+    pub work: Arc<StageWork>,
+    pub options: RunOptions,
+    /// The other agent that was kept for it through a pause.
+    pub guest: Option<Arc<Guest>>,
+    pub purses: Purses,
+    /// What an earlier attempt, or else its parent, was allowed. It gets no more.
+    pub earlier_setup: Option<Arc<StageSetup>>,
+    /// What confines its tools, once it has started, unless its sandbox is off.
+    pub policy: Option<Arc<Policy>>,
+    pub is_read_only: bool,
+}
+
+/// Why a turn stops without another step.
+pub(super) enum Halt {
+    /// The root has the answer, or has stopped the stage.
+    Over,
+    Failed(Error),
+    /// Every stage would fail in the same way, so the run waits instead.
+    Blocked(Error),
+    /// The run is winding down, and the stage's request had not gone out.
+    CalledOff,
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Cue {
+    /// For an attempt at a node of `tree`, under no budget.
+    pub fn new(
+        root: RootRef,
+        scope: Arc<RunScope>,
+        tree: &Tree,
+        attempt: Attempt,
+        work: Arc<StageWork>,
+    ) -> Self {
+        let (node, stage) = (&tree[attempt.node], tree.conversation_of(attempt.node));
+        Self {
+            root,
+            scope,
+            attempt,
+            stage,
+            started_at: tree[stage].started_at.unwrap_or(tree.now),
+            work,
+            options: tree.launch.options.clone(),
+            guest: None,
+            purses: Purses::default(),
+            // A subagent may do no more than its parent.
+            earlier_setup: node.binding_setup().or_else(|| tree[node.parent()?].binding_setup()).cloned(),
+            policy: None,
+            is_read_only: false,
+        }
+    }
+
+    /// Tells whoever watches the stage.
+    pub(super) fn show(&self, activity: Activity) {
+        self.work.mirror.iter().for_each(|mirror| mirror.show(&activity));
+        self.scope.audience.show(self.stage, activity);
+    }
+
+    pub(super) fn enter(&self, phase: Phase) {
+        let _ = self.root.cast(Input::Entered(self.attempt, phase).into());
+    }
+
+    pub(super) fn warn(&self, code: impl AsRef<str>, message: &str) {
+        let _ = self.root.cast(Input::Warn(Warning::new(code, message)).into());
+    }
+
+    /// Warns of something that casts doubt on this stage's result.
+    pub(super) fn flag(&self, code: impl AsRef<str>, message: &str) {
+        let _ = self.root.cast(Input::Flag(self.attempt.node, Warning::new(code, message)).into());
+    }
+}

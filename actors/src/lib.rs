@@ -13,26 +13,24 @@
 //! This crate is internal, and may change in any release. Depend on `callboard`.
 
 mod activity;
-mod audience;
+mod broadcaster;
+mod budget;
 mod executor;
-mod heartbeat;
+mod external_agent;
+mod held_requests;
 mod job;
 mod observer;
 mod protocol;
-mod purse;
 mod rehearsal;
 mod root;
 mod run;
 mod run_sandbox;
 mod scope;
 mod services;
-mod shared_budget;
 mod stage;
 mod stand_in;
 mod telemetry;
 mod tool;
-mod traffic;
-mod writer;
 
 pub use activity::StageActivity;
 pub use executor::Executor;

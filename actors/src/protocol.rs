@@ -12,7 +12,7 @@ use callboard_store::Appended;
 use ractor::ActorRef;
 use tokio::sync::oneshot;
 
-use crate::stage::Guest;
+use crate::external_agent::ExternalAgent;
 
 pub type RootRef = ActorRef<RootMessage>;
 
@@ -28,7 +28,7 @@ pub enum RootMessage {
     /// The work behind the subagent calls that a stage is about to report, by their identities.
     Delegating(Attempt, Vec<(Digest, Arc<StageWork>)>),
     /// The other agent that a stage talks to now.
-    Hosting(Attempt, Option<Arc<Guest>>),
+    ExternalAgentChanged(Attempt, Option<Arc<ExternalAgent>>),
     /// This child run may have come to its limit on time, or near it.
     CheckChildTime(NodeId),
     /// The number of requests that are held back has changed.

@@ -10,12 +10,12 @@ use callboard_engine::ending::Ending;
 use callboard_engine::event::{Call, Outcome};
 use callboard_engine::replay::Replay;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, NodeId, Result, RunStatus};
+use callboard_engine::{Error, NodeId, Result, RunStatus};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Asked, Place, Request, Results, StageWork, Target, Work};
 use ractor::ActorRef;
 
-use crate::protocol::{RootMessage, RootRef};
+use crate::protocol::RootMessage;
 use crate::run;
 use crate::scope::RunScope;
 use crate::stand_in::StandIn;

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use callboard_engine::budget::Holder;
 use callboard_engine::conversation::Page;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
@@ -18,11 +17,11 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
-use crate::audience::Audience;
-use crate::purse::Purse;
+use crate::broadcaster::ActivityBroadcaster;
+use crate::held_requests::HeldRequests;
 use crate::run_sandbox::RunSandbox;
 use crate::services::{RuntimeSettings, Services};
-use crate::traffic::Traffic;
+use crate::telemetry::Tracer;
 
 const STARTING_COMMANDS: usize = 16;
 
@@ -33,11 +32,8 @@ pub struct RunScope {
     pub key: RunKey,
     mode: Option<SandboxMode>,
     sandbox: OnceLock<RunSandbox>,
-    pub(crate) audience: Arc<Audience>,
-    pub(crate) purse: Arc<Purse>,
-    /// The purse of the budget that it shares with other runs.
-    pub(crate) shared_purse: Option<Arc<Purse>>,
-    pub(crate) traffic: Traffic,
+    pub(crate) broadcaster: Arc<ActivityBroadcaster>,
+    pub(crate) held_requests: HeldRequests,
     /// Bounds the commands that are saved as started and have yet to start.
     pub(crate) starting_commands: Semaphore,
     dir_exists: AtomicBool,
@@ -53,10 +49,8 @@ impl RunScope {
             key,
             mode: launch.options.sandbox(),
             sandbox: OnceLock::new(),
-            audience: Arc::default(),
-            purse: Purse::own(Holder::of(launch, None), launch.options.own_budget(), tree.usage),
-            shared_purse: None,
-            traffic: Traffic::default(),
+            broadcaster: Arc::default(),
+            held_requests: HeldRequests::default(),
             starting_commands: Semaphore::new(STARTING_COMMANDS),
             dir_exists: false.into(),
         }
@@ -64,6 +58,10 @@ impl RunScope {
 
     pub fn settings(&self) -> &RuntimeSettings {
         &self.services.settings
+    }
+
+    pub(crate) fn tracer(&self) -> Tracer<'_> {
+        Tracer { exporter: self.services.exporter.as_ref(), run: &self.info }
     }
 
     /// Made on first need, as a run without stages has none.

@@ -26,7 +26,8 @@ impl Root {
                 self.perform(commit.effects);
             } else {
                 self.executor.append(self.frames.next(&commit, summary), self.me.clone());
-                self.observed = Observed::of(&commit.events, self.machine.tree(), &self.scope.services);
+                self.observed =
+                    Observed::of(&commit.events, self.machine.tree(), self.scope.services.exporter.is_some());
                 self.in_flight = Some((commit.effects, summary));
             }
         }
@@ -43,7 +44,8 @@ impl Root {
                 });
                 self.call_step_hook(Step::Saved, delivered)?;
                 self.frames.written();
-                std::mem::take(&mut self.observed).publish(&self.scope.services);
+                let services = &self.scope.services;
+                std::mem::take(&mut self.observed).publish(&services.meter, services.exporter.as_ref());
                 self.perform(effects);
             }
             Appended::Behind { head } => {

@@ -8,8 +8,8 @@ use callboard_sdk::runtime::{Asked, Place, Results, Work};
 use ractor::ActorCell;
 
 use super::Root;
+use crate::budget::StageAccounts;
 use crate::protocol::RootMessage;
-use crate::purse::Purses;
 use crate::{job, run, stage, tool};
 
 /// A wide wave starts this many actors at a time. Quick ones end before the next are made, and the first
@@ -27,15 +27,18 @@ impl Root {
         let is_dispatching = !self.due.is_empty();
         for effect in effects {
             match effect {
-                Effect::Dispatch(attempt) => self.due.push_back((attempt, self.join_purses(attempt.node))),
+                Effect::Dispatch(attempt) => {
+                    self.due.push_back((attempt, self.budgets.join(self.machine.tree(), attempt.node)))
+                }
                 Effect::Abort(node) => {
                     // Tell an external agent to hold its queued messages first, or it would start on them.
                     let is_paused = self.machine.tree()[node].status == NodeStatus::Paused;
-                    if self.guests.get(&node).is_some_and(|guest| !(is_paused && guest.hold())) {
-                        self.guests.remove(&node);
+                    if self.external_agents.get(&node).is_some_and(|external| !(is_paused && external.hold()))
+                    {
+                        self.external_agents.remove(&node);
                     }
                     self.waiting_stages.remove(&node);
-                    self.allowances.remove(&node);
+                    self.budgets.remove_child(node);
                     self.workers.remove(&node).iter().for_each(ActorCell::kill);
                     self.bodies.remove(&node).iter().for_each(|body| body.kill());
                 }
@@ -46,11 +49,11 @@ impl Root {
                     }
                 }
                 Effect::Sleep(node, wait) => drop(self.me.send_after(wait, move || Input::Wake(node).into())),
-                Effect::Timer(run, wait) => self.set_timer(run, wait),
+                Effect::Timer(run, wait) => self.budgets.set_timer(&self.me, run, wait),
                 Effect::Deliver(node) => {
                     self.workers.remove(&node);
-                    self.guests.remove(&node);
-                    self.allowances.remove(&node);
+                    self.external_agents.remove(&node);
+                    self.budgets.remove_child(node);
                     let tree = self.machine.tree();
                     if !tree[node].is_authored() {
                         self.subagent_work.remove(&tree[node].key.identity);
@@ -65,7 +68,9 @@ impl Root {
                     let result = asked.map(|asked| asked.waiter).zip(Settlement::of(tree, node, false));
                     results.entry(tree[node].run).or_default().extend(result);
                 }
-                Effect::Alert(node) => self.guests.get(&node).iter().for_each(|guest| guest.alert()),
+                Effect::Alert(node) => {
+                    self.external_agents.get(&node).iter().for_each(|external| external.alert())
+                }
                 Effect::Notify => self.observer.notice_saved(),
                 Effect::Acknowledge(command, verdict) => {
                     self.waiting_senders.remove(&command).map(|sender| sender.send(verdict));
@@ -82,14 +87,14 @@ impl Root {
 
     pub(super) fn dispatch_some(&mut self) {
         for left in (0..DISPATCH_AT_ONCE).rev() {
-            let Some((attempt, purses)) = self.due.pop_front() else { return };
+            let Some((attempt, accounts)) = self.due.pop_front() else { return };
             // `DispatchMore` must come after these actors have had a turn. Tokio runs tasks in the order of their
             // spawning, except that the very last goes first, so this one is spawned last but one.
             if left == 0 && !self.due.is_empty() {
                 let me = self.me.clone();
                 tokio::spawn(async move { me.cast(RootMessage::DispatchMore).ok() });
             }
-            self.dispatch(attempt, purses);
+            self.dispatch(attempt, accounts);
         }
     }
 
@@ -98,7 +103,7 @@ impl Root {
         self.bodies.insert(id, run::spawn(supervisor, self.me.clone(), self.scope.clone(), run, replay));
     }
 
-    fn dispatch(&mut self, attempt: Attempt, purses: Purses) {
+    fn dispatch(&mut self, attempt: Attempt, accounts: StageAccounts) {
         let (id, tree) = (attempt.node, self.machine.tree());
         let asked = self.asked.get(&id).map(|asked| &asked.work);
         let work = asked.or_else(|| self.subagent_work.get(&tree[id].key.identity));
@@ -113,15 +118,20 @@ impl Root {
                 job::spawn(&supervisor, move |_| tool::attempt(root, scope, attempt, key, work))
             }
             Work::Stage(work) => {
-                let context = stage::Cue::new(root, scope, tree, attempt, work.clone());
-                let cue = stage::Cue { guest: self.guests.get(&id).cloned(), purses, ..context };
+                let context = stage::StageContext::new(root, scope, tree, attempt, work.clone());
+                let context = stage::StageContext {
+                    external: self.external_agents.get(&id).cloned(),
+                    accounts,
+                    ..context
+                };
                 // Boxed, so that the actors of tools need no room for a stage's future.
-                job::spawn(&supervisor, |me| Box::pin(cue.perform(me)))
+                job::spawn(&supervisor, |me| Box::pin(context.run(me)))
             }
             Work::Child(child) => {
                 let (workflow, place) = (**child).clone();
                 let place = place.of_child(tree, id);
-                self.grant_allowance(id, &workflow);
+                self.budgets.add_child(tree, id, &workflow);
+                self.check_child_time(id);
                 return self.start_body(&supervisor, (workflow, place));
             }
             Work::Question => return,

@@ -52,22 +52,22 @@ impl Root {
                 let open = work.into_iter().filter(|(identity, _)| is_open(*identity));
                 self.subagent_work.extend(open.map(|(identity, work)| (identity, Work::Stage(work))));
             }
-            RootMessage::Hosting(attempt, guest) if machine.is_running(attempt) => {
-                self.guests.remove(&attempt.node);
-                self.guests.extend(guest.map(|guest| (attempt.node, guest)));
+            RootMessage::ExternalAgentChanged(attempt, external) if machine.is_running(attempt) => {
+                self.external_agents.remove(&attempt.node);
+                self.external_agents.extend(external.map(|external| (attempt.node, external)));
             }
-            RootMessage::Hosting(..) => {}
+            RootMessage::ExternalAgentChanged(..) => {}
             RootMessage::CheckChildTime(child) => self.check_child_time(child),
-            RootMessage::CountWaiting => _ = self.feed(Input::Waiting(self.scope.traffic.read())),
+            RootMessage::CountWaiting => _ = self.feed(Input::Waiting(self.scope.held_requests.read())),
             // Once the run is let go, its sender carries the command out.
             RootMessage::Command(..) if !machine.is_owned() => {}
             RootMessage::Command(envelope, reply) => {
                 self.waiting_senders.extend(reply.map(|reply| (envelope.id, reply)));
                 self.feed(Input::Command(envelope));
-                self.adopt_budget();
+                self.feed(self.budgets.adopt_limits(self.machine.tree()));
             }
             RootMessage::Watched(stage) => {
-                self.scope.audience.add_watcher(stage, &self.me, &self.scope.store, self.scope.key);
+                self.scope.broadcaster.add_watcher(stage, &self.me, &self.scope.store, self.scope.key);
                 return Ok(());
             }
             RootMessage::Inspect(look) => {
@@ -82,7 +82,10 @@ impl Root {
             RootMessage::Crash(cause) => return Err(Stop::Crashed(cause)),
             RootMessage::Appended(verdict) => self.appended(verdict)?,
         }
-        self.publish_standing();
+        if self.machine.is_winding_down() {
+            self.scope.held_requests.wind_down();
+        }
+        self.budgets.note_status(self.machine.tree());
         self.perform_immediate();
         // With one body and one call, no other message is on its way that could share the frame.
         if self.bodies.len() + self.workers.len() <= 2 {
@@ -92,6 +95,12 @@ impl Root {
             let _ = self.me.cast(RootMessage::Flush);
         }
         Ok(())
+    }
+
+    pub(super) fn check_child_time(&mut self, child: NodeId) {
+        if let Some(check) = self.budgets.time_check(child) {
+            self.feed(check);
+        }
     }
 
     /// Passes a body's request on to the machine, and keeps what it takes to run a call and return its result.

@@ -1,6 +1,5 @@
 //! The root actor: it holds a run's lease, feeds the machine and commits what that decides.
 
-mod budget;
 mod commits;
 mod effects;
 mod frames;
@@ -26,14 +25,13 @@ use restart::Restart;
 use stop::Stop;
 use tokio::sync::oneshot;
 
+use crate::budget::{RunBudgets, StageAccounts};
 use crate::executor::Executor;
+use crate::external_agent::ExternalAgent;
 use crate::job;
 use crate::observer::RunObserver;
 use crate::protocol::{RootMessage, RootRef};
-use crate::purse::Purses;
 use crate::scope::RunScope;
-use crate::shared_budget::Membership;
-use crate::stage::Guest;
 use crate::telemetry::Observed;
 
 /// A run that has just been admitted or claimed.
@@ -65,16 +63,13 @@ struct Root {
     /// Attempts whose starts are saved, and that have no actor yet. No frame is sent while there are any, so that
     /// none can begin after a pause has been acknowledged. Each has joined its budgets already, so that the first
     /// stage of a wide wave knows how many others share what is left.
-    due: VecDeque<(Attempt, Purses)>,
+    due: VecDeque<(Attempt, StageAccounts)>,
     asked: NodeMap<Asked>,
     /// The work of subagents that have not settled, by identity.
     subagent_work: HashMap<Digest, Work>,
     /// The other agents that stages talk to.
-    guests: NodeMap<Arc<Guest>>,
-    shared_budget: Option<Membership>,
-    time_watch: Option<budget::Timer>,
-    /// The running children that have budgets of their own.
-    allowances: NodeMap<budget::Allowance>,
+    external_agents: NodeMap<Arc<ExternalAgent>>,
+    budgets: RunBudgets,
     bodies: NodeMap<ActorRef<Results>>,
     /// The actors of stages and tools.
     workers: NodeMap<ActorCell>,
@@ -107,18 +102,13 @@ impl Actor for RootActor {
         let (services, store) = (executor.services.clone(), executor.store.clone());
         let mask = services.agent.secrets().clone();
         let machine = machine.with_environment(Environment { mask, is_row, headless });
-        executor.enrol(lease.key, me.clone());
+        executor.register(lease.key, me.clone());
         if machine.tree().forked_from().is_some() {
             let _ = std::fs::remove_file(run_dir(&machine.tree().launch).join(UNUSED_COPY));
         }
         let mut scope = RunScope::new(services, store, lease.key, machine.tree(), headless);
         scope.info.is_row |= is_row;
-        let shared = machine.tree().launch.options.shared_budget.as_deref();
-        let shared_budget = shared.map(|name| executor.join_budget(name, &me));
-        if let Some(shared) = &shared_budget {
-            shared.balance().await;
-            scope.shared_purse = Some(shared.purse().clone());
-        }
+        let budgets = RunBudgets::open(machine.tree(), &me, &executor.shared_budgets).await;
         let scope = Arc::new(scope);
         observer.starting(&me, &scope).await;
         let mut root = Root {
@@ -134,10 +124,8 @@ impl Actor for RootActor {
             due: VecDeque::new(),
             asked: NodeMap::default(),
             subagent_work: HashMap::new(),
-            guests: NodeMap::default(),
-            shared_budget,
-            time_watch: None,
-            allowances: NodeMap::default(),
+            external_agents: NodeMap::default(),
+            budgets,
             bodies: NodeMap::default(),
             workers: NodeMap::default(),
             waiting_stages: NodeMap::default(),
@@ -146,7 +134,7 @@ impl Actor for RootActor {
             entry: (workflow, place),
             restart: None,
         };
-        root.adopt_budget();
+        root.feed(root.budgets.adopt_limits(root.machine.tree()));
         root.perform_immediate();
         let _ = root.me.cast(RootMessage::Flush);
         root.start_body(&root.me.get_cell(), root.entry.clone());
@@ -183,6 +171,6 @@ impl Actor for RootActor {
 
 impl Drop for Root {
     fn drop(&mut self) {
-        self.executor.discharge(self.scope.key, &self.me);
+        self.executor.unregister(self.scope.key, &self.me);
     }
 }

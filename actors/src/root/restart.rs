@@ -18,7 +18,7 @@ impl Root {
         self.feed(Input::Restart);
         let (bodies, me) = (std::mem::take(&mut self.bodies), self.me.clone());
         bodies.values().for_each(|body| body.kill());
-        (self.asked, self.subagent_work, self.guests) = Default::default();
+        (self.asked, self.subagent_work, self.external_agents) = Default::default();
         tokio::spawn(async move {
             for body in bodies.values() {
                 let _ = body.kill_and_wait(None).await;

@@ -16,10 +16,8 @@ pub(super) enum Stop {
 
 impl Root {
     pub(super) async fn stop(&mut self, stop: Stop) -> Result<()> {
-        self.guests.clear();
-        if let Some(shared) = &self.shared_budget {
-            shared.balance().await;
-        }
+        self.external_agents.clear();
+        self.budgets.sync_shared().await;
         let id = &self.scope.id;
         match stop {
             Stop::Released => {

@@ -9,7 +9,7 @@ use callboard_sdk::{AgentTool, ToolSpec};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Halt, Session, intercepted};
+use super::{Halt, StageSession, intercepted};
 
 pub struct AskUser;
 
@@ -46,7 +46,7 @@ impl AskUser {
     /// Takes a well-formed question to the root, and says whether its answer is now in the
     /// conversation. A stage that no longer has the tool still gets an answer that was saved.
     pub(super) async fn intercept(
-        session: &mut Session,
+        session: &mut StageSession,
         call: &ToolCall,
         offered: Option<&Arc<dyn AgentTool>>,
     ) -> Result<bool, Halt> {

@@ -21,10 +21,10 @@ use callboard_workspace::run_files::run_dir;
 use ractor::ActorCell;
 use tokio::sync::mpsc;
 
-use super::context::{Cue, Halt};
+use super::context::{Halt, StageContext};
 use super::models::Models;
 use super::sandbox::chat_tools;
-use super::session::Session;
+use super::session::StageSession;
 use super::tools::Toolbox;
 use crate::protocol::RootMessage;
 use crate::run_sandbox::RunSandbox;
@@ -60,8 +60,8 @@ pub async fn answer_chat(
         ..StageWork::new(node.name.clone(), Vec::new(), cwd, Purpose::Chat)
     };
     let attempt = Attempt { node: stage, number: node.attempts };
-    let context = Cue::new(stand_in.root.clone(), scope.clone(), tree, attempt, work.into());
-    let mut session = Session::new(Cue { policy, ..context });
+    let context = StageContext::new(stand_in.root.clone(), scope.clone(), tree, attempt, work.into());
+    let mut session = StageSession::new(StageContext { policy, ..context });
     session.remember_saved(own.into_iter().chain(said.into_iter().map(|said| said.page)));
 
     let mut turn = pin!(take_turn(session, stand_in.root.get_cell(), models, toolbox));
@@ -81,30 +81,30 @@ pub async fn answer_chat(
         if !entries.is_empty() {
             store.add_to_chat(run, stage, false, &Page { at: now(), entries }).await?;
         }
-        let mut mail = Vec::<Entry>::new();
+        let mut messages = Vec::<Entry>::new();
         if matches!(report, Report::At(Boundary::Opening | Boundary::BeforeRequest)) {
             for message in waiting.drain(..) {
                 store.admit_to_chat(run, stage, message.place).await?;
-                mail.extend(message.page.entries);
+                messages.extend(message.page.entries);
             }
         }
-        let _ = reply.send(mail);
+        let _ = reply.send(messages);
     }
 }
 
 async fn take_turn(
-    mut session: Session,
+    mut session: StageSession,
     me: ActorCell,
     mut models: Models,
     toolbox: Toolbox,
 ) -> Result<String> {
     let turn = async {
         // A turn that was cut off among its tools finishes those first.
-        let takes_mail = !session.conversation.has_unanswered_calls();
-        if takes_mail {
+        let takes_messages = !session.conversation.has_unanswered_calls();
+        if takes_messages {
             session.report(Report::At(Boundary::Opening)).await?;
         }
-        session.next_answer(&me, &mut models, &toolbox, takes_mail).await
+        session.next_answer(&me, &mut models, &toolbox, takes_messages).await
     };
     let answer = turn.await;
     let saved = session.report(Report::At(Boundary::Answered { structured: false })).await;

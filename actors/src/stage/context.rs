@@ -11,13 +11,13 @@ use callboard_sdk::Activity;
 use callboard_sdk::runtime::StageWork;
 use callboard_workspace::Policy;
 
-use super::Guest;
-use crate::protocol::{RootMessage, RootRef};
-use crate::purse::Purses;
+use crate::budget::StageAccounts;
+use crate::external_agent::ExternalAgent;
+use crate::protocol::RootRef;
 use crate::scope::RunScope;
 
 /// All that a stage's actor is started with.
-pub(crate) struct Cue {
+pub(crate) struct StageContext {
     pub root: RootRef,
     pub scope: Arc<RunScope>,
     pub attempt: Attempt,
@@ -28,8 +28,8 @@ pub(crate) struct Cue {
     pub work: Arc<StageWork>,
     pub options: RunOptions,
     /// The other agent that was kept for it through a pause.
-    pub guest: Option<Arc<Guest>>,
-    pub purses: Purses,
+    pub external: Option<Arc<ExternalAgent>>,
+    pub accounts: StageAccounts,
     /// What an earlier attempt, or else its parent, was allowed. It gets no more.
     pub earlier_setup: Option<Arc<StageSetup>>,
     /// What confines its tools, once it has started, unless its sandbox is off.
@@ -54,7 +54,7 @@ impl From<Error> for Halt {
     }
 }
 
-impl Cue {
+impl StageContext {
     /// For an attempt at a node of `tree`, under no budget.
     pub fn new(
         root: RootRef,
@@ -72,8 +72,8 @@ impl Cue {
             started_at: tree[stage].started_at.unwrap_or(tree.now),
             work,
             options: tree.launch.options.clone(),
-            guest: None,
-            purses: Purses::default(),
+            external: None,
+            accounts: StageAccounts::default(),
             // A subagent may do no more than its parent.
             earlier_setup: node.binding_setup().or_else(|| tree[node.parent()?].binding_setup()).cloned(),
             policy: None,
@@ -84,7 +84,7 @@ impl Cue {
     /// Tells whoever watches the stage.
     pub(super) fn show(&self, activity: Activity) {
         self.work.mirror.iter().for_each(|mirror| mirror.show(&activity));
-        self.scope.audience.show(self.stage, activity);
+        self.scope.broadcaster.show(self.stage, activity);
     }
 
     pub(super) fn enter(&self, phase: Phase) {

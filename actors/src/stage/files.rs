@@ -9,7 +9,7 @@ use callboard_sdk::runtime::{Runtime, write_output};
 use callboard_sdk::transcript;
 use callboard_store::retry;
 
-use super::Cue;
+use super::StageContext;
 use crate::scope::RunScope;
 
 /// A stage's saved conversation. If Postgres is away, it waits.
@@ -37,8 +37,8 @@ pub(super) async fn inherit(scope: &RunScope, file: &Path, before: Option<NodeId
 }
 
 /// Writes the answer's file, if it has one, and the transcript's.
-pub(super) async fn write(cue: &Cue, answer: String, transcript: String) -> Result<()> {
-    let (scope, work, stage) = (cue.scope.clone(), cue.work.clone(), cue.stage);
+pub(super) async fn write(context: &StageContext, answer: String, transcript: String) -> Result<()> {
+    let (scope, work, stage) = (context.scope.clone(), context.work.clone(), context.stage);
     let writing = tokio::task::spawn_blocking(move || {
         // The transcript is only an export, which `callboard transcript` can make again.
         let (folders, file) = (&scope.sandbox().folders, work.transcript_path(&scope, stage));

@@ -10,11 +10,10 @@ use callboard_engine::{Code, Error, ErrorKind, budget, limits};
 use callboard_sdk::ToolSpec;
 use callboard_sdk::runtime::{Candidate, Purpose};
 
-use super::guest::Guest;
-use super::request::Permit;
-use super::{Cue, Halt, system_prompt};
+use super::permit::Permit;
+use super::{Halt, StageContext, system_prompt};
+use crate::external_agent::ExternalAgent;
 use crate::protocol::RootMessage;
-use crate::telemetry::Call;
 
 #[derive(Default)]
 pub(super) struct Models {
@@ -27,37 +26,40 @@ pub(super) struct Models {
     own_fault: Option<ModelError>,
     were_named: bool,
     /// The conversation with the present candidate, if that is another agent.
-    guest: Option<Arc<Guest>>,
+    external: Option<Arc<ExternalAgent>>,
     /// The room that the next reply needs, after a budget has cut the last one off.
     least_output: u32,
 }
 
 /// Why a request came to nothing.
-pub(super) enum Miss {
+pub(super) enum AskError {
     Model(ModelError),
     Halt(Halt),
 }
 
 impl Models {
-    pub fn choose(cue: &mut Cue) -> Result<Self, Halt> {
-        let choice = cue.work.model_choice();
-        let default = cue.options.model.as_deref().or(cue.scope.settings().run_defaults.model.as_deref());
-        let mut candidates = cue.scope.services.agent.candidates(&choice, default).map_err(|error| {
+    pub fn choose(context: &mut StageContext) -> Result<Self, Halt> {
+        let choice = context.work.model_choice();
+        let default =
+            context.options.model.as_deref().or(context.scope.settings().run_defaults.model.as_deref());
+        let mut candidates = context.scope.services.agent.candidates(&choice, default).map_err(|error| {
             if error.kind == ErrorKind::Environment { Halt::Blocked(error) } else { Halt::Failed(error) }
         })?;
         let were_named = choice.model.is_some() || !choice.fallback_models.is_empty();
-        if !were_named && default.is_none() && !cue.scope.services.agent.has_named_default() {
+        if !were_named && default.is_none() && !context.scope.services.agent.has_named_default() {
             let how = "choose another with --model or CALLBOARD_MODEL";
-            cue.warn(
+            context.warn(
                 Code::DefaultModel,
                 &format!("no model is named, so {} is used; {how}", candidates[0].id),
             );
         }
         // An agent that was kept through a pause carries on, although it may have been a fallback.
-        let place = |guest: Arc<Guest>| Some((candidates.iter().position(|it| it.id == guest.model)?, guest));
-        let (passed, guest) = cue.guest.take().and_then(place).unzip();
+        let place = |external: Arc<ExternalAgent>| {
+            Some((candidates.iter().position(|it| it.id == external.model)?, external))
+        };
+        let (passed, external) = context.external.take().and_then(place).unzip();
         candidates.drain(..passed.unwrap_or(0));
-        Ok(Self { were_named, guest, ..Self::of(candidates) })
+        Ok(Self { were_named, external, ..Self::of(candidates) })
     }
 
     pub fn of(candidates: Vec<Candidate>) -> Self {
@@ -76,25 +78,27 @@ impl Models {
     /// same conversation, so nothing saved is redone.
     pub async fn ask(
         &mut self,
-        cue: &Cue,
+        context: &StageContext,
         conversation: &Conversation,
         tools: &[ToolSpec],
     ) -> Result<Vec<Entry>, Halt> {
-        let system = system_prompt::of(cue);
+        let system = system_prompt::of(context);
         // The stage's own cap covers all the pieces of a reply together.
         let written = conversation.unfinished_tokens().try_into().unwrap_or(u32::MAX);
-        let cap = cue.work.options.max_tokens.map(|cap| cap.saturating_sub(written).max(1));
-        let request = request(cue, &system, conversation.messages(), tools).capped_at(cap);
+        let cap = context.work.options.max_tokens.map(|cap| cap.saturating_sub(written).max(1));
+        let request = request(context, &system, conversation.messages(), tools).capped_at(cap);
         loop {
-            match self.ask_present(cue, conversation, request).await {
+            match self.ask_present(context, conversation, request).await {
                 Ok(entries) => {
                     if let Some(Entry::Assistant(reply)) = entries.last() {
-                        self.fallbacks.drain(..).for_each(|message| cue.flag(Code::ModelFallback, &message));
+                        self.fallbacks
+                            .drain(..)
+                            .for_each(|message| context.flag(Code::ModelFallback, &message));
                         check_size(reply)?;
                     }
                     return Ok(entries);
                 }
-                Err(miss) => self.move_on(cue, miss)?,
+                Err(failure) => self.move_on(context, failure)?,
             }
         }
     }
@@ -102,7 +106,7 @@ impl Models {
     /// A summary in place of the conversation, unless there is nothing to summarise.
     pub async fn compact(
         &mut self,
-        cue: &Cue,
+        context: &StageContext,
         conversation: &Conversation,
         tools: &[ToolSpec],
     ) -> Result<Option<Entry>, Halt> {
@@ -110,43 +114,51 @@ impl Models {
         if conversation.has_unanswered_calls() || conversation.session().is_some() {
             return Ok(None);
         }
-        let system = system_prompt::of(cue);
+        let system = system_prompt::of(context);
         loop {
-            match summarise(cue, self.present(), request(cue, &system, conversation.messages(), tools), false)
-                .await
+            match summarise(
+                context,
+                self.present(),
+                request(context, &system, conversation.messages(), tools),
+                false,
+            )
+            .await
             {
                 Ok(entry) => return Ok(entry),
-                Err(miss) => self.move_on(cue, miss)?,
+                Err(failure) => self.move_on(context, failure)?,
             }
         }
     }
 
     async fn ask_present(
         &mut self,
-        cue: &Cue,
+        context: &StageContext,
         conversation: &Conversation,
         request: Request<'_>,
-    ) -> Result<Vec<Entry>, Miss> {
-        let (agent, model) = (&cue.scope.services.agent, &self.present().clone());
-        if let Some(guest) = &self.guest {
-            return Ok(Vec::from_iter(Box::pin(guest.ask(cue, model, request)).await?.map(Entry::Assistant)));
+    ) -> Result<Vec<Entry>, AskError> {
+        let (agent, model) = (&context.scope.services.agent, &self.present().clone());
+        if let Some(external) = &self.external {
+            return Ok(Vec::from_iter(
+                Box::pin(external.ask(context, model, request)).await?.map(Entry::Assistant),
+            ));
         }
-        if cue.work.purpose != Purpose::Chat
-            && let Some((guest, opened)) = Box::pin(Guest::open(cue, model, conversation)).await?
+        if context.work.purpose != Purpose::Chat
+            && let Some((external, opened)) =
+                Box::pin(ExternalAgent::open(context, model, conversation)).await?
         {
-            self.host(cue, Some(guest));
+            self.set_external(context, Some(external));
             return Ok(vec![opened]);
         }
         if agent.should_compact(model, &request) {
-            match summarise(cue, model, request, false).await {
+            match summarise(context, model, request, false).await {
                 // The conversation may still fit, with its tool results cut.
                 Ok(None) => {}
-                Err(Miss::Model(error)) if !error.blocks_run() => {}
+                Err(AskError::Model(error)) if !error.blocks_run() => {}
                 summary => return summary.map(Vec::from_iter),
             }
         }
-        let permit = Permit::obtain(cue, model, &request, self.least_output).await?;
-        let span = Call::to_model(&cue.scope, cue.attempt.node, &model.id);
+        let permit = Permit::obtain(context, model, &request, self.least_output).await?;
+        let span = context.scope.tracer().model_call(context.attempt.node, &model.id);
         let (watch, is_last) = (|activity| permit.watch(activity), self.is_on_last());
         let asking = async {
             if is_last {
@@ -158,22 +170,23 @@ impl Models {
         let Some(reply) = permit.send(Box::pin(asking)).await? else { return Ok(Vec::new()) };
         span.replied(reply.as_ref().map(|reply| reply.usage));
         match reply {
-            Ok(reply) => Ok(self.take(cue, permit, reply)),
+            Ok(reply) => Ok(self.take(context, permit, reply)),
             // A summary holds no reply to summarise, so this happens once between two replies.
             Err(error) if error.is_overflow() => {
                 drop(permit);
-                Ok(vec![summarise(cue, model, request, true).await?.ok_or(error)?])
+                Ok(vec![summarise(context, model, request, true).await?.ok_or(error)?])
             }
             Err(error) => Err(error.into()),
         }
     }
 
     /// Pays for a reply, and gives what is to be saved of it.
-    fn take(&mut self, cue: &Cue, permit: Permit<'_>, reply: Reply) -> Vec<Entry> {
+    fn take(&mut self, context: &StageContext, permit: Permit<'_>, reply: Reply) -> Vec<Entry> {
         let cut_at = permit.cut_at(&reply);
         // Only a text can be continued. For anything else the model is asked again, with more room.
-        let is_text =
-            reply.tool_calls.is_empty() && !reply.text.trim().is_empty() && cue.work.options.schema.is_none();
+        let is_text = reply.tool_calls.is_empty()
+            && !reply.text.trim().is_empty()
+            && context.work.options.schema.is_none();
         self.least_output = cut_at.map_or(0, |cap| budget::cap_after_cut(cap, is_text));
         if cut_at.is_some() && !is_text {
             permit.discard(reply.usage);
@@ -183,10 +196,10 @@ impl Models {
         cut_at.map(|_| Entry::CutByBudget).into_iter().chain([Entry::Assistant(reply)]).collect()
     }
 
-    fn move_on(&mut self, cue: &Cue, miss: Miss) -> Result<(), Halt> {
-        let error = match miss {
-            Miss::Model(error) => error,
-            Miss::Halt(halt) => return Err(halt),
+    fn move_on(&mut self, context: &StageContext, failure: AskError) -> Result<(), Halt> {
+        let error = match failure {
+            AskError::Model(error) => error,
+            AskError::Halt(halt) => return Err(halt),
         };
         if !error.tries_next_model() || self.is_on_last() {
             // Other stages never reach this fallback, so its fault must not block them.
@@ -203,17 +216,17 @@ impl Models {
         let (error, given_up) = (Error::from(error), self.present().id.clone());
         self.failures.push(attempt(self.present(), Some(error.to_string())));
         let message = format!("{given_up} gave {}, so {} is used", error.code, self.present().id);
-        cue.warn(Code::ModelFallback, &message);
+        context.warn(Code::ModelFallback, &message);
         self.fallbacks.push(message);
-        if self.guest.is_some() {
-            self.host(cue, None);
+        if self.external.is_some() {
+            self.set_external(context, None);
         }
         Ok(())
     }
 
-    fn host(&mut self, cue: &Cue, guest: Option<Arc<Guest>>) {
-        self.guest.clone_from(&guest);
-        let _ = cue.root.cast(RootMessage::Hosting(cue.attempt, guest));
+    fn set_external(&mut self, context: &StageContext, external: Option<Arc<ExternalAgent>>) {
+        self.external.clone_from(&external);
+        let _ = context.root.cast(RootMessage::ExternalAgentChanged(context.attempt, external));
     }
 
     /// The model that gave the last reply, and those that were tried if the stage named any.
@@ -228,21 +241,26 @@ impl Models {
     }
 }
 
-fn request<'a>(cue: &'a Cue, system: &'a str, messages: &'a [Message], tools: &'a [ToolSpec]) -> Request<'a> {
-    Request::new(&cue.work.name, system, messages).offering(tools)
+fn request<'a>(
+    context: &'a StageContext,
+    system: &'a str,
+    messages: &'a [Message],
+    tools: &'a [ToolSpec],
+) -> Request<'a> {
+    Request::new(&context.work.name, system, messages).offering(tools)
 }
 
 async fn summarise(
-    cue: &Cue,
+    context: &StageContext,
     model: &Candidate,
     request: Request<'_>,
     overflowed: bool,
-) -> Result<Option<Entry>, Miss> {
-    let (agent, request) = (&cue.scope.services.agent, request.capped_at(Some(SUMMARY_TOKENS)));
+) -> Result<Option<Entry>, AskError> {
+    let (agent, request) = (&context.scope.services.agent, request.capped_at(Some(SUMMARY_TOKENS)));
     loop {
-        let permit = Permit::obtain(cue, model, &request, SUMMARY_TOKENS).await?;
+        let permit = Permit::obtain(context, model, &request, SUMMARY_TOKENS).await?;
         let watch = |activity| permit.watch(activity);
-        let span = Call::to_model(&cue.scope, cue.attempt.node, &model.id);
+        let span = context.scope.tracer().model_call(context.attempt.node, &model.id);
         let Some(summary) = permit.send(Box::pin(agent.compact(model, request, overflowed, &watch))).await?
         else {
             continue;
@@ -250,8 +268,8 @@ async fn summarise(
         span.replied(summary.as_ref().map(|summary| summary.as_ref().map(|it| it.usage).unwrap_or_default()));
         let Some(summary) = summary? else { return Ok(None) };
         permit.spend(summary.usage);
-        if cue.work.purpose != Purpose::Compaction {
-            cue.flag(
+        if context.work.purpose != Purpose::Compaction {
+            context.flag(
                 Code::ContextCut,
                 &format!("the conversation was summarised to fit the window of {}", model.id),
             );
@@ -273,13 +291,13 @@ fn attempt(candidate: &Candidate, error: Option<String>) -> ModelAttempt {
     ModelAttempt::new(candidate.id.clone(), candidate.thinking.map(|level| level.as_str().to_owned()), error)
 }
 
-impl From<ModelError> for Miss {
+impl From<ModelError> for AskError {
     fn from(error: ModelError) -> Self {
         Self::Model(error)
     }
 }
 
-impl From<Halt> for Miss {
+impl From<Halt> for AskError {
     fn from(halt: Halt) -> Self {
         Self::Halt(halt)
     }

@@ -11,12 +11,12 @@ use callboard_sdk::runtime::{permissions, remedy};
 use callboard_sdk::{NoTools, Options, Sandbox};
 use callboard_workspace::Effect;
 
-use super::Cue;
+use super::StageContext;
 
 const LONGEST_COMMAND: usize = 120;
 const LONGEST_PATH: usize = 1000;
 
-impl Cue {
+impl StageContext {
     /// Decides what the stage may do, and has that saved.
     pub(super) fn set_up(&self) -> Result<Arc<StageSetup>> {
         let (work, cwd, none) = (&self.work, self.scope.cwd(), Sandbox::new());

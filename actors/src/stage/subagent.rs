@@ -11,7 +11,7 @@ use callboard_sdk::{AgentTool, ToolSpec};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Halt, Session, intercepted};
+use super::{Halt, StageSession, intercepted};
 use crate::protocol::RootMessage;
 
 /// A subagent may have subagents, and those may not.
@@ -41,24 +41,24 @@ impl Subagent {
     /// Takes the well-formed calls with which `calls` begin to the root, and says whether there were
     /// any. The stage stops there, unless their results are ready.
     pub(super) async fn intercept(
-        session: &mut Session,
+        session: &mut StageSession,
         calls: &[ToolCall],
         offered: Option<&Arc<dyn AgentTool>>,
     ) -> Result<bool, Halt> {
         if !offered.is_some_and(|tool| Arc::ptr_eq(tool, &TOOL)) {
             return Ok(false);
         }
-        let (cue, reply) = (&session.cue, session.conversation.replies_ever());
+        let (context, reply) = (&session.context, session.conversation.replies_ever());
         let (mut subagent_calls, mut work) = (Vec::new(), Vec::new());
         for (index, (call, task)) in calls.iter().map_while(|call| Some((call, read(call)?))).enumerate() {
-            let identity = identity::subagent(cue.attempt.node, reply, calls.len() - index);
+            let identity = identity::subagent(context.attempt.node, reply, calls.len() - index);
             subagent_calls.push(SubagentCall { call_id: call.id.clone(), identity });
-            work.push((identity, Arc::new(work_for(&cue.work, task))));
+            work.push((identity, Arc::new(work_for(&context.work, task))));
         }
         if subagent_calls.is_empty() {
             return Ok(false);
         }
-        let _ = cue.root.cast(RootMessage::Delegating(cue.attempt, work));
+        let _ = context.root.cast(RootMessage::Delegating(context.attempt, work));
         session.report(Report::Delegates(subagent_calls)).await.map(|()| true)
     }
 }

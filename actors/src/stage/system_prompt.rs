@@ -7,7 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use callboard_sdk::runtime::{Purpose, now};
 
-use super::context::Cue;
+use super::context::StageContext;
 
 const DAY_MS: u64 = 24 * 3600 * 1000;
 /// From that of 1 January 1970.
@@ -16,10 +16,10 @@ const WEEKDAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday
 const READ_ONLY: &str = " The project's files are read-only. If your task is to change one, try that once all the \
     same: the refusal shows the user what to allow.";
 
-pub(super) fn of(cue: &Cue) -> String {
-    match cue.work.purpose {
-        Purpose::Chat => of_chat(cue.started_at, now(), &cue.work.cwd),
-        _ => of_stage(cue.started_at, &cue.work.cwd, cue.is_read_only),
+pub(super) fn of(context: &StageContext) -> String {
+    match context.work.purpose {
+        Purpose::Chat => of_chat(context.started_at, now(), &context.work.cwd),
+        _ => of_stage(context.started_at, &context.work.cwd, context.is_read_only),
     }
 }
 

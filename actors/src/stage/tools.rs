@@ -17,10 +17,9 @@ use ractor::ActorCell;
 use tokio::sync::{SemaphorePermit, oneshot};
 
 use super::structured::StructuredOutput;
-use super::{AskUser, Cue, Halt, Session, Subagent};
+use super::{AskUser, Halt, StageContext, StageSession, Subagent};
 use crate::job;
 use crate::scope::RunScope;
-use crate::telemetry::Call;
 
 /// How many calls of one reply run at once, if they only look or may overlap.
 const SIDE_BY_SIDE: usize = 16;
@@ -32,8 +31,8 @@ pub(super) struct Toolbox {
 }
 
 impl Toolbox {
-    pub async fn assemble(cue: &Cue) -> Result<Self> {
-        let options = &cue.work.options;
+    pub async fn assemble(context: &StageContext) -> Result<Self> {
+        let options = &context.work.options;
         let mcp = options.mcp.clone().unwrap_or_default();
         let choice = ToolChoice {
             tools: options.tools.clone(),
@@ -41,19 +40,19 @@ impl Toolbox {
             no_tools: options.no_tools,
             mcp_allow: mcp.allow,
             mcp_deny: mcp.deny,
-            only: cue.options.tools.clone(),
+            only: context.options.tools.clone(),
         };
         let has_builtins = options.no_tools.is_none() || options.tools.is_some();
-        let may_ask = has_builtins && !cue.scope.headless;
+        let may_ask = has_builtins && !context.scope.headless;
         let own = has_builtins.then(Subagent::tool).into_iter().chain(may_ask.then(AskUser::tool));
         let custom = options.custom_tools.iter().flatten().cloned();
         let custom = own.chain(custom).collect();
-        let (mut tools, warnings) = cue.scope.services.agent.toolbox(&choice, custom).await;
-        warnings.iter().for_each(|warning| cue.warn(Code::ToolUnavailable, warning));
+        let (mut tools, warnings) = context.scope.services.agent.toolbox(&choice, custom).await;
+        warnings.iter().for_each(|warning| context.warn(Code::ToolUnavailable, warning));
         if let Some(schema) = &options.schema {
             tools.push(Arc::new(StructuredOutput::new(schema)?));
         }
-        Ok(Self { warnings, ..Self::of(tools, &cue.scope) })
+        Ok(Self { warnings, ..Self::of(tools, &context.scope) })
     }
 
     pub fn of(tools: Vec<Arc<dyn AgentTool>>, scope: &RunScope) -> Self {
@@ -66,8 +65,8 @@ impl Toolbox {
     }
 
     /// The model has had to go without the tools that are not available.
-    pub fn flag_missing(&self, cue: &Cue) {
-        self.warnings.iter().for_each(|warning| cue.flag(Code::ToolUnavailable, warning));
+    pub fn flag_missing(&self, context: &StageContext) {
+        self.warnings.iter().for_each(|warning| context.flag(Code::ToolUnavailable, warning));
     }
 
     /// Only what the model was offered can run, whatever it asks for.
@@ -93,7 +92,7 @@ impl Toolbox {
     /// come before such a one.
     pub async fn run(
         &self,
-        session: &mut Session,
+        session: &mut StageSession,
         me: &ActorCell,
         mut calls: Vec<ToolCall>,
     ) -> Result<(), Halt> {
@@ -103,7 +102,7 @@ impl Toolbox {
         {
             return Ok(());
         }
-        let scope = session.cue.scope.clone();
+        let scope = session.context.scope.clone();
         let turn = if calls[0].name == "bash" { wait_to_start(session, &scope).await? } else { None };
         match calls.iter().position(|call| self.find(call).is_some_and(|tool| tool.changes_things())) {
             Some(0) => {
@@ -115,15 +114,15 @@ impl Toolbox {
         }
         session.report(Report::At(Boundary::AmongTools)).await?;
         drop(turn);
-        let (work, mut left) = (session.cue.work.clone(), calls.len());
-        let policy = session.cue.policy.clone();
+        let (work, mut left) = (session.context.work.clone(), calls.len());
+        let policy = session.context.policy.clone();
         if policy.is_some() {
             // A confined tool could not make it. If nothing can, the stage does without.
             let _ = scope.create_dir();
         }
-        let (stage, traced, cwd, policy) = (session.cue.attempt.node, &*scope, &work.cwd, &policy);
+        let (stage, tracer, cwd, policy) = (session.context.attempt.node, scope.tracer(), &work.cwd, &policy);
         let start = move |call: ToolCall| async move {
-            let span = Call::to_tool(traced, stage, &call.name, &call.id);
+            let span = tracer.tool_call(stage, &call.name, &call.id);
             let input = ToolInput::new(&call.id, &call.arguments, cwd).confined(policy.clone());
             let mut output = self.start(me, &call, input).await;
             span.end(output.is_error.then_some(Code::ToolFailed.as_ref()));
@@ -132,13 +131,13 @@ impl Toolbox {
         };
         let mut results = futures::stream::iter(calls).map(start).buffered(SIDE_BY_SIDE);
         while let Some((effects, passes_mark, result)) = results.next().await {
-            session.cue.record(effects);
+            session.context.record(effects);
             if passes_mark && !scope.secrets().is_empty() {
                 let message = format!(
                     "the tool {:?} was given {MARK}, and may have written that in a credential's place",
                     result.name
                 );
-                session.cue.flag(Code::SecretMasked, &message);
+                session.context.flag(Code::SecretMasked, &message);
             }
             session.add(Entry::ToolResult(result));
             left -= 1;
@@ -183,7 +182,7 @@ impl Toolbox {
 /// Waits until a command could start soon. One that is saved as started never runs after a pause or a crash,
 /// so a wide wave waits before that is saved.
 async fn wait_to_start<'a>(
-    session: &mut Session,
+    session: &mut StageSession,
     scope: &'a RunScope,
 ) -> Result<Option<SemaphorePermit<'a>>, Halt> {
     let mut turn = scope.starting_commands.try_acquire().ok();

@@ -9,9 +9,7 @@ use std::time::Duration;
 use callboard_engine::event::Event;
 use callboard_engine::tree::Tree;
 pub use otlp::Exporter;
-pub use spans::{Call, Span};
-
-use crate::services::Services;
+pub use spans::{Span, Tracer};
 
 /// The upper bounds, in seconds, by which commits are counted.
 pub const COMMIT_BUCKETS: [f64; 9] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
@@ -44,7 +42,7 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub fn of(events: &[Event], tree: &Tree, services: &Services) -> Self {
+    pub fn of(events: &[Event], tree: &Tree, is_traced: bool) -> Self {
         let mut observed = Self::default();
         for event in events {
             match event {
@@ -56,17 +54,17 @@ impl Observed {
                 _ => {}
             }
         }
-        if services.exporter.is_some() {
+        if is_traced {
             observed.spans.extend(events.iter().filter_map(|event| Span::ended_by(event, tree)));
         }
         observed
     }
 
-    pub fn publish(self, services: &Services) {
-        services.meter.steps.fetch_add(self.steps, Relaxed);
-        services.meter.input_tokens.fetch_add(self.tokens.0, Relaxed);
-        services.meter.output_tokens.fetch_add(self.tokens.1, Relaxed);
-        if let Some(exporter) = &services.exporter {
+    pub fn publish(self, meter: &Meter, exporter: Option<&Exporter>) {
+        meter.steps.fetch_add(self.steps, Relaxed);
+        meter.input_tokens.fetch_add(self.tokens.0, Relaxed);
+        meter.output_tokens.fetch_add(self.tokens.1, Relaxed);
+        if let Some(exporter) = exporter {
             exporter.add(self.spans);
         }
     }

@@ -8,11 +8,10 @@ use callboard_engine::event::{Event, Outcome};
 use callboard_engine::message::Usage;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Error, NodeId, NodeKind};
-use callboard_sdk::runtime::now;
+use callboard_sdk::runtime::{RunInfo, now};
 use serde_json::{Value, json};
 
 use super::Exporter;
-use crate::scope::RunScope;
 
 const INTERNAL: u8 = 1;
 const CLIENT: u8 = 3;
@@ -121,31 +120,40 @@ pub(super) fn attribute(key: &str, value: Value) -> Value {
     }
 }
 
-impl<'a> Call<'a> {
+/// Starts the spans of one run's calls, if traces are asked for.
+#[derive(Clone, Copy)]
+pub struct Tracer<'a> {
+    pub exporter: Option<&'a Exporter>,
+    pub run: &'a RunInfo,
+}
+
+impl<'a> Tracer<'a> {
     /// A request of `stage` to `model`, which is `provider/id`.
-    pub fn to_model(scope: &'a RunScope, stage: NodeId, model: &str) -> Self {
-        Self::begin(scope, || {
+    pub fn model_call(self, stage: NodeId, model: &str) -> Call<'a> {
+        self.begin(|| {
             let (provider, model) = model.split_once('/').unwrap_or((model, model));
-            let span = Span::new(scope.uid, random_id(), Some(stage), "chat", model);
+            let span = Span::new(self.run.uid, random_id(), Some(stage), "chat", model);
             Span { kind: CLIENT, ..span }.with("gen_ai.provider.name", provider)
         })
     }
 
     /// A call that the model of `stage` has made.
-    pub fn to_tool(scope: &'a RunScope, stage: NodeId, tool: &str, id: &str) -> Self {
-        Self::begin(scope, || {
-            Span::new(scope.uid, random_id(), Some(stage), "execute_tool", tool)
+    pub fn tool_call(self, stage: NodeId, tool: &str, id: &str) -> Call<'a> {
+        self.begin(|| {
+            Span::new(self.run.uid, random_id(), Some(stage), "execute_tool", tool)
                 .with("gen_ai.tool.call.id", id)
         })
     }
 
-    fn begin(scope: &'a RunScope, span: impl FnOnce() -> Span) -> Self {
-        Self(scope.services.exporter.as_ref().map(|exporter| {
-            let span = span().with("callboard.run.id", scope.id.as_str());
+    fn begin(self, span: impl FnOnce() -> Span) -> Call<'a> {
+        Call(self.exporter.map(|exporter| {
+            let span = span().with("callboard.run.id", self.run.id.as_str());
             (exporter, Box::new(Span { error: Some("CUT_OFF".into()), ..span }))
         }))
     }
+}
 
+impl Call<'_> {
     /// Ends a call to a model.
     pub fn replied(mut self, reply: Result<Usage, &ModelError>) {
         let Some((_, span)) = &mut self.0 else { return };

@@ -178,7 +178,12 @@ impl Driver {
         let to_come = if is_starting { self.waiting.len() + unread } else { 0 };
         let most = jobs_of(&self.terms).unwrap_or(0).min(self.terms.file_rows);
         let rows = (self.starting.len() + self.running.len() + to_come).min(most as usize);
-        self.terms.launch.options.shared_budget.iter().for_each(|name| self.executor.expect_rows(name, rows));
+        self.terms
+            .launch
+            .options
+            .shared_budget
+            .iter()
+            .for_each(|name| self.executor.shared_budgets.expect_rows(name, rows));
     }
 
     fn is_leaving(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Keeps a process's purse for a shared budget in step with Postgres, and so with other processes.
+//! Keeps a process's account for a shared budget in step with Postgres, and so with other processes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,13 +9,12 @@ use callboard_engine::budget::Mark;
 use callboard_engine::machine::Input;
 use callboard_store::{Retry, Share, Store};
 use parking_lot::Mutex;
-use ractor::ActorId;
+use ractor::{ActorCell, ActorId};
 use tokio::sync::watch;
 
-use crate::executor::Executor;
+use super::account::BudgetAccount;
 use crate::job;
 use crate::protocol::{RootMessage, RootRef};
-use crate::purse::Purse;
 
 /// How often running time is counted.
 const TICK: Duration = Duration::from_millis(500);
@@ -23,11 +22,16 @@ const TICK: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(50);
 
 /// The shared budgets that this process has used.
-#[derive(Default)]
-pub(crate) struct SharedBudgets(Mutex<HashMap<String, Arc<Keeper>>>);
+pub struct SharedBudgets {
+    synchronizers: Mutex<HashMap<String, Arc<Synchronizer>>>,
+    store: Store,
+    /// The id of the executor.
+    executor: String,
+    supervisor: ActorCell,
+}
 
-struct Keeper {
-    purse: Arc<Purse>,
+struct Synchronizer {
+    account: Arc<BudgetAccount>,
     /// The runs that use it, and whether each is running.
     members: Mutex<HashMap<ActorId, (RootRef, Arc<AtomicBool>)>>,
     /// Whether one has stopped running since the last round, whose time is still to be counted.
@@ -37,51 +41,58 @@ struct Keeper {
 }
 
 /// A run's use of a shared budget.
-pub(crate) struct Membership {
-    keeper: Arc<Keeper>,
+pub struct Membership {
+    synchronizer: Arc<Synchronizer>,
     root: ActorId,
     running: Arc<AtomicBool>,
 }
 
-impl Executor {
+impl SharedBudgets {
+    pub(crate) fn new(store: Store, executor: String, supervisor: ActorCell) -> Self {
+        Self { synchronizers: Mutex::default(), store, executor, supervisor }
+    }
+
     /// Has the budget `name` split among at least this many rows.
     pub fn expect_rows(&self, name: &str, rows: usize) {
-        self.keeper(name).purse.rows.store(rows as u64, Relaxed);
+        self.synchronizer(name).account.rows.store(rows as u64, Relaxed);
     }
 
-    fn keeper(&self, name: &str) -> Arc<Keeper> {
+    fn synchronizer(&self, name: &str) -> Arc<Synchronizer> {
         let start = || {
             let (members, has_stopped, rounds) = Default::default();
-            let keeper = Arc::new(Keeper { purse: Purse::shared(name), members, has_stopped, rounds });
-            let (id, executor) = (uuid::Uuid::new_v4().to_string(), self.registration.id.clone());
+            let synchronizer =
+                Arc::new(Synchronizer { account: BudgetAccount::shared(name), members, has_stopped, rounds });
+            let (id, executor) = (uuid::Uuid::new_v4().to_string(), self.executor.clone());
             let share = Share { budget: name.to_owned(), id, executor };
-            let (serving, store) = (keeper.clone(), self.store.clone());
+            let (serving, store) = (synchronizer.clone(), self.store.clone());
             job::spawn(&self.supervisor, |_| async move { serving.serve(store, share).await });
-            keeper
+            synchronizer
         };
-        self.shared_budgets.0.lock().entry(name.to_owned()).or_insert_with(start).clone()
+        self.synchronizers.lock().entry(name.to_owned()).or_insert_with(start).clone()
     }
 
-    pub(crate) fn join_budget(&self, name: &str, root: &RootRef) -> Membership {
-        let keeper = self.keeper(name);
+    pub(super) fn join(&self, name: &str, root: &RootRef) -> Membership {
+        let synchronizer = self.synchronizer(name);
         let running = Arc::new(AtomicBool::new(true));
-        keeper.members.lock().insert(root.get_id(), (root.clone(), running.clone()));
-        Membership { keeper, root: root.get_id(), running }
+        synchronizer.members.lock().insert(root.get_id(), (root.clone(), running.clone()));
+        Membership { synchronizer, root: root.get_id(), running }
     }
 }
 
-impl Keeper {
+impl Synchronizer {
     async fn serve(&self, store: Store, share: Share) {
-        let Some(bell) = &self.purse.keeper else { return };
+        let Some(needed) = &self.account.sync_needed else { return };
         let (mut counted, mut retry) = (Instant::now(), Retry::default());
         loop {
             if self.members.lock().is_empty() {
-                bell.notified().await;
+                needed.notified().await;
                 counted = Instant::now();
             } else {
-                let _ =
-                    tokio::time::timeout(if self.purse.has_line() { POLL } else { TICK }, bell.notified())
-                        .await;
+                let _ = tokio::time::timeout(
+                    if self.account.has_waiters() { POLL } else { TICK },
+                    needed.notified(),
+                )
+                .await;
             }
             let ms = counted.elapsed().as_millis() as u64;
             counted += Duration::from_millis(ms);
@@ -92,9 +103,9 @@ impl Keeper {
             let decide = |limits, others, is_known: bool| {
                 // The budget has been deleted with its batch, and a new one has its name.
                 if was_saved && !is_known {
-                    self.purse.start_over();
+                    self.account.start_over();
                 }
-                self.purse.balance(limits, others)
+                self.account.balance(limits, others)
             };
             match store.balance(&share, if ran { ms } else { 0 }, decide).await {
                 Ok(()) => {
@@ -103,7 +114,7 @@ impl Keeper {
                     self.rounds.send_modify(|(begun, saved)| *saved = *begun);
                 }
                 Err(error) => match retry.after(error).await {
-                    Ok(()) => bell.notify_one(),
+                    Ok(()) => needed.notify_one(),
                     // Their requests would wait for ever.
                     Err(error) => {
                         let crash = |root: &RootRef| drop(root.cast(RootMessage::Crash(error.clone())));
@@ -118,50 +129,50 @@ impl Keeper {
     fn tell_members(&self) {
         let members = self.members.lock();
         if let Some((root, _)) = members.values().next() {
-            self.purse
+            self.account
                 .warnings()
                 .into_iter()
                 .for_each(|warning| drop(root.cast(Input::Warn(warning).into())));
         }
         if let Some(mark) = self.out_of_time() {
-            let input = || Input::OutOfTime(mark, self.purse.holder.clone());
+            let input = || Input::OutOfTime(mark, self.account.holder.clone());
             members.values().for_each(|(root, _)| drop(root.cast(input().into())));
         }
     }
 
     fn out_of_time(&self) -> Option<Mark> {
-        self.purse.exceeded().filter(|mark| mark.grace().is_some())
+        self.account.exceeded().filter(|mark| mark.grace().is_some())
     }
 }
 
 impl Membership {
-    pub fn purse(&self) -> &Arc<Purse> {
-        &self.keeper.purse
+    pub fn account(&self) -> &Arc<BudgetAccount> {
+        &self.synchronizer.account
     }
 
     pub fn set_running(&self, running: bool) {
         if self.running.swap(running, Relaxed) && !running {
-            self.keeper.has_stopped.store(true, Relaxed);
+            self.synchronizer.has_stopped.store(true, Relaxed);
         }
     }
 
-    /// Waits until all that the purse knows now is saved, and it knows what others have saved. If
-    /// Postgres is away it gives up, as the keeper goes on trying.
+    /// Waits until all that the account knows now is saved, and it knows what others have saved. If
+    /// Postgres is away it gives up, as the synchronizer goes on trying.
     pub async fn balance(&self) {
-        let mut rounds = self.keeper.rounds.subscribe();
+        let mut rounds = self.synchronizer.rounds.subscribe();
         let begun = rounds.borrow().0;
-        self.keeper.purse.keeper.iter().for_each(tokio::sync::Notify::notify_one);
+        self.synchronizer.account.sync_needed.iter().for_each(tokio::sync::Notify::notify_one);
         let _ =
             tokio::time::timeout(Duration::from_secs(5), rounds.wait_for(|(_, saved)| *saved > begun)).await;
     }
 
     pub fn out_of_time(&self) -> Option<Mark> {
-        self.keeper.out_of_time()
+        self.synchronizer.out_of_time()
     }
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        self.keeper.members.lock().remove(&self.root);
+        self.synchronizer.members.lock().remove(&self.root);
     }
 }

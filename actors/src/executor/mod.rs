@@ -1,5 +1,8 @@
 //! A process as an owner of runs.
 
+mod heartbeat;
+mod writer;
+
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
@@ -11,12 +14,12 @@ use parking_lot::Mutex;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{Notify, mpsc, oneshot};
 
-use crate::heartbeat::{self, Contact, LONGEST_BEAT};
+use self::heartbeat::{Contact, LONGEST_BEAT};
+use self::writer::{Write, Writer};
+use crate::budget::SharedBudgets;
 use crate::job;
 use crate::protocol::{RootMessage, RootRef};
 use crate::services::Services;
-use crate::shared_budget::SharedBudgets;
-use crate::writer::{Write, Writer};
 
 /// How often the inbox is read when no notification comes.
 const INBOX_POLL: Duration = Duration::from_secs(1);
@@ -32,7 +35,7 @@ pub struct Executor {
     /// Rung when some queue has a new run.
     pub queued: Notify,
     pub(crate) supervisor: ActorCell,
-    pub(crate) shared_budgets: SharedBudgets,
+    pub shared_budgets: SharedBudgets,
     writer: mpsc::UnboundedSender<Write>,
     roots: Mutex<HashMap<RunKey, RootRef>>,
     heartbeat: Mutex<Option<std::sync::mpsc::Sender<()>>>,
@@ -88,6 +91,7 @@ impl Executor {
         }
         let (roots, heartbeat) = (Mutex::default(), Mutex::default());
         let executor = Arc::new(Self {
+            shared_budgets: SharedBudgets::new(store.clone(), registration.id.clone(), supervisor.clone()),
             services,
             store,
             registration,
@@ -95,7 +99,6 @@ impl Executor {
             is_worker: false.into(),
             queued: Notify::new(),
             supervisor,
-            shared_budgets: SharedBudgets::default(),
             writer,
             roots,
             heartbeat,
@@ -157,14 +160,14 @@ impl Executor {
         self.roots.lock().values().cloned().collect()
     }
 
-    pub(crate) fn enrol(&self, key: RunKey, root: RootRef) {
+    pub(crate) fn register(&self, key: RunKey, root: RootRef) {
         self.roots.lock().insert(key, root);
     }
 
-    pub(crate) fn discharge(&self, key: RunKey, root: &RootRef) {
+    pub(crate) fn unregister(&self, key: RunKey, root: &RootRef) {
         let mut roots = self.roots.lock();
         // The run may already have been claimed again by this process.
-        if roots.get(&key).is_some_and(|enrolled| enrolled.get_id() == root.get_id()) {
+        if roots.get(&key).is_some_and(|registered| registered.get_id() == root.get_id()) {
             roots.remove(&key);
         }
     }

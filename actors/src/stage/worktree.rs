@@ -11,12 +11,12 @@ use callboard_engine::{Code, Error, Json, Result, prompt};
 use callboard_sdk::runtime::{Runtime, StageWork};
 use callboard_workspace::worktree::{Isolation, Owner, Temporary, off_thread, unfiltered_file};
 
-use super::{Cue, Halt, Session, files};
+use super::{Halt, StageContext, StageSession, files};
 
-impl Session {
+impl StageSession {
     /// Sets up the stage's worktree, if it has one. A temporary one becomes the place of its work.
     pub(super) async fn enter_worktree(&mut self) -> Result<Option<Temporary>, Halt> {
-        let work = self.cue.work.clone();
+        let work = self.context.work.clone();
         match &work.isolation {
             None => Ok(None),
             Some(Isolation::Reusable(worktree)) => {
@@ -24,21 +24,22 @@ impl Session {
                 // Its symlinks could not be seen before it was made.
                 let output = work.output.iter().filter(|output| output.starts_with(worktree.root()));
                 output.chain([&work.cwd]).try_for_each(|path| worktree.confine(path))?;
-                flag_unfiltered(&self.cue, worktree.root()).await?;
+                flag_unfiltered(&self.context, worktree.root()).await?;
                 Ok(None)
             }
             Some(Isolation::Temporary) => {
                 let worktree = self.temporary_worktree().await?;
-                self.cue.work = Arc::new(moved(&work, &worktree)?);
-                flag_unfiltered(&self.cue, worktree.root()).await?;
+                self.context.work = Arc::new(moved(&work, &worktree)?);
+                flag_unfiltered(&self.context, worktree.root()).await?;
                 Ok(Some(worktree))
             }
         }
     }
 
     async fn temporary_worktree(&mut self) -> Result<Temporary, Halt> {
-        let (scope, work, stage) = (self.cue.scope.clone(), self.cue.work.clone(), self.cue.stage);
-        if self.cue.attempt.node != stage {
+        let (scope, work, stage) =
+            (self.context.scope.clone(), self.context.work.clone(), self.context.stage);
+        if self.context.attempt.node != stage {
             let message =
                 format!("the stage {:?} has a temporary worktree, so it takes one prompt", work.name);
             return Err(Error::new(Code::InvalidOption, message).with_help("use a reusable worktree").into());
@@ -46,7 +47,7 @@ impl Session {
         let (name, cwd) = (Some(work.name.to_string()), work.cwd.clone());
         let owner = Owner { run_uid: scope.uid, run_dir: scope.dir().to_owned(), stage, name, cwd };
         let worktree = off_thread(move || Temporary::locate(owner)).await?;
-        if self.cue.attempt.number > 1 {
+        if self.context.attempt.number > 1 {
             if worktree.is_ready() {
                 return Ok(worktree);
             }
@@ -65,7 +66,7 @@ impl Session {
     /// Makes the model forget work that is gone, and keeps all that it was told. This is saved before a
     /// new worktree is made, so that no crash can leave the old conversation with the new worktree.
     async fn start_over(&mut self) -> Result<(), Halt> {
-        let pages = files::conversation(&self.cue.scope, self.cue.stage).await?;
+        let pages = files::conversation(&self.context.scope, self.context.stage).await?;
         let entries: Vec<_> = pages.into_iter().flat_map(|page| page.entries).collect();
         let mut latest = entries.iter().rev().take_while(|entry| !matches!(entry, Entry::StartedOver(_)));
         if !latest.any(|entry| matches!(entry, Entry::Assistant(_))) {
@@ -79,9 +80,9 @@ impl Session {
             _ => None,
         });
         self.unsaved.push(Entry::StartedOver(told.collect()));
-        let Cue { work, stage, .. } = &self.cue;
+        let StageContext { work, stage, .. } = &self.context;
         let message = format!("{} ({stage}) starts over, as its temporary worktree is gone", work.name);
-        self.cue.warn(Code::WorktreeGone, &message);
+        self.context.warn(Code::WorktreeGone, &message);
         // An opening takes no nudge. The messages that it does take are loaded with the rest.
         self.report(Report::At(Boundary::Opening)).await?;
         (self.conversation, self.export) = Default::default();
@@ -90,14 +91,14 @@ impl Session {
 }
 
 /// The stage would take a pointer or encrypted text for the file itself.
-async fn flag_unfiltered(cue: &Cue, root: &Path) -> Result<()> {
+async fn flag_unfiltered(context: &StageContext, root: &Path) -> Result<()> {
     let root = root.to_owned();
     if let Some((file, filter)) = off_thread(move || Ok(unfiltered_file(&root))).await? {
         let message = format!(
             "the worktree has files such as {} as git stores them: callboard does not run the filter {filter:?}",
             file.display()
         );
-        cue.flag(Code::FilterSkipped, &message);
+        context.flag(Code::FilterSkipped, &message);
     }
     Ok(())
 }
@@ -117,20 +118,22 @@ fn moved(work: &StageWork, worktree: &Temporary) -> Result<StageWork> {
 }
 
 /// What the stage leaves behind besides its answer.
-pub(super) async fn artifacts(cue: &Cue, worktree: Option<&Temporary>) -> Result<Vec<Json>> {
-    let Some(mut worktree) = worktree.filter(|_| cue.work.options.artifacts != Some(false)).cloned() else {
+pub(super) async fn artifacts(context: &StageContext, worktree: Option<&Temporary>) -> Result<Vec<Json>> {
+    let Some(mut worktree) = worktree.filter(|_| context.work.options.artifacts != Some(false)).cloned()
+    else {
         return Ok(Vec::new());
     };
-    let (task, patch) = (cue.work.name.clone(), cue.scope.node_dir(cue.stage).with_extension("patch"));
-    let stage = cue.stage;
+    let (task, patch) =
+        (context.work.name.clone(), context.scope.node_dir(context.stage).with_extension("patch"));
+    let stage = context.stage;
     let saving = off_thread(move || Ok((worktree.save_diff(&task, &patch)?, worktree)));
     let (diff, worktree) = saving.await?;
     if let Some(root) = worktree.kept_at() {
-        let (name, root) = (&cue.work.name, root.display());
+        let (name, root) = (&context.work.name, root.display());
         let message = format!(
             "the patch of {name} ({stage}) lacks its changes to a submodule or nested repository, which stay in {root}"
         );
-        cue.flag(Code::WorktreeKept, &message);
+        context.flag(Code::WorktreeKept, &message);
     }
     Ok(vec![diff])
 }

@@ -14,7 +14,7 @@ use crate::protocol::{RootMessage, RootRef};
 const NOTICE_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub(crate) struct Traffic {
+pub(crate) struct HeldRequests {
     /// The count, and whether the root is already due to read it.
     waiting: Mutex<(Waiting, bool)>,
     winding_down: watch::Sender<bool>,
@@ -29,15 +29,15 @@ pub(crate) enum Obstacle {
 
 /// One request's part in the count.
 pub(crate) struct Delay<'a> {
-    traffic: &'a Traffic,
+    held_requests: &'a HeldRequests,
     root: &'a RootRef,
     attempt: Attempt,
     obstacle: Mutex<Option<Obstacle>>,
 }
 
-impl Traffic {
+impl HeldRequests {
     pub fn delay<'a>(&'a self, root: &'a RootRef, attempt: Attempt) -> Delay<'a> {
-        Delay { traffic: self, root, attempt, obstacle: Mutex::default() }
+        Delay { held_requests: self, root, attempt, obstacle: Mutex::default() }
     }
 
     pub fn read(&self) -> Waiting {
@@ -63,7 +63,7 @@ impl Delay<'_> {
             None => Phase::Model,
         };
         let _ = self.root.cast(Input::Entered(self.attempt, phase).into());
-        let (waiting, is_due) = &mut *self.traffic.waiting.lock();
+        let (waiting, is_due) = &mut *self.held_requests.waiting.lock();
         for (count, counted) in
             [(&mut waiting.rate_limit, Obstacle::RateLimit), (&mut waiting.budget, Obstacle::Budget)]
         {
@@ -77,7 +77,7 @@ impl Delay<'_> {
     /// Awaits `request`, unless the run winds down while something holds it back. One that has gone
     /// out is being paid for, so it may finish.
     pub async fn unless_called_off<T>(&self, request: impl Future<Output = T>) -> Option<T> {
-        let mut signal = self.traffic.winding_down.subscribe();
+        let mut signal = self.held_requests.winding_down.subscribe();
         let (mut request, mut signal) =
             (std::pin::pin!(request), std::pin::pin!(signal.wait_for(|down| *down)));
         let mut is_down = false;

@@ -12,37 +12,37 @@ use callboard_engine::{Code, budget};
 use callboard_sdk::runtime::{Candidate, ModelChoice};
 use futures::FutureExt;
 
-use super::{Cue, Halt};
+use super::{Halt, StageContext};
 use crate::activity::activity_of_call;
-use crate::purse::{Forecast, Hold};
-use crate::traffic::{Delay, Obstacle};
+use crate::budget::{Forecast, Reservation};
+use crate::held_requests::{Delay, Obstacle};
 
 /// Leave to send one request.
 pub(super) struct Permit<'a> {
-    cue: &'a Cue,
+    context: &'a StageContext,
     model: &'a Candidate,
     delay: Delay<'a>,
     /// What is reserved in each budget, if any has a limit.
-    holds: Option<(Forecast, Vec<Hold>)>,
+    reservations: Option<(Forecast, Vec<Reservation>)>,
     /// The cap on the reply, if the budgets leave it less than it could take.
     cap: Option<u32>,
-    /// Whether a failed try has been paid for since the holds were last renewed.
+    /// Whether a failed try has been paid for since the reservations were last renewed.
     has_wasted: AtomicBool,
 }
 
 impl<'a> Permit<'a> {
     /// Waits until the budgets have room for the request and a reply of at least `least_output` tokens.
     pub async fn obtain(
-        cue: &'a Cue,
+        context: &'a StageContext,
         model: &'a Candidate,
         request: &Request<'_>,
         least_output: u32,
     ) -> Result<Self, Halt> {
-        let scope = &cue.scope;
-        let delay = scope.traffic.delay(&cue.root, cue.attempt);
+        let scope = &context.scope;
+        let delay = scope.held_requests.delay(&context.root, context.attempt);
         let mut permit =
-            Self { cue, model, delay, holds: None, cap: None, has_wasted: AtomicBool::new(false) };
-        if scope.shared_purse.is_none() && !cue.purses.iter().any(|purse| purse.limits().limits_spending()) {
+            Self { context, model, delay, reservations: None, cap: None, has_wasted: AtomicBool::new(false) };
+        if !context.accounts.limit_spending() {
             return Ok(permit);
         }
         let (services, priced) = (scope.services.clone(), model.clone());
@@ -54,33 +54,33 @@ impl<'a> Permit<'a> {
             most_output: extent.most_output,
             price: Arc::new(move |usage: &Usage| services.agent.highest_cost(&priced, usage)),
         };
-        let (agent, mut holds) = (&scope.services.agent, Vec::new());
+        let (agent, mut reservations) = (&scope.services.agent, Vec::new());
         // Half the estimate, which errs on the high side, so that no prompt that fits is refused.
         let prompt = Usage::new(estimate_tokens(&Request::new("", "", request.messages)) / 2, 0);
         let prompt = prompt.costing(agent.cost(model, &prompt)).into();
-        for purse in cue.purses.iter() {
+        for account in context.accounts.iter() {
             let mut reserving =
-                std::pin::pin!(purse.reserve((scope.key, cue.attempt.node), forecast.clone()));
-            let hold = match reserving.as_mut().now_or_never() {
-                Some(hold) => hold,
+                std::pin::pin!(account.reserve((scope.key, context.attempt.node), forecast.clone()));
+            let reservation = match reserving.as_mut().now_or_never() {
+                Some(reservation) => reservation,
                 None => {
                     permit.delay.set(Some(Obstacle::Budget));
                     permit.delay.unless_called_off(reserving).await.ok_or(Halt::CalledOff)?
                 }
             };
             permit.delay.set(None);
-            let hold = hold.map_err(Halt::Blocked)?;
-            forecast.most_output = hold.output_tokens();
-            holds.push(hold);
-            purse.limits().check_prompt(prompt, &purse.holder).map_err(Halt::Blocked)?;
+            let reservation = reservation.map_err(Halt::Blocked)?;
+            forecast.most_output = reservation.output_tokens();
+            reservations.push(reservation);
+            account.limits().check_prompt(prompt, &account.holder).map_err(Halt::Blocked)?;
             // A model that is not set up costs nothing: it fails, and the next is tried.
             let is_set_up = || agent.candidates(&ModelChoice::default(), Some(&model.id)).is_ok();
-            if purse.limits().cost_limit().is_some() && !agent.is_priced(model) && is_set_up() {
+            if account.limits().cost_limit().is_some() && !agent.is_priced(model) && is_set_up() {
                 return Err(Halt::Blocked(budget::unpriced(&model.id)));
             }
         }
         permit.cap = Some(forecast.most_output).filter(|cap| *cap < extent.most_output);
-        permit.holds = Some((forecast, holds));
+        permit.reservations = Some((forecast, reservations));
         Ok(permit)
     }
 
@@ -103,35 +103,36 @@ impl<'a> Permit<'a> {
             callboard_agent::Activity::Wasted(usage) => self.waste(usage),
             callboard_agent::Activity::Shortened => {
                 let message = format!("tool results or earlier messages were cut to fit {}", self.model.id);
-                self.cue.flag(Code::ContextCut, &message);
+                self.context.flag(Code::ContextCut, &message);
             }
             callboard_agent::Activity::Unverified => {
                 let message = format!(
                     "{}'s counts of tokens cannot show that it read all of a long request; if it reports no usage, set its `window`",
                     self.model.id
                 );
-                self.cue.flag(Code::ContextUnverified, &message);
+                self.context.flag(Code::ContextUnverified, &message);
             }
-            callboard_agent::Activity::Acted(effects) => return self.cue.record(effects),
+            callboard_agent::Activity::Acted(effects) => return self.context.record(effects),
             callboard_agent::Activity::Text(_) => {}
         }
-        activity_of_call(activity).into_iter().for_each(|activity| self.cue.show(activity));
+        activity_of_call(activity).into_iter().for_each(|activity| self.context.show(activity));
     }
 
     /// Counts a try that gave no reply.
     fn waste(&self, mut usage: Usage) {
-        let Self { cue, model, .. } = self;
-        usage.nano_usd = usage.nano_usd.or(cue.scope.services.agent.cost(model, &usage));
-        let _ = cue.root.cast(Input::Wasted(cue.attempt.node, model.id.as_str().into(), usage).into());
-        for purse in cue.purses.iter() {
-            purse.count(usage);
-            self.warn(purse.warnings());
+        let Self { context, model, .. } = self;
+        usage.nano_usd = usage.nano_usd.or(context.scope.services.agent.cost(model, &usage));
+        let _ =
+            context.root.cast(Input::Wasted(context.attempt.node, model.id.as_str().into(), usage).into());
+        for account in context.accounts.iter() {
+            account.count(usage);
+            self.warn(account.warnings());
         }
         self.has_wasted.store(true, Relaxed);
     }
 
     fn warn(&self, warnings: Vec<Warning>) {
-        warnings.into_iter().for_each(|warning| drop(self.cue.root.cast(Input::Warn(warning).into())));
+        warnings.into_iter().for_each(|warning| drop(self.context.root.cast(Input::Warn(warning).into())));
     }
 
     /// Awaits the request, unless the run winds down while a rate limit or a back-off holds it. It gives
@@ -139,7 +140,7 @@ impl<'a> Permit<'a> {
     pub async fn send<T>(&self, request: impl Future<Output = T> + Unpin) -> Result<Option<T>, Halt> {
         let mut request = std::pin::pin!(self.delay.unless_called_off(request));
         loop {
-            // A request waits between two tries, and is not polled again until its holds are renewed.
+            // A request waits between two tries, and is not polled again until its reservations are renewed.
             let ended = std::future::poll_fn(|context| match request.as_mut().poll(context) {
                 Poll::Pending if self.has_wasted.swap(false, Relaxed) => Poll::Ready(None),
                 polled => polled.map(Some),
@@ -147,9 +148,9 @@ impl<'a> Permit<'a> {
             if let Some(reply) = ended.await {
                 return reply.map(Some).ok_or(Halt::CalledOff);
             }
-            let Some((_, holds)) = &self.holds else { continue };
-            for hold in holds {
-                if !hold.renew().await {
+            let Some((_, reservations)) = &self.reservations else { continue };
+            for reservation in reservations {
+                if !reservation.renew().await {
                     return Ok(None);
                 }
             }
@@ -159,24 +160,24 @@ impl<'a> Permit<'a> {
     /// Counts a reply that is not kept.
     pub fn discard(self, usage: Usage) {
         let _ = self
-            .cue
+            .context
             .root
-            .cast(Input::Wasted(self.cue.attempt.node, self.model.id.as_str().into(), usage).into());
+            .cast(Input::Wasted(self.context.attempt.node, self.model.id.as_str().into(), usage).into());
         self.spend(usage);
     }
 
     pub fn spend(mut self, usage: Usage) {
-        match self.holds.take() {
-            Some((forecast, holds)) => {
-                holds.into_iter().for_each(|hold| self.warn(hold.spend(&forecast, usage)))
-            }
-            None => self.cue.purses.iter().for_each(|purse| purse.count(usage)),
+        match self.reservations.take() {
+            Some((forecast, reservations)) => reservations
+                .into_iter()
+                .for_each(|reservation| self.warn(reservation.spend(&forecast, usage))),
+            None => self.context.accounts.iter().for_each(|account| account.count(usage)),
         }
     }
 }
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        self.cue.scope.audience.forget_draft(self.cue.stage);
+        self.context.scope.broadcaster.forget_draft(self.context.stage);
     }
 }

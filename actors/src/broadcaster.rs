@@ -25,7 +25,7 @@ const DRAFT_BYTES: usize = 256 << 10;
 const MOST_DRAFTS: usize = 1000;
 
 #[derive(Default)]
-pub(crate) struct Audience {
+pub(crate) struct ActivityBroadcaster {
     state: Mutex<State>,
 }
 
@@ -38,7 +38,7 @@ struct State {
     drafts: HashMap<NodeId, String>,
 }
 
-impl Audience {
+impl ActivityBroadcaster {
     pub fn add_watcher(self: &Arc<Self>, stage: NodeId, root: &RootRef, store: &Store, run: RunKey) {
         let mut state = self.state.lock();
         if state.watched.is_empty() {

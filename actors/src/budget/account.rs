@@ -12,13 +12,13 @@ use callboard_store::RunKey;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-type Verdict = oneshot::Sender<Result<Hold>>;
+type Verdict = oneshot::Sender<Result<Reservation>>;
 
 /// One budget, as this process sees it.
-pub(crate) struct Purse {
+pub struct BudgetAccount {
     pub holder: Holder,
-    /// Wakes the keeper of a shared budget, who alone may grant requests.
-    pub keeper: Option<Notify>,
+    /// Wakes the synchronizer of a shared budget, which alone may grant requests.
+    pub sync_needed: Option<Notify>,
     /// How many stages are running under it.
     stages: AtomicU64,
     /// How many rows of a batch are running under it or about to. Otherwise the first would reserve it all.
@@ -29,25 +29,30 @@ pub(crate) struct Purse {
 /// The budgets that a running stage is under, innermost first. It counts among their stages until this is
 /// dropped. Every request reserves in this order, so no two can wait for each other.
 #[derive(Default)]
-pub(crate) struct Purses(Vec<Arc<Purse>>);
+pub struct StageAccounts(Vec<Arc<BudgetAccount>>);
 
-impl Purses {
-    pub fn join(purses: Vec<Arc<Purse>>) -> Self {
-        for purse in &purses {
-            purse.stages.fetch_add(1, Relaxed);
+impl StageAccounts {
+    pub fn join(accounts: Vec<Arc<BudgetAccount>>) -> Self {
+        for account in &accounts {
+            account.stages.fetch_add(1, Relaxed);
         }
-        Self(purses)
+        Self(accounts)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Purse>> {
+    /// Whether any of them could refuse a request. A shared one may be given a limit at any time.
+    pub fn limit_spending(&self) -> bool {
+        self.iter().any(|account| account.sync_needed.is_some() || account.limits().limits_spending())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<BudgetAccount>> {
         self.0.iter()
     }
 }
 
-impl Drop for Purses {
+impl Drop for StageAccounts {
     fn drop(&mut self) {
-        for purse in &self.0 {
-            purse.stages.fetch_sub(1, Relaxed);
+        for account in &self.0 {
+            account.stages.fetch_sub(1, Relaxed);
         }
     }
 }
@@ -59,7 +64,7 @@ struct State {
     /// What other processes have used of a shared budget.
     others: Tally,
     /// The oldest stage goes first, so that a short budget finishes some stages and does not start them all.
-    line: BTreeMap<(RunKey, NodeId), (Forecast, Verdict)>,
+    waiters: BTreeMap<(RunKey, NodeId), (Forecast, Verdict)>,
     /// Requests that have paid for a failed try, with what each holds. Each is told whether it may keep that.
     renewals: Vec<(Amount, oneshot::Sender<bool>)>,
     estimators: HashMap<String, UsageEstimator>,
@@ -68,7 +73,7 @@ struct State {
 
 /// What is known of a request before it is sent.
 #[derive(Clone)]
-pub(crate) struct Forecast {
+pub struct Forecast {
     pub model: String,
     pub estimated_input: u64,
     pub least_output: u32,
@@ -77,23 +82,29 @@ pub(crate) struct Forecast {
 }
 
 /// What is reserved for one request. Dropping it gives that back.
-pub(crate) struct Hold {
-    purse: Arc<Purse>,
+pub struct Reservation {
+    account: Arc<BudgetAccount>,
     grant: Grant,
 }
 
-impl Purse {
+impl BudgetAccount {
     /// The budget of one run, which has spent this much so far.
     pub fn own(holder: Holder, limits: Budget, spent: Usage) -> Arc<Self> {
         let ours = Tally { spent: spent.into(), ..Tally::default() };
         let state = Mutex::new(State { limits, ours, ..State::default() });
-        Arc::new(Self { holder, keeper: None, stages: AtomicU64::new(0), rows: AtomicU64::new(0), state })
+        Arc::new(Self {
+            holder,
+            sync_needed: None,
+            stages: AtomicU64::new(0),
+            rows: AtomicU64::new(0),
+            state,
+        })
     }
 
     pub fn shared(name: &str) -> Arc<Self> {
         Arc::new(Self {
             holder: Holder::Whole(name.to_owned()),
-            keeper: Some(Notify::new()),
+            sync_needed: Some(Notify::new()),
             stages: AtomicU64::new(0),
             rows: AtomicU64::new(0),
             state: Mutex::default(),
@@ -116,19 +127,23 @@ impl Purse {
     }
 
     /// Waits until there is room for the request, or the budget is used up.
-    pub async fn reserve(self: &Arc<Self>, stage: (RunKey, NodeId), forecast: Forecast) -> Result<Hold> {
+    pub async fn reserve(
+        self: &Arc<Self>,
+        stage: (RunKey, NodeId),
+        forecast: Forecast,
+    ) -> Result<Reservation> {
         let (grant, granted) = oneshot::channel();
-        self.state.lock().line.insert(stage, (forecast, grant));
+        self.state.lock().waiters.insert(stage, (forecast, grant));
         self.changed();
         match granted.await {
-            Ok(hold) => hold,
+            Ok(reservation) => reservation,
             // A later attempt has taken its place, so this one is about to be stopped.
             Err(_) => std::future::pending().await,
         }
     }
 
-    pub fn has_line(&self) -> bool {
-        !self.state.lock().line.is_empty()
+    pub fn has_waiters(&self) -> bool {
+        !self.state.lock().waiters.is_empty()
     }
 
     /// The limit that is used up, if any is.
@@ -163,8 +178,8 @@ impl Purse {
     }
 
     fn changed(self: &Arc<Self>) {
-        match &self.keeper {
-            Some(keeper) => keeper.notify_one(),
+        match &self.sync_needed {
+            Some(sync_needed) => sync_needed.notify_one(),
             None => self.grant(),
         }
     }
@@ -178,7 +193,7 @@ impl Purse {
             let is_alone = total.held == held && state.limits.exceeded(&total).is_none();
             let _ = answer.send(is_alone || state.limits.covers(total.spent + total.held));
         }
-        while let (total, Some(first)) = (state.total(), state.line.first_entry()) {
+        while let (total, Some(first)) = (state.total(), state.waiters.first_entry()) {
             let (forecast, grant) = first.get();
             if grant.is_closed() {
                 first.remove();
@@ -196,11 +211,11 @@ impl Purse {
                     break;
                 };
                 state.ours.held = state.ours.held + grant.amount;
-                Ok(Hold { purse: self.clone(), grant })
+                Ok(Reservation { account: self.clone(), grant })
             };
             verdicts.push((first.remove().1, verdict));
         }
-        // A hold that nobody takes is dropped, which locks the state again.
+        // A reservation that nobody takes is dropped, which locks the state again.
         drop(guard);
         verdicts.into_iter().for_each(|(grant, verdict)| drop(grant.send(verdict)));
     }
@@ -213,7 +228,7 @@ impl State {
     }
 }
 
-impl Hold {
+impl Reservation {
     /// The cap on the reply.
     pub fn output_tokens(&self) -> u32 {
         self.grant.output_tokens
@@ -222,26 +237,26 @@ impl Hold {
     /// Whether the budget still has room for this, now that a failed try has been counted.
     pub async fn renew(&self) -> bool {
         let (answer, answered) = oneshot::channel();
-        self.purse.state.lock().renewals.push((self.grant.amount, answer));
-        self.purse.changed();
+        self.account.state.lock().renewals.push((self.grant.amount, answer));
+        self.account.changed();
         answered.await.unwrap_or(false)
     }
 
     /// Counts the reply in place of its reservation, and gives the warnings that are now due.
     pub fn spend(self, forecast: &Forecast, usage: Usage) -> Vec<Warning> {
-        self.purse.count(usage);
+        self.account.count(usage);
         let learn = |estimator: &mut UsageEstimator| estimator.learn(forecast.estimated_input, &usage);
-        learn(self.purse.state.lock().estimators.entry(forecast.model.clone()).or_default());
-        self.purse.warnings()
+        learn(self.account.state.lock().estimators.entry(forecast.model.clone()).or_default());
+        self.account.warnings()
     }
 }
 
-impl Drop for Hold {
+impl Drop for Reservation {
     fn drop(&mut self) {
         {
-            let ours = &mut self.purse.state.lock().ours;
+            let ours = &mut self.account.state.lock().ours;
             ours.held = ours.held - self.grant.amount;
         }
-        self.purse.changed();
+        self.account.changed();
     }
 }

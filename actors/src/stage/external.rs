@@ -7,66 +7,59 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use callboard_agent::{QueueHold, Request, Session};
+use callboard_agent::Request;
 use callboard_engine::conversation::{Conversation, Entry};
 use callboard_engine::mailbox::Queue;
 use callboard_engine::message::Reply;
 use callboard_sdk::runtime::Candidate;
 use tokio::sync::{Mutex, Notify, oneshot};
 
-use super::Cue;
-use super::models::Miss;
-use super::request::Permit;
+use super::StageContext;
+use super::models::AskError;
+use super::permit::Permit;
+use crate::external_agent::ExternalAgent;
 use crate::protocol::RootMessage;
 
 /// The least output that is reserved for a turn, which cannot be capped.
 const TURN_TOKENS: u32 = 32_000;
 
-/// An open conversation with another agent, which its stage and its root share.
-pub struct Guest {
-    pub model: String,
-    session: Mutex<Session>,
-    steered: Notify,
-    queue: Option<Arc<dyn QueueHold>>,
-    is_held: AtomicBool,
-}
-
-impl Guest {
+impl ExternalAgent {
     /// Opens or reopens the conversation if `model` is another agent. The entry must be saved before its
     /// first turn.
     pub(super) async fn open(
-        cue: &Cue,
+        context: &StageContext,
         model: &Candidate,
         conversation: &Conversation,
-    ) -> Result<Option<(Arc<Self>, Entry)>, Miss> {
+    ) -> Result<Option<(Arc<Self>, Entry)>, AskError> {
         let token = conversation.session().filter(|(by, _)| *by == model.id).and_then(|(_, token)| token);
-        let Some(mut session) = cue.scope.services.agent.session(model, &cue.work.cwd, token).await? else {
+        let Some(mut session) = context.scope.services.agent.session(model, &context.work.cwd, token).await?
+        else {
             return Ok(None);
         };
-        session.confine(cue.policy.clone());
-        if cue.attempt.number == 1 {
+        session.confine(context.policy.clone());
+        if context.attempt.number == 1 {
             session.was_not_interrupted();
         }
         let opened = Entry::SessionOpened { model: model.id.clone(), token: session.token() };
-        let guest = Self {
+        let external = Self {
             model: model.id.clone(),
             queue: session.queue_hold(),
             session: Mutex::new(session),
             steered: Notify::new(),
             is_held: AtomicBool::new(false),
         };
-        Ok(Some((Arc::new(guest), opened)))
+        Ok(Some((Arc::new(external), opened)))
     }
 
     /// One turn, or nothing if steering has cut it short.
     pub(super) async fn ask(
         &self,
-        cue: &Cue,
+        context: &StageContext,
         model: &Candidate,
         request: Request<'_>,
-    ) -> Result<Option<Reply>, Miss> {
+    ) -> Result<Option<Reply>, AskError> {
         let (mut session, permit) =
-            (self.session.lock().await, Permit::obtain(cue, model, &request, TURN_TOKENS).await?);
+            (self.session.lock().await, Permit::obtain(context, model, &request, TURN_TOKENS).await?);
         if let Some(queue) = self.queue.as_ref().filter(|_| self.is_held.swap(false, SeqCst)) {
             queue.release();
         }
@@ -74,38 +67,24 @@ impl Guest {
         let reply = tokio::select! {
             biased;
             reply = session.ask(request, &watch) => reply,
-            () = self.steering(cue) => return Ok(None),
+            () = self.steering(context) => return Ok(None),
         };
-        let agent = &cue.scope.services.agent;
+        let agent = &context.scope.services.agent;
         let mut reply = match reply {
             Ok(reply) => reply,
-            Err(error) => return Err(agent.diagnose(model, &cue.work.cwd, error, &watch).await.into()),
+            Err(error) => return Err(agent.diagnose(model, &context.work.cwd, error, &watch).await.into()),
         };
         reply.usage.nano_usd = reply.usage.nano_usd.or(agent.cost(model, &reply.usage));
         permit.spend(reply.usage);
         Ok(Some(reply))
     }
 
-    /// A message for its stage has been saved.
-    pub fn alert(&self) {
-        self.steered.notify_one();
-    }
-
-    /// Its stage is being paused. It says whether the session should be kept for the resume.
-    pub fn hold(&self) -> bool {
-        let Some(queue) = &self.queue else { return false };
-        if !self.is_held.swap(true, SeqCst) {
-            queue.hold();
-        }
-        true
-    }
-
     /// Returns once steering waits for the stage. An alert may be for a message that it has had already.
-    async fn steering(&self, cue: &Cue) {
+    async fn steering(&self, context: &StageContext) {
         loop {
             self.steered.notified().await;
-            let ((reply, waits), stage) = (oneshot::channel(), cue.attempt.node);
-            let _ = cue.root.cast(RootMessage::Inspect(Box::new(move |tree| {
+            let ((reply, waits), stage) = (oneshot::channel(), context.attempt.node);
+            let _ = context.root.cast(RootMessage::Inspect(Box::new(move |tree| {
                 let mut messages = tree[stage].stage.iter().flat_map(|stage| stage.mailbox.messages());
                 let _ = reply.send(messages.any(|message| message.queue == Queue::Steer));
             })));

@@ -6,11 +6,16 @@ use super::facts;
 use crate::output::{self, Text};
 
 const MOST_NAMED: usize = 3;
+const LONGEST_ITEM: usize = 50;
 
 pub(super) fn lines(actions: &Actions) -> Text {
     let Actions { file_count, command_count, fetch_count, refusal_count, .. } = *actions;
     let is_whole = |list: &[String], count: u64| list.len() as u64 >= count;
-    let changed = sample(&actions.files, "", is_whole(&actions.files, file_count));
+    let changed = sample(
+        &actions.files.iter().map(|path| short_path(path)).collect::<Vec<_>>(),
+        "",
+        is_whole(&actions.files, file_count),
+    );
     let ran = sample(&actions.commands, "`", is_whole(&actions.commands, command_count));
     let refusals = actions.refusals.iter().take(MOST_NAMED).map(refusal);
     let more = (actions.refusals.len() > MOST_NAMED).then(|| "\n…".to_owned());
@@ -20,6 +25,14 @@ pub(super) fn lines(actions: &Actions) -> Text {
         ("fetched", counted(fetch_count, "page", format!(" from {}", sample(&actions.hosts, "", true)))),
         ("refused", counted(refusal_count, "action", refusals.chain(more).collect())),
     ])
+}
+
+/// Files in one deep folder differ only at the end.
+fn short_path(path: &str) -> String {
+    match path.rsplit_once('/') {
+        Some((_, name)) if path.chars().count() > LONGEST_ITEM => format!("…/{name}"),
+        _ => path.to_owned(),
+    }
 }
 
 fn counted(count: u64, noun: &str, rest: String) -> String {
@@ -32,8 +45,10 @@ fn counted(count: u64, noun: &str, rest: String) -> String {
 
 /// The first few of `items`, each on one line between `quote`s.
 fn sample(items: &[String], quote: &str, is_whole: bool) -> String {
-    let named =
-        items.iter().take(MOST_NAMED).map(|item| format!("{quote}{}{quote}", output::one_line(item, 50)));
+    let named = items
+        .iter()
+        .take(MOST_NAMED)
+        .map(|item| format!("{quote}{}{quote}", output::one_line(item, LONGEST_ITEM)));
     let more = (items.len() > MOST_NAMED || !is_whole).then(|| "…".to_owned());
     named.chain(more).collect::<Vec<_>>().join(", ")
 }

@@ -19,11 +19,13 @@ fn roles_that_say(world: &World, word: &str) -> String {
 fn each_stage_can_do_its_job_and_only_those_that_declare_it_get_the_network_or_logins() {
     let world = design::world().with_env("GH_TOKEN", "a-token-for-the-test");
     world.write("../user/.config/gh/hosts.yml", "LOGIN");
+    world.write("../user/.ssh/id_ed25519", "SSH-KEY");
     world.write("../user/.cache/ms-playwright/chromium", "BROWSER");
     let port = world.model.url().split([':', '/']).nth(4).unwrap().to_owned();
     let probe = format!(
         "(echo > written) 2>/dev/null && echo WRITES; (: < /dev/tcp/127.0.0.1/{port}) 2>/dev/null && echo NETWORK; \
-         [ -n \"$GH_TOKEN\" ] && cat ~/.config/gh/hosts.yml; playwright-cli 2>/dev/null; cat ~/.cache/ms-playwright/*; true"
+         [ -n \"$GH_TOKEN\" ] && cat ~/.config/gh/hosts.yml ~/.ssh/id_ed25519 && : >~/.git-credentials.lock; \
+         playwright-cli 2>/dev/null; cat ~/.cache/ms-playwright/*; true"
     );
     play(&world, move |_, request| {
         let is_first =
@@ -37,7 +39,9 @@ fn each_stage_can_do_its_job_and_only_those_that_declare_it_get_the_network_or_l
         let run = world.json(0, &[&["run", name, &format!("{key}=x")], more].concat());
         let actions =
             run["actions"]["refusals"].as_array().unwrap().iter().map(|it| it["action"].as_str().unwrap());
-        let of_files = actions.filter(|action| action.contains("/project/")).map(str::to_owned);
+        let of_files = actions
+            .filter(|action| action.contains("/project/") || action.contains("credentials"))
+            .map(str::to_owned);
         refused.extend(of_files.map(|action| (name, action)));
     }
     let written = format!("write {}/written", world.project.display());
@@ -47,6 +51,7 @@ fn each_stage_can_do_its_job_and_only_those_that_declare_it_get_the_network_or_l
     );
     assert_eq!(roles_that_say(&world, "NETWORK"), "pull-request references");
     assert_eq!(roles_that_say(&world, "LOGIN"), "pull-request");
+    assert_eq!(roles_that_say(&world, "SSH-KEY"), "pull-request");
     let (writers, browsers) = (roles_that_say(&world, "WRITES"), roles_that_say(&world, "BROWSER"));
     assert!(
         ["designer", "orchestrator", "reviewer", "iteration", "solver"]

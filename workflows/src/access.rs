@@ -21,8 +21,16 @@ pub fn git_host() -> Sandbox {
         .network(true)
         .env(PROXIES)
         .read(logins)
+        .read(ssh_files())
         .read(paths_in(["SSH_AUTH_SOCK", "GH_CONFIG_DIR"]))
         .env(variables)
+}
+
+/// A key can be read only if it is named itself, and not just its folder.
+fn ssh_files() -> impl Iterator<Item = String> {
+    let entries = std::env::home_dir().and_then(|home| home.join(".ssh").read_dir().ok());
+    let names = entries.into_iter().flatten().flatten().flat_map(|entry| entry.file_name().into_string());
+    names.filter(|name| !name.contains('*')).map(|name| format!("~/.ssh/{name}"))
 }
 
 /// To look at a local page in a browser with no window.
@@ -43,6 +51,12 @@ pub fn browser(ctx: &Ctx) -> Sandbox {
 /// What a stage has to know to use it.
 pub fn browser_rules() -> Prompt {
     Prompt::wording(include_str!("../prompts/shared/browser.md"))
+}
+
+/// The same for a stage with no network, whose browser would otherwise be refused its own background lookups.
+pub fn offline_browser_rules() -> Prompt {
+    let offline = include_str!("../prompts/shared/offline_browser.md");
+    Prompt::wording(&format!("{} {offline}", browser_rules().text))
 }
 
 /// A browser for pages on the web.

@@ -143,7 +143,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         "open_claude_design/generate",
         brief = brief,
         preview = preview,
-        browser = access::browser_rules()
+        browser = access::offline_browser_rules()
     );
     let mut design =
         ctx.run_task(first.task("generate-1")).sandbox(access::browser(&ctx)).reads(&context).await?;

@@ -148,7 +148,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
                 rules = prompt!("shared/implementer_rules"),
                 notes = notes.display(),
                 video = video.display(),
-                browser = crate::access::browser_rules(),
+                browser = crate::access::offline_browser_rules(),
             ),
             prompt!("ralph/orchestrator_again"),
         );

@@ -379,9 +379,11 @@ impl Files<'_> {
         let is_optional =
             |name: &OsStr| OPTIONAL.iter().any(|pattern| fits(pattern, &name.to_string_lossy()));
         // Many programs look around these, and through the folders above their own. Git tries to tidy its config
-        // whenever it deletes a branch.
+        // whenever it deletes a branch, and to save a login again whenever it has used one.
         let is_routine = ["/proc", "/sys", "/dev", "/run"].iter().any(|system| path.starts_with(system))
-            || path.ends_with("config.lock")
+            || ["config.lock", ".git-credentials.lock", "git/credentials.lock"]
+                .iter()
+                .any(|lock| path.ends_with(lock))
             || self.job.rules.folder.parent().is_some_and(|parent| parent.starts_with(path));
         if is_routine {
             self.reporter.refused_if_it_fails(refusal);

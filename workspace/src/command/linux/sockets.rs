@@ -28,6 +28,8 @@ use crate::effect::Refusal;
 use crate::rules::{Access, list_setting};
 
 const DNS_PORT: u16 = 53;
+/// Whenever it starts, Chromium connects a socket to this to learn whether there is a route, and sends nothing.
+const ROUTE_PROBE: Ipv6Addr = Ipv6Addr::new(0x2001, 0x4860, 0x4860, 0, 0, 0, 0, 0x8888);
 
 /// What the C library asks about users and hosts, before it reads the files.
 const NAME_SERVICES: [&str; 2] = ["/run/nscd", "/run/systemd"];
@@ -76,6 +78,9 @@ impl<'a> Sockets<'a> {
         if let Some(to) = internet.filter(|_| !self.job.rules.network) {
             if to.port() == DNS_PORT {
                 self.reporter.refused(no_network("connect to a name server".into()));
+                return Err(Errno::NETUNREACH.into());
+            } else if to.ip() == ROUTE_PROBE {
+                self.reporter.refused_if_it_fails(no_network(format!("connect to {to}")));
                 return Err(Errno::NETUNREACH.into());
             } else if !is_local(to.ip()) {
                 self.reporter.refused(no_network(format!("connect to {to}")));

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use callboard_agent::{Adapter, Model};
-use callboard_client::ClientBuilder;
+use callboard_client::{ClientBuilder, front};
 use callboard_engine::{BoxError, Result};
 use callboard_sdk::{Ctx, Source, Workflow};
 use callboard_typescript::WorkflowFiles;
@@ -87,23 +87,23 @@ impl App {
     pub fn main(self) -> ExitCode {
         let arguments: Vec<OsString> = std::env::args_os().collect();
         let json = asks_for_json(&arguments);
-        let status = self.carry_out(arguments).and_then(|status| output::written().map(|()| status));
+        let status = self.parse_and_execute(arguments).and_then(|status| output::written().map(|()| status));
         status.unwrap_or_else(|error| report::error(&error, json)).into()
     }
 
-    fn carry_out(self, arguments: Vec<OsString>) -> Result<Status> {
+    fn parse_and_execute(self, arguments: Vec<OsString>) -> Result<Status> {
         let cli = match Cli::try_parse_from(&arguments) {
             Ok(cli) => cli,
             Err(error) => return usage::explain(&error, &arguments),
         };
         logging::start(&cli)?;
-        tame_panics();
+        mask_panics();
         let runtime = threads::runtime()?;
         let via = background::started_via().unwrap_or_else(|| "cli".into());
         let status = runtime.block_on(execute(cli, &arguments, self.into_client().via(via)));
-        // A thread may still be waiting for a line from the terminal.
         callboard_typescript::kill_commands();
         callboard_sdk::console::flush();
+        // Do not wait for the runtime's threads: one may still be waiting for a line from the terminal.
         runtime.shutdown_background();
         status
     }
@@ -111,12 +111,13 @@ impl App {
     /// A client that finds what the command line would: your workflows, then workflow files, then built-ins.
     pub fn into_client(self) -> ClientBuilder {
         let builtins = callboard_workflows::all();
-        let importable = self.client.clone().source(builtins.clone()).compiled_in();
+        let importable = front::compiled_in(&self.client.clone().source(builtins.clone()));
         self.client.source(WorkflowFiles::new(importable)).source(builtins)
     }
 }
 
-/// Carries out a command, and again if it wanted trust that the person then gives. It has started nothing by then.
+/// Runs a command. If it fails for want of trust and the person then gives that, it is run again, which is safe
+/// because trust is checked before anything starts.
 async fn execute(mut cli: Cli, arguments: &[OsString], client: ClientBuilder) -> Result<Status> {
     loop {
         let cx = Context::new(client.clone(), cli.json, cli.no_input);
@@ -130,13 +131,13 @@ async fn execute(mut cli: Cli, arguments: &[OsString], client: ClientBuilder) ->
 }
 
 /// A tool's panic is reported like any other, unless its message holds a credential or would control the terminal.
-fn tame_panics() {
+fn mask_panics() {
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         let message = panic.to_string();
         match output::harmless(&callboard_sdk::console::mask().text(&message)) {
-            tamed if tamed == message => usual(panic),
-            tamed => _ = writeln!(std::io::stderr(), "{tamed}"),
+            masked if masked == message => usual(panic),
+            masked => _ = writeln!(std::io::stderr(), "{masked}"),
         }
     }));
 }

@@ -55,7 +55,7 @@ pub mod call {
 pub mod view {
     pub use callboard_client::{
         Actions, BatchFigures, Failure, ForkPlan, HeldMessage, Node, NodeDetail, OpenQuestion, Redo, Refusal,
-        ResultWarning, RowResult, RunEvent, Sent, StageActivity, Usage,
+        ResultWarning, RowResult, RunEvent, Sent, StageActivity, TrustedSetting, Usage,
     };
     pub use callboard_engine::event::{Waiting, Warning};
     pub use callboard_engine::fork::Reason;

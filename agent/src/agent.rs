@@ -22,8 +22,8 @@ use crate::secrets::{SecretReader, Secrets};
 use crate::toolbox::Origin;
 use crate::tools::{Builtins, Web};
 use crate::{
-    Activity, Adapter, AgentConfig, Compacted, Extent, Model, ModelError, ModelErrorKind, Opening, Request,
-    Session, ToolChoice, compact,
+    Activity, Adapter, AgentConfig, BuildRequest, Compacted, Extent, Model, ModelError, ModelErrorKind,
+    Opening, Request, Session, ToolChoice, compact,
 };
 
 /// The models and tools of a process. Making one opens no connection and starts no process.

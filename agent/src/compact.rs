@@ -10,7 +10,7 @@ use callboard_sdk::runtime::BYTES_PER_TOKEN;
 use crate::model::Watch;
 use crate::route::{IfDown, Route, without_text};
 use crate::window::{cut_middle, estimate_tokens, fair_cap, message_bytes, part_bytes};
-use crate::{Activity, ModelError, ModelErrorKind, Request};
+use crate::{Activity, ModelError, ModelErrorKind, Recovery, Request};
 
 const SUMMARY_HEADING: &str = "[Your work so far was summarised to save room. Carry on from here.]";
 const INSTRUCTIONS: &str = "You write the notes from which an agent will carry on its work, as the record \

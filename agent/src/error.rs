@@ -99,16 +99,26 @@ impl ModelError {
         self.message = secrets.mask(format!("{model}: {}", self.message));
         self
     }
+}
 
+/// What a stage does about a failed request. As a trait, it stays out of the public API.
+pub trait Recovery {
     /// Whether a fallback model should be tried.
-    #[doc(hidden)]
-    pub fn tries_next_model(&self) -> bool {
+    fn tries_next_model(&self) -> bool;
+
+    /// Whether every other stage would meet this too, so that the run should stop and wait for a resume.
+    fn blocks_run(&self) -> bool;
+
+    /// Whether a shorter conversation could succeed.
+    fn is_overflow(&self) -> bool;
+}
+
+impl Recovery for ModelError {
+    fn tries_next_model(&self) -> bool {
         self.kind != ModelErrorKind::Refused
     }
 
-    /// Whether every other stage would meet this too, so that the run should stop and wait for a resume.
-    #[doc(hidden)]
-    pub fn blocks_run(&self) -> bool {
+    fn blocks_run(&self) -> bool {
         use ModelErrorKind::*;
         match self.kind {
             RateLimited | Quota | Auth | UnknownModel | Unreachable | Unavailable => true,
@@ -116,9 +126,7 @@ impl ModelError {
         }
     }
 
-    /// Whether a shorter conversation could succeed.
-    #[doc(hidden)]
-    pub fn is_overflow(&self) -> bool {
+    fn is_overflow(&self) -> bool {
         self.kind == ModelErrorKind::Overflow
     }
 }

@@ -22,19 +22,28 @@ pub struct Request<'a> {
     pub max_tokens: Option<u32>,
 }
 
-impl<'a> Request<'a> {
-    #[doc(hidden)]
-    pub fn new(stage: &'a str, system: &'a str, messages: &'a [Message]) -> Self {
+/// Makes requests. Providers only read them, so as a trait this stays out of the public API.
+pub trait BuildRequest<'a> {
+    /// A request with no tools and no cap.
+    fn new(stage: &'a str, system: &'a str, messages: &'a [Message]) -> Self;
+
+    /// The same, with `tools` for the model to call.
+    fn offering(self, tools: &'a [ToolSpec]) -> Self;
+
+    /// The same, with a cap on the reply's tokens.
+    fn capped_at(self, max_tokens: Option<u32>) -> Self;
+}
+
+impl<'a> BuildRequest<'a> for Request<'a> {
+    fn new(stage: &'a str, system: &'a str, messages: &'a [Message]) -> Self {
         Self { stage, system, messages, tools: &[], max_tokens: None }
     }
 
-    #[doc(hidden)]
-    pub fn offering(self, tools: &'a [ToolSpec]) -> Self {
+    fn offering(self, tools: &'a [ToolSpec]) -> Self {
         Self { tools, ..self }
     }
 
-    #[doc(hidden)]
-    pub fn capped_at(self, max_tokens: Option<u32>) -> Self {
+    fn capped_at(self, max_tokens: Option<u32>) -> Self {
         Self { max_tokens, ..self }
     }
 }

@@ -30,7 +30,7 @@ use crate::prices::{self, Price};
 use crate::provider::{Backend, Provider};
 use crate::window::{cut_tool_results, estimate_reply, estimate_tokens};
 use crate::wire::{Answer, Bill};
-use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Request};
+use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Recovery, Request};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{Lines, on_receive_notification, on_receive_request};
-use callboard_agent::{Activity, Agent, ModelErrorKind, Session};
+use callboard_agent::{Activity, Agent, BuildRequest, ModelErrorKind, Recovery, Session};
 use callboard_engine::message::Message;
 use parking_lot::Mutex;
 use serde_json::json;

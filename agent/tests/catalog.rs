@@ -1,4 +1,4 @@
-use callboard_agent::{Agent, AgentConfig};
+use callboard_agent::{Agent, AgentConfig, BuildRequest};
 use callboard_engine::ErrorKind;
 use callboard_engine::message::Usage;
 use callboard_sdk::runtime::ModelChoice;

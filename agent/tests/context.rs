@@ -1,3 +1,4 @@
+use callboard_agent::Recovery;
 use callboard_engine::message::{Message, Part};
 use serde_json::json;
 

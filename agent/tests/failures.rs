@@ -2,8 +2,8 @@ use std::time::{Duration, SystemTime};
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use callboard_agent::ModelErrorKind::*;
-use callboard_agent::{Activity, ModelErrorKind};
+use callboard_agent::ModelErrorKind::{self, *};
+use callboard_agent::{Activity, Recovery};
 use callboard_engine::{Error, ErrorKind};
 use futures::StreamExt;
 use parking_lot::Mutex;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_agent::{Agent, Model, ModelCall, ModelError, ModelErrorKind};
+use callboard_agent::{Agent, Model, ModelCall, ModelError, ModelErrorKind, Recovery};
 use callboard_engine::message::{Reply, Usage};
 use futures::future::{BoxFuture, join_all, try_join_all};
 use parking_lot::Mutex;

@@ -1,5 +1,6 @@
 //! Needs a llama.cpp server with a window of at most 32,768 tokens. `scripts/test-live` runs this.
 
+use callboard_agent::BuildRequest;
 use callboard_engine::message::{Message, Part, ToolResult};
 use serde_json::json;
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use callboard_agent::ModelErrorKind::{RequestFailed, Unavailable};
-use callboard_agent::{Agent, Model, ModelCall, ModelError};
+use callboard_agent::{Agent, Model, ModelCall, ModelError, Recovery};
 use callboard_engine::message::{Message, Part, Reply};
 use futures::future::{BoxFuture, join_all};
 use serde_json::json;

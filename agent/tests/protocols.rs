@@ -1,7 +1,7 @@
 //! A conversation with thinking, two calls and a picture, against mocks that refuse what the real APIs refuse.
 
 use axum::response::Response;
-use callboard_agent::{Activity, ModelError, ModelErrorKind};
+use callboard_agent::{Activity, BuildRequest, ModelError, ModelErrorKind};
 use callboard_engine::message::{Message, Part, Reply, ToolResult, Usage};
 use callboard_sdk::Thinking;
 use callboard_sdk::runtime::Candidate;

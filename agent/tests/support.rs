@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use callboard_agent::{Agent, ModelError, Request, ToolChoice};
+use callboard_agent::{Agent, BuildRequest, ModelError, Request, ToolChoice};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult};
 use callboard_sdk::runtime::Candidate;
 use callboard_sdk::{ToolInput, ToolOutput, ToolSpec};

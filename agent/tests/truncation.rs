@@ -1,7 +1,7 @@
 //! Servers that shorten a request without a word.
 
 use axum::response::IntoResponse;
-use callboard_agent::{Activity, Agent, ModelError};
+use callboard_agent::{Activity, Agent, ModelError, Recovery};
 use callboard_engine::message::{Message, Reply};
 use parking_lot::Mutex;
 use serde_json::{Value, json};

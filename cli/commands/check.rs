@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_client::Client;
+use callboard_client::{Client, front};
 use callboard_engine::schema::Schema;
 use callboard_engine::{Code, Error, Result};
 use callboard_sdk::Workflow;
@@ -51,7 +51,8 @@ impl Args {
         let client = cx.client()?;
         let named = self.file(client).await?;
         let file: PathBuf = client.cwd().join(&named).components().collect();
-        let listing = WorkflowFiles::new(cx.builder().compiled_in()).inspect(&file, client.cwd()).await?;
+        let listing =
+            WorkflowFiles::new(front::compiled_in(&cx.builder())).inspect(&file, client.cwd()).await?;
         let mut findings: Vec<_> =
             listing.diagnostics.iter().map(|found| Finding::error(&found.code, &found.message)).collect();
         for workflow in &listing.workflows {
@@ -122,8 +123,8 @@ async fn check_name(client: &Client, workflow: &Workflow, file: &Path) -> Option
 
 async fn check_mention(client: &Client, mention: Mention) -> Result<()> {
     match mention {
-        Mention::Model(model) => client.check_model(&model),
-        Mention::Tool(tool) => client.check_tool(&tool).await,
+        Mention::Model(model) => front::check_model(client, &model),
+        Mention::Tool(tool) => front::check_tool(client, &tool).await,
         Mention::Unsupported(member) => {
             Err(Error::new(Code::Unsupported, format!("{member} is unsupported")))
         }

@@ -1,5 +1,6 @@
 //! `callboard delete`
 
+use callboard_client::front;
 use callboard_engine::Result;
 use serde_json::json;
 
@@ -22,7 +23,7 @@ pub(crate) struct Args {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let client = cx.client()?;
-        let id = client.run_id(&self.run).await?;
+        let id = front::run_id(client, &self.run).await?;
         ask::confirm(cx, self.yes, &format!("Delete run {id} and all its saved results?")).await?;
         client.delete(&id).await?;
         cx.show(&json!({"runId": id, "deleted": true}), |_| format!("deleted {id}"));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use callboard_client::Client;
+use callboard_client::{Client, front};
 use callboard_engine::{Code, Error, Result};
 use serde::Serialize;
 use tokio::process::Command;
@@ -42,7 +42,7 @@ impl Args {
         let mut checks = vec![Check::required("settings", cx.client().map(settings))];
         if let Ok(client) = cx.client() {
             checks.push(Check::required("database", database(client).await));
-            checks.push(Check::required("model", client.default_model()));
+            checks.push(Check::required("model", front::default_model(client)));
             checks.push(Check::optional("workflows", workflows(client).await));
         }
         checks.push(Check::optional("sandbox", sandbox()));

@@ -8,7 +8,7 @@ use callboard_client::{Fork, ForkPlan};
 use callboard_engine::Result;
 use callboard_engine::fork::Reason;
 
-use super::run::Tuning;
+use super::run::RunFlags;
 use crate::control::detach;
 use crate::follow::foreground;
 use crate::output::table::{Table, cell, styled};
@@ -54,7 +54,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "Q")]
     queue: Option<String>,
     #[command(flatten)]
-    tuning: Tuning,
+    tuning: RunFlags,
 }
 
 impl Args {

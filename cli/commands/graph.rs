@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use callboard_client::{Outline, OutlineNode};
+use callboard_client::{Outline, OutlineNode, RunCache};
 use callboard_engine::{NodeKind, NodeStatus, Result};
 
 use crate::output::one_line;
@@ -30,7 +30,8 @@ enum Format {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        cx.show(&cx.client()?.outline(&self.run).await?, |outline| self.format.draw(outline));
+        let outline = RunCache::open(cx.client()?, &self.run).await?.outline();
+        cx.show(&outline, |outline| self.format.draw(outline));
         Ok(Status::Done)
     }
 }

@@ -1,5 +1,6 @@
 //! `callboard interrupt`
 
+use callboard_client::front;
 use callboard_engine::Result;
 
 use crate::control::targets;
@@ -29,7 +30,7 @@ impl Args {
         // A pause can be undone, so with nobody to ask it goes ahead.
         let (client, yes) = (cx.client()?, self.yes || cx.headless());
         if self.all {
-            let runs = client.unfinished(usize::MAX).await?;
+            let runs = front::unfinished(client, usize::MAX).await?;
             ask::confirm(cx, yes || runs.is_empty(), &format!("Pause {} runs?", runs.len())).await?;
             let told = targets::tell_each(runs, |run| async move { client.pause(&run, None).await }).await;
             return Ok(targets::show_each(cx, &told));

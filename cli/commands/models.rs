@@ -1,5 +1,6 @@
 //! `callboard models`
 
+use callboard_client::front;
 use callboard_engine::Result;
 use callboard_sdk::ModelInfo;
 
@@ -30,7 +31,7 @@ impl Args {
         };
         let heading = ["MODEL", "", "WINDOW", "INPUT/1M", "OUTPUT/1M", "ALIASES"];
         cx.show(&client.models(), |models| Table::new(heading, models.iter().map(row)));
-        if let Err(error) = client.default_model() {
+        if let Err(error) = front::default_model(client) {
             output::warn(&error.code, format!("{error}; {}", error.help.as_deref().unwrap_or_default()));
         }
         Ok(Status::Done)

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
+use callboard_client::front;
 use callboard_engine::{Code, Error, Result, normalize_name};
 use callboard_workspace::trust::{covers_code, refusal};
 use serde_json::json;
@@ -30,7 +31,7 @@ impl Args {
             trust::by_use()?;
         }
         let client = cx.client()?;
-        let builtins = cx.builder().compiled_in();
+        let builtins = front::compiled_in(&cx.builder());
         let types =
             || callboard_typescript::provide_types(&client.settings().home, client.project(), &builtins);
         // Paths are shown from where the user stands.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use callboard_client::front;
 use callboard_engine::{Error, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
@@ -42,15 +43,16 @@ pub(crate) struct Args {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let (client, age) = (cx.client()?, self.older_than);
-        let mut ids = client.older_than(age, self.unfinished, self.all_projects).await?;
+        let mut ids = front::older_than(client, age, self.unfinished, self.all_projects).await?;
         let count = |ids: &[String]| {
             format!("{} {}", ids.len(), if ids.len() == 1 { "run or batch" } else { "runs and batches" })
         };
         if !self.dry_run && !ids.is_empty() {
             let what = if self.files { "saved results and files" } else { "saved results" };
             ask::confirm(cx, self.yes, &format!("Delete {}, with all {what}?", count(&ids))).await?;
-            let prune =
-                async |id: String| Ok::<_, Error>(client.prune(&id, age, self.files).await?.then_some(id));
+            let prune = async |id: String| {
+                Ok::<_, Error>(front::prune(client, &id, age, self.files).await?.then_some(id))
+            };
             let pruned: Vec<_> = stream::iter(ids).map(prune).buffered(AT_ONCE).try_collect().await?;
             ids = pruned.into_iter().flatten().collect();
         }

@@ -1,5 +1,6 @@
 //! `callboard quit`
 
+use callboard_client::front;
 use callboard_engine::Result;
 
 use crate::control::targets;
@@ -23,7 +24,7 @@ impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let client = cx.client()?;
         if self.all {
-            let runs = client.unfinished(usize::MAX).await?;
+            let runs = front::unfinished(client, usize::MAX).await?;
             let told = targets::tell_each(runs, |run| async move { client.quit(&run).await }).await;
             return Ok(targets::show_each(cx, &told));
         }

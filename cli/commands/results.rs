@@ -112,7 +112,7 @@ impl Sheet {
         let mut columns: Vec<_> =
             self.columns.into_iter().map(|((part, title), number)| (part, number, title)).collect();
         columns.sort();
-        // The table's own titles never change. Any other that is taken says where it comes from.
+        // The fixed columns keep their titles. Another column whose title is taken gets a prefix for its source.
         let is_own = |part: &Part| matches!(part, Part::Row | Part::Run);
         let mut taken: HashSet<_> =
             columns.iter().filter(|(part, ..)| is_own(part)).map(|(.., title)| title.clone()).collect();

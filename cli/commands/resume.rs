@@ -7,7 +7,7 @@ use callboard_engine::{Result, RunStatus};
 use callboard_workspace::text_file;
 
 use super::resume_all;
-use super::run::Tuning;
+use super::run::RunFlags;
 use crate::control::detach;
 use crate::follow::foreground;
 use crate::output::{self, units};
@@ -58,7 +58,7 @@ pub(crate) struct Args {
     #[arg(long, requires = "run")]
     detach: bool,
     #[command(flatten)]
-    tuning: Tuning,
+    tuning: RunFlags,
 }
 
 impl Args {

@@ -1,6 +1,6 @@
 //! `callboard resume --status`
 
-use callboard_client::Resume;
+use callboard_client::{Resume, front};
 use callboard_engine::{Code, Error, Result, RunStatus};
 use futures::{StreamExt, stream};
 
@@ -37,7 +37,8 @@ pub(super) async fn execute(
             report::error(&error, false)
         })
     };
-    let all = stream::iter(client.resumable(status, queue).await?).map(carry_on).buffer_unordered(AT_ONCE);
+    let all =
+        stream::iter(front::resumable(client, status, queue).await?).map(carry_on).buffer_unordered(AT_ONCE);
     let outcomes: Vec<_> = tokio::select! {
         outcomes = all.collect() => outcomes,
         () = interrupts.next() => {

@@ -24,7 +24,7 @@ use crate::terminal;
 #[command(
     disable_help_flag = true,
     after_help = "Examples:
-  callboard run fan-out-and-synthesize prompt=\"How is data stored here?\" max_branches=8
+  callboard run fan-out-and-synthesize prompt=\"DeliveryFlag is data stored here?\" max_branches=8
   callboard run fan-out-and-synthesize prompt=@question.md --id nightly --json
   callboard run profile.ts --each companies.csv --id companies --limit 10"
 )]
@@ -53,7 +53,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", requires = "each", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
     #[command(flatten)]
-    tuning: Tuning,
+    tuning: RunFlags,
     /// The only agent tools allowed
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     tools: Option<Vec<String>>,
@@ -67,7 +67,7 @@ pub(crate) struct Args {
 
 /// The options that a resume may change.
 #[derive(Clone, clap::Args)]
-pub(crate) struct Tuning {
+pub(crate) struct RunFlags {
     /// The model of stages that name none, as provider/id or an alias
     #[arg(long)]
     pub model: Option<String>,
@@ -81,7 +81,7 @@ pub(crate) struct Tuning {
     pub budget: BudgetFlags,
 }
 
-impl Tuning {
+impl RunFlags {
     pub fn resume(&self) -> Resume {
         let resume = self.model.iter().fold(Resume::new().budget(self.budget.budget()), Resume::model);
         let resume = self.sandbox.into_iter().fold(resume, Resume::sandbox);

@@ -6,7 +6,7 @@ use callboard_client::Sent;
 use callboard_engine::Result;
 use callboard_workspace::text_file;
 
-use crate::control::sending::{How, alone, deliver};
+use crate::control::sending::{DeliveryFlag, alone, deliver};
 use crate::inputs::encoding::EncodingFlag;
 use crate::output::{self, BOLD, Text};
 use crate::process::context::Context;
@@ -32,7 +32,7 @@ pub(crate) struct Args {
     files: EncodingFlag,
     /// How it should reach the stage
     #[arg(long, value_enum, default_value = "auto")]
-    delivery: How,
+    delivery: DeliveryFlag,
 }
 
 impl Args {

@@ -10,7 +10,7 @@ use crate::output::{self, Text};
 use crate::process::context::Context;
 use crate::process::exit::Status;
 use crate::prompts::ask;
-use crate::prompts::trust::Terms;
+use crate::prompts::trust::TrustSummary;
 
 /// Let callboard use a project's settings and evaluate its workflow files
 ///
@@ -39,7 +39,7 @@ impl Args {
         let given = self.folder.map_or_else(std::env::current_dir, Ok)?;
         let cwd = match given.canonicalize() {
             Ok(cwd) if cwd.is_dir() => cwd,
-            // A folder that is gone may come back with other content.
+            // Trust can be revoked for a folder that is gone, as it may come back with other content.
             Err(_) if self.revoke => std::path::absolute(&given)?,
             _ => {
                 return Err(Error::new(Code::InvalidPath, format!("{} is not a folder", given.display()))
@@ -54,7 +54,7 @@ impl Args {
             return Ok(Status::Done);
         }
         let trust = Trust::of(&cwd)?;
-        let mut terms = Terms::of(&trust);
+        let mut terms = TrustSummary::of(&trust);
         let asks = !(self.show || self.yes || terms.trusted || cx.headless());
         if asks {
             output::note(terms.text());

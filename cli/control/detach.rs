@@ -9,7 +9,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use callboard_client::Client;
+use callboard_client::{Client, front};
 use callboard_engine::{Code, Error, ErrorKind, Json, Result};
 use serde::Deserialize;
 use tempfile::NamedTempFile;
@@ -80,9 +80,9 @@ pub(crate) async fn resume(
 ) -> Result<Json> {
     let before = client.status(run).await?;
     if before.owner.is_some() && before.batch.is_none() {
-        return Json::of(&client.release(run, stage, message).await?);
+        return Json::of(&front::release(client, run, stage, message).await?);
     }
-    // An argument could not hold every message, and other users could read it.
+    // The message goes by stdin: an argument has a limit on its size, and other users can read it.
     let flags =
         ["resume", "--detach", "--encoding=utf-8"].into_iter().chain(message.map(|_| "--message-file=-"));
     let arguments: Vec<_> = flags.chain(["--", run]).chain(stage).collect();
@@ -98,7 +98,7 @@ async fn start(
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
     let has_json = asks_for_json(&arguments);
     // Until the run's id is known, the log is beside the folders of runs.
-    let folder = client.logs_of("");
+    let folder = front::logs_of(client, "");
     let log = std::fs::create_dir_all(&folder)
         .and_then(|()| tempfile::Builder::new().prefix("detached-").suffix(".log").tempfile_in(&folder))
         .map_err(|error| {
@@ -106,7 +106,10 @@ async fn start(
                 .with_help("set CALLBOARD_HOME to a folder that you can write in")
         })?;
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
-    command.arg0(format!("{NAME}{}", client.via())).args((!has_json).then_some("--json")).args(arguments);
+    command
+        .arg0(format!("{NAME}{}", front::via(client)))
+        .args((!has_json).then_some("--json"))
+        .args(arguments);
     command.stdin(if input.is_some() { Stdio::piped() } else { Stdio::inherit() });
     command.stdout(Stdio::piped()).stderr(log.as_file().try_clone()?);
     let mut child = command.spawn().map_err(|error| match error.kind() {
@@ -117,14 +120,14 @@ async fn start(
         _ => failed(format!("cannot start it: {error}")),
     })?;
     if let Some((mut stdin, input)) = child.stdin.take().zip(input) {
-        // If it does not read this, it says why.
+        // A process that exits without reading this reports its own error, which says more.
         let _ = stdin.write_all(input).await;
     }
     let (mut lines, mut results) =
         (BufReader::new(child.stdout.take().expect("it is piped")).lines(), Vec::new());
     while let Some(line) = lines.next_line().await? {
         if line.is_empty() {
-            let log = keep(log, results.first().and_then(run_id).map(|id| client.logs_of(&id)));
+            let log = keep(log, results.first().and_then(run_id).map(|id| front::logs_of(client, &id)));
             return Ok(Detached { results, log, status: Status::Done });
         }
         results.extend(Json::parse(&line));

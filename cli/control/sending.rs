@@ -9,7 +9,7 @@ use super::detach;
 /// How a message should reach a stage.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum How {
+pub(crate) enum DeliveryFlag {
     /// Answer an open question, resume a paused stage, or steer a running one
     Auto,
     /// Only as the answer to an open question
@@ -25,15 +25,15 @@ pub(crate) enum How {
     Resume,
 }
 
-impl From<How> for Delivery {
-    fn from(how: How) -> Self {
+impl From<DeliveryFlag> for Delivery {
+    fn from(how: DeliveryFlag) -> Self {
         match how {
-            How::Auto => Self::Auto,
-            How::Answer => Self::Answer,
-            How::Prompt => Self::Prompt,
-            How::Steer => Self::Steer,
-            How::FollowUp => Self::FollowUp,
-            How::Resume => Self::Resume,
+            DeliveryFlag::Auto => Self::Auto,
+            DeliveryFlag::Answer => Self::Answer,
+            DeliveryFlag::Prompt => Self::Prompt,
+            DeliveryFlag::Steer => Self::Steer,
+            DeliveryFlag::FollowUp => Self::FollowUp,
+            DeliveryFlag::Resume => Self::Resume,
         }
     }
 }

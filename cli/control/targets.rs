@@ -1,6 +1,6 @@
 //! Which runs a command means when it names none, or all.
 
-use callboard_client::{Client, Run};
+use callboard_client::{Client, Run, front};
 use callboard_engine::{Code, Error, Result};
 use futures::{StreamExt, stream};
 use serde::Serialize;
@@ -16,7 +16,7 @@ const AT_ONCE: usize = 16;
 /// What a command on many runs did to one of them.
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
-pub(crate) enum Told {
+pub(crate) enum CommandOutcome {
     Done(Box<Run>),
     Refused {
         run_id: String,
@@ -29,7 +29,7 @@ pub(crate) enum Told {
 pub(crate) async fn run_or_newest(client: &Client, run: Option<&str>) -> Result<String> {
     match run {
         Some(run) => Ok(run.to_owned()),
-        None => client.unfinished(1).await?.pop().ok_or_else(|| {
+        None => front::unfinished(client, 1).await?.pop().ok_or_else(|| {
             Error::new(Code::RunNotFound, "no run was named, and every run of this project has ended")
                 .with_help("`callboard status` lists the runs of all projects")
         }),
@@ -37,15 +37,15 @@ pub(crate) async fn run_or_newest(client: &Client, run: Option<&str>) -> Result<
 }
 
 /// Gives `command` to each of `runs`, and leaves out those that have ended meanwhile.
-pub(crate) async fn tell_each<Fut>(runs: Vec<String>, command: impl Fn(String) -> Fut) -> Vec<Told>
+pub(crate) async fn tell_each<Fut>(runs: Vec<String>, command: impl Fn(String) -> Fut) -> Vec<CommandOutcome>
 where
     Fut: Future<Output = Result<Run>>,
 {
     let results: Vec<_> = stream::iter(runs.clone()).map(command).buffered(AT_ONCE).collect().await;
     let told = runs.into_iter().zip(results).filter_map(|(id, result)| match result {
-        Ok(run) => Some(Told::Done(Box::new(run))),
+        Ok(run) => Some(CommandOutcome::Done(Box::new(run))),
         Err(error) if error.is_already_ended() => None,
-        Err(error) => Some(Told::Refused { run_id: id, error }),
+        Err(error) => Some(CommandOutcome::Refused { run_id: id, error }),
     });
     told.collect()
 }
@@ -61,12 +61,12 @@ pub(crate) async fn show_one(cx: &Context, run: &Run) -> Result<Status> {
 }
 
 /// Reports each run of a command on many.
-pub(crate) fn show_each(cx: &Context, told: &[Told]) -> Status {
+pub(crate) fn show_each(cx: &Context, told: &[CommandOutcome]) -> Status {
     let (mut text, mut status) = (Text::default(), Status::Done);
     for told in told {
         match told {
-            Told::Done(run) => text.line(report::headline(run)),
-            Told::Refused { error, .. } => status = status.max(report::error(error, false)),
+            CommandOutcome::Done(run) => text.line(report::headline(run)),
+            CommandOutcome::Refused { error, .. } => status = status.max(report::error(error, false)),
         }
     }
     if told.is_empty() {

@@ -7,7 +7,7 @@ use super::{Card, Link};
 
 /// A row with more nodes than this is folded.
 const WIDEST: usize = 6;
-/// More rows than this in a row, all of the same names, become one.
+/// More consecutive rows than this, all with the same names, become one.
 const LONGEST: usize = 12;
 /// The fewest nodes that make a group of their own.
 const SMALLEST_GROUP: usize = 3;
@@ -61,7 +61,7 @@ fn groups(names: &[&str], mut nodes: Vec<usize>) -> Vec<Vec<usize>> {
     nodes.iter().for_each(|&node| by_stem.entry(stem(names[node])).or_default().push(node));
     let mut groups: Vec<_> = by_stem.into_values().collect();
     groups.sort_by_key(|group| Reverse(group.len()));
-    // A few large groups say something. Among many, any that stood out would do so by chance.
+    // Show large groups separately only if they are few. Picking some out of many would be arbitrary.
     let large = groups.iter().take_while(|group| group.len() >= SMALLEST_GROUP).count();
     let mut rest = groups.split_off(if large < WIDEST { large } else { 0 }).concat();
     rest.sort_unstable();

@@ -41,7 +41,7 @@ async fn see_through(
     let (mut interrupts, mut start) = (Interrupts::listen()?, pin!(start));
     let (handle, interrupted) = tokio::select! {
         handle = &mut start => (handle?, false),
-        // The run may be saved already, and must not be left without a word.
+        // The run may be saved already. Wait a moment for its handle, so that it is quit and reported.
         () = interrupts.next() => (timeout(GRACE / 3, start).await.map_err(|_| never_started())??, true),
     };
     if (!anywhere || background::is_background()) && !handle.runs_here() {

@@ -37,7 +37,7 @@ pub(crate) fn read(path: &Path, text: &str, item: &Value) -> Result<Json> {
         }
     }
     problems.check(&name)?;
-    // A list of one column may well have no header.
+    // A file of one column often has no header, so warn that its first line was skipped.
     let is_plain = !matches!(kind_of(item.as_value()), "object" | "unknown");
     if let Some(header) = header.filter(|_| is_plain) {
         let message =

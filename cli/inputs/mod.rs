@@ -70,7 +70,7 @@ fn value(text: &str, schema: &Value, encoding: Option<Encoding>) -> Result<Json>
     }
 }
 
-/// `text` as the kind of value that `schema` asks for. What does not fit stays text, for the check to name.
+/// `text` as the kind of value that `schema` asks for. What does not parse stays text, which validation then reports.
 pub(crate) fn typed(text: &str, schema: &Value) -> Result<Json> {
     if matches!(kind_of(schema), "text" | "select") {
         return Json::of(text);
@@ -109,7 +109,7 @@ fn list(path: &Path, text: &str, item: &Value) -> Result<Json> {
         Err(error) if is_json || (opens_array(text) && kind_of(item) != "array") => return Err(error),
         _ => {}
     }
-    // As text, since millions of short items take many times their size as values.
+    // Build the array as text: millions of short items would take many times the memory as parsed values.
     let mut items = String::new();
     for line in text_file::lines(text).map(str::trim).filter(|line| !line.is_empty()) {
         items.extend([if items.is_empty() { "" } else { "," }, typed(line, item)?.as_str()]);

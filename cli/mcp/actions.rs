@@ -2,60 +2,24 @@
 
 use std::time::Duration;
 
-use callboard_client::Client;
+use callboard_client::front;
 use callboard_engine::command::Delivery;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::{Code, Error, Result, run_status};
 use callboard_sdk::Workflow;
 use futures::{StreamExt, TryStreamExt};
-use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::Server;
+use super::call::{Answer, Call};
 use super::inspect::MOST_READ;
-use super::parameters::{Action, Format, Parameters};
-use super::{Server, failure};
-use crate::control::sending::{self, How};
+use super::parameters::{Action, Parameters};
+use crate::control::sending::{self, DeliveryFlag};
 use crate::control::{detach, targets};
-use crate::output::Text;
 use crate::report::{Reloaded, definition};
 
 const USUAL_WAIT: f64 = 30.0;
 const LONGEST_WAIT: f64 = 600.0;
-
-/// The result of a call.
-pub(super) struct Answer {
-    /// Always an object.
-    pub value: Value,
-    /// What stands in for its JSON.
-    pub text: Option<String>,
-    pub failed: bool,
-}
-
-impl Answer {
-    pub fn of(value: impl Serialize) -> Result<Self> {
-        Ok(Self { value: serde_json::to_value(value)?, text: None, failed: false })
-    }
-
-    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
-        self.value[key] = json!(value);
-        self
-    }
-
-    pub fn or_text(self, format: Option<Format>, text: impl FnOnce() -> Text) -> Self {
-        Self { text: (format == Some(Format::Text)).then(|| text().render(false)), ..self }
-    }
-
-    /// A run that a command has taken effect on.
-    fn controlled(self) -> Self {
-        let text = |key: &str| self.value[key].as_str().unwrap_or_default();
-        let message = format!("run {} is {}", text("runId"), text("status"));
-        self.with("message", message)
-    }
-
-    fn failure(error: &Error) -> Self {
-        Self { value: failure(error), text: None, failed: true }
-    }
-}
 
 impl Server {
     pub(super) async fn act(&self, given: Parameters) -> Result<Answer> {
@@ -79,7 +43,7 @@ impl Server {
         }
     }
 
-    /// Bad settings keep the old ones.
+    /// If the new settings are not valid, the old ones stay in force.
     async fn reload(&self) -> Result<Answer> {
         let client = match self.builder.clone().build() {
             Ok(client) => client,
@@ -91,24 +55,7 @@ impl Server {
     }
 }
 
-pub(super) struct Call<'a> {
-    pub client: &'a Client,
-    pub given: &'a Parameters,
-}
-
 impl Call<'_> {
-    fn workflow(&self) -> Result<&str> {
-        self.given.workflow.as_deref().ok_or_else(|| missing("workflow", "list"))
-    }
-
-    pub fn stage(&self) -> Result<&str> {
-        self.given.stage_id.as_deref().ok_or_else(|| missing("stageId", "stages"))
-    }
-
-    pub async fn run(&self) -> Result<String> {
-        targets::run_or_newest(self.client, self.given.run_id.as_deref()).await
-    }
-
     async fn launch(&self, sandbox: Option<SandboxMode>) -> Result<Answer> {
         let inputs = serde_json::to_vec(&self.given.inputs.clone().unwrap_or_default())?;
         let mut arguments = vec!["run", "--detach", "--inputs", "-"];
@@ -192,7 +139,7 @@ impl Call<'_> {
         }
         if self.given.all == Some(true) {
             return Answer::of(
-                json!({"runs": targets::tell_each(client.unfinished(usize::MAX).await?, hold).await}),
+                json!({"runs": targets::tell_each(front::unfinished(client, usize::MAX).await?, hold).await}),
             );
         }
         Answer::of(hold(self.run().await?).await?).map(Answer::controlled)
@@ -218,8 +165,10 @@ impl Call<'_> {
         let response = response
             .as_ref()
             .map(|response| response.as_str().map_or_else(|| response.to_string(), str::to_owned));
-        let how = delivery.unwrap_or(How::Auto);
-        let answers = how == How::Answer || prompt_id.is_some() || (how == How::Auto && response.is_some());
+        let how = delivery.unwrap_or(DeliveryFlag::Auto);
+        let answers = how == DeliveryFlag::Answer
+            || prompt_id.is_some()
+            || (how == DeliveryFlag::Auto && response.is_some());
         if answers && !may_answer {
             return Err(Error::new(Code::AnswersDisabled, "this server may not answer a run's questions")
                 .with_help(format!("ask the user to answer with `callboard send {run} STAGE ANSWER`")));
@@ -233,13 +182,8 @@ impl Call<'_> {
         if let Some(prompt) = prompt_id {
             return Answer::of(self.client.answer(run, prompt, payload).await?);
         }
-        let delivery = if how == How::Auto && !may_answer { Delivery::Message } else { how.into() };
+        let delivery = if how == DeliveryFlag::Auto && !may_answer { Delivery::Message } else { how.into() };
         let sent = sending::deliver(self.client, run, self.stage()?, payload, delivery).await?;
         sending::alone(&sent, self.stage()?).map_or_else(|| Answer::of(json!({"sent": sent})), Answer::of)
     }
-}
-
-fn missing(parameter: &str, finder: &str) -> Error {
-    Error::new(Code::InvalidUsage, format!("this action needs `{parameter}`"))
-        .with_help(format!("the action `{finder}` shows the choices"))
 }

@@ -1,11 +1,11 @@
 //! The actions that read runs. What they give is bounded, as it goes into a model's context.
 
-use callboard_client::{Node, Run, RunListCache};
+use callboard_client::{Node, Run, RunListCache, front};
 use callboard_engine::{Code, Error, NodeKind, NodeStatus, Result, RunStatus};
 use callboard_sdk::{Role, TranscriptEntry};
 use serde_json::{Value, json};
 
-use super::actions::{Answer, Call};
+use super::call::{Answer, Call};
 use crate::output::units;
 use crate::report;
 
@@ -79,7 +79,7 @@ impl Call<'_> {
         nodes.truncate(self.given.limit.unwrap_or(MOST_GIVEN));
         let described = nodes.iter().map(|node| {
             let mut value = json!(node);
-            if let Some(path) = run.transcript_path(node).filter(|path| path.exists()) {
+            if let Some(path) = front::transcript_of(&run, node).filter(|path| path.exists()) {
                 (value["sessionFile"], value["transcriptPath"]) = (json!(path), json!(path));
             }
             if let Some(question) = run.awaiting_input.iter().find(|question| question.stage_id == node.id) {

@@ -1,6 +1,7 @@
 //! The `workflow` tool, served over stdio.
 
 mod actions;
+mod call;
 mod inspect;
 mod parameters;
 
@@ -46,7 +47,7 @@ pub(crate) async fn serve(
 }
 
 impl Server {
-    async fn call(&self, arguments: Value) -> Result<actions::Answer> {
+    async fn call(&self, arguments: Value) -> Result<call::Answer> {
         if std::env::var_os(callboard_agent::IN_STAGE).is_some() {
             return Err(Error::new(Code::InsideStage, "a stage cannot launch or control workflows")
                 .with_help("have the workflow's own code call ctx.workflow"));
@@ -89,7 +90,7 @@ impl ServerHandler for Server {
             () = context.ct.cancelled() => Err(Error::new(Code::Cancelled, "the call was cancelled")),
         };
         Ok(match answer {
-            Ok(actions::Answer { value, text, failed }) => {
+            Ok(call::Answer { value, text, failed }) => {
                 let secrets = callboard_sdk::console::mask();
                 let mut result = CallToolResult::structured(secrets.masked(value));
                 if let Some(text) = secrets.masked(text) {

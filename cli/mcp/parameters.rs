@@ -5,7 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::control::sending::How;
+use crate::control::sending::DeliveryFlag;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -45,7 +45,7 @@ pub(super) struct Parameters {
     pub message: Option<String>,
     /// For send. auto: answer an open question, resume a paused stage, or steer a running one.
     /// steer: after the tool calls under way. followUp, prompt: after the turn.
-    pub delivery: Option<How>,
+    pub delivery: Option<DeliveryFlag>,
     /// For send: answer this question and no other.
     pub prompt_id: Option<String>,
     /// For reload: why. It is echoed.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 
-/// Unlike a variable, a process's name is not handed down to the programs that it starts.
+/// How a background process's name starts. A variable would not do: the programs that it starts would inherit it.
 pub(crate) const NAME: &str = "callboard-detached-";
 
 /// Whether this is a background process.
@@ -17,7 +17,7 @@ pub(crate) fn started_via() -> Option<String> {
     name.strip_prefix(NAME).map(str::to_owned)
 }
 
-/// In a background process, leaves the terminal's session and says so.
+/// In a background process, leaves the terminal's session. Gives whether this is one.
 pub(crate) fn enter_background() -> bool {
     if is_background() {
         // It fails only for a process that has left already.

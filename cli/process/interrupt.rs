@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use callboard_engine::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// The same signal again this soon is no new request: `timeout` signals a process and then its whole group.
-const ECHO: Duration = Duration::from_millis(250);
+/// The same signal twice within this time counts once, as `timeout` signals a process and then its whole group.
+const REPEAT_WINDOW: Duration = Duration::from_millis(250);
 
 static ARE_CAUGHT: AtomicBool = AtomicBool::new(false);
 
@@ -23,7 +23,7 @@ impl Interrupts {
         Ok(Self { signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?], last: None })
     }
 
-    /// Waits for one, if they no longer end the process by themselves.
+    /// Waits for an interrupt, but only if a listener has been set up before. It sets none up itself.
     pub async fn next_if_caught() {
         match ARE_CAUGHT.load(Relaxed).then(Self::listen) {
             Some(Ok(mut interrupts)) => interrupts.next().await,
@@ -38,7 +38,7 @@ impl Interrupts {
                 _ = interrupt.recv() => SignalKind::interrupt(),
                 _ = terminate.recv() => SignalKind::terminate(),
             };
-            if self.last.is_none_or(|(last, at)| last != kind || at.elapsed() > ECHO) {
+            if self.last.is_none_or(|(last, at)| last != kind || at.elapsed() > REPEAT_WINDOW) {
                 self.last = Some((kind, Instant::now()));
                 return;
             }

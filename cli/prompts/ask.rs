@@ -44,7 +44,7 @@ pub(crate) async fn relay_questions(cx: &Context, handle: &RunHandle) -> Infalli
     let mut statuses = Subscriber::new(StatusTopic::of(handle), Pace::PROGRESS);
     while let Some(client) = cx.client().ok().filter(|_| at_terminal) {
         let question = until(&mut statuses, |open| open.first().cloned()).await;
-        let _still = StillScreen::new();
+        let _still = RedrawPause::new();
         let closed = until(&mut statuses, |open| (!open.contains(&question)).then_some(()));
         let answer = tokio::select! {
             answer = ask(&question) => answer,
@@ -147,9 +147,9 @@ async fn read_line() -> Option<String> {
 }
 
 /// Keeps the live lines from being redrawn over what is typed.
-struct StillScreen;
+struct RedrawPause;
 
-impl StillScreen {
+impl RedrawPause {
     fn new() -> Self {
         let _ = LIVE.clear();
         LIVE.set_draw_target(ProgressDrawTarget::hidden());
@@ -157,7 +157,7 @@ impl StillScreen {
     }
 }
 
-impl Drop for StillScreen {
+impl Drop for RedrawPause {
     fn drop(&mut self) {
         LIVE.set_draw_target(ProgressDrawTarget::stderr());
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_client::{Trust, TrustedSetting};
+use callboard_client::{Trust, TrustedSetting, front};
 use callboard_engine::{Error, Result};
 use callboard_typescript::{names_own_workflow, project_files};
 use callboard_workspace::trust::refused_folder;
@@ -18,14 +18,14 @@ use crate::report;
 /// What trusting a project agrees to.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Terms {
+pub(crate) struct TrustSummary {
     pub folder: String,
     pub trusted: bool,
     workflow_files: Vec<String>,
     settings: Vec<TrustedSetting>,
 }
 
-impl Terms {
+impl TrustSummary {
     pub fn of(trust: &Trust) -> Self {
         let folder = trust.folder();
         let shown = |file: PathBuf| file.strip_prefix(folder).unwrap_or(&file).display().to_string();
@@ -53,7 +53,7 @@ impl Terms {
         if !self.settings.is_empty() {
             text.line("  use these settings, until one changes");
         }
-        for TrustedSetting { name, value, trusted } in &self.settings {
+        for TrustedSetting { name, value, trusted, .. } in &self.settings {
             let is_new = if *trusted { "" } else { "(new) " };
             text.line(
                 Text::from("    ").with(WARN, is_new).and(one_line(name)).with(DIM, format!(": {value}")),
@@ -65,7 +65,8 @@ impl Terms {
 
 /// Trusts this project if `workflow` is its own: whoever runs that runs the project's code anyway.
 pub(crate) fn by_naming(cx: &Context, workflow: &str) -> Result<()> {
-    let is_builtin = |name: &str| cx.builder().compiled_in().iter().any(|builtin| builtin.name() == name);
+    let is_builtin =
+        |name: &str| front::compiled_in(&cx.builder()).iter().any(|builtin| builtin.name() == name);
     by_use_if(|cwd| names_own_workflow(workflow, cwd, is_builtin))
 }
 
@@ -75,7 +76,8 @@ pub(crate) fn by_use() -> Result<()> {
 }
 
 fn by_use_if(shows_trust: impl FnOnce(&Path) -> bool) -> Result<()> {
-    // Its arguments may be an MCP client's or the page's. A person's own command has been through here.
+    // A background process grants nothing, as an MCP client or the web page may have chosen its arguments. If a
+    // person typed the command, their own process has granted trust already.
     if background::is_background() {
         return Ok(());
     }
@@ -86,7 +88,7 @@ fn by_use_if(shows_trust: impl FnOnce(&Path) -> bool) -> Result<()> {
     }
     match trust.grant() {
         Err(error) => tracing::warn!(code = %error.code, "trust is not remembered: {error}"),
-        Ok(()) if Terms::of(&trust).is_empty() => {}
+        Ok(()) if TrustSummary::of(&trust).is_empty() => {}
         Ok(()) => {
             let (folder, program) = (trust.folder().display(), report::program());
             output::note(Text::styled(DIM, format!("{folder} is now trusted; see `{program} trust --show`")));
@@ -116,7 +118,7 @@ async fn ask_about(cx: &Context, folder: &Path) -> Result<bool> {
     // Bad settings are for the command itself to report.
     let Some(trust) = Trust::of(folder).ok().filter(|trust| !trust.is_granted()) else { return Ok(false) };
     cx.note_asked_for_trust();
-    output::note(Terms::of(&trust).text());
+    output::note(TrustSummary::of(&trust).text());
     let agrees = tokio::select! {
         biased;
         () = Interrupts::next_if_caught() => false,

@@ -1,4 +1,4 @@
-//! How what a run's agents did reads: a few lines, however many stages it has.
+//! A summary of what a run's agents did: a few lines, however many stages it has.
 
 use callboard_client::{Actions, Refusal};
 

@@ -57,7 +57,8 @@ fn problem(code: &str, message: &str, help: Option<&str>) -> Text {
     text
 }
 
-/// This program as it was typed, fit to type again. Only it may know the workflows of its runs.
+/// This program's name as it was typed, quoted for a shell. Hints use it in place of `callboard`, since a user's
+/// own binary may be the only one that has their workflows.
 pub(crate) fn program() -> String {
     let program = std::env::args_os().next().and_then(|word| word.into_string().ok());
     let program = program

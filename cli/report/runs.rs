@@ -65,7 +65,7 @@ fn next_steps(run: &Run) -> Text {
     if run.status == RunStatus::Pending {
         text.line(Text::from("follow it with: ").with(BOLD, format!("{program} wait {id}")));
     }
-    // That error names the two ways on.
+    // The help of `CALL_CHANGED` already gives the two `resume` commands that apply.
     if run.resumable && run.error.as_ref().is_none_or(|error| !error.is(Code::CallChanged)) {
         text.line(Text::from("resume it with: ").with(BOLD, format!("{program} resume {id}")));
     }

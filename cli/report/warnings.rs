@@ -35,7 +35,7 @@ pub(super) fn all(run: &Run) -> Text {
     let is_listed = |warning: &&Warning| {
         run.result_warnings.iter().any(|own| own.code == warning.code && own.message == warning.message)
     };
-    // The lines on what its agents did sum these up, so the first few stages or rows are enough.
+    // The summary in `actions` covers the sandbox's refusals, so only the first few are listed here.
     let mut refusals = 0;
     let mut is_shown = |code: &str| {
         let is_refusal = code == Code::SandboxRefused.as_ref();

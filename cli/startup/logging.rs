@@ -15,7 +15,7 @@ use crate::output::Log;
 
 pub(crate) fn start(cli: &Cli) -> Result<()> {
     let setting = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    // A worker's log is all that it has to show.
+    // A worker prints nothing but its log, so it logs more by default.
     let is_worker = matches!(cli.command, Command::Worker(_));
     let asked = setting("CALLBOARD_LOG").or_else(|| is_worker.then(|| "off,callboard=info".into()));
     let filter = EnvFilter::try_new(asked.as_deref().unwrap_or("off,callboard=warn")).map_err(|error| {

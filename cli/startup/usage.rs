@@ -43,7 +43,7 @@ pub(crate) fn explain(error: &clap::Error, arguments: &[OsString]) -> Result<Sta
     Err(Error::new(Code::InvalidUsage, cause).with_help(help.join("\n")))
 }
 
-/// Advice that is nearer the mark than clap's own.
+/// A more specific suggestion than clap's own, if there is one.
 fn tip(error: &clap::Error, command: Option<&str>) -> Option<String> {
     let detail = |kind| error.get(kind).map(ToString::to_string);
     match (error.kind(), command) {

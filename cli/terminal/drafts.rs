@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
-use callboard_client::{Client, Run};
+use callboard_client::{Client, Run, front};
 
 /// Texts, each under the id of its stage or its question.
 pub(super) type Texts = BTreeMap<String, String>;
@@ -19,7 +19,7 @@ pub(super) struct Drafts {
 impl Drafts {
     pub fn of(client: &Client, run: &Run) -> Self {
         // Beside the run's logs, it is deleted with the run.
-        Self { file: client.logs_of(&run.run_id).join("drafts.json"), known: Texts::new() }
+        Self { file: front::logs_of(client, &run.run_id).join("drafts.json"), known: Texts::new() }
     }
 
     pub fn open(&mut self, id: &str) -> Option<String> {

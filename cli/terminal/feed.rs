@@ -123,12 +123,12 @@ pub(super) enum Update {
     Run(Box<Run>),
     Graph(Box<Snapshot>),
     /// News of the node with this id.
-    Node(String, News),
+    Node(String, NodeUpdate),
     /// Why the run cannot be read just now.
-    Trouble(Error),
+    Unreadable(Error),
 }
 
-pub(super) enum News {
+pub(super) enum NodeUpdate {
     Detail(Box<NodeDetail>),
     Transcript(Result<Vec<TranscriptEntry>>),
     /// The questions that it has asked, and their answers.
@@ -189,7 +189,7 @@ impl Feed {
             let (id, open) = (focus.borrow_and_update().clone(), changes.topic.open.take());
             changes.topic.open = id.map(|id| open.filter(|old| old.id == id).unwrap_or(OpenNode::new(id)));
             if let Err(error) = changes.read().await {
-                changes.topic.tell(Update::Trouble(error));
+                changes.topic.tell(Update::Unreadable(error));
             }
             let (rest, Self { open, updates, .. }) = (changes.rest(), &mut changes.topic);
             tokio::select! {
@@ -221,19 +221,19 @@ impl Feed {
                     entry.tool_name.as_deref() == Some(callboard_engine::question::ASK_USER_QUESTION)
                 };
                 has_asked = transcript.iter().flatten().any(answers);
-                self.tell(Update::Node(id.clone(), News::Transcript(transcript)));
+                self.tell(Update::Node(id.clone(), NodeUpdate::Transcript(transcript)));
             }
             (open.version, open.reread_at) = (version, began + REREAD_EVERY.max(began.elapsed() * 20));
         }
         let question = Some(detail.question.as_ref().map(|question| question.prompt_id.clone()));
-        self.tell(Update::Node(id.clone(), News::Detail(detail.into())));
+        self.tell(Update::Node(id.clone(), NodeUpdate::Detail(detail.into())));
         if has_asked && open.exchanges_at != question {
             let (mut events, mut exchanges) = (self.client.events(run, false).await?, Vec::new());
             while let Some(event) = events.try_next().await? {
                 let is_exchange = event.question.is_some() || event.kind == "answered";
                 exchanges.extend((is_exchange && event.stage_id.as_ref() == Some(&id)).then_some(event));
             }
-            self.tell(Update::Node(id, News::Exchanges(exchanges)));
+            self.tell(Update::Node(id, NodeUpdate::Exchanges(exchanges)));
             open.exchanges_at = question;
         }
         Ok(())
@@ -260,7 +260,7 @@ impl OpenNode {
                 if !matches!(seen.activity, Activity::Text { .. }) {
                     *reread_at = Instant::now();
                 }
-                let _ = updates.send(Update::Node(id.clone(), News::Activity(seen.activity)));
+                let _ = updates.send(Update::Node(id.clone(), NodeUpdate::Activity(seen.activity)));
             }
             *activity = stream::pending().boxed();
         }

@@ -36,7 +36,7 @@ struct Entry {
 }
 
 impl<'a> Form<'a> {
-    /// A form, if required inputs are missing. A key that is unknown is more likely a slip, and gets its error.
+    /// A form, if required inputs are missing. There is none if a key is unknown: that is likely a typo, and is reported.
     pub fn for_missing(workflow: &'a Workflow, given: &Json) -> Result<Option<Self>> {
         let mut given = given.members().unwrap_or_default();
         let entry = |field: Field| {
@@ -71,7 +71,7 @@ impl<'a> Form<'a> {
                     Some(missing) => (self.at, self.problem) = (missing, None),
                     None => match self.inputs() {
                         Ok(inputs) => return Ok(inputs),
-                        Err(error) => self.blame(&error),
+                        Err(error) => self.show_error(&error),
                     },
                 },
                 Some(KeyCode::Tab | KeyCode::Down) => self.at = (self.at + 1) % count,
@@ -93,7 +93,7 @@ impl<'a> Form<'a> {
     }
 
     /// Shows `error`, and goes to the entry that it names.
-    fn blame(&mut self, error: &Error) {
+    fn show_error(&mut self, error: &Error) {
         let named = |entry: &Entry| error.message.contains(&format!("{:?}", entry.field.name));
         self.at = self.entries.iter().position(named).unwrap_or(self.at);
         let start = format!("invalid inputs for {}: ", self.workflow.name());

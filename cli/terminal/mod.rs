@@ -20,12 +20,13 @@ mod viewer;
 
 use std::io::IsTerminal;
 
-use callboard_client::{Client, Run, RunHandle};
+use callboard_client::{Client, Run, RunHandle, front};
 use callboard_engine::{Code, Error, Json, Result};
 use callboard_sdk::Workflow;
-use picker::{Among, Picker};
+use callboard_sdk::runtime::Launchable;
+use picker::{Picker, RunFilter};
 use screen::Screen;
-use viewer::{Leaving, Start, Viewer};
+use viewer::{ExitTo, Start, Viewer};
 
 use crate::inputs::Inputs;
 use crate::process::background;
@@ -60,15 +61,15 @@ pub(crate) fn can_pick(cx: &Context) -> bool {
 /// The run that the person wants resumed, if any. One that has ended for good opens read-only.
 pub(crate) async fn pick_to_resume(cx: &Context) -> Result<Option<String>> {
     with_client(cx, async |client| {
-        let mut picker = Picker::open(client, Among::Stopped).await?;
+        let mut picker = Picker::open(client, RunFilter::Stopped).await?;
         let mut screen = Screen::open()?;
         while let Some(run) = picker.choose(&mut screen).await? {
             if run.resumable {
                 return Ok(Some(run.run_id));
             }
             match show(&mut screen, client, &run, Start::Graph).await {
-                Ok(Leaving::Back) => {}
-                Ok(Leaving::Quit) => break,
+                Ok(ExitTo::Back) => {}
+                Ok(ExitTo::Quit) => break,
                 Err(error) => picker.complain(&error),
             }
         }
@@ -115,7 +116,7 @@ pub(crate) async fn auto_attach(
             let viewer = Viewer::open(client, handle.id(), Start::Launch).await?;
             viewer.run(&mut Screen::open()?).await
         });
-        // The run is under way, and must not suffer for its viewer.
+        // The run has started, so an error of the viewer must not stop it.
         if let Some(error) = Box::pin(shown).await.err().filter(|error| !error.is(Code::RunIsBatch)) {
             output::warn(&error.code, &error.message);
         }
@@ -133,19 +134,20 @@ async fn browse(cx: &Context, run: Option<&str>, start: Start<'_>) -> Result<Sta
     }
     with_client(cx, async |client| {
         let Some(run) = run else {
-            let mut picker = Picker::open(client, Among::All).await?;
+            let mut picker = Picker::open(client, RunFilter::All).await?;
             return explore(&mut Screen::open()?, client, &mut picker, start).await.map(drop);
         };
         // What is wrong with the command is said before the screen is taken.
         match Viewer::open(client, run, start).await {
             Ok(viewer) => _ = viewer.run(&mut Screen::open()?).await?,
             Err(error) if error.is(Code::RunIsBatch) && !matches!(start, Start::Stage(_)) => {
-                let mut rows = Picker::open(client, Among::Rows(client.run_id(run).await?)).await?;
+                let mut rows =
+                    Picker::open(client, RunFilter::Rows(front::run_id(client, run).await?)).await?;
                 explore(&mut Screen::open()?, client, &mut rows, start).await?;
             }
             Err(error) => return Err(error),
         }
-        if let Ok(Ok(run)) = tokio::time::timeout(viewer::PARTING, client.status(run)).await {
+        if let Ok(Ok(run)) = tokio::time::timeout(viewer::LEAVE_TIMEOUT, client.status(run)).await {
             output::note(report::summary(&run));
         }
         Ok(())
@@ -160,26 +162,26 @@ async fn explore(
     client: &Client,
     picker: &mut Picker,
     start: Start<'_>,
-) -> Result<Leaving> {
+) -> Result<ExitTo> {
     while let Some(run) = picker.choose(screen).await? {
         match Box::pin(show(screen, client, &run, start)).await {
-            Ok(Leaving::Back) => {}
-            Ok(Leaving::Quit) => return Ok(Leaving::Quit),
+            Ok(ExitTo::Back) => {}
+            Ok(ExitTo::Quit) => return Ok(ExitTo::Quit),
             Err(error) => picker.complain(&error),
         }
     }
-    Ok(if screen.is_quitting() { Leaving::Quit } else { Leaving::Back })
+    Ok(if screen.is_quitting() { ExitTo::Quit } else { ExitTo::Back })
 }
 
-async fn show(screen: &mut Screen, client: &Client, run: &Run, start: Start<'_>) -> Result<Leaving> {
+async fn show(screen: &mut Screen, client: &Client, run: &Run, start: Start<'_>) -> Result<ExitTo> {
     if run.batch.is_some() {
-        let mut rows = Picker::open(client, Among::Rows(run.run_id.clone())).await?;
+        let mut rows = Picker::open(client, RunFilter::Rows(run.run_id.clone())).await?;
         return explore(screen, client, &mut rows, start).await;
     }
     Viewer::open(client, &run.run_id, start).await?.run(screen).await
 }
 
-/// Lends `work` a client whose commands go on record as the viewer's.
+/// Runs `work` with a client whose commands the journal records as the viewer's.
 async fn with_client<T>(cx: &Context, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
     let client = cx.builder().via(VIA).build()?;
     let result = work(&client).await;

@@ -44,7 +44,7 @@ impl NodeList {
         let filter = self.list.filter.text();
         let words = members.into_iter().map(|place| {
             let node = &snapshot.nodes[place];
-            // Ids are not in the list, so a part of one would match for no reason that shows.
+            // The list shows no ids, so only a whole id matches. A partial match would look like a mistake.
             let id = if filter.split_whitespace().any(|word| word == node.id) { &*node.id } else { "" };
             let warned = if node.warnings.is_empty() { "" } else { "warning" };
             (place, format!("{} {} {warned} {id}", node.name, Look::of_node(node.status, run).word))

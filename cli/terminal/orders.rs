@@ -12,7 +12,7 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::chrome::Notice;
-use super::feed::{News, Update};
+use super::feed::{NodeUpdate, Update};
 use crate::control::{detach, sending};
 use crate::output::units;
 
@@ -120,7 +120,8 @@ impl Orders {
         self.stops.entry(stage.clone()).or_default().push(stop);
         self.unconfirmed.push(Message { stage: stage.clone(), text: text.clone() });
         let turn = async move {
-            let relay = |activity| drop(updates.send(Update::Node(stage.clone(), News::Activity(activity))));
+            let relay =
+                |activity| drop(updates.send(Update::Node(stage.clone(), NodeUpdate::Activity(activity))));
             let reply = Abortable::new(client.chat(&run, &stage, &text, relay), stopped).await;
             // A turn can fail, or be stopped, before its message is saved.
             let is_it = |entry: &TranscriptEntry| {

@@ -23,7 +23,7 @@ const MOST_ROWS: usize = 10_000;
 
 /// Which runs are offered.
 #[derive(Clone, PartialEq)]
-pub(super) enum Among {
+pub(super) enum RunFilter {
     /// Those that could do more, or every one.
     All,
     /// Those that can be resumed, and those that have ended with something to read.
@@ -35,7 +35,7 @@ pub(super) enum Among {
 pub(super) struct Picker {
     client: Client,
     changes: Rc<Mutex<Subscriber<Offered>>>,
-    among: Among,
+    among: RunFilter,
     runs: Vec<Run>,
     list: List,
     shows_ended: bool,
@@ -46,7 +46,7 @@ pub(super) struct Picker {
 }
 
 impl Picker {
-    pub async fn open(client: &Client, among: Among) -> Result<Self> {
+    pub async fn open(client: &Client, among: RunFilter) -> Result<Self> {
         let list = RunListCache::new(client).of_project(client.cwd());
         let offered = Offered { client: client.clone(), list, among: among.clone() };
         let mut changes = Subscriber::new(offered, Pace::LIST);
@@ -54,8 +54,8 @@ impl Picker {
         let mut picker = Self {
             client: client.clone(),
             changes: Rc::new(Mutex::new(changes)),
-            shows_ended: among != Among::All || !runs.iter().any(Run::is_open),
-            is_filtering: among == Among::Stopped,
+            shows_ended: among != RunFilter::All || !runs.iter().any(Run::is_open),
+            is_filtering: among == RunFilter::Stopped,
             among,
             runs,
             list: List::default(),
@@ -110,13 +110,13 @@ impl Picker {
     /// Says whether to stay.
     fn handle(&mut self, input: &Input) -> bool {
         match input.plain() {
-            _ if input.is_back() && self.is_filtering && self.among != Among::Stopped => {
+            _ if input.is_back() && self.is_filtering && self.among != RunFilter::Stopped => {
                 self.is_filtering = false;
                 self.list.filter.take();
                 self.narrow(self.list.selected());
             }
             _ if input.is_back() => return false,
-            _ if input.is_ctrl('d') && !matches!(self.among, Among::Rows(_)) => {
+            _ if input.is_ctrl('d') && !matches!(self.among, RunFilter::Rows(_)) => {
                 self.to_delete = self.selected().map(|run| run.run_id.clone());
             }
             _ if self.list.moves(input) => {}
@@ -175,10 +175,10 @@ impl Picker {
 
     fn draw(&mut self, page: &mut Page<'_>) {
         let (title, if_empty) = match &self.among {
-            Among::Stopped => ("resume a run", "No run has stopped."),
+            RunFilter::Stopped => ("resume a run", "No run has stopped."),
             _ if !self.shows_ended => ("unfinished runs", "Every run has ended. Press a to see them."),
-            Among::Rows(batch) => (units::short_id(batch), "The batch has no rows."),
-            Among::All => ("runs", "No runs yet. `callboard list` shows what you can run."),
+            RunFilter::Rows(batch) => (units::short_id(batch), "The batch has no rows."),
+            RunFilter::All => ("runs", "No runs yet. `callboard list` shows what you can run."),
         };
         page.top(chrome::trail([title]));
         let placeholder =
@@ -229,7 +229,7 @@ impl Picker {
         let resumes = self.selected().is_none_or(|run| run.resumable);
         match self.among {
             _ if self.to_delete.is_some() => vec![("y", "delete"), ("any other key", "keep")],
-            Among::Stopped => {
+            RunFilter::Stopped => {
                 let enter = ("enter", if resumes { "resume" } else { "open read-only" });
                 vec![("↑↓", "move"), enter, ("ctrl+d", "delete"), ("esc", "leave")]
             }
@@ -246,19 +246,19 @@ impl Picker {
 struct Offered {
     client: Client,
     list: RunListCache,
-    among: Among,
+    among: RunFilter,
 }
 
 impl Topic for Offered {
     type Change = Vec<Run>;
 
     async fn read(&mut self) -> Result<Option<Vec<Run>>> {
-        if let Among::Rows(batch) = &self.among {
+        if let RunFilter::Rows(batch) = &self.among {
             let rows = self.client.results(batch).take(MOST_ROWS);
             return rows.map_ok(|row| row.run).try_collect().await.map(Some);
         }
         let mut runs = self.list.runs(MOST_RUNS).await?;
-        if self.among == Among::Stopped {
+        if self.among == RunFilter::Stopped {
             let is_readable =
                 |run: &Run| run_status::has_succeeded(run.status) || run.status == RunStatus::Failed;
             // One that cannot be read is listed with the reason.

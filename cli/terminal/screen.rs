@@ -135,7 +135,7 @@ impl Screen {
 
     /// Whether more input is there already, so that drawing can wait for it.
     pub fn is_behind(&mut self) -> bool {
-        // With no time at all, crossterm would not look.
+        // With a time-out of zero, crossterm would not check for input.
         self.drawn.elapsed() < TICK && crossterm::event::poll(Duration::from_millis(1)).unwrap_or(false)
     }
 
@@ -202,7 +202,7 @@ struct HeldOutput {
 
 impl HeldOutput {
     fn start() -> io::Result<Self> {
-        // It looks only once at whether stderr is a terminal.
+        // indicatif checks once whether stderr is a terminal. Have it do so before stderr is redirected.
         LazyLock::force(&output::LIVE);
         let stdout = io::stdout().is_terminal().then(|| io::stdout().as_fd().try_clone_to_owned());
         let stderr = io::stderr().as_fd().try_clone_to_owned()?;

@@ -43,7 +43,7 @@ const KEYS: &[(&str, &[Hint])] = &[
 /// A place in lines that may grow.
 #[derive(Default)]
 pub(super) struct Scroll {
-    /// The first line that is shown. Nothing follows the end.
+    /// The first line that is shown. With `None`, the view follows the end.
     top: Option<usize>,
     last_top: usize,
     height: usize,

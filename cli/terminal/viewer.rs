@@ -12,17 +12,17 @@ use tokio::task::JoinSet;
 
 use super::chrome::{self, Hint, Notice, Page};
 use super::drafts::Drafts;
-use super::feed::{Feed, News, Snapshot, Update};
+use super::feed::{Feed, NodeUpdate, Snapshot, Update};
 use super::graph::GraphView;
 use super::nodes::{self, NodeList};
 use super::orders::{Done, Message, Orders};
 use super::screen::{Input, Screen};
 use super::sheet::{self, Scroll, Sheet};
-use super::stage::{StageView, Wish};
+use super::stage::{StageCommand, StageView};
 use crate::output;
 
 /// How long leaving waits for the database.
-pub(super) const PARTING: Duration = Duration::from_secs(3);
+pub(super) const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What the viewer shows first.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +35,7 @@ pub(super) enum Start<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Leaving {
+pub(super) enum ExitTo {
     /// To the picker, if there was one.
     Back,
     Quit,
@@ -87,10 +87,10 @@ impl Viewer {
         Ok(viewer)
     }
 
-    pub async fn run(mut self, screen: &mut Screen) -> Result<Leaving> {
+    pub async fn run(mut self, screen: &mut Screen) -> Result<ExitTo> {
         let leaving = self.interact(screen).await;
         // What was typed before leaving still goes out, or else is kept as a draft.
-        let deadline = tokio::time::Instant::now() + PARTING;
+        let deadline = tokio::time::Instant::now() + LEAVE_TIMEOUT;
         self.orders.stop_chats();
         while self.orders.is_busy()
             && let Ok(done) = tokio::time::timeout_at(deadline, self.orders.next()).await
@@ -117,7 +117,7 @@ impl Viewer {
         self.drafts.save(self.stages.iter().flat_map(|(id, stage)| stage.typed(id)).collect())
     }
 
-    async fn interact(&mut self, screen: &mut Screen) -> Result<Leaving> {
+    async fn interact(&mut self, screen: &mut Screen) -> Result<ExitTo> {
         loop {
             if !screen.is_behind() {
                 // A terminal that is closed gives no time to save. A failure is reported on leaving.
@@ -142,7 +142,7 @@ impl Viewer {
     }
 
     /// Takes in `first` and all the updates that are behind it.
-    fn catch_up(&mut self, first: Update) -> Option<Leaving> {
+    fn catch_up(&mut self, first: Update) -> Option<ExitTo> {
         let mut next = Some(first);
         while let Some(update) = next {
             match update {
@@ -153,20 +153,21 @@ impl Viewer {
                     self.list.iter_mut().for_each(|list| list.update(&self.snapshot, &self.run));
                 }
                 Update::Node(id, news) => self.hear(&id, news),
-                Update::Trouble(error) => self.notice = Some(Notice::of_error(&error)),
+                Update::Unreadable(error) => self.notice = Some(Notice::of_error(&error)),
             }
             next = self.updates.1.try_recv().ok();
         }
         let has_stopped = self.ends_with_run && self.run.owner.is_none();
         self.ends_with_run &= !has_stopped;
         let is_reading = self.focus.borrow().is_some() || self.list.is_some() || self.sheet.is_some();
-        (has_stopped && !is_reading).then_some(Leaving::Quit)
+        (has_stopped && !is_reading).then_some(ExitTo::Quit)
     }
 
-    fn hear(&mut self, id: &str, news: News) {
+    fn hear(&mut self, id: &str, news: NodeUpdate) {
         let Some(stage) = self.stages.get_mut(id) else { return };
         // A chat is not in the journal, so the feed would be slow to notice it.
-        if stage.chats > 0 && matches!(&news, News::Activity(seen) if !matches!(seen, Activity::Text { .. }))
+        if stage.chats > 0
+            && matches!(&news, NodeUpdate::Activity(seen) if !matches!(seen, Activity::Text { .. }))
         {
             self.focus.send_modify(|_| {});
         }
@@ -184,16 +185,16 @@ impl Viewer {
         self.focus.send_modify(|_| {});
     }
 
-    fn handle(&mut self, input: &Input) -> Option<Leaving> {
+    fn handle(&mut self, input: &Input) -> Option<ExitTo> {
         match input {
-            Input::Quit => return Some(Leaving::Quit),
+            Input::Quit => return Some(ExitTo::Quit),
             Input::Tick => return None,
             _ => self.notice = None,
         }
         let open = self.focus.borrow().clone();
         if let Some(id) = open {
-            let wish = self.stages.get_mut(&id)?.handle(input, &self.run)?;
-            self.grant(id, wish);
+            let command = self.stages.get_mut(&id)?.handle(input, &self.run)?;
+            self.queue_command(id, command);
         } else if let Some((_, scroll)) = &mut self.sheet {
             if !scroll.moves(input, true) && matches!(input, Input::Key(_)) {
                 self.sheet = None;
@@ -210,11 +211,11 @@ impl Viewer {
         None
     }
 
-    fn handle_on_graph(&mut self, input: &Input) -> Option<Leaving> {
+    fn handle_on_graph(&mut self, input: &Input) -> Option<ExitTo> {
         match input.plain() {
-            _ if input.is_back() => return Some(Leaving::Back),
-            Some(KeyCode::Char('h')) => return Some(Leaving::Back),
-            Some(KeyCode::Char('q')) => return Some(Leaving::Quit),
+            _ if input.is_back() => return Some(ExitTo::Back),
+            Some(KeyCode::Char('h')) => return Some(ExitTo::Back),
+            Some(KeyCode::Char('q')) => return Some(ExitTo::Quit),
             Some(KeyCode::Char('/')) => self.list = Some(NodeList::new(None, &self.snapshot, &self.run)),
             Some(KeyCode::Char('?')) => self.sheet = Some((Sheet::Keys, Scroll::from_top())),
             Some(KeyCode::Char('i')) => self.sheet = Some((Sheet::Facts, Scroll::from_top())),
@@ -233,18 +234,18 @@ impl Viewer {
         None
     }
 
-    fn grant(&mut self, id: String, wish: Wish) {
+    fn queue_command(&mut self, id: String, command: StageCommand) {
         let stage = self.stages.entry(id.clone()).or_default();
-        match wish {
-            Wish::Send(text, delivery) => self.orders.send(id, text, delivery),
-            Wish::Answer { prompt, text } => self.orders.answer(prompt, text),
-            Wish::Pause => self.orders.pause(Some(id)),
-            Wish::StopChat => self.orders.stop_chat(&id),
-            Wish::Chat(text) => {
+        match command {
+            StageCommand::Send(text, delivery) => self.orders.send(id, text, delivery),
+            StageCommand::Answer { prompt, text } => self.orders.answer(prompt, text),
+            StageCommand::Pause => self.orders.pause(Some(id)),
+            StageCommand::StopChat => self.orders.stop_chat(&id),
+            StageCommand::Chat(text) => {
                 stage.chats += 1;
                 self.orders.chat(id, text, self.updates.0.clone());
             }
-            Wish::Close => {
+            StageCommand::Close => {
                 stage.close();
                 self.focus.send_replace(None);
             }

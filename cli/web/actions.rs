@@ -7,9 +7,9 @@ use callboard_engine::command::Delivery;
 use callboard_engine::{Json, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Shared, apart};
+use super::{Answer, Shared, on_own_thread};
 use crate::control::detach;
-use crate::control::sending::{self, How};
+use crate::control::sending::{self, DeliveryFlag};
 use crate::output::units;
 
 #[derive(Deserialize)]
@@ -18,7 +18,7 @@ pub(super) enum Action {
     Pause { stage: Option<String> },
     Resume { stage: Option<String> },
     Cancel,
-    Send { stage: String, text: String, delivery: How },
+    Send { stage: String, text: String, delivery: DeliveryFlag },
     Answer { prompt_id: String, text: String },
     PlanFork { redo: Redo },
     Fork { redo: Redo },
@@ -50,7 +50,7 @@ pub(super) async fn carry_out(
     body: Result<axum::Json<Action>, JsonRejection>,
 ) -> Answer<Json> {
     let axum::Json(action) = body?;
-    Ok(axum::Json(apart(move || async move { action.on(&site.client, &run).await }).await?))
+    Ok(axum::Json(on_own_thread(move || async move { action.on(&site.client, &run).await }).await?))
 }
 
 impl Action {
@@ -61,7 +61,8 @@ impl Action {
             Self::Cancel => client.cancel(run).await.map(|_| Json::null()),
             Self::Send { stage, text, delivery } => {
                 // A steer must not become the answer to a question that was asked while it was typed.
-                let delivery = if delivery == How::Auto { Delivery::Message } else { delivery.into() };
+                let delivery =
+                    if delivery == DeliveryFlag::Auto { Delivery::Message } else { delivery.into() };
                 Json::of(&sending::deliver(client, run, &stage, &text, delivery).await?)
             }
             Self::Answer { prompt_id, text } => Json::of(&client.answer(run, &prompt_id, &text).await?),

@@ -3,11 +3,11 @@
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use callboard_client::{Rows, Run};
+use callboard_client::{Rows, Run, front};
 use serde::{Deserialize, Serialize};
 
 use super::values::gist;
-use super::{Answer, Shared, apart};
+use super::{Answer, Shared, on_own_thread};
 
 const USUAL_RUNS: usize = 100;
 const MOST_RUNS: usize = 10_000;
@@ -59,12 +59,12 @@ pub(super) async fn runs(
     query: Result<Query<Extent>, QueryRejection>,
 ) -> Answer<Vec<Brief>> {
     let limit = query?.limit.unwrap_or(USUAL_RUNS).min(MOST_RUNS);
-    let runs = apart(move || async move { site.list.lock().await.runs(limit).await }).await?;
+    let runs = on_own_thread(move || async move { site.list.lock().await.runs(limit).await }).await?;
     Ok(Json(runs.into_iter().map(Brief::from).collect()))
 }
 
 pub(super) async fn questions(State(site): Shared) -> Answer<Vec<Brief>> {
-    let runs = apart(move || async move { site.list.lock().await.asking().await }).await?;
+    let runs = on_own_thread(move || async move { site.list.lock().await.asking().await }).await?;
     Ok(Json(runs.into_iter().map(Brief::from).collect()))
 }
 
@@ -74,8 +74,9 @@ pub(super) async fn rows(
     query: Result<Query<Place>, QueryRejection>,
 ) -> Answer<Page> {
     let Query(Place { which, after }) = query?;
-    let read = move || async move { site.client.results_page(&batch, which, after, ROWS_A_PAGE).await };
-    let (rows, next) = apart(read).await?;
+    let read =
+        move || async move { front::results_page(&site.client, &batch, which, after, ROWS_A_PAGE).await };
+    let (rows, next) = on_own_thread(read).await?;
     let rows = rows.into_iter().map(|row| Brief { row: Some(row.row), ..row.run.into() }).collect();
     Ok(Json(Page { rows, next }))
 }

@@ -35,7 +35,7 @@ type Shared = axum::extract::State<Arc<Site>>;
 pub(crate) fn routes(client: Client, guard: Guard) -> Router {
     let site = Site { list: Mutex::new(RunListCache::new(&client)), viewed: run::Viewed::default(), client };
     Router::new()
-        // The guard answers for it, if the token is wrong.
+        // The page checks its token here. The guard refuses a wrong one before this handler runs.
         .route("/api/token", get(async || StatusCode::NO_CONTENT))
         .route("/api/runs", get(lists::runs))
         .route("/api/questions", get(lists::questions))
@@ -54,7 +54,7 @@ pub(crate) fn routes(client: Client, guard: Guard) -> Router {
 }
 
 /// Does `work` on a thread of its own, so that it holds up no other request, and goes on if its caller leaves.
-async fn apart<T: Send + 'static, F: Future<Output = Result<T>>>(
+async fn on_own_thread<T: Send + 'static, F: Future<Output = Result<T>>>(
     work: impl FnOnce() -> F + Send + 'static,
 ) -> Result<T> {
     let runtime = tokio::runtime::Handle::current();

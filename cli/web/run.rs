@@ -18,7 +18,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::lists::Brief;
-use super::{Answer, Shared, Site, apart};
+use super::{Answer, Shared, Site, on_own_thread};
 use crate::diagram::Diagram;
 use crate::output::units;
 
@@ -29,7 +29,7 @@ const KEEP: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub(super) struct Viewed {
     runs: parking_lot::Mutex<HashMap<String, Kept>>,
-    /// One count for all, so that a run which is read anew is newer than any page's copy.
+    /// One counter for all runs, so that a run which is dropped and read again is newer than any page's copy.
     version: AtomicU64,
 }
 
@@ -150,7 +150,7 @@ pub(super) async fn changes(
     query: Result<Query<Known>, QueryRejection>,
 ) -> Answer<Changes> {
     let since = query?.since;
-    let changes = apart(move || async move {
+    let changes = on_own_thread(move || async move {
         let mut view = match site.view(&run).await {
             Err(error) if error.is(Code::RunIsBatch) => {
                 return Ok(Changes::only(site.client.status(&run).await?.into()));
@@ -160,7 +160,7 @@ pub(super) async fn changes(
         if view.version == 0 {
             view.redraw(site.viewed.version.fetch_add(1, Relaxed) + 1)?;
         }
-        // A version from the future is an earlier server's.
+        // A version ahead of ours came from an earlier server, so that page is sent everything.
         Ok(view.changes_since(if since > view.version { 0 } else { since }))
     });
     Ok(Json(changes.await?))

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::values::{Field, Passage, fields};
-use super::{Answer, Problem, Shared, apart, markdown};
+use super::{Answer, Problem, Shared, markdown, on_own_thread};
 
 /// Each update repeats the reply so far, so only this much of its end is kept.
 const DRAFT_BYTES: usize = 32 << 10;
@@ -64,14 +64,14 @@ pub(super) async fn detail(
     query: Result<Query<Known>, QueryRejection>,
 ) -> Answer<Detail> {
     let after = query?.after;
-    let detail = apart(move || async move {
+    let detail = on_own_thread(move || async move {
         let view = site.view(&run).await?;
         let mut node = view.cache.node(&stage)?;
         view.cache.show_open_turns([&mut node.node]);
         let is_stage = node.node.kind == NodeKind::Stage;
         let entries = if is_stage { view.cache.transcript(&node.node.id).await? } else { Vec::new() };
         drop(view);
-        // The last reply has it.
+        // The transcript's last reply has the same text.
         node.text = None;
         let result = node.value.take().map(|value| fields(&value, Passage::plain)).unwrap_or_default();
         Ok(Detail { node, result, entries: entries.into_iter().skip(after).map(Entry::from).collect() })
@@ -110,7 +110,8 @@ pub(super) async fn live(
     State(site): Shared,
     Path((run, stage)): Path<(String, String)>,
 ) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, Problem> {
-    let activity = apart(move || async move { site.client.activity(&run, Some(&stage)).await }).await?;
+    let activity =
+        on_own_thread(move || async move { site.client.activity(&run, Some(&stage)).await }).await?;
     let mut draft = Draft::default();
     let updates = activity.map(|seen| seen.activity).ready_chunks(1000).map(move |all| Ok(draft.update(all)));
     Ok(Sse::new(updates).keep_alive(KeepAlive::default()))

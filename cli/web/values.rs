@@ -4,7 +4,7 @@ use axum::extract::{Path, State};
 use callboard_engine::Json;
 use serde::Serialize;
 
-use super::{Answer, Shared, apart, markdown};
+use super::{Answer, Shared, markdown, on_own_thread};
 
 /// A page cannot lay out much more in one piece.
 const MOST_BYTES: usize = 256 << 10;
@@ -75,7 +75,7 @@ pub(super) fn gist(value: &Json) -> String {
 }
 
 pub(super) async fn of_run(State(site): Shared, Path(run): Path<String>) -> Answer<Values> {
-    let values = apart(move || async move {
+    let values = on_own_thread(move || async move {
         let run = site.client.status(&run).await?;
         let outputs = run.outputs.iter().flat_map(|outputs| fields(outputs, Passage::markdown)).collect();
         Ok(Values { inputs: fields(&run.inputs, Passage::plain), outputs })

@@ -14,29 +14,26 @@ impl Client {
         self.agent().models()
     }
 
-    /// The id of the model for runs that name none, or why there is none.
-    #[doc(hidden)]
-    pub fn default_model(&self) -> Result<String> {
-        let mut candidates = self.candidates(&ModelChoice::default(), &RunOptions::default())?;
-        Ok(candidates.pop().map(|candidate| candidate.id).unwrap_or_default())
-    }
-
     /// The models that a stage with this `choice` would try, in a run with these `options`.
     pub(crate) fn candidates(&self, choice: &ModelChoice, options: &RunOptions) -> Result<Vec<Candidate>> {
         self.agent().candidates(choice, options.model.as_deref().or(self.settings().model.as_deref()))
     }
+}
 
-    /// Fails if a stage could not use this model. The provider is not asked.
-    #[doc(hidden)]
-    pub fn check_model(&self, model: &str) -> Result<()> {
-        self.agent().candidates(&ModelChoice::default(), Some(model)).map(drop)
-    }
+/// The id of the model for runs that name none, or why there is none.
+pub fn default_model(client: &Client) -> Result<String> {
+    let mut candidates = client.candidates(&ModelChoice::default(), &RunOptions::default())?;
+    Ok(candidates.pop().map(|candidate| candidate.id).unwrap_or_default())
+}
 
-    /// Fails if a stage that names this agent tool would go without it.
-    #[doc(hidden)]
-    pub async fn check_tool(&self, tool: &str) -> Result<()> {
-        let choice = ToolChoice { tools: Some(vec![tool.into()]), ..ToolChoice::default() };
-        let (_, missing) = self.agent().toolbox(&choice, Vec::new()).await;
-        if missing.is_empty() { Ok(()) } else { Err(Error::new(Code::ToolUnavailable, missing.join("; "))) }
-    }
+/// Fails if a stage could not use this model. The provider is not asked.
+pub fn check_model(client: &Client, model: &str) -> Result<()> {
+    client.agent().candidates(&ModelChoice::default(), Some(model)).map(drop)
+}
+
+/// Fails if a stage that names this agent tool would go without it.
+pub async fn check_tool(client: &Client, tool: &str) -> Result<()> {
+    let choice = ToolChoice { tools: Some(vec![tool.into()]), ..ToolChoice::default() };
+    let (_, missing) = client.agent().toolbox(&choice, Vec::new()).await;
+    if missing.is_empty() { Ok(()) } else { Err(Error::new(Code::ToolUnavailable, missing.join("; "))) }
 }

@@ -1,6 +1,6 @@
 //! Setting and checking budgets before a run starts or goes on.
 
-use callboard_engine::budget::{self, Budget};
+use callboard_engine::budget::{self, Budget, Enforce};
 use callboard_engine::event::RunOptions;
 use callboard_engine::{Result, check_run_id};
 use callboard_sdk::runtime::ModelChoice;

@@ -1,6 +1,5 @@
 //! Finding workflows by name or by file.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -35,12 +34,6 @@ impl CodeFiles {
 pub(crate) struct Catalog(pub Vec<Arc<dyn Source>>);
 
 impl Catalog {
-    pub fn compiled_in(&self) -> Vec<Workflow> {
-        let mut names = HashSet::new();
-        let all = self.0.iter().flat_map(|source| source.compiled_in());
-        all.filter(|workflow| names.insert(workflow.name())).cloned().collect()
-    }
-
     pub async fn list(&self, cwd: &Path) -> Listing {
         let mut all = Listing::default();
         for source in &self.0 {

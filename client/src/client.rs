@@ -1,6 +1,7 @@
 //! The client, and how it is set up, connects and closes.
 
-use std::collections::HashMap;
+use std::any::Any;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -61,6 +62,8 @@ pub struct ClientBuilder {
     cwd: Option<PathBuf>,
     via: Option<String>,
     catalog: Catalog,
+    /// Those of its workflows that were given as values, and need no looking for.
+    compiled_in: Vec<Workflow>,
     providers: Vec<(String, Arc<dyn Model>)>,
     adapters: Vec<(String, Arc<dyn Adapter>)>,
     step_hook: Option<StepHook>,
@@ -77,8 +80,8 @@ impl ClientBuilder {
         Self { cwd: Some(cwd.into()), ..self }
     }
 
-    /// Names this program in the journal's record of its commands.
-    #[doc(hidden)]
+    /// Names this program in a run's history. The commands that the client gives have it as their
+    /// [`via`](crate::RunEvent::via).
     pub fn via(self, program: impl Into<String>) -> Self {
         Self { via: Some(program.into()), ..self }
     }
@@ -90,6 +93,8 @@ impl ClientBuilder {
 
     /// Adds a place to look for workflows, after those added so far.
     pub fn source(mut self, source: impl Source + 'static) -> Self {
+        self.compiled_in
+            .extend((&source as &dyn Any).downcast_ref::<Vec<Workflow>>().into_iter().flatten().cloned());
         self.catalog.0.push(Arc::new(source));
         self
     }
@@ -108,12 +113,6 @@ impl ClientBuilder {
 
     pub(crate) fn step_hook(self, hook: StepHook) -> Self {
         Self { step_hook: Some(hook), ..self }
-    }
-
-    /// The workflows added so far that are part of this program, which is what files may import.
-    #[doc(hidden)]
-    pub fn compiled_in(&self) -> Vec<Workflow> {
-        self.catalog.compiled_in()
     }
 
     /// The client. Only settings that are bad, or that wait for [`Trust`](crate::Trust), fail here.
@@ -154,6 +153,12 @@ impl ClientBuilder {
             is_closing: false.into(),
         })))
     }
+}
+
+/// The workflows added to `builder` that are part of this program, which is what files may import.
+pub fn compiled_in(builder: &ClientBuilder) -> Vec<Workflow> {
+    let mut names = HashSet::new();
+    builder.compiled_in.iter().filter(|workflow| names.insert(workflow.name())).cloned().collect()
 }
 
 impl Client {

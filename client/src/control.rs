@@ -61,23 +61,6 @@ impl Commanded {
 }
 
 impl Client {
-    /// The whole id of the run that `run` means.
-    #[doc(hidden)]
-    pub async fn run_id(&self, run: &str) -> Result<String> {
-        match self.store().await?.find_batch(run).await? {
-            Some(batch) => Ok(batch.terms.launch.id),
-            None => Ok(self.root(run).await?.id),
-        }
-    }
-
-    /// Releases what is paused, and leaves carrying it on to the run's owner. [`Self::resume`] also
-    /// takes up a run that has none.
-    #[doc(hidden)]
-    pub async fn release(&self, run: &str, stage: Option<&str>, message: Option<&str>) -> Result<Run> {
-        let (stage, message) = (stage.map(str::to_owned), message.map(str::to_owned));
-        Ok(self.command(run, Command::Resume { stage, message }).await?.run())
-    }
-
     /// Holds the run, or only the stages that `stage` names. Once this returns, nothing there starts.
     pub async fn pause(&self, run: &str, stage: Option<&str>) -> Result<Run> {
         self.stop(run, Command::Pause { stage: stage.map(str::to_owned) }).await
@@ -124,12 +107,6 @@ impl Client {
         }
     }
 
-    /// The ids of up to `limit` runs of this project that have not ended, newest first.
-    #[doc(hidden)]
-    pub async fn unfinished(&self, limit: usize) -> Result<Vec<String>> {
-        self.store().await?.unfinished_runs(&self.folders_of_project(self.cwd()).await?, limit).await
-    }
-
     /// Answers a question or steers a stage, or every open one that a glob matches.
     ///
     /// A message to a completed stage is a turn of [`Self::chat`], which this waits for.
@@ -160,12 +137,6 @@ impl Client {
         let done = self.command(run, command).await?;
         let receipt = done.receipts.first().ok_or_else(|| codec::damaged("an answer has no receipt"))?;
         Ok(done.sent(receipt))
-    }
-
-    /// What the journal says that its commands came through. See [`ClientBuilder::via`](crate::ClientBuilder::via).
-    #[doc(hidden)]
-    pub fn via(&self) -> &str {
-        &self.0.via
     }
 
     pub(crate) fn envelope(&self, command: Command) -> Envelope {
@@ -244,4 +215,29 @@ impl Client {
         }
         Ok(Commanded { row, tree, named, receipts: verdict? })
     }
+}
+
+/// What the journal says that its commands came through. See [`ClientBuilder::via`](crate::ClientBuilder::via).
+pub fn via(client: &Client) -> &str {
+    &client.0.via
+}
+
+/// The whole id of the run that `run` means.
+pub async fn run_id(client: &Client, run: &str) -> Result<String> {
+    match client.store().await?.find_batch(run).await? {
+        Some(batch) => Ok(batch.terms.launch.id),
+        None => Ok(client.root(run).await?.id),
+    }
+}
+
+/// Releases what is paused, and leaves carrying it on to the run's owner. [`Client::resume`] also
+/// takes up a run that has none.
+pub async fn release(client: &Client, run: &str, stage: Option<&str>, message: Option<&str>) -> Result<Run> {
+    let (stage, message) = (stage.map(str::to_owned), message.map(str::to_owned));
+    Ok(client.command(run, Command::Resume { stage, message }).await?.run())
+}
+
+/// The ids of up to `limit` runs of this project that have not ended, newest first.
+pub async fn unfinished(client: &Client, limit: usize) -> Result<Vec<String>> {
+    client.store().await?.unfinished_runs(&client.folders_of_project(client.cwd()).await?, limit).await
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use callboard_actors::{AskUser, Executor, RunStart, Subagent};
 use callboard_agent::ToolChoice;
-use callboard_engine::budget::Budget;
+use callboard_engine::budget::{Budget, Enforce};
 use callboard_engine::event::{self, Event, RunOptions};
+use callboard_engine::json::{self, is_equivalent};
 use callboard_engine::machine::Input;
 use callboard_engine::mask::MARK;
 use callboard_engine::sandbox::SandboxMode;
@@ -47,7 +48,7 @@ pub(crate) enum Admitted {
 impl Launch {
     /// A run of `workflow`. Use `()` for no inputs.
     pub fn new(workflow: &Workflow, inputs: impl Serialize) -> Self {
-        let inputs = Json::of(&inputs).map(Json::or_empty_object);
+        let inputs = Json::of(&inputs).map(json::or_empty_object);
         let options = RunOptions { workflow_budget: workflow.budget(), ..RunOptions::default() };
         Self { workflow: workflow.clone(), inputs, id: None, options, headless: false, batch: None }
     }
@@ -265,7 +266,7 @@ impl Client {
         // An input that has gained a default since is not a difference.
         let first_inputs =
             workflow.saved_inputs(&first.inputs, self.agent().secrets()).unwrap_or(first.inputs);
-        if first.workflow != workflow.name() || !first_inputs.is_equivalent(inputs) {
+        if first.workflow != workflow.name() || !is_equivalent(&first_inputs, inputs) {
             let what = if first.workflow == workflow.name() { "other inputs" } else { "another workflow" };
             let mut help = format!("choose another id, or see `callboard status {}`", row.id);
             // Any text could have stood where the mark is, so the inputs cannot be taken for the same.

@@ -60,3 +60,15 @@ pub use view::{
     Sent, Usage,
 };
 pub use worker::{Serve, Worker};
+
+/// What callboard's own fronts need beyond [`Client`]'s methods. Every method is part of the public API, so these
+/// are functions, which the crate `callboard` does not export.
+pub mod front {
+    pub use crate::availability::{check_model, check_tool, default_model};
+    pub use crate::batch::results_page;
+    pub use crate::client::compiled_in;
+    pub use crate::control::{release, run_id, unfinished, via};
+    pub use crate::prune::{logs_of, older_than, prune};
+    pub use crate::queue::resumable;
+    pub use crate::view::transcript_of;
+}

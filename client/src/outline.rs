@@ -4,11 +4,8 @@ use std::collections::HashMap;
 
 use callboard_engine::graph::Graph;
 use callboard_engine::tree::Tree;
-use callboard_engine::{NodeId, NodeKind, NodeStatus, Result};
+use callboard_engine::{NodeId, NodeKind, NodeStatus};
 use serde::Serialize;
-
-use crate::client::Client;
-use crate::follow::RunCache;
 
 /// All joins together list at most this many parents for each node, and [`SPARE_EDGES`] more.
 const EDGES_PER_NODE: usize = 8;
@@ -49,14 +46,6 @@ pub struct Join {
     pub parent_count: usize,
     /// The nodes that follow them.
     pub children: Vec<usize>,
-}
-
-impl Client {
-    /// A run's graph, for drawing.
-    #[doc(hidden)]
-    pub async fn outline(&self, run: &str) -> Result<Outline> {
-        Ok(RunCache::open(self, run).await?.outline())
-    }
 }
 
 impl Outline {

@@ -78,31 +78,6 @@ impl Client {
         Ok(Some(RunHandle::remote(self, row.id.clone())))
     }
 
-    /// The ids of the runs with this status that could be resumed, oldest first: the queue's, or else this
-    /// project's.
-    /// A batch that has the status too stands for its rows.
-    #[doc(hidden)]
-    pub async fn resumable(&self, status: RunStatus, queue: Option<&str>) -> Result<Vec<String>> {
-        let (store, mut ids, mut stands_in) = (self.store().await?, Vec::new(), HashMap::new());
-        let folders = if queue.is_none() { Some(self.folders_of_project(self.cwd()).await?) } else { None };
-        for row in store.open_runs(run_status::saved_as(status), queue, folders.as_deref()).await? {
-            if row.shown_status() != status {
-                continue;
-            }
-            if let Some(key) = row.batch.filter(|key| !stands_in.contains_key(key))
-                && let Some(batch) = store.batch_by_key(key).await?
-            {
-                let is_alike = self.batch_status(&batch).await?.status == status;
-                stands_in.insert(key, is_alike);
-                ids.extend(is_alike.then_some(batch.terms.launch.id));
-            }
-            if row.batch.is_none_or(|key| stands_in.get(&key) == Some(&false)) {
-                ids.push(row.id);
-            }
-        }
-        Ok(ids)
-    }
-
     /// `run`, with a warning if it waits for a worker and there is none that could take it.
     pub(crate) async fn with_prospects(&self, mut run: Run) -> Result<Run> {
         let waits = matches!(run.status, RunStatus::Pending | RunStatus::Crashed);
@@ -128,4 +103,28 @@ impl Client {
         let Some(key) = row.and_then(|row| row.batch) else { return Ok(None) };
         Ok(store.batch_by_key(key).await?.filter(|batch| !batch.is_served).map(|held| held.terms.launch.id))
     }
+}
+
+/// The ids of the runs with this status that could be resumed, oldest first: the queue's, or else this
+/// project's.
+/// A batch that has the status too stands for its rows.
+pub async fn resumable(client: &Client, status: RunStatus, queue: Option<&str>) -> Result<Vec<String>> {
+    let (store, mut ids, mut stands_in) = (client.store().await?, Vec::new(), HashMap::new());
+    let folders = if queue.is_none() { Some(client.folders_of_project(client.cwd()).await?) } else { None };
+    for row in store.open_runs(run_status::saved_as(status), queue, folders.as_deref()).await? {
+        if row.shown_status() != status {
+            continue;
+        }
+        if let Some(key) = row.batch.filter(|key| !stands_in.contains_key(key))
+            && let Some(batch) = store.batch_by_key(key).await?
+        {
+            let is_alike = client.batch_status(&batch).await?.status == status;
+            stands_in.insert(key, is_alike);
+            ids.extend(is_alike.then_some(batch.terms.launch.id));
+        }
+        if row.batch.is_none_or(|key| stands_in.get(&key) == Some(&false)) {
+            ids.push(row.id);
+        }
+    }
+    Ok(ids)
 }

@@ -1,6 +1,7 @@
 //! How a run ends.
 
 pub use crate::format::ending::Ending;
+use crate::json::or_empty_object;
 use crate::schema::Schema;
 use crate::{Code, Error, Json, Result, RunStatus};
 
@@ -59,7 +60,7 @@ impl Ending {
         if let Some(error) = record.tool_failure {
             return Err(error);
         }
-        let outputs = outputs.or_empty_object();
+        let outputs = or_empty_object(outputs);
         schema.check_outputs(&outputs, false)?;
         if !record.made_calls {
             return Err(Error::new(Code::NoWork, "the workflow returned without creating any work")

@@ -18,7 +18,8 @@ pub mod graph;
 mod ids;
 #[warn(missing_docs)]
 pub mod javascript;
-mod json;
+#[warn(missing_docs)]
+pub mod json;
 pub mod limits;
 pub mod machine;
 pub mod mailbox;

@@ -33,10 +33,16 @@ impl From<&str> for Previous {
 
 /// A prompt as its author wrote it, with the call's `task`. A placeholder that the call has nothing for is text.
 #[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
 pub enum Template<'a> {
+    /// Taken as it is.
     Literal(&'a str),
-    WithPlaceholders { prompt: &'a str, task: Option<&'a str> },
+    /// With `{previous}` and `{task}` to fill in.
+    WithPlaceholders {
+        /// The text.
+        prompt: &'a str,
+        /// What `{task}` stands for.
+        task: Option<&'a str>,
+    },
 }
 
 /// A task's whole prompt: the paths to read, then the prompt with `previous` put in or after it.

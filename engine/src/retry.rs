@@ -42,22 +42,22 @@ impl Retry {
         Self { backoff_rate, ..self }
     }
 
-    #[doc(hidden)]
-    pub fn check(&self) -> Result<()> {
-        if self.max_attempts > 0 {
-            return Ok(());
-        }
-        let mut error = Error::new(Code::InvalidOption, "maxAttempts must be a positive integer");
-        error.name = Some("RangeError".into());
-        Err(error)
-    }
-
     /// The wait after this many failures, unless that was the last attempt.
     pub(crate) fn wait_after(&self, failures: u32) -> Option<Duration> {
         let seconds = self.interval.as_secs_f64() * self.backoff_rate.powf(f64::from(failures - 1));
         let seconds = if seconds.is_nan() { 0.0 } else { seconds.clamp(0.0, LONGEST_WAIT.as_secs_f64()) };
         (failures < self.max_attempts).then(|| Duration::from_secs_f64(seconds))
     }
+}
+
+/// Refuses a policy that allows no attempt.
+pub fn check(retry: &Retry) -> Result<()> {
+    if retry.max_attempts > 0 {
+        return Ok(());
+    }
+    let mut error = Error::new(Code::InvalidOption, "maxAttempts must be a positive integer");
+    error.name = Some("RangeError".into());
+    Err(error)
 }
 
 #[test]

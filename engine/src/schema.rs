@@ -18,6 +18,7 @@ pub struct Schema(Arc<(Value, Validator)>);
 /// One key of a workflow's inputs or outputs.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct Field {
     /// The key.
     pub name: String,

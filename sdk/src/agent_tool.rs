@@ -38,9 +38,7 @@ pub struct ToolInput {
     pub arguments: String,
     /// The folder at which relative paths start.
     pub cwd: PathBuf,
-    /// What confines the built-in tools. `None` is the mode `off`.
-    #[doc(hidden)]
-    pub policy: Option<Arc<Policy>>,
+    policy: Option<Arc<Policy>>,
 }
 
 /// What a tool answers.
@@ -53,9 +51,7 @@ pub struct ToolOutput {
     pub is_error: bool,
     /// Whether this is the stage's answer, so that the model is not asked again.
     pub ends_turn: bool,
-    /// What a built-in tool did, and was refused.
-    #[doc(hidden)]
-    pub effects: Vec<Effect>,
+    effects: Vec<Effect>,
 }
 
 impl ToolSpec {
@@ -74,12 +70,25 @@ impl ToolInput {
     pub fn new(call_id: impl Into<String>, arguments: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
         Self { call_id: call_id.into(), arguments: arguments.into(), cwd: cwd.into(), policy: None }
     }
+}
 
+/// The sandbox of a call, which only the built-in tools obey. As a trait, it stays out of the API that authors see.
+pub trait Confined {
     /// This call, within `policy`.
-    #[doc(hidden)]
     #[must_use]
-    pub fn confined(self, policy: Option<Arc<Policy>>) -> Self {
+    fn confined(self, policy: Option<Arc<Policy>>) -> Self;
+
+    /// What confines it, unless its mode is `off`.
+    fn policy(&self) -> Option<Arc<Policy>>;
+}
+
+impl Confined for ToolInput {
+    fn confined(self, policy: Option<Arc<Policy>>) -> Self {
         Self { policy, ..self }
+    }
+
+    fn policy(&self) -> Option<Arc<Policy>> {
+        self.policy.clone()
     }
 }
 
@@ -104,13 +113,26 @@ impl ToolOutput {
     pub fn ending_turn(self, ends_turn: bool) -> Self {
         Self { ends_turn, ..self }
     }
+}
 
+/// What a stage saves of a tool's answer. As a trait, it stays out of the API that authors see.
+pub trait Recorded {
     /// This as the answer to a call of the tool `name`.
-    #[doc(hidden)]
-    pub fn into_result(self, call_id: String, name: String) -> ToolResult {
+    fn into_result(self, call_id: String, name: String) -> ToolResult;
+
+    /// What a built-in tool did, and was refused.
+    fn effects_mut(&mut self) -> &mut Vec<Effect>;
+}
+
+impl Recorded for ToolOutput {
+    fn into_result(self, call_id: String, name: String) -> ToolResult {
         let mut result = ToolResult::new(call_id, name, self.content);
         (result.is_error, result.ends_turn) = (self.is_error, self.ends_turn);
         result
+    }
+
+    fn effects_mut(&mut self) -> &mut Vec<Effect> {
+        &mut self.effects
     }
 }
 

@@ -31,6 +31,7 @@ pub fn mask() -> Mask {
     MASK.read().clone()
 }
 
+/// Adds `more` to what is masked in the log.
 pub fn also_mask(more: &Mask) {
     let mut mask = MASK.write();
     *mask = mask.and(more);

@@ -3,6 +3,8 @@
 //!
 //! This crate is internal, and may change in any release. Depend on `callboard`.
 
+#![warn(missing_docs)]
+
 mod activity;
 mod agent_tool;
 mod alarm;
@@ -16,6 +18,7 @@ pub mod open_files;
 mod panics;
 mod process;
 mod sandbox;
+#[allow(missing_docs, reason = "only `runtime` exports it")]
 mod scope;
 mod source;
 mod time;
@@ -31,12 +34,10 @@ pub use callboard_engine::retry::Retry;
 pub use callboard_engine::sandbox::SandboxMode;
 pub use callboard_engine::schema::Field;
 pub use callboard_engine::{BoxError, Code, Error, ErrorDetails, ErrorKind, Json, Result, RunStatus};
-pub use callboard_workspace::WritableFolders;
 pub use callboard_workspace::worktree::{GitWorktree, setup_git_worktree};
 pub use ctx::{
-    Bridge, Chain, Child, ChildResult, Ctx, Exit, McpServers, Models, Options, OutputMode, Parallel,
-    PromptData, Reduce, Stage, Subscription, Task, TaskCall, TaskResult, Tool, ToolCall, ToolOutcome, Turn,
-    Ui, Workflow,
+    Chain, Child, ChildResult, Ctx, Exit, McpServers, Models, Options, OutputMode, Parallel, Reduce, Stage,
+    Subscription, Task, TaskCall, TaskResult, Tool, ToolCall, ToolOutcome, Turn, Ui, Workflow,
 };
 pub use model::{ModelInfo, Thinking};
 pub use process::ProcessGroup;
@@ -44,10 +45,20 @@ pub use sandbox::Sandbox;
 pub use source::{Diagnostic, Listing, Source};
 pub use transcript::{Role, TranscriptCall, TranscriptEntry};
 
+/// What the built-in workflows use besides the public API. Authors see none of it.
+///
+/// A release may reword a built-in's prompts, which must not make stored runs pay again. An author's edit of a
+/// prompt is meant to count as a change.
+pub mod builtin {
+    pub use callboard_workspace::WritableFolders;
+
+    pub use crate::ctx::{MatchedBy, PromptData, writable_folders};
+}
+
 /// What it takes to serve bodies. Authors see none of it.
 pub mod runtime {
     pub use crate::activity::activity_of_entry;
-    pub use crate::ctx::Place;
+    pub use crate::agent_tool::{Confined, Recorded};
     pub use crate::ctx::body::{Body, Results};
     pub use crate::ctx::calls::{Blockage, Waiter, too_costly};
     pub use crate::ctx::files_read::edited_files;
@@ -55,7 +66,8 @@ pub mod runtime {
     pub use crate::ctx::overwrites::{Reader, WriteHistory, overwrite_warning};
     pub use crate::ctx::paths::write_output;
     pub use crate::ctx::protocol::{Asked, NodeRef, Purpose, Request, StageWork, Target, ToolWork, Work};
-    pub use crate::ctx::workflow::Launchable;
+    pub use crate::ctx::workflow::{Hosted, Launchable};
+    pub use crate::ctx::{Bridge, Place};
     pub use crate::model::{BYTES_PER_TOKEN, Candidate, ModelChoice};
     pub use crate::notice_kinds::Kinds;
     pub use crate::panics::{contain, panicked};

@@ -14,6 +14,7 @@ pub fn contain<T>(what: &str, work: impl Future<Output = Result<T>>) -> impl Fut
     AssertUnwindSafe(work).catch_unwind().map(move |caught| caught.unwrap_or_else(blame))
 }
 
+/// The error for a panic in `what`.
 pub fn panicked(what: &str, panic: &(dyn Any + Send)) -> Error {
     let text =
         panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));

@@ -20,12 +20,6 @@ pub trait Source: Send + Sync {
             .boxed()
     }
 
-    /// Those of its workflows that are part of this program, and so need no looking for.
-    #[doc(hidden)]
-    fn compiled_in(&self) -> &[Workflow] {
-        &[]
-    }
-
     /// The files in the project of `cwd` that listing its workflows would run. No confined stage may write them.
     fn code_files(&self, _cwd: &Path) -> Vec<PathBuf> {
         Vec::new()
@@ -72,10 +66,6 @@ impl Diagnostic {
 }
 
 impl Source for Vec<Workflow> {
-    fn compiled_in(&self) -> &[Workflow] {
-        self
-    }
-
     fn list<'a>(&'a self, _cwd: &'a Path) -> BoxFuture<'a, Listing> {
         async { Listing { workflows: self.clone(), diagnostics: Vec::new() } }.boxed()
     }

@@ -1,5 +1,6 @@
 //! The scanner of users' JSON, beside a JSON library.
 
+use callboard_engine::json::is_equivalent;
 use callboard_engine::{Json, codec};
 use serde_json::Value;
 
@@ -21,7 +22,7 @@ fn what_is_accepted_means_what_it_did_in_every_form() {
         assert_eq!(codec::decode(&codec::encode(&json)).as_ref(), Ok(&json), "stored {text:?}");
         if let Some(members) = json.members() {
             assert!(
-                Json::object(members.into_iter().rev()).unwrap().is_equivalent(&json),
+                is_equivalent(&Json::object(members.into_iter().rev()).unwrap(), &json),
                 "members {text:?}"
             );
         }

@@ -5,7 +5,8 @@ use std::task::{Context, Poll};
 
 use callboard_engine::javascript::check_numbers;
 use callboard_engine::{Json, Result};
-use callboard_sdk::{Bridge, Ctx};
+use callboard_sdk::Ctx;
+use callboard_sdk::runtime::Bridge;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};

@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use callboard_engine::{Code, Error, Json, Result};
-use callboard_sdk::{Bridge, Ctx, Workflow};
+use callboard_sdk::runtime::Bridge;
+use callboard_sdk::{Ctx, Workflow};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 

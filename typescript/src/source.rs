@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use callboard_engine::{Code, Digest, Error, ErrorKind, Result, normalize_name};
-use callboard_sdk::{Bridge, Ctx, Diagnostic, Listing, Source, Workflow, console};
+use callboard_sdk::runtime::{Bridge, Hosted};
+use callboard_sdk::{Ctx, Diagnostic, Listing, Source, Workflow, console};
 use callboard_workspace::project::project_root;
 use callboard_workspace::trust::covers_code;
 use futures::FutureExt;

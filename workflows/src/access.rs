@@ -1,5 +1,6 @@
 //! What the few stages that need more than the sandbox's default are allowed.
 
+use callboard_sdk::builtin::writable_folders;
 use callboard_sdk::{Ctx, Sandbox};
 
 use crate::prompt::Prompt;
@@ -36,7 +37,7 @@ fn ssh_files() -> impl Iterator<Item = String> {
 /// To look at a local page in a browser with no window.
 pub fn browser(ctx: &Ctx) -> Sandbox {
     // One that a stage could have put there says nothing of what the next may read.
-    let program = crate::browser::find().filter(|program| !ctx.writable_folders().hold(program));
+    let program = crate::browser::find().filter(|program| !writable_folders(ctx).hold(program));
     let program = program.and_then(|program| program.canonicalize().ok());
     let packages =
         program.iter().filter_map(|real| real.ancestors().filter(|dir| dir.ends_with("node_modules")).last());

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use callboard_sdk::{BoxError, Code, Ctx, Result, WritableFolders};
+use callboard_sdk::builtin::WritableFolders;
+use callboard_sdk::{BoxError, Code, Ctx, Result};
 use tokio::process::Command;
 use url::Url;
 

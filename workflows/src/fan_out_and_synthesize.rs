@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use callboard_sdk::builtin::MatchedBy;
 use callboard_sdk::{Code, Ctx, Error, MaxOutput, Result, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use callboard_sdk::{Code, Ctx, Error, Result, WritableFolders};
+use callboard_sdk::builtin::{WritableFolders, writable_folders};
+use callboard_sdk::{Code, Ctx, Error, Result};
 use serde::Serialize;
 use serde_json::json;
 
@@ -19,7 +20,7 @@ pub struct Folder {
 
 impl Folder {
     pub fn at(ctx: &Ctx, dir: PathBuf) -> Self {
-        Self { dir, files: ctx.writable_folders() }
+        Self { dir, files: writable_folders(ctx) }
     }
 
     /// The run's own folder, which the node `artifact-root` records.

@@ -1,5 +1,5 @@
-//! The built-in workflows of callboard. They use only the public [`Ctx`](callboard_sdk::Ctx), so
-//! each is also an example to copy.
+//! The built-in workflows of callboard. They make only the calls of the public [`Ctx`](callboard_sdk::Ctx), so
+//! each is also an example. The little else that they use is in [`callboard_sdk::builtin`].
 //!
 //! This crate is internal, and may change in any release. Depend on `callboard`.
 

@@ -4,7 +4,8 @@
 
 use std::fmt::Display;
 
-use callboard_sdk::{PromptData, Task};
+use callboard_sdk::Task;
+use callboard_sdk::builtin::{MatchedBy, PromptData};
 
 /// The file `prompts/<name>.md` with its `{placeholders}` filled in. The compiler checks them, and a
 /// value goes in as it is, whatever it looks like. The placeholders' names are part of the data.

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use callboard_engine::budget::{Amount, Budget, Demand, Grant, Holder, Mark, Price, Tally, UsageEstimator};
+use callboard_engine::budget::{
+    Amount, Budget, Demand, Enforce, Grant, Holder, Mark, Price, Reserve, Tally, UsageEstimator,
+};
 use callboard_engine::event::Warning;
 use callboard_engine::message::Usage;
 use callboard_engine::{NodeId, Result};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_engine::budget::{Budget, Holder};
+use callboard_engine::budget::{Budget, Enforce, Holder};
 use callboard_engine::machine::Input;
 use callboard_engine::tree::Tree;
 use callboard_engine::{NodeId, NodeMap, RunStatus};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use callboard_agent::{ModelError, Request, SUMMARY_TOKENS};
+use callboard_agent::{BuildRequest, ModelError, Recovery, Request, SUMMARY_TOKENS};
 use callboard_engine::conversation::{Conversation, Entry};
-use callboard_engine::event::ModelAttempt;
+use callboard_engine::event::{ModelAttempt, model_attempt};
 use callboard_engine::message::{Message, Reply};
 use callboard_engine::{Code, Error, ErrorKind, budget, limits};
 use callboard_sdk::ToolSpec;
@@ -288,7 +288,7 @@ fn check_size(reply: &Reply) -> Result<(), Error> {
 }
 
 fn attempt(candidate: &Candidate, error: Option<String>) -> ModelAttempt {
-    ModelAttempt::new(candidate.id.clone(), candidate.thinking.map(|level| level.as_str().to_owned()), error)
+    model_attempt(candidate.id.clone(), candidate.thinking.map(|level| level.as_str().to_owned()), error)
 }
 
 impl From<ModelError> for AskError {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 
-use callboard_agent::{Request, estimate_tokens};
+use callboard_agent::{BuildRequest, Request, estimate_tokens};
+use callboard_engine::Code;
+use callboard_engine::budget::{self, Enforce};
 use callboard_engine::event::Warning;
 use callboard_engine::machine::Input;
 use callboard_engine::message::{Reply, Usage};
-use callboard_engine::{Code, budget};
 use callboard_sdk::runtime::{Candidate, ModelChoice};
 use futures::FutureExt;
 

@@ -10,7 +10,7 @@ use callboard_engine::mailbox::Boundary;
 use callboard_engine::mask::MARK;
 use callboard_engine::message::ToolCall;
 use callboard_engine::{Code, Result, limits};
-use callboard_sdk::runtime::{Runtime, contain};
+use callboard_sdk::runtime::{Confined, Recorded, Runtime, contain};
 use callboard_sdk::{AgentTool, ProcessGroup, ToolInput, ToolOutput, ToolSpec};
 use futures::StreamExt;
 use ractor::ActorCell;
@@ -127,7 +127,7 @@ impl Toolbox {
             let mut output = self.start(me, &call, input).await;
             span.end(output.is_error.then_some(Code::ToolFailed.as_ref()));
             let passes_mark = !output.is_error && self.passes_mark(&call);
-            (std::mem::take(&mut output.effects), passes_mark, output.into_result(call.id, call.name))
+            (std::mem::take(output.effects_mut()), passes_mark, output.into_result(call.id, call.name))
         };
         let mut results = futures::stream::iter(calls).map(start).buffered(SIDE_BY_SIDE);
         while let Some((effects, passes_mark, result)) = results.next().await {

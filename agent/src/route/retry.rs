@@ -11,7 +11,7 @@ use super::{Route, without_text};
 use crate::limiter::Priority;
 use crate::window::estimate_tokens;
 use crate::wire::Answer;
-use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Request};
+use crate::{Activity, BuildRequest, ModelCall, ModelError, ModelErrorKind, Request};
 
 const RETRIES: u32 = 6;
 /// A server that has never answered is more likely mistyped or stopped than briefly down.

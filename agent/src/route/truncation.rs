@@ -15,7 +15,7 @@ use crate::extent::{input_tokens, message_tokens};
 use crate::provider::Backend;
 use crate::window::{estimate_text_tokens, estimate_tokens};
 use crate::wire::Answer;
-use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Request};
+use crate::{Activity, BuildRequest, ModelCall, ModelError, ModelErrorKind, Recovery, Request};
 
 /// No server has a smaller window.
 const SMALLEST_WINDOW: u64 = 512;

@@ -14,6 +14,7 @@ mod web_search;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use callboard_sdk::runtime::{Confined, Recorded};
 use callboard_sdk::{AgentTool, ToolInput, ToolOutput, ToolSpec};
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
@@ -67,7 +68,7 @@ impl AgentTool for Offered {
     fn call(&self, input: ToolInput) -> BoxFuture<'_, ToolOutput> {
         Box::pin(async move {
             let (secrets, web, effects) = (self.secrets.clone(), self.web.clone(), Arc::default());
-            let place = Place { cwd: input.cwd, policy: input.policy, secrets, web, effects };
+            let place = Place { policy: input.policy(), cwd: input.cwd, secrets, web, effects };
             let effects = place.effects.clone();
             let outcome = match (self.run)(&input.arguments, place) {
                 Ok(running) => running.await,
@@ -75,7 +76,7 @@ impl AgentTool for Offered {
             };
             let effects = std::mem::take(&mut *effects.lock());
             let mut output = outcome.unwrap_or_else(ToolOutput::error);
-            output.effects = effects;
+            *output.effects_mut() = effects;
             tidy(output, &self.secrets)
         })
     }

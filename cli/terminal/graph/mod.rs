@@ -24,7 +24,7 @@ const WHEEL: (i32, i32) = (6, 2);
 
 #[derive(Default)]
 pub(super) struct GraphView {
-    /// For the width of `window`. Nothing, once the diagram has changed.
+    /// The layout for the width of `window`. It is dropped when the diagram changes.
     wiring: Option<Wiring>,
     window: Rect,
     origin: (i32, i32),

@@ -24,7 +24,7 @@ impl Live {
         }
     }
 
-    /// What has come of a reply that `transcript` lacks. The two travel apart, so either may be ahead.
+    /// What has come of a reply that `transcript` lacks. The stream and the transcript are read separately, so either may be ahead.
     pub fn unsaved(&self, transcript: &[TranscriptEntry]) -> Option<String> {
         let last = transcript.iter().rposition(|entry| entry.role == Role::Assistant);
         let is_saved = last.is_some_and(|last| {

@@ -16,13 +16,13 @@ use transcript::Format;
 
 use super::drafts::Drafts;
 use super::editor::Editor;
-use super::feed::News;
+use super::feed::NodeUpdate;
 use super::screen::Input;
 use super::sheet::Scroll;
 use super::text::Lines;
 
 /// What the person wants done to the node.
-pub(super) enum Wish {
+pub(super) enum StageCommand {
     Send(String, Delivery),
     Answer { prompt: String, text: String },
     Pause,
@@ -94,16 +94,16 @@ impl StageView {
             Editor::new(&if typed.is_empty() { text.to_owned() } else { format!("{text}\n{typed}") });
     }
 
-    pub fn hear(&mut self, news: News, drafts: &mut Drafts) {
+    pub fn hear(&mut self, news: NodeUpdate, drafts: &mut Drafts) {
         match news {
-            News::Activity(activity) => self.live.hear(activity, &self.transcript),
-            News::Exchanges(exchanges) => self.exchanges = exchanges,
-            News::Transcript(Err(error)) => self.damage = Some(error),
-            News::Transcript(Ok(transcript)) => {
+            NodeUpdate::Activity(activity) => self.live.hear(activity, &self.transcript),
+            NodeUpdate::Exchanges(exchanges) => self.exchanges = exchanges,
+            NodeUpdate::Transcript(Err(error)) => self.damage = Some(error),
+            NodeUpdate::Transcript(Ok(transcript)) => {
                 self.painted.take_if(|_| transcript != self.transcript);
                 (self.transcript, self.damage) = (transcript, None);
             }
-            News::Detail(detail) => {
+            NodeUpdate::Detail(detail) => {
                 if detail.question.as_ref() != self.answering.as_ref().map(|answering| &answering.question) {
                     // A question must not take the keys from a message that is half written.
                     self.is_composing = detail.node.kind == NodeKind::Stage && !self.composer.is_empty();
@@ -124,7 +124,7 @@ impl StageView {
         }
     }
 
-    pub fn handle(&mut self, input: &Input, run: &Run) -> Option<Wish> {
+    pub fn handle(&mut self, input: &Input, run: &Run) -> Option<StageCommand> {
         let (mode, is_esc) = (self.mode(run), input.plain() == Some(KeyCode::Esc));
         let is_answering = self.is_answering(run);
         if input.is_ctrl('t') || (is_esc && self.is_copying) {
@@ -134,17 +134,17 @@ impl StageView {
             self.in_full ^= true;
         } else if is_esc && self.chats > 0 {
             self.live = Live::default();
-            return Some(Wish::StopChat);
+            return Some(StageCommand::StopChat);
         } else if is_esc && mode == Mode::Running {
-            return Some(Wish::Pause);
+            return Some(StageCommand::Pause);
         } else if input.is_back() {
-            return Some(Wish::Close);
+            return Some(StageCommand::Close);
         } else if self.scroll.moves(input, !is_answering && self.composer.is_empty()) {
         } else if input.plain() == Some(KeyCode::Tab) && !matches!(mode, Mode::ReadOnly(_)) {
             self.is_composing ^= true;
         } else if let Some(answering) = self.answering.as_mut().filter(|_| is_answering) {
             let prompt = answering.question.prompt_id.clone();
-            return answering.handle(input).map(|text| Wish::Answer { prompt, text });
+            return answering.handle(input).map(|text| StageCommand::Answer { prompt, text });
         } else if self.detail.is_none() {
             self.composer.handle(if input.plain() == Some(KeyCode::Enter) { &Input::Tick } else { input });
         } else if !matches!(mode, Mode::ReadOnly(_)) {
@@ -153,9 +153,9 @@ impl StageView {
         None
     }
 
-    fn compose(&mut self, input: &Input, mode: Mode) -> Option<Wish> {
+    fn compose(&mut self, input: &Input, mode: Mode) -> Option<StageCommand> {
         let delivery = match input.plain() {
-            // Only an Enter that was meant to resume does, whatever has happened since the last look.
+            // Enter resumes only if the screen showed the stage as paused, whatever has happened to it since.
             Some(KeyCode::Enter) if mode == Mode::Paused => Delivery::Message,
             Some(KeyCode::Enter) => Delivery::Steer,
             _ if input.is_ctrl('s') => Delivery::Steer,
@@ -171,7 +171,7 @@ impl StageView {
         self.scroll.follow();
         self.is_composing = false;
         let text = self.composer.take();
-        Some(if mode == Mode::Chat { Wish::Chat(text) } else { Wish::Send(text, delivery) })
+        Some(if mode == Mode::Chat { StageCommand::Chat(text) } else { StageCommand::Send(text, delivery) })
     }
 
     fn is_answering(&self, run: &Run) -> bool {

@@ -21,6 +21,7 @@ pub(crate) use blocked::holds_up_batch;
 use callboard_engine::{Code, Json, Result};
 use callboard_store::BatchTerms;
 pub(crate) use driver::Driving;
+pub use results::results_page;
 pub use results::{RowResult, Rows};
 use serde::Serialize;
 

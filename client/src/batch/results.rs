@@ -70,30 +70,6 @@ impl Client {
         pages.map_ok(|rows| stream::iter(rows.into_iter().map(Ok))).try_flatten()
     }
 
-    /// Up to `limit` rows of the batch with this whole id, and what the next page comes `after` if there is
-    /// one. The first comes after 0.
-    #[doc(hidden)]
-    pub async fn results_page(
-        &self,
-        batch: &str,
-        rows: Rows,
-        after: u32,
-        limit: u32,
-    ) -> Result<(Vec<RowResult>, Option<u32>)> {
-        let which = match rows {
-            Rows::All => Which::All,
-            Rows::Running => Which::Owned,
-            Rows::Unfinished => Which::Open,
-            Rows::Failed => Which::Failed,
-            Rows::Warned => Which::Warned,
-        };
-        let batch = self.batch(batch).await?.key;
-        let (rows, last) = self.rows(batch, which, after, limit).await?;
-        let Some(last) = last.filter(|_| rows.len() == limit as usize) else { return Ok((rows, None)) };
-        let is_last_page = self.store().await?.members(batch, which, last, 1).await?.is_empty();
-        Ok((rows, (!is_last_page).then_some(last)))
-    }
-
     /// Up to `limit` rows after the place `after`, and the place of the last.
     pub(super) async fn rows(
         &self,
@@ -115,4 +91,27 @@ impl Client {
         });
         Ok((rows.collect(), Some(last)))
     }
+}
+
+/// Up to `limit` rows of the batch with this whole id, and what the next page comes `after` if there is
+/// one. The first comes after 0.
+pub async fn results_page(
+    client: &Client,
+    batch: &str,
+    rows: Rows,
+    after: u32,
+    limit: u32,
+) -> Result<(Vec<RowResult>, Option<u32>)> {
+    let which = match rows {
+        Rows::All => Which::All,
+        Rows::Running => Which::Owned,
+        Rows::Unfinished => Which::Open,
+        Rows::Failed => Which::Failed,
+        Rows::Warned => Which::Warned,
+    };
+    let batch = client.batch(batch).await?.key;
+    let (rows, last) = client.rows(batch, which, after, limit).await?;
+    let Some(last) = last.filter(|_| rows.len() == limit as usize) else { return Ok((rows, None)) };
+    let is_last_page = client.store().await?.members(batch, which, last, 1).await?.is_empty();
+    Ok((rows, (!is_last_page).then_some(last)))
 }

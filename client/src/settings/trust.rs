@@ -32,9 +32,10 @@ struct Guarded {
 }
 
 /// A setting that needs trust, as it is shown.
-#[allow(missing_docs)]
-#[derive(Serialize)]
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct TrustedSetting {
+    /// Which it is, in words: `[sandbox] in callboard.toml` or `NAME in .env`.
     pub name: String,
     /// Without its keys and passwords.
     pub value: Value,
@@ -89,7 +90,7 @@ impl Trust {
         trust::revoke(cwd)
     }
 
-    #[doc(hidden)]
+    /// The settings that [`grant`](Self::grant) would trust, to show to the person who decides.
     pub fn settings(&self) -> Vec<TrustedSetting> {
         let show = |setting: &Guarded| TrustedSetting {
             name: setting.name.clone(),

@@ -12,6 +12,7 @@ use callboard_engine::question::Form;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Error, NodeId, budget, message};
 pub use node::{HeldMessage, Node, NodeDetail};
+pub use run::transcript_of;
 pub use run::{BatchFigures, Run};
 pub use sent::Sent;
 pub(crate) use sent::delivery_of;

@@ -215,13 +215,6 @@ impl Run {
         }
     }
 
-    /// Where the export of the conversation of `node`, one of its stages, goes.
-    #[doc(hidden)]
-    pub fn transcript_path(&self, node: &Node) -> Option<PathBuf> {
-        let id = node.id.rsplit(':').next()?.parse().ok().filter(|_| node.kind == NodeKind::Stage)?;
-        Some(transcript_path(&self.dir, id))
-    }
-
     /// A run whose journal cannot be read, so that a list still shows it, with the reason.
     pub(crate) fn unreadable(row: &RunRow, reason: &Error) -> Self {
         Self {
@@ -253,6 +246,12 @@ impl Run {
             batch: None,
         }
     }
+}
+
+/// Where the export of the conversation of `node`, a stage of `run`, goes.
+pub fn transcript_of(run: &Run, node: &Node) -> Option<PathBuf> {
+    let id = node.id.rsplit(':').next()?.parse().ok().filter(|_| node.kind == NodeKind::Stage)?;
+    Some(transcript_path(&run.dir, id))
 }
 
 /// The first hundred, then a few of each code, so that many warnings of one code hide no other. The list only

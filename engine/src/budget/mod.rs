@@ -11,7 +11,7 @@ pub use amount::{Amount, Tally};
 pub use estimator::UsageEstimator;
 use mark::Measure;
 pub use mark::{Holder, Mark, is_own_limit};
-pub use reservation::{Demand, Grant, Price, cap_after_cut};
+pub use reservation::{Demand, Grant, Price, Reserve, cap_after_cut};
 
 use crate::event::Warning;
 pub use crate::format::budget::Budget;
@@ -19,64 +19,12 @@ use crate::{Code, Error, Result};
 
 const WARN_AT_PERCENT: u8 = 80;
 
-#[doc(hidden)]
 impl Budget {
-    pub fn check(&self) -> Result<()> {
-        let problem = match (self.usd, self.warn_at_percent) {
-            (Some(usd), _) if !usd.is_finite() || usd < 0.0 => format!("a budget cannot be ${usd}"),
-            (_, Some(percent @ 101..)) => format!("a budget cannot warn at {percent}%"),
-            _ => return Ok(()),
-        };
-        Err(Error::new(Code::InvalidOption, problem).with_help("give a cost of 0 or more, and up to 100%"))
-    }
-
-    /// A child workflow's own budget, without the limits that the run's `flags` take the place of.
-    pub fn under(self, flags: Self) -> Self {
-        Self {
-            usd: self.usd.filter(|_| flags.usd.is_none()),
-            tokens: self.tokens.filter(|_| flags.tokens.is_none()),
-            ms: self.ms.filter(|_| flags.ms.is_none()),
-            ..self
-        }
-    }
-
-    pub fn limits_spending(&self) -> bool {
-        self.cost_limit().is_some() || self.token_limit().is_some()
-    }
-
-    /// Refuses a request whose `prompt` alone is over a whole limit, and so could never be paid for.
-    pub fn check_prompt(&self, prompt: Amount, holder: &Holder) -> Result<()> {
-        let over =
-            self.marks(&Tally { spent: prompt, ..Tally::default() }).find(|mark| mark.used > mark.limit);
-        let Some(mark) = over else { return Ok(()) };
-        let mut error = mark.error(holder);
-        error.message = format!("a prompt is larger than {}", mark.name(holder));
-        error.name = Some(mark::OWN_BUDGET.into());
-        Err(error)
-    }
-
-    /// The first limit that is used up.
-    pub fn exceeded(&self, tally: &Tally) -> Option<Mark> {
-        self.marks(tally).find(|mark| mark.used >= mark.limit)
-    }
-
-    /// A warning for each limit that is nearly used up. Its words do not change as more is used.
-    pub fn warnings(&self, tally: &Tally, holder: &Holder) -> Vec<Warning> {
-        let percent = self.percent();
-        let near = self.marks(tally).filter(|mark| percent > 0 && mark.used >= share(mark.limit, percent));
-        let say = |mark: Mark| format!("{percent}% of {} is used", mark.name(holder));
-        near.map(|mark| Warning::new(Code::BudgetLow, say(mark))).collect()
-    }
-
     /// How much more running time brings the warning, or else the limit.
     pub(crate) fn time_to_next_mark(&self, elapsed_ms: u64) -> Option<Duration> {
         let limit = self.ms_limit()?;
         let next = [share(limit, self.percent()), limit].into_iter().find(|mark| *mark > elapsed_ms)?;
         Some(Duration::from_millis(next - elapsed_ms))
-    }
-
-    pub fn cost_limit(&self) -> Option<f64> {
-        self.usd.filter(|usd| *usd > 0.0)
     }
 
     fn token_limit(&self) -> Option<u64> {
@@ -99,6 +47,79 @@ impl Budget {
             (Measure::Time, self.ms_limit(), tally.elapsed_ms),
         ];
         marks.into_iter().filter_map(|(measure, limit, used)| Some(Mark { measure, limit: limit?, used }))
+    }
+}
+
+/// Holds spending to a budget's limits. As a trait, it stays out of the public API.
+pub trait Enforce {
+    /// Refuses a negative cost, and a warning past 100%.
+    fn check(&self) -> Result<()>;
+
+    /// A child workflow's own budget, without the limits that the run's `flags` take the place of.
+    fn under(self, flags: Self) -> Self;
+
+    /// Whether it limits cost or tokens.
+    fn limits_spending(&self) -> bool;
+
+    /// Its limit in US dollars, if it has one.
+    fn cost_limit(&self) -> Option<f64>;
+
+    /// Refuses a request whose `prompt` alone is over a whole limit, and so could never be paid for.
+    fn check_prompt(&self, prompt: Amount, holder: &Holder) -> Result<()>;
+
+    /// The first limit that is used up.
+    fn exceeded(&self, tally: &Tally) -> Option<Mark>;
+
+    /// A warning for each limit that is nearly used up. Its words do not change as more is used.
+    fn warnings(&self, tally: &Tally, holder: &Holder) -> Vec<Warning>;
+}
+
+impl Enforce for Budget {
+    fn check(&self) -> Result<()> {
+        let problem = match (self.usd, self.warn_at_percent) {
+            (Some(usd), _) if !usd.is_finite() || usd < 0.0 => format!("a budget cannot be ${usd}"),
+            (_, Some(percent @ 101..)) => format!("a budget cannot warn at {percent}%"),
+            _ => return Ok(()),
+        };
+        Err(Error::new(Code::InvalidOption, problem).with_help("give a cost of 0 or more, and up to 100%"))
+    }
+
+    fn under(self, flags: Self) -> Self {
+        Self {
+            usd: self.usd.filter(|_| flags.usd.is_none()),
+            tokens: self.tokens.filter(|_| flags.tokens.is_none()),
+            ms: self.ms.filter(|_| flags.ms.is_none()),
+            ..self
+        }
+    }
+
+    fn limits_spending(&self) -> bool {
+        self.cost_limit().is_some() || self.token_limit().is_some()
+    }
+
+    fn cost_limit(&self) -> Option<f64> {
+        self.usd.filter(|usd| *usd > 0.0)
+    }
+
+    fn check_prompt(&self, prompt: Amount, holder: &Holder) -> Result<()> {
+        let over =
+            self.marks(&Tally { spent: prompt, ..Tally::default() }).find(|mark| mark.used > mark.limit);
+        let Some(mark) = over else { return Ok(()) };
+        let mut error = mark.error(holder);
+        error.message = format!("a prompt is larger than {}", mark.name(holder));
+        error.name = Some(mark::OWN_BUDGET.into());
+        Err(error)
+    }
+
+    fn exceeded(&self, tally: &Tally) -> Option<Mark> {
+        self.marks(tally).find(|mark| mark.used >= mark.limit)
+    }
+
+    fn warnings(&self, tally: &Tally, holder: &Holder) -> Vec<Warning> {
+        let percent = self.percent();
+        let near = self.marks(tally).filter(|mark| percent > 0 && mark.used >= share(mark.limit, percent));
+        let say = |mark: Mark| format!("{percent}% of {} is used", mark.name(holder));
+        near.map(|mark| Warning::new(Code::BudgetLow, say(mark))).collect()
     }
 }
 

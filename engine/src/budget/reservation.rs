@@ -31,10 +31,25 @@ pub struct Grant {
     pub output_tokens: u32,
 }
 
-impl Budget {
+/// Shares a budget among requests. As a trait, it stays out of the public API.
+pub trait Reserve {
     /// What a request may take now, or `None` if it has to wait. `stages` are running under this budget
     /// in this process, and other processes hold `held_elsewhere`, a part of `tally.held`.
-    pub fn grant(
+    fn grant(
+        &self,
+        tally: &Tally,
+        held_elsewhere: Amount,
+        stages: u64,
+        estimator: &UsageEstimator,
+        demand: Demand<'_>,
+    ) -> Option<Grant>;
+
+    /// Whether `amount` is within the limits on cost and tokens.
+    fn covers(&self, amount: Amount) -> bool;
+}
+
+impl Reserve for Budget {
+    fn grant(
         &self,
         tally: &Tally,
         held_elsewhere: Amount,
@@ -79,8 +94,7 @@ impl Budget {
         Some(Grant { amount: amount(output), output_tokens: output as u32 })
     }
 
-    /// Whether `amount` is within the limits on cost and tokens.
-    pub fn covers(&self, amount: Amount) -> bool {
+    fn covers(&self, amount: Amount) -> bool {
         self.marks(&Tally { spent: amount, ..Tally::default() }).all(|mark| mark.used <= mark.limit)
     }
 }
@@ -97,6 +111,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+    use crate::budget::Enforce;
 
     const INPUT: u64 = 1000;
 

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{Entry, STRUCTURED_OUTPUT, SUBAGENT, Source, Step};
-use crate::message::{Part, ToolCall, ToolResult};
+use crate::message::{Part, ToolCall, ToolResult, payload};
 use crate::{Code, Error};
 
 const REPEATS_BEFORE_NOTICE: u32 = 3;
@@ -85,7 +85,7 @@ impl ToolHistory {
         (&call.name, &call.arguments, result.is_error).hash(&mut hasher);
         // The text of an error often has a time or a request id in it.
         if !result.is_error {
-            result.content.iter().for_each(|part| part.payload().hash(&mut hasher));
+            result.content.iter().for_each(|part| payload(part).hash(&mut hasher));
         }
         self.some_succeed |= !result.is_error;
         let has_waited = waits(call, result);

@@ -18,6 +18,7 @@ use crate::{NodeId, NodeStatus, RunStatus};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum Reason {
     /// It was asked for by name.
     Named,

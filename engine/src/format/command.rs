@@ -31,6 +31,7 @@ pub enum Command {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum Delivery {
     /// Whatever fits: answer an open question, resume a paused stage, steer a running one.
     #[default]

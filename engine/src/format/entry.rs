@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::message::{Message, Part, Reply, ToolResult, Usage};
+use crate::message::payload;
 use crate::{Digest, NodeId};
 
 /// One saved item of a conversation.
@@ -67,7 +68,7 @@ pub struct Page {
 
 /// Roughly the bytes in a message.
 pub fn weight(content: &[Part]) -> usize {
-    content.iter().map(|part| part.payload().len()).sum()
+    content.iter().map(|part| payload(part).len()).sum()
 }
 
 impl Entry {

@@ -128,6 +128,7 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct Waiting {
     /// By a rate limit, or a back-off after a fault.
     pub rate_limit: u32,
@@ -201,6 +202,7 @@ pub struct Answer {
 /// One model's try at a stage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct ModelAttempt {
     /// The model, as `provider/id`.
     pub model: String,
@@ -236,11 +238,9 @@ impl Answer {
     }
 }
 
-impl ModelAttempt {
-    #[doc(hidden)]
-    pub fn new(model: String, thinking: Option<String>, error: Option<String>) -> Self {
-        Self { model, thinking, error }
-    }
+/// A model that a stage has tried, with its error if it failed.
+pub fn model_attempt(model: String, thinking: Option<String>, error: Option<String>) -> ModelAttempt {
+    ModelAttempt { model, thinking, error }
 }
 
 impl Call {

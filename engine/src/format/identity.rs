@@ -7,6 +7,8 @@ use std::borrow::Cow;
 use super::message::Part;
 use super::question::{Form, Question};
 use super::relocation::Relocation;
+use crate::json::canonical;
+use crate::message::payload;
 use crate::{CallKey, Digest, Json, NodeId};
 
 /// A `ctx.stage`.
@@ -27,12 +29,12 @@ pub fn turn(stage: NodeId) -> Digest {
 /// A `ctx.tool`.
 pub fn tool(name: &str, args: &Json, returns_failure: bool, folder: &Relocation) -> Digest {
     let mode = if returns_failure { "tool that returns failure" } else { "tool" };
-    Digest::of([mode, name, &folder.json_text(&args.canonical())])
+    Digest::of([mode, name, &folder.json_text(&canonical(args))])
 }
 
 /// A child run of `workflow`.
 pub fn child(name: &str, workflow: &str, inputs: &Json, folder: &Relocation) -> Digest {
-    Digest::of(["workflow", name, workflow, &folder.json_text(&inputs.canonical())])
+    Digest::of(["workflow", name, workflow, &folder.json_text(&canonical(inputs))])
 }
 
 /// A workflow's question.
@@ -60,7 +62,7 @@ pub fn subagent(parent: NodeId, reply: u32, from_last: usize) -> Digest {
 
 /// What tells a stage from others of its name, and shows that its prompt has changed.
 pub fn prompt(text: &str, images: &[Part], folder: &Relocation) -> Digest {
-    Digest::of([&*folder.text(text)].into_iter().chain(images.iter().map(Part::payload)))
+    Digest::of([&*folder.text(text)].into_iter().chain(images.iter().map(payload)))
 }
 
 /// The same for a prompt whose wording is callboard's own, by the `values` that were put into it.
@@ -81,7 +83,7 @@ pub fn told(content: &[Part]) -> Digest {
 
 /// The inputs of a batch's row.
 pub fn inputs(given: &Json) -> Digest {
-    Digest::of([given.canonical()])
+    Digest::of([canonical(given)])
 }
 
 /// The row that comes after so many `repeats` of the same [`inputs`].

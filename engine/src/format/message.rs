@@ -163,15 +163,14 @@ impl Part {
         }
     }
 
-    /// Its text, or a picture's base64.
-    #[doc(hidden)]
-    pub fn payload(&self) -> &str {
-        let (Self::Text(data) | Self::Image { data, .. }) = self;
-        data
-    }
-
     /// The text of a message, with a mark where each picture stands.
     pub fn text_of(parts: &[Self]) -> String {
         parts.iter().map(Self::as_text).collect::<Vec<_>>().join("\n")
     }
+}
+
+/// Its text, or a picture's base64.
+pub fn payload(part: &Part) -> &str {
+    let (Part::Text(data) | Part::Image { data, .. }) = part;
+    data
 }

@@ -17,6 +17,7 @@
 //! in [`codec::FORMAT`] without being declared. `engine/tests/format/` fails until its bytes are there.
 
 pub(crate) mod action;
+#[warn(missing_docs)]
 pub(crate) mod budget;
 pub mod codec;
 pub mod command;
@@ -34,4 +35,5 @@ pub mod readings;
 pub(crate) mod relocation;
 pub mod sandbox;
 pub mod signature;
+#[warn(missing_docs)]
 mod warning;

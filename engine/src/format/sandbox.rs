@@ -26,6 +26,7 @@ use crate::{Code, Error};
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", parse_err_ty = Error, parse_err_fn = unknown_mode)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum SandboxMode {
     /// They write only in the run's folder and a private temporary one.
     #[default]

@@ -9,23 +9,19 @@ use serde_json::value::RawValue;
 
 use super::{Json, structure};
 
-impl Json {
-    /// The text with every object's keys sorted, and its strings and numbers spelled alike.
-    #[doc(hidden)]
-    pub fn canonical(&self) -> String {
-        let mut text = String::with_capacity(self.0.len());
-        match write_canonical(&self.0, &mut text) {
-            Ok(()) => respell_numbers(text),
-            Err(_) => self.0.to_string(),
-        }
+/// The text with every object's keys sorted, and its strings and numbers spelled alike.
+pub fn canonical(json: &Json) -> String {
+    let mut text = String::with_capacity(json.0.len());
+    match write_canonical(&json.0, &mut text) {
+        Ok(()) => respell_numbers(text),
+        Err(_) => json.0.to_string(),
     }
+}
 
-    /// Whether the two differ at most in the order of their keys and in how their strings and numbers
-    /// are spelled. Nothing is rounded, and the integer `1` is not `1.0`.
-    #[doc(hidden)]
-    pub fn is_equivalent(&self, other: &Self) -> bool {
-        self == other || self.canonical() == other.canonical()
-    }
+/// Whether the two differ at most in the order of their keys and in how their strings and numbers
+/// are spelled. Nothing is rounded, and the integer `1` is not `1.0`.
+pub fn is_equivalent(json: &Json, other: &Json) -> bool {
+    json == other || canonical(json) == canonical(other)
 }
 
 fn write_canonical(text: &str, out: &mut String) -> serde_json::Result<()> {
@@ -99,7 +95,7 @@ impl<'de> Deserialize<'de> for Key<'de> {
 
 #[test]
 fn only_key_order_and_spelling_make_no_difference() {
-    let same = |a, b| Json::parse(a).unwrap().is_equivalent(&Json::parse(b).unwrap());
+    let same = |a, b| is_equivalent(&Json::parse(a).unwrap(), &Json::parse(b).unwrap());
     assert!(same(r#"{"b":[{"y":1,"x":"\u00e9\/"}],"\u0061":{}}"#, r#"{"a":{},"b":[{"x":"é/","y":1}]}"#));
     assert!(same(r#"{"\ud83d":1e999,"a":0,"a":[]}"#, r#"{"a":[],"\ud83d":1e999}"#));
     assert!(same("[1e21,0.00001,-1.50,0.0,100.0]", "[1E+21,1e-5,-15e-1,0e7,1e2]"));

@@ -6,6 +6,7 @@ mod decode;
 use std::fmt;
 use std::sync::Arc;
 
+pub use canonical::{canonical, is_equivalent};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -40,13 +41,6 @@ impl Json {
     /// `{}`.
     pub fn empty_object() -> Self {
         Self("{}".into())
-    }
-
-    /// `{}` in place of `null`, which is what `()` and a body that returns nothing give.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn or_empty_object(self) -> Self {
-        if self.as_str() == "null" { Self::empty_object() } else { self }
     }
 
     /// An object of these members, in this order.
@@ -130,6 +124,12 @@ impl Json {
         }
         pretty + &text[from..]
     }
+}
+
+/// `{}` in place of `null`, which is what `()` and a body that returns nothing give.
+#[must_use]
+pub fn or_empty_object(json: Json) -> Json {
+    if json.as_str() == "null" { Json::empty_object() } else { json }
 }
 
 /// The bytes of valid JSON that lie outside its strings, with their offsets.

@@ -12,7 +12,7 @@ use super::{
     RunMachine, SubagentCall,
 };
 use crate::actions::Action;
-use crate::budget::{Budget, Holder, Tally};
+use crate::budget::{Budget, Enforce, Holder, Tally};
 use crate::command::{Command as Order, Delivery, Envelope};
 use crate::ending::Ending;
 use crate::event::{self, Call, Child, Event, Launch, NewNode, Outcome, RunOptions, Warning};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Effect, RunMachine, WindDown};
 use crate::NodeId;
-use crate::budget::{Budget, Holder, Mark, Tally};
+use crate::budget::{Budget, Enforce, Holder, Mark, Tally};
 
 impl RunMachine {
     pub(super) fn check_time(&mut self) {

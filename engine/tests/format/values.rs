@@ -12,8 +12,8 @@ use callboard_engine::conversation::{Entry, Page, Source};
 use callboard_engine::ending::Ending;
 use callboard_engine::error::set_failed_call;
 use callboard_engine::event::{
-    Answer, Call, Child, Event, LaterOption, Launch, ModelAttempt, NewNode, Outcome, RunOptions, Scope,
-    Waiting, Warning,
+    Answer, Call, Child, Event, LaterOption, Launch, NewNode, Outcome, RunOptions, Scope, Waiting, Warning,
+    model_attempt,
 };
 use callboard_engine::mailbox::{Boundary, Queue, QueuedMessage};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
@@ -225,7 +225,7 @@ fn events_never_change() {
         text: "text".into(),
         structured: Some(json()),
         model: "model".into(),
-        model_attempts: vec![ModelAttempt::new("first".into(), some("high"), some("error"))],
+        model_attempts: vec![model_attempt("first".into(), some("high"), some("error"))],
         artifacts: vec![Json::null()],
         warnings: vec!["warning".into()],
     };

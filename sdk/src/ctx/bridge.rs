@@ -10,11 +10,11 @@ use super::Ctx;
 /// The host's side is a future that makes the remote body's calls and forwards their results, one at
 /// a time and in the order that they complete here, each with the [position](Self::position) at which it
 /// completed.
-#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct Bridge(Ctx);
 
 impl Bridge {
+    /// Marks `ctx` as the context of a body in another process.
     pub fn new(ctx: &Ctx) -> Self {
         ctx.calls().is_remote = true;
         Self(ctx.clone())
@@ -25,6 +25,7 @@ impl Bridge {
         &self.0.place().id
     }
 
+    /// Says that the body has read its run's id.
     pub fn note_id_read(&self) {
         self.0.scope().formerly.note_id_read();
     }

@@ -3,8 +3,9 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use callboard_engine::budget::Enforce;
 use callboard_engine::event::{self, Call, Outcome};
-use callboard_engine::{Code, Error, Json, Result, RunStatus, identity, mask};
+use callboard_engine::{Code, Error, Json, Result, RunStatus, identity, json, mask};
 use serde::Serialize;
 
 use super::calls::Admission;
@@ -49,7 +50,7 @@ impl Ctx {
     /// Runs `workflow` as a child of this run, whose stages show in this run's graph.
     pub fn workflow(&self, workflow: &Workflow, inputs: impl Serialize) -> Child {
         let name = format!("workflow:{}", workflow.name());
-        let inputs = Json::of(&inputs).map(Json::or_empty_object);
+        let inputs = Json::of(&inputs).map(json::or_empty_object);
         Child(Lazy::new(Plan { ctx: self.clone(), workflow: workflow.clone(), inputs, name }))
     }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use callboard_engine::event::{Answer, Outcome};
+use callboard_engine::json::canonical;
 use callboard_engine::replay::{Fit, Saved};
 use callboard_engine::schema::Schema;
 use callboard_engine::signature::Facet;
@@ -73,7 +74,7 @@ impl Expectation {
     /// The start of a tool's arguments, without secrets.
     pub fn arguments(&self, scope: &RunInfo) -> Option<String> {
         let Self::Tool { arguments, .. } = self else { return None };
-        Some(text::summarize(&scope.secrets().masked(arguments.canonical()), ARGUMENT_CHARACTERS))
+        Some(text::summarize(&scope.secrets().masked(canonical(arguments)), ARGUMENT_CHARACTERS))
     }
 
     /// The same if it is `once`. Saving every tool's would slow every step, for a change that rarely blocks.

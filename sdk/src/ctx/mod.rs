@@ -13,9 +13,11 @@ mod models;
 mod options;
 pub(crate) mod files_read;
 mod group;
+#[allow(missing_docs, reason = "only `runtime` exports it")]
 pub(crate) mod mirror;
 pub(crate) mod overwrites;
 pub(crate) mod paths;
+#[allow(missing_docs, reason = "only `runtime` exports it")]
 pub(crate) mod protocol;
 mod reduce;
 mod rewrites;
@@ -47,7 +49,7 @@ pub use options::{McpServers, Options, OutputMode};
 use parking_lot::{Mutex, MutexGuard};
 pub use reduce::Reduce;
 pub use rewrites::Rewrites;
-pub use signing::PromptData;
+pub use signing::{MatchedBy, PromptData};
 pub use stage::{Stage, Turn};
 use steering::Steering;
 pub use task::{Task, TaskCall, TaskResult};
@@ -86,6 +88,7 @@ struct Inner {
 }
 
 /// Where a run stands in its tree, and what it was given.
+#[allow(missing_docs, reason = "only `runtime` exports it")]
 #[derive(Clone, Debug)]
 pub struct Place {
     pub run: NodeId,
@@ -163,13 +166,6 @@ impl Ctx {
         Ok(dir)
     }
 
-    /// Reads and writes files where a stage may have left a link.
-    #[doc(hidden)]
-    pub fn writable_folders(&self) -> Arc<WritableFolders> {
-        self.scope().note_stage(None, self.cwd());
-        self.scope().writable_folders().clone()
-    }
-
     /// Tells the person who watches the run, and keeps it in `status`. A repeat is dropped.
     pub fn warn(&self, code: impl AsRef<str>, message: impl Into<String>) {
         self.calls().request(Request::Warn(Warning::new(code, message)));
@@ -186,6 +182,12 @@ impl Ctx {
     pub(crate) fn calls(&self) -> MutexGuard<'_, Calls> {
         self.0.calls.lock()
     }
+}
+
+/// Reads and writes files where a stage may have left a link.
+pub fn writable_folders(ctx: &Ctx) -> Arc<WritableFolders> {
+    ctx.scope().note_stage(None, ctx.cwd());
+    ctx.scope().writable_folders().clone()
 }
 
 impl std::fmt::Debug for Ctx {

@@ -19,6 +19,7 @@ pub(super) const FILE_CLOCK_LAG: u64 = 10;
 
 /// A call that is about to run, and what it may read.
 pub struct Reader {
+    /// The name of the call.
     pub name: Arc<str>,
     /// The files and folders that it names.
     pub named: Vec<PathBuf>,
@@ -48,6 +49,7 @@ struct File {
 }
 
 impl WriteHistory {
+    /// The history of the calls that worked during `periods`.
     pub fn new(periods: impl Iterator<Item = WorkPeriod>, run_dir: &Path) -> Self {
         let mut periods: Vec<_> = periods.collect();
         periods.sort_by_key(|period| period.from);

@@ -73,6 +73,7 @@ impl StageWork {
         self.output.as_ref().map(|path| resolve(&scope.node_dir(stage), path))
     }
 
+    /// Where the export of the stage's conversation goes.
     pub fn transcript_path(&self, scope: &RunInfo, stage: NodeId) -> PathBuf {
         scope.transcript_path_in(self.options.session_dir.as_deref(), stage)
     }
@@ -101,12 +102,14 @@ impl StageWork {
         self.options.custom_tools.as_ref().is_some_and(|tools| !tools.is_empty())
     }
 
+    /// Whether its model is offered any tool.
     pub fn has_tools(&self) -> bool {
         let has_none = self.options.no_tools == Some(crate::NoTools::All)
             || self.options.tools.as_ref().is_some_and(Vec::is_empty);
         !has_none || self.has_custom_tools()
     }
 
+    /// Whether it works in a worktree that is made for it and then removed.
     pub fn has_temporary_worktree(&self) -> bool {
         matches!(self.isolation, Some(Isolation::Temporary))
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use callboard_engine::event::Call;
 use callboard_engine::fork::Relocation;
-use callboard_engine::message::Part;
+use callboard_engine::message::{Part, payload};
 use callboard_engine::replay::Sought;
 use callboard_engine::signature::{Facet, Signature};
 use callboard_engine::{Digest, identity};
@@ -14,12 +14,18 @@ use super::{Ctx, Options};
 use crate::model::Thinking;
 
 /// What a stage's prompt was made of, if callboard wrote its wording. It is matched by that.
-#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct PromptData {
     pub(super) text: String,
     /// Whether it is a built-in's, whose name stands for its data in a run that format 1 saved.
     pub(super) is_builtin: bool,
+}
+
+/// For the calls whose prompt callboard may reword in a later release.
+pub trait MatchedBy {
+    /// Has a replay match the call by `data`, whatever its prompt's wording.
+    #[must_use]
+    fn matched_by(self, data: PromptData) -> Self;
 }
 
 /// A stage's signatures, before it is known which turn of which conversation it is. The present one is first.
@@ -130,10 +136,7 @@ fn facets(options: &Options, told: &[Part]) -> Vec<(Facet, String)> {
         (Facet::Thinking, json!(level.or(options.thinking_level.as_deref()))),
         (Facet::Folder, set_members(folder)),
         (Facet::ForkSource, path(&options.fork_from)),
-        (
-            Facet::Messages,
-            json!((!told.is_empty()).then(|| told.iter().map(Part::payload).collect::<Vec<_>>())),
-        ),
+        (Facet::Messages, json!((!told.is_empty()).then(|| told.iter().map(payload).collect::<Vec<_>>()))),
         (Facet::Schema, json!(options.schema)),
         (Facet::Model, json!(model.or(options.model.as_deref()))),
     ];

@@ -18,7 +18,7 @@ use super::calls::Admission;
 use super::expectation::{AnswerExpectation, Expectation};
 use super::lazy::Lazy;
 use super::paths::Paths;
-use super::signing::Unsigned;
+use super::signing::{MatchedBy, Unsigned};
 use super::{Ctx, Options, OutputMode, PromptData};
 use crate::Sandbox;
 use crate::runtime::{Purpose, StageWork, Work, write_output};
@@ -123,12 +123,6 @@ impl Task {
         }
     }
 
-    /// Has a replay match it by `data`, whatever its prompt's wording.
-    #[doc(hidden)]
-    pub fn matched_by(self, data: PromptData) -> Self {
-        Self { data: Some(data), ..self }
-    }
-
     /// Shows the model earlier results: the last in place of `{previous}`, or else all after the prompt.
     pub fn previous(self, results: impl IntoIterator<Item: Into<Previous>>) -> Self {
         Self { previous: Some(results.into_iter().map(Into::into).collect()), ..self }
@@ -139,6 +133,12 @@ impl Task {
     }
 
     option_setters!();
+}
+
+impl MatchedBy for Task {
+    fn matched_by(self, data: PromptData) -> Self {
+        Self { data: Some(data), ..self }
+    }
 }
 
 impl TaskCall {

@@ -151,31 +151,10 @@ impl Workflow {
         Self { worktree_inputs: Some((dir.into(), base_branch.map(Arc::from))), ..self }
     }
 
-    /// Refuses inputs that meet the schema, but that a body in another language cannot hold.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn refusing(self, fits: fn(&Json) -> Result<()>) -> Self {
-        Self { fits, ..self }
-    }
-
     /// Names the file that defines it, where a resume will look for it again.
     #[must_use]
     pub fn defined_in(self, file: impl Into<PathBuf>) -> Self {
         Self { file: Some(file.into().into()), ..self }
-    }
-
-    /// Gives the hash of the files that define it.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_code(self, code: Digest) -> Self {
-        Self { code: Some(code), ..self }
-    }
-
-    /// Names the files and folders of its code, which no stage may write.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_imports(self, imports: Arc<[PathBuf]>) -> Self {
-        Self { imports, ..self }
     }
 
     /// Its name, in lower case with hyphens.
@@ -191,12 +170,6 @@ impl Workflow {
     /// The file that defines it, unless it is compiled in.
     pub fn file(&self) -> Option<&Path> {
         self.file.as_deref()
-    }
-
-    /// Whether a launch at a terminal opens the live view.
-    #[doc(hidden)]
-    pub fn auto_attaches(&self) -> bool {
-        self.auto_attach
     }
 
     /// Its own limits on what a run may spend.
@@ -280,6 +253,35 @@ impl Workflow {
     }
 }
 
+/// What a language host says of a workflow that it has loaded. As a trait, it stays out of the API that authors see.
+pub trait Hosted {
+    /// Refuses inputs that meet the schema, but that a body in another language cannot hold.
+    #[must_use]
+    fn refusing(self, fits: fn(&Json) -> Result<()>) -> Self;
+
+    /// Gives the hash of the files that define it.
+    #[must_use]
+    fn with_code(self, code: Digest) -> Self;
+
+    /// Names the files and folders of its code, which no stage may write.
+    #[must_use]
+    fn with_imports(self, imports: Arc<[PathBuf]>) -> Self;
+}
+
+impl Hosted for Workflow {
+    fn refusing(self, fits: fn(&Json) -> Result<()>) -> Self {
+        Self { fits, ..self }
+    }
+
+    fn with_code(self, code: Digest) -> Self {
+        Self { code: Some(code), ..self }
+    }
+
+    fn with_imports(self, imports: Arc<[PathBuf]>) -> Self {
+        Self { imports, ..self }
+    }
+}
+
 /// What it takes to launch a workflow. As a trait, it stays out of the API that authors see.
 pub trait Launchable {
     /// The version of its code: a hash of its files, or else of this program, which is cached in `home`.
@@ -290,6 +292,9 @@ pub trait Launchable {
 
     /// Whether a launch is refused when no model is configured.
     fn needs_model(&self) -> bool;
+
+    /// Whether a launch at a terminal opens the live view.
+    fn auto_attaches(&self) -> bool;
 
     /// Whether its inputs may ask for a worktree.
     fn has_worktree(&self) -> bool;
@@ -317,6 +322,10 @@ impl Launchable for Workflow {
 
     fn needs_model(&self) -> bool {
         self.needs_model
+    }
+
+    fn auto_attaches(&self) -> bool {
+        self.auto_attach
     }
 
     fn has_worktree(&self) -> bool {

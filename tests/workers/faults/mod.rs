@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use callboard::view::Role;
 use callboard::{Client, Delivery, RunStatus};
+use callboard_client::front;
 use fleet::{Fault, Fleet, WORKERS};
 use parking_lot::Mutex;
 
@@ -112,7 +113,7 @@ fn endure(runs: usize, rounds: usize) {
             return false;
         }
         // Six kills in a row can strike one run by chance.
-        let blocked = RUNTIME.block_on(client.resumable(RunStatus::Blocked, None)).unwrap();
+        let blocked = RUNTIME.block_on(front::resumable(&client, RunStatus::Blocked, None)).unwrap();
         for run in &blocked {
             assert_eq!(world.status(run)["error"]["code"], "TOO_MANY_CRASHES");
             world.json(0, &["resume", run]);

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::group::all_failures;
 use super::lazy::Lazy;
 use super::{Ctx, Options, PromptData, Task, TaskResult, steering};
+use crate::ctx::signing::MatchedBy;
 use crate::model::{BYTES_PER_TOKEN, ModelChoice};
 
 /// What fits this window, in tokens, is tried without looking up the model's.
@@ -90,18 +91,18 @@ impl Reduce {
         self
     }
 
-    /// Has a replay match its prompt by `data`, whatever the wording.
-    #[doc(hidden)]
-    pub fn matched_by(mut self, data: PromptData) -> Self {
-        self.0.plan().0.data = data;
-        self
-    }
-
     fn options_mut(&mut self) -> &mut Options {
         &mut self.0.plan().0.options
     }
 
     option_setters!();
+}
+
+impl MatchedBy for Reduce {
+    fn matched_by(mut self, data: PromptData) -> Self {
+        self.0.plan().0.data = data;
+        self
+    }
 }
 
 impl Future for Reduce {

@@ -2,7 +2,7 @@
 
 use callboard_engine::conversation::Page;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, NodeId, Result};
+use callboard_engine::{NodeId, Result};
 use callboard_sdk::{TranscriptEntry, transcript};
 use callboard_store::{RunKey, RunRow};
 use callboard_workspace::beneath;
@@ -10,6 +10,7 @@ use callboard_workspace::run_files::{run_dir, transcript_path};
 
 use crate::client::Client;
 use crate::follow::{RunCache, RunListCache};
+use crate::locate::conversation_of;
 use crate::{Node, NodeDetail, Run};
 
 impl Client {
@@ -24,7 +25,7 @@ impl Client {
         if let Some(batch) = self.store().await?.find_batch(run).await? {
             return self.batch_status(&batch).await;
         }
-        self.with_prospects(RunCache::open(self, run).await?.run()).await
+        self.with_worker_warning(RunCache::open(self, run).await?.run()).await
     }
 
     /// A run's nodes, with each child run's in place of its boundary.
@@ -65,16 +66,4 @@ impl Client {
         let tree = self.store().await?.load(&row).await?;
         Ok((row, tree))
     }
-}
-
-pub(crate) fn conversation_of(tree: &Tree, run: NodeId, stage: &str) -> Result<NodeId> {
-    let id = tree.select_one_in(run, stage)?;
-    if tree[id].is_stage() {
-        return Ok(id);
-    }
-    Err(Error::new(
-        Code::NoTranscript,
-        format!("{stage:?} is a {}, which has no conversation", tree[id].call.kind()),
-    )
-    .with_help(format!("`callboard stage {} {}` shows its result", tree.launch.id, tree.graph_id(id))))
 }

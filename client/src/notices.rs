@@ -5,23 +5,20 @@
 //! same hook that runs anything or waits for that run.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_engine::{Code, Digest, Error, NodeId, Result, describe};
-use callboard_sdk::runtime::Kinds;
 use callboard_sdk::{ProcessGroup, console};
 use callboard_store::{Lease, RunKey, Store};
-use callboard_typescript::atomic::Notifications;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Notify;
 
-use crate::Settings;
-use crate::history::History;
+use crate::view::history::History;
+use crate::{Notices, Settings};
 
 const HOOK_WITHIN: Duration = Duration::from_secs(10);
 /// The waits between the tries of one delivery. After those it is left to a sweep.
@@ -29,54 +26,6 @@ const RETRY_AFTER: [Duration; 2] = [Duration::from_millis(200), Duration::from_s
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
 /// How long a process that is done stays for its notices.
 const FINISH_WITHIN: Duration = Duration::from_secs(15);
-
-/// Where notices go: the table `[notices]` of `callboard.toml`.
-#[derive(Clone, Default, Deserialize)]
-#[serde(try_from = "Table")]
-#[non_exhaustive]
-pub struct Notices {
-    /// A shell command that gets each notice as one line of JSON on its standard input.
-    pub command: Option<String>,
-    /// A URL to which each is posted as JSON.
-    pub webhook: Option<String>,
-    /// The kinds to send, if not all.
-    pub on: Option<Vec<String>>,
-    enabled: Option<bool>,
-    /// Where the command runs, if not in the current folder.
-    pub(crate) project: Option<PathBuf>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Table {
-    enabled: Option<bool>,
-    command: Option<String>,
-    webhook: Option<String>,
-    on: Option<Kinds>,
-}
-
-impl Notices {
-    /// These, with what they leave open taken from Atomic's config.
-    pub(crate) fn or(self, atomic: Notifications) -> Self {
-        if self.enabled.or(atomic.enabled) == Some(false) {
-            return Self::default();
-        }
-        Self { on: self.on.or(atomic.notify_on.map(|kinds| kinds.0)), ..self }
-    }
-}
-
-impl TryFrom<Table> for Notices {
-    type Error = String;
-
-    fn try_from(Table { enabled, command, webhook, on }: Table) -> Result<Self, String> {
-        let is_web =
-            |url: &String| reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        if !webhook.iter().all(is_web) {
-            return Err("`webhook` must be an http or https URL".into());
-        }
-        Ok(Self { command, webhook, on: on.map(|kinds| kinds.0), enabled, project: None })
-    }
-}
 
 pub(crate) struct Notifier {
     notices: Notices,

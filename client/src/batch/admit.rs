@@ -13,15 +13,15 @@ use callboard_sdk::runtime::{Launchable, now};
 use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey, Which};
 use callboard_workspace::text_file;
 
+use super::PAGE;
 use super::control::owned;
 use super::inspect::on_row;
-use super::{Batch, PAGE, Source};
-use crate::budget::merge_options;
-use crate::launch::{check_paths, uninterrupted};
+use crate::options::{Batch, RowSource};
 use crate::project::Evidence;
-use crate::queue::check_same_queue;
 use crate::refusal::id_taken;
 use crate::rows::{Row, Table};
+use crate::start::admission::{check_paths, check_same_queue, uninterrupted};
+use crate::start::budget::merge_options;
 use crate::{Client, Resume, RunHandle};
 
 /// The longest id that leaves room for what a row's id adds to it.
@@ -252,18 +252,18 @@ fn row_id(batch: &str, identity: Digest) -> String {
 
 /// Every row with its whole inputs, or all that is wrong with them.
 fn check(
-    source: Source,
+    source: RowSource,
     workflow: &Workflow,
     shared: &Json,
     secrets: &Mask,
 ) -> Result<(Vec<Checked>, Vec<Warning>)> {
     let fields = workflow.inputs()?;
     let (name, Table { rows, other_columns, mut problems }) = match source {
-        Source::File(path, encoding) => {
+        RowSource::File(path, encoding) => {
             let encoding = encoding.map(|name| name.parse()).transpose()?;
             (text_file::name(&path), Table::read(&path, encoding, &fields)?)
         }
-        Source::Rows(rows) => {
+        RowSource::Rows(rows) => {
             let rows = rows?.into_iter().zip(1..).map(|(values, number)| Row {
                 number,
                 values,

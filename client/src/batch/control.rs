@@ -13,10 +13,10 @@ use callboard_store::{BatchKey, BatchRow, BatchTerms, Directive, Which};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{PAGE, has_no_listener};
-use crate::control::ANSWER_WITHIN;
+use crate::control::commands::ANSWER_WITHIN;
+use crate::control::unowned::UnownedRun;
 use crate::follow::{Pace, Subscriber, Topic};
 use crate::refusal::{owned_by, running_on, silent};
-use crate::unowned::UnownedRun;
 use crate::{Client, Resume, Run, RunHandle};
 
 /// How many rows are told at once.

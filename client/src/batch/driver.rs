@@ -1,6 +1,6 @@
 //! Starting a batch's rows in order, a few at a time.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -8,30 +8,19 @@ use std::time::Duration;
 use callboard_engine::event::Warning;
 use callboard_engine::{Code, Error, Result, codec};
 use callboard_store::{BatchKey, BatchTerms, Directive, Member, Owner, Store, Which, is_refusal, retry};
-use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
 use super::blocked::block_of;
 use super::inspect::{failure_of, warnings_of};
 use super::{PAGE, has_no_listener, holds_up_batch, jobs_of};
+use crate::handle::OwnedBatch;
 use crate::{Client, Resume, Run, RunHandle};
 
 /// How often the batch's directive is read.
 const POLL: Duration = Duration::from_millis(100);
 /// Postgres is taken to refuse every row once it has refused this many in a row.
 const MOST_REFUSED: u32 = 16;
-const MOST_WARNINGS: usize = 100;
-
-/// A batch that this process owns, as its handle sees it.
-#[derive(Default)]
-pub(crate) struct Driving {
-    quit: watch::Sender<bool>,
-    ended: watch::Sender<Option<Result<()>>>,
-    /// Each once, in the order that they came.
-    warnings: Mutex<(Vec<Warning>, HashSet<Warning>)>,
-}
 
 struct Driver {
     client: Client,
@@ -41,7 +30,7 @@ struct Driver {
     key: BatchKey,
     terms: BatchTerms,
     resume: Resume,
-    shared: Arc<Driving>,
+    shared: Arc<OwnedBatch>,
     directive: Directive,
     acknowledged: bool,
     waiting: VecDeque<Member>,
@@ -58,36 +47,6 @@ struct Driver {
     is_resting: bool,
 }
 
-impl Driving {
-    pub fn quit(&self) {
-        self.quit.send_replace(true);
-    }
-
-    pub async fn ended(&self) -> Result<()> {
-        let ended = self.ended.subscribe().wait_for(Option::is_some).await.map(|ended| ended.clone());
-        ended.ok().flatten().unwrap_or(Ok(()))
-    }
-
-    /// `batch`, with all that it has warned of here.
-    pub fn with_warnings(&self, mut batch: Run) -> Run {
-        self.warn(std::mem::take(&mut batch.warnings));
-        batch.warnings.clone_from(&self.warnings.lock().0);
-        batch
-    }
-
-    fn warn(&self, warnings: impl IntoIterator<Item = Warning>) {
-        let (all, known) = &mut *self.warnings.lock();
-        for warning in warnings {
-            // A flood of one code hides no other.
-            let is_new_code =
-                || all.len() < 10 * MOST_WARNINGS && all.iter().all(|own| own.code != warning.code);
-            if (all.len() < MOST_WARNINGS || is_new_code()) && known.insert(warning.clone()) {
-                all.push(warning);
-            }
-        }
-    }
-}
-
 impl Client {
     /// Sees through a batch that this process has just claimed.
     pub(super) async fn drive(
@@ -97,7 +56,7 @@ impl Client {
         resume: Resume,
         warnings: Vec<Warning>,
     ) -> Result<RunHandle> {
-        let (executor, shared) = (self.executor().await?, Arc::new(Driving::default()));
+        let (executor, shared) = (self.executor().await?, Arc::new(OwnedBatch::default()));
         shared.warn(warnings);
         let handle = RunHandle::of_batch(self, terms.launch.id.clone(), shared.clone());
         let driver = Driver {

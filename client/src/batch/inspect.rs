@@ -90,7 +90,7 @@ impl Client {
         if let blocked @ 1.. = count(&|group| run_status::is_blocked(group.status, group.open)) {
             self.explain_blocked(batch.key, &mut run, blocked, unstarted).await?;
         }
-        self.with_prospects(run).await
+        self.with_worker_warning(run).await
     }
 
     /// The counts are of all rows. Each list is from the first few rows that have something for it.

@@ -51,10 +51,10 @@ impl Cursor {
         Ok(frames)
     }
 
-    /// Takes note of this process's own claim, if it won. That proves that no frame was lost, so the new epoch
+    /// Takes note of this process's own claim. That proves that no frame was lost, so the new epoch
     /// is no reason to read the whole journal again.
-    pub fn follow_claim(&mut self, lease: Option<Lease>) {
-        self.applied_in = lease.map(|lease| lease.epoch).or(self.applied_in);
+    pub fn follow_claim(&mut self, lease: Lease) {
+        self.applied_in = Some(lease.epoch);
     }
 
     /// Brings `tree`, which holds the frames given so far, up to the last read, and says whether it was behind.

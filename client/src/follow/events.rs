@@ -9,9 +9,9 @@ use tokio::time::{Instant, timeout_at};
 use super::cursor::Cursor;
 use super::subscriber::{Pace, Subscriber};
 use crate::client::Client;
-use crate::history::History;
-use crate::inspect::conversation_of;
+use crate::locate::conversation_of;
 use crate::refusal::takes_a_root;
+use crate::view::history::History;
 use crate::{RunEvent, StageActivity};
 
 /// How often a watcher renews its request. A run's owner sends activity only while it is asked for.

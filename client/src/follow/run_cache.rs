@@ -9,7 +9,7 @@ use callboard_sdk::{TranscriptEntry, transcript};
 use super::cursor::Cursor;
 use super::subscriber::Topic;
 use crate::client::Client;
-use crate::outline::Outline;
+use crate::view::outline::Outline;
 use crate::{Node, NodeDetail, Run};
 
 /// A run as it was last read. Bringing it up to date costs only what has happened since.

@@ -69,7 +69,7 @@ impl RunListCache {
         };
         let selection = Selection { folders, workflow: self.workflow.clone() };
         for run in self.listed.read(client, store.list_runs(&selection, self.status, limit).await?).await? {
-            runs.push(client.with_prospects(run).await?);
+            runs.push(client.with_worker_warning(run).await?);
         }
         // A batch's status is not saved: it follows from those of its rows.
         let (most, mut room) = (if self.status.is_some() { usize::MAX } else { limit }, limit);

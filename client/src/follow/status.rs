@@ -41,6 +41,6 @@ impl Topic for StatusTopic {
                 None => self.cache.insert(RunCache::open(client, id).await?),
             },
         };
-        client.with_prospects(cache.run()).await.map(Some)
+        client.with_worker_warning(cache.run()).await.map(Some)
     }
 }

@@ -1,7 +1,9 @@
 //! Runs and nodes as callers see them, and the parts that they share. Their JSON is what `--json` prints.
 
 mod actions;
+pub(crate) mod history;
 mod node;
+pub(crate) mod outline;
 mod run;
 mod sent;
 mod warning;

@@ -17,8 +17,8 @@ use super::quarantine::Pass;
 use super::{Phase, Shared, Worker};
 use crate::Run;
 use crate::batch::holds_up_batch;
-use crate::launch::prepare;
-use crate::unowned::UnownedRun;
+use crate::control::unowned::UnownedRun;
+use crate::start::admission::prepare;
 
 /// How long a run is left to other workers if this one cannot read it.
 pub(super) const LONG_WAIT: Duration = Duration::from_secs(60);

@@ -22,7 +22,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::Client;
-use crate::queue::check_queue;
+use crate::start::admission::check_queue;
 
 /// How often it looks unasked, which is how it finds the runs of a dead worker.
 const POLL: Duration = Duration::from_millis(400);

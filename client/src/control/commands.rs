@@ -10,12 +10,12 @@ use callboard_engine::{NodeId, Result, RunStatus, codec};
 use callboard_store::{Owner, RunRow};
 use tokio::sync::oneshot;
 
-use crate::chat::Chat;
+use super::chat::Chat;
+use super::unowned::{Saved, UnownedRun};
 use crate::client::Client;
 use crate::follow::{Cursor, Pace, Subscriber};
 use crate::refusal::{owned_by, owner_too_old, silent, takes_a_root};
-use crate::status_file::StatusFile;
-use crate::unowned::{Saved, UnownedRun};
+use crate::report::status_file::StatusFile;
 use crate::view::delivery_of;
 use crate::{Run, Sent};
 
@@ -191,7 +191,7 @@ impl Client {
                     run.handle(Input::Command(envelope.clone()))?;
                     // Whether or not this wins, the journal says what happened.
                     if let Saved::Written(lease) = run.save(store, &row, None).await? {
-                        changes.topic.follow_claim(Some(lease));
+                        changes.topic.follow_claim(lease);
                     }
                 }
             }

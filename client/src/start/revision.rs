@@ -17,7 +17,7 @@ use callboard_sdk::runtime::{Launchable, ModelChoice, edited_files, too_costly};
 use callboard_store::{Claimant, Lease, RunRow, Sources};
 
 use crate::client::Client;
-use crate::unowned::{Saved, UnownedRun};
+use crate::control::unowned::{Saved, UnownedRun};
 
 /// A body that takes longer than this over its saved results waits for something else.
 const LONGEST_REHEARSAL: Duration = Duration::from_secs(30);

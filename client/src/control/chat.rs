@@ -10,7 +10,7 @@ use callboard_sdk::runtime::now;
 use callboard_store::RunKey;
 
 use crate::client::Client;
-use crate::inspect::conversation_of;
+use crate::locate::conversation_of;
 
 type Watch<'a> = &'a (dyn Fn(Activity) + Send + Sync);
 

@@ -6,113 +6,23 @@ use callboard_actors::{AskUser, Executor, RunStart, Subagent};
 use callboard_agent::ToolChoice;
 use callboard_engine::budget::{Budget, Enforce};
 use callboard_engine::event::{self, Event, RunOptions};
-use callboard_engine::json::{self, is_equivalent};
+use callboard_engine::json::is_equivalent;
 use callboard_engine::machine::Input;
 use callboard_engine::mask::MARK;
-use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Digest, Error, Json, Result, check_run_id, codec};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, ModelChoice, now};
 use callboard_store::{Admission, Lease, RunRow};
-use serde::Serialize;
 
-use crate::batch::Batch;
+use super::admission::{Admitted, check_paths, check_queue, check_same_queue, uninterrupted};
+use crate::Launch;
 use crate::client::Client;
+use crate::control::unowned::UnownedRun;
 use crate::handle::RunHandle;
+use crate::options::Resume;
 use crate::project::Evidence;
-use crate::queue::{check_queue, check_same_queue};
 use crate::refusal::id_taken;
-use crate::resume::Resume;
-use crate::unowned::UnownedRun;
-
-/// A run for [`Client::launch`] to start.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Launch {
-    workflow: Workflow,
-    inputs: Result<Json>,
-    id: Option<String>,
-    options: RunOptions,
-    headless: bool,
-    batch: Option<Batch>,
-}
-
-/// What became of saving a new run.
-pub(crate) enum Admitted {
-    New(RunHandle),
-    /// This run has its id.
-    IdTaken(Box<RunRow>),
-}
-
-impl Launch {
-    /// A run of `workflow`. Use `()` for no inputs.
-    pub fn new(workflow: &Workflow, inputs: impl Serialize) -> Self {
-        let inputs = Json::of(&inputs).map(json::or_empty_object);
-        let options = RunOptions { workflow_budget: workflow.budget(), ..RunOptions::default() };
-        Self { workflow: workflow.clone(), inputs, id: None, options, headless: false, batch: None }
-    }
-
-    /// Gives the run this id. Launching it again with the same inputs starts nothing new: it gives a
-    /// handle on that run, which is resumed if it had stopped.
-    pub fn id(self, id: impl Into<String>) -> Self {
-        Self { id: Some(id.into()), ..self }
-    }
-
-    /// Makes it a batch: one run for each row, with these inputs where the row has none, and one budget
-    /// for all. Launching it again with the same id does only the rows that are new, unfinished or failed.
-    pub fn each(self, rows: Batch) -> Self {
-        Self { batch: Some(rows), ..self }
-    }
-
-    /// Sets the model of stages that name none.
-    pub fn model(mut self, model: impl Into<String>) -> Self {
-        self.options.model = Some(model.into());
-        self
-    }
-
-    /// Caps the stages in flight in the whole tree.
-    pub fn concurrency(mut self, stages: u32) -> Self {
-        self.options.concurrency = Some(stages);
-        self
-    }
-
-    /// Limits what the run may spend. Each limit that it sets beats the workflow's own.
-    pub fn budget(mut self, budget: Budget) -> Self {
-        self.options.budget = budget;
-        self
-    }
-
-    /// Also counts the run against the budget that [`Client::set_shared_budget`] gave this name.
-    pub fn shared_budget(mut self, name: impl Into<String>) -> Self {
-        self.options.shared_budget = Some(name.into());
-        self
-    }
-
-    /// Allows only these agent tools.
-    pub fn tools(mut self, tools: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.options.tools = Some(tools.into_iter().map(Into::into).collect());
-        self
-    }
-
-    /// Sets the sandbox's mode, in place of the default and of `callboard.toml`'s. A stage that names a
-    /// stricter one keeps that.
-    pub fn sandbox(mut self, mode: SandboxMode) -> Self {
-        self.options.set_sandbox(mode);
-        self
-    }
-
-    /// Leaves the run to the [workers](Client::worker) of this queue, who use their own folder and models.
-    pub fn queue(mut self, queue: impl Into<String>) -> Self {
-        self.options.queue = Some(queue.into());
-        self
-    }
-
-    /// With `true`, questions fail instead of waiting for an answer.
-    pub fn headless(self, headless: bool) -> Self {
-        Self { headless, ..self }
-    }
-}
 
 impl Client {
     /// Checks the launch, saves the run and starts it in this process. On an error there is no run, or a
@@ -287,14 +197,6 @@ impl Client {
     }
 }
 
-/// Finishes `work` even if its caller stops waiting. Between saving a claim and starting the actors, that
-/// would leave a run with a live owner and nothing to run it.
-pub(crate) async fn uninterrupted<T: Send + 'static>(
-    work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    tokio::spawn(work).await.map_err(|error| Error::wrap(Code::ExecutorFailed, error))?
-}
-
 /// Lets go of a launch that has failed, in case it was saved and only the reply was lost.
 fn abandon_if_saved(executor: &Arc<Executor>, launch: &event::Launch) {
     let (id, uid) = (launch.id.clone(), launch.uid.to_string());
@@ -307,19 +209,4 @@ fn abandon_if_saved(executor: &Arc<Executor>, launch: &event::Launch) {
             Ok(())
         }
     });
-}
-
-/// The journal keeps paths as text.
-pub(crate) fn check_paths(launch: &event::Launch) -> Result<()> {
-    match launch.file.iter().chain([&launch.cwd]).find(|path| path.to_str().is_none()) {
-        Some(path) => Err(Error::new(Code::InvalidPath, format!("the path {} is not UTF-8", path.display()))
-            .with_help("rename the folder, or launch from another")),
-        None => Ok(()),
-    }
-}
-
-/// The run's inputs as `workflow` now takes them. The worktree that they ask for is set up.
-pub(crate) async fn prepare(workflow: &Workflow, launch: &event::Launch) -> Result<Json> {
-    let inputs = workflow.resolve_inputs(&launch.inputs)?;
-    workflow.set_up_worktree(&inputs, &launch.cwd).await.map(|()| inputs)
 }

@@ -3,6 +3,7 @@
 mod config_files;
 mod dotenv;
 mod harmless;
+mod notices;
 mod trust;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use serde::Deserialize;
 
 use self::config_files::ConfigFiles;
 use self::dotenv::Dotenv;
+pub use self::notices::Notices;
 pub use self::trust::{Trust, TrustedSetting};
 
 /// The settings of one process.
@@ -50,7 +52,7 @@ pub struct Settings {
     /// What the tools of stages may do.
     pub sandbox: callboard_sdk::Sandbox,
     /// Where notices go.
-    pub notices: crate::Notices,
+    pub notices: Notices,
     /// The `callboard.toml` files and any `.env` that were used, of which the last wins.
     pub files: Vec<PathBuf>,
     pub(crate) workflow_paths: Vec<PathBuf>,
@@ -67,7 +69,7 @@ struct Tables {
     runs: Runs,
     worktree: Worktree,
     sandbox: callboard_sdk::Sandbox,
-    notices: crate::Notices,
+    notices: Notices,
 }
 
 const TABLES: &[&str] = &["database", "limits", "runs", "worktree", "sandbox", "notices"];

@@ -1,5 +1,7 @@
 //! Keeping projects apart, although they share a database.
 
+pub(crate) mod relocation;
+
 use std::path::{Path, PathBuf};
 
 use callboard_engine::event::Launch;
@@ -8,9 +10,9 @@ use callboard_store::Folder;
 use callboard_workspace::project::project_root;
 use callboard_workspace::run_files::{run_dir, run_dir_in};
 
+use self::relocation::{has_moved_workflow, workflow_file};
 use crate::Settings;
 use crate::client::Client;
-use crate::relocation::{has_moved_workflow, workflow_file};
 
 /// What may show that a command in another folder is of the project that launched a run or a batch.
 pub(crate) struct Evidence {

@@ -1,4 +1,4 @@
-//! Child runs, named by their own ids.
+//! Finding the root run, child run or stage that a name means.
 
 use callboard_engine::command::selector_in;
 use callboard_engine::tree::Tree;
@@ -7,7 +7,6 @@ use callboard_store::{RunRow, no_such_run};
 
 use crate::Run;
 use crate::client::Client;
-use crate::follow::RunCache;
 use crate::refusal::takes_a_root;
 
 impl Client {
@@ -47,7 +46,8 @@ impl Client {
         root: &str,
         stage: Option<&str>,
     ) -> Result<String> {
-        let Run { run_id, status, counts, .. } = RunCache::open(self, child).await?.run();
+        let (row, tree, child) = self.load_around(child).await?;
+        let Run { run_id, status, counts, .. } = Run::in_tree(&row, &tree, child);
         if stage.is_none() && status != RunStatus::Paused && counts.of(NodeStatus::Paused) == 0 {
             return Err(Error::new(Code::NotPaused, format!("the child run {run_id} is {status}"))
                 .with_help(format!(
@@ -56,4 +56,16 @@ impl Client {
         }
         Ok(selector_in(&run_id, stage))
     }
+}
+
+pub(crate) fn conversation_of(tree: &Tree, run: NodeId, stage: &str) -> Result<NodeId> {
+    let id = tree.select_one_in(run, stage)?;
+    if tree[id].is_stage() {
+        return Ok(id);
+    }
+    Err(Error::new(
+        Code::NoTranscript,
+        format!("{stage:?} is a {}, which has no conversation", tree[id].call.kind()),
+    )
+    .with_help(format!("`callboard stage {} {}` shows its result", tree.launch.id, tree.graph_id(id))))
 }

@@ -1,7 +1,10 @@
 //! A run that has been launched or resumed.
 
+mod batch;
+
 use std::sync::Arc;
 
+pub(crate) use batch::OwnedBatch;
 use callboard_actors::{Executor, RootMessage, RootRef, RunStart};
 use callboard_engine::{Code, Error, Result};
 use callboard_sdk::runtime::now;
@@ -10,7 +13,6 @@ use futures::future::Shared;
 use tokio::sync::oneshot;
 
 use crate::Run;
-use crate::batch::Driving;
 use crate::client::Client;
 
 /// A run that has been launched or resumed. Dropping the handle does not stop it.
@@ -19,7 +21,7 @@ pub struct RunHandle {
     pub(crate) client: Client,
     id: String,
     own: Option<(RootRef, RunExit)>,
-    batch: Option<Arc<Driving>>,
+    batch: Option<Arc<OwnedBatch>>,
 }
 
 /// What becomes of a run when its root stops.
@@ -44,7 +46,7 @@ impl RunHandle {
         Self { client: client.clone(), id, own: None, batch: None }
     }
 
-    pub(crate) fn of_batch(client: &Client, id: String, batch: Arc<Driving>) -> Self {
+    pub(crate) fn of_batch(client: &Client, id: String, batch: Arc<OwnedBatch>) -> Self {
         Self { batch: Some(batch), ..Self::remote(client, id) }
     }
 

@@ -4,33 +4,16 @@ use std::collections::HashMap;
 
 use callboard_engine::event::{self, Event, Warning};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Digest, Error, Result, RunStatus, check_run_id, codec, run_status};
+use callboard_engine::{Code, Digest, Result, RunStatus, codec, run_status};
 use callboard_store::{Admission, RunRow};
 
+use super::admission::Admitted;
+use super::budget::merge_options;
 use crate::Run;
-use crate::budget::merge_options;
 use crate::client::Client;
+use crate::control::unowned::Saved;
 use crate::handle::RunHandle;
-use crate::launch::Admitted;
-use crate::resume::Resume;
-use crate::unowned::Saved;
-
-pub(crate) fn check_queue(name: &str) -> Result<()> {
-    check_run_id(name).map_err(|error| {
-        Error::new(Code::InvalidQueue, format!("{name:?} cannot be a queue's name"))
-            .with_help(error.help.as_deref().unwrap_or_default())
-    })
-}
-
-/// Refuses to repeat a launch for a queue that is not the first launch's.
-pub(crate) fn check_same_queue(id: &str, first: Option<&str>, again: &event::RunOptions) -> Result<()> {
-    if again.queue.is_none() || again.queue.as_deref() == first {
-        return Ok(());
-    }
-    let first = first.map_or("no queue".into(), |queue| format!("the queue {queue}"));
-    Err(Error::new(Code::RunIdTaken, format!("{id} was launched for {first}"))
-        .with_help(format!("choose another id, or carry it on with `callboard resume {id}`")))
-}
+use crate::options::Resume;
 
 impl Client {
     /// Saves a run for its queue, with the version of its launcher's code.
@@ -79,7 +62,7 @@ impl Client {
     }
 
     /// `run`, with a warning if it waits for a worker and there is none that could take it.
-    pub(crate) async fn with_prospects(&self, mut run: Run) -> Result<Run> {
+    pub(crate) async fn with_worker_warning(&self, mut run: Run) -> Result<Run> {
         let waits = matches!(run.status, RunStatus::Pending | RunStatus::Crashed);
         let Some(queue) = run.queue.as_deref().filter(|_| waits) else { return Ok(run) };
         let workers = self.store().await?.workers_of(queue).await?;

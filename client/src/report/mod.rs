@@ -1,5 +1,7 @@
 //! Reporting on the runs that this process owns: their notices, their status files and how they end.
 
+pub(crate) mod status_file;
+
 use std::sync::Arc;
 
 use callboard_actors::{Executor, RootRef, RunObserver, RunScope, RunStart};
@@ -11,9 +13,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
 
+use self::status_file::StatusFile;
 use crate::client::Client;
 use crate::notices::Notifier;
-use crate::status_file::StatusFile;
 use crate::view::Run;
 
 struct Reporter {

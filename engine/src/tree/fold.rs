@@ -395,7 +395,7 @@ impl Tree {
             self.set_status(id, NodeStatus::Pending);
         }
         if crashed && was_working {
-            self.worked_until = self.now + super::CLOCK_INTERVAL_MS;
+            self.worked_until = self.now.saturating_add(super::CLOCK_INTERVAL_MS);
         }
     }
 

@@ -3,6 +3,7 @@
 use callboard_engine::command::selector_in;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Error, NodeId, NodeStatus, Result, RunStatus, split_child_id};
+use callboard_sdk::runtime::add_help;
 use callboard_store::{RunRow, no_such_run};
 
 use crate::Run;
@@ -59,7 +60,7 @@ impl Client {
 }
 
 pub(crate) fn conversation_of(tree: &Tree, run: NodeId, stage: &str) -> Result<NodeId> {
-    let id = tree.select_one_in(run, stage)?;
+    let id = tree.select_one_in(run, stage).map_err(add_help)?;
     if tree[id].is_stage() {
         return Ok(id);
     }

@@ -8,6 +8,7 @@ mod unfinished;
 
 use self::tool_history::ToolHistory;
 use self::unfinished::{CALL_CUT_OFF, Unfinished, is_blank};
+use crate::error::NextStep;
 pub use crate::format::entry::{Entry, Page, Source, weight};
 use crate::message::{Message, Part, ToolCall, ToolResult};
 use crate::{Code, Error, NodeId};
@@ -200,7 +201,7 @@ impl Conversation {
                     Code::StructuredOutputInvalid,
                     format!("no valid {STRUCTURED_OUTPUT} after {CORRECTIONS} corrective prompts: {miss}"),
                 )
-                .with_help("simplify the schema, or resume with a stronger --model"),
+                .with_next_step(NextStep::SimplifySchema),
             ),
             (Some(_), Some(miss)) if lacks_structured => Step::Add(correction(miss)),
             (Some(text), _) => match self.structured.as_ref().filter(|_| rules.needs_structured) {
@@ -212,7 +213,7 @@ impl Conversation {
                     Code::TooManyTurns,
                     format!("no answer within the limit of {} turns", self.replies),
                 )
-                .with_help("resume the run to allow as many again, or raise `max_turns` in callboard.toml"),
+                .with_next_step(NextStep::AllowMoreTurns),
             ),
             (None, _) => self.tools.next_step().unwrap_or(Step::Ask),
         }

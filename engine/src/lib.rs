@@ -17,8 +17,6 @@ pub mod format;
 pub mod graph;
 mod ids;
 #[warn(missing_docs)]
-pub mod javascript;
-#[warn(missing_docs)]
 pub mod json;
 pub mod limits;
 pub mod machine;

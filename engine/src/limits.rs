@@ -1,5 +1,6 @@
 //! The limits that keep a run readable, and the errors that name them.
 
+use crate::error::NextStep;
 use crate::{Code, Error, Result};
 
 /// The most bytes in one input, result, reply or message.
@@ -27,7 +28,7 @@ pub fn check_size(what: &str, bytes: usize) -> Result<()> {
 /// The error for a call that would be one node too many.
 pub fn too_many_nodes() -> Error {
     Error::new(Code::TooManyNodes, "this run has reached the limit of 1,000,000 nodes")
-        .with_help("split the job into a batch of runs with `run --each`")
+        .with_next_step(NextStep::SplitIntoBatch)
 }
 
 /// The error for a batch with one row too many.

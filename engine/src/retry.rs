@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use crate::{Code, Error, Result};
-
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 /// How often a tool is tried, and how long to wait in between.
@@ -48,16 +46,6 @@ impl Retry {
         let seconds = if seconds.is_nan() { 0.0 } else { seconds.clamp(0.0, LONGEST_WAIT.as_secs_f64()) };
         (failures < self.max_attempts).then(|| Duration::from_secs_f64(seconds))
     }
-}
-
-/// Refuses a policy that allows no attempt.
-pub fn check(retry: &Retry) -> Result<()> {
-    if retry.max_attempts > 0 {
-        return Ok(());
-    }
-    let mut error = Error::new(Code::InvalidOption, "maxAttempts must be a positive integer");
-    error.name = Some("RangeError".into());
-    Err(error)
 }
 
 #[test]

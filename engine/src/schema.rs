@@ -82,7 +82,6 @@ impl Schema {
     pub fn resolve_inputs(&self, workflow: &str, inputs: &Json) -> Result<Json> {
         let refuse = |problems: Vec<String>| {
             Error::new(Code::InvalidInputs, format!("invalid inputs for {workflow}: {}", problems.join("; ")))
-                .with_help(format!("`callboard inputs {workflow}` lists what it takes"))
         };
         let inputs = self.with_defaults(inputs)?;
         let value = inputs.to_value().map_err(|error| refuse(vec![error.to_string()]))?;

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use callboard_engine::javascript::check_numbers;
 use callboard_engine::{Json, Result};
 use callboard_sdk::Ctx;
-use callboard_sdk::runtime::Bridge;
+use callboard_sdk::runtime::{Bridge, check_numbers};
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};

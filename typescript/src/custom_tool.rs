@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use callboard_engine::javascript::check_numbers;
 use callboard_engine::schema::Schema;
 use callboard_engine::{Error, Json, Result};
+use callboard_sdk::runtime::check_numbers;
 use callboard_sdk::{AgentTool, ToolInput, ToolOutput, ToolSpec};
 use futures::FutureExt;
 use futures::future::BoxFuture;

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use callboard_engine::budget::Budget;
-use callboard_engine::javascript::check_numbers;
 use callboard_engine::{Code, Error, Json, Result};
-use callboard_sdk::runtime::Hosted;
+use callboard_sdk::runtime::{Hosted, check_numbers};
 use callboard_sdk::{Ctx, Workflow};
 use serde::Deserialize;
 use serde_json::Value;

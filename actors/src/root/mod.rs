@@ -16,7 +16,7 @@ use callboard_engine::conversation::Entry;
 use callboard_engine::machine::{Attempt, Effect, Environment, RunMachine, Summary};
 use callboard_engine::{Digest, NodeMap, Result};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Asked, Place, Results, Work, now, panicked};
+use callboard_sdk::runtime::{Asked, Place, Results, Work, check_answer, now, panicked, wording};
 use callboard_store::Lease;
 use callboard_workspace::run_files::{UNUSED_COPY, run_dir};
 use frames::Frames;
@@ -101,7 +101,7 @@ impl Actor for RootActor {
         let RunStart { machine, lease, head, workflow, place, headless, is_row } = start;
         let (services, store) = (executor.services.clone(), executor.store.clone());
         let mask = services.agent.secrets().clone();
-        let machine = machine.with_environment(Environment { mask, is_row, headless });
+        let machine = machine.with_environment(Environment { mask, is_row, headless, wording, check_answer });
         executor.register(lease.key, me.clone());
         if machine.tree().forked_from().is_some() {
             let _ = std::fs::remove_file(run_dir(&machine.tree().launch).join(UNUSED_COPY));

@@ -14,7 +14,9 @@ use callboard_engine::message::Message;
 use callboard_engine::sandbox::{SandboxMode, StageSetup, ToolOptions};
 use callboard_engine::tree::{Node, Tree};
 use callboard_engine::{NodeId, Result, codec};
-use callboard_sdk::runtime::{Candidate, Mirror, ModelChoice, Purpose, StageWork, now, permissions};
+use callboard_sdk::runtime::{
+    Candidate, Mirror, ModelChoice, Purpose, StageWork, add_help, now, permissions,
+};
 use callboard_sdk::{Activity, Sandbox};
 use callboard_workspace::Policy;
 use callboard_workspace::run_files::run_dir;
@@ -110,7 +112,7 @@ async fn take_turn(
     let saved = session.report(Report::At(Boundary::Answered { structured: false })).await;
     match saved.and(answer) {
         Ok((text, _)) => Ok(text),
-        Err(Halt::Failed(error) | Halt::Blocked(error)) => Err(error),
+        Err(Halt::Failed(error) | Halt::Blocked(error)) => Err(add_help(error)),
         Err(Halt::Over | Halt::CalledOff) => Err(Outcome::Cancelled.into_error()),
     }
 }

@@ -6,11 +6,11 @@ use std::task::Poll;
 
 use callboard_agent::{BuildRequest, Request, estimate_tokens};
 use callboard_engine::Code;
-use callboard_engine::budget::{self, Enforce};
+use callboard_engine::budget::Enforce;
 use callboard_engine::event::Warning;
 use callboard_engine::machine::Input;
 use callboard_engine::message::{Reply, Usage};
-use callboard_sdk::runtime::{Candidate, ModelChoice};
+use callboard_sdk::runtime::{Candidate, ModelChoice, unpriced};
 use futures::FutureExt;
 
 use super::{Halt, StageContext};
@@ -77,7 +77,7 @@ impl<'a> Permit<'a> {
             // A model that is not set up costs nothing: it fails, and the next is tried.
             let is_set_up = || agent.candidates(&ModelChoice::default(), Some(&model.id)).is_ok();
             if account.limits().cost_limit().is_some() && !agent.is_priced(model) && is_set_up() {
-                return Err(Halt::Blocked(budget::unpriced(&model.id)));
+                return Err(Halt::Blocked(unpriced(&model.id)));
             }
         }
         permit.cap = Some(forecast.most_output).filter(|cap| *cap < extent.most_output);

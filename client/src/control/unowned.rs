@@ -5,11 +5,11 @@
 
 use callboard_actors::RunStart;
 use callboard_engine::event::Event;
-use callboard_engine::machine::{Input, RunMachine, Summary};
+use callboard_engine::machine::{Environment, Input, RunMachine, Summary};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Json, Result, codec};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Place, now};
+use callboard_sdk::runtime::{Place, check_answer, now, wording};
 use callboard_store::{Claimant, Lease, RunRow, Store};
 
 /// A run as it was read, with changes that are not saved yet. They all have the same time.
@@ -33,7 +33,8 @@ impl UnownedRun {
     }
 
     pub fn at(tree: Tree, now: u64) -> Self {
-        Self { machine: RunMachine::new(tree, now), now }
+        let environment = Environment { wording, check_answer, ..Environment::default() };
+        Self { machine: RunMachine::new(tree, now).with_environment(environment), now }
     }
 
     pub fn tree(&self) -> &Tree {

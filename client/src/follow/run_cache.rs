@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use callboard_engine::tree::{Span, Tree};
 use callboard_engine::{NodeId, Result};
+use callboard_sdk::runtime::add_help;
 use callboard_sdk::{TranscriptEntry, transcript};
 
 use super::cursor::Cursor;
@@ -54,7 +55,7 @@ impl RunCache {
 
     /// One node, in full.
     pub fn node(&self, stage: &str) -> Result<NodeDetail> {
-        Ok(NodeDetail::of(&self.tree, self.tree.select_one_in(self.named, stage)?))
+        Ok(NodeDetail::of(&self.tree, self.tree.select_one_in(self.named, stage).map_err(add_help)?))
     }
 
     /// Its graph, for drawing.
@@ -82,7 +83,8 @@ impl RunCache {
 
     /// The conversation of the node with this id, which only a stage has. No file is written.
     pub async fn transcript(&self, id: &str) -> Result<Vec<TranscriptEntry>> {
-        let pages = self.client.pages(self.cursor.row.key, self.tree.select_one(id)?).await?;
+        let pages =
+            self.client.pages(self.cursor.row.key, self.tree.select_one(id).map_err(add_help)?).await?;
         Ok(transcript::shown(transcript::entries(&pages)))
     }
 

@@ -11,7 +11,7 @@ use callboard_engine::fork::{Plan, Reason};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, NodeId, NodeKind, NodeStatus, Result, check_run_id, codec, message};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Launchable, edited_files, now};
+use callboard_sdk::runtime::{Launchable, add_help, edited_files, now};
 use callboard_store::{Admission, BatchKey, Draft, Row, RunKey, RunRow};
 pub(crate) use files::NewFolder;
 use serde::Serialize;
@@ -180,7 +180,7 @@ impl Client {
             chosen.extend(failed.map(|(id, _)| (id, Reason::Failed)));
         }
         for stage in &fork.from {
-            chosen.extend(tree.select(stage)?.0.into_iter().map(|id| (id, Reason::Named)));
+            chosen.extend(tree.select(stage).map_err(add_help)?.0.into_iter().map(|id| (id, Reason::Named)));
         }
         Ok(Origin { row, tree, chosen })
     }

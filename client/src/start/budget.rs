@@ -1,9 +1,9 @@
 //! Setting and checking budgets before a run starts or goes on.
 
-use callboard_engine::budget::{self, Budget, Enforce};
+use callboard_engine::budget::{Budget, Enforce};
 use callboard_engine::event::RunOptions;
 use callboard_engine::{Result, check_run_id};
-use callboard_sdk::runtime::ModelChoice;
+use callboard_sdk::runtime::{ModelChoice, unpriced};
 
 use crate::client::Client;
 
@@ -34,10 +34,7 @@ impl Client {
             return Ok(());
         }
         let models = self.candidates(&ModelChoice::default(), options).unwrap_or_default();
-        models
-            .iter()
-            .find(|model| !agent.is_priced(model))
-            .map_or(Ok(()), |model| Err(budget::unpriced(&model.id)))
+        models.iter().find(|model| !agent.is_priced(model)).map_or(Ok(()), |model| Err(unpriced(&model.id)))
     }
 
     /// Saves the limits that [`merge_options`] gave. It comes after a command's last check.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::error::NextStep;
 use crate::event::Launch;
 use crate::{Code, Error};
 
@@ -32,7 +33,8 @@ pub enum Holder {
     Member { run: String, workflow: String },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub(super) enum Measure {
     Cost,
     Tokens,
@@ -66,24 +68,21 @@ impl Mark {
     pub fn error(self, holder: &Holder) -> Error {
         let Self { measure, limit, used } = self;
         let more = limit.max(used).saturating_mul(2);
-        let (flag, more) = match measure {
-            Measure::Cost => ("--max-cost", dollars(more)),
-            Measure::Tokens => ("--max-tokens", more.to_string()),
-            Measure::Time => ("--max-time", time(more.div_ceil(1000).saturating_mul(1000))),
+        let to = match measure {
+            Measure::Cost => dollars(more),
+            Measure::Tokens => more.to_string(),
+            Measure::Time => time(more.div_ceil(1000).saturating_mul(1000)),
         };
-        let help = match holder {
-            Holder::Whole(id) => format!("raise it with `callboard resume {id} {flag} {more}`"),
-            Holder::Child { run, workflow } => format!(
-                "raise `budget` in {workflow} and resume, or limit the whole run instead with \
-                 `callboard resume {run} {flag} LIMIT`"
-            ),
-            Holder::Member { run, workflow } => {
-                format!("raise `budget` in {workflow}, then `callboard resume {run}`")
+        let step = match holder.clone() {
+            Holder::Whole(run) => NextStep::RaiseLimit { run, limit: measure.into(), to },
+            Holder::Child { run, workflow } => {
+                NextStep::RaiseChildBudget { run, workflow, limit: measure.into() }
             }
+            Holder::Member { run, workflow } => NextStep::RaiseWorkflowBudget { run, workflow },
         };
         let mut error = Error::new(Code::BudgetExceeded, format!("{} is used up", self.name(holder)));
         error.name = matches!(holder, Holder::Member { .. }).then(|| OWN_BUDGET.into());
-        error.with_help(help)
+        error.with_next_step(step)
     }
 
     /// How long calls in flight may go on once time is up. Other limits let them finish.

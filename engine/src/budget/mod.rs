@@ -127,46 +127,38 @@ fn share(limit: u64, percent: u8) -> u64 {
     (u128::from(limit) * u128::from(percent.min(100))).div_ceil(100) as u64
 }
 
-/// The error for a model whose replies a limit on cost could not count.
-pub fn unpriced(model: &str) -> Error {
-    Error::new(Code::ModelUnpriced, format!("{model} has no price, so a limit on cost cannot be kept"))
-        .with_help(format!(
-            "set `input_price` and `output_price` under [models.{model:?}] in callboard.toml, \
-             or use `--max-cost off` with `--max-tokens`"
-        ))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::NextStep;
 
     fn tokens(tokens: u64) -> Amount {
         Amount { tokens, nano_usd: 0 }
     }
 
     #[test]
-    fn each_limit_warns_and_then_names_the_command_that_raises_it() {
+    fn each_limit_warns_and_then_suggests_a_higher_one() {
         let money = |nano_usd| Tally { spent: Amount { tokens: 0, nano_usd }, ..Tally::default() };
         let count = |spent| Tally { spent: tokens(spent), ..Tally::default() };
         let time = |elapsed_ms| Tally { elapsed_ms, ..Tally::default() };
         let (hour, run) = (Duration::from_secs(3600), Holder::Whole("r".into()));
-        for (budget, [calm, near, over], limit, flag) in [
+        for (budget, [calm, near, over], limit, (measure, to)) in [
             (
                 Budget::new().max_cost(0.5),
                 [399_999_999, 400_000_000, 500_000_000].map(money),
                 "$0.50",
-                "cost 1.00",
+                ("cost", "1.00"),
             ),
-            (Budget::new().max_tokens(10), [7, 8, 15].map(count), "10 tokens", "tokens 30"),
-            (Budget::new().max_time(hour), [0, 2_880_000, 3_600_000].map(time), "1h", "time 2h"),
+            (Budget::new().max_tokens(10), [7, 8, 15].map(count), "10 tokens", ("tokens", "30")),
+            (Budget::new().max_time(hour), [0, 2_880_000, 3_600_000].map(time), "1h", ("time", "2h")),
         ] {
             assert_eq!((budget.warnings(&calm, &run), budget.exceeded(&near)), (Vec::new(), None));
             assert_eq!(
                 budget.warnings(&near, &run)[0].message,
                 format!("80% of the budget of {limit} is used")
             );
-            let help = budget.exceeded(&over).unwrap().error(&run).help.clone().unwrap();
-            assert_eq!(help, format!("raise it with `callboard resume r --max-{flag}`"));
+            let raise = NextStep::RaiseLimit { run: "r".into(), limit: measure, to: to.into() };
+            assert_eq!(budget.exceeded(&over).unwrap().error(&run).next_step, Some(raise));
         }
     }
 

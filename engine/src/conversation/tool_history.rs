@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{Entry, STRUCTURED_OUTPUT, SUBAGENT, Source, Step};
+use crate::error::NextStep;
 use crate::message::{Part, ToolCall, ToolResult, payload};
 use crate::{Code, Error};
 
@@ -139,8 +140,7 @@ fn notice(text: &str) -> Step {
 }
 
 fn stop(message: String) -> Step {
-    let help = "see in its transcript what it is stuck on, then put that right or use a stronger --model";
-    Step::Fail(Error::new(Code::ModelLooping, message).with_help(help))
+    Step::Fail(Error::new(Code::ModelLooping, message).with_next_step(NextStep::SeeTranscript))
 }
 
 /// Whether a call lets time pass: its command has a `sleep`, or it is to a working tool that is named for that.

@@ -11,6 +11,7 @@
 //! begin with the last words of its text, the anchor, which shows exactly where the new piece fits.
 
 use super::{Entry, Rules, Source, Step};
+use crate::error::NextStep;
 use crate::message::{Part, Reply};
 use crate::{Code, Error};
 
@@ -186,26 +187,27 @@ impl Unfinished {
     }
 
     fn failure(&self, flaw: Flaw, rules: Rules) -> Option<Error> {
-        let too_long = |message: String, help| Some(Error::new(Code::ReplyTooLong, message).with_help(help));
-        let ask_for_less = "ask for less at once, lower the thinking level, or resume with another --model";
+        let too_long = |message: String| Error::new(Code::ReplyTooLong, message);
         let tries = self.retries;
         match (flaw, rules.max_tokens) {
             (Flaw::CutByBudget, _) => None,
             (Flaw::Empty, _) => (tries > RETRIES).then(|| {
                 Error::new(Code::ReplyEmpty, format!("the model gave no answer in {tries} replies"))
-                    .with_help("resume the run to try again, perhaps with another --model")
+                    .with_next_step(NextStep::AskAgain)
             }),
-            (_, Some(cap)) if tries + self.continuations > 0 => too_long(
-                format!("the reply did not end within the stage's limit of {cap} output tokens"),
-                "raise the stage's `maxTokens` or ask for less, then resume",
+            (_, Some(cap)) if tries + self.continuations > 0 => Some(
+                too_long(format!("the reply did not end within the stage's limit of {cap} output tokens"))
+                    .with_next_step(NextStep::RaiseMaxTokens),
             ),
-            _ if tries > RETRIES => too_long(
-                format!("{tries} replies in a row stopped at the limit on output tokens, and got no further"),
-                ask_for_less,
+            _ if tries > RETRIES => Some(
+                too_long(format!(
+                    "{tries} replies in a row stopped at the limit on output tokens, and got no further"
+                ))
+                .with_next_step(NextStep::AskForLess),
             ),
-            _ if self.continuations > CONTINUATIONS => too_long(
-                format!("the reply had not ended after it was continued {CONTINUATIONS} times"),
-                "resume the run to continue it as often again, or ask for less at once",
+            _ if self.continuations > CONTINUATIONS => Some(
+                too_long(format!("the reply had not ended after it was continued {CONTINUATIONS} times"))
+                    .with_help("resume the run to continue it as often again, or ask for less at once"),
             ),
             _ => None,
         }

@@ -4,6 +4,7 @@
 //! all decisions go by [`Error::is`], never by the text in `code`.
 
 mod code;
+mod next_step;
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
@@ -11,6 +12,7 @@ use std::ops::{Deref, DerefMut};
 use serde::{Deserialize, Serialize};
 
 pub use self::code::{Code, ErrorKind};
+pub use self::next_step::{NextStep, Wording, add_help};
 use crate::{NodeId, RunStatus};
 
 /// A result whose error has a stable code, a cause and a next step.
@@ -50,6 +52,9 @@ pub struct ErrorDetails {
     /// The code that callboard gave it. `None` if a workflow made it.
     #[serde(skip)]
     pub(crate) raised_as: Option<Code>,
+    /// What is still to be put into words as its `help`.
+    #[serde(skip)]
+    pub(crate) next_step: Option<NextStep>,
 }
 
 impl Error {
@@ -66,6 +71,7 @@ impl Error {
             errors: Vec::new(),
             node: None,
             raised_as: None,
+            next_step: None,
         }))
     }
 

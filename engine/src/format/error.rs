@@ -31,6 +31,7 @@ enum StoredKind {
 
 impl Serialize for Error {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        debug_assert_eq!(self.next_step, None, "`add_help` was not called on {self:?}");
         let kind = match self.kind {
             kind if self.raised_as().is_none() && self.code.parse::<Code>().is_ok() => {
                 StoredKind::Lookalike(kind)
@@ -70,6 +71,7 @@ impl<'de> Deserialize<'de> for Error {
             errors,
             node,
             raised_as,
+            next_step: None,
         };
         Ok(Self(Box::new(details)))
     }

@@ -3,7 +3,7 @@
 use super::{Effect, RunMachine, WindDown};
 use crate::command::{Command, CommandRecord, Delivery, Envelope, Handling, Receipt, Verdict};
 use crate::ending::Ending;
-use crate::error::already_ended;
+use crate::error::{NextStep, already_ended};
 use crate::event::{Call, Event, Outcome, Scope};
 use crate::mailbox::{Queue, QueuedMessage};
 use crate::message::Part;
@@ -15,8 +15,8 @@ impl RunMachine {
     pub(super) fn command(&mut self, envelope: Envelope) -> Result<()> {
         let Envelope { id, command, by, via } = envelope;
         let verdict = self.tree.verdict(id).cloned().unwrap_or_else(|| {
-            self.check_not_ended(&command)?;
-            let verdict = self.apply_command(&command);
+            self.check_not_ended(&command).map_err(|error| self.add_help(error))?;
+            let verdict = self.apply_command(&command).map_err(|error| self.add_help(error));
             let record =
                 CommandRecord { id, action: command.name().into(), by, via, verdict: verdict.clone() };
             self.record(Event::Commanded(Box::new(record)));
@@ -37,13 +37,13 @@ impl RunMachine {
         if allowed {
             return Ok(());
         }
-        let run = &self.tree.launch.id;
-        let help = if ending.resumable {
-            format!("carry it on with `callboard resume {run}`, or start a new run")
+        let run = self.tree.launch.id.clone();
+        let error = already_ended(format!("run {run}"), ending.status);
+        Err(if ending.resumable {
+            error.with_next_step(NextStep::ResumeOrRelaunch { run })
         } else {
-            "start a new run; if the work is small and safe, do it directly".to_owned()
-        };
-        Err(already_ended(format!("run {run}"), ending.status).with_help(help))
+            error.with_help("start a new run; if the work is small and safe, do it directly")
+        })
     }
 
     fn apply_command(&mut self, command: &Command) -> Verdict {
@@ -90,7 +90,7 @@ impl RunMachine {
 
     fn nothing_open(&self, selector: &str) -> Error {
         Error::new(Code::StageNotOpen, format!("{selector:?} names no unfinished stage"))
-            .with_help(format!("`callboard stages {}` shows their statuses", self.tree.launch.id))
+            .with_next_step(NextStep::SeeStatuses { run: self.tree.launch.id.clone() })
     }
 
     /// Records the pause before it aborts the stages, so that none of them can start again in between.
@@ -109,12 +109,12 @@ impl RunMachine {
         limits::check_size("the message", message.map_or(0, str::len))?;
         // This owner is about to block the run whatever it is told, so the sender has to wait and then claim it.
         if let Some(WindDown::Block(cause)) = self.winding_down.as_ref().filter(|_| self.is_owned()) {
-            let run = &self.tree.launch.id;
+            let run = self.tree.launch.id.clone();
             return Err(Error::new(
                 Code::RunOwned,
                 format!("run {run} is finishing its calls in flight: {cause}"),
             )
-            .with_help(format!("`callboard wait {run}`, and then resume it")));
+            .with_next_step(NextStep::WaitThenResume { run }));
         }
         let scope =
             selector.map_or(Ok(Scope::Run), |selector| self.open_stages(selector).map(Scope::Stages))?;
@@ -122,11 +122,9 @@ impl RunMachine {
         // With no owner nothing is running, so every unfinished stage is being resumed.
         stages.retain(|&id| !self.is_owned() || self.tree[id].status == NodeStatus::Paused);
         if stages.is_empty() && self.is_owned() && !self.tree.has_gate_in(&scope) {
-            let run = &self.tree.launch.id;
+            let run = self.tree.launch.id.clone();
             return Err(Error::new(Code::NotPaused, format!("nothing there is paused in run {run}"))
-                .with_help(format!(
-                    "follow it with `callboard wait {run}`, or steer it with `callboard send`"
-                )));
+                .with_next_step(NextStep::WaitOrSend { run }));
         }
         if stages.is_empty() && message.is_some() {
             return Err(Error::new(Code::StageNotOpen, "no stage is there to take the message")

@@ -55,11 +55,12 @@ use ownership::WindDown;
 pub use slots::ConcurrencyLimit;
 use slots::Slots;
 
-use crate::event::{Call, Event, Outcome, Warning};
+use crate::error::{Wording, add_help};
+use crate::event::{Call, Event, Launch, Outcome, Warning};
 use crate::mailbox::Queue;
 use crate::mask::Mask;
 use crate::tree::Tree;
-use crate::{NodeId, NodeMap, NodeStatus, Result, limits};
+use crate::{Error, Json, NodeId, NodeMap, NodeStatus, Result, limits};
 
 /// A run's tree, and the state that is not saved because a replay rebuilds it: who waits for what.
 #[derive(Debug)]
@@ -93,7 +94,7 @@ pub struct RunMachine {
 }
 
 /// What the machine has to know of the process that runs the workflow.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Environment {
     /// The credentials to keep out of the journal.
     pub mask: Mask,
@@ -101,6 +102,17 @@ pub struct Environment {
     pub is_row: bool,
     /// Whether there is nobody to answer questions.
     pub headless: bool,
+    /// Words the next steps of the errors that it records.
+    pub wording: Wording,
+    /// Refuses a person's answer that the workflow's language cannot hold.
+    pub check_answer: fn(&Launch, &Json) -> Result<()>,
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        let (mask, is_row, headless) = Default::default();
+        Self { mask, is_row, headless, wording: |step| format!("{step:?}"), check_answer: |_, _| Ok(()) }
+    }
 }
 
 impl RunMachine {
@@ -134,6 +146,10 @@ impl RunMachine {
 
     pub fn with_environment(self, environment: Environment) -> Self {
         Self { environment, ..self }
+    }
+
+    fn add_help(&self, error: Error) -> Error {
+        add_help(error, self.environment.wording)
     }
 
     /// Takes one input, at the time `now`.

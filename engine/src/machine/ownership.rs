@@ -83,6 +83,10 @@ impl RunMachine {
     }
 
     pub(super) fn wind_down(&mut self, reason: WindDown) {
+        let reason = match reason {
+            WindDown::Block(error) => WindDown::Block(self.add_help(error)),
+            other => other,
+        };
         self.winding_down.get_or_insert(reason);
     }
 

@@ -6,10 +6,11 @@
 use super::{Attempt, Effect, RunMachine, WindDown};
 use crate::command::{Handling, Receipt, Verdict};
 use crate::conversation::Entry;
+use crate::error::NextStep;
 use crate::event::{Event, Outcome};
 use crate::message::{Part, ToolResult};
 use crate::question::{ASK_USER_QUESTION, Question};
-use crate::{Code, Error, Json, NodeId, NodeKind, Result, javascript, limits};
+use crate::{Code, Error, Json, NodeId, NodeKind, Result, limits};
 
 impl RunMachine {
     pub(super) fn stage_asks(
@@ -47,15 +48,17 @@ impl RunMachine {
     pub(super) fn refuse_if_asking(&mut self, id: NodeId) {
         let node = &self.tree[id];
         if self.tree.question(id).is_some() {
-            let (run, asker) = (&self.tree.launch.id, self.tree.graph_id(self.tree.conversation_of(id)));
+            let (run, stage) =
+                (self.tree.launch.id.clone(), self.tree.graph_id(self.tree.conversation_of(id)));
             let (kind, name) = (node.call.kind(), &node.name);
             let message = format!("the {kind} {name:?} waits for an answer, and the run is headless");
-            let help = format!("answer with `callboard send {run} {asker} ANSWER`, then resume the run");
-            self.wind_down(WindDown::Block(Error::new(Code::UiUnavailable, message).with_help(help)));
+            let step = NextStep::AnswerThenResume { run, stage };
+            self.wind_down(WindDown::Block(Error::new(Code::UiUnavailable, message).with_next_step(step)));
         } else if node.call.kind() == NodeKind::Prompt && !node.is_settled() {
             let message = format!("ctx.ui.{} is unavailable in headless (non-interactive) mode", node.name);
-            let mut error = Error::new(Code::UiUnavailable, message)
-                .with_help("resume the run at a terminal, or with --detach and answer with `callboard send`");
+            let mut error = self.add_help(
+                Error::new(Code::UiUnavailable, message).with_next_step(NextStep::ResumeWithPerson),
+            );
             error.node = Some(id);
             self.settle(id, Outcome::Failed(error));
         }
@@ -64,9 +67,7 @@ impl RunMachine {
     /// The value that `text` stands for, if it answers `question` and the run's language can hold it.
     pub(super) fn accept(&self, question: &Question, text: &str) -> Result<Json> {
         let answer = question.accept(text)?;
-        if self.tree.launch.file.is_some() {
-            javascript::check_numbers(answer.as_str())?;
-        }
+        (self.environment.check_answer)(&self.tree.launch, &answer)?;
         Ok(answer)
     }
 
@@ -84,12 +85,12 @@ impl RunMachine {
         let tree = &self.tree;
         let open = tree.asking().find(|&id| tree.prompt_id(id) == prompt);
         let Some((id, question)) = open.and_then(|id| Some((id, tree.question(id)?))) else {
-            let run = &tree.launch.id;
+            let run = tree.launch.id.clone();
             return Err(Error::new(
                 Code::QuestionNotOpen,
                 format!("run {run} has no open question {prompt:?}"),
             )
-            .with_help(format!("`callboard status {run}` shows those that are open")));
+            .with_next_step(NextStep::SeeQuestions { run }));
         };
         let node = tree.conversation_of(id);
         self.answer(id, self.accept(question, text)?);

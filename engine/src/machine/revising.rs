@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Notes, RunMachine};
 use crate::conversation::Entry;
+use crate::error::NextStep;
 use crate::event::{Call, Event, Outcome, Scope, Warning};
 use crate::revision::REPLACED;
 use crate::{Code, Digest, NodeId, NodeStatus};
@@ -45,8 +46,8 @@ impl RunMachine {
         if !is_replayed && number as usize > known.told.len() {
             self.record(Event::Told { node: id, message: hashes[0] });
         } else if !hashes.iter().any(|hash| known.told.contains(hash)) {
-            let message =
-                "the stage never got a message that the workflow now sends it; `fork --from` redoes it";
+            let remedy = (self.environment.wording)(&NextStep::RedoInFork);
+            let message = format!("the stage never got a message that the workflow now sends it; {remedy}");
             self.flag(id, Warning::new(Code::CallKept, message));
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Attempt, CallPolicy, Effect, Notes, Report, RunMachine, WindDown};
 use crate::conversation::{Entry, Page, Source};
 use crate::ending::Ending;
+use crate::error::NextStep;
 use crate::event::{Call, Event, NewNode, Outcome};
 use crate::mailbox::{Boundary, QueuedMessage};
 use crate::{Code, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Result, RunStatus, limits};
@@ -14,7 +15,7 @@ impl RunMachine {
     pub(super) fn add(&mut self, node: NewNode) -> Result<NodeId> {
         let id = self.next_node();
         if id.0 as usize > limits::NODES {
-            return Err(limits::too_many_nodes());
+            return Err(self.add_help(limits::too_many_nodes()));
         }
         self.record(Event::Added(node));
         Ok(id)
@@ -54,11 +55,8 @@ impl RunMachine {
         if matches!(node.call, Call::Tool { once: true, .. }) && node.cut_off && !self.retry_unknown {
             let message =
                 format!("the tool {:?} was cut off, so it may or may not have taken effect", node.name);
-            let help = format!(
-                "check, then run it again with `callboard resume {} --retry-unknown`",
-                self.tree.launch.id
-            );
-            return self.fail(id, Error::new(Code::OutcomeUnknown, message).with_help(help));
+            let step = NextStep::RetryUnknown { run: self.tree.launch.id.clone() };
+            return self.fail(id, Error::new(Code::OutcomeUnknown, message).with_next_step(step));
         }
         self.wake(id);
     }
@@ -242,8 +240,9 @@ impl RunMachine {
         self.record(Event::Suspended(id));
     }
 
-    pub(super) fn fail(&mut self, id: NodeId, mut error: Error) {
+    pub(super) fn fail(&mut self, id: NodeId, error: Error) {
         let group = self.awaited.get(&id).and_then(|policy| policy.fail_fast);
+        let mut error = self.add_help(error);
         error.node = Some(id);
         self.settle(id, Outcome::Failed(error));
         let siblings = group.and_then(|group| self.groups.remove(&(self.tree[id].run, group)));

@@ -3,6 +3,7 @@
 use globset::Glob;
 
 use super::{Node, Tree};
+use crate::error::NextStep;
 use crate::{Code, Error, NodeId, Result, split_child_id, text};
 
 const MOST_LISTED: usize = 10;
@@ -101,9 +102,9 @@ impl Tree {
 
     fn no_such_stage(&self, run: NodeId, selector: &str) -> Error {
         let names = self.nodes().filter(|(id, _)| self.is_shown_in(*id, run)).map(|(_, node)| &*node.name);
-        let (near, run) = (text::nearest(selector, names.take(10_000)), self.run_id(run));
-        let guess = near.map(|near| format!("did you mean {near:?}? ")).unwrap_or_default();
+        let (nearest, run) =
+            (text::nearest(selector, names.take(10_000)).map(str::to_owned), self.run_id(run));
         Error::new(Code::StageNotFound, format!("run {run} has no stage {selector:?}"))
-            .with_help(format!("{guess}`callboard stages {run}` lists them"))
+            .with_next_step(NextStep::ListStages { run, nearest })
     }
 }

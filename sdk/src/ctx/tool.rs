@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use callboard_engine::event::{Call, Outcome};
-use callboard_engine::retry::{self, Retry};
+use callboard_engine::retry::Retry;
 use callboard_engine::{BoxError, CallKey, Code, Digest, Error, Json, Result, identity};
 use futures::FutureExt;
 use serde::Serialize;
@@ -135,7 +135,7 @@ impl<T: DeserializeOwned> Plan<T> {
     async fn carry_out(self, returns_failure: bool) -> Result<ToolOutcome<T>> {
         let pending = {
             let Self { ctx, name, args, run, retry, timeout, once, .. } = self;
-            retry.iter().try_for_each(retry::check)?;
+            retry.iter().try_for_each(check_retry)?;
             let args = args?;
             let sought = ctx.sought(name.clone(), Call::Tool { once, returns_failure }, |folder| {
                 identity::tool(&name, &args, returns_failure, folder)
@@ -163,4 +163,14 @@ impl<T: DeserializeOwned> Plan<T> {
         };
         Ok(ToolOutcome { result, attempts: settlement.attempts, cached: settlement.replayed })
     }
+}
+
+/// Refuses a policy that allows no attempt.
+fn check_retry(retry: &Retry) -> Result<()> {
+    if retry.max_attempts > 0 {
+        return Ok(());
+    }
+    let mut error = Error::new(Code::InvalidOption, "maxAttempts must be a positive integer");
+    error.name = Some("RangeError".into());
+    Err(error)
 }

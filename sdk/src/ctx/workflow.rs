@@ -189,10 +189,13 @@ impl Workflow {
 
     /// `inputs` with defaults filled in, or all that is wrong with them.
     pub fn resolve_inputs(&self, inputs: &Json) -> Result<Json> {
-        let resolved = self.schemas()?[0].resolve_inputs(&self.name, inputs)?;
+        let invalid = |error: Error| {
+            let help = format!("`callboard inputs {}` lists what it takes", self.name);
+            if error.is(Code::InvalidInputs) { error.with_help(help) } else { error }
+        };
+        let resolved = self.schemas()?[0].resolve_inputs(&self.name, inputs).map_err(invalid)?;
         (self.fits)(&resolved).map_err(|error| {
-            Error::new(Code::InvalidInputs, format!("invalid inputs for {}: {error}", self.name))
-                .with_help(format!("`callboard inputs {}` lists what it takes", self.name))
+            invalid(Error::new(Code::InvalidInputs, format!("invalid inputs for {}: {error}", self.name)))
         })?;
         Ok(resolved)
     }

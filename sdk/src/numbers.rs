@@ -1,6 +1,14 @@
 //! Which numbers a workflow file can be handed.
+//!
+//! This is not in the TypeScript crate, since a person's answer is checked by processes that load no workflow.
 
-use crate::{Code, Error, Result};
+use callboard_engine::event::Launch;
+use callboard_engine::{Code, Error, Json, Result, text};
+
+/// Refuses an answer to a question of this run, if its workflow is a file that could not hold it.
+pub fn check_answer(launch: &Launch, answer: &Json) -> Result<()> {
+    if launch.file.is_some() { check_numbers(answer.as_str()) } else { Ok(()) }
+}
 
 /// Refuses JSON that holds a number which JavaScript would round to another integer, or to infinity.
 pub fn check_numbers(json: &str) -> Result<()> {
@@ -30,7 +38,7 @@ fn check_number(text: &str) -> Result<()> {
     if text.parse().is_ok_and(survives) {
         return Ok(());
     }
-    let number = crate::text::summarize(text, 40);
+    let number = text::summarize(text, 40);
     let mut error =
         Error::new(Code::NumberTooLarge, format!("JavaScript cannot hold the number {number} exactly"));
     error.name = Some("RangeError".into());

@@ -1,4 +1,4 @@
-//! How a run ends.
+//! Deciding how a run ends, from what its body did.
 
 pub use crate::format::ending::Ending;
 use crate::json::or_empty_object;
@@ -7,7 +7,7 @@ use crate::{Code, Error, Json, Result, RunStatus};
 
 /// How a body came to its end.
 #[derive(Clone, Debug)]
-pub enum Departure {
+pub enum BodyEnd {
     Returned(Json),
     Threw(Error),
     Exited { status: RunStatus, resumable: bool, reason: Option<String>, outputs: Option<Json> },
@@ -15,7 +15,7 @@ pub enum Departure {
 
 /// What a body's calls mean for its ending.
 #[derive(Debug, Default)]
-pub struct Record {
+pub struct CallSummary {
     pub made_calls: bool,
     /// The earliest tool that threw. It fails the run even if the body caught it.
     pub tool_failure: Option<Error>,
@@ -45,24 +45,24 @@ impl Ending {
     }
 
     /// The ending of a body that declared the outputs `schema`.
-    pub fn decide(departure: Departure, record: Record, schema: &Schema) -> Self {
-        let decided = match departure {
-            Departure::Threw(error) => Err(error),
-            Departure::Returned(outputs) => Self::returned(outputs, record, schema),
-            Departure::Exited { status, resumable, reason, outputs } => {
+    pub fn decide(end: BodyEnd, calls: CallSummary, schema: &Schema) -> Self {
+        let decided = match end {
+            BodyEnd::Threw(error) => Err(error),
+            BodyEnd::Returned(outputs) => Self::returned(outputs, calls, schema),
+            BodyEnd::Exited { status, resumable, reason, outputs } => {
                 Self::exited(status, resumable, reason, outputs, schema)
             }
         };
         decided.unwrap_or_else(Self::failed)
     }
 
-    fn returned(outputs: Json, record: Record, schema: &Schema) -> Result<Self> {
-        if let Some(error) = record.tool_failure {
+    fn returned(outputs: Json, calls: CallSummary, schema: &Schema) -> Result<Self> {
+        if let Some(error) = calls.tool_failure {
             return Err(error);
         }
         let outputs = or_empty_object(outputs);
         schema.check_outputs(&outputs, false)?;
-        if !record.made_calls {
+        if !calls.made_calls {
             return Err(Error::new(Code::NoWork, "the workflow returned without creating any work")
                 .with_help(
                     "call ctx.task, ctx.chain, ctx.parallel, ctx.stage, ctx.tool, ctx.workflow or ctx.ui; \

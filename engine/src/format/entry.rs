@@ -15,7 +15,7 @@ pub enum Entry {
         source: Source,
     },
     Assistant(Reply),
-    /// A tool that can change things is about to run, so it must not run again.
+    /// A tool with side effects is about to run. If no result follows, a reloaded stage does not run it again.
     ToolStarted {
         call_id: String,
     },

@@ -49,15 +49,15 @@ pub enum Event {
     Reopened(Vec<NodeId>),
     /// Something that a person should know, which stops nothing.
     Warned(Warning),
-    /// The gate closed on these.
+    /// These were paused: they start nothing until they are `Unpaused`.
     Paused(Scope),
-    /// The gate opened for these.
+    /// The pause of these was lifted.
     Unpaused(Scope),
     /// A message joined a stage's mailbox.
     Queued { node: NodeId, message: Box<QueuedMessage> },
     /// A stage reached this point in its turn and took what its mailbox had for it.
     Delivered { node: NodeId, boundary: Boundary },
-    /// A command got its verdict.
+    /// A command was carried out or refused.
     Commanded(Box<CommandRecord>),
     /// The root run ended.
     Ended(Arc<Ending>),
@@ -65,45 +65,46 @@ pub enum Event {
     Asked { node: NodeId, question: Box<Question> },
     /// That question got its answer.
     Answered { node: NodeId, answer: Json },
-    /// The answer entered the stage's conversation.
+    /// That answer was added to the stage's conversation, so the question is closed.
     Heard(NodeId),
-    /// This many requests are held back now.
+    /// This many requests to models are now waiting for a rate limit or a budget.
     Waiting(Waiting),
     /// The stage just added does work that `parent`'s model handed it. The run's body knows nothing of it.
     Delegated { parent: NodeId, subagent: NodeId },
-    /// A queue's run that has just been let go needs no worker until it is answered or resumed.
+    /// Follows `Released`: no worker is to claim this queued run until it is answered or resumed.
     Parked,
     /// The run goes on in this folder, which is its worker's.
     Moved(PathBuf),
     /// The run is a fork of the one with this id, whose results the events that follow repeat.
     Forked(String),
-    /// The next so many numbers are not used: their nodes were left out of this fork.
+    /// Skip this many node ids, so that a fork keeps its source's ids.
     Vacated(u32),
-    /// A node of a fork had seen this much of its run's log.
+    /// Sets `NewNode::results_seen` for a node that a fork has copied.
     Placed { node: NodeId, results_seen: u32 },
-    /// A running stage turned to something else at this time. Nothing is decided by it.
+    /// A running stage entered this phase at this time. Only timelines use it.
     Entered { node: NodeId, phase: Phase, at: u64 },
     /// The run goes on with this version of its workflow's code.
     Versioned(Digest),
     /// Something casts doubt on this stage's result.
     Flagged { node: NodeId, warning: Warning },
-    /// A fork reuses this call's result, which took this much in the run that paid for it.
+    /// A fork reuses this call's result. `usage` is what it cost in the source run.
     Reused { node: NodeId, usage: Usage },
-    /// A person has resumed the run, and with `retries` has had failed calls taken back.
+    /// A person has resumed the run. `retries` is whether that made failed calls pending again.
     Resumed { on_change: OnChange, retries: bool },
-    /// What this unsettled call asks for, where its key does not say it all.
+    /// The signature of an unsettled call, if that has more in it than the call's key.
     Signed { node: NodeId, signature: Arc<Signature> },
-    /// The start of a `once` tool's arguments.
+    /// The start of a `once` tool's arguments as text, to show how a changed call differs.
     Arguments { node: NodeId, text: Arc<str> },
     /// This call's result also goes to a call with another signature.
     Kept { node: NodeId, signature: Arc<Signature> },
-    /// The workflow no longer makes this settled call. It may make the one just added in its place.
+    /// The workflow no longer makes this settled call. `by` is the call that it makes instead, if any.
     Superseded { node: NodeId, by: Option<NodeId> },
-    /// It makes that call after all, beside the other.
+    /// Undoes `Superseded`: the workflow makes both this call and the one that had replaced it.
     Reinstated(NodeId),
     /// This run's body has made all its saved calls again.
     CaughtUp(NodeId),
-    /// This run's body has read these since it was handed the result of `after`, or if that is the root since it began.
+    /// The times and random values that `run`'s body has read since it got the result of `after`, which is
+    /// `NodeId::ROOT` before its first result.
     Observed { run: NodeId, after: NodeId, readings: Readings },
     /// The hash of the path of the file that this stage's answer is saved in.
     Output { node: NodeId, path: Digest },

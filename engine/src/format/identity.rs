@@ -75,8 +75,8 @@ pub fn prompted(identity: Digest, prompt: Digest) -> Digest {
     identity.descend(CallKey { identity: prompt, ordinal: 0 })
 }
 
-/// A prompt as its conversation has it, paths and all: a stage whose run has moved has to be told
-/// where its files are now.
+/// A prompt exactly as it was sent. Unlike [`prompt`] it includes the run's folder, so that a stage whose run has
+/// moved is sent the prompt again, with the new paths.
 pub fn told(content: &[Part]) -> Digest {
     Digest::of([Part::text_of(content)])
 }

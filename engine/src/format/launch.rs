@@ -52,9 +52,9 @@ pub struct RunOptions {
     pub tools: Option<Vec<String>>,
     /// The queue whose workers run it.
     pub queue: Option<String>,
-    /// The limits that a person set, which beat the workflow's.
+    /// The limits that a person set, which override the workflow's.
     pub budget: Budget,
-    /// The workflow's own limits, as they were when the run was last taken up.
+    /// The workflow's own limits, as they were when the run was last claimed.
     pub workflow_budget: Budget,
     /// The name of a further budget, which it shares with other runs.
     pub shared_budget: Option<String>,

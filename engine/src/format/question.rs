@@ -33,7 +33,7 @@ pub enum Form {
 
 /// A model's question, from when it is asked until the model has the answer.
 #[derive(Clone, Debug)]
-pub struct Inquiry {
+pub struct ModelQuestion {
     pub question: Question,
     pub answer: Option<Json>,
 }

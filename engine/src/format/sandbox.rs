@@ -7,7 +7,7 @@ use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::{Code, Error};
 
-/// How far a stage's tools are confined. The strictest is the least.
+/// How far a stage's tools are confined. The modes are ordered from the strictest.
 #[derive(
     Clone,
     Copy,
@@ -60,7 +60,7 @@ pub struct StageSetup {
     pub has_temporary_worktree: bool,
     /// Those of its `reads` that are outside the run's working folder.
     pub reads: Vec<PathBuf>,
-    /// Nothing stands for the default tools.
+    /// `None` means the default tools.
     pub tools: Option<Box<ToolOptions>>,
 }
 

@@ -13,7 +13,7 @@ use super::{Node, RunState, StageState, Tree};
 use crate::conversation::Entry;
 use crate::event::{Call, Event, NewNode, Outcome, Scope, Waiting};
 use crate::mailbox::Boundary;
-use crate::question::Inquiry;
+use crate::question::ModelQuestion;
 use crate::{Code, Json, NodeId, NodeKind, NodeStatus, Result, codec};
 
 /// Fails with the reason unless the condition holds.
@@ -117,7 +117,7 @@ impl Tree {
             }
             Event::Asked { node, question } => {
                 self.stop(*node)?;
-                let inquiry = Inquiry { question: (**question).clone(), answer: None };
+                let inquiry = ModelQuestion { question: (**question).clone(), answer: None };
                 self.stage_mut(*node)?.inquiry = Some(Box::new(inquiry));
                 self.set_status(*node, NodeStatus::AwaitingInput);
             }

@@ -6,7 +6,7 @@ use super::Provenance;
 use crate::event::{Call, Outcome, Warning};
 use crate::mailbox::Mailbox;
 use crate::message::Usage;
-use crate::question::Inquiry;
+use crate::question::ModelQuestion;
 use crate::sandbox::StageSetup;
 use crate::{CallKey, NodeId, NodeKind, NodeStatus};
 
@@ -51,12 +51,12 @@ pub struct StageState {
     pub last_turn: Option<NodeId>,
     pub subagents: Vec<NodeId>,
     pub parent: Option<NodeId>,
-    pub inquiry: Option<Box<Inquiry>>,
+    pub inquiry: Option<Box<ModelQuestion>>,
     /// What casts doubt on its result, its further turns' included.
     pub warnings: Vec<Warning>,
     /// What its latest attempt was allowed. Format 1 did not save this.
     pub setup: Option<Arc<StageSetup>>,
-    /// Whether its next attempt may do no more than that. A retry and a new `--sandbox` lift this.
+    /// Whether its next attempt may do no more than that. A retry and a new sandbox mode lift this.
     pub(super) is_bound: bool,
 }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-use callboard_engine::ending::{Departure, Ending};
+use callboard_engine::ending::{BodyEnd, Ending};
 use callboard_engine::replay::{Replay, Settlement};
 use callboard_engine::{Json, Result, RunStatus};
 use futures::FutureExt;
@@ -38,7 +38,7 @@ pub struct Body {
     /// Whether it has done all that it could, so that only a result or a wait outside `ctx` leads it on.
     is_at_rest: bool,
     future: Option<BoxFuture<'static, Result<Json>>>,
-    departure: Option<Departure>,
+    end: Option<BodyEnd>,
 }
 
 impl Body {
@@ -59,7 +59,7 @@ impl Body {
         let ctx = Ctx::new(scope, place, calls);
         // Tokio's budget would make a body that has work to do look idle.
         let future = Some(tokio::task::unconstrained(workflow.start(ctx.clone(), inputs, worktree)).boxed());
-        Self { workflow, ctx, alarm, waker, waits_began_at: 0, is_at_rest: false, future, departure: None }
+        Self { workflow, ctx, alarm, waker, waits_began_at: 0, is_at_rest: false, future, end: None }
     }
 
     /// Says how to get [`Self::advance`] called again.
@@ -81,13 +81,13 @@ impl Body {
         }
         let at_rest = (0..STEPS_AT_ONCE).any(|_| !self.step());
         let mut calls = self.ctx.calls();
-        let has_ended = match &self.departure {
-            Some(Departure::Returned(_)) => at_rest && calls.is_drained(),
+        let has_ended = match &self.end {
+            Some(BodyEnd::Returned(_)) => at_rest && calls.is_drained(),
             other => other.is_some(),
         };
-        let departure = calls.exit.clone().or_else(|| self.departure.take_if(|_| has_ended));
-        if let Some(departure) = departure.filter(|_| !calls.is_blocked()) {
-            finish(&mut calls, departure, &self.workflow, self.ctx.place());
+        let end = calls.exit.clone().or_else(|| self.end.take_if(|_| has_ended));
+        if let Some(end) = end.filter(|_| !calls.is_blocked()) {
+            finish(&mut calls, end, &self.workflow, self.ctx.place());
         }
         let blockage = calls.take_blockage();
         self.is_at_rest = at_rest && !calls.is_remote;
@@ -120,7 +120,7 @@ impl Body {
             return true;
         }
         let mut calls = self.ctx.calls();
-        let goes_on = calls.exit.is_none() && !matches!(self.departure, Some(Departure::Threw(_)));
+        let goes_on = calls.exit.is_none() && !matches!(self.end, Some(BodyEnd::Threw(_)));
         let has_waits = self.waker.has_waits();
         if goes_on && calls.release_one() {
             self.is_at_rest = false;
@@ -142,15 +142,15 @@ impl Body {
         if let Poll::Ready(result) =
             polled.unwrap_or_else(|panic| Poll::Ready(Err(panicked("the workflow", &*panic))))
         {
-            self.departure = Some(result.map_or_else(Departure::Threw, Departure::Returned));
+            self.end = Some(result.map_or_else(BodyEnd::Threw, BodyEnd::Returned));
             self.future = None;
         }
     }
 }
 
-fn finish(calls: &mut Calls, departure: Departure, workflow: &Workflow, place: &Place) {
+fn finish(calls: &mut Calls, end: BodyEnd, workflow: &Workflow, place: &Place) {
     let ending = match workflow.output_schema() {
-        Ok(schema) => Ending::decide(departure, calls.record(), schema),
+        Ok(schema) => Ending::decide(end, calls.summary(), schema),
         Err(error) => Ending::failed(error),
     };
     if ending.status == RunStatus::Completed {

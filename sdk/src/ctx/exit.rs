@@ -1,6 +1,6 @@
 //! Ending a run early, on purpose.
 
-use callboard_engine::ending::Departure;
+use callboard_engine::ending::BodyEnd;
 use callboard_engine::{Code, Error, Json, Result, RunStatus};
 use serde::Serialize;
 
@@ -43,14 +43,14 @@ impl Ctx {
     /// gives; dropping it does not undo the exit, and the first exit stands.
     pub fn exit(&self, exit: Exit) -> Error {
         let Exit { status, resumable, reason, outputs } = exit;
-        let departure = outputs.map_or_else(Departure::Threw, |outputs| Departure::Exited {
+        let end = outputs.map_or_else(BodyEnd::Threw, |outputs| BodyEnd::Exited {
             status,
             resumable,
             reason,
             outputs,
         });
         let mut calls = self.calls();
-        calls.exit.get_or_insert(departure);
+        calls.exit.get_or_insert(end);
         calls.wake_actor();
         exited()
     }

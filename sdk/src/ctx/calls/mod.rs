@@ -9,7 +9,7 @@ mod wakes;
 use std::sync::Arc;
 use std::task::{Context, Waker};
 
-use callboard_engine::ending::{Departure, Record};
+use callboard_engine::ending::{BodyEnd, CallSummary};
 use callboard_engine::event::{Call, NewNode, Outcome};
 use callboard_engine::machine::{BodyInput, CallPolicy, ConcurrencyLimit, Notes};
 use callboard_engine::readings::Readings;
@@ -97,7 +97,7 @@ pub struct Calls {
     admitted: u32,
     outstanding: u32,
     tool_failure: Option<(u32, Error)>,
-    pub exit: Option<Departure>,
+    pub exit: Option<BodyEnd>,
     pub closed: bool,
     /// Set while a body in another process makes a call, as it may not have seen every result sent.
     pub remote_position: Option<u32>,
@@ -427,8 +427,8 @@ impl Calls {
         (std::mem::take(&mut self.outbox), std::mem::take(&mut self.undecided), self.replay.results.abandon())
     }
 
-    pub fn record(&self) -> Record {
+    pub fn summary(&self) -> CallSummary {
         let tool_failure = self.tool_failure.as_ref().map(|(_, error)| error.clone());
-        Record { made_calls: self.admitted > 0, tool_failure }
+        CallSummary { made_calls: self.admitted > 0, tool_failure }
     }
 }

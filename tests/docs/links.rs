@@ -34,6 +34,13 @@ fn the_readme_lists_every_page() {
 }
 
 #[test]
+fn the_paths_on_the_page_of_the_architecture_are_there() {
+    let paths = Page::read("docs/architecture.md").spans.into_iter().filter(|span| span.contains('/'));
+    let (there, missing): (Vec<_>, Vec<_>) = paths.partition(|path| Path::new(ROOT).join(path).exists());
+    assert!(!there.is_empty() && missing.is_empty(), "{missing:?}");
+}
+
+#[test]
 fn the_page_of_the_command_line_names_every_command() {
     let (help, page) = (World::new().cli(&["--help"]).exits(0).stdout, Page::read("docs/cli.md"));
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);

@@ -41,4 +41,4 @@ pub use root::RunStart;
 pub use scope::RunScope;
 pub use services::{RuntimeSettings, Services, Step, StepHook};
 pub use stage::{AskUser, Subagent, answer_chat};
-pub use telemetry::{COMMIT_BUCKETS, Exporter, Meter};
+pub use telemetry::{Exporter, Meter};

@@ -251,6 +251,7 @@ impl Ticket<'_> {
     pub fn refused(self, error: &ModelError) -> Option<Duration> {
         debug_assert_eq!(error.kind, ModelErrorKind::RateLimited);
         let mut state = self.limiter.state.lock();
+        // Not `backon`, whose jitter of up to 100% would distort the rate that is estimated from this wait.
         let back_off =
             Duration::from_secs(1 << state.barren_rounds.min(5)).mul_f64(1.0 + fastrand::f64() / 20.0);
         let wait = error.retry_after.map_or(back_off, |asked| asked.max(SHORTEST_HOLD));

@@ -82,5 +82,5 @@ async fn readiness(State(worker): State<Worker>) -> impl IntoResponse {
 }
 
 async fn metrics(State(worker): State<Worker>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4")], worker.metrics().await)
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], worker.metrics().await)
 }

@@ -3,14 +3,17 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use callboard_engine::{Error, Result};
 
-const FIRST_WAIT: Duration = Duration::from_millis(10);
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const WAITS: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(10))
+    .with_max_delay(Duration::from_secs(1))
+    .without_max_times();
 
 /// The waits between the tries of one piece of work, for a loop that cannot use [`retry`].
 #[derive(Debug, Default)]
-pub struct Retry(Duration);
+pub struct Retry(Option<ExponentialBackoff>);
 
 impl Retry {
     /// Waits until it is time for the next try, or gives `error` back if no try could succeed.
@@ -19,8 +22,8 @@ impl Retry {
             return Err(error);
         }
         tracing::debug!("{error}; trying again");
-        self.0 = (self.0 * 2).clamp(FIRST_WAIT, LONGEST_WAIT);
-        tokio::time::sleep(self.0).await;
+        let wait = self.0.get_or_insert_with(|| WAITS.build()).next().ok_or(error)?;
+        tokio::time::sleep(wait).await;
         Ok(())
     }
 }

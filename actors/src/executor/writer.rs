@@ -144,7 +144,7 @@ impl Writer {
         waiting.sort_by_key(|(append, _)| append.lease.key);
         let (sent, appends) = (Instant::now(), waiting.iter().map(|(append, _)| append).collect::<Vec<_>>());
         let verdicts = self.line.append_or_isolate(&appends).await?;
-        self.services.meter.committed(sent.elapsed());
+        self.services.meter.commit_seconds.observe(sent.elapsed().as_secs_f64());
         for ((append, root), verdict) in waiting.drain(..).zip(verdicts) {
             match verdict {
                 Some(verdict) => drop(root.cast(RootMessage::Appended(verdict))),

@@ -3,33 +3,29 @@
 mod otlp;
 mod spans;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
-
 use callboard_engine::event::Event;
 use callboard_engine::tree::Tree;
 pub use otlp::Exporter;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::histogram::Histogram;
 pub use spans::{Span, Tracer};
 
 /// The upper bounds, in seconds, by which commits are counted.
-pub const COMMIT_BUCKETS: [f64; 9] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
+const COMMIT_BUCKETS: [f64; 9] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
 
 /// What this process has done since it started.
-#[derive(Default)]
 pub struct Meter {
-    pub steps: AtomicU64,
-    pub input_tokens: AtomicU64,
-    pub output_tokens: AtomicU64,
-    pub takeovers: AtomicU64,
-    pub commits: [AtomicU64; COMMIT_BUCKETS.len() + 1],
-    pub commit_micros: AtomicU64,
+    pub steps: Counter,
+    pub input_tokens: Counter,
+    pub output_tokens: Counter,
+    pub takeovers: Counter,
+    pub commit_seconds: Histogram,
 }
 
-impl Meter {
-    pub fn committed(&self, took: Duration) {
-        self.commits[COMMIT_BUCKETS.partition_point(|&bound| bound < took.as_secs_f64())]
-            .fetch_add(1, Relaxed);
-        self.commit_micros.fetch_add(took.as_micros() as u64, Relaxed);
+impl Default for Meter {
+    fn default() -> Self {
+        let (steps, input_tokens, output_tokens, takeovers) = Default::default();
+        Self { steps, input_tokens, output_tokens, takeovers, commit_seconds: Histogram::new(COMMIT_BUCKETS) }
     }
 }
 
@@ -61,9 +57,9 @@ impl Observed {
     }
 
     pub fn publish(self, meter: &Meter, exporter: Option<&Exporter>) {
-        meter.steps.fetch_add(self.steps, Relaxed);
-        meter.input_tokens.fetch_add(self.tokens.0, Relaxed);
-        meter.output_tokens.fetch_add(self.tokens.1, Relaxed);
+        meter.steps.inc_by(self.steps);
+        meter.input_tokens.inc_by(self.tokens.0);
+        meter.output_tokens.inc_by(self.tokens.1);
         if let Some(exporter) = exporter {
             exporter.add(self.spans);
         }

@@ -1,4 +1,6 @@
 //! Sending spans to a collector, as OTLP's JSON over HTTP. A run never waits for this.
+//!
+//! The OpenTelemetry crates would add an SDK and protobuf to every build, to replace one POST of plain JSON.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -1,4 +1,7 @@
 //! Making up a text that matches a regular expression.
+//!
+//! `rand_regex` will not do: it refuses anchors and lookarounds, cannot aim at a length, and takes `\d` and `\w`
+//! from all of Unicode, which JavaScript's do not match.
 
 mod lookaround;
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use callboard_engine::message::{Message, Part};
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep};
@@ -16,7 +17,13 @@ use crate::{Activity, BuildRequest, ModelCall, ModelError, ModelErrorKind, Reque
 const RETRIES: u32 = 6;
 /// A server that has never answered is more likely mistyped or stopped than briefly down.
 const RETRIES_BEFORE_FIRST_CONTACT: u32 = 2;
-const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
+/// Jitter makes each wait up to twice as long.
+const BACK_OFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(125))
+    .with_max_delay(Duration::from_secs(16))
+    .with_jitter()
+    .without_max_times();
+const WAIT_AFTER_SLIP: Duration = Duration::from_millis(250);
 /// Ends a request that is refused every time while others get through.
 const MOST_RATE_REFUSALS: u32 = 100;
 /// Each is paid for, and a model that keeps garbling one request is not down.
@@ -87,7 +94,7 @@ impl Route {
                     if scout.is_none() {
                         scout = Box::pin(self.wait_to_retry(call)).await?;
                     }
-                    sleep(back_off(faults)).await;
+                    sleep(BACK_OFF.build().nth(faults as usize).unwrap_or_default()).await;
                     faults += 1;
                 }
                 Unreachable | Unavailable => {
@@ -111,7 +118,7 @@ impl Route {
                 Malformed if slips < retries.min(RETRIES_AFTER_SLIPS) => {
                     drop(ticket);
                     slips += 1;
-                    sleep(FIRST_BACK_OFF).await;
+                    sleep(WAIT_AFTER_SLIP).await;
                 }
                 _ => {
                     drop(ticket);
@@ -128,8 +135,8 @@ impl Route {
     async fn wait_to_retry(&self, call: ModelCall<'_>) -> Result<Option<SemaphorePermit<'_>>, ModelError> {
         let probing = async {
             let _alone = self.outage.lookout.lock().await;
-            for probes in 0.. {
-                sleep(back_off(probes)).await;
+            for wait in BACK_OFF.build() {
+                sleep(wait).await;
                 if self.is_up(call, Instant::now()).await {
                     break;
                 }
@@ -180,8 +187,4 @@ impl Route {
         }
         false
     }
-}
-
-fn back_off(faults: u32) -> Duration {
-    (FIRST_BACK_OFF * (1 << faults.min(7))).mul_f64(0.5 + fastrand::f64() / 2.0)
 }

@@ -1,7 +1,6 @@
 //! One run, from when a worker has reserved it until the worker is rid of it.
 
 use std::pin::pin;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use callboard_actors::{RootMessage, RunStart};
@@ -98,7 +97,7 @@ impl Worker {
         let inputs = prepare(&workflow, &run.tree().launch).await;
         client.claim_with(&mut run, executor, &workflow, &inputs).await?;
         let Some(lease) = client.save_claim(&mut run, executor, row).await? else { return Ok(Intake::Gone) };
-        executor.services.meter.takeovers.fetch_add(is_takeover.into(), Relaxed);
+        executor.services.meter.takeovers.inc_by(is_takeover.into());
         let Some(inputs) = inputs.ok().filter(|_| run.tree().owner.is_some()) else {
             let error = run.tree().ending.as_ref().and_then(|ending| ending.error.as_ref());
             tracing::warn!(run = row.id, code = error.map(|error| error.code.as_str()), "blocked");

@@ -1,79 +1,65 @@
-//! A worker's figures in Prometheus's text format.
+//! A worker's figures in OpenMetrics, the text format that Prometheus reads.
 
-use std::fmt::{Display, Write};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use callboard_actors::COMMIT_BUCKETS;
 use callboard_engine::RunStatus;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
 
 use super::{Shared, Worker};
 
 /// How long a scrape waits for the queue's figures before it goes without them.
 const READ_WITHIN: Duration = Duration::from_secs(3);
 
-struct Page<'a> {
-    text: String,
-    /// Its name needs no escaping.
-    queue: &'a str,
-}
-
-impl Page<'_> {
-    fn family(&mut self, name: &str, kind: &str, help: &str) {
-        let _ = writeln!(self.text, "# HELP callboard_{name} {help}\n# TYPE callboard_{name} {kind}");
-    }
-
-    fn sample(&mut self, name: &str, label: Option<(&str, &str)>, value: impl Display) {
-        let label = label.map(|(key, value)| format!(",{key}=\"{value}\"")).unwrap_or_default();
-        let _ = writeln!(self.text, "callboard_{name}{{queue=\"{}\"{label}}} {value}", self.queue);
-    }
-
-    fn single(&mut self, name: &str, help: &str, value: impl Display) {
-        self.family(name, if name.ends_with("_total") { "counter" } else { "gauge" }, help);
-        self.sample(name, None, value);
-    }
-}
-
 impl Worker {
-    /// Its figures and its queue's, in Prometheus's text format. The queue's are left out while Postgres is away.
+    /// Its figures and its queue's, in OpenMetrics's text format. The queue's are left out while Postgres is away.
     pub async fn metrics(&self) -> String {
         let Shared { executor, terms, .. } = &*self.0;
-        let (meter, read) = (&executor.services.meter, |count: &AtomicU64| count.load(Relaxed));
-        let mut page = Page { text: String::new(), queue: &terms.queue };
+        let meter = &executor.services.meter;
+        let queue = [("queue".into(), terms.queue.clone().into())];
+        let mut page = Registry::with_prefix_and_labels("callboard", queue.into_iter());
         let backlog = tokio::time::timeout(READ_WITHIN, executor.store.backlog(&terms.queue)).await;
         if let Ok(Ok(backlog)) = backlog {
             let of = |status: RunStatus| backlog.iter().find(|group| group.status == status.as_str());
             let (depth, age) = of(RunStatus::Pending).map_or((0, 0.0), |group| (group.runs, group.seconds));
-            page.single("queue_depth", "Runs that wait for a worker.", depth);
-            page.single("queue_age_seconds", "The longest that one of them has waited.", age);
-            page.family("runs", "gauge", "The queue's runs, by status.");
+            page.register("queue_depth", "Runs that wait for a worker", ConstGauge::new(depth));
+            page.register(
+                "queue_age_seconds",
+                "The longest that one of them has waited",
+                ConstGauge::new(age),
+            );
+            let runs = Family::<_, Gauge>::default();
             for &status in RunStatus::ALL {
-                page.sample(
-                    "runs",
-                    Some(("status", status.as_str())),
-                    of(status).map_or(0, |group| group.runs),
-                );
+                runs.get_or_create(&[("status", status.as_str())])
+                    .set(of(status).map_or(0, |group| group.runs));
             }
+            page.register("runs", "The queue's runs, by status", runs);
         }
-        page.single("worker_ready", "Whether it reaches Postgres and takes runs.", u8::from(self.is_ready()));
-        page.single("worker_runs", "Runs that this worker has.", executor.roots().len());
-        page.single("worker_jobs", "The most runs that it takes.", terms.jobs);
-        page.single("steps_total", "Stages, tools, questions and child runs that ended.", read(&meter.steps));
-        page.single("takeovers_total", "Runs taken over after a crash.", read(&meter.takeovers));
-        let refusals = callboard_agent::rate_refusals();
-        page.single("rate_limited_total", "Model requests refused for a rate limit.", refusals);
-        page.family("tokens_total", "counter", "Tokens of saved replies.");
-        page.sample("tokens_total", Some(("type", "input")), read(&meter.input_tokens));
-        page.sample("tokens_total", Some(("type", "output")), read(&meter.output_tokens));
-        page.family("commit_seconds", "histogram", "The time that Postgres took over one commit.");
-        let bounds = COMMIT_BUCKETS.iter().map(f64::to_string).chain(["+Inf".to_owned()]);
-        let mut commits = 0;
-        for (bound, count) in bounds.zip(&meter.commits) {
-            commits += read(count);
-            page.sample("commit_seconds_bucket", Some(("le", &bound)), commits);
+        for (name, help, value) in [
+            ("worker_ready", "Whether it reaches Postgres and takes runs", i64::from(self.is_ready())),
+            ("worker_runs", "Runs that this worker has", executor.roots().len() as i64),
+            ("worker_jobs", "The most runs that it takes", terms.jobs as i64),
+        ] {
+            page.register(name, help, ConstGauge::new(value));
         }
-        page.sample("commit_seconds_sum", None, read(&meter.commit_micros) as f64 / 1e6);
-        page.sample("commit_seconds_count", None, commits);
-        page.text
+        page.register("steps", "Stages, tools, questions and child runs that ended", meter.steps.clone());
+        page.register("takeovers", "Runs taken over after a crash", meter.takeovers.clone());
+        let refusals = ConstCounter::new(callboard_agent::rate_refusals());
+        page.register("rate_limited", "Model requests refused for a rate limit", refusals);
+        let tokens = Family::<_, Counter>::default();
+        tokens.get_or_create(&[("type", "input")]).inc_by(meter.input_tokens.get());
+        tokens.get_or_create(&[("type", "output")]).inc_by(meter.output_tokens.get());
+        page.register("tokens", "Tokens of saved replies", tokens);
+        page.register(
+            "commit_seconds",
+            "The time that Postgres took over one commit",
+            meter.commit_seconds.clone(),
+        );
+        let mut text = String::new();
+        encode(&mut text, &page).expect("writing to a string cannot fail");
+        text
     }
 }

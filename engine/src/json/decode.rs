@@ -10,8 +10,9 @@ use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_path_to_error::Segment;
 
-use super::{Json, structure};
+use super::Json;
 use crate::{Error, Result, text};
 
 impl Json {
@@ -27,28 +28,24 @@ impl Json {
     fn decode_as_written<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.0).map_err(|fault| {
             // Nobody has seen this text as one line, so a key says more than a column.
-            let (key, column) =
-                (self.key_at(fault.column()), format!(" at line 1 column {}", fault.column()));
+            let column = format!(" at line 1 column {}", fault.column());
             let mut error = Error::from(fault);
-            if let Some((key, cause)) = key.zip(error.message.strip_suffix(&column)) {
-                error.message = format!("{cause} in {}", text::summarize(key, 80));
+            if let Some((key, cause)) = self.failing_key::<T>().zip(error.message.strip_suffix(&column))
+                && !cause.contains(&format!("`{key}`, expected"))
+            {
+                error.message = format!("{cause} in {}", text::summarize(&Value::from(key).to_string(), 80));
             }
             error
         })
     }
 
-    /// The quoted key of the object's member that is being read after `offset` bytes.
-    fn key_at(&self, offset: usize) -> Option<&str> {
-        let (mut depth, mut from, mut key) = (0, 0, None);
-        for (at, byte) in structure(&self.0).take_while(|&(at, _)| at < offset) {
-            depth += i32::from(matches!(byte, b'{' | b'[')) - i32::from(matches!(byte, b'}' | b']'));
-            match (byte, depth) {
-                (b'{' | b',', 1) | (_, 0) => (from, key) = (at + 1, None),
-                (b':', 1) => key = Some(&self.0[from..at]),
-                _ => {}
-            }
+    /// The key of the member that a `T` cannot hold. Only a failure pays for tracking it.
+    fn failing_key<T: DeserializeOwned>(&self) -> Option<String> {
+        let mut reader = serde_json::Deserializer::from_str(&self.0);
+        match serde_path_to_error::deserialize::<_, T>(&mut reader).err()?.path().iter().next()? {
+            Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
+            _ => None,
         }
-        key
     }
 
     /// A copy to inspect, in which a lone surrogate is U+FFFD and a very long number is rounded.

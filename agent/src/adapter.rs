@@ -12,9 +12,9 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
-use crate::compact::transcript;
 use crate::model::Watch;
 use crate::secrets::Secrets;
+use crate::transcript::transcript;
 use crate::window::{estimate_reply, estimate_tokens};
 use crate::{Activity, ModelError, Request};
 

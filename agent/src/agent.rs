@@ -12,9 +12,9 @@ use callboard_sdk::{AgentTool, ModelInfo};
 use futures::future::join_all;
 
 use crate::acp::{Acp, AcpAgent};
-use crate::catalog::{Catalog, split};
+use crate::catalog::Catalog;
 use crate::mcp::McpServer;
-use crate::model::Watch;
+use crate::model::{Watch, split};
 use crate::program::Program;
 use crate::provider::{self, Backend};
 use crate::route::{IfDown, PROBE, without_text};

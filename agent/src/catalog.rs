@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::config::{ModelsConfig, ProviderConfig, invalid};
 use crate::dry_run::DRY_RUN;
-use crate::model::thinking_levels;
+use crate::model::{split, thinking_levels};
 use crate::prices::LISTED;
 use crate::provider::{Backend, Provider, Providers};
 use crate::route::Route;
@@ -19,11 +19,6 @@ pub(crate) struct Catalog {
     providers: Providers,
     config: ModelsConfig,
     routes: Mutex<HashMap<String, Arc<Route>>>,
-}
-
-/// The provider and the model of an id. `dry-run` is both.
-pub(crate) fn split(id: &str) -> (&str, &str) {
-    id.split_once('/').unwrap_or((id, id))
 }
 
 fn split_level(name: &str) -> (&str, Option<Thinking>) {

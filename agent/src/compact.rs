@@ -9,6 +9,7 @@ use callboard_sdk::runtime::BYTES_PER_TOKEN;
 
 use crate::model::Watch;
 use crate::route::{IfDown, Route, without_text};
+use crate::transcript::{entry, transcript};
 use crate::window::{cut_middle, estimate_tokens, fair_cap, message_bytes, part_bytes};
 use crate::{Activity, ModelError, ModelErrorKind, Recovery, Request};
 
@@ -105,31 +106,6 @@ pub(crate) async fn compact(
     let step_budget = budget.min(size as usize * BYTES_PER_TOKEN) / 6;
     let messages = vec![Message::User(rebuild(request.messages, last, &summary.text, budget, step_budget))];
     Ok(Some(Compacted { messages, usage: summary.usage }))
-}
-
-/// A conversation as plain text of about `budget` bytes, with its longest messages cut.
-pub(crate) fn transcript(messages: &[Message], budget: usize) -> String {
-    let entries: Vec<String> = messages.iter().map(entry).collect();
-    let cap = fair_cap(entries.iter().map(|entry| entry.len() + 2).collect(), budget).max(200);
-    let entries: Vec<String> = entries.iter().map(|entry| cut_middle(entry, cap - 2)).collect();
-    cut_middle(&entries.join("\n\n"), budget)
-}
-
-fn entry(message: &Message) -> String {
-    match message {
-        Message::User(parts) => format!("User: {}", Part::text_of(parts)),
-        Message::Assistant(reply) => {
-            let calls = reply
-                .tool_calls
-                .iter()
-                .map(|call| format!("\n(called {} with {})", call.name, call.arguments));
-            format!("Agent: {}{}", reply.text, calls.collect::<String>())
-        }
-        Message::Tool(result) => {
-            let outcome = if result.is_error { "Error" } else { "Result" };
-            format!("{outcome} of {}: {}", result.name, Part::text_of(&result.content))
-        }
-    }
 }
 
 /// The parts of the new conversation. `last` is the place of the latest reply.

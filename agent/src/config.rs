@@ -10,6 +10,7 @@ use callboard_engine::{Code, Error, text};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::Private;
+use crate::presets::Api;
 
 /// Providers, models, MCP servers, web access and other agents.
 #[derive(Clone, Default, Deserialize)]
@@ -39,7 +40,7 @@ impl AgentConfig {
             tables.chain(self.acp.values().map(|agent| &agent.env)).flat_map(BTreeMap::values);
         let named = providers.filter_map(|provider| provider.api_key_env.as_deref());
         let search = ["BRAVE_API_KEY", "TAVILY_API_KEY", "SEARXNG_URL"];
-        named.chain(crate::provider::preset_variables()).chain(search).any(|name| name == variable)
+        named.chain(crate::presets::preset_variables()).chain(search).any(|name| name == variable)
             || templates.any(|template| template.contains(&format!("${{{variable}}}")))
     }
 
@@ -54,17 +55,6 @@ impl fmt::Debug for AgentConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AgentConfig").finish_non_exhaustive()
     }
-}
-
-/// The protocol that a provider speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Api {
-    Chat,
-    Responses,
-    Anthropic,
-    Gemini,
-    OpenRouter,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -160,7 +150,7 @@ pub(crate) enum SearchEngine {
 fn providers<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, ProviderConfig>, D::Error> {
     let all = BTreeMap::<String, ProviderConfig>::deserialize(from)?;
     for (name, _) in all.iter().filter(|(_, config)| config.base_url.is_none()) {
-        let near = text::nearest(name, crate::provider::preset_names());
+        let near = text::nearest(name, crate::presets::preset_names());
         if let Some(near) = near.filter(|near| near != name && near.len().abs_diff(name.len()) <= 1) {
             return Err(de::Error::custom(format!(
                 "{name:?}, expected `{near}` or a provider with a base_url"

@@ -20,6 +20,7 @@ mod mcp;
 mod model;
 mod outage;
 mod pace;
+mod presets;
 mod prices;
 mod program;
 mod provider;
@@ -27,6 +28,7 @@ mod route;
 mod secrets;
 mod toolbox;
 mod tools;
+mod transcript;
 mod window;
 mod wire;
 

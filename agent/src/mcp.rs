@@ -25,8 +25,7 @@ use crate::config::{McpConfig, http_url, invalid};
 use crate::http;
 use crate::program::{Program, Running};
 use crate::secrets::{SecretReader, Secrets};
-use crate::toolbox::Tools;
-use crate::tools::{encoded_image, tidy};
+use crate::tools::{Tools, encoded_image, tidy};
 
 /// Long enough for `npx` or `uvx` to install a server.
 const START_TIME: Duration = Duration::from_secs(60);

@@ -102,3 +102,8 @@ pub(crate) fn thinking_levels(model: &str) -> &'static [Thinking] {
     // The GPT-4 family refuses any word of reasoning.
     if model.starts_with("gpt-4") { &[Thinking::Off] } else { &Thinking::ALL }
 }
+
+/// The provider and the model of an id. `dry-run` is both.
+pub(crate) fn split(id: &str) -> (&str, &str) {
+    id.split_once('/').unwrap_or((id, id))
+}

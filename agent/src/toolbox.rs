@@ -5,6 +5,7 @@ use std::sync::Arc;
 use callboard_sdk::{AgentTool, NoTools};
 
 use crate::mcp::McpServer;
+use crate::tools::Tools;
 
 /// A stage's tool options.
 #[derive(Clone, Debug, Default)]
@@ -29,8 +30,6 @@ pub(crate) enum Origin {
     Builtin,
     Added,
 }
-
-pub(crate) type Tools = Vec<Arc<dyn AgentTool>>;
 
 fn names(list: &[String], name: &str) -> bool {
     list.iter().any(|listed| listed == name)

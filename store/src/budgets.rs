@@ -5,10 +5,11 @@ use callboard_engine::{Code, Error, Result, codec};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row, query, query_as, query_scalar};
 
-use crate::connection::{timed, unavailable};
-use crate::executors::holder_is_dead;
-use crate::pool::{Fetch, LONGEST_SILENCE};
-use crate::{Draft, Store, bigint};
+use crate::lock_file::holder_is_dead;
+use crate::parameters::bigint;
+use crate::pool::{Fetch, LONGEST_SILENCE, timed};
+use crate::refusals::unavailable;
+use crate::{Draft, Store};
 
 /// One process's dealings with a shared budget, for as long as it has runs that use it.
 #[derive(Debug)]

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use callboard_engine::error::database_down;
 use callboard_engine::{Code, Error, Result, describe};
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::query::QueryAs;
 use sqlx::{ConnectOptions, Connection, Either, Executor, FromRow, PgConnection, Postgres};
 
-use crate::pool::{self, Pool, Route};
+use crate::pool::{self, Pool, Route, timed};
+use crate::refusals::unavailable;
 use crate::session::{self, ANY_LOCK_WAIT, POOL_LOCK_WAIT};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
@@ -153,27 +153,4 @@ impl Line {
             let _ = timed(Duration::from_secs(1), connection.close()).await;
         }
     }
-}
-
-pub(crate) async fn timed<T>(within: Duration, work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    pool::within(within, work).await.map_err(unavailable)
-}
-
-pub(crate) fn unavailable(error: sqlx::Error) -> Error {
-    if let Some(refusal) = crate::refusals::refusal(&error) {
-        return refusal;
-    }
-    let cause = match &error {
-        sqlx::Error::Decode(cause) if let Some(unreadable) = cause.downcast_ref::<Error>() => {
-            return unreadable.clone();
-        }
-        sqlx::Error::Database(refusal) => refusal.message().to_owned(),
-        sqlx::Error::Io(cause) => describe(cause),
-        sqlx::Error::PoolTimedOut => "no connection could be made in time".to_owned(),
-        other => describe(other),
-    };
-    database_down(cause).with_help(
-        "check that the server in CALLBOARD_DATABASE_URL is up and takes this login; \
-         for the private one, see `callboard db status`",
-    )
 }

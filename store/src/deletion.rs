@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use callboard_engine::Result;
 
-use crate::connection::{timed, unavailable};
 use crate::draft::PATIENCE;
-use crate::executors::holder_is_dead;
-use crate::pool::Fetch;
+use crate::lock_file::holder_is_dead;
+use crate::pool::{Fetch, timed};
+use crate::refusals::unavailable;
 use crate::{BatchRow, RunRow, Store};
 
 impl Store {

@@ -7,8 +7,8 @@ use callboard_engine::Result;
 use callboard_engine::machine::Summary;
 use sqlx::{Connection, PgConnection};
 
-use crate::connection::timed;
-use crate::journal::{column, totals};
+use crate::parameters::{column, totals};
+use crate::pool::timed;
 use crate::{Admission, BatchKey, Row, RunKey, Store};
 
 /// How long a statement of a draft may take. It may move a million rows, or wait for a draft that does.

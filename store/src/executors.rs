@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use callboard_engine::{Code, Error, Result, codec};
 
-use crate::connection::unavailable;
+use crate::lock_file::holder_is_dead;
 use crate::pool::Fetch;
+use crate::refusals::unavailable;
 use crate::{Line, Store};
 
 /// This process as an owner of runs. Dropping it frees them at once for others on this machine.
@@ -35,12 +36,6 @@ impl Registration {
         let name = format!("{} (pid {})", host.to_string_lossy(), std::process::id());
         Ok(Self { id, name, lease, lock_file, _lock: lock })
     }
-}
-
-/// Whether the file is here and its executor no longer holds it. The lock is shared, so that two who
-/// ask at once do not take each other for the executor.
-pub(crate) fn holder_is_dead(lock_file: &Path) -> bool {
-    lock_file.is_file() && File::open(lock_file).is_ok_and(|file| file.try_lock_shared().is_ok())
 }
 
 impl Line {

@@ -7,11 +7,13 @@ use callboard_engine::{NodeId, Result, codec};
 use sqlx::postgres::{PgListener, PgPoolOptions};
 use tokio::time::Instant;
 
-use crate::connection::unavailable;
 use crate::pool::Fetch;
+use crate::refusals::unavailable;
 use crate::{RunKey, RunRow, Store};
 
 pub(crate) const CHANNEL: &str = "callboard_inbox";
+/// What starts the notification that a queue has a new run.
+pub(crate) const QUEUED: &str = "queued";
 
 /// Wakes an executor when there may be commands for it.
 pub struct Doorbell {
@@ -109,7 +111,7 @@ impl Doorbell {
         }
         while let Some(listener) = self.listener.as_mut().filter(|_| Instant::now() < deadline) {
             match tokio::time::timeout_at(deadline, listener.try_recv()).await {
-                Ok(Ok(Some(notice))) if notice.payload() == crate::queues::QUEUED => return Ring::Queued,
+                Ok(Ok(Some(notice))) if notice.payload() == QUEUED => return Ring::Queued,
                 Ok(Ok(Some(notice))) => match notice.payload().strip_prefix(&self.executor) {
                     Some(rest) => return watched(rest).unwrap_or(Ring::Commands),
                     None => continue,

@@ -7,9 +7,9 @@ use std::time::Duration;
 use callboard_engine::error::database_locked;
 use callboard_engine::{Code, Result};
 
-use crate::connection::unavailable;
-use crate::journal::column;
+use crate::parameters::column;
 use crate::pool::{Fetch, LONGEST_SILENCE};
+use crate::refusals::unavailable;
 use crate::{Append, Appended, Line, RunKey, Store, retry};
 
 const LOCKED: &str = include_str!("../sql/locked.sql");

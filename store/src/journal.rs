@@ -13,9 +13,10 @@ use sqlx::Postgres;
 use sqlx::postgres::PgArguments;
 use sqlx::query::QueryAs;
 
-use crate::connection::unavailable;
+use crate::parameters::{bigint, column, totals};
 use crate::pool::Fetch;
-use crate::{BatchKey, Lease, Line, RunKey, RunRow, Store, bigint};
+use crate::refusals::unavailable;
+use crate::{BatchKey, Lease, Line, RunKey, RunRow, Store};
 
 const COMMIT_WITHIN: Duration = Duration::from_secs(30);
 
@@ -78,16 +79,6 @@ impl Append {
     }
 }
 
-/// The figures of a run's row, in the order that the statements expect.
-pub(crate) fn totals(summary: &Summary) -> [Option<i64>; 7] {
-    let (counts, usage) = (&summary.counts, &summary.usage);
-    let nodes = [counts.total(), counts.of(NodeStatus::Completed), counts.of(NodeStatus::Failed)];
-    let [all, completed, failed] = nodes.map(|count| Some(u64::from(count)));
-    let [input, output, cached] =
-        [usage.input_tokens, usage.output_tokens, usage.cached_input_tokens].map(Some);
-    [all, completed, failed, input, output, usage.nano_usd, cached].map(|figure| figure.map(bigint))
-}
-
 /// Four figures for each run, or none at all if no run has any.
 fn action_counts(batch: &[&Append]) -> Option<Vec<Option<i64>>> {
     let figures = |append: &&Append| match append.summary.actions {
@@ -106,11 +97,6 @@ fn file_hashes(batch: &[&Append]) -> Option<Vec<Option<String>>> {
     batch.iter().any(|append| append.summary.input_files.is_some()).then(hashes)
 }
 
-/// One field of every item, as an array parameter.
-pub(crate) fn column<'a, T, V>(items: &'a [T], field: impl FnMut(&'a T) -> V) -> Vec<V> {
-    items.iter().map(field).collect()
-}
-
 /// The statement that creates `runs`, and gives the uid and key of each whose id was free.
 pub(crate) fn admission(
     runs: &[Admission],
@@ -124,7 +110,7 @@ pub(crate) fn admission(
         .bind(column(runs, |run| run.owner.as_deref()))
         .bind(column(runs, |run| run.frame.as_slice()))
         .bind(batch.map(|batch| batch.0))
-        .bind(column(runs, |run| run.cwd.as_deref().map(crate::projects::text)))
+        .bind(column(runs, |run| run.cwd.as_deref().map(crate::parameters::text)))
 }
 
 /// Folds what was read of `run`'s events, up to its head.

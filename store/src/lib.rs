@@ -14,9 +14,13 @@ mod executors;
 mod inbox;
 mod isolation;
 mod journal;
+mod keys;
+mod lock_file;
 mod locks;
+mod lookup;
 mod migrations;
 mod owner;
+mod parameters;
 mod pool;
 pub mod private;
 mod projects;
@@ -28,7 +32,7 @@ mod session;
 mod subscriptions;
 
 pub use activity::Feed;
-pub use batches::{ActionKind, BatchKey, BatchRow, BatchTerms, Directive, Group, Listing, Member, Which};
+pub use batches::{ActionKind, BatchRow, BatchTerms, Directive, Group, Listing, Member, Which};
 pub use budgets::{Share, no_such_budget};
 pub use chats::ChatPage;
 pub use connection::{Line, Store};
@@ -36,15 +40,13 @@ pub use draft::Draft;
 pub use executors::Registration;
 pub use inbox::{Doorbell, Ring};
 pub use journal::{Admission, Append, Appended, Row};
+pub use keys::{BatchKey, Lease, RunKey};
 pub use locks::Lock;
+pub use lookup::Found;
 pub use owner::Owner;
-pub use projects::{Folder, Selection};
+pub use parameters::Selection;
+pub use projects::Folder;
 pub use queues::{Backlog, Demand, Unreservable};
 pub use refusals::is_refusal;
 pub use retry::{Retry, retry};
-pub use runs::{Claimant, Found, Lease, RunKey, RunRow, Sources, no_such_run};
-
-/// `figure` as a parameter. Postgres has no unsigned numbers.
-fn bigint(figure: impl TryInto<i64>) -> i64 {
-    figure.try_into().unwrap_or(i64::MAX)
-}
+pub use runs::{Claimant, RunRow, Sources, no_such_run};

@@ -5,10 +5,9 @@ use std::time::Duration;
 use callboard_engine::{Code, Digest, Error, Result};
 use sqlx::{Executor, PgConnection, Row};
 
-use crate::connection::{timed, unavailable};
-use crate::executors::holder_is_dead;
-use crate::pool::within;
-use crate::refusals::other_schema;
+use crate::lock_file::holder_is_dead;
+use crate::pool::{timed, within};
+use crate::refusals::{other_schema, unavailable};
 
 struct Migration {
     sql: &'static str,

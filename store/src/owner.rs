@@ -3,7 +3,7 @@
 use sqlx::Row;
 use sqlx::postgres::PgRow;
 
-use crate::executors::holder_is_dead;
+use crate::lock_file::holder_is_dead;
 
 /// The owner as a row showed it. An `id` is an executor's.
 #[derive(Clone, Debug)]

@@ -9,6 +9,7 @@ use sqlx::postgres::{PgArguments, PgQueryResult, PgRow};
 use sqlx::query::{Query, QueryAs, QueryScalar};
 use sqlx::{Either, Execute, Executor, FromRow, PgConnection, PgPool, Postgres};
 
+use crate::refusals::unavailable;
 use crate::session::{self, POOL_LOCK_WAIT};
 
 /// How long a server may send nothing in answer to a read.
@@ -167,4 +168,11 @@ where
     fn decode(row: PgRow) -> sqlx::Result<T> {
         <(T,)>::from_row(&row).map(|(value,)| value)
     }
+}
+
+pub(crate) async fn timed<T>(
+    limit: Duration,
+    work: impl Future<Output = sqlx::Result<T>>,
+) -> callboard_engine::Result<T> {
+    within(limit, work).await.map_err(unavailable)
 }

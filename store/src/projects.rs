@@ -6,9 +6,9 @@ use callboard_engine::event::Launch;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Result, codec};
 
-use crate::connection::unavailable;
-use crate::journal::column;
+use crate::parameters::{column, text};
 use crate::pool::Fetch;
+use crate::refusals::unavailable;
 use crate::{RunKey, RunRow, Store};
 
 /// How many launches are read at once to find their folders.
@@ -34,14 +34,6 @@ pub struct Folder {
     pub cwd: String,
     /// The workflow and id of one of those runs that is likely to have files.
     pub sample: Option<(String, String)>,
-}
-
-/// Which runs and batches to list.
-#[derive(Debug, Default)]
-pub struct Selection {
-    /// Only those launched in one of these.
-    pub folders: Option<Vec<String>>,
-    pub workflow: Option<String>,
 }
 
 impl Store {
@@ -105,9 +97,4 @@ impl Store {
         at_launch.head = 0;
         self.load(&at_launch).await
     }
-}
-
-/// A launch's paths are UTF-8.
-pub(crate) fn text(path: &Path) -> String {
-    path.to_string_lossy().into_owned()
 }

@@ -6,14 +6,12 @@ use callboard_engine::{Error, Result, codec};
 use sqlx::FromRow;
 use sqlx::postgres::PgRow;
 
-use crate::connection::unavailable;
-use crate::executors::holder_is_dead;
+use crate::lock_file::holder_is_dead;
 use crate::owner::Owner;
+use crate::parameters::bigint;
 use crate::pool::Fetch;
-use crate::{Registration, RunKey, RunRow, Store, bigint, inbox, is_refusal};
-
-/// What starts the notification that a queue has a new run.
-pub(crate) const QUEUED: &str = "queued";
+use crate::refusals::unavailable;
+use crate::{Registration, RunKey, RunRow, Store, inbox, is_refusal};
 
 const RESERVE: &str = concat!(include_str!("../sql/reservable.sql"), include_str!("../sql/reserve.sql"));
 const LIST_RESERVABLE: &str = concat!(
@@ -120,7 +118,7 @@ impl Store {
 
     /// Tells idle workers to look at their queues. They also look unasked, so a failure costs only time.
     pub async fn wake_workers(&self) {
-        let query = sqlx::query("SELECT pg_notify($1, $2) IS NULL").bind(inbox::CHANNEL).bind(QUEUED);
+        let query = sqlx::query("SELECT pg_notify($1, $2) IS NULL").bind(inbox::CHANNEL).bind(inbox::QUEUED);
         if let Err(error) = query.run(&self.pool).await {
             tracing::debug!("the workers were not woken: {error}");
         }

@@ -1,7 +1,7 @@
 //! Statements that Postgres will never accept, so that trying them again would only hold up others.
 
 use callboard_engine::error::{database_down, database_locked};
-use callboard_engine::{Code, Error};
+use callboard_engine::{Code, Error, describe};
 use sqlx::postgres::PgDatabaseError;
 
 /// The SQLSTATEs that blame the data: a bad value, a constraint, a size limit, a trigger, a corrupt page.
@@ -21,7 +21,7 @@ const LOCKED: [&str; 2] = ["55P03", "40P01"];
 const DISK_FULL: &str = "53100";
 
 /// The error to give if Postgres is up, and it is the statement that failed.
-pub(crate) fn refusal(error: &sqlx::Error) -> Option<Error> {
+fn refusal(error: &sqlx::Error) -> Option<Error> {
     if matches!(error, sqlx::Error::ColumnDecode { .. } | sqlx::Error::ColumnNotFound(_)) {
         return Some(other_schema(error));
     }
@@ -67,4 +67,24 @@ fn refused(cause: impl std::fmt::Display) -> Error {
 /// For a write that met all its conditions and changed nothing, as when a trigger returns NULL.
 pub(crate) fn skipped() -> Error {
     refused("it left the run's row as it was")
+}
+
+/// Our error for one of sqlx's: a refusal, or else that the database is down.
+pub(crate) fn unavailable(error: sqlx::Error) -> Error {
+    if let Some(refusal) = refusal(&error) {
+        return refusal;
+    }
+    let cause = match &error {
+        sqlx::Error::Decode(cause) if let Some(unreadable) = cause.downcast_ref::<Error>() => {
+            return unreadable.clone();
+        }
+        sqlx::Error::Database(refusal) => refusal.message().to_owned(),
+        sqlx::Error::Io(cause) => describe(cause),
+        sqlx::Error::PoolTimedOut => "no connection could be made in time".to_owned(),
+        other => describe(other),
+    };
+    database_down(cause).with_help(
+        "check that the server in CALLBOARD_DATABASE_URL is up and takes this login; \
+         for the private one, see `callboard db status`",
+    )
 }

@@ -1,15 +1,16 @@
-//! Finding runs, and claiming them.
+//! Listing runs, and claiming them.
 
 use callboard_engine::machine::Summary;
 use callboard_engine::{Code, Error, Result, RunStatus, codec, run_status};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
-use crate::connection::unavailable;
-use crate::journal::totals;
+use crate::keys::{BatchKey, Lease, RunKey};
 use crate::owner::Owner;
+use crate::parameters::{bigint, totals};
 use crate::pool::Fetch;
-use crate::{BatchKey, BatchRow, Selection, Store, bigint};
+use crate::refusals::unavailable;
+use crate::{Selection, Store};
 
 /// A query for [`RunRow`]s.
 macro_rules! select_runs {
@@ -17,17 +18,7 @@ macro_rules! select_runs {
         sqlx::query_as::<_, RunRow>(concat!(include_str!("../sql/select_runs.sql"), $rest))
     };
 }
-
-/// A run's number in this database.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RunKey(pub i64);
-
-/// The right to extend a run's journal, until someone raises its epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lease {
-    pub key: RunKey,
-    pub epoch: i64,
-}
+pub(crate) use select_runs;
 
 /// What the database knows of a run without reading its journal.
 #[derive(Clone, Debug)]
@@ -64,13 +55,6 @@ pub struct Sources {
 pub struct Claimant<'a> {
     pub executor: &'a str,
     pub sources: Sources,
-}
-
-/// What an id, or the start of one, stands for.
-#[derive(Debug)]
-pub enum Found {
-    Run(Box<RunRow>),
-    Batch(Box<BatchRow>),
 }
 
 /// A status that only a later release knows counts as blocked.
@@ -128,47 +112,6 @@ impl Store {
     pub async fn refresh(&self, run: &RunRow) -> Result<RunRow> {
         let row = select_runs!("WHERE key = $1").bind(run.key.0).optional(&self.pool).await;
         row.map_err(unavailable)?.ok_or_else(|| no_such_run(&run.id))
-    }
-
-    /// The run with this id, or else the only one whose id starts so.
-    pub async fn find_run(&self, prefix: &str) -> Result<RunRow> {
-        match self.find(prefix).await? {
-            Found::Run(row) => Ok(*row),
-            Found::Batch(batch) => {
-                let id = batch.terms.launch.id;
-                Err(Error::new(Code::RunIsBatch, format!("{id} is a batch, and this takes one run"))
-                    .with_help(format!("`callboard results {id}` has the id of each row's run")))
-            }
-        }
-    }
-
-    /// The run or batch with this id, or else the only one whose id starts so.
-    pub async fn find(&self, prefix: &str) -> Result<Found> {
-        if callboard_engine::check_run_id(prefix).is_err() {
-            return Err(no_such_run(prefix));
-        }
-        // `~` sorts after every character that an id may hold.
-        let query = select_runs!("WHERE runs.id >= $1 AND runs.id < $1 || '~' ORDER BY runs.id LIMIT 6");
-        let mut rows = query.bind(prefix).all(&self.pool).await.map_err(unavailable)?;
-        if rows.first().is_none_or(|first| first.id != prefix)
-            && let Some(batch) = self.find_batch(prefix).await?
-        {
-            return Ok(Found::Batch(Box::new(batch)));
-        }
-        match &rows[..] {
-            [] => Err(no_such_run(prefix)),
-            [first, others @ ..] if first.id == prefix || others.is_empty() => {
-                Ok(Found::Run(Box::new(rows.swap_remove(0))))
-            }
-            _ => {
-                let ids: Vec<_> = rows.iter().map(|row| row.id.as_str()).collect();
-                Err(Error::new(
-                    Code::RunAmbiguous,
-                    format!("several runs start with {prefix:?}: {}", ids.join(", ")),
-                )
-                .with_help("give more of the id"))
-            }
-        }
     }
 
     /// Up to `limit` runs that are in no batch: the open ones and then the rest, each newest first.

@@ -2,8 +2,8 @@
 
 use callboard_engine::Result;
 
-use crate::connection::unavailable;
 use crate::pool::Fetch;
+use crate::refusals::unavailable;
 use crate::{Lease, RunKey, RunRow, Store};
 
 impl Store {

@@ -7,6 +7,7 @@ mod output;
 mod place;
 mod read;
 mod search;
+mod search_service;
 mod todo;
 mod web;
 mod web_search;
@@ -24,7 +25,8 @@ pub(crate) use self::output::{encoded_image, tidy};
 use self::place::{Place, about};
 pub(crate) use self::web::Web;
 use crate::secrets::Secrets;
-use crate::toolbox::Tools;
+
+pub(crate) type Tools = Vec<Arc<dyn AgentTool>>;
 
 /// What a tool found, or what the model is told went wrong.
 type Outcome = Result<ToolOutput, String>;

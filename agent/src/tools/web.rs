@@ -8,7 +8,7 @@ use callboard_engine::{Result, describe};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Response, Url};
 
-use super::web_search::SearchService;
+use super::search_service::SearchService;
 use crate::config::WebConfig;
 use crate::http;
 use crate::secrets::SecretReader;

@@ -18,7 +18,7 @@ use super::failure::{self, CapFault};
 use super::incoming::Decoder;
 use super::outgoing::Outgoing;
 use super::{Answer, Bill, anthropic, chat, gemini, responses, retry_after, sse, toolsets};
-use crate::config::Api;
+use crate::presets::Api;
 use crate::{ModelCall, ModelError, ModelErrorKind, http};
 
 const LARGEST_ERROR: usize = 64 << 10;

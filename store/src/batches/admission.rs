@@ -2,9 +2,9 @@
 
 use callboard_engine::{Result, codec};
 
-use crate::connection::timed;
 use crate::draft::PATIENCE;
-use crate::journal::column;
+use crate::parameters::column;
+use crate::pool::timed;
 use crate::{BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey};
 
 /// The rows from which a batch does not wait for autovacuum to tell the planner of it.
@@ -35,7 +35,7 @@ impl Draft {
             .bind(&terms.launch.options.queue)
             .bind(owner)
             .bind(seen.and_then(|seen| seen.owner.void_lease()))
-            .bind(crate::projects::text(&terms.launch.cwd))
+            .bind(crate::parameters::text(&terms.launch.cwd))
             .bind(terms.code.as_ref().map(codec::encode))
             .bind(&terms.edited_file);
         Ok(timed(PATIENCE, query.fetch_optional(&mut self.0)).await?.map(BatchKey))

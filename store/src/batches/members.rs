@@ -8,9 +8,9 @@ use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
 use super::{code_of, undecodable};
-use crate::connection::unavailable;
-use crate::executors::holder_is_dead;
+use crate::lock_file::holder_is_dead;
 use crate::pool::Fetch;
+use crate::refusals::unavailable;
 use crate::runs::status_named;
 use crate::{BatchKey, RunKey, RunRow, Store};
 

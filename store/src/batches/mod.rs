@@ -11,10 +11,12 @@ pub use members::{ActionKind, Group, Listing, Member, Which};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
-use crate::connection::unavailable;
+use crate::keys::BatchKey;
 use crate::owner::Owner;
+use crate::parameters::bigint;
 use crate::pool::Fetch;
-use crate::{Lease, Selection, Store, bigint};
+use crate::refusals::unavailable;
+use crate::{Lease, Selection, Store};
 
 /// A query for [`BatchRow`]s.
 macro_rules! select_batches {
@@ -22,10 +24,6 @@ macro_rules! select_batches {
         sqlx::query_as::<_, BatchRow>(concat!(include_str!("../../sql/select_batches.sql"), $rest))
     };
 }
-
-/// A batch's number in this database.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BatchKey(pub i64);
 
 /// What a batch's runs share, and how they are started.
 #[derive(Clone, Debug)]

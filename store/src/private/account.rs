@@ -1,10 +1,10 @@
 //! The user that Postgres runs as, and how its programs are cut loose from their caller.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, Metadata};
+use std::fs::{self, DirBuilder, Metadata, Permissions};
 use std::io;
 use std::os::fd::RawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, lchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -14,6 +14,9 @@ use nix::libc;
 use nix::unistd::{User, getegid, geteuid};
 
 use super::failed;
+
+/// Root's home is closed to the server's user, so root's data and programs go here.
+pub(super) const SYSTEM_FOLDER: &str = "/var/lib/callboard";
 
 /// The caller, unless that is root, which Postgres refuses to run as.
 #[derive(Clone, Copy)]
@@ -97,4 +100,11 @@ pub(super) fn detach(command: &mut Command) {
             Ok(())
         });
     }
+}
+
+/// Makes a folder that the server's user can pass through, and nobody else can list.
+pub(super) fn create_passage(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o711).create(folder)?;
+    // Again, because the caller's umask may have closed it.
+    fs::set_permissions(folder, Permissions::from_mode(0o711))
 }

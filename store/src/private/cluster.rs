@@ -18,12 +18,10 @@ use std::path::{Path, PathBuf};
 use callboard_engine::Result;
 use uuid::Uuid;
 
-use super::account::{Account, is_root};
+use super::account::{Account, SYSTEM_FOLDER, create_passage, is_root};
 use super::programs::Programs;
 use super::{Doing, failed, last_lines, lock};
 
-/// Root's home is closed to the server's user, so root's data and programs go here.
-pub(super) const SYSTEM_FOLDER: &str = "/var/lib/callboard";
 pub(super) const SUPERUSER: &str = "callboard";
 /// A socket's path holds 103 bytes on macOS, of which `/.s.PGSQL.5432` takes 14.
 const LONGEST_SOCKET_FOLDER: usize = 89;
@@ -142,13 +140,6 @@ impl Cluster {
         account.create_folder(&folder).doing("create", &folder)?;
         Ok(folder)
     }
-}
-
-/// Makes a folder that the server's user can pass through, and nobody else can list.
-pub(super) fn create_passage(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o711).create(folder)?;
-    // Again, because the caller's umask may have closed it.
-    fs::set_permissions(folder, Permissions::from_mode(0o711))
 }
 
 /// The server and its clients read the folder's path as a list, with commas and quotes.

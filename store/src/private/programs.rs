@@ -8,8 +8,7 @@ use std::process::Command;
 
 use callboard_engine::{Code, Error, Result};
 
-use super::account::{Account, detach, is_root};
-use super::cluster::{SYSTEM_FOLDER, create_passage};
+use super::account::{Account, SYSTEM_FOLDER, create_passage, detach, is_root};
 use super::{Doing, last_lines, lock};
 
 const OLDEST_MAJOR: u32 = 14;

@@ -119,7 +119,7 @@ impl Runtime for RunScope {
     fn conversation_now(&self, stage: NodeId) -> Result<Vec<Page>> {
         let read = || -> Result<Vec<Page>> {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-                let store = self.store.apart();
+                let store = self.store.with_own_pool();
                 let pages = store.conversation(self.key, stage).await;
                 store.close().await;
                 pages

@@ -221,9 +221,9 @@ fn kind_of(error: &agent_client_protocol::Error) -> ModelErrorKind {
 }
 
 /// Ends a turn. If the agent has not answered by then, it is told to stop.
-struct UnderWay<'a>(&'a mut AcpSession);
+struct TurnGuard<'a>(&'a mut AcpSession);
 
-impl Drop for UnderWay<'_> {
+impl Drop for TurnGuard<'_> {
     fn drop(&mut self) {
         *self.0.listening.lock() = None;
         if self.0.pending.is_some() {
@@ -299,7 +299,7 @@ impl AcpSession {
         let sent = self.connection.send_request(PromptRequest::new(self.id.clone(), prompt));
         self.pending = Some(tokio::spawn(sent.block_task()));
 
-        let under_way = UnderWay(self);
+        let under_way = TurnGuard(self);
         let session = &mut *under_way.0;
         let mut reply = Reply::default();
         let answer = loop {

@@ -123,12 +123,12 @@ pub struct Session {
     id: String,
     inner: Box<dyn AdapterSession>,
     secrets: Arc<Secrets>,
-    memory: Memory,
+    memory: KnownHistory,
     policy: Option<Arc<Policy>>,
 }
 
 #[derive(Clone, Copy)]
-enum Memory {
+enum KnownHistory {
     Nothing,
     /// It was reopened, so it knows all up to its last reply, and perhaps more.
     UpToLastReply,
@@ -144,7 +144,7 @@ impl Session {
     ) -> Result<Self, ModelError> {
         let inner = adapter.open(opening).await?;
         let remembers = opening.token.is_some() && inner.token().as_deref() == opening.token;
-        let memory = if remembers { Memory::UpToLastReply } else { Memory::Nothing };
+        let memory = if remembers { KnownHistory::UpToLastReply } else { KnownHistory::Nothing };
         Ok(Self { id: id.to_owned(), inner, secrets, memory, policy: None })
     }
 
@@ -165,8 +165,8 @@ impl Session {
 
     /// Says that a reopened session had finished its last turn, so that it is not told to check its work.
     pub fn was_not_interrupted(&mut self) {
-        if let Memory::UpToLastReply = self.memory {
-            self.memory = Memory::Messages(0);
+        if let KnownHistory::UpToLastReply = self.memory {
+            self.memory = KnownHistory::Messages(0);
         }
     }
 
@@ -187,7 +187,7 @@ impl Session {
         let told = [Message::User(prompt.clone())];
         let input_tokens = estimate_tokens(&Request { system: "", messages: &told, tools: &[], ..request });
         let meter = Meter { watch, input_tokens, used: Mutex::default() };
-        self.memory = Memory::Messages(request.messages.len());
+        self.memory = KnownHistory::Messages(request.messages.len());
         watch(Activity::Asking);
         let turn = Turn { prompt, tools: request.tools, policy: self.policy.clone(), meter: &meter };
         let reply = self.inner.prompt(turn).await;
@@ -218,7 +218,7 @@ impl Session {
             .map_or(0, |at| at + 1);
         let (mut parts, mut from) = (Vec::new(), answered);
         match self.memory {
-            Memory::Nothing => {
+            KnownHistory::Nothing => {
                 parts.extend((!request.system.is_empty()).then(|| request.system.to_owned()));
                 let earlier = transcript(&messages[..answered], LONGEST_RETELLING);
                 if earlier.len() < transcript(&messages[..answered], usize::MAX).len() {
@@ -226,9 +226,9 @@ impl Session {
                 }
                 parts.extend((answered > 0).then(|| format!("Our conversation so far:\n\n{earlier}")));
             }
-            Memory::UpToLastReply => parts.push(CARRY_ON.into()),
-            Memory::Messages(known) if known >= messages.len() => return Part::only_text(CARRY_ON),
-            Memory::Messages(known) => from = from.max(known),
+            KnownHistory::UpToLastReply => parts.push(CARRY_ON.into()),
+            KnownHistory::Messages(known) if known >= messages.len() => return Part::only_text(CARRY_ON),
+            KnownHistory::Messages(known) => from = from.max(known),
         }
         let new = messages[from..].iter().flat_map(|message| match message {
             Message::User(parts) => parts.as_slice(),

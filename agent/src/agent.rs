@@ -22,8 +22,8 @@ use crate::secrets::{SecretReader, Secrets};
 use crate::toolbox::Origin;
 use crate::tools::{Builtins, Web};
 use crate::{
-    Activity, Adapter, AgentConfig, BuildRequest, Compacted, Extent, Model, ModelError, ModelErrorKind,
-    Opening, Request, Session, ToolChoice, compact,
+    Activity, Adapter, AgentConfig, BuildRequest, Compacted, Model, ModelError, ModelErrorKind, Opening,
+    Request, Session, TokenBounds, ToolChoice, compact,
 };
 
 /// The models and tools of a process. Making one opens no connection and starts no process.
@@ -236,8 +236,8 @@ impl Agent {
     }
 
     /// How many tokens this request can take.
-    pub fn extent(&self, candidate: &Candidate, request: &Request<'_>) -> Extent {
-        self.catalog.route(&candidate.id).extent(candidate.thinking, request)
+    pub fn token_bounds(&self, candidate: &Candidate, request: &Request<'_>) -> TokenBounds {
+        self.catalog.route(&candidate.id).token_bounds(candidate.thinking, request)
     }
 
     /// The known models of the providers that are set up.

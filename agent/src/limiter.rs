@@ -16,7 +16,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use crate::model::Watch;
-use crate::pace::Pace;
+use crate::rate_estimate::RateEstimate;
 use crate::{Activity, ModelError, ModelErrorKind};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ const SHORTEST_HOLD: Duration = Duration::from_millis(100);
 /// How much lateness of the timer is made up for.
 const CATCH_UP: Duration = Duration::from_millis(20);
 /// Two refusals within so many requests are taken for a limit.
-const CLOSE: u64 = 2;
+const REFUSAL_CLUSTER: u64 = 2;
 /// Bounds the memory of a round.
 const MOST_REMEMBERED: usize = 16_384;
 
@@ -42,7 +42,7 @@ pub(crate) struct Limiter {
     limits: Limits,
     slots: Option<Semaphore>,
     /// Callers queue here in order, so that only the first of them needs a timer.
-    line: tokio::sync::Mutex<()>,
+    queue: tokio::sync::Mutex<()>,
     state: Mutex<State>,
 }
 
@@ -54,39 +54,40 @@ struct State {
     hold: Option<(Instant, ModelError)>,
     last_served: Instant,
     round: Round,
-    pace: Option<Pace>,
+    rate: Option<RateEstimate>,
     /// Rounds in a row in which nothing was accepted.
-    barren_rounds: u32,
+    rounds_all_refused: u32,
     /// The tokens spent in the last minute, and their sum.
     spent: VecDeque<(Instant, u64)>,
     spent_sum: u64,
 }
 
-/// The requests up to the end of a hold. It lasts at least a second, as less says little about a limit.
+/// The requests from the end of one hold (a wait that all callers share) to the end of the next. A round lasts
+/// at least a second, as less says little about a limit.
 struct Round {
     began: Instant,
     /// When its latest requests went out, without those that were refused.
     accepted: VecDeque<Instant>,
     /// How many of those went out before the earliest that was refused.
-    unbroken: usize,
+    before_refusal: usize,
     /// The longest wait that a refusal called for.
     wait: Option<Duration>,
 }
 
 impl Round {
     fn new(began: Instant) -> Self {
-        Self { began, accepted: VecDeque::new(), unbroken: usize::MAX, wait: None }
+        Self { began, accepted: VecDeque::new(), before_refusal: usize::MAX, wait: None }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Priority {
     Normal,
-    /// Takes the next turn, as the calls in line may all be waiting for a model that is down.
+    /// Takes the next turn, as the queued calls may all be waiting for a model that is down.
     Probe,
 }
 
-/// Leave to send one request.
+/// Permission to send one request.
 pub(crate) struct Ticket<'a> {
     limiter: &'a Limiter,
     number: u64,
@@ -104,13 +105,13 @@ impl Limiter {
             hold: None,
             last_served: now,
             round: Round::new(now),
-            pace: None,
-            barren_rounds: 0,
+            rate: None,
+            rounds_all_refused: 0,
             spent: VecDeque::new(),
             spent_sum: 0,
         };
         let slots = limits.concurrency.map(|slots| Semaphore::new(slots.get() as usize));
-        Self { limits, slots, line: tokio::sync::Mutex::default(), state: Mutex::new(state) }
+        Self { limits, slots, queue: tokio::sync::Mutex::default(), state: Mutex::new(state) }
     }
 
     /// Waits for the turn of a request of about `tokens`, for a call that was first made at `began`.
@@ -132,21 +133,21 @@ impl Limiter {
             waiting();
             slot = slots.acquire().await.ok();
         }
-        let (mut first_in_line, is_probe) = (None, priority == Priority::Probe);
+        let (mut first_in_queue, is_probe) = (None, priority == Priority::Probe);
         loop {
             let free_at = {
                 let mut state = self.state.lock();
                 let now = Instant::now();
                 let free_at = state.free_at(&self.limits, tokens, began, is_probe, now)?;
-                if free_at <= now && (is_probe || first_in_line.is_some() || self.line.try_lock().is_ok()) {
+                if free_at <= now && (is_probe || first_in_queue.is_some() || self.queue.try_lock().is_ok()) {
                     state.send(&self.limits, tokens, now);
                     return Ok(Ticket { limiter: self, number: state.requests, sent: now, _slot: slot });
                 }
                 free_at
             };
             waiting();
-            match first_in_line {
-                None if !is_probe => first_in_line = Some(self.line.lock().await),
+            match first_in_queue {
+                None if !is_probe => first_in_queue = Some(self.queue.lock().await),
                 _ => tokio::time::sleep_until(free_at).await,
             }
         }
@@ -162,7 +163,7 @@ impl State {
         is_probe: bool,
         now: Instant,
     ) -> Result<Instant, ModelError> {
-        // A probe is a moment early, to be ahead of the first in line.
+        // A probe is a moment early, to be ahead of the first in the queue.
         let mut free_at = if is_probe { self.next_request - CATCH_UP } else { self.next_request };
         if let Some((until, why)) = &self.hold {
             if *until > began.max(self.last_served) + limits.max_wait {
@@ -184,12 +185,12 @@ impl State {
     fn send(&mut self, limits: &Limits, tokens: u64, now: Instant) {
         (self.hold, self.requests) = (None, self.requests + 1);
         if let Some(wait) = self.round.wait.take() {
-            self.judge_round(wait, now);
+            self.estimate_rate(wait, now);
         }
-        let learnt = self.pace.and_then(|pace| pace.after(now - self.round.began));
-        self.pace = learnt.and(self.pace);
+        let estimated = self.rate.and_then(|rate| rate.after(now - self.round.began));
+        self.rate = estimated.and(self.rate);
         let configured = limits.rpm.map(|rpm| f64::from(rpm.get()) / 60.0);
-        if let Some(rate) = learnt.into_iter().chain(configured).reduce(f64::min) {
+        if let Some(rate) = estimated.into_iter().chain(configured).reduce(f64::min) {
             let due = if now > self.next_request + CATCH_UP { now } else { self.next_request };
             self.next_request = due + Duration::from_secs_f64((1.0 / rate).min(60.0));
         }
@@ -212,19 +213,19 @@ impl State {
     }
 
     /// Sets the pace from the requests that were accepted just before a hold.
-    fn judge_round(&mut self, wait: Duration, now: Instant) {
+    fn estimate_rate(&mut self, wait: Duration, now: Instant) {
         let lasted = now - self.round.began;
         let is_over = lasted >= SECOND;
         if self.round.accepted.is_empty() {
-            self.pace.get_or_insert(Pace::blind(wait));
-            self.barren_rounds += u32::from(is_over);
+            self.rate.get_or_insert(RateEstimate::without_samples(wait));
+            self.rounds_all_refused += u32::from(is_over);
         } else {
             let sent = self.round.accepted.make_contiguous();
-            self.pace = Some(match self.pace {
-                None => Pace::first(sent, self.round.unbroken, wait),
+            self.rate = Some(match self.rate {
+                None => RateEstimate::first(sent, self.round.before_refusal, wait),
                 Some(last) => last.corrected(sent, wait, lasted, is_over),
             });
-            self.barren_rounds = 0;
+            self.rounds_all_refused = 0;
         }
         if is_over {
             self.round = Round::new(now);
@@ -253,10 +254,12 @@ impl Ticket<'_> {
         let mut state = self.limiter.state.lock();
         // Not `backon`, whose jitter of up to 100% would distort the rate that is estimated from this wait.
         let back_off =
-            Duration::from_secs(1 << state.barren_rounds.min(5)).mul_f64(1.0 + fastrand::f64() / 20.0);
+            Duration::from_secs(1 << state.rounds_all_refused.min(5)).mul_f64(1.0 + fastrand::f64() / 20.0);
         let wait = error.retry_after.map_or(back_off, |asked| asked.max(SHORTEST_HOLD));
-        let is_alone =
-            state.last_refused.replace(self.number).is_none_or(|last| last.abs_diff(self.number) > CLOSE);
+        let is_alone = state
+            .last_refused
+            .replace(self.number)
+            .is_none_or(|last| last.abs_diff(self.number) > REFUSAL_CLUSTER);
         let place = state.round.accepted.binary_search(&self.sent).ok();
         place.into_iter().for_each(|place| _ = state.round.accepted.remove(place));
         if is_alone && error.retry_after.is_none() {
@@ -265,7 +268,7 @@ impl Ticket<'_> {
         state.hold_for(wait, error);
         // A refusal from an earlier round says nothing about the present pace.
         if self.sent >= state.round.began {
-            state.round.unbroken = state.round.unbroken.min(place.unwrap_or(usize::MAX));
+            state.round.before_refusal = state.round.before_refusal.min(place.unwrap_or(usize::MAX));
             state.round.wait = state.round.wait.max(Some(wait));
         }
         None

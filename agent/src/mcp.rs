@@ -51,11 +51,11 @@ enum Transport {
 
 enum State {
     Unstarted,
-    Up(Arc<Link>),
+    Up(Arc<Connection>),
     Failed(Instant, String),
 }
 
-struct Link {
+struct Connection {
     client: RunningService<RoleClient, ClientConfig>,
     tools: Tools,
     _process: Option<Running>,
@@ -87,7 +87,7 @@ impl McpServer {
     }
 
     /// The live connection. A server that has died is started again.
-    async fn link(self: &Arc<Self>, secrets: &Arc<Secrets>) -> Result<Arc<Link>, String> {
+    async fn link(self: &Arc<Self>, secrets: &Arc<Secrets>) -> Result<Arc<Connection>, String> {
         let mut state = self.state.lock().await;
         match &*state {
             State::Up(link) if !link.client.is_transport_closed() => return Ok(link.clone()),
@@ -116,7 +116,7 @@ impl McpServer {
         self: &Arc<Self>,
         mode: ClientLifecycleMode,
         secrets: &Arc<Secrets>,
-    ) -> Result<Link, String> {
+    ) -> Result<Connection, String> {
         let (process, (client, listed)) = match &self.transport {
             Transport::Stdio(program, folder) => {
                 let (process, stdout, stdin) = program.start(folder, secrets).await?;
@@ -134,7 +134,7 @@ impl McpServer {
             }
         };
         let tools = listed.into_iter().map(|tool| McpTool::offer(tool, self, secrets)).collect();
-        Ok(Link { client, tools, _process: process })
+        Ok(Connection { client, tools, _process: process })
     }
 }
 

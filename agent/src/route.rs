@@ -21,14 +21,14 @@ pub use self::retry::rate_refusals;
 use self::truncation::Capacity;
 use crate::config::ModelConfig;
 use crate::dry_run::DRY_RUN;
-use crate::extent::{self, Extent};
 use crate::limiter::{Limiter, Limits};
 use crate::model::{Watch, split};
 use crate::outage::Outage;
 use crate::prices::{self, Price};
 use crate::provider::{Backend, Provider};
+use crate::token_bounds::{self, TokenBounds};
 use crate::window::{cut_tool_results, estimate_reply, estimate_tokens};
-use crate::wire::{Answer, Bill};
+use crate::wire::{Answer, PartialUsage};
 use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Recovery, Request};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -49,7 +49,7 @@ pub(crate) struct Route {
     probing: tokio::sync::Mutex<Option<(Instant, ModelError)>>,
     limiter: Limiter,
     outage: Outage,
-    learnt: Mutex<Learnt>,
+    observed: Mutex<Observed>,
 }
 
 /// What a caller does about a model that is known to be down.
@@ -60,38 +60,39 @@ pub(crate) enum IfDown {
     Pass,
 }
 
-/// Reports what an attempt has run up, if that ends without an answer.
-struct Tab<'a> {
+/// Reports an attempt's usage as wasted when it is dropped, unless it is cancelled because the answer is used.
+struct UsageGuard<'a> {
     route: &'a Route,
     watch: Watch<'a>,
     request: Request<'a>,
-    bill: Bill,
+    partial: PartialUsage,
 }
 
-impl Tab<'_> {
+impl UsageGuard<'_> {
     fn cancel(mut self) {
-        self.bill = Bill::default();
+        self.partial = PartialUsage::default();
     }
 }
 
-impl Drop for Tab<'_> {
+impl Drop for UsageGuard<'_> {
     fn drop(&mut self) {
         // Most servers report usage only at the end, and charge for a reply that broke off before it.
-        if self.bill.usage.input_tokens == 0 && self.bill.usage.output_tokens > 0 {
-            self.bill.usage.input_tokens = estimate_tokens(&self.request);
+        if self.partial.usage.input_tokens == 0 && self.partial.usage.output_tokens > 0 {
+            self.partial.usage.input_tokens = estimate_tokens(&self.request);
         }
-        if self.bill.usage.input_tokens > 0 {
-            (self.watch)(Activity::Wasted(self.route.priced(self.bill.usage, self.bill.cache_written)));
+        if self.partial.usage.input_tokens > 0 {
+            (self.watch)(Activity::Wasted(self.route.priced(self.partial.usage, self.partial.cache_written)));
         }
     }
 }
 
-struct Learnt {
+/// What the provider's answers and errors have shown of the model.
+struct Observed {
     window: Option<u64>,
     /// The estimated size to keep to, for a provider that refuses long requests without naming its window.
     guessed_room: Option<u64>,
     /// The model's tokens for each of our estimated ones. Never below 1.
-    density: f64,
+    tokens_per_estimate: f64,
     has_answered: bool,
 }
 
@@ -127,24 +128,30 @@ impl Route {
                 max_wait: shared.max_wait.unwrap_or(MAX_WAIT),
             }),
             outage: Outage::new(),
-            learnt: Mutex::new(Learnt { window, guessed_room: None, density: 1.0, has_answered: false }),
+            observed: Mutex::new(Observed {
+                window,
+                guessed_room: None,
+                tokens_per_estimate: 1.0,
+                has_answered: false,
+            }),
             provider,
         }
     }
 
     pub fn window(&self) -> Option<u64> {
-        self.learnt.lock().window
+        self.observed.lock().window
     }
 
     /// How many estimated tokens a request may have, leaving room for the reply.
     pub fn room(&self) -> Option<u64> {
-        let learnt = self.learnt.lock();
-        let known =
-            learnt.window.map(|window| ((window - (window / 4).min(32_000)) as f64 / learnt.density) as u64);
-        known.or(learnt.guessed_room)
+        let observed = self.observed.lock();
+        let known = observed
+            .window
+            .map(|window| ((window - (window / 4).min(32_000)) as f64 / observed.tokens_per_estimate) as u64);
+        known.or(observed.guessed_room)
     }
 
-    pub fn extent(&self, thinking: Option<Thinking>, request: &Request<'_>) -> Extent {
+    pub fn token_bounds(&self, thinking: Option<Thinking>, request: &Request<'_>) -> TokenBounds {
         let window = self.window().unwrap_or(u64::MAX);
         let (least_output, usual) = match &self.provider.backend {
             Backend::Http(endpoint) => endpoint.output_bounds(split(&self.id).1, thinking, self.max_output),
@@ -153,7 +160,7 @@ impl Route {
         let own = self.max_output.unwrap_or(UNLISTED_MAX_OUTPUT.min(window.try_into().unwrap_or(u32::MAX)));
         let most_output =
             request.max_tokens.or(usual).map_or(own, |cap| cap.min(self.max_output.unwrap_or(cap)));
-        Extent { input: extent::input_tokens(request).min(window), least_output, most_output }
+        TokenBounds { input: token_bounds::input_tokens(request).min(window), least_output, most_output }
     }
 
     /// Asks with tool results cut to fit, and cuts deeper if the provider still finds it too long.
@@ -175,7 +182,7 @@ impl Route {
             let error = match self.answer(call, size, is_trial).await {
                 Ok(answer) => {
                     if cuts > 0 {
-                        self.learnt.lock().guessed_room = Some(size);
+                        self.observed.lock().guessed_room = Some(size);
                     }
                     if cut.is_some() {
                         watch(Activity::Shortened);
@@ -198,10 +205,10 @@ impl Route {
     }
 
     fn learn_from(&self, overflow: &ModelError, estimated: u64) {
-        let mut learnt = self.learnt.lock();
-        learnt.window = overflow.window.or(learnt.window);
+        let mut observed = self.observed.lock();
+        observed.window = overflow.window.or(observed.window);
         if let Some(counted) = overflow.prompt_tokens {
-            learnt.density = (counted as f64 / estimated.max(1) as f64).clamp(1.0, 4.0);
+            observed.tokens_per_estimate = (counted as f64 / estimated.max(1) as f64).clamp(1.0, 4.0);
         }
     }
 
@@ -211,13 +218,13 @@ impl Route {
             Backend::Http(endpoint) if !self.provider.is_official && !endpoint.is_openrouter() => {
                 self.checked_answer(call, size, is_trial).await
             }
-            _ => self.persist(call, size, is_trial).await,
+            _ => self.send_with_retries(call, size, is_trial).await,
         }
     }
 
-    fn charge_on_drop<'a>(&'a self, call: ModelCall<'a>, answer: &Answer) -> Tab<'a> {
-        let bill = Bill { usage: answer.reply.usage, cache_written: answer.cache_written };
-        Tab { route: self, watch: call.watch, request: call.request, bill }
+    fn charge_on_drop<'a>(&'a self, call: ModelCall<'a>, answer: &Answer) -> UsageGuard<'a> {
+        let partial = PartialUsage { usage: answer.reply.usage, cache_written: answer.cache_written };
+        UsageGuard { route: self, watch: call.watch, request: call.request, partial }
     }
 
     fn stall_timeout(&self) -> Duration {
@@ -235,11 +242,15 @@ impl Route {
                 let stall = self.stall_timeout();
                 // Boxed, so that a call that waits its turn does not carry the state of an exchange.
                 Box::pin(async move {
-                    let mut tab =
-                        Tab { route: self, watch: call.watch, request: call.request, bill: Bill::default() };
+                    let mut guard = UsageGuard {
+                        route: self,
+                        watch: call.watch,
+                        request: call.request,
+                        partial: PartialUsage::default(),
+                    };
                     let answer =
-                        endpoint.exchange(call, &self.id, self.max_output, stall, &mut tab.bill).await?;
-                    tab.cancel();
+                        endpoint.exchange(call, &self.id, self.max_output, stall, &mut guard.partial).await?;
+                    guard.cancel();
                     Ok(answer)
                 })
                 .await
@@ -264,7 +275,7 @@ impl Route {
         size: u64,
         earlier: &[Message],
     ) -> Reply {
-        self.learnt.lock().has_answered = true;
+        self.observed.lock().has_answered = true;
         reply.model.clone_from(&self.id);
         // A server that reports no usage must not slip past a budget.
         if matches!(self.provider.backend, Backend::Http(_)) && reply.usage.input_tokens == 0 {

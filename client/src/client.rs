@@ -12,7 +12,7 @@ use callboard_agent::{Adapter, Agent, Model};
 use callboard_engine::Result;
 use callboard_sdk::{Listing, Source, Workflow};
 use callboard_store::private::PrivatePostgres;
-use callboard_store::{Line, Store};
+use callboard_store::{DedicatedConnection, Store};
 use callboard_workspace::project::project_root;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -46,7 +46,7 @@ pub(crate) struct Inner {
     pub via: String,
     pub store: OnceCell<Store>,
     /// The connection that opened the store, until the executor's writer takes it over.
-    pub first_line: Mutex<Option<Line>>,
+    pub first_connection: Mutex<Option<DedicatedConnection>>,
     pub executor: OnceCell<Arc<Executor>>,
     /// Sends notices, if a hook is set, once there is an executor.
     pub notifier: OnceLock<Arc<Notifier>>,
@@ -147,7 +147,7 @@ impl ClientBuilder {
             others: Mutex::default(),
             via: self.via.unwrap_or_else(|| "library".into()),
             store: OnceCell::new(),
-            first_line: Mutex::default(),
+            first_connection: Mutex::default(),
             executor: OnceCell::new(),
             notifier: OnceLock::new(),
             is_closing: false.into(),
@@ -212,9 +212,9 @@ impl Client {
             let _ = tokio::time::timeout(Duration::from_secs(1), executor.close()).await;
         }
         callboard_sdk::console::flush();
-        let unused_line = self.0.first_line.lock().take();
-        if let Some(mut line) = unused_line {
-            line.close().await;
+        let unused = self.0.first_connection.lock().take();
+        if let Some(mut connection) = unused {
+            connection.close().await;
         }
         if let Some(store) = self.0.store.get() {
             let _ = tokio::time::timeout(Duration::from_secs(1), store.close()).await;
@@ -236,8 +236,8 @@ impl Client {
             Some(url) => url.clone(),
             None => private.start().await?,
         };
-        let (store, line) = Store::open(&url, settings.pool_size).await?;
-        *self.0.first_line.lock() = Some(line);
+        let (store, connection) = Store::open(&url, settings.pool_size).await?;
+        *self.0.first_connection.lock() = Some(connection);
         if settings.database_url.is_none() {
             let client = Arc::downgrade(&self.0);
             let is_open =
@@ -250,8 +250,9 @@ impl Client {
     pub(crate) async fn executor(&self) -> Result<&Arc<Executor>> {
         let start = || async {
             let store = self.store().await?;
-            let line = self.0.first_line.lock().take().unwrap_or_else(|| store.line());
-            let executor = Executor::start(self.0.services.clone(), store.clone(), line).await?;
+            let connection =
+                self.0.first_connection.lock().take().unwrap_or_else(|| store.dedicated_connection());
+            let executor = Executor::start(self.0.services.clone(), store.clone(), connection).await?;
             if let Some(notifier) = Notifier::new(self.settings(), store) {
                 let notifier = self.0.notifier.get_or_init(|| notifier).clone();
                 executor.spawn(async move { notifier.serve().await });

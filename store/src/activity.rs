@@ -3,8 +3,8 @@
 use callboard_engine::{NodeId, Result};
 use sqlx::postgres::PgListener;
 
+use crate::errors::unavailable;
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::{RunKey, Store, inbox};
 
 /// What the owner of one run broadcasts.

@@ -5,30 +5,30 @@ use callboard_engine::{Code, Error, Result, codec};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row, query, query_as, query_scalar};
 
+use crate::errors::unavailable;
 use crate::lock_file::holder_is_dead;
 use crate::parameters::bigint;
 use crate::pool::{Fetch, LONGEST_SILENCE, timed};
-use crate::refusals::unavailable;
-use crate::{Draft, Store};
+use crate::{Store, Transaction};
 
-/// One process's dealings with a shared budget, for as long as it has runs that use it.
+/// One process's part of a shared budget, kept for as long as it has runs that use the budget.
 #[derive(Debug)]
 pub struct Share {
     pub budget: String,
-    /// Random.
+    /// A random id.
     pub id: String,
     pub executor: String,
 }
 
 /// What one share has used.
-struct Use {
+struct ShareUsage {
     spent: Amount,
     /// Nothing, if its executor is dead.
     held: Amount,
     is_own: bool,
 }
 
-impl FromRow<'_, PgRow> for Use {
+impl FromRow<'_, PgRow> for ShareUsage {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let figure = |name: &str| row.try_get::<i64, _>(name).map(|figure| figure as u64);
         let held = Amount { tokens: figure("held_tokens")?, nano_usd: figure("held_nano_usd")? };
@@ -70,7 +70,7 @@ impl Store {
         let mut tx = self.pool.begin().await.map_err(unavailable)?;
         let (limits, elapsed_ms) = lock(tx.connection(), &share.budget, ran_ms).await?;
         let shares = query_as(include_str!("../sql/shares.sql")).bind(&share.budget).bind(&share.id);
-        let shares: Vec<Use> = timed(LONGEST_SILENCE, shares.fetch_all(tx.connection())).await?;
+        let shares: Vec<ShareUsage> = timed(LONGEST_SILENCE, shares.fetch_all(tx.connection())).await?;
         let (own, others): (Vec<_>, Vec<_>) = shares.into_iter().partition(|share| share.is_own);
         let spent = others.iter().map(|other| other.spent).sum();
         let held = others.iter().map(|other| other.held).sum();
@@ -82,8 +82,8 @@ impl Store {
     }
 }
 
-impl Draft {
-    /// As [`Store::set_budget`]. The budget stays locked until the draft ends.
+impl Transaction {
+    /// As [`Store::set_budget`]. The budget stays locked until the transaction ends.
     pub async fn set_budget(&mut self, name: &str, limits: Budget) -> Result<()> {
         set(&mut self.0, name, limits).await
     }

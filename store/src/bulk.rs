@@ -6,10 +6,10 @@ use callboard_engine::conversation::Page;
 use callboard_engine::tree::Tree;
 use callboard_engine::{NodeId, Result};
 
+use crate::errors::unavailable;
 use crate::journal::{conversation_in, tree_of};
 use crate::parameters::column;
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::{RunRow, Store};
 
 /// A journal with fewer frames than this, and none larger, is small: at most 1 MiB.

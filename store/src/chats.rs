@@ -3,8 +3,8 @@
 use callboard_engine::conversation::Page;
 use callboard_engine::{NodeId, Result, codec};
 
+use crate::errors::unavailable;
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::{RunKey, Store};
 
 /// One page of a chat.

@@ -1,19 +1,19 @@
-//! Reaching Postgres: a small pool for reads, and lines of their own for what must never wait.
+//! Reaching Postgres: a small pool for reads, and dedicated connections for work that must never wait for the pool.
 
 use std::time::Duration;
 
-use callboard_engine::{Code, Error, Result, describe};
+use callboard_engine::{Code, Error, Result};
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
 use sqlx::query::QueryAs;
 use sqlx::{ConnectOptions, Connection, Either, Executor, FromRow, PgConnection, Postgres};
 
-use crate::pool::{self, Pool, Route, timed};
-use crate::refusals::unavailable;
+use crate::errors::unavailable;
+use crate::pool::{Peer, Pool, timed};
 use crate::session::{self, ANY_LOCK_WAIT, POOL_LOCK_WAIT};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
-/// A line keeps its plans, and one that was made while a table was tiny would go on reading all of it.
+/// A dedicated connection caches its query plans. One made while a table was tiny would scan the table for ever.
 const SET_UP: &str = "SET enable_seqscan = off; SET jit = off;";
 
 /// A database with callboard's schema in it.
@@ -24,52 +24,62 @@ pub struct Store {
 
 /// A connection that is not shared, and is made again after any failure.
 #[derive(Debug)]
-pub struct Line {
+pub struct DedicatedConnection {
     options: PgConnectOptions,
-    route: Route,
+    peer: Peer,
     lock_wait: Duration,
     connection: Option<PgConnection>,
 }
 
 impl Store {
-    /// Connects, and brings the schema up to date. The line that did so comes back too, to be reused.
-    pub async fn open(url: &str, pool_size: u32) -> Result<(Self, Line)> {
+    /// Connects, and brings the schema up to date. Also returns the connection that did so, to be reused.
+    pub async fn open(url: &str, pool_size: u32) -> Result<(Self, DedicatedConnection)> {
         let mut options = parse(url)?;
         let mut connection = timed(CONNECT_WITHIN, options.connect()).await?;
-        let route = timed(CONNECT_WITHIN, Route::of(&mut connection)).await?;
-        if route == Route::Pooler {
+        let peer = timed(CONNECT_WITHIN, Peer::of(&mut connection)).await?;
+        if peer == Peer::Pooler {
             // A named statement would stay behind on whichever server connection parsed it.
             options = options.statement_cache_capacity(0);
             let _ = timed(CONNECT_WITHIN, connection.close()).await;
             connection = timed(CONNECT_WITHIN, options.connect()).await?;
         }
         crate::migrations::apply(&mut connection).await?;
-        let mut line = Line { options: options.clone(), route, lock_wait: ANY_LOCK_WAIT, connection: None };
-        line.connection = Some(line.set_up(connection).await?);
-        Ok((Self::lazy(options, route, pool_size.max(1)), line))
+        let mut dedicated = DedicatedConnection {
+            options: options.clone(),
+            peer,
+            lock_wait: ANY_LOCK_WAIT,
+            connection: None,
+        };
+        dedicated.connection = Some(dedicated.set_up(connection).await?);
+        Ok((Self::lazy(options, peer, pool_size.max(1)), dedicated))
     }
 
-    fn lazy(options: PgConnectOptions, route: Route, size: u32) -> Self {
+    fn lazy(options: PgConnectOptions, peer: Peer, size: u32) -> Self {
         let pool = PgPoolOptions::new().max_connections(size).acquire_timeout(CONNECT_WITHIN);
-        let pool = match route {
-            Route::Direct => pool.after_connect(|connection, _| {
+        let pool = match peer {
+            Peer::Direct => pool.after_connect(|connection, _| {
                 Box::pin(
                     async move { connection.execute(session::set_up("", POOL_LOCK_WAIT)).await.map(drop) },
                 )
             }),
-            Route::Pooler => pool,
+            Peer::Pooler => pool,
         };
-        Self { pool: Pool { connections: pool.connect_lazy_with(options), route } }
+        Self { pool: Pool { connections: pool.connect_lazy_with(options), peer } }
     }
 
-    /// A new line, which connects when it is first used.
-    pub fn line(&self) -> Line {
-        Line { options: self.options(), route: self.pool.route, lock_wait: ANY_LOCK_WAIT, connection: None }
+    /// A new dedicated connection, which connects when it is first used.
+    pub fn dedicated_connection(&self) -> DedicatedConnection {
+        DedicatedConnection {
+            options: self.options(),
+            peer: self.pool.peer,
+            lock_wait: ANY_LOCK_WAIT,
+            connection: None,
+        }
     }
 
-    /// The same database on a connection of its own, for use in another runtime.
-    pub fn apart(&self) -> Self {
-        Self::lazy(self.options(), self.pool.route, 1)
+    /// The same database with a new pool of one connection, for use in another tokio runtime.
+    pub fn with_own_pool(&self) -> Self {
+        Self::lazy(self.options(), self.pool.peer, 1)
     }
 
     /// Opens a transaction on a connection of its own.
@@ -85,7 +95,7 @@ impl Store {
 
     /// Whether it is behind a pooler, which passes on no notifications.
     pub fn is_pooled(&self) -> bool {
-        self.pool.route == Route::Pooler
+        self.pool.peer == Peer::Pooler
     }
 
     pub async fn close(&self) {
@@ -104,7 +114,7 @@ fn parse(url: &str) -> Result<PgConnectOptions> {
     Ok(options.application_name("callboard").extra_float_digits(None).disable_statement_logging())
 }
 
-impl Line {
+impl DedicatedConnection {
     /// Runs `query`, giving up on a server that has not answered `within` that time.
     pub(crate) async fn fetch<T>(
         &mut self,
@@ -119,7 +129,7 @@ impl Line {
             None => self.set_up(timed(CONNECT_WITHIN, self.options.connect()).await?).await?,
         };
         let outputs =
-            self.route.run(&mut connection, query, within, self.lock_wait).await.map_err(unavailable)?;
+            self.peer.run(&mut connection, query, within, self.lock_wait).await.map_err(unavailable)?;
         self.connection = Some(connection);
         let rows = outputs.into_iter().filter_map(Either::right);
         rows.map(|row| T::from_row(&row).map_err(unavailable)).collect()
@@ -134,14 +144,14 @@ impl Line {
     }
 
     async fn set_up(&self, mut connection: PgConnection) -> Result<PgConnection> {
-        if self.route == Route::Direct {
+        if self.peer == Peer::Direct {
             timed(CONNECT_WITHIN, connection.execute(session::set_up(SET_UP, self.lock_wait))).await?;
         }
         Ok(connection)
     }
 
     pub(crate) fn is_pooled(&self) -> bool {
-        self.route == Route::Pooler
+        self.peer == Peer::Pooler
     }
 
     pub fn is_connected(&self) -> bool {

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use callboard_engine::Result;
 
-use crate::draft::PATIENCE;
+use crate::errors::unavailable;
 use crate::lock_file::holder_is_dead;
 use crate::pool::{Fetch, timed};
-use crate::refusals::unavailable;
+use crate::transaction::STATEMENT_TIMEOUT;
 use crate::{BatchRow, RunRow, Store};
 
 impl Store {
@@ -17,24 +17,24 @@ impl Store {
         let query = query.bind(run.key.0).bind(run.epoch).bind(run.head);
         let is_deleted: bool = query.one(&self.pool).await.map_err(unavailable)?;
         if !is_deleted {
-            self.check_was_overtaken(run).await?;
+            self.check_lost_race(run).await?;
         }
         Ok(is_deleted)
     }
 
     /// Deletes a batch with its runs and its budget, or else names the live process that has any of them.
     pub async fn delete_batch(&self, batch: &BatchRow) -> Result<Option<String>> {
-        let mut draft = self.draft().await?;
+        let mut transaction = self.transaction().await?;
         let lock = sqlx::query_as(include_str!("../sql/lock_batch.sql")).bind(batch.key.0);
         let owners: Vec<(Option<String>, Option<String>)> =
-            timed(PATIENCE, lock.fetch_all(&mut draft.0)).await?;
+            timed(STATEMENT_TIMEOUT, lock.fetch_all(&mut transaction.0)).await?;
         let mut leased = owners.into_iter().filter_map(|(name, lock_file)| name.zip(lock_file));
         if let Some((name, _)) = leased.find(|(_, lock_file)| !holder_is_dead(lock_file.as_ref())) {
-            return draft.commit().await.map(|()| Some(name));
+            return transaction.commit().await.map(|()| Some(name));
         }
         let delete = sqlx::query(include_str!("../sql/delete_batch.sql")).bind(batch.key.0);
-        timed(PATIENCE, delete.bind(&batch.terms.launch.id).execute(&mut draft.0)).await?;
-        draft.commit().await.map(|()| None)
+        timed(STATEMENT_TIMEOUT, delete.bind(&batch.terms.launch.id).execute(&mut transaction.0)).await?;
+        transaction.commit().await.map(|()| None)
     }
 
     /// The runs and batches that nothing has or has changed for `age`: all, those of `folders`, or `only` this one.

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use callboard_engine::{Code, Error, Result, codec};
 
+use crate::errors::unavailable;
 use crate::lock_file::holder_is_dead;
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
-use crate::{Line, Store};
+use crate::{DedicatedConnection, Store};
 
 /// This process as an owner of runs. Dropping it frees them at once for others on this machine.
 #[derive(Debug)]
@@ -23,7 +23,7 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// Takes a new lock file in `folder`. The lease starts with the first [`Line::beat`].
+    /// Takes a new lock file in `folder`. The lease starts with the first [`DedicatedConnection::beat`].
     pub fn new(folder: &Path, lease: Duration) -> Result<Self> {
         let id = uuid::Uuid::new_v4().simple().to_string();
         let lock_file = std::path::absolute(folder)?.join(format!("{id}.lock"));
@@ -38,7 +38,7 @@ impl Registration {
     }
 }
 
-impl Line {
+impl DedicatedConnection {
     /// Starts or extends the lease, and says whether it had lapsed.
     pub async fn beat(&mut self, executor: &Registration, within: Duration) -> Result<bool> {
         let query = sqlx::query_as(include_str!("../sql/heartbeat.sql"))

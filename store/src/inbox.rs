@@ -7,8 +7,8 @@ use callboard_engine::{NodeId, Result, codec};
 use sqlx::postgres::{PgListener, PgPoolOptions};
 use tokio::time::Instant;
 
+use crate::errors::unavailable;
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::{RunKey, RunRow, Store};
 
 pub(crate) const CHANNEL: &str = "callboard_inbox";
@@ -16,16 +16,16 @@ pub(crate) const CHANNEL: &str = "callboard_inbox";
 pub(crate) const QUEUED: &str = "queued";
 
 /// Wakes an executor when there may be commands for it.
-pub struct Doorbell {
+pub struct InboxListener {
     store: Store,
     executor: String,
     listener: Option<PgListener>,
-    looked: Instant,
+    last_polled: Instant,
 }
 
-/// Why a doorbell woke its executor.
+/// Why an [`InboxListener`] woke its executor.
 #[derive(Clone, Copy, Debug)]
-pub enum Ring {
+pub enum Notification {
     /// There may be commands for it.
     Commands,
     /// Some queue has a new run.
@@ -66,12 +66,12 @@ impl Store {
         query.one(&self.pool).await.map_err(unavailable)
     }
 
-    pub fn doorbell(&self, executor: &str) -> Doorbell {
-        Doorbell {
+    pub fn inbox_listener(&self, executor: &str) -> InboxListener {
+        InboxListener {
             store: self.clone(),
             executor: executor.to_owned(),
             listener: None,
-            looked: Instant::now(),
+            last_polled: Instant::now(),
         }
     }
 
@@ -80,7 +80,7 @@ impl Store {
         let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
         let mut listener = PgListener::connect_with(&pool.connect_lazy_with(self.options())).await?;
         listener.eager_reconnect(false);
-        // Behind a pooler it would be some server connection that listened, for good and for nobody.
+        // Behind a pooler, LISTEN would stay on a shared server connection, and nothing would reach us.
         if !self.is_pooled() {
             listener.listen(channel).await?;
         }
@@ -88,32 +88,32 @@ impl Store {
     }
 }
 
-impl Doorbell {
-    /// Returns when it rings. It says to look for commands at least once in each `poll`, as a pooler
+impl InboxListener {
+    /// Waits for the next notification. It gives `Commands` at least once in each `poll`, since a pooler
     /// passes on no notifications.
-    pub async fn wait(&mut self, poll: Duration) -> Ring {
-        let ring = self.ring(poll).await;
-        if let Ring::Commands = ring {
-            self.looked = Instant::now();
+    pub async fn wait(&mut self, poll: Duration) -> Notification {
+        let notification = self.next(poll).await;
+        if let Notification::Commands = notification {
+            self.last_polled = Instant::now();
         }
-        ring
+        notification
     }
 
-    async fn ring(&mut self, poll: Duration) -> Ring {
-        let deadline = self.looked + poll;
+    async fn next(&mut self, poll: Duration) -> Notification {
+        let deadline = self.last_polled + poll;
         if self.listener.is_none() && !self.store.is_pooled() {
-            // What was posted before listening began is found by the look that follows.
+            // Commands posted before LISTEN sent us no notification, so have the caller check the inbox once.
             let listening = tokio::time::timeout(poll * 5, self.store.listen(CHANNEL));
             self.listener = listening.await.ok().and_then(Result::ok);
             if self.listener.is_some() {
-                return Ring::Commands;
+                return Notification::Commands;
             }
         }
         while let Some(listener) = self.listener.as_mut().filter(|_| Instant::now() < deadline) {
             match tokio::time::timeout_at(deadline, listener.try_recv()).await {
-                Ok(Ok(Some(notice))) if notice.payload() == QUEUED => return Ring::Queued,
+                Ok(Ok(Some(notice))) if notice.payload() == QUEUED => return Notification::Queued,
                 Ok(Ok(Some(notice))) => match notice.payload().strip_prefix(&self.executor) {
-                    Some(rest) => return watched(rest).unwrap_or(Ring::Commands),
+                    Some(rest) => return watched(rest).unwrap_or(Notification::Commands),
                     None => continue,
                 },
                 Ok(Ok(None) | Err(_)) => self.listener = None,
@@ -121,12 +121,12 @@ impl Doorbell {
             }
         }
         tokio::time::sleep_until(deadline).await;
-        Ring::Commands
+        Notification::Commands
     }
 }
 
 /// Reads what `watch.sql` puts after the owner's id.
-fn watched(text: &str) -> Option<Ring> {
+fn watched(text: &str) -> Option<Notification> {
     let (run, stage) = text.trim_start().split_once(' ')?;
-    Some(Ring::Watched(RunKey(run.parse().ok()?), NodeId(stage.parse().ok()?)))
+    Some(Notification::Watched(RunKey(run.parse().ok()?), NodeId(stage.parse().ok()?)))
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use callboard_engine::error::database_locked;
 use callboard_engine::{Code, Result};
 
+use crate::errors::unavailable;
 use crate::parameters::column;
 use crate::pool::{Fetch, LONGEST_SILENCE};
-use crate::refusals::unavailable;
-use crate::{Append, Appended, Line, RunKey, Store, retry};
+use crate::{Append, Appended, DedicatedConnection, RunKey, Store, retry};
 
 const LOCKED: &str = include_str!("../sql/locked.sql");
 
@@ -21,7 +21,7 @@ const WORTH_A_WARNING: Duration = Duration::from_secs(1);
 
 type Locked = (i64, String, Option<i32>);
 
-impl Line {
+impl DedicatedConnection {
     /// Like [`Self::append`], but frames that Postgres refuses cost only their own run. A run whose row is
     /// locked gets no verdict: send its frames again after [`Store::until_unlocked`].
     pub async fn append_or_isolate(&mut self, batch: &[&Append]) -> Result<Vec<Option<Appended>>> {

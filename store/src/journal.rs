@@ -8,15 +8,15 @@ use std::time::Duration;
 use callboard_engine::conversation::{Page, without_rewound};
 use callboard_engine::machine::Summary;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, NodeStatus, Result, codec};
+use callboard_engine::{Error, NodeId, Result, codec};
 use sqlx::Postgres;
 use sqlx::postgres::PgArguments;
 use sqlx::query::QueryAs;
 
+use crate::errors::unavailable;
 use crate::parameters::{bigint, column, totals};
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
-use crate::{BatchKey, Lease, Line, RunKey, RunRow, Store};
+use crate::{BatchKey, DedicatedConnection, Lease, RunKey, RunRow, Store};
 
 const COMMIT_WITHIN: Duration = Duration::from_secs(30);
 
@@ -131,7 +131,7 @@ fn whole(frames: Vec<Vec<u8>>, expected: i64) -> Result<Vec<Vec<u8>>> {
     if frames.len() as i64 == expected { Ok(frames) } else { Err(codec::damaged("a frame is missing")) }
 }
 
-impl Line {
+impl DedicatedConnection {
     /// Creates runs in one flushed statement. A run whose id is taken gets no lease.
     pub async fn admit(&mut self, runs: &[Admission]) -> Result<Vec<Option<Lease>>> {
         let created = self.fetch(COMMIT_WITHIN, admission(runs, None)).await?;
@@ -178,7 +178,7 @@ impl Line {
             .flat_map(|(heads,)| heads);
         let verdict = |(append, head): (&&Append, Option<i64>)| match head {
             None => Appended::Fenced,
-            Some(head) if head == append.old_head => Appended::Refused(crate::refusals::skipped()),
+            Some(head) if head == append.old_head => Appended::Refused(crate::errors::skipped()),
             Some(head) if head < append.new_head => Appended::Behind { head },
             _ => Appended::Written,
         };
@@ -206,7 +206,7 @@ impl Line {
 }
 
 impl Store {
-    /// Like [`Line::admit`], for a run whose statement must hold up no other.
+    /// Like [`DedicatedConnection::admit`], for a run whose statement must hold up no other.
     pub async fn admit(&self, run: &Admission) -> Result<Option<Lease>> {
         let created = admission(std::slice::from_ref(run), None).optional(&self.pool).await;
         Ok(created.map_err(unavailable)?.map(|(_, key)| Lease { key: RunKey(key), epoch: 1 }))

@@ -3,7 +3,7 @@
 use callboard_engine::{NodeId, Result};
 use sqlx::{Connection, PgConnection};
 
-use crate::refusals::unavailable;
+use crate::errors::unavailable;
 use crate::{RunKey, Store};
 
 /// An open transaction on a connection of its own, so that it also holds behind a pooler.

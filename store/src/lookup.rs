@@ -2,8 +2,8 @@
 
 use callboard_engine::{Code, Error, Result};
 
+use crate::errors::unavailable;
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::runs::select_runs;
 use crate::{BatchRow, RunRow, Store, no_such_run};
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 use callboard_engine::{Code, Digest, Error, Result};
 use sqlx::{Executor, PgConnection, Row};
 
+use crate::errors::{other_schema, unavailable};
 use crate::lock_file::holder_is_dead;
 use crate::pool::{timed, within};
-use crate::refusals::{other_schema, unavailable};
 
 struct Migration {
     sql: &'static str,
@@ -21,7 +21,7 @@ const MIGRATIONS: &[Migration] = &[
     Migration { sql: include_str!("../migrations/2_upgrades.sql"), breaking: true },
 ];
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The level is named so that each statement sees what was committed while an earlier one waited for a lock.
 const PREPARE: &str = "
@@ -39,7 +39,7 @@ const PREPARE: &str = "
 
 /// Nobody takes a lease from here until the commit. A deadlock with a reader of both tables ends this
 /// statement or the reader's, before anything has changed.
-const SHUT_OUT: &str = "LOCK callboard.runs, callboard.batches, callboard.executors";
+const LOCK_OUT_EXECUTORS: &str = "LOCK callboard.runs, callboard.batches, callboard.executors";
 const DEADLOCK: &str = "40P01";
 
 const RECORD: &str = "
@@ -55,38 +55,38 @@ impl Migration {
 }
 
 pub(crate) async fn apply(connection: &mut PgConnection) -> Result<()> {
-    match within(PATIENCE, recorded(connection)).await {
+    match within(TIMEOUT, recorded(connection)).await {
         Ok(recorded) if pending(&recorded)?.is_empty() => return Ok(()),
         Ok(_) | Err(sqlx::Error::Database(_)) => {}
         Err(error) => return Err(unavailable(error)),
     }
     let pending = begin(connection).await?;
     for migration in pending {
-        timed(PATIENCE, connection.execute(sqlx::raw_sql(migration.sql))).await?;
+        timed(TIMEOUT, connection.execute(sqlx::raw_sql(migration.sql))).await?;
     }
     if !pending.is_empty() {
         let (checksums, breaking): (Vec<_>, Vec<_>) =
             MIGRATIONS.iter().map(|migration| (migration.checksum(), migration.breaking)).unzip();
-        timed(PATIENCE, connection.execute(sqlx::query(RECORD).bind(checksums).bind(breaking))).await?;
+        timed(TIMEOUT, connection.execute(sqlx::query(RECORD).bind(checksums).bind(breaking))).await?;
     }
-    timed(PATIENCE, connection.execute(sqlx::raw_sql("COMMIT"))).await.map(drop)
+    timed(TIMEOUT, connection.execute(sqlx::raw_sql("COMMIT"))).await.map(drop)
 }
 
 /// Opens the transaction in which the migrations that it gives can be applied.
 async fn begin(connection: &mut PgConnection) -> Result<&'static [Migration]> {
     loop {
-        timed(PATIENCE, connection.execute(sqlx::raw_sql(PREPARE))).await?;
-        let recorded = timed(PATIENCE, recorded(connection)).await?;
+        timed(TIMEOUT, connection.execute(sqlx::raw_sql(PREPARE))).await?;
+        let recorded = timed(TIMEOUT, recorded(connection)).await?;
         let pending = pending(&recorded)?;
         if recorded.is_empty() || !pending.iter().any(|migration| migration.breaking) {
             return Ok(pending);
         }
         // Also before the lock, so that a refusal does not hold up the processes that it names.
         check_no_leases(connection).await?;
-        match within(PATIENCE, connection.execute(sqlx::raw_sql(SHUT_OUT))).await {
+        match within(TIMEOUT, connection.execute(sqlx::raw_sql(LOCK_OUT_EXECUTORS))).await {
             Ok(_) => return check_no_leases(connection).await.map(|()| pending),
             Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(DEADLOCK) => {
-                timed(PATIENCE, connection.execute(sqlx::raw_sql("ROLLBACK"))).await?;
+                timed(TIMEOUT, connection.execute(sqlx::raw_sql("ROLLBACK"))).await?;
             }
             Err(error) => return Err(unavailable(error)),
         }
@@ -127,7 +127,7 @@ async fn check_no_leases(connection: &mut PgConnection) -> Result<()> {
     // By position, as the column of an executor's name has been renamed.
     let leases = "SELECT process, lock_file FROM callboard.executors AS leases (id, process)
         WHERE lease_until > clock_timestamp() ORDER BY process";
-    let leases: Vec<(String, String)> = timed(PATIENCE, sqlx::query_as(leases).fetch_all(connection)).await?;
+    let leases: Vec<(String, String)> = timed(TIMEOUT, sqlx::query_as(leases).fetch_all(connection)).await?;
     let live = leases.into_iter().filter(|(_, lock_file)| !holder_is_dead(lock_file.as_ref()));
     let names: Vec<_> = live.map(|(name, _)| name).collect();
     if names.is_empty() {

@@ -9,7 +9,7 @@ use sqlx::postgres::{PgArguments, PgQueryResult, PgRow};
 use sqlx::query::{Query, QueryAs, QueryScalar};
 use sqlx::{Either, Execute, Executor, FromRow, PgConnection, PgPool, Postgres};
 
-use crate::refusals::unavailable;
+use crate::errors::unavailable;
 use crate::session::{self, POOL_LOCK_WAIT};
 
 /// How long a server may send nothing in answer to a read.
@@ -22,7 +22,7 @@ type Output = Either<PgQueryResult, PgRow>;
 
 /// What a connection leads to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Route {
+pub(crate) enum Peer {
     Direct,
     /// A pooler, which may give each transaction to another server connection.
     Pooler,
@@ -32,18 +32,19 @@ pub(crate) enum Route {
 #[derive(Clone, Debug)]
 pub(crate) struct Pool {
     pub connections: PgPool,
-    pub route: Route,
+    pub peer: Peer,
 }
 
 /// A connection in the middle of a statement. It is closed, not reused, if the statement is given up.
-struct Busy(Option<PoolConnection<Postgres>>);
+struct BusyConnection(Option<PoolConnection<Postgres>>);
 
 /// A transaction on one of the pool's connections. Dropping it closes that, and saves nothing.
-pub(crate) struct Transaction(Busy);
+pub(crate) struct PooledTransaction(BusyConnection);
 
-impl Route {
+impl Peer {
     pub async fn of(connection: &mut PgConnection) -> sqlx::Result<Self> {
-        // This reads the name that the session began with. A pooler began it, and set ours only later.
+        // NULL resets `application_name` to the value that the session started with. On a direct connection that
+        // is ours. A pooler starts the session itself, and sets our name only afterwards.
         let first_name = sqlx::raw_sql("SELECT set_config('application_name', NULL, true) = 'callboard'");
         let is_ours: Option<bool> = sqlx::Row::try_get(&connection.fetch_one(first_name).await?, 0)?;
         Ok(if is_ours == Some(true) { Self::Direct } else { Self::Pooler })
@@ -83,21 +84,21 @@ pub(crate) async fn within<T>(
 
 impl Pool {
     async fn run<'q>(&self, query: impl Execute<'q, Postgres> + 'q) -> sqlx::Result<Vec<Output>> {
-        let mut busy = Busy(None);
+        let mut busy = BusyConnection(None);
         let connection = busy.0.insert(self.connections.acquire().await?);
-        let outputs = self.route.run(connection, query, LONGEST_SILENCE, POOL_LOCK_WAIT).await?;
+        let outputs = self.peer.run(connection, query, LONGEST_SILENCE, POOL_LOCK_WAIT).await?;
         drop(busy.0.take());
         Ok(outputs)
     }
 
-    pub async fn begin(&self) -> sqlx::Result<Transaction> {
-        let mut transaction = Transaction(Busy(Some(self.connections.acquire().await?)));
+    pub async fn begin(&self) -> sqlx::Result<PooledTransaction> {
+        let mut transaction = PooledTransaction(BusyConnection(Some(self.connections.acquire().await?)));
         within(LONGEST_SILENCE, transaction.connection().execute(session::begin(POOL_LOCK_WAIT, ""))).await?;
         Ok(transaction)
     }
 }
 
-impl Transaction {
+impl PooledTransaction {
     pub fn connection(&mut self) -> &mut PgConnection {
         self.0.0.as_mut().expect("only a commit takes the connection")
     }
@@ -109,7 +110,7 @@ impl Transaction {
     }
 }
 
-impl Drop for Busy {
+impl Drop for BusyConnection {
     fn drop(&mut self) {
         drop(self.0.take().map(PoolConnection::detach));
     }

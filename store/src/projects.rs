@@ -6,9 +6,9 @@ use callboard_engine::event::Launch;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Result, codec};
 
+use crate::errors::unavailable;
 use crate::parameters::{column, text};
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::{RunKey, RunRow, Store};
 
 /// How many launches are read at once to find their folders.

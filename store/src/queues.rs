@@ -6,11 +6,11 @@ use callboard_engine::{Error, Result, codec};
 use sqlx::FromRow;
 use sqlx::postgres::PgRow;
 
+use crate::errors::unavailable;
 use crate::lock_file::holder_is_dead;
 use crate::owner::Owner;
 use crate::parameters::bigint;
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::{Registration, RunKey, RunRow, Store, inbox, is_refusal};
 
 const RESERVE: &str = concat!(include_str!("../sql/reservable.sql"), include_str!("../sql/reserve.sql"));
@@ -35,8 +35,9 @@ pub struct Demand<'a> {
     pub room: usize,
     /// The runs that it has, or does not want for now.
     pub except: Vec<RunKey>,
-    /// Whether it has been in touch for a whole lease, so that others have had time to renew theirs.
-    pub believes_expiry: bool,
+    /// Whether it may take runs whose lease has expired. After an outage it may not until it has reached Postgres
+    /// for a whole lease, so that live workers have had time to renew theirs.
+    pub trusts_expired_leases: bool,
 }
 
 /// The runs of a queue that have one status.
@@ -103,7 +104,7 @@ impl Store {
             .bind(demand.except.iter().map(|key| key.0).collect::<Vec<_>>())
             .bind(bigint(demand.room))
             .bind(dead.map(|(id, _)| id).collect::<Vec<_>>())
-            .bind(demand.believes_expiry);
+            .bind(demand.trusts_expired_leases);
         query.all(&self.pool).await.map_err(unavailable)
     }
 

@@ -1,5 +1,5 @@
 //! The one policy for trying a statement again: while Postgres is away or a lock is held, and never
-//! after any other error. `refusals.rs` tells the two apart.
+//! after any other error. `errors.rs` tells the two apart.
 
 use std::time::Duration;
 
@@ -13,9 +13,9 @@ const WAITS: ExponentialBuilder = ExponentialBuilder::new()
 
 /// The waits between the tries of one piece of work, for a loop that cannot use [`retry`].
 #[derive(Debug, Default)]
-pub struct Retry(Option<ExponentialBackoff>);
+pub struct DatabaseRetry(Option<ExponentialBackoff>);
 
-impl Retry {
+impl DatabaseRetry {
     /// Waits until it is time for the next try, or gives `error` back if no try could succeed.
     pub async fn after(&mut self, error: Error) -> Result<()> {
         if !error.is_database_down() {
@@ -30,7 +30,7 @@ impl Retry {
 
 /// Tries `work` until it succeeds or fails for good.
 pub async fn retry<T, F: Future<Output = Result<T>>>(mut work: impl FnMut() -> F) -> Result<T> {
-    let mut retry = Retry::default();
+    let mut retry = DatabaseRetry::default();
     loop {
         match work().await {
             Ok(done) => return Ok(done),

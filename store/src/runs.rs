@@ -5,11 +5,11 @@ use callboard_engine::{Code, Error, Result, RunStatus, codec, run_status};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
+use crate::errors::unavailable;
 use crate::keys::{BatchKey, Lease, RunKey};
 use crate::owner::Owner;
 use crate::parameters::{bigint, totals};
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::{Selection, Store};
 
 /// A query for [`RunRow`]s.
@@ -206,7 +206,7 @@ impl Store {
             .await
             .map_err(unavailable)?;
         if claimed.rows_affected() == 0 {
-            self.check_was_overtaken(run).await?;
+            self.check_lost_race(run).await?;
         }
         if run.queue.is_some() && summary.status == RunStatus::Pending {
             self.wake_workers().await;
@@ -216,10 +216,10 @@ impl Store {
 
     /// After a write to `run` has changed no row: fails unless another process explains that. The caller
     /// would otherwise read the same row and try again for ever.
-    pub(crate) async fn check_was_overtaken(&self, run: &RunRow) -> Result<()> {
+    pub(crate) async fn check_lost_race(&self, run: &RunRow) -> Result<()> {
         let state = |row: &RunRow| (row.key, row.epoch, row.head, row.owner.void_lease().map(str::to_owned));
         match self.run_by_id(&run.id).await? {
-            Some(now) if !now.owner.is_live() && state(&now) == state(run) => Err(crate::refusals::skipped()),
+            Some(now) if !now.owner.is_live() && state(&now) == state(run) => Err(crate::errors::skipped()),
             _ => Ok(()),
         }
     }

@@ -2,12 +2,12 @@
 
 use callboard_engine::Result;
 
+use crate::errors::unavailable;
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::{Lease, RunKey, RunRow, Store};
 
 impl Store {
-    /// Owes `hook` the run's notices after the frame `head`, and any that were owed before.
+    /// Records that `hook` must get the run's notices after the frame `head`. Earlier unsent ones stay due.
     pub async fn subscribe(&self, lease: Lease, hook: &str, head: i64) -> Result<()> {
         let query = "INSERT INTO callboard.notice_subscriptions (run, hook, epoch, sent)
             SELECT key, $2, $3, $4 FROM callboard.runs WHERE key = $1
@@ -23,7 +23,7 @@ impl Store {
         sqlx::query_as(query).bind(run.0).bind(hook).optional(&self.pool).await.map_err(unavailable)
     }
 
-    /// The runs that may owe `hook` notices, and have no owner left to send them.
+    /// The runs that may have unsent notices for `hook`, and have no owner left to send them.
     pub async fn unattended_subscriptions(&self, hook: &str) -> Result<Vec<RunKey>> {
         let query = "SELECT run FROM callboard.notice_subscriptions JOIN callboard.runs ON key = run
             WHERE hook = $1 AND (sent < head OR (owner IS NULL AND NOT abandoned)) AND NOT EXISTS (

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use callboard_engine::budget::Mark;
 use callboard_engine::machine::Input;
-use callboard_store::{Retry, Share, Store};
+use callboard_store::{DatabaseRetry, Share, Store};
 use parking_lot::Mutex;
 use ractor::{ActorCell, ActorId};
 use tokio::sync::watch;
@@ -82,7 +82,7 @@ impl SharedBudgets {
 impl Synchronizer {
     async fn serve(&self, store: Store, share: Share) {
         let Some(needed) = &self.account.sync_needed else { return };
-        let (mut counted, mut retry) = (Instant::now(), Retry::default());
+        let (mut counted, mut retry) = (Instant::now(), DatabaseRetry::default());
         loop {
             if self.members.lock().is_empty() {
                 needed.notified().await;
@@ -109,7 +109,7 @@ impl Synchronizer {
             };
             match store.balance(&share, if ran { ms } else { 0 }, decide).await {
                 Ok(()) => {
-                    retry = Retry::default();
+                    retry = DatabaseRetry::default();
                     self.tell_members();
                     self.rounds.send_modify(|(begun, saved)| *saved = *begun);
                 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use callboard_engine::Result;
 use callboard_engine::machine::Input;
-use callboard_store::{Line, Registration};
+use callboard_store::{DedicatedConnection, Registration};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tracing::debug;
@@ -41,7 +41,7 @@ impl Contact {
 
 /// Beats until the sender that it returns is dropped.
 pub(crate) fn start(
-    mut line: Line,
+    mut connection: DedicatedConnection,
     registration: Arc<Registration>,
     executor: Weak<Executor>,
 ) -> Result<mpsc::Sender<()>> {
@@ -53,7 +53,8 @@ pub(crate) fn start(
         while stopped.recv_timeout(pause(misses)) == Err(RecvTimeoutError::Timeout) {
             // A dead connection must leave time for a new one, and a slow server gets longer each time.
             let within = ((lease / 4).max(Duration::from_millis(250)) * (1 << misses)).min(LONGEST_BEAT);
-            let beat = runtime.block_on(async { timeout(within, line.beat(&registration, within)).await });
+            let beat =
+                runtime.block_on(async { timeout(within, connection.beat(&registration, within)).await });
             let lapsed = beat.ok().and_then(|beat| beat.inspect_err(|error| debug!("{error}")).ok());
             misses = if lapsed.is_some() { 0 } else { (misses + 1).min(5) };
             let Some(executor) = executor.upgrade() else { break };
@@ -65,7 +66,7 @@ pub(crate) fn start(
                 ticked = Instant::now();
             }
         }
-        runtime.block_on(line.close());
+        runtime.block_on(connection.close());
     })?;
     Ok(alive)
 }

@@ -9,7 +9,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use callboard_engine::{Code, Error, Result};
-use callboard_store::{Admission, Append, Lease, Line, Registration, Ring, RunKey, Store, retry};
+use callboard_store::{
+    Admission, Append, DedicatedConnection, Lease, Notification, Registration, RunKey, Store, retry,
+};
 use parking_lot::Mutex;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -67,19 +69,27 @@ impl Actor for Supervisor {
 }
 
 impl Executor {
-    /// Takes a lease, and starts the heartbeat, the writer (on `line`) and the inbox.
-    pub async fn start(services: Arc<Services>, store: Store, mut line: Line) -> Result<Arc<Self>> {
+    /// Takes a lease, and starts the heartbeat, the writer (on `connection`) and the inbox.
+    pub async fn start(
+        services: Arc<Services>,
+        store: Store,
+        mut connection: DedicatedConnection,
+    ) -> Result<Arc<Self>> {
         let settings = &services.settings;
         let registration = Arc::new(Registration::new(&settings.home.join("executors"), settings.lease)?);
-        if line.beat(&registration, LONGEST_BEAT).await.is_err() {
-            // The line may have been idle since before Postgres restarted.
-            line.beat(&registration, LONGEST_BEAT).await?;
+        if connection.beat(&registration, LONGEST_BEAT).await.is_err() {
+            // The connection may have been idle since before Postgres restarted.
+            connection.beat(&registration, LONGEST_BEAT).await?;
         }
         let spawned = Actor::spawn(None, Supervisor, ()).await;
         let supervisor = spawned.map_err(|error| Error::wrap(Code::ExecutorFailed, error))?.0.get_cell();
         let (writer, writes) = mpsc::unbounded_channel();
-        let writing =
-            Writer { line, store: store.clone(), services: services.clone(), queue: writer.downgrade() };
+        let writing = Writer {
+            connection,
+            store: store.clone(),
+            services: services.clone(),
+            queue: writer.downgrade(),
+        };
         job::spawn(&supervisor, |_| writing.run(writes));
         if services.exporter.is_some() {
             let services = services.clone();
@@ -104,7 +114,11 @@ impl Executor {
             heartbeat,
         });
         let weak = Arc::downgrade(&executor);
-        let alive = heartbeat::start(executor.store.line(), executor.registration.clone(), weak.clone())?;
+        let alive = heartbeat::start(
+            executor.store.dedicated_connection(),
+            executor.registration.clone(),
+            weak.clone(),
+        )?;
         *executor.heartbeat.lock() = Some(alive);
         let (store, id) = (executor.store.clone(), executor.registration.id.clone());
         job::spawn(&executor.supervisor, |_| read_inbox(store, id, weak));
@@ -191,16 +205,16 @@ impl Drop for Executor {
 async fn read_inbox(store: Store, id: String, executor: Weak<Executor>) {
     // A run that is over within this time is spared two connections.
     tokio::time::sleep(Duration::from_millis(25)).await;
-    let mut doorbell = store.doorbell(&id);
+    let mut inbox = store.inbox_listener(&id);
     let poll = if store.is_pooled() { POOLED_INBOX_POLL } else { INBOX_POLL };
     loop {
-        let messages = match doorbell.wait(poll).await {
-            Ring::Queued => {
+        let messages = match inbox.wait(poll).await {
+            Notification::Queued => {
                 executor.upgrade().iter().for_each(|executor| executor.queued.notify_one());
                 continue;
             }
-            Ring::Watched(run, stage) => vec![(run, RootMessage::Watched(stage))],
-            Ring::Commands => {
+            Notification::Watched(run, stage) => vec![(run, RootMessage::Watched(stage))],
+            Notification::Commands => {
                 let commands = store.collect(&id).await.unwrap_or_default().into_iter();
                 commands.map(|(run, envelope)| (run, RootMessage::Command(envelope, None))).collect()
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use callboard_engine::{Code, Error, Result};
-use callboard_store::{Admission, Append, Appended, Lease, Line, Retry, Store};
+use callboard_store::{Admission, Append, Appended, DatabaseRetry, DedicatedConnection, Lease, Store};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::job;
@@ -55,7 +55,7 @@ impl Batch {
 }
 
 pub(crate) struct Writer {
-    pub line: Line,
+    pub connection: DedicatedConnection,
     /// For what has to wait, or fail, alone.
     pub store: Store,
     pub services: Arc<Services>,
@@ -65,12 +65,12 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub async fn run(mut self, mut writes: mpsc::UnboundedReceiver<Write>) {
-        self.line.limit_lock_wait(LOCK_WAIT).await;
-        let (mut batch, mut retry, mut trouble) = (Batch::default(), Retry::default(), None::<Error>);
+        self.connection.limit_lock_wait(LOCK_WAIT).await;
+        let (mut batch, mut retry, mut trouble) = (Batch::default(), DatabaseRetry::default(), None::<Error>);
         let mut is_crowded = false;
         loop {
             if batch.appends.is_empty() {
-                let Some(first) = writes.recv().await else { return self.line.close().await };
+                let Some(first) = writes.recv().await else { return self.connection.close().await };
                 batch = Batch::default();
                 batch.push(first);
             }
@@ -94,7 +94,7 @@ impl Writer {
                             "Postgres is back"
                         };
                         tracing::warn!("{news}; carrying on");
-                        retry = Retry::default();
+                        retry = DatabaseRetry::default();
                     }
                 }
                 Err(error) => {
@@ -117,11 +117,11 @@ impl Writer {
         }
         let (runs, replies): (Vec<_>, Vec<_>) = admissions.into_iter().unzip();
         let is_outage = |error: &Error| error.is_database_down() && !error.is(Code::DatabaseLocked);
-        let was_connected = self.line.is_connected();
-        let mut leases = self.line.admit(&runs).await;
+        let was_connected = self.connection.is_connected();
+        let mut leases = self.connection.admit(&runs).await;
         // The connection may have died while it was idle. A launch does not wait longer than that.
         if leases.as_ref().is_err_and(is_outage) && was_connected {
-            leases = self.line.admit(&runs).await;
+            leases = self.connection.admit(&runs).await;
         }
         for (place, (run, reply)) in runs.into_iter().zip(replies).enumerate() {
             match &leases {
@@ -143,7 +143,7 @@ impl Writer {
         }
         waiting.sort_by_key(|(append, _)| append.lease.key);
         let (sent, appends) = (Instant::now(), waiting.iter().map(|(append, _)| append).collect::<Vec<_>>());
-        let verdicts = self.line.append_or_isolate(&appends).await?;
+        let verdicts = self.connection.append_or_isolate(&appends).await?;
         self.services.meter.commit_seconds.observe(sent.elapsed().as_secs_f64());
         for ((append, root), verdict) in waiting.drain(..).zip(verdicts) {
             match verdict {

@@ -47,7 +47,7 @@ impl<'a> Permit<'a> {
             return Ok(permit);
         }
         let (services, priced) = (scope.services.clone(), model.clone());
-        let extent = services.agent.extent(model, request);
+        let extent = services.agent.token_bounds(model, request);
         let mut forecast = Forecast {
             model: model.id.clone(),
             estimated_input: extent.input,

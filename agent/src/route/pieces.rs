@@ -8,7 +8,7 @@ use callboard_engine::message::{Message, Part};
 use serde_json::Value;
 
 use crate::Request;
-use crate::extent::text_tokens;
+use crate::token_bounds::text_tokens;
 
 /// Text is cut only between chunks of this many bytes.
 const CHUNK: usize = 64;

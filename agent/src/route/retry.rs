@@ -23,11 +23,11 @@ const BACK_OFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_secs(16))
     .with_jitter()
     .without_max_times();
-const WAIT_AFTER_SLIP: Duration = Duration::from_millis(250);
+const WAIT_IF_MALFORMED: Duration = Duration::from_millis(250);
 /// Ends a request that is refused every time while others get through.
 const MOST_RATE_REFUSALS: u32 = 100;
-/// Each is paid for, and a model that keeps garbling one request is not down.
-const RETRIES_AFTER_SLIPS: u32 = 2;
+/// Few, since each malformed reply is paid for, and is no sign of an outage.
+const RETRIES_IF_MALFORMED: u32 = 2;
 pub(crate) const PROBE: &str = "Reply with OK.";
 /// The least that OpenAI accepts.
 pub(super) const PROBE_TOKENS: u32 = 16;
@@ -43,7 +43,7 @@ pub fn rate_refusals() -> u64 {
 impl Route {
     /// Repeats a call through rate limits and passing faults. The trial of a model that is down gives up at its
     /// first fault.
-    pub(super) async fn persist(
+    pub(super) async fn send_with_retries(
         &self,
         call: ModelCall<'_>,
         size: u64,
@@ -51,7 +51,8 @@ impl Route {
     ) -> Result<Answer, ModelError> {
         use ModelErrorKind::*;
         let began = Instant::now();
-        let (mut faults, mut refusals, mut slips, mut scout, mut last_fault) = (0, 0, 0, None, None);
+        let (mut faults, mut refusals, mut malformed_replies, mut retry_permit, mut last_fault) =
+            (0, 0, 0, None, None);
         loop {
             let ticket = self.limiter.admit(size, began, Priority::Normal, call.watch).await;
             let ticket = ticket.inspect_err(|error| self.outage.gave_up(error))?;
@@ -71,7 +72,7 @@ impl Route {
             };
             let failed = *last_fault.insert(Instant::now());
             let retries = self.provider.config.retries.unwrap_or_else(|| match error.kind {
-                Unreachable if !self.learnt.lock().has_answered => RETRIES_BEFORE_FIRST_CONTACT,
+                Unreachable if !self.observed.lock().has_answered => RETRIES_BEFORE_FIRST_CONTACT,
                 _ => RETRIES,
             });
             match error.kind {
@@ -91,8 +92,8 @@ impl Route {
                     ticket.failed(&error);
                     tracing::debug!(model = self.id, kind = ?error.kind, "retrying a model call");
                     (call.watch)(Activity::Waiting);
-                    if scout.is_none() {
-                        scout = Box::pin(self.wait_to_retry(call)).await?;
+                    if retry_permit.is_none() {
+                        retry_permit = Box::pin(self.wait_to_retry(call)).await?;
                     }
                     sleep(BACK_OFF.build().nth(faults as usize).unwrap_or_default()).await;
                     faults += 1;
@@ -104,7 +105,7 @@ impl Route {
                         return Err(error.for_this_request_only());
                     }
                     if !(may_be_own && Box::pin(self.is_up(call, failed)).await) {
-                        if scout.is_some() || is_trial {
+                        if retry_permit.is_some() || is_trial {
                             self.outage.gave_up(&error);
                         }
                         return Err(error);
@@ -115,10 +116,10 @@ impl Route {
                     // An outage may have ended just before the probe, so the call gets one more try.
                     faults += 1;
                 }
-                Malformed if slips < retries.min(RETRIES_AFTER_SLIPS) => {
+                Malformed if malformed_replies < retries.min(RETRIES_IF_MALFORMED) => {
                     drop(ticket);
-                    slips += 1;
-                    sleep(WAIT_AFTER_SLIP).await;
+                    malformed_replies += 1;
+                    sleep(WAIT_IF_MALFORMED).await;
                 }
                 _ => {
                     drop(ticket);
@@ -130,11 +131,11 @@ impl Route {
         }
     }
 
-    /// Waits for leave to retry. The calls that retry for all may be ones that always fail, so those that
-    /// wait for them probe the model meanwhile.
+    /// Waits for a permit to retry. The calls that hold the permits may fail for reasons of their own, so one
+    /// waiting call probes the model meanwhile, and goes on if it answers.
     async fn wait_to_retry(&self, call: ModelCall<'_>) -> Result<Option<SemaphorePermit<'_>>, ModelError> {
         let probing = async {
-            let _alone = self.outage.lookout.lock().await;
+            let _alone = self.outage.prober.lock().await;
             for wait in BACK_OFF.build() {
                 sleep(wait).await;
                 if self.is_up(call, Instant::now()).await {

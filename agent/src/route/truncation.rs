@@ -11,8 +11,8 @@ use callboard_engine::message::{Message, Part, Reply};
 use tokio::time::Instant;
 
 use super::{Route, pieces, split, without_text};
-use crate::extent::{input_tokens, message_tokens};
 use crate::provider::Backend;
+use crate::token_bounds::{input_tokens, message_tokens};
 use crate::window::{estimate_text_tokens, estimate_tokens};
 use crate::wire::Answer;
 use crate::{Activity, BuildRequest, ModelCall, ModelError, ModelErrorKind, Recovery, Request};
@@ -141,7 +141,7 @@ impl Route {
         let Backend::Http(endpoint) = &self.provider.backend else { return None };
         let window = endpoint.ollama_window(model).await?;
         let usable = self.configured_window.map_or(window, |own| own.min(window));
-        self.learnt.lock().window = Some(usable);
+        self.observed.lock().window = Some(usable);
         let mut capacity = self.capacity.lock();
         (capacity.stated_window, capacity.proved, capacity.probe_limit) = (Some(usable), usable, 0);
         Some(window)
@@ -161,7 +161,7 @@ impl Route {
         if is_long || self.capacity.lock().server == Server::Counts {
             size = Box::pin(self.measure(call, is_trial)).await?;
         }
-        let answer = self.persist(call, estimate, is_trial).await?;
+        let answer = self.send_with_retries(call, estimate, is_trial).await?;
         // It is paid for, also if the check fails or the stage is stopped meanwhile.
         let unused = self.charge_on_drop(call, &answer);
         let count = count_of(&answer);
@@ -302,7 +302,7 @@ impl Route {
     async fn count(&self, call: ModelCall<'_>, is_trial: bool) -> Result<u64, ModelError> {
         let (request, watch) = (call.request.capped_at(Some(super::PROBE_TOKENS)), &without_text(call.watch));
         let estimate = estimate_tokens(&request);
-        let answer = self.persist(ModelCall { request, watch, ..call }, estimate, is_trial).await?;
+        let answer = self.send_with_retries(ModelCall { request, watch, ..call }, estimate, is_trial).await?;
         let count = count_of(&answer);
         watch(Activity::Wasted(self.complete(answer, estimate, &[]).usage));
         Ok(count)

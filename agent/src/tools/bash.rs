@@ -18,7 +18,7 @@ use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use super::output::MOST_BYTES;
-use super::{Builtin, Outcome, Place, spec};
+use super::{Builtin, CallContext, Outcome, spec};
 use crate::secrets::Secrets;
 
 /// How long output is awaited from processes that left the group and so still hold the pipe.
@@ -53,14 +53,14 @@ impl Builtin for Bash {
         spec("bash", about, &["command"], properties)
     }
 
-    async fn run(self, place: Place) -> Outcome {
+    async fn run(self, context: CallContext) -> Outcome {
         let seconds = self.timeout.filter(|seconds| *seconds > 0.0).unwrap_or(300.0).min(3600.0);
         let started = in_turn({
-            let place = place.clone();
-            move || self.start(&place)
+            let context = context.clone();
+            move || self.start(&context)
         });
         let (mut running, mut output) = started.await.map_err(not_run)??;
-        let mut printed = Printed::default();
+        let mut printed = CommandOutput::default();
         let ended = async {
             let mut ended = std::pin::pin!(running.wait());
             tokio::select! {
@@ -69,7 +69,7 @@ impl Builtin for Bash {
             }
         };
         let status = timeout(Duration::from_secs_f64(seconds), ended).await;
-        let refusals = running.end(&place).await;
+        let refusals = running.end(&context).await;
         let _ = timeout(LAST_WORDS, printed.read_from(&mut output)).await;
         let failure = match status {
             Ok(Ok(status)) if status.success() => None,
@@ -77,7 +77,7 @@ impl Builtin for Bash {
             Ok(Err(error)) => Some(not_run(error)),
             Err(_) => Some(format!("killed at the time limit of {seconds} s")),
         };
-        let mut text = printed.text(&place.secrets);
+        let mut text = printed.text(&context.secrets);
         for note in refusals.iter().chain(&failure) {
             text =
                 if text.is_empty() { format!("[{note}]") } else { format!("{}\n[{note}]", text.trim_end()) };
@@ -94,13 +94,13 @@ fn not_run(error: impl std::fmt::Display) -> String {
 }
 
 impl Bash {
-    fn start(self, place: &Place) -> Result<(Running, Receiver), String> {
-        let cwd = place.cwd.join(self.cwd.as_deref().unwrap_or("."));
+    fn start(self, context: &CallContext) -> Result<(Running, Receiver), String> {
+        let cwd = context.cwd.join(self.cwd.as_deref().unwrap_or("."));
         if !cwd.is_dir() {
             return Err(not_run(format!("{} is not a folder", cwd.display())));
         }
         let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
-        let inherited: Vec<_> = place.secrets.clean_env().map(owned).collect();
+        let inherited: Vec<_> = context.secrets.clean_env().map(owned).collect();
         let invocation = Invocation {
             program: shell(&inherited),
             args: vec!["-c".into(), self.command.clone()],
@@ -108,9 +108,9 @@ impl Bash {
             inherited,
             env: NO_QUESTIONS.map(owned).into_iter().chain(self.env.into_iter().flatten()).collect(),
         };
-        let prepared = match &place.policy {
+        let prepared = match &context.policy {
             Some(policy) => {
-                confine(policy, invocation).map_err(|refusal| place.refused(refusal))?.map_err(not_run)?
+                confine(policy, invocation).map_err(|refusal| context.refused(refusal))?.map_err(not_run)?
             }
             None => Confined::Command(Box::new(unconfined(invocation))),
         };
@@ -118,7 +118,7 @@ impl Bash {
             Confined::Supervised(supervisor, output) => (Running::Supervised(supervisor), output),
             Confined::Command(command) => Running::in_group(*command).map_err(not_run)?,
         };
-        place.record(Effect::Ran(self.command));
+        context.record(Effect::Ran(self.command));
         Ok((running, Receiver::from_owned_fd(reader.into()).map_err(not_run)?))
     }
 }
@@ -158,21 +158,21 @@ impl Running {
     }
 
     /// Records what the command did, and gives what the model is told of refusals.
-    async fn end(self, place: &Place) -> Vec<String> {
+    async fn end(self, context: &CallContext) -> Vec<String> {
         let Self::Supervised(supervisor) = self else { return Vec::new() };
         let (refusals, changed) = supervisor.finish();
         if !changed.is_empty() {
-            let place = place.clone();
-            let _ = tokio::task::spawn_blocking(move || record_changes(&place, changed)).await;
+            let context = context.clone();
+            let _ = tokio::task::spawn_blocking(move || record_changes(&context, changed)).await;
         }
-        refusals.into_iter().map(|refusal| place.refused(refusal)).collect()
+        refusals.into_iter().map(|refusal| context.refused(refusal)).collect()
     }
 }
 
 /// Leaves out what came and went, and new files that git ignores, which builds make by the thousand. If an
 /// ignored file was there before, the ignored folder that it is in stands for it.
-fn record_changes(place: &Place, changed: Vec<(PathBuf, bool)>) {
-    let Some(folder) = place.policy.as_ref().and_then(|policy| policy.scope().folder.canonicalize().ok())
+fn record_changes(context: &CallContext, changed: Vec<(PathBuf, bool)>) {
+    let Some(folder) = context.policy.as_ref().and_then(|policy| policy.scope().folder.canonicalize().ok())
     else {
         return;
     };
@@ -196,18 +196,21 @@ fn record_changes(place: &Place, changed: Vec<(PathBuf, bool)>) {
         None => (!is_new || path.symlink_metadata().is_ok()).then_some(path),
     });
     let mut seen = HashSet::new();
-    listed.filter(|path| seen.insert(path.clone())).take(MOST_CHANGES).for_each(|path| place.changed(&path));
+    listed
+        .filter(|path| seen.insert(path.clone()))
+        .take(MOST_CHANGES)
+        .for_each(|path| context.changed(&path));
 }
 
 /// The start and the end of a command's output.
 #[derive(Default)]
-struct Printed {
+struct CommandOutput {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     dropped: usize,
 }
 
-impl Printed {
+impl CommandOutput {
     async fn read_from(&mut self, pipe: &mut Receiver) {
         let mut buffer = vec![0; 16 << 10];
         while let Ok(length @ 1..) = pipe.read(&mut buffer).await {

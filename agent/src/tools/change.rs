@@ -10,7 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Builtin, Outcome, Place, about, blocking, spec};
+use super::{Builtin, CallContext, Outcome, about, blocking, spec};
 
 const LARGEST_EDITED: u64 = 32 << 20;
 const MASKED: &str = "In this file [secret] stands for a credential that you are not shown. \
@@ -30,14 +30,14 @@ impl Builtin for Write {
         spec("write", "Create or replace a file, and any folders above it.", &["path", "content"], properties)
     }
 
-    async fn run(self, place: Place) -> Outcome {
+    async fn run(self, context: CallContext) -> Outcome {
         blocking(move |_| {
-            let mut file = place.locate(&self.path, Access::Write)?;
+            let mut file = context.locate(&self.path, Access::Write)?;
             let _turn = turn_at(file.path());
-            if self.content.contains(MARK) && has_credential(&place, &mut file) {
+            if self.content.contains(MARK) && has_credential(&context, &mut file) {
                 return Err(format!("Nothing was written. {MASKED}"));
             }
-            replace(&place, &mut file, &self.content)?;
+            replace(&context, &mut file, &self.content)?;
             Ok(ToolOutput::text(format!("Wrote {} bytes to {}.", self.content.len(), self.path)))
         })
         .await
@@ -68,14 +68,14 @@ impl Builtin for Edit {
         spec("edit", "Replace a piece of text in a file.", &["path", "old_text", "new_text"], properties)
     }
 
-    async fn run(self, place: Place) -> Outcome {
-        blocking(move |_| self.edit(&place)).await
+    async fn run(self, context: CallContext) -> Outcome {
+        blocking(move |_| self.edit(&context)).await
     }
 }
 
 impl Edit {
-    fn edit(mut self, place: &Place) -> Outcome {
-        let mut file = place.locate(&self.path, Access::Write)?;
+    fn edit(mut self, context: &CallContext) -> Outcome {
+        let mut file = context.locate(&self.path, Access::Write)?;
         let _turn = turn_at(file.path());
         let about = about(file.path());
         let (mut opened, mut text) = (file.open().map_err(&about)?, String::new());
@@ -93,7 +93,7 @@ impl Edit {
         }
         match text.matches(&self.old_text).count() {
             _ if self.old_text.is_empty() => Err("old_text is empty. Use write for a whole file.".into()),
-            0 if self.old_text.contains(MARK) && has_credential(place, &mut file) => Err(MASKED.into()),
+            0 if self.old_text.contains(MARK) && has_credential(context, &mut file) => Err(MASKED.into()),
             0 => Err(format!(
                 "old_text is not in {}. Read the file again, and copy the text exactly.",
                 self.path
@@ -113,7 +113,7 @@ impl Edit {
                 Err(format!("The edit would take {} over the limit of 32 MiB.", self.path))
             }
             count => {
-                replace(place, &mut file, &text.replace(&self.old_text, &self.new_text))?;
+                replace(context, &mut file, &text.replace(&self.old_text, &self.new_text))?;
                 Ok(ToolOutput::text(format!("Replaced {count} in {}.", self.path)))
             }
         }
@@ -127,14 +127,14 @@ fn turn_at(real: &Path) -> MutexGuard<'static, ()> {
 }
 
 /// Whether the model has been shown the file with something masked.
-fn has_credential(place: &Place, file: &mut Located) -> bool {
+fn has_credential(context: &CallContext, file: &mut Located) -> bool {
     let mut bytes = Vec::new();
     let _ = file.open().and_then(|opened| opened.take(LARGEST_EDITED).read_to_end(&mut bytes));
-    place.secrets.mask.apply(&mut String::from_utf8_lossy(&bytes).into_owned())
+    context.secrets.mask.apply(&mut String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn replace(place: &Place, file: &mut Located, content: &str) -> Result<(), String> {
+fn replace(context: &CallContext, file: &mut Located, content: &str) -> Result<(), String> {
     file.replace(content.as_bytes()).map_err(about(file.path()))?;
-    place.changed(file.path());
+    context.changed(file.path());
     Ok(())
 }

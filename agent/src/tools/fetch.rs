@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::output::{MOST_BYTES, MOST_LINES, image, image_type};
-use super::{Builtin, Outcome, Place, blocking, spec};
+use super::{Builtin, CallContext, Outcome, blocking, spec};
 use crate::http;
 
 const LARGEST_PAGE: usize = 5 << 20;
@@ -30,10 +30,10 @@ impl Builtin for Fetch {
         spec("fetch_content", "Fetch a web page as readable text.", &["url"], properties)
     }
 
-    async fn run(self, place: Place) -> Outcome {
-        let web = place.web.as_ref().ok_or("This stage may not fetch URLs.")?;
+    async fn run(self, context: CallContext) -> Outcome {
+        let web = context.web.as_ref().ok_or("This stage may not fetch URLs.")?;
         let download = async {
-            let response = web.get(&self.url, |host| place.record(Effect::Fetched(host.into()))).await?;
+            let response = web.get(&self.url, |host| context.record(Effect::Fetched(host.into()))).await?;
             if !response.status().is_success() {
                 return Err(format!("{} answered {}.", response.url(), response.status()));
             }
@@ -46,7 +46,7 @@ impl Builtin for Fetch {
             if let Some(mime_type) = image_type(&body) {
                 return image(mime_type, &body);
             }
-            let mut text = place.secrets.mask(readable(&kind, &body)?);
+            let mut text = context.secrets.mask(readable(&kind, &body)?);
             if body.len() == LARGEST_PAGE {
                 text += "\n[The page goes on past the limit of 5 MiB.]";
             }

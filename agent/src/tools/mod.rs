@@ -2,9 +2,9 @@
 
 mod bash;
 mod change;
+mod context;
 mod fetch;
 mod output;
-mod place;
 mod read;
 mod search;
 mod search_service;
@@ -21,8 +21,8 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use self::context::{CallContext, about};
 pub(crate) use self::output::{encoded_image, tidy};
-use self::place::{Place, about};
 pub(crate) use self::web::Web;
 use crate::secrets::Secrets;
 
@@ -37,28 +37,28 @@ trait Builtin: DeserializeOwned + Send + 'static {
 
     fn spec() -> ToolSpec;
 
-    fn run(self, place: Place) -> impl Future<Output = Outcome> + Send;
+    fn run(self, context: CallContext) -> impl Future<Output = Outcome> + Send;
 }
 
-struct Offered {
+struct BuiltinTool {
     spec: ToolSpec,
     changes_things: bool,
     secrets: Arc<Secrets>,
     web: Option<Arc<Web>>,
-    run: fn(&str, Place) -> serde_json::Result<BoxFuture<'static, Outcome>>,
+    run: fn(&str, CallContext) -> serde_json::Result<BoxFuture<'static, Outcome>>,
 }
 
 fn offered<T: Builtin>(secrets: &Arc<Secrets>, web: Option<&Arc<Web>>) -> Arc<dyn AgentTool> {
-    Arc::new(Offered {
+    Arc::new(BuiltinTool {
         spec: T::spec(),
         changes_things: T::CHANGES_THINGS,
         secrets: secrets.clone(),
         web: web.cloned(),
-        run: |arguments, place| Ok(Box::pin(serde_json::from_str::<T>(arguments)?.run(place))),
+        run: |arguments, context| Ok(Box::pin(serde_json::from_str::<T>(arguments)?.run(context))),
     })
 }
 
-impl AgentTool for Offered {
+impl AgentTool for BuiltinTool {
     fn spec(&self) -> &ToolSpec {
         &self.spec
     }
@@ -70,9 +70,9 @@ impl AgentTool for Offered {
     fn call(&self, input: ToolInput) -> BoxFuture<'_, ToolOutput> {
         Box::pin(async move {
             let (secrets, web, effects) = (self.secrets.clone(), self.web.clone(), Arc::default());
-            let place = Place { policy: input.policy(), cwd: input.cwd, secrets, web, effects };
-            let effects = place.effects.clone();
-            let outcome = match (self.run)(&input.arguments, place) {
+            let context = CallContext { policy: input.policy(), cwd: input.cwd, secrets, web, effects };
+            let effects = context.effects.clone();
+            let outcome = match (self.run)(&input.arguments, context) {
                 Ok(running) => running.await,
                 Err(error) => Err(format!("Invalid arguments for {}: {error}", self.spec.name)),
             };

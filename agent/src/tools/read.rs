@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::fetch::Fetch;
 use super::output::{LARGEST_IMAGE, MOST_BYTES, Page, image, image_type, shown_line};
-use super::{Abandoned, Builtin, Outcome, Place, about, blocking, spec};
+use super::{Abandoned, Builtin, CallContext, Outcome, about, blocking, spec};
 use crate::secrets::Secrets;
 
 const LONGEST_LINE: usize = MOST_BYTES - 2000;
@@ -30,21 +30,21 @@ impl Builtin for Read {
         spec("read", about, &["path"], json!({"path": {"type": "string", "description": path}}))
     }
 
-    async fn run(self, place: Place) -> Outcome {
+    async fn run(self, context: CallContext) -> Outcome {
         if self.path.starts_with("http://") || self.path.starts_with("https://") {
-            return Fetch { url: self.path, offset: None }.run(place).await;
+            return Fetch { url: self.path, offset: None }.run(context).await;
         }
         blocking(move |abandoned| {
             // A file's real name beats a reading of it as a selection.
-            let (name, selection) = match place.cwd.join(&self.path).exists() {
+            let (name, selection) = match context.cwd.join(&self.path).exists() {
                 true => (self.path.as_str(), Selection::ALL),
                 false => Selection::split(&self.path),
             };
-            let found = place.locate(name, Access::Read)?;
+            let found = context.locate(name, Access::Read)?;
             match found.is_dir() {
                 true => list(&found, USUAL_ENTRIES),
                 false => {
-                    read_file(&found, &selection, &place.secrets, abandoned).map_err(about(found.path()))?
+                    read_file(&found, &selection, &context.secrets, abandoned).map_err(about(found.path()))?
                 }
             }
         })
@@ -135,9 +135,9 @@ impl Builtin for Ls {
         spec("ls", "List a folder, by default the working one. Folders end in /.", &[], properties)
     }
 
-    async fn run(self, place: Place) -> Outcome {
+    async fn run(self, context: CallContext) -> Outcome {
         let (path, limit) = (self.path.unwrap_or_default(), self.limit.unwrap_or(USUAL_ENTRIES));
-        blocking(move |_| list(&place.locate(path, Access::Read)?, limit)).await
+        blocking(move |_| list(&context.locate(path, Access::Read)?, limit)).await
     }
 }
 

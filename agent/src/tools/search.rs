@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::output::{Page, shown_line};
-use super::{Abandoned, Builtin, Outcome, Place, blocking, spec};
+use super::{Abandoned, Builtin, CallContext, Outcome, blocking, spec};
 
 const LONGEST_MATCH: usize = 300;
 const MOST_MATCHES: usize = 200;
@@ -32,7 +32,7 @@ enum Paths {
 }
 
 struct Walk<'a> {
-    place: &'a Place,
+    context: &'a CallContext,
     hidden: bool,
     gitignore: bool,
     deadline: Instant,
@@ -60,11 +60,11 @@ impl Walk<'_> {
             if !root.exists() && patterns.len() == 1 {
                 return Err(format!("{} does not exist.", root.display()));
             }
-            let start = match self.place.locate(&root, Access::Read) {
+            let start = match self.context.locate(&root, Access::Read) {
                 Err(_) if patterns.len() > 1 && !root.exists() => continue,
                 start => start?,
             };
-            let (place, passed_over) = (self.place.clone(), self.passed_over.clone());
+            let (context, passed_over) = (self.context.clone(), self.passed_over.clone());
             let matcher = glob.map(|glob| GlobBuilder::new(&glob).literal_separator(true).build());
             let matcher =
                 matcher.transpose().map_err(|error| error.to_string())?.map(|glob| glob.compile_matcher());
@@ -76,7 +76,7 @@ impl Walk<'_> {
                 .filter_entry(move |entry| {
                     let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
                     entry.file_name() != ".git"
-                        && (!is_folder || readable(&place, entry.path(), &passed_over).is_some())
+                        && (!is_folder || readable(&context, entry.path(), &passed_over).is_some())
                 })
                 .build();
             for entry in walk.flatten() {
@@ -92,8 +92,8 @@ impl Walk<'_> {
                 let path = if entry.depth() == 0 { root.clone() } else { root.join(below) };
                 if is_selected
                     && (patterns.len() == 1 || seen.insert(path.clone()))
-                    && let Some(found) = readable(self.place, entry.path(), &self.passed_over)
-                    && !visit(&entry, &found, path.strip_prefix(&self.place.cwd).unwrap_or(&path))
+                    && let Some(found) = readable(self.context, entry.path(), &self.passed_over)
+                    && !visit(&entry, &found, path.strip_prefix(&self.context.cwd).unwrap_or(&path))
                 {
                     return Ok(());
                 }
@@ -106,7 +106,7 @@ impl Walk<'_> {
     fn note(&self, more: Option<String>) -> Option<String> {
         let passed_over = self.passed_over.lock();
         let unread = passed_over.first().map(|first| {
-            let first = first.strip_prefix(&self.place.cwd).unwrap_or(first).display();
+            let first = first.strip_prefix(&self.context.cwd).unwrap_or(first).display();
             match passed_over.len() - 1 {
                 0 => format!("Left out, as this stage may not read it: {first}"),
                 others => format!("Left out, as this stage may not read them: {first} and {others} more"),
@@ -124,14 +124,14 @@ impl Walk<'_> {
         let is_glob = |text: &str| text.contains(['*', '?', '[', '{']);
         let parts: Vec<Component> =
             Path::new(pattern).components().filter(|part| *part != Component::CurDir).collect();
-        let plain = match self.place.cwd.join(pattern).exists() {
+        let plain = match self.context.cwd.join(pattern).exists() {
             true => parts.len(),
             false if !pattern.contains('/') && is_glob(pattern) => {
-                return (self.place.cwd.clone(), Some(format!("**/{pattern}")));
+                return (self.context.cwd.clone(), Some(format!("**/{pattern}")));
             }
             false => parts.iter().take_while(|part| !is_glob(&part.as_os_str().to_string_lossy())).count(),
         };
-        let mut root = self.place.cwd.clone();
+        let mut root = self.context.cwd.clone();
         root.extend(&parts[..plain]);
         let glob = (plain < parts.len()).then(|| PathBuf::from_iter(&parts[plain..]).display().to_string());
         (root, glob)
@@ -139,9 +139,9 @@ impl Walk<'_> {
 }
 
 /// A link counts as itself. What callboard keeps for other runs is no part of the project, and is not noted.
-fn readable(place: &Place, path: &Path, passed_over: &Mutex<BTreeSet<PathBuf>>) -> Option<Located> {
+fn readable(context: &CallContext, path: &Path, passed_over: &Mutex<BTreeSet<PathBuf>>) -> Option<Located> {
     let found = Located::entry(path).ok().filter(Located::exists)?;
-    if place.policy.as_ref().is_none_or(|policy| policy.allows(&found, Access::Read).is_ok()) {
+    if context.policy.as_ref().is_none_or(|policy| policy.allows(&found, Access::Read).is_ok()) {
         return Some(found);
     }
     if !path.ancestors().nth(2).is_some_and(|above| above.ends_with(".callboard")) {
@@ -174,13 +174,19 @@ impl Builtin for Find {
         spec("find", "Find files by name.", &["paths"], properties)
     }
 
-    async fn run(self, place: Place) -> Outcome {
+    async fn run(self, context: CallContext) -> Outcome {
         blocking(move |abandoned| {
             let deadline =
                 Instant::now() + Duration::from_secs_f64(self.timeout.unwrap_or(5.0).clamp(1.0, 600.0));
             let (hidden, gitignore) = (self.hidden.unwrap_or(true), self.gitignore.unwrap_or(true));
-            let walk =
-                Walk { place: &place, hidden, gitignore, deadline, abandoned, passed_over: Arc::default() };
+            let walk = Walk {
+                context: &context,
+                hidden,
+                gitignore,
+                deadline,
+                abandoned,
+                passed_over: Arc::default(),
+            };
             let (mut page, mut has_room) = (Page::default(), true);
             walk.each(self.paths, |_, found, shown| {
                 let slash = if found.is_dir() { "/" } else { "" };
@@ -220,13 +226,13 @@ impl Builtin for Search {
         spec("search", "Search the text of files. Gives path:line:text.", &["pattern"], properties)
     }
 
-    async fn run(self, place: Place) -> Outcome {
-        blocking(move |abandoned| self.search(&place, abandoned)).await
+    async fn run(self, context: CallContext) -> Outcome {
+        blocking(move |abandoned| self.search(&context, abandoned)).await
     }
 }
 
 impl Search {
-    fn search(self, place: &Place, abandoned: &Abandoned) -> Outcome {
+    fn search(self, context: &CallContext, abandoned: &Abandoned) -> Outcome {
         let matcher = RegexMatcherBuilder::new()
             .case_insensitive(self.i == Some(true) || self.case == Some(false))
             .multi_line(true)
@@ -239,7 +245,8 @@ impl Search {
             .heap_limit(Some(64 << 20))
             .build();
         let (gitignore, deadline) = (self.gitignore.unwrap_or(true), Instant::now() + SEARCH_TIME);
-        let walk = Walk { place, hidden: true, gitignore, deadline, abandoned, passed_over: Arc::default() };
+        let walk =
+            Walk { context, hidden: true, gitignore, deadline, abandoned, passed_over: Arc::default() };
         let (mut page, mut files, mut note) = (Page::default(), 0, None);
         walk.each(self.paths, |entry, found, shown| {
             let Ok(file) = found.open() else { return true };
@@ -248,7 +255,7 @@ impl Search {
             let sink = sinks::Bytes(|number, line| {
                 let shown = shown.display();
                 matches.push(match matches.len() < most {
-                    true => format!("{shown}:{number}:{}", shown_line(line, LONGEST_MATCH, &place.secrets)),
+                    true => format!("{shown}:{number}:{}", shown_line(line, LONGEST_MATCH, &context.secrets)),
                     false => format!("[{shown} has more matches, from line {number}]"),
                 });
                 Ok(matches.len() <= most)

@@ -9,7 +9,7 @@ use callboard_workspace::{Access, beneath};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Builtin, Outcome, Place, about, blocking, spec};
+use super::{Builtin, CallContext, Outcome, about, blocking, spec};
 
 const LIST: &str = "todos/list.json";
 
@@ -92,9 +92,9 @@ impl Builtin for Todo {
         spec("todo", "Keep a to-do list that other agents in this folder share.", &["action"], properties)
     }
 
-    async fn run(self, place: Place) -> Outcome {
+    async fn run(self, context: CallContext) -> Outcome {
         blocking(move |_| {
-            let base = base(&place)?;
+            let base = base(&context)?;
             let about = about(&base.join(LIST));
             let only_reads = matches!(self.action, Action::List | Action::ListAll | Action::Get);
             let _lock = (!only_reads).then(|| lock(&base)).transpose().map_err(&about)?;
@@ -113,11 +113,11 @@ impl Builtin for Todo {
 }
 
 /// Where the list's folder is. A stage that may not write its own folder shares a list with its run only.
-fn base(place: &Place) -> Result<PathBuf, String> {
-    match &place.policy {
-        None => Ok(place.cwd.join(".callboard")),
+fn base(context: &CallContext) -> Result<PathBuf, String> {
+    match &context.policy {
+        None => Ok(context.cwd.join(".callboard")),
         Some(policy) if !policy.scope().writes_folder => Ok(policy.scope().run.clone()),
-        Some(_) => Ok(place.locate("", Access::Write)?.path().join(".callboard")),
+        Some(_) => Ok(context.locate("", Access::Write)?.path().join(".callboard")),
     }
 }
 

@@ -4,7 +4,7 @@ use callboard_sdk::{ToolOutput, ToolSpec};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Builtin, Outcome, Place, spec};
+use super::{Builtin, CallContext, Outcome, spec};
 use crate::config::SearchEngine;
 
 #[derive(Deserialize)]
@@ -22,9 +22,9 @@ impl Builtin for WebSearch {
         spec("web_search", "Search the web. Gives titles, URLs and excerpts.", &["query"], properties)
     }
 
-    async fn run(self, place: Place) -> Outcome {
+    async fn run(self, context: CallContext) -> Outcome {
         let service =
-            place.web.as_ref().and_then(|web| web.search.as_ref()).ok_or("No search service is set up.")?;
+            context.web.as_ref().and_then(|web| web.search.as_ref()).ok_or("No search service is set up.")?;
         let count = self.count.unwrap_or(8).clamp(1, 20);
         let found = service.search(&self.query, count).await?;
         let (results, excerpt) = match service.engine {

@@ -4,7 +4,7 @@ use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use callboard_sdk::{Thinking, ToolSpec};
 use serde_json::{Value, json};
 
-use super::incoming::{Decoder, Kept, cut_off, parse, refusal, text_at};
+use super::incoming::{Decoder, ReplySize, cut_off, parse, refusal, text_at};
 use super::outgoing::{Outgoing, arguments, push_turn, thinking_budget};
 use super::{Answer, failure};
 use crate::{ModelCall, ModelError};
@@ -169,7 +169,7 @@ pub(super) struct Stream {
     blocks: Vec<(Option<u64>, Block)>,
     uncached_input: u64,
     is_whole: bool,
-    kept: Kept,
+    kept: ReplySize,
 }
 
 impl Stream {
@@ -251,7 +251,7 @@ impl Decoder for Stream {
         Ok(false)
     }
 
-    fn so_far(&self) -> (&Answer, Kept) {
+    fn so_far(&self) -> (&Answer, ReplySize) {
         (&self.answer, self.kept)
     }
 

@@ -5,7 +5,7 @@ use callboard_sdk::ToolSpec;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::incoming::{Decoder, Kept, count_at, cut_off, malformed, parse, refusal, text_at};
+use super::incoming::{Decoder, ReplySize, count_at, cut_off, malformed, parse, refusal, text_at};
 use super::outgoing::{Outgoing, arguments, data_url, effort, has_image};
 use super::{Answer, failure};
 use crate::{ModelCall, ModelError};
@@ -159,7 +159,7 @@ pub(super) struct Stream {
     /// Set from a null finish reason until the closing usage. A gateway may send the end marker after its
     /// upstream broke off, so that alone proves little.
     owes_finish_reason: bool,
-    kept: Kept,
+    kept: ReplySize,
 }
 
 impl Stream {
@@ -288,7 +288,7 @@ impl Decoder for Stream {
         Ok(is_last)
     }
 
-    fn so_far(&self) -> (&Answer, Kept) {
+    fn so_far(&self) -> (&Answer, ReplySize) {
         (&self.answer, self.kept)
     }
 

@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout};
 use super::failure::{self, CapFault};
 use super::incoming::Decoder;
 use super::outgoing::Outgoing;
-use super::{Answer, Bill, anthropic, chat, gemini, responses, retry_after, sse, toolsets};
+use super::{Answer, PartialUsage, anthropic, chat, gemini, responses, retry_after, sse, toolsets};
 use crate::presets::Api;
 use crate::{ModelCall, ModelError, ModelErrorKind, http};
 
@@ -37,7 +37,7 @@ struct Body {
 struct Reading<'a> {
     decoder: Box<dyn Decoder>,
     call: ModelCall<'a>,
-    bill: &'a mut Bill,
+    partial: &'a mut PartialUsage,
     /// When the reply last grew.
     grew_at: Instant,
 }
@@ -52,7 +52,7 @@ impl Reading<'_> {
         }
         let mut usage = answer.reply.usage;
         usage.output_tokens = usage.output_tokens.saturating_add((kept.unbilled / BYTES_PER_TOKEN) as u64);
-        *self.bill = Bill { usage, cache_written: answer.cache_written };
+        *self.partial = PartialUsage { usage, cache_written: answer.cache_written };
         is_last
     }
 }
@@ -147,18 +147,18 @@ impl Endpoint {
         }
     }
 
-    /// Makes one attempt. `stall` is the longest that the server may stay silent. `bill` is kept up to date.
+    /// Makes one attempt. `stall` is the longest that the server may stay silent. `partial` is kept up to date.
     pub async fn exchange(
         &self,
         call: ModelCall<'_>,
         id: &str,
         max_output: Option<u32>,
         stall: Duration,
-        bill: &mut Bill,
+        partial: &mut PartialUsage,
     ) -> Result<Answer, ModelError> {
         let mut out = Outgoing { call, id, max_output, sends_signatures: true, cap_field: "max_tokens" };
         loop {
-            match self.send(out, stall, bill).await {
+            match self.send(out, stall, partial).await {
                 // A signature may cover the account, the tools and all earlier messages. After a fork, a cut
                 // or a resume with other settings, the conversation can go on only without its thinking.
                 Err(error) if error.is_stale_signature && out.sends_signatures => {
@@ -177,7 +177,12 @@ impl Endpoint {
         }
     }
 
-    async fn send(&self, out: Outgoing<'_>, stall: Duration, bill: &mut Bill) -> Result<Answer, ModelError> {
+    async fn send(
+        &self,
+        out: Outgoing<'_>,
+        stall: Duration,
+        partial: &mut PartialUsage,
+    ) -> Result<Answer, ModelError> {
         let silent = |_| stalled("nothing", stall);
         let (request, decoder) = self.prepare(out)?;
         let mut response =
@@ -185,7 +190,7 @@ impl Endpoint {
         if !response.status().is_success() {
             return Err(timeout(stall, read_failure(response)).await.map_err(silent)?);
         }
-        let mut reading = Reading { decoder, call: out.call, bill, grew_at: Instant::now() };
+        let mut reading = Reading { decoder, call: out.call, partial, grew_at: Instant::now() };
         match http::media_type(&response).as_str() {
             "text/html" => {
                 return Err(ModelError::new(ModelErrorKind::UnknownModel, "the server sent a web page"));

@@ -4,7 +4,7 @@ use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use callboard_sdk::{Thinking, ToolSpec};
 use serde_json::{Value, json};
 
-use super::incoming::{Decoder, Kept, count_at, cut_off, malformed, parse, refusal, text_at};
+use super::incoming::{Decoder, ReplySize, count_at, cut_off, malformed, parse, refusal, text_at};
 use super::outgoing::{Outgoing, arguments, push_turn, thinking_budget};
 use super::{Answer, failure};
 use crate::{ModelCall, ModelError, ModelErrorKind};
@@ -98,7 +98,7 @@ pub(super) struct Stream {
     answer: Answer,
     parts: Vec<Value>,
     is_whole: bool,
-    kept: Kept,
+    kept: ReplySize,
 }
 
 impl Stream {
@@ -171,7 +171,7 @@ impl Decoder for Stream {
         Ok(false)
     }
 
-    fn so_far(&self) -> (&Answer, Kept) {
+    fn so_far(&self) -> (&Answer, ReplySize) {
         (&self.answer, self.kept)
     }
 

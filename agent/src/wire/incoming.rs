@@ -14,7 +14,7 @@ pub(super) trait Decoder: Send {
     fn event(&mut self, data: &str, call: &ModelCall<'_>) -> Result<bool, ModelError>;
 
     /// The reply's usage as it stands, and how much of the reply has come.
-    fn so_far(&self) -> (&Answer, Kept);
+    fn so_far(&self) -> (&Answer, ReplySize);
 
     /// The reply, unless the stream ended before it did.
     fn finish(self: Box<Self>) -> Result<Answer, ModelError>;
@@ -22,13 +22,13 @@ pub(super) trait Decoder: Send {
 
 /// Counts the bytes that a decoder keeps, so that an endless stream ends.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Kept {
+pub(super) struct ReplySize {
     bytes: usize,
     /// The bytes that the model has written since the provider last reported usage.
     pub unbilled: usize,
 }
 
-impl Kept {
+impl ReplySize {
     pub fn add(&mut self, bytes: usize) -> Result<(), ModelError> {
         self.bytes += bytes;
         if self.bytes > VALUE_BYTES { Err(ModelError::too_large()) } else { Ok(()) }

@@ -28,7 +28,7 @@ pub(crate) struct Answer {
 
 /// What the provider has reported of a reply's usage, with an estimate for the text that has come since.
 #[derive(Default)]
-pub(crate) struct Bill {
+pub(crate) struct PartialUsage {
     pub usage: Usage,
     pub cache_written: u64,
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Endpoint;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 struct Loaded {
@@ -25,7 +25,7 @@ impl Endpoint {
     /// The context length of `model`, if it is loaded. It depends on the server's memory and settings, and
     /// is often far less than the model could take.
     pub async fn ollama_window(&self, model: &str) -> Option<u64> {
-        let response = self.client().ok()?.get(self.ollama_url("ps")).timeout(PATIENCE).send().await.ok()?;
+        let response = self.client().ok()?.get(self.ollama_url("ps")).timeout(TIMEOUT).send().await.ok()?;
         let Loaded { models } = response.json().await.ok()?;
         let untagged = |name: &str| name.trim_end_matches(":latest").to_lowercase();
         let loaded = models.iter().find(|loaded| untagged(&loaded.name) == untagged(model))?;
@@ -33,10 +33,10 @@ impl Endpoint {
     }
 
     /// Has the server load `model`. A failure is left for the first real request to report.
-    pub async fn load_ollama_model(&self, model: &str, patience: Duration) {
+    pub async fn load_ollama_model(&self, model: &str, timeout: Duration) {
         if let Ok(client) = self.client() {
             let request = client.post(self.ollama_url("generate")).json(&json!({"model": model}));
-            let _ = request.timeout(patience).send().await;
+            let _ = request.timeout(timeout).send().await;
         }
     }
 

@@ -4,7 +4,7 @@ use callboard_engine::message::{Message, Part, Reply, ToolCall};
 use callboard_sdk::{Thinking, ToolSpec};
 use serde_json::{Value, json};
 
-use super::incoming::{Decoder, Kept, count_at, cut_off, parse, refusal, text_at};
+use super::incoming::{Decoder, ReplySize, count_at, cut_off, parse, refusal, text_at};
 use super::outgoing::{Outgoing, data_url, effort, has_image};
 use super::{Answer, failure};
 use crate::model::thinking_levels;
@@ -95,7 +95,7 @@ pub(super) struct Stream {
     answer: Answer,
     items: Vec<Value>,
     is_whole: bool,
-    kept: Kept,
+    kept: ReplySize,
 }
 
 fn list_at<'a>(value: &'a Value, field: &str) -> impl Iterator<Item = &'a Value> {
@@ -158,7 +158,7 @@ impl Decoder for Stream {
         Ok(self.is_whole)
     }
 
-    fn so_far(&self) -> (&Answer, Kept) {
+    fn so_far(&self) -> (&Answer, ReplySize) {
         (&self.answer, self.kept)
     }
 

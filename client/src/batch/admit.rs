@@ -10,7 +10,9 @@ use callboard_engine::mask::Mask;
 use callboard_engine::{Code, Digest, Error, Json, Result, RunStatus, codec, identity, limits, text};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, now};
-use callboard_store::{Admission, BatchKey, BatchRow, BatchTerms, Draft, Listing, RunKey, Which};
+use callboard_store::{
+    Admission, BatchKey, BatchRow, BatchTerms, Listing, MemberFilter, RunKey, Transaction,
+};
 use callboard_workspace::text_file;
 
 use super::PAGE;
@@ -104,7 +106,7 @@ impl Client {
             None => None,
         };
         let terms = BatchTerms { launch, jobs, file_rows: rows.len() as u32, fingerprint, code, edited_file };
-        let Some((mut draft, key)) = self.claim_batch(&terms, seen.as_ref()).await? else {
+        let Some((mut transaction, key)) = self.claim_batch(&terms, seen.as_ref()).await? else {
             let winner =
                 store.batch_by_id(&id).await?.filter(|won| won.terms.launch.workflow == workflow.name());
             let lost = || if seen.is_some() { deleted_meanwhile(&id) } else { id_taken(&id) };
@@ -114,13 +116,13 @@ impl Client {
         let saved = store.runs_of_batch(key).await?.into_iter();
         let saved: Saved = saved.map(|(id, run, status, open)| (id, (run, status, open))).collect();
         let had_rows = !saved.is_empty();
-        let (listed, new) = admit(&mut draft, key, &terms.launch, (rows, limit), saved).await?;
+        let (listed, new) = admit(&mut transaction, key, &terms.launch, (rows, limit), saved).await?;
         if had_rows && new > 1 && new == listed.len() {
             let message = format!("no row has the inputs that it had before, so all {new} run afresh");
             warnings.push(Warning::new(Code::RowsChanged, message));
         }
-        draft.list(key, &listed).await?;
-        self.begin_batch(draft, key, terms, resume.workflow(&workflow), warnings).await
+        transaction.list(key, &listed).await?;
+        self.begin_batch(transaction, key, terms, resume.workflow(&workflow), warnings).await
     }
 
     /// Refuses a launch with the id of `batch` and this `code`, if it comes from another project.
@@ -135,7 +137,7 @@ impl Client {
         let store = self.store().await?;
         let is_same_code =
             batch.terms.code == code || store.tally(batch.key).await?.iter().any(|group| group.code == code);
-        let rows = store.members(batch.key, Which::All, 0, PAGE).await?;
+        let rows = store.members(batch.key, MemberFilter::All, 0, PAGE).await?;
         let runs: Vec<_> = rows.into_iter().map(|row| row.run.id).collect();
         let given: HashSet<_> =
             given.iter().map(|row| row_id(&batch.terms.launch.id, row.identity)).collect();
@@ -146,10 +148,10 @@ impl Client {
         self.check_repeat(&batch.terms.launch, here, &Evidence { is_same_code, keeps_rows, runs })
     }
 
-    /// Saves the draft that claims a batch, with the limits of `resume`, and carries its rows on.
+    /// Saves the transaction that claims a batch, with the limits of `resume`, and carries its rows on.
     pub(super) async fn begin_batch(
         &self,
-        mut draft: Draft,
+        mut transaction: Transaction,
         key: BatchKey,
         terms: BatchTerms,
         resume: Resume,
@@ -157,15 +159,15 @@ impl Client {
     ) -> Result<RunHandle> {
         let RunOptions { queue, shared_budget, .. } = &terms.launch.options;
         let dropped = match queue {
-            Some(queue) => Some(draft.enqueue(key, queue).await?),
+            Some(queue) => Some(transaction.enqueue(key, queue).await?),
             None => None,
         };
         // Last, since the rows in flight need this lock for each request.
         if let Some(name) = shared_budget {
-            draft.set_budget(name, resume.options.budget).await?;
+            transaction.set_budget(name, resume.options.budget).await?;
         }
         if let Some(dropped) = dropped {
-            draft.commit().await?;
+            transaction.commit().await?;
             // Nothing that is saved has them, and no handle stays to show them.
             warnings.iter().for_each(|warning| tracing::warn!(code = %warning.code, "{}", warning.message));
             let handle = self.requeue_rows(key, &terms, resume).await;
@@ -175,7 +177,10 @@ impl Client {
         }
         let (client, executor) = (self.clone(), self.executor().await?.clone());
         uninterrupted(async move {
-            draft.commit().await.inspect_err(|_| abandon_if_saved(&executor, key, terms.launch.clone()))?;
+            transaction
+                .commit()
+                .await
+                .inspect_err(|_| abandon_if_saved(&executor, key, terms.launch.clone()))?;
             client.drive(key, terms, resume, warnings).await
         })
         .await
@@ -197,17 +202,17 @@ impl Client {
         Ok(options)
     }
 
-    /// A draft in which this process or its queue has the batch, unless another has it.
+    /// A transaction in which this process or its queue has the batch, unless another has it.
     pub(super) async fn claim_batch(
         &self,
         terms: &BatchTerms,
         seen: Option<&BatchRow>,
-    ) -> Result<Option<(Draft, BatchKey)>> {
+    ) -> Result<Option<(Transaction, BatchKey)>> {
         let executor = self.executor().await?;
-        let mut draft = executor.store.draft().await?;
+        let mut transaction = executor.store.transaction().await?;
         let owner = terms.launch.options.queue.is_none().then_some(executor.registration.id.as_str());
-        let key = draft.claim_batch(terms, seen, owner).await?;
-        Ok(key.map(|key| (draft, key)))
+        let key = transaction.claim_batch(terms, seen, owner).await?;
+        Ok(key.map(|key| (transaction, key)))
     }
 
     /// A handle on a batch that another process has, if that has the same rows.
@@ -327,7 +332,7 @@ fn check(
 /// Saves a run for each of the first `limit` rows that needs one. It gives the batch's rows, and how
 /// many are new.
 async fn admit(
-    draft: &mut Draft,
+    transaction: &mut Transaction,
     batch: BatchKey,
     shared: &event::Launch,
     (rows, limit): (Vec<Checked>, usize),
@@ -370,7 +375,7 @@ async fn admit(
             }
         }
         if waiting.len() == ADMITTED_AT_ONCE || bytes > BYTES_AT_ONCE || place + 1 == limit {
-            let keys = draft.admit(&waiting, Some(batch)).await?;
+            let keys = transaction.admit(&waiting, Some(batch)).await?;
             for ((admission, place), key) in waiting.drain(..).zip(places.drain(..)).zip(keys) {
                 listed[place].0 = key.ok_or_else(|| id_taken(&admission.id))?;
             }

@@ -2,7 +2,7 @@
 
 use callboard_engine::event::Warning;
 use callboard_engine::{Code, Error, Result, RunStatus, run_status};
-use callboard_store::{BatchKey, Which};
+use callboard_store::{BatchKey, MemberFilter};
 
 use super::inspect::{MOST_NAMED, on_row};
 use crate::{Client, Failure, Run};
@@ -48,7 +48,7 @@ impl Client {
         blocked: u32,
         unstarted: bool,
     ) -> Result<()> {
-        let (rows, _) = self.rows(key, Which::LastBlocked, 0, MOST_NAMED).await?;
+        let (rows, _) = self.rows(key, MemberFilter::LastBlocked, 0, MOST_NAMED).await?;
         batch.warnings.extend(rows.iter().filter_map(|row| block_of(row.row, &row.run)));
         if batch.status != RunStatus::Blocked {
             return Ok(());

@@ -9,7 +9,7 @@ use callboard_engine::machine::Input;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Error, Result, RunStatus, codec};
 use callboard_sdk::runtime::{Launchable, now};
-use callboard_store::{BatchKey, BatchRow, BatchTerms, Directive, Which};
+use callboard_store::{BatchKey, BatchRow, BatchTerms, Directive, MemberFilter};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{PAGE, has_no_listener};
@@ -61,24 +61,24 @@ impl Client {
             Directive::Cancel => self.cancel_rows(batch.key, &batch.terms).await?,
             // Workers would take up a row that has crashed or is answered.
             _ if batch.terms.launch.options.queue.is_some() => {
-                self.tell_rows(batch.key, Which::UnderWay, command).await?
+                self.tell_rows(batch.key, MemberFilter::UnderWay, command).await?
             }
-            _ => self.tell_rows(batch.key, Which::Owned, command).await?,
+            _ => self.tell_rows(batch.key, MemberFilter::Owned, command).await?,
         }
         self.batch_status(&self.batch(&id).await?).await
     }
 
     pub(super) async fn cancel_rows(&self, batch: BatchKey, terms: &BatchTerms) -> Result<()> {
-        self.tell_rows(batch, Which::Owned, Command::Cancel).await?;
+        self.tell_rows(batch, MemberFilter::Owned, Command::Cancel).await?;
         // Every row that has not begun ends with the same events, so one statement writes them all.
         let mut row = UnownedRun::new(Tree::new(terms.launch.clone()));
         row.handle(Input::Command(self.envelope(Command::Cancel)))?;
         self.store().await?.cancel_unstarted(batch, &codec::encode(&row.take_events())).await?;
-        self.tell_rows(batch, Which::Open, Command::Cancel).await
+        self.tell_rows(batch, MemberFilter::Open, Command::Cancel).await
     }
 
     /// Gives `command` to each of these rows that it applies to.
-    async fn tell_rows(&self, batch: BatchKey, which: Which, command: Command) -> Result<()> {
+    async fn tell_rows(&self, batch: BatchKey, which: MemberFilter, command: Command) -> Result<()> {
         let (store, mut after) = (self.store().await?, 0);
         loop {
             let rows = store.members(batch, which, after, PAGE).await?;
@@ -121,7 +121,7 @@ impl Client {
         if batch.owner.is_live() && batch.directive != Directive::Pause {
             return Err(owned(&batch));
         }
-        if !batch.owner.is_live() && store.members(batch.key, Which::Open, 0, 1).await?.is_empty() {
+        if !batch.owner.is_live() && store.members(batch.key, MemberFilter::Open, 0, 1).await?.is_empty() {
             return Ok(RunHandle::remote(self, id));
         }
         // The workflow of a queue's batch may be only on its workers.
@@ -135,12 +135,12 @@ impl Client {
         if batch.owner.is_live() {
             if resume.options != RunOptions::default() {
                 self.save_limits(&options, Some(resume.options.budget)).await?;
-                self.tell_rows(batch.key, Which::Owned, Command::Configure(Box::new(options.clone())))
+                self.tell_rows(batch.key, MemberFilter::Owned, Command::Configure(Box::new(options.clone())))
                     .await?;
                 store.amend_batch(batch.key, &event::Launch { options, ..launch.clone() }).await?;
             }
             let release = Command::Resume { stage: None, message: resume.message };
-            self.tell_rows(batch.key, Which::Owned, release).await?;
+            self.tell_rows(batch.key, MemberFilter::Owned, release).await?;
             store.direct(batch.key, Directive::Run).await?;
             return Ok(RunHandle::remote(self, id));
         }

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use callboard_engine::event::Warning;
 use callboard_engine::{Code, Error, Result, codec};
-use callboard_store::{BatchKey, BatchTerms, Directive, Member, Owner, Store, Which, is_refusal, retry};
+use callboard_store::{
+    BatchKey, BatchTerms, Directive, Member, MemberFilter, Owner, Store, is_refusal, retry,
+};
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
@@ -166,7 +168,7 @@ impl Driver {
                 .is_none_or(|jobs| self.starting.len() + self.running.len() < jobs as usize)
         {
             if let Some(after) = self.read_to.filter(|_| self.waiting.is_empty()) {
-                self.waiting = self.store.members(self.key, Which::Open, after, PAGE).await?.into();
+                self.waiting = self.store.members(self.key, MemberFilter::Open, after, PAGE).await?.into();
                 self.read_to = self.waiting.back().map(|last| last.place);
             }
             let Some(row) = self.waiting.pop_front() else { break };

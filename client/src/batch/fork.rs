@@ -4,7 +4,7 @@ use callboard_engine::event::{self, RunOptions};
 use callboard_engine::{Code, Digest, Error, Result};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, now};
-use callboard_store::{BatchRow, BatchTerms, Listing, Which};
+use callboard_store::{BatchRow, BatchTerms, Listing, MemberFilter};
 use futures::future::join_all;
 
 use super::admit::batch_id;
@@ -65,20 +65,21 @@ impl Client {
         let launch = event::Launch { id: id.clone(), uid: origin, options, at: now(), ..here };
         let code = Some(origins.workflow.code(&self.settings().home));
         let terms = BatchTerms { launch, code, edited_file: None, ..batch.terms.clone() };
-        let (mut draft, key) = self.claim_batch(&terms, None).await?.ok_or_else(|| id_taken(&id))?;
+        let (mut transaction, key) = self.claim_batch(&terms, None).await?.ok_or_else(|| id_taken(&id))?;
         let (mut listed, mut folders) = (Vec::new(), Vec::new());
         while let Some(page) = origins.next().await? {
             for (origin, listing) in page {
                 let hash = origin.row.id[old.id.len()..].split('-').next().unwrap_or_default();
                 let (id, options) = (format!("{id}{hash}"), terms.launch.options.clone());
-                let (run, folder) = self.admit_fork(&mut draft, &origin, id, options, Some(key)).await?;
+                let (run, folder) =
+                    self.admit_fork(&mut transaction, &origin, id, options, Some(key)).await?;
                 listed.push((run, listing));
                 folders.push(folder);
             }
         }
-        draft.list(key, &listed).await?;
+        transaction.list(key, &listed).await?;
         folders.into_iter().for_each(NewFolder::keep);
-        self.begin_batch(draft, key, terms, resume, Vec::new()).await
+        self.begin_batch(transaction, key, terms, resume, Vec::new()).await
     }
 }
 
@@ -90,7 +91,7 @@ impl<'a> Origins<'a> {
 
     async fn next(&mut self) -> Result<Option<Vec<(Origin, Listing)>>> {
         let store = self.client.store().await?;
-        let members = store.members(self.batch.key, Which::All, self.after, AT_ONCE).await?;
+        let members = store.members(self.batch.key, MemberFilter::All, self.after, AT_ONCE).await?;
         let Some(last) = members.last() else {
             let id = &self.batch.terms.launch.id;
             // The rows also come to an end if the batch is deleted meanwhile.

@@ -6,7 +6,7 @@ use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Error, Result, RunStatus, message, run_status, text};
 use callboard_sdk::runtime::now;
-use callboard_store::{ActionKind, BatchKey, BatchRow, Group, Which};
+use callboard_store::{ActionKind, BatchKey, BatchRow, Group, MemberFilter};
 
 use super::projection::project;
 use super::versions::outdated_rows;
@@ -59,20 +59,20 @@ impl Client {
             projected,
         });
         if count(&|group| group.has_live_owner || group.status == RunStatus::Running) > 0 {
-            for row in self.rows(batch.key, Which::UnderWay, 0, MOST_NAMED).await?.0 {
+            for row in self.rows(batch.key, MemberFilter::UnderWay, 0, MOST_NAMED).await?.0 {
                 run.active_stages.extend(row.run.owner.as_ref().map(|_| format!("row {}", row.row)));
                 run.warnings.extend(questions_of(&row));
             }
         }
         let failed = count(&|group| run_status::has_failed(group.status, group.open));
         if failed > 0 {
-            let rows = self.rows(batch.key, Which::Failed, 0, MOST_NAMED).await?.0;
+            let rows = self.rows(batch.key, MemberFilter::Failed, 0, MOST_NAMED).await?.0;
             run.warnings.extend(rows.iter().filter_map(|row| failure_of(row.row, &row.run)));
         }
         if let Some(first) =
             groups.iter().filter(|group| group.warned).filter_map(|group| group.first_place).min()
         {
-            let rows = self.rows(batch.key, Which::Warned, first - 1, MOST_NAMED).await?.0;
+            let rows = self.rows(batch.key, MemberFilter::Warned, first - 1, MOST_NAMED).await?.0;
             run.warnings.extend(rows.iter().flat_map(|row| warnings_of(row.row, &row.run)));
         }
         run.actions = self.actions_of_rows(batch.key, &groups).await?;
@@ -104,7 +104,7 @@ impl Client {
             (ActionKind::Fetch, actions.fetch_count),
         ];
         for (kind, _) in kinds.into_iter().filter(|(_, count)| *count > 0) {
-            let rows = self.rows(batch, Which::Acted(kind), 0, MOST_SAMPLED).await?.0;
+            let rows = self.rows(batch, MemberFilter::Acted(kind), 0, MOST_SAMPLED).await?.0;
             rows.into_iter()
                 .filter(|row| listed.insert(row.row))
                 .for_each(|row| actions.list(row.run.actions));

@@ -1,7 +1,7 @@
 //! Leaving a batch to a queue's workers.
 
 use callboard_engine::{Code, Result, codec};
-use callboard_store::{BatchKey, BatchTerms, Member, Which};
+use callboard_store::{BatchKey, BatchTerms, Member, MemberFilter};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::control::AT_ONCE;
@@ -21,7 +21,7 @@ impl Client {
         let resume = Resume { options: terms.launch.options.clone(), ..resume };
         store.wake_workers().await;
         loop {
-            let rows = store.members(batch, Which::Begun, after, PAGE).await?;
+            let rows = store.members(batch, MemberFilter::Begun, after, PAGE).await?;
             let Some(last) = rows.last() else { break };
             after = last.place;
             let requeues: Vec<_> = rows.into_iter().map(|row| self.requeue_row(row, &resume)).collect();

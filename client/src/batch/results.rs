@@ -2,7 +2,7 @@
 
 use callboard_engine::{Error, Json, Result};
 use callboard_sdk::runtime::now;
-use callboard_store::{BatchKey, Which};
+use callboard_store::{BatchKey, MemberFilter};
 use futures::{Stream, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -64,7 +64,7 @@ impl Client {
                     }
                 },
             };
-            let (rows, last) = self.rows(batch, Which::All, after, PAGE).await?;
+            let (rows, last) = self.rows(batch, MemberFilter::All, after, PAGE).await?;
             Ok(last.map(|last| (rows, Some((Some(batch), last)))))
         });
         pages.map_ok(|rows| stream::iter(rows.into_iter().map(Ok))).try_flatten()
@@ -74,7 +74,7 @@ impl Client {
     pub(super) async fn rows(
         &self,
         batch: BatchKey,
-        which: Which,
+        which: MemberFilter,
         after: u32,
         limit: u32,
     ) -> Result<(Vec<RowResult>, Option<u32>)> {
@@ -103,11 +103,11 @@ pub async fn results_page(
     limit: u32,
 ) -> Result<(Vec<RowResult>, Option<u32>)> {
     let which = match rows {
-        Rows::All => Which::All,
-        Rows::Running => Which::Owned,
-        Rows::Unfinished => Which::Open,
-        Rows::Failed => Which::Failed,
-        Rows::Warned => Which::Warned,
+        Rows::All => MemberFilter::All,
+        Rows::Running => MemberFilter::Owned,
+        Rows::Unfinished => MemberFilter::Open,
+        Rows::Failed => MemberFilter::Failed,
+        Rows::Warned => MemberFilter::Warned,
     };
     let batch = client.batch(batch).await?.key;
     let (rows, last) = client.rows(batch, which, after, limit).await?;

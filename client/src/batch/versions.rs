@@ -6,7 +6,7 @@ use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Result, run_status};
 use callboard_sdk::runtime::edited_files;
-use callboard_store::{BatchRow, BatchTerms, Group, Which};
+use callboard_store::{BatchRow, BatchTerms, Group, MemberFilter};
 
 use crate::Client;
 
@@ -39,7 +39,7 @@ impl Client {
         let edited =
             |tree: &Tree| Some(edited_files(tree, cwd, tree.idle_since()).next()?.1.display().to_string());
         loop {
-            let rows = store.members(batch.key, Which::OnePerFileSet, after, ROWS_AT_ONCE).await?;
+            let rows = store.members(batch.key, MemberFilter::OnePerFileSet, after, ROWS_AT_ONCE).await?;
             let trees = store.load_all(&rows.iter().map(|row| &row.run).collect::<Vec<_>>()).await?;
             match (trees.iter().flatten().find_map(edited), rows.get(ROWS_AT_ONCE as usize - 1)) {
                 (None, Some(last)) => after = last.place,

@@ -12,7 +12,7 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, NodeId, NodeKind, NodeStatus, Result, check_run_id, codec, message};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, add_help, edited_files, now};
-use callboard_store::{Admission, BatchKey, Draft, Row, RunKey, RunRow};
+use callboard_store::{Admission, BatchKey, Row, RunKey, RunRow, Transaction};
 pub(crate) use files::NewFolder;
 use serde::Serialize;
 
@@ -122,8 +122,8 @@ impl Client {
         if store.run_by_id(&id).await?.is_none() {
             self.check_options(workflow.needs_model(), &options, None).await?;
             let origin = self.origin(row, tree, &fork, &workflow, &options).await?;
-            let mut draft = store.draft().await?;
-            let (_, folder) = self.admit_fork(&mut draft, &origin, id.clone(), options, None).await?;
+            let mut transaction = store.transaction().await?;
+            let (_, folder) = self.admit_fork(&mut transaction, &origin, id.clone(), options, None).await?;
             // If the original has been deleted meanwhile, its conversations were not all there to copy.
             store.refresh(&origin.row).await?;
             if fork.queue.is_none() {
@@ -131,7 +131,7 @@ impl Client {
             }
             // A commit whose reply is lost may have been saved.
             folder.keep();
-            draft.commit().await?;
+            transaction.commit().await?;
             store.wake_workers().await;
         }
         let (row, tree) = self.load(&id).await?;
@@ -185,10 +185,10 @@ impl Client {
         Ok(Origin { row, tree, chosen })
     }
 
-    /// Adds the fork to `draft`, waiting for an owner, and copies its files.
+    /// Adds the fork to `transaction`, waiting for an owner, and copies its files.
     pub(crate) async fn admit_fork(
         &self,
-        draft: &mut Draft,
+        transaction: &mut Transaction,
         origin: &Origin,
         id: String,
         mut options: RunOptions,
@@ -209,7 +209,7 @@ impl Client {
         let mut frames = frames.into_iter();
         let (workflow, frame) = (tree.launch.workflow.clone(), frames.next().unwrap_or_default());
         let admission = Admission { id, uid: uid.to_string(), workflow, cwd, queue, owner: None, frame };
-        let key = draft.admit(std::slice::from_ref(&admission), batch).await?.pop().flatten();
+        let key = transaction.admit(std::slice::from_ref(&admission), batch).await?.pop().flatten();
         let (key, mut head) = (key.ok_or_else(|| id_taken(&admission.id))?, frames.len() as i64);
         let row = |stream, seq, frame| Row { stream, seq, frame: Arc::new(frame) };
         let stages: Vec<_> = plan.reused().filter(|&id| tree[id].is_stage()).collect();
@@ -222,14 +222,14 @@ impl Client {
                 rows.extend(pages.iter().zip(0..).map(|(page, seq)| row(stage, seq, codec::encode(page))));
             }
             head = rows.iter().map(|row| row.seq).fold(head, i64::max);
-            draft.write(key, &rows).await?;
+            transaction.write(key, &rows).await?;
         }
         // A page is numbered by the frame that it came with, so there are as many frames as any stage has pages.
         let frames = frames.chain(std::iter::repeat(codec::encode::<[Event]>(&[])));
         for (seq, frame) in (1..=head).zip(frames) {
-            draft.write(key, &[row(NodeId::ROOT, seq, frame)]).await?;
+            transaction.write(key, &[row(NodeId::ROOT, seq, frame)]).await?;
         }
-        draft.set_head(key, head, &summary).await?;
+        transaction.set_head(key, head, &summary).await?;
         Ok((key, NewFolder::copy(tree, &plan, moved).await?))
     }
 }

@@ -176,7 +176,7 @@ impl Worker {
                     workflows: &workflows.keys().cloned().collect::<Vec<_>>(),
                     room: terms.jobs - held.len(),
                     except: held.values().map(|(key, _)| key).chain(put_off.keys()).copied().collect(),
-                    believes_expiry: contact >= lease,
+                    trusts_expired_leases: contact >= lease,
                 };
                 let reserved = executor.store.reserve(&executor.registration, demand).await;
                 match reserved.as_ref().err() {

@@ -8,9 +8,9 @@ use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
 use super::{code_of, undecodable};
+use crate::errors::unavailable;
 use crate::lock_file::holder_is_dead;
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::runs::status_named;
 use crate::{BatchKey, RunKey, RunRow, Store};
 
@@ -46,7 +46,7 @@ pub struct Listing {
 
 /// Which of a batch's rows to read.
 #[derive(Clone, Copy, Debug)]
-pub enum Which {
+pub enum MemberFilter {
     All,
     Open,
     Owned,
@@ -74,12 +74,12 @@ pub enum ActionKind {
     Refusal,
 }
 
-/// Runs of a batch that stand alike.
+/// The runs of a batch that share a status and the other fields here, summed up.
 #[derive(Clone, Debug)]
 pub struct Group {
     /// The place of the first, or nothing if their rows have left the file.
     pub first_place: Option<u32>,
-    /// As people see it.
+    /// The status that is shown, which may be `crashed`.
     pub status: RunStatus,
     pub open: bool,
     pub has_live_owner: bool,
@@ -153,37 +153,41 @@ impl Store {
     pub async fn members(
         &self,
         batch: BatchKey,
-        which: Which,
+        which: MemberFilter,
         after: u32,
         limit: u32,
     ) -> Result<Vec<Member>> {
         let query = match which {
-            Which::All => select_members!(""),
-            Which::Open => select_members!("AND open"),
-            Which::Owned => select_members!("AND leased"),
-            Which::UnderWay => select_members!("AND (owner IS NOT NULL OR abandoned OR status = 'running')"),
-            Which::Begun => select_members!("AND open AND (head > 0 OR status = 'failed')"),
-            Which::Warned => {
+            MemberFilter::All => select_members!(""),
+            MemberFilter::Open => select_members!("AND open"),
+            MemberFilter::Owned => select_members!("AND leased"),
+            MemberFilter::UnderWay => {
+                select_members!("AND (owner IS NOT NULL OR abandoned OR status = 'running')")
+            }
+            MemberFilter::Begun => select_members!("AND open AND (head > 0 OR status = 'failed')"),
+            MemberFilter::Warned => {
                 select_members!("AND (SELECT warned FROM callboard.runs WHERE runs.key = batch_rows.run)")
             }
-            Which::Acted(_) => {
+            MemberFilter::Acted(_) => {
                 select_members!(
                     "AND (SELECT actions[$4] > 0 FROM callboard.runs WHERE runs.key = batch_rows.run)"
                 )
             }
-            Which::LastBlocked => select_members!(
+            MemberFilter::LastBlocked => select_members!(
                 "AND run IN (SELECT key FROM callboard.runs JOIN callboard.batch_rows ON run = key
                     WHERE runs.batch = $1 AND status = 'blocked' AND open ORDER BY updated_at DESC LIMIT $3)"
             ),
-            Which::OnePerFileSet => select_members!(
+            MemberFilter::OnePerFileSet => select_members!(
                 "AND run IN (SELECT DISTINCT ON (input_files) key FROM callboard.runs
                     JOIN callboard.batch_rows ON run = key WHERE runs.batch = $1 AND input_files IS NOT NULL
                     ORDER BY input_files, updated_at)"
             ),
-            Which::Failed => select_members!("AND (status = 'failed' OR status = 'blocked' AND NOT open)"),
+            MemberFilter::Failed => {
+                select_members!("AND (status = 'failed' OR status = 'blocked' AND NOT open)")
+            }
         };
         let query = query.bind(batch.0).bind(after as i32).bind(i64::from(limit));
-        let query = if let Which::Acted(kind) = which { query.bind(kind as i32) } else { query };
+        let query = if let MemberFilter::Acted(kind) = which { query.bind(kind as i32) } else { query };
         query.all(&self.pool).await.map_err(unavailable)
     }
 

@@ -7,15 +7,15 @@ use callboard_engine::event::Launch;
 use callboard_engine::run_status::BatchState;
 pub use callboard_engine::run_status::Directive;
 use callboard_engine::{Digest, Result, codec};
-pub use members::{ActionKind, Group, Listing, Member, Which};
+pub use members::{ActionKind, Group, Listing, Member, MemberFilter};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
+use crate::errors::unavailable;
 use crate::keys::BatchKey;
 use crate::owner::Owner;
 use crate::parameters::bigint;
 use crate::pool::Fetch;
-use crate::refusals::unavailable;
 use crate::{Lease, Selection, Store};
 
 /// A query for [`BatchRow`]s.

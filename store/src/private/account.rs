@@ -103,7 +103,7 @@ pub(super) fn detach(command: &mut Command) {
 }
 
 /// Makes a folder that the server's user can pass through, and nobody else can list.
-pub(super) fn create_passage(folder: &Path) -> io::Result<()> {
+pub(super) fn create_traversable_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o711).create(folder)?;
     // Again, because the caller's umask may have closed it.
     fs::set_permissions(folder, Permissions::from_mode(0o711))

@@ -10,17 +10,17 @@
 //!   elsewhere      a link to the folder that has those last two, if the server cannot enter HOME
 //! ```
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use callboard_engine::Result;
 use uuid::Uuid;
 
-use super::account::{Account, SYSTEM_FOLDER, create_passage, is_root};
+use super::account::{Account, SYSTEM_FOLDER, create_traversable_folder, is_root};
 use super::programs::Programs;
-use super::{Doing, failed, last_lines, lock};
+use super::{IoContext, failed, last_lines, lock};
 
 pub(super) const SUPERUSER: &str = "callboard";
 /// A socket's path holds 103 bytes on macOS, of which `/.s.PGSQL.5432` takes 14.
@@ -63,7 +63,7 @@ impl Cluster {
         if self.folder.as_os_str().as_encoded_bytes().contains(&b'\n') {
             return Err(failed(format!("Postgres cannot use {:?}, which has a line break", self.folder)));
         }
-        create_passage(&self.folder).doing("create", &self.folder)?;
+        create_traversable_folder(&self.folder).doing("create", &self.folder)?;
         lock(&self.folder.join("control.lock"))
     }
 
@@ -112,8 +112,8 @@ impl Cluster {
         }
         let base = self.base();
         if base != self.folder {
-            create_passage(Path::new(SYSTEM_FOLDER)).doing("create", Path::new(SYSTEM_FOLDER))?;
-            create_passage(&base).doing("create", &base)?;
+            create_traversable_folder(Path::new(SYSTEM_FOLDER)).doing("create", Path::new(SYSTEM_FOLDER))?;
+            create_traversable_folder(&base).doing("create", &base)?;
             // Tells whoever finds this folder which home it belongs to.
             symlink(&self.folder, base.join("made-for")).ok();
         }

@@ -117,11 +117,11 @@ fn failed(message: impl std::fmt::Display) -> Error {
 }
 
 /// Says which step an I/O error belongs to.
-trait Doing<T> {
+trait IoContext<T> {
     fn doing(self, verb: &str, path: &Path) -> Result<T>;
 }
 
-impl<T> Doing<T> for io::Result<T> {
+impl<T> IoContext<T> for io::Result<T> {
     fn doing(self, verb: &str, path: &Path) -> Result<T> {
         self.map_err(|error| failed(format!("could not {verb} {}: {error}", path.display())))
     }

@@ -8,8 +8,8 @@ use std::process::Command;
 
 use callboard_engine::{Code, Error, Result};
 
-use super::account::{Account, SYSTEM_FOLDER, create_passage, detach, is_root};
-use super::{Doing, last_lines, lock};
+use super::account::{Account, SYSTEM_FOLDER, create_traversable_folder, detach, is_root};
+use super::{IoContext, last_lines, lock};
 
 const OLDEST_MAJOR: u32 = 14;
 const MAJOR_TO_INSTALL: u32 = 17;
@@ -92,7 +92,7 @@ fn install(required: Option<u32>) -> Result<PathBuf> {
     }
     let installer = find_installer()
         .ok_or_else(|| not_installed(required, "there is no micromamba, mamba or conda to install it"))?;
-    create_passage(&folder).doing("create", &folder)?;
+    create_traversable_folder(&folder).doing("create", &folder)?;
     let installing = lock(&folder.join("install.lock"))?;
     if complete.exists() {
         return Ok(prefix);

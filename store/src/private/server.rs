@@ -19,10 +19,10 @@ use nix::unistd::Pid;
 use super::account::Account;
 use super::cluster::{Cluster, SUPERUSER};
 use super::programs::Programs;
-use super::{Doing, failed, last_lines, lock};
+use super::{IoContext, failed, last_lines, lock};
 
 /// Long enough to recover from a crash on a slow disk.
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 const POLL: Duration = Duration::from_millis(5);
 
 /// Given on the command line, where no edit of `postgresql.conf` can weaken them.
@@ -163,7 +163,7 @@ pub(super) fn stop(cluster: &Cluster) -> Result<bool> {
     Ok(interrupted.inspect(|postmaster| drop(fs::remove_dir(&postmaster.socket_folder))).is_some())
 }
 
-/// Starts a server. The caller has control, and has seen that none of ours is alive.
+/// Starts a server. The caller holds `control.lock`, and has seen that none of ours is alive.
 fn launch(cluster: &Cluster) -> Result<Postmaster> {
     let account = Account::for_data(&cluster.data())?;
     let made_by = cluster.major_version()?;
@@ -223,14 +223,14 @@ fn new_log(path: &Path) -> Result<File> {
 }
 
 fn wait_until<T>(cluster: &Cluster, verb: &str, mut check: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while Instant::now() < deadline {
         if let Some(value) = check()? {
             return Ok(value);
         }
         thread::sleep(POLL);
     }
-    Err(failed_with_log(cluster, &format!("did not {verb} within {} s", PATIENCE.as_secs())))
+    Err(failed_with_log(cluster, &format!("did not {verb} within {} s", TIMEOUT.as_secs())))
 }
 
 fn failed_with_log(cluster: &Cluster, what: &str) -> callboard_engine::Error {

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use callboard_engine::Result;
 use tokio::sync::OnceCell;
 
-use super::{Doing, PrivatePostgres, failed};
+use super::{IoContext, PrivatePostgres, failed};
 
 /// Stops the server and removes its folders once its input closes, however this process ends.
 const JANITOR: &str = r#"trap '' HUP INT TERM; read -r _; kill -QUIT "$1"; while kill -0 "$1"; do sleep 0.1; done; rm -rf "$2" "$3""#;

@@ -10,7 +10,7 @@ use super::web::Web;
 use crate::secrets::Secrets;
 
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct CallContext {
     pub cwd: PathBuf,
     /// `None` if the stage is not confined.
     pub policy: Option<Arc<Policy>>,
@@ -20,7 +20,7 @@ pub(super) struct Place {
     pub effects: Arc<Mutex<Vec<Effect>>>,
 }
 
-impl Place {
+impl CallContext {
     /// Where `path` really leads, if the stage may use that. Every file tool gets at files this way.
     pub fn locate(&self, path: impl AsRef<Path>, access: Access) -> Result<Located, String> {
         let path = self.cwd.join(path);

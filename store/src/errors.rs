@@ -1,4 +1,4 @@
-//! Statements that Postgres will never accept, so that trying them again would only hold up others.
+//! Sorting sqlx's errors: an outage or a lock, which a retry can mend, or a statement that Postgres will never accept.
 
 use callboard_engine::error::{database_down, database_locked};
 use callboard_engine::{Code, Error, describe};
@@ -6,14 +6,14 @@ use sqlx::postgres::PgDatabaseError;
 
 /// The SQLSTATEs that blame the data: a bad value, a constraint, a size limit, a trigger, a corrupt page.
 /// A full disk, a missing privilege or a read-only server can be put right while work in flight waits.
-const FOR_GOOD: [&str; 6] = ["22", "23", "54", "P0", "XX001", "XX002"];
+const PERMANENT: [&str; 6] = ["22", "23", "54", "P0", "XX001", "XX002"];
 
 /// Those of a schema, table, column, function or type that is missing, in the way or of another type.
 const OTHER_SCHEMA: [&str; 9] =
     ["3F000", "42P01", "42703", "42883", "42704", "42804", "42P07", "42723", "42710"];
 
 /// Those that blame the server's state. A trigger that raises any other has refused the data.
-const FOR_NOW: [&str; 7] = ["08", "25", "40", "53", "55P03", "57", "58"];
+const TRANSIENT: [&str; 7] = ["08", "25", "40", "53", "55P03", "57", "58"];
 
 /// A lock that was not got in time, and a deadlock.
 const LOCKED: [&str; 2] = ["55P03", "40P01"];
@@ -40,7 +40,7 @@ fn refusal(error: &sqlx::Error) -> Option<Error> {
     }
     let is_in = |classes: &[&str]| classes.iter().any(|class| state.starts_with(class));
     let is_raised = error.try_downcast_ref().and_then(PgDatabaseError::routine) == Some("exec_stmt_raise");
-    (is_in(&FOR_GOOD) || (is_raised && !is_in(&FOR_NOW)))
+    (is_in(&PERMANENT) || (is_raised && !is_in(&TRANSIENT)))
         .then(|| refused(format!("{cause} (SQLSTATE {state})")))
 }
 

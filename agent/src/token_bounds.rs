@@ -13,7 +13,7 @@ const LONGEST_WORD: usize = 12;
 /// The tokens that one request to one model can take.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Extent {
+pub struct TokenBounds {
     /// An estimate of its input that is high for dense text too.
     pub input: u64,
     /// The lowest cap on the reply that leaves its thinking level as it is.

@@ -2,13 +2,15 @@
 
 mod otlp;
 mod spans;
+mod tracer;
 
 use callboard_engine::event::Event;
 use callboard_engine::tree::Tree;
 pub use otlp::Exporter;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
-pub use spans::{Span, Tracer};
+pub use spans::Span;
+pub use tracer::Tracer;
 
 /// The upper bounds, in seconds, by which commits are counted.
 const COMMIT_BUCKETS: [f64; 9] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];

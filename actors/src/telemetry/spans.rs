@@ -3,46 +3,45 @@
 //! A run's trace id is its uid, and a node's span id follows from its number, so a run that moves
 //! between processes stays one trace. No span holds a prompt, a reply, an argument or an error's text.
 
-use callboard_agent::ModelError;
 use callboard_engine::event::{Event, Outcome};
-use callboard_engine::message::Usage;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Digest, Error, NodeId, NodeKind};
-use callboard_sdk::runtime::{RunInfo, now};
+use callboard_engine::{Digest, NodeId, NodeKind};
+use callboard_sdk::runtime::now;
 use serde_json::{Value, json};
 
-use super::Exporter;
-
 const INTERNAL: u8 = 1;
-const CLIENT: u8 = 3;
+pub(super) const CLIENT: u8 = 3;
 const STATUS_ERROR: u8 = 2;
 
 pub struct Span {
-    trace: Digest,
-    id: u64,
-    parent: Option<NodeId>,
-    name: String,
-    kind: u8,
+    pub(super) trace: Digest,
+    pub(super) id: u64,
+    pub(super) parent: Option<NodeId>,
+    pub(super) name: String,
+    pub(super) kind: u8,
     /// In milliseconds since 1970.
-    times: (u64, u64),
-    attributes: Vec<(&'static str, Value)>,
-    error: Option<String>,
+    pub(super) times: (u64, u64),
+    pub(super) attributes: Vec<(&'static str, Value)>,
+    pub(super) error: Option<String>,
 }
-
-/// The span of a call that a stage is making. If it is dropped unfinished, the call was cut off.
-pub struct Call<'a>(Option<(&'a Exporter, Box<Span>)>);
 
 fn span_id(node: NodeId) -> u64 {
     u64::from(node.0) + 1
 }
 
 /// An id that no node has.
-fn random_id() -> u64 {
+pub(super) fn random_id() -> u64 {
     fastrand::u64(1 << 33..)
 }
 
 impl Span {
-    fn new(trace: Digest, id: u64, parent: Option<NodeId>, operation: &str, subject: &str) -> Self {
+    pub(super) fn new(
+        trace: Digest,
+        id: u64,
+        parent: Option<NodeId>,
+        operation: &str,
+        subject: &str,
+    ) -> Self {
         let (name, attributes) = (format!("{operation} {subject}"), Vec::new());
         let span =
             Self { trace, id, parent, name, kind: INTERNAL, times: (now(), 0), attributes, error: None };
@@ -56,7 +55,7 @@ impl Span {
         span.with("gen_ai.operation.name", operation).with(subject_key, subject)
     }
 
-    fn with(mut self, key: &'static str, value: impl Into<Value>) -> Self {
+    pub(super) fn with(mut self, key: &'static str, value: impl Into<Value>) -> Self {
         self.attributes.push((key, value.into()));
         self
     }
@@ -117,66 +116,5 @@ pub(super) fn attribute(key: &str, value: Value) -> Value {
     match value {
         Value::Number(number) => json!({"key": key, "value": {"intValue": number.to_string()}}),
         text => json!({"key": key, "value": {"stringValue": text}}),
-    }
-}
-
-/// Starts the spans of one run's calls, if traces are asked for.
-#[derive(Clone, Copy)]
-pub struct Tracer<'a> {
-    pub exporter: Option<&'a Exporter>,
-    pub run: &'a RunInfo,
-}
-
-impl<'a> Tracer<'a> {
-    /// A request of `stage` to `model`, which is `provider/id`.
-    pub fn model_call(self, stage: NodeId, model: &str) -> Call<'a> {
-        self.begin(|| {
-            let (provider, model) = model.split_once('/').unwrap_or((model, model));
-            let span = Span::new(self.run.uid, random_id(), Some(stage), "chat", model);
-            Span { kind: CLIENT, ..span }.with("gen_ai.provider.name", provider)
-        })
-    }
-
-    /// A call that the model of `stage` has made.
-    pub fn tool_call(self, stage: NodeId, tool: &str, id: &str) -> Call<'a> {
-        self.begin(|| {
-            Span::new(self.run.uid, random_id(), Some(stage), "execute_tool", tool)
-                .with("gen_ai.tool.call.id", id)
-        })
-    }
-
-    fn begin(self, span: impl FnOnce() -> Span) -> Call<'a> {
-        Call(self.exporter.map(|exporter| {
-            let span = span().with("callboard.run.id", self.run.id.as_str());
-            (exporter, Box::new(Span { error: Some("CUT_OFF".into()), ..span }))
-        }))
-    }
-}
-
-impl Call<'_> {
-    /// Ends a call to a model.
-    pub fn replied(mut self, reply: Result<Usage, &ModelError>) {
-        let Some((_, span)) = &mut self.0 else { return };
-        if let Ok(usage) = reply {
-            span.attributes.push(("gen_ai.usage.input_tokens", usage.input_tokens.into()));
-            span.attributes.push(("gen_ai.usage.output_tokens", usage.output_tokens.into()));
-        }
-        span.error = reply.err().map(|error| Error::from(error.clone()).code.clone());
-    }
-
-    /// Ends it, with the code of its error if it failed.
-    pub fn end(mut self, error: Option<&str>) {
-        if let Some((_, span)) = &mut self.0 {
-            span.error = error.map(str::to_owned);
-        }
-    }
-}
-
-impl Drop for Call<'_> {
-    fn drop(&mut self) {
-        if let Some((exporter, mut span)) = self.0.take() {
-            span.times.1 = now();
-            exporter.add([*span]);
-        }
     }
 }

@@ -24,7 +24,7 @@ use crate::terminal;
 #[command(
     disable_help_flag = true,
     after_help = "Examples:
-  callboard run fan-out-and-synthesize prompt=\"DeliveryFlag is data stored here?\" max_branches=8
+  callboard run fan-out-and-synthesize prompt=\"How is data stored here?\" max_branches=8
   callboard run fan-out-and-synthesize prompt=@question.md --id nightly --json
   callboard run profile.ts --each companies.csv --id companies --limit 10"
 )]

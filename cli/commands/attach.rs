@@ -4,7 +4,7 @@ use callboard_engine::Result;
 
 use crate::process::context::Context;
 use crate::process::exit::Status;
-use crate::terminal;
+use crate::terminal::{self, Start};
 
 /// Open a stage's chat: watch it, steer it, answer it, or talk with it afterwards
 #[derive(clap::Args)]
@@ -19,6 +19,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        terminal::attach(cx, self.run.as_deref(), self.stage.as_deref()).await
+        let start = self.stage.as_deref().map_or(Start::Find, Start::Stage);
+        terminal::browse(cx, self.run.as_deref(), start).await
     }
 }

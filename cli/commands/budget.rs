@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use callboard_engine::budget::Budget;
 
+use crate::control::builder::IfSome;
+
 /// The word that lifts a limit. A limit of 0 is refused, as it could be read either way.
 const OFF: &str = "off";
 
@@ -22,9 +24,10 @@ pub(crate) struct BudgetFlags {
 
 impl BudgetFlags {
     pub fn budget(&self) -> Budget {
-        let budget = self.max_cost.into_iter().fold(Budget::new(), Budget::max_cost);
-        let budget = self.max_tokens.into_iter().fold(budget, Budget::max_tokens);
-        self.max_time.into_iter().fold(budget, Budget::max_time)
+        Budget::new()
+            .if_some(self.max_cost, Budget::max_cost)
+            .if_some(self.max_tokens, Budget::max_tokens)
+            .if_some(self.max_time, Budget::max_time)
     }
 }
 

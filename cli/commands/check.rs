@@ -56,9 +56,8 @@ impl Args {
         let mut findings: Vec<_> =
             listing.diagnostics.iter().map(|found| Finding::error(&found.code, &found.message)).collect();
         for workflow in &listing.workflows {
-            findings.extend(
-                check_schemas(workflow).err().map(|error| Finding::error(&error.code, &error.message)),
-            );
+            let problem = check_schemas(workflow).err();
+            findings.extend(problem.map(|error| Finding::error(&error.code, &error.message)));
             findings.extend(check_name(client, workflow, &file).await);
         }
         for (line, mention) in mentions(&callboard_workspace::text_file::read(&file).unwrap_or_default()) {
@@ -140,11 +139,8 @@ fn describe(verdict: &Verdict) -> Text {
         text.line(Text::styled(style, format!("{severity}[{code}]")).and(format!(": {place}{message}")));
     }
     if verdict.ok {
-        text.line(Text::styled(GOOD, "ok").and(format!(
-            ": {} defines {}",
-            verdict.file,
-            verdict.workflows.join(", ")
-        )));
+        let defined = format!(": {} defines {}", verdict.file, verdict.workflows.join(", "));
+        text.line(Text::styled(GOOD, "ok").and(defined));
     }
     text
 }

@@ -4,7 +4,7 @@ use callboard_engine::Result;
 
 use crate::process::context::Context;
 use crate::process::exit::Status;
-use crate::terminal;
+use crate::terminal::{self, Start};
 
 /// Watch a run's graph at the terminal, and open its stages
 #[derive(clap::Args)]
@@ -18,6 +18,6 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        terminal::connect(cx, self.run.as_deref()).await
+        terminal::browse(cx, self.run.as_deref(), Start::Graph).await
     }
 }

@@ -2,6 +2,7 @@
 
 use callboard_engine::{Code, Error, Result};
 use callboard_store::private::PrivatePostgres;
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::output::{self, GOOD, Text, WARN};
@@ -91,8 +92,7 @@ pub(super) fn without_password(url: &str) -> Result<String> {
     })?;
     let _ = url.set_password(None);
     let parameters = url.query().unwrap_or_default().split('&');
-    let kept: Vec<_> = parameters.filter(|pair| !pair.to_lowercase().contains("password=")).collect();
-    let query = kept.join("&");
+    let query = parameters.filter(|pair| !pair.to_lowercase().contains("password=")).join("&");
     url.set_query(Some(&*query).filter(|query| !query.is_empty()));
     Ok(url.into())
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use callboard_client::{Client, front};
 use callboard_engine::{Code, Error, Result};
+use itertools::Itertools;
 use serde::Serialize;
 use tokio::process::Command;
 
@@ -92,8 +93,7 @@ impl Check {
 
 fn settings(client: &Client) -> String {
     let files = client.settings().files.iter().map(|file| file.display().to_string());
-    let sources: Vec<_> = files.chain(["the environment".into()]).collect();
-    format!("from {}", sources.join(", "))
+    format!("from {}", files.chain(["the environment".into()]).join(", "))
 }
 
 async fn database(client: &Client) -> Result<String> {
@@ -106,23 +106,16 @@ async fn database(client: &Client) -> Result<String> {
 async fn workflows(client: &Client) -> Result<String> {
     let listing = client.workflows().await;
     let found = format!("{} found", listing.workflows.len());
-    listing.diagnostics.first().map_or(Ok(found.clone()), |first| {
-        let passed_over = listing.diagnostics.len();
-        Err(Error::usage(
-            &first.code,
-            format!("{found}, {passed_over} passed over: {}", report::explain(first)),
-        )
-        .with_help("`callboard list` shows them all"))
-    })
+    let Some(first) = listing.diagnostics.first() else { return Ok(found) };
+    let message = format!("{found}, {} passed over: {}", listing.diagnostics.len(), report::explain(first));
+    Err(Error::usage(&first.code, message).with_help("`callboard list` shows them all"))
 }
 
 fn sandbox() -> Result<String> {
     let found = callboard_workspace::confinement().map_err(|why| {
-        Error::new(
-            Code::SandboxUnavailable,
-            format!("`bash` is refused: this machine cannot confine it, because {why}"),
-        )
-        .with_help("use a machine that can, or `--sandbox off` where the machine itself is the sandbox")
+        let message = format!("`bash` is refused: this machine cannot confine it, because {why}");
+        Error::new(Code::SandboxUnavailable, message)
+            .with_help("use a machine that can, or `--sandbox off` where the machine itself is the sandbox")
     })?;
     if found.missing.is_empty() {
         return Ok(found.means);

@@ -1,17 +1,18 @@
 //! `callboard fork`
 
-use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
-use callboard_client::{Fork, ForkPlan};
+use callboard_client::{Fork, ForkPlan, Redo};
 use callboard_engine::Result;
 use callboard_engine::fork::Reason;
+use itertools::Itertools;
 
 use super::run::RunFlags;
+use crate::control::builder::IfSome;
 use crate::control::detach;
 use crate::follow::foreground;
-use crate::output::table::{Table, cell, styled};
+use crate::output::table::{cell, styled, table};
 use crate::output::{self, DIM, Text, units};
 use crate::process::background;
 use crate::process::context::Context;
@@ -60,12 +61,11 @@ pub(crate) struct Args {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         if self.detach && self.queue.is_none() && !background::enter_background() {
-            return detach::repeat(cx).await;
+            return detach::repeat(cx, None).await;
         }
         let (client, resume) = (cx.client()?, self.tuning.resume().headless(cx.headless()));
         let fork = self.from.iter().fold(Fork::new(), Fork::from).failed(self.failed).changed(self.changed);
-        let fork = self.id.iter().fold(fork, Fork::id).with(resume);
-        let fork = self.queue.iter().fold(fork, Fork::queue);
+        let fork = fork.with(resume).if_some(self.id, Fork::id).if_some(self.queue.as_ref(), Fork::queue);
         if !self.dry_run {
             let start = explained(client.fork(&self.run, fork));
             return match self.queue {
@@ -98,21 +98,17 @@ async fn explained<T>(work: impl Future<Output = T>) -> T {
 }
 
 fn by_node(plan: &ForkPlan) -> Text {
-    let rows = plan
-        .redo
-        .iter()
-        .map(|node| [styled(DIM, &node.id), cell(&node.name), cell(node.kind), cell(why(node.reason))]);
-    Table::new(["ID", "REDO", "KIND", "BECAUSE"], rows).into()
+    let row =
+        |node: &Redo| [styled(DIM, &node.id), cell(&node.name), cell(node.kind), cell(why(node.reason))];
+    table(["ID", "REDO", "KIND", "BECAUSE"], plan.redo.iter().map(row))
 }
 
 /// A batch's rows have much the same nodes, so they are counted.
 fn by_name(plans: &[ForkPlan]) -> Text {
-    let mut counts = BTreeMap::<_, usize>::new();
-    for node in plans.iter().flat_map(|plan| &plan.redo) {
-        *counts.entry((&node.name, why(node.reason))).or_default() += 1;
-    }
-    let rows = counts.into_iter().map(|((name, why), times)| [cell(name), cell(times), cell(why)]);
-    Table::new(["REDO", "TIMES", "BECAUSE"], rows).into()
+    let redone = plans.iter().flat_map(|plan| &plan.redo);
+    let counts = redone.counts_by(|node| (&node.name, why(node.reason)));
+    let rows = counts.into_iter().sorted().map(|((name, why), times)| [cell(name), cell(times), cell(why)]);
+    table(["REDO", "TIMES", "BECAUSE"], rows)
 }
 
 fn summary(plans: &[ForkPlan]) -> String {
@@ -125,11 +121,8 @@ fn summary(plans: &[ForkPlan]) -> String {
     let in_all = in_all.filter(|_| !remaining.is_empty()).map(|in_all| {
         format!("\nwith the {} rows that have not completed, it would take about {in_all}", remaining.len())
     });
-    format!(
-        "a fork would reuse {reused} and redo {redone}{}{}",
-        spent.unwrap_or_default(),
-        in_all.unwrap_or_default()
-    )
+    let (spent, in_all) = (spent.unwrap_or_default(), in_all.unwrap_or_default());
+    format!("a fork would reuse {reused} and redo {redone}{spent}{in_all}")
 }
 
 fn why(reason: Reason) -> &'static str {

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use callboard_client::{Outline, OutlineNode, RunCache};
 use callboard_engine::{NodeKind, NodeStatus, Result};
+use itertools::iproduct;
 
 use crate::output::one_line;
 use crate::process::context::Context;
@@ -49,7 +50,7 @@ impl Format {
             let names = |places: &[usize]| places.iter().map(|place| format!("v{place}")).collect::<Vec<_>>();
             let (parents, children) = (names(&join.parents), names(&join.children));
             let mut connect = |from: &[String], to: &[String]| {
-                from.iter().for_each(|from| to.iter().for_each(|to| line(format!("{from} {arrow} {to}"))));
+                iproduct!(from, to).for_each(|(from, to)| line(format!("{from} {arrow} {to}")));
             };
             let unlisted = join.parent_count - parents.len();
             if unlisted == 0 && (parents.len() == 1 || children.len() == 1) {

@@ -4,8 +4,8 @@ use callboard_engine::Result;
 use callboard_sdk::Workflow;
 use serde_json::json;
 
-use crate::output::table::{Table, cell, styled};
-use crate::output::{self, BOLD, DIM, Text};
+use crate::output::table::{cell, styled, table};
+use crate::output::{self, BOLD, DIM};
 use crate::process::context::Context;
 use crate::process::exit::Status;
 use crate::prompts::trust;
@@ -37,7 +37,7 @@ impl Args {
         let workflows: Vec<_> = listing.workflows.iter().map(describe).collect();
         let diagnostics = serde_json::to_value(&listing.diagnostics)?;
         cx.show(&json!({"workflows": workflows, "diagnostics": diagnostics}), |_| {
-            Text::from(Table::new(["NAME", "DESCRIPTION", "FILE"], listing.workflows.iter().map(row)))
+            table(["NAME", "DESCRIPTION", "FILE"], listing.workflows.iter().map(row))
         });
         for diagnostic in listing.diagnostics.iter().filter(|_| !cx.json) {
             output::warn(&diagnostic.code, report::explain(diagnostic));

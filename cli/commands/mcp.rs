@@ -21,8 +21,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
-        crate::mcp::serve(cx.builder().via("mcp"), !self.no_answers, self.sandbox)
-            .await
-            .map(|()| Status::Done)
+        crate::mcp::serve(cx.builder().via("mcp"), !self.no_answers, self.sandbox).await?;
+        Ok(Status::Done)
     }
 }

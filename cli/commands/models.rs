@@ -4,7 +4,7 @@ use callboard_client::front;
 use callboard_engine::Result;
 use callboard_sdk::ModelInfo;
 
-use crate::output::table::{Table, cell, styled};
+use crate::output::table::{cell, styled, table};
 use crate::output::{self, GOOD, units};
 use crate::process::context::Context;
 use crate::process::exit::Status;
@@ -30,7 +30,7 @@ impl Args {
             ]
         };
         let heading = ["MODEL", "", "WINDOW", "INPUT/1M", "OUTPUT/1M", "ALIASES"];
-        cx.show(&client.models(), |models| Table::new(heading, models.iter().map(row)));
+        cx.show(&client.models(), |models| table(heading, models.iter().map(row)));
         if let Err(error) = front::default_model(client) {
             output::warn(&error.code, format!("{error}; {}", error.help.as_deref().unwrap_or_default()));
         }

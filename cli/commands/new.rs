@@ -52,10 +52,8 @@ impl Args {
         write_starter(&client.cwd().join(&file), &name)?;
         if let Err(error) = types().await {
             let help = error.help.as_deref().unwrap_or("put that right");
-            output::warn(
-                &error.code,
-                format!("{error}; {help}. `callboard new` then writes the editor's types"),
-            );
+            let message = format!("{error}; {help}. `callboard new` then writes the editor's types");
+            output::warn(&error.code, message);
         }
         cx.show(&json!({"name": name, "file": file}), |_| {
             format!("Wrote {file}\nTry it for free:  callboard run {name} --model dry-run")

@@ -8,8 +8,10 @@ use callboard_workspace::text_file;
 
 use super::resume_all;
 use super::run::RunFlags;
+use crate::control::builder::IfSome;
 use crate::control::detach;
 use crate::follow::foreground;
+use crate::inputs::encoding::EncodingFlag;
 use crate::output::{self, units};
 use crate::process::background;
 use crate::process::context::Context;
@@ -38,7 +40,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", requires = "which", conflicts_with = "message")]
     message_file: Option<PathBuf>,
     #[command(flatten)]
-    files: crate::inputs::encoding::EncodingFlag,
+    files: EncodingFlag,
     /// Run `once` tools again whose outcome is unknown
     #[arg(long, requires = "which")]
     retry_unknown: bool,
@@ -64,8 +66,8 @@ pub(crate) struct Args {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         if let Some(status) = self.status {
-            return resume_all::execute(cx, status, self.queue.as_deref(), self.resume()?.headless(true))
-                .await;
+            let resume = self.resume()?.headless(true);
+            return resume_all::execute(cx, status, self.queue.as_deref(), resume).await;
         }
         let run = match &self.run {
             Some(run) => Some(run.clone()),
@@ -74,7 +76,7 @@ impl Args {
         };
         let Some(run) = &run else { return Ok(Status::Done) };
         if self.detach && !background::enter_background() {
-            return detach::repeat(cx).await;
+            return detach::repeat(cx, None).await;
         }
         let resume = cx.client()?.resume(run, self.resume()?.headless(cx.headless()));
         foreground::drive_if_here(cx, resume).await
@@ -87,16 +89,11 @@ impl Args {
         } else if self.keep_changed {
             resume = resume.keep_changed();
         }
-        if let Some(stage) = &self.stage {
-            resume = resume.stage(stage);
-        }
-        if let Some(message) = &self.message {
-            resume = resume.message(message);
-        }
-        if let Some(file) = &self.message_file {
-            resume = resume.message(text_file::read_input(file, self.files.encoding)?);
-        }
-        Ok(resume)
+        let message = match &self.message_file {
+            Some(file) => Some(text_file::read_input(file, self.files.encoding)?),
+            None => self.message.clone(),
+        };
+        Ok(resume.if_some(self.stage.as_ref(), Resume::stage).if_some(message, Resume::message))
     }
 }
 

@@ -6,10 +6,12 @@ use callboard_client::{Batch, Launch, Resume};
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::{Json, Result};
 use callboard_sdk::Workflow;
+use callboard_workspace::text_file::Encoding;
 use clap::CommandFactory;
 
 use super::Cli;
 use super::budget::BudgetFlags;
+use crate::control::builder::IfSome;
 use crate::control::detach;
 use crate::follow::foreground;
 use crate::inputs::Inputs;
@@ -70,22 +72,24 @@ pub(crate) struct Args {
 pub(crate) struct RunFlags {
     /// The model of stages that name none, as provider/id or an alias
     #[arg(long)]
-    pub model: Option<String>,
+    model: Option<String>,
     /// The most stages in flight in the whole run
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    pub concurrency: Option<u32>,
+    concurrency: Option<u32>,
     /// What agents' tools may write: read-only, workspace or off
     #[arg(long, value_name = "MODE")]
-    pub sandbox: Option<SandboxMode>,
+    sandbox: Option<SandboxMode>,
     #[command(flatten)]
-    pub budget: BudgetFlags,
+    budget: BudgetFlags,
 }
 
 impl RunFlags {
     pub fn resume(&self) -> Resume {
-        let resume = self.model.iter().fold(Resume::new().budget(self.budget.budget()), Resume::model);
-        let resume = self.sandbox.into_iter().fold(resume, Resume::sandbox);
-        self.concurrency.into_iter().fold(resume, Resume::concurrency)
+        Resume::new()
+            .budget(self.budget.budget())
+            .if_some(self.model.as_ref(), Resume::model)
+            .if_some(self.sandbox, Resume::sandbox)
+            .if_some(self.concurrency, Resume::concurrency)
     }
 }
 
@@ -97,7 +101,7 @@ impl Args {
         }
         if self.detach && self.queue.is_none() && !self.help && !background::enter_background() {
             let entered = terminal::enter_inputs(cx, name, &self.inputs, self.may_ask()).await?;
-            return detach::repeat_with(cx, entered.as_ref().map(Json::as_str)).await;
+            return detach::repeat(cx, entered.as_ref().map(Json::as_str)).await;
         }
         let client = cx.client()?;
         let workflow = client.workflow(name).await?;
@@ -108,7 +112,7 @@ impl Args {
         if self.may_ask() {
             inputs = terminal::complete_inputs(cx, &workflow, inputs).await?;
         }
-        let launch = self.launch(&workflow, inputs)?.headless(cx.headless());
+        let launch = self.launch(&workflow, inputs).headless(cx.headless());
         if let Some(queue) = &self.queue {
             return foreground::drive_if_here(cx, client.launch(launch.queue(queue))).await;
         }
@@ -119,35 +123,25 @@ impl Args {
         !self.no_picker && self.each.is_none()
     }
 
-    fn launch(&self, workflow: &Workflow, inputs: Json) -> Result<Launch> {
-        let mut launch = Launch::new(workflow, inputs).budget(self.tuning.budget.budget());
-        if let Some(file) = &self.each {
-            let batch = self.jobs.into_iter().fold(Batch::from_file(file), Batch::jobs);
-            let batch = self
-                .inputs
-                .files
-                .encoding
-                .into_iter()
-                .fold(batch, |batch, given| batch.encoding(given.name()));
-            launch =
-                launch.each(self.limit.into_iter().fold(batch, |batch, rows| batch.limit(rows as usize)));
-        }
-        if let Some(id) = &self.id {
-            launch = launch.id(id);
-        }
-        if let Some(model) = &self.tuning.model {
-            launch = launch.model(model);
-        }
-        if let Some(stages) = self.tuning.concurrency {
-            launch = launch.concurrency(stages);
-        }
-        if let Some(mode) = self.tuning.sandbox {
-            launch = launch.sandbox(mode);
-        }
-        if let Some(tools) = &self.tools {
-            launch = launch.tools(tools.iter().map(|tool| tool.trim()).filter(|tool| !tool.is_empty()));
-        }
-        Ok(launch)
+    fn launch(&self, workflow: &Workflow, inputs: Json) -> Launch {
+        let batch = self.each.as_ref().map(|file| {
+            Batch::from_file(file)
+                .if_some(self.jobs, Batch::jobs)
+                .if_some(self.limit.map(|rows| rows as usize), Batch::limit)
+                .if_some(self.inputs.files.encoding.map(Encoding::name), Batch::encoding)
+        });
+        let tools = self
+            .tools
+            .as_ref()
+            .map(|tools| tools.iter().map(|tool| tool.trim()).filter(|tool| !tool.is_empty()));
+        Launch::new(workflow, inputs)
+            .budget(self.tuning.budget.budget())
+            .if_some(batch, Launch::each)
+            .if_some(self.id.as_ref(), Launch::id)
+            .if_some(self.tuning.model.as_ref(), Launch::model)
+            .if_some(self.tuning.concurrency, Launch::concurrency)
+            .if_some(self.tuning.sandbox, Launch::sandbox)
+            .if_some(tools, Launch::tools)
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use callboard_client::Sent;
 use callboard_engine::Result;
 use callboard_workspace::text_file;
+use itertools::Itertools;
 
 use crate::control::sending::{DeliveryFlag, alone, deliver};
 use crate::inputs::encoding::EncodingFlag;
@@ -46,11 +47,9 @@ impl Args {
             Some(only) => cx.show(only, |_| lines(&sent)),
             None => cx.show(&sent[..], lines),
         }
-        let mut advice: Vec<_> =
-            sent.iter().filter(|sent| sent.status == "ok").flat_map(|sent| &sent.message).collect();
-        advice.dedup();
-        advice.into_iter().for_each(output::note);
-        Ok(if sent.iter().any(|sent| sent.status == "ok") { Status::Done } else { Status::Refused })
+        let delivered = || sent.iter().filter(|sent| sent.status == "ok");
+        delivered().flat_map(|sent| &sent.message).dedup().for_each(output::note);
+        Ok(if delivered().next().is_some() { Status::Done } else { Status::Refused })
     }
 }
 

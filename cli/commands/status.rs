@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use callboard_client::{Run, RunListCache, StatusTopic, Topic};
 use callboard_engine::{Result, RunStatus};
+use itertools::Itertools;
 
+use crate::control::builder::IfSome;
 use crate::follow::watch;
 use crate::output;
 use crate::process::context::Context;
@@ -38,8 +40,7 @@ pub(crate) struct Args {
 }
 
 fn parse_status(name: &str) -> Result<RunStatus, String> {
-    let names: Vec<_> = RunStatus::ALL.iter().map(|status| status.as_str()).collect();
-    RunStatus::named(name).ok_or_else(|| format!("give one of {}", names.join(", ")))
+    RunStatus::named(name).ok_or_else(|| format!("give one of {}", RunStatus::ALL.iter().join(", ")))
 }
 
 /// Gives the first so many runs of a list, at every read.
@@ -56,10 +57,11 @@ impl Topic for FirstRuns {
 impl Args {
     pub async fn execute(self, cx: &Context) -> Result<Status> {
         let client = cx.client()?;
-        let list = self.project.iter().fold(RunListCache::new(client), RunListCache::of_project);
-        let list = self.workflow.iter().fold(list, RunListCache::of_workflow);
-        let (mut list, limit) =
-            (self.status.into_iter().fold(list, RunListCache::with_status), self.limit as usize);
+        let mut list = RunListCache::new(client)
+            .if_some(self.project.as_ref(), RunListCache::of_project)
+            .if_some(self.workflow.as_ref(), RunListCache::of_workflow)
+            .if_some(self.status, RunListCache::with_status);
+        let limit = self.limit as usize;
         match &self.run {
             Some(run) if self.watch => {
                 let (topic, end) = (StatusTopic::new(client, run), async { drop(client.wait(run).await) });

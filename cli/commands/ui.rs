@@ -44,10 +44,8 @@ impl Args {
         cx.show(&json!({"url": url}), |_| url.clone());
         output::note("Open that address. Whoever has it can steer your runs, and so run commands as you.");
         if !bound.ip().is_loopback() {
-            output::warn(
-                Code::UiExposed,
-                format!("other machines can reach {bound}, and nothing is encrypted"),
-            );
+            let message = format!("other machines can reach {bound}, and nothing is encrypted");
+            output::warn(Code::UiExposed, message);
         }
         tokio::select! {
             served = axum::serve(listener, web::routes(client.clone(), guard)) => served?,

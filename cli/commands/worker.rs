@@ -46,16 +46,16 @@ impl Args {
             Some(address) => Some(bind(address).await?),
             None => None,
         };
-        let terms = Serve::queue(self.queue).jobs(self.jobs as usize).drain(self.drain);
+        let serve = Serve::queue(self.queue).jobs(self.jobs as usize).drain(self.drain);
         let worker = tokio::select! {
-            worker = client.worker(terms) => worker?,
+            worker = client.worker(serve) => worker?,
             () = interrupts.next() => return Ok(Status::Done),
         };
         if let Some(listener) = listener {
             tracing::info!(address = %listener.local_addr()?, "listening");
             tokio::spawn(axum::serve(listener, routes(worker.clone())).into_future());
         }
-        let heed = async {
+        let stop_on_interrupt = async {
             loop {
                 interrupts.next().await;
                 worker.stop();
@@ -63,7 +63,7 @@ impl Args {
         };
         tokio::select! {
             () = worker.work() => Ok(Status::Done),
-            never = heed => never,
+            never = stop_on_interrupt => never,
         }
     }
 }

@@ -30,13 +30,9 @@ struct Detached {
     status: Status,
 }
 
-/// Carries out this process's own command in the background, and reports its admission.
-pub(crate) async fn repeat(cx: &Context) -> Result<Status> {
-    repeat_with(cx, None).await
-}
-
-/// The same, with one more argument at its end.
-pub(crate) async fn repeat_with(cx: &Context, last: Option<&str>) -> Result<Status> {
+/// Carries out this process's own command in the background, with `last` as one more argument, and reports
+/// its admission.
+pub(crate) async fn repeat(cx: &Context, last: Option<&str>) -> Result<Status> {
     let (client, arguments) = (cx.client()?, std::env::args_os().skip(1).chain(last.map(OsString::from)));
     let Detached { results, log, status } = start(client, arguments, None).await?;
     for result in &results {
@@ -46,13 +42,12 @@ pub(crate) async fn repeat_with(cx: &Context, last: Option<&str>) -> Result<Stat
             report::warn_of_older_code(&client.status(batch).await?);
         }
         match (&log, id.filter(|_| results.len() == 1)) {
-            (Some(log), Some(id)) => output::note(
-                Text::from(format!(
-                    "running in the background, logging to {}\nfollow it with: ",
-                    log.display()
-                ))
-                .with(BOLD, format!("{} wait {}", report::program(), units::short_id(&id))),
-            ),
+            (Some(log), Some(id)) => {
+                let start =
+                    format!("running in the background, logging to {}\nfollow it with: ", log.display());
+                let command = format!("{} wait {}", report::program(), units::short_id(&id));
+                output::note(Text::from(start).with(BOLD, command));
+            }
             (None, Some(id)) => output::note(report::summary(&client.status(&id).await?)),
             (_, None) => {}
         }
@@ -96,7 +91,7 @@ async fn start(
     input: Option<&[u8]>,
 ) -> Result<Detached> {
     let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
-    let has_json = asks_for_json(&arguments);
+    let json_flag = (!asks_for_json(&arguments)).then_some("--json");
     // Until the run's id is known, the log is beside the folders of runs.
     let folder = front::logs_of(client, "");
     let log = std::fs::create_dir_all(&folder)
@@ -106,10 +101,7 @@ async fn start(
                 .with_help("set CALLBOARD_HOME to a folder that you can write in")
         })?;
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
-    command
-        .arg0(format!("{NAME}{}", front::via(client)))
-        .args((!has_json).then_some("--json"))
-        .args(arguments);
+    command.arg0(format!("{NAME}{}", front::via(client))).args(json_flag).args(arguments);
     command.stdin(if input.is_some() { Stdio::piped() } else { Stdio::inherit() });
     command.stdout(Stdio::piped()).stderr(log.as_file().try_clone()?);
     let mut child = command.spawn().map_err(|error| match error.kind() {
@@ -133,10 +125,7 @@ async fn start(
         results.extend(Json::parse(&line));
     }
     let exit = child.wait().await?;
-    let status =
-        [Status::Done, Status::Failed, Status::Usage, Status::Stopped, Status::Refused, Status::Environment]
-            .into_iter()
-            .find(|status| exit.code() == Some(*status as i32));
+    let status = exit.code().and_then(Status::from_repr);
     match (status, results.last().map(Json::decode::<Refusal>)) {
         (Some(status), Some(Ok(refusal))) => Err(refusal.into_error(status)),
         (Some(status), Some(Err(_))) => Ok(Detached { results, log: None, status }),

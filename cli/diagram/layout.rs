@@ -1,5 +1,6 @@
 //! Giving each card its column.
 
+use itertools::Itertools;
 use rust_sugiyama::configure::{Config, RankingType};
 
 use super::{Card, Edge};
@@ -39,16 +40,11 @@ fn untangle(cards: &mut [Card], edges: &[Edge]) {
     // Cards with the same neighbours can swap places freely, so they keep the order of their calls.
     let neighbours = |card: usize| {
         let ends = edges.iter().filter(move |edge| edge.from == card || edge.to == card);
-        let mut others: Vec<_> = ends.map(|edge| edge.from + edge.to - card).collect();
-        others.sort_unstable();
-        others
+        ends.map(|edge| edge.from + edge.to - card).sorted().collect_vec()
     };
-    let mut twins = std::collections::HashMap::<_, Vec<_>>::new();
-    (0..cards.len())
-        .for_each(|card| twins.entry((cards[card].row, neighbours(card))).or_default().push(card));
+    let twins = (0..cards.len()).into_group_map_by(|&card| (cards[card].row, neighbours(card)));
     for twins in twins.into_values() {
-        let mut columns: Vec<_> = twins.iter().map(|&card| cards[card].column).collect();
-        columns.sort_by(f64::total_cmp);
+        let columns = twins.iter().map(|&card| cards[card].column).sorted_by(f64::total_cmp);
         twins.into_iter().zip(columns).for_each(|(card, column)| cards[card].column = column);
     }
 }

@@ -9,6 +9,7 @@ use callboard_client::{Pace, Run, RunHandle, StatusTopic, Subscriber};
 use callboard_engine::NodeStatus;
 use callboard_engine::event::Warning;
 use indicatif::ProgressBar;
+use itertools::Itertools;
 
 use crate::output::{self, DIM, LIVE, Text, units};
 use crate::report;
@@ -52,15 +53,11 @@ impl Progress {
     pub fn finish(mut self, run: &Run) {
         self.clear();
         self.warn(run);
-        let mut unshown: Vec<_> =
-            self.warnings_by_code.iter().filter(|(_, count)| **count > WARNINGS_OF_A_KIND).collect();
-        unshown.sort();
-        for (code, count) in unshown {
+        let unshown = self.warnings_by_code.iter().filter(|(_, count)| **count > WARNINGS_OF_A_KIND);
+        for (code, count) in unshown.sorted() {
             let (more, id) = (count - WARNINGS_OF_A_KIND, units::short_id(&run.run_id));
-            output::warn(
-                code,
-                format!("at least {more} more like that; see `{} status {id}`", report::program()),
-            );
+            let message = format!("at least {more} more like that; see `{} status {id}`", report::program());
+            output::warn(code, message);
         }
     }
 

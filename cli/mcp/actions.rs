@@ -76,9 +76,7 @@ impl Call<'_> {
 
     async fn wait(&self) -> Result<Answer> {
         let run = self.run().await?;
-        let longest = Duration::from_secs_f64(
-            self.given.timeout_seconds.unwrap_or(USUAL_WAIT).clamp(0.0, LONGEST_WAIT),
-        );
+        let seconds = self.given.timeout_seconds.unwrap_or(USUAL_WAIT).clamp(0.0, LONGEST_WAIT);
         let is_batch = self.client.status(&run).await?.batch.is_some();
         let news = async {
             if is_batch {
@@ -94,7 +92,8 @@ impl Call<'_> {
             {}
             Ok::<_, Error>(())
         };
-        let had_news = tokio::time::timeout(longest, news).await.ok().transpose()?.is_some();
+        let had_news =
+            tokio::time::timeout(Duration::from_secs_f64(seconds), news).await.ok().transpose()?.is_some();
         // The time may have run out before the first look.
         let run = self.client.status(&run).await?;
         let goes_on = run_status::is_active(run.status) || run.owner.is_some();
@@ -138,9 +137,8 @@ impl Call<'_> {
                 .with_help("leave out all or runId"));
         }
         if self.given.all == Some(true) {
-            return Answer::of(
-                json!({"runs": targets::tell_each(front::unfinished(client, usize::MAX).await?, hold).await}),
-            );
+            let runs = front::unfinished(client, usize::MAX).await?;
+            return Answer::of(json!({"runs": targets::tell_each(runs, hold).await}));
         }
         Answer::of(hold(self.run().await?).await?).map(Answer::controlled)
     }

@@ -5,10 +5,10 @@ use callboard_engine::{Code, Error, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::failure;
 use super::parameters::{Format, Parameters};
 use crate::control::targets;
 use crate::output::Text;
+use crate::report;
 
 pub(super) struct Call<'a> {
     pub client: &'a Client,
@@ -60,11 +60,12 @@ impl Answer {
     }
 
     pub fn failure(error: &Error) -> Self {
-        Self { value: failure(error), text: None, failed: true }
+        let value = json!({"status": "failed", "code": error.code, "error": report::error_json(error)});
+        Self { value, text: None, failed: true }
     }
 }
 
-pub(super) fn missing(parameter: &str, finder: &str) -> Error {
+fn missing(parameter: &str, finder: &str) -> Error {
     Error::new(Code::InvalidUsage, format!("this action needs `{parameter}`"))
         .with_help(format!("the action `{finder}` shows the choices"))
 }

@@ -6,6 +6,7 @@ use callboard_sdk::{Role, TranscriptEntry};
 use serde_json::{Value, json};
 
 use super::call::{Answer, Call};
+use crate::control::builder::IfSome;
 use crate::output::units;
 use crate::report;
 
@@ -36,9 +37,8 @@ impl Call<'_> {
         }
         let (filter, limit) = (self.filter()?, self.given.limit.unwrap_or(MOST_GIVEN));
         let status = filter.and_then(RunStatus::named);
-        let mut list = status
-            .into_iter()
-            .fold(RunListCache::new(self.client).of_project(self.client.cwd()), RunListCache::with_status);
+        let list = RunListCache::new(self.client).of_project(self.client.cwd());
+        let mut list = list.if_some(status, RunListCache::with_status);
         let most = if filter.is_some() && status.is_none() { limit.max(MOST_READ) } else { limit };
         let mut runs = list.runs(most).await?;
         runs.retain(|run| match filter {

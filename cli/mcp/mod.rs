@@ -5,6 +5,7 @@ mod call;
 mod inspect;
 mod parameters;
 
+use call::Answer;
 use callboard_client::{Client, ClientBuilder};
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::{Code, Error, Result};
@@ -16,9 +17,7 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::{Value, json};
-
-use crate::report;
+use serde_json::Value;
 
 const TOOL: &str = "workflow";
 
@@ -47,7 +46,7 @@ pub(crate) async fn serve(
 }
 
 impl Server {
-    async fn call(&self, arguments: Value) -> Result<call::Answer> {
+    async fn call(&self, arguments: Value) -> Result<Answer> {
         if std::env::var_os(callboard_agent::IN_STAGE).is_some() {
             return Err(Error::new(Code::InsideStage, "a stage cannot launch or control workflows")
                 .with_help("have the workflow's own code call ctx.workflow"));
@@ -70,11 +69,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(vec![Tool::new(
-            TOOL,
-            include_str!("description.md"),
-            parameters::schema(),
-        )]))
+        let tool = Tool::new(TOOL, include_str!("description.md"), parameters::schema());
+        Ok(ListToolsResult::with_all_items(vec![tool]))
     }
 
     async fn call_tool(
@@ -89,22 +85,13 @@ impl ServerHandler for Server {
             answer = self.call(request.arguments.unwrap_or_default().into()) => answer,
             () = context.ct.cancelled() => Err(Error::new(Code::Cancelled, "the call was cancelled")),
         };
-        Ok(match answer {
-            Ok(call::Answer { value, text, failed }) => {
-                let secrets = callboard_sdk::console::mask();
-                let mut result = CallToolResult::structured(secrets.masked(value));
-                if let Some(text) = secrets.masked(text) {
-                    result.content = vec![ContentBlock::text(text)];
-                }
-                result.is_error = Some(failed);
-                result
-            }
-            Err(error) => CallToolResult::structured_error(failure(&error)),
+        let Answer { value, text, failed } = answer.unwrap_or_else(|error| Answer::failure(&error));
+        let secrets = callboard_sdk::console::mask();
+        let mut result = CallToolResult::structured(secrets.masked(value));
+        if let Some(text) = secrets.masked(text) {
+            result.content = vec![ContentBlock::text(text)];
         }
-        .into())
+        result.is_error = Some(failed);
+        Ok(result.into())
     }
-}
-
-fn failure(error: &Error) -> Value {
-    json!({"status": "failed", "code": error.code, "error": report::error_json(error)})
 }

@@ -89,10 +89,7 @@ pub(super) fn schema() -> Map<String, Value> {
     let full = generator.into_root_schema_for::<Parameters>().to_value();
     let properties = full["properties"].as_object().into_iter().flatten();
     let properties: Map<_, _> = properties.map(|(name, property)| (name.clone(), plain(property))).collect();
-    [("type", "object".into()), ("properties", properties.into()), ("additionalProperties", false.into())]
-        .into_iter()
-        .map(|(key, value): (&str, Value)| (key.to_owned(), value))
-        .collect()
+    rmcp::object!({"type": "object", "properties": properties, "additionalProperties": false})
 }
 
 fn plain(property: &Value) -> Value {

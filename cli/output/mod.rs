@@ -12,6 +12,7 @@ use std::sync::{LazyLock, OnceLock};
 use callboard_engine::text::escape_controls;
 pub(crate) use callboard_engine::text::harmless;
 use callboard_engine::{Code, Error, ErrorKind, Result};
+use callboard_sdk::runtime::now;
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
@@ -115,7 +116,7 @@ pub(crate) fn live_lines() -> ProgressBar {
 /// The frame of a spinner that is due now.
 pub(crate) fn spinner() -> &'static str {
     const FRAMES: [&str; 8] = ["⠋", "⠙", "⠹", "⠼", "⠴", "⠦", "⠧", "⠏"];
-    FRAMES[(units::now() / 125) as usize % FRAMES.len()]
+    FRAMES[(now() / 125) as usize % FRAMES.len()]
 }
 
 /// Fails if a result was lost for any reason but that its reader had gone.
@@ -164,14 +165,8 @@ pub(crate) fn record_write(written: io::Result<()>) {
 
 /// One log record, which goes to stderr when it is whole.
 pub(crate) struct Log {
-    record: Vec<u8>,
-    is_json: bool,
-}
-
-impl Log {
-    pub fn new(is_json: bool) -> Self {
-        Self { record: Vec::new(), is_json }
-    }
+    pub record: Vec<u8>,
+    pub is_json: bool,
 }
 
 impl Write for Log {

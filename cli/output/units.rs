@@ -1,8 +1,7 @@
 //! Times, counts, money and ids, short enough to take in at a glance. The page writes them alike.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use callboard_client::Usage;
+use callboard_sdk::runtime::now;
 
 pub(crate) fn duration(ms: u64) -> String {
     match ms / 1000 {
@@ -12,11 +11,6 @@ pub(crate) fn duration(ms: u64) -> String {
         seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
     }
-}
-
-/// In milliseconds since 1970.
-pub(crate) fn now() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_millis() as u64)
 }
 
 pub(crate) fn since(at: u64) -> u64 {

@@ -26,12 +26,10 @@ pub(crate) fn enter_background() -> bool {
     is_background()
 }
 
-/// In a background process, lets the command that started it return with what has been printed.
+/// Lets the command that started this background process return with what has been printed.
 pub(crate) fn report_admission() {
-    if is_background() {
-        let _ = io::stdout().write_all(b"\n");
-        if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
-            let _ = nix::unistd::dup2_stdin(&null).and(nix::unistd::dup2_stdout(&null));
-        }
+    let _ = io::stdout().write_all(b"\n");
+    if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
+        let _ = nix::unistd::dup2_stdin(&null).and(nix::unistd::dup2_stdout(&null));
     }
 }

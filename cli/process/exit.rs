@@ -6,7 +6,8 @@ use callboard_client::Run;
 use callboard_engine::{Error, ErrorKind, RunStatus, run_status};
 
 /// How a command ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
+#[repr(i32)]
 pub(crate) enum Status {
     /// The run completed or was skipped, or the command took effect.
     Done = 0,

@@ -20,11 +20,8 @@ pub(crate) async fn confirm(cx: &Context, yes: bool, question: &str) -> Result<(
         return Ok(());
     }
     if cx.headless() {
-        return Err(Error::new(
-            Code::ConfirmationNeeded,
-            format!("there is no terminal to ask at: {question}"),
-        )
-        .with_help("add -y to go ahead"));
+        let message = format!("there is no terminal to ask at: {question}");
+        return Err(Error::new(Code::ConfirmationNeeded, message).with_help("add -y to go ahead"));
     }
     if agrees(question).await {
         return Ok(());

@@ -1,6 +1,7 @@
 //! A summary of what a run's agents did: a few lines, however many stages it has.
 
 use callboard_client::{Actions, Refusal};
+use itertools::Itertools;
 
 use super::facts;
 use crate::output::{self, Text};
@@ -11,11 +12,8 @@ const LONGEST_ITEM: usize = 50;
 pub(super) fn lines(actions: &Actions) -> Text {
     let Actions { file_count, command_count, fetch_count, refusal_count, .. } = *actions;
     let is_whole = |list: &[String], count: u64| list.len() as u64 >= count;
-    let changed = sample(
-        &actions.files.iter().map(|path| short_path(path)).collect::<Vec<_>>(),
-        "",
-        is_whole(&actions.files, file_count),
-    );
+    let files = actions.files.iter().map(|path| short_path(path)).collect_vec();
+    let changed = sample(&files, "", is_whole(&files, file_count));
     let ran = sample(&actions.commands, "`", is_whole(&actions.commands, command_count));
     let refusals = actions.refusals.iter().take(MOST_NAMED).map(refusal);
     let more = (actions.refusals.len() > MOST_NAMED).then(|| "\n…".to_owned());
@@ -45,12 +43,9 @@ fn counted(count: u64, noun: &str, rest: String) -> String {
 
 /// The first few of `items`, each on one line between `quote`s.
 fn sample(items: &[String], quote: &str, is_whole: bool) -> String {
-    let named = items
-        .iter()
-        .take(MOST_NAMED)
-        .map(|item| format!("{quote}{}{quote}", output::one_line(item, LONGEST_ITEM)));
+    let quoted = |item: &String| format!("{quote}{}{quote}", output::one_line(item, LONGEST_ITEM));
     let more = (items.len() > MOST_NAMED || !is_whole).then(|| "…".to_owned());
-    named.chain(more).collect::<Vec<_>>().join(", ")
+    items.iter().take(MOST_NAMED).map(quoted).chain(more).join(", ")
 }
 
 fn refusal(Refusal { action, setting, count, .. }: &Refusal) -> String {

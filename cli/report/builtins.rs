@@ -37,10 +37,8 @@ fn report_of(run: &Run) -> Option<Report> {
     };
     // A user's workflow may have taken the name.
     let outputs = run.outputs.as_ref()?;
-    ["artifact_dir", "ledger_path", "research_path"]
-        .iter()
-        .find_map(|key| outputs.member(key))
-        .map(|_| report)
+    let builtin_keys = ["artifact_dir", "ledger_path", "research_path"];
+    builtin_keys.iter().any(|key| outputs.member(key).is_some()).then_some(report)
 }
 
 /// A built-in's report, and then its other outputs. Nothing, for any other run.

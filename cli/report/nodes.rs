@@ -4,7 +4,7 @@ use callboard_client::{Node, NodeDetail};
 
 use super::states::node_style;
 use super::{facts, failure, value, warnings};
-use crate::output::table::{Table, cell, styled};
+use crate::output::table::{cell, styled, table};
 use crate::output::{self, DIM, Text, WARN, units};
 
 const MOST_PARENTS: usize = 10;
@@ -28,7 +28,7 @@ pub(crate) fn node_table(nodes: &[Node]) -> Text {
     };
     let heading =
         ["ID", "NAME", "KIND", "STATUS", "ATTEMPTS", "HELD", "TOKENS", "TIME", "WARNINGS", "RESULT"];
-    Table::new(heading, nodes.iter().map(row)).into()
+    table(heading, nodes.iter().map(row))
 }
 
 pub(crate) fn node_details(detail: &NodeDetail) -> Text {

@@ -6,7 +6,7 @@ use callboard_client::Run;
 use callboard_engine::{Code, NodeStatus, RunStatus};
 
 use super::{actions, builtins, facts, failure, program, states, values, warnings};
-use crate::output::table::{Table, cell, styled};
+use crate::output::table::{cell, styled, table};
 use crate::output::units::{self, short_id};
 use crate::output::{self, ASKS, BOLD, DIM, Text, WARN};
 use crate::process::context::Context;
@@ -135,7 +135,7 @@ pub(crate) fn run_table(runs: &[Run]) -> Text {
         "RUN", "WORKFLOW", "STATUS", "DONE", "TOKENS", "COST", "TIME", "STARTED", "PROJECT", "ERROR",
         "WARNINGS",
     ];
-    Table::new(heading, runs.iter().map(row)).into()
+    table(heading, runs.iter().map(row))
 }
 
 pub(crate) fn run_details(run: &Run) -> Text {
@@ -171,12 +171,8 @@ pub(crate) fn run_details(run: &Run) -> Text {
         if !question.choices.is_empty() {
             text.line(format!("  choices: {}", question.choices.join(", ")));
         }
-        text.line(format!(
-            "  answer it with: {} send {} {} ANSWER",
-            program(),
-            run.run_id,
-            question.stage_id
-        ));
+        let stage = &question.stage_id;
+        text.line(format!("  answer it with: {} send {} {stage} ANSWER", program(), run.run_id));
     }
     text.and(next_steps(run))
 }

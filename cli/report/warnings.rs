@@ -3,6 +3,7 @@
 use callboard_client::{ResultWarning, Run};
 use callboard_engine::Code;
 use callboard_engine::event::Warning;
+use itertools::Itertools;
 
 use super::program;
 use crate::output::{self, Text, WARN};
@@ -24,10 +25,7 @@ pub(crate) fn count(run: &Run) -> Option<String> {
 
 /// Each of `codes` once, between commas.
 pub(crate) fn codes<'a>(codes: impl IntoIterator<Item = &'a String>) -> String {
-    let mut codes: Vec<_> = codes.into_iter().map(String::as_str).collect();
-    codes.sort_unstable();
-    codes.dedup();
-    output::one_line(&codes.join(", "), 80)
+    output::one_line(&codes.into_iter().sorted().dedup().join(", "), 80)
 }
 
 /// A line for each of a run's warnings. Those that bear on its result come last, with their stages.

@@ -32,7 +32,7 @@ pub(crate) fn start(cli: &Cli) -> Result<()> {
         }
     };
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false);
-    let logs = logs.with_writer(move || Log::new(as_json));
+    let logs = logs.with_writer(move || Log { record: Vec::new(), is_json: as_json });
     // A program that has set up logging of its own keeps it.
     let _ = match asked {
         _ if as_json => logs.json().flatten_event(true).try_init(),

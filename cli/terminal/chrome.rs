@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use callboard_client::{Node, Run, Usage};
 use callboard_engine::{Counts, Error, NodeKind, NodeStatus};
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Margin, Rect};
+use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
@@ -37,11 +37,7 @@ pub(super) struct Page<'a> {
     pub buffer: &'a mut Buffer,
 }
 
-impl<'a> Page<'a> {
-    pub fn new(screen: Rect, buffer: &'a mut Buffer) -> Self {
-        Self { area: screen.inner(Margin::new(1, 0)), buffer }
-    }
-
+impl Page<'_> {
     pub fn width(&self) -> usize {
         self.area.width.into()
     }
@@ -106,9 +102,20 @@ impl<'a> Page<'a> {
         }
         self.bottom(line(&hints));
         if let Some(notice) = notice.filter(|notice| notice.since.elapsed() < NOTICE_LASTS) {
-            let lines = text::paragraph(&notice.text, notice.style, self.width());
-            lines.into_iter().take(3).rev().for_each(|line| self.bottom(line));
+            self.bottom_paragraph(&notice.text, notice.style);
         }
+    }
+
+    /// The first three lines of `words`, at the bottom.
+    pub fn bottom_paragraph(&mut self, words: &str, style: Style) {
+        let lines = text::paragraph(words, style, self.width());
+        lines.into_iter().take(3).rev().for_each(|line| self.bottom(line));
+    }
+
+    /// A rule at the bottom, which says how many more of `noun` lie below it, if any do.
+    pub fn bottom_rule(&mut self, below: usize, noun: &str) {
+        let label = if below > 0 { format!("▼ {}", text::counted(below, noun)) } else { String::new() };
+        self.bottom(self.rule(Span::styled(label, DIM)));
     }
 
     fn put(&mut self, place: Rect, line: Line<'static>) {
@@ -120,7 +127,7 @@ impl<'a> Page<'a> {
 
 /// What has just happened, shown for a few seconds.
 pub(super) struct Notice {
-    text: String,
+    pub text: String,
     style: Style,
     since: Instant,
 }
@@ -132,10 +139,6 @@ impl Notice {
 
     pub fn warning(text: impl Into<String>) -> Self {
         Self { style: WARN, ..Self::good(text) }
-    }
-
-    pub fn text(&self) -> &str {
-        &self.text
     }
 
     pub fn of_error(error: &Error) -> Self {

@@ -99,15 +99,10 @@ fn span(start: Option<u64>, end: Option<u64>, goes_on: bool, run: &Run) -> Strin
 /// What a node asks, why it failed, or the start of its result.
 pub(super) fn gist<'a>(node: &'a Node, run: &'a Run) -> &'a str {
     let asked = || run.awaiting_input.iter().find(|question| question.stage_id == node.id);
-    let asked = (node.status == NodeStatus::AwaitingInput).then(asked).flatten();
+    let asked = (node.status == NodeStatus::AwaitingInput).then(asked).flatten().map(|asked| &asked.message);
     let error = node.error.as_ref().map(|error| &error.message);
     let warning = node.warnings.first().map(|warning| &warning.message);
-    asked
-        .map(|question| &question.message)
-        .or(error)
-        .or(warning)
-        .or(node.summary.as_ref())
-        .map_or("", String::as_str)
+    asked.or(error).or(warning).or(node.summary.as_ref()).map_or("", String::as_str)
 }
 
 /// The style of a node's [`gist`], which is `usual` unless something is amiss.

@@ -56,7 +56,7 @@ impl<'a> Form<'a> {
     pub async fn fill(mut self, screen: &mut Screen) -> Result<Json> {
         loop {
             if !screen.is_behind() {
-                screen.draw(|area, buffer| self.draw(&mut Page::new(area, buffer)))?;
+                screen.draw(|page| self.draw(page))?;
             }
             let (input, count) = (screen.next().await, self.entries.len());
             match input.plain() {
@@ -115,18 +115,12 @@ impl<'a> Form<'a> {
         page.foot(None, &[enter, ("↑↓", "move"), edit, ("esc", "cancel")]);
         let about = self.entries[self.at].field.description.as_ref().map(|about| (about, DIM));
         for (words, style) in self.problem.as_ref().map(|problem| (problem, BAD)).into_iter().chain(about) {
-            text::paragraph(words, style, page.width())
-                .into_iter()
-                .take(3)
-                .rev()
-                .for_each(|line| page.bottom(line));
+            page.bottom_paragraph(words, style);
         }
         let typed = self.entries[self.at].editor.height(page.width(), page.height() / 2);
         let fitting = (page.height().saturating_sub(typed) / ENTRY_HEIGHT).max(1);
         self.top = self.top.clamp((self.at + 1).saturating_sub(fitting), self.at);
-        let below = self.entries.len().saturating_sub(self.top + fitting);
-        let below = (below > 0).then(|| format!("▼ {}", text::counted(below, "more input")));
-        page.bottom(page.rule(Span::styled(below.unwrap_or_default(), DIM)));
+        page.bottom_rule(self.entries.len().saturating_sub(self.top + fitting), "more input");
         for (at, entry) in self.entries.iter_mut().enumerate().skip(self.top).take(fitting) {
             entry.draw(page, at == self.at, if at == self.at { typed } else { 1 });
         }
@@ -175,10 +169,8 @@ impl Entry {
             let place = page.take_top(height);
             self.editor.draw(page, place, standing.as_deref().unwrap_or(example), has_focus);
         } else {
-            let on = self
-                .chosen
-                .or_else(|| self.choices.iter().position(|choice| Some(choice) == standing.as_ref()));
-            page.top(self.choice_line(on, has_focus, page.width()));
+            let standing = self.choices.iter().position(|choice| Some(choice) == standing.as_ref());
+            page.top(self.choice_line(self.chosen.or(standing), has_focus, page.width()));
         }
         page.take_top(1);
     }

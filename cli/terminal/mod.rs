@@ -26,7 +26,8 @@ use callboard_sdk::Workflow;
 use callboard_sdk::runtime::Launchable;
 use picker::{Picker, RunFilter};
 use screen::Screen;
-use viewer::{ExitTo, Start, Viewer};
+pub(crate) use viewer::Start;
+use viewer::{ExitTo, Viewer};
 
 use crate::inputs::Inputs;
 use crate::process::background;
@@ -38,19 +39,9 @@ use crate::{output, report};
 const VIA: &str = "viewer";
 
 /// Whether a person is there to use a full screen.
-pub(crate) fn is_available(cx: &Context) -> bool {
+fn is_available(cx: &Context) -> bool {
     let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
     !(cx.headless() || cx.json || background::is_background() || is_dumb)
-}
-
-/// Shows a run's graph, or a picker if none is named.
-pub(crate) async fn connect(cx: &Context, run: Option<&str>) -> Result<Status> {
-    browse(cx, run, Start::Graph).await
-}
-
-/// Shows a stage's chat, or a list of the stages if none is named.
-pub(crate) async fn attach(cx: &Context, run: Option<&str>, stage: Option<&str>) -> Result<Status> {
-    browse(cx, run, stage.map_or(Start::Find, Start::Stage)).await
 }
 
 /// Whether bare `resume` opens the picker, and does not print its list.
@@ -100,8 +91,7 @@ pub(crate) async fn enter_inputs(
     }
     let workflow = cx.client()?.workflow(workflow).await?;
     let Some(form) = form::Form::for_missing(&workflow, &given.read(&workflow)?)? else { return Ok(None) };
-    let mut screen = Screen::open()?;
-    form.fill(&mut screen).await.map(Some)
+    form.fill(&mut Screen::open()?).await.map(Some)
 }
 
 /// Awaits `launch` and, if the workflow asks for that, shows its run until that stops or the person leaves.
@@ -124,13 +114,12 @@ pub(crate) async fn auto_attach(
     Ok(handle)
 }
 
-async fn browse(cx: &Context, run: Option<&str>, start: Start<'_>) -> Result<Status> {
+/// Shows a run from `start`, or a picker if no run is named.
+pub(crate) async fn browse(cx: &Context, run: Option<&str>, start: Start<'_>) -> Result<Status> {
     if !is_available(cx) {
-        return Err(Error::new(
-            Code::NoTerminal,
-            "the viewer needs a terminal, without --json or --no-input",
-        )
-        .with_help("`callboard status RUN --watch`, `stages`, `transcript` and `send` work anywhere"));
+        let message = "the viewer needs a terminal, without --json or --no-input";
+        return Err(Error::new(Code::NoTerminal, message)
+            .with_help("`callboard status RUN --watch`, `stages`, `transcript` and `send` work anywhere"));
     }
     with_client(cx, async |client| {
         let Some(run) = run else {

@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use callboard_client::{Client, Run, Sent};
 use callboard_engine::Result;
 use callboard_engine::command::Delivery;
+use callboard_sdk::runtime::now;
 use callboard_sdk::{Role, TranscriptEntry};
 use futures::future::{AbortHandle, Abortable, LocalBoxFuture};
 use futures::stream::FuturesUnordered;
@@ -14,7 +15,6 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::chrome::Notice;
 use super::feed::{NodeUpdate, Update};
 use crate::control::{detach, sending};
-use crate::output::units;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Message {
@@ -57,9 +57,8 @@ impl Orders {
             Some(done) = chats.next() => done,
             else => std::future::pending().await,
         };
-        if let Some(place) =
-            self.unconfirmed.iter().position(|message| Some(message) == done.message.as_ref())
-        {
+        let is_done = |message| Some(message) == done.message.as_ref();
+        if let Some(place) = self.unconfirmed.iter().position(is_done) {
             self.unconfirmed.remove(place);
         }
         done
@@ -115,7 +114,7 @@ impl Orders {
 
     /// Saves the message at once, and has it answered after those before it.
     pub fn chat(&mut self, stage: String, text: String, updates: UnboundedSender<Update>) {
-        let (client, run, began) = (self.client.clone(), self.run.clone(), units::now());
+        let (client, run, began) = (self.client.clone(), self.run.clone(), now());
         let (stop, stopped) = AbortHandle::new_pair();
         self.stops.entry(stage.clone()).or_default().push(stop);
         self.unconfirmed.push(Message { stage: stage.clone(), text: text.clone() });

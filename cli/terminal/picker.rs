@@ -75,7 +75,7 @@ impl Picker {
         let mut reading = self.read(false);
         loop {
             if !screen.is_behind() {
-                screen.draw(|area, buffer| self.draw(&mut Page::new(area, buffer)))?;
+                screen.draw(|page| self.draw(page))?;
             }
             let input = tokio::select! {
                 input = screen.next() => input,

@@ -17,12 +17,12 @@ use crossterm::{cursor, execute};
 use futures::StreamExt;
 use nix::sys::signal::{Signal, raise};
 use ratatui::backend::CrosstermBackend;
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Position, Rect};
+use ratatui::layout::{Margin, Position};
 use ratatui::style::Color;
 use ratatui::widgets::Widget;
 use ratatui::{Terminal, text::Line};
 
+use super::chrome::Page;
 use crate::output;
 use crate::process::interrupt::Interrupts;
 
@@ -106,13 +106,13 @@ impl Screen {
         execute!(self.terminal.backend_mut(), Print(if wanted { MOUSE_ON } else { MOUSE_OFF }))
     }
 
-    pub fn draw(&mut self, view: impl FnOnce(Rect, &mut Buffer)) -> io::Result<()> {
+    pub fn draw(&mut self, view: impl FnOnce(&mut Page<'_>)) -> io::Result<()> {
         self.terminal.draw(|frame| {
             let (area, buffer) = (frame.area(), frame.buffer_mut());
             if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
                 return Line::raw("Window too small").render(area, buffer);
             }
-            view(area, buffer);
+            view(&mut Page { area: area.inner(Margin::new(1, 0)), buffer });
             if !self.has_colour {
                 buffer.content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
             }

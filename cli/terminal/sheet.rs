@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use super::chrome::{Hint, Page};
 use super::screen::Input;
 use super::text::{self, Lines};
-use super::theme::{ACCENT, BOLD, DIM, PLAIN};
+use super::theme::{ACCENT, BOLD, PLAIN};
 use crate::report;
 
 pub(super) const HINTS: &[Hint] = &[("↑↓", "scroll"), ("esc", "back")];
@@ -86,9 +86,7 @@ impl Scroll {
         self.height = page.height().saturating_sub(1);
         self.last_top = parts.iter().map(|part| part.len()).sum::<usize>().saturating_sub(self.height);
         let top = self.top.unwrap_or(self.last_top).min(self.last_top);
-        let below =
-            (top < self.last_top).then(|| format!("▼ {}", text::counted(self.last_top - top, "more line")));
-        page.bottom(page.rule(Span::styled(below.unwrap_or_default(), DIM)));
+        page.bottom_rule(self.last_top - top, "more line");
         parts.iter().copied().flatten().skip(top).take(self.height).for_each(|line| page.top(line.clone()));
     }
 }

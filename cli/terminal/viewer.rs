@@ -26,7 +26,7 @@ pub(super) const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What the viewer shows first.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Start<'a> {
+pub(crate) enum Start<'a> {
     Graph,
     /// The graph, which closes by itself when the run stops.
     Launch,
@@ -95,14 +95,12 @@ impl Viewer {
         while self.orders.is_busy()
             && let Ok(done) = tokio::time::timeout_at(deadline, self.orders.next()).await
         {
-            done.notice.iter().for_each(|notice| output::note(notice.text()));
+            done.notice.iter().for_each(|notice| output::note(&notice.text));
             self.finish(done);
         }
         if self.orders.is_busy() {
-            output::warn(
-                Code::OwnerSilent,
-                "the last command has had no answer yet; check the run before you repeat it",
-            );
+            let message = "the last command has had no answer yet; check the run before you repeat it";
+            output::warn(Code::OwnerSilent, message);
         }
         for Message { stage, text } in self.orders.unconfirmed().iter().rev() {
             self.stages.entry(stage.clone()).or_default().give_back(text);
@@ -123,7 +121,7 @@ impl Viewer {
                 // A terminal that is closed gives no time to save. A failure is reported on leaving.
                 let _ = self.save_drafts();
                 screen.take_mouse(!self.open_stage().is_some_and(|stage| stage.is_copying))?;
-                screen.draw(|area, buffer| self.draw(&mut Page::new(area, buffer)))?;
+                screen.draw(|page| self.draw(page))?;
             }
             let leaving = tokio::select! {
                 input = screen.next() => self.handle(&input),

@@ -8,6 +8,7 @@ use callboard_engine::{Json, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Shared, on_own_thread};
+use crate::control::builder::IfSome;
 use crate::control::detach;
 use crate::control::sending::{self, DeliveryFlag};
 use crate::output::units;
@@ -50,7 +51,7 @@ pub(super) async fn carry_out(
     body: Result<axum::Json<Action>, JsonRejection>,
 ) -> Answer<Json> {
     let axum::Json(action) = body?;
-    Ok(axum::Json(on_own_thread(move || async move { action.on(&site.client, &run).await }).await?))
+    Ok(axum::Json(on_own_thread(async move || action.on(&site.client, &run).await).await?))
 }
 
 impl Action {
@@ -77,8 +78,8 @@ impl Action {
 
 impl Redo {
     fn fork(&self) -> Fork {
-        let fork = self.from.iter().fold(Fork::new(), Fork::from).failed(self.failed).changed(self.changed);
-        fork.with(self.model.iter().fold(Resume::new(), Resume::model))
+        let fork = Fork::new().if_some(self.from.as_ref(), Fork::from).failed(self.failed);
+        fork.changed(self.changed).with(Resume::new().if_some(self.model.as_ref(), Resume::model))
     }
 
     fn arguments(&self) -> Vec<String> {
@@ -94,14 +95,12 @@ impl Redo {
 impl<'a> Forecast<'a> {
     fn of(plans: &'a [ForkPlan]) -> Self {
         let redone = || plans.iter().flat_map(|plan| &plan.redo);
+        let usages = plans.iter().flat_map(|plan| plan.remaining.into_iter().chain([plan.usage]));
         Self {
             redone: redone().count(),
             reused: plans.iter().map(|plan| plan.reused).sum(),
             first_names: redone().take(8).map(|node| node.name.as_str()).collect(),
-            cost_usd: units::total(
-                plans.iter().flat_map(|plan| plan.remaining.into_iter().chain([plan.usage])),
-            )
-            .cost_usd,
+            cost_usd: units::total(usages).cost_usd,
         }
     }
 }

@@ -55,19 +55,14 @@ impl Guard {
     fn admit(&self, request: &Request) -> Result<(), Problem> {
         let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let refuse =
-            |status, code, cause: &str, help| Problem(status, Error::new(code, cause).with_help(help));
+            |status, code, cause: &str, help| Err(Problem(status, Error::new(code, cause).with_help(help)));
         let Some(host) = header(HOST).filter(|host| self.answers_to(host)) else {
             let help = "use the address that `callboard ui` printed, or start it with --allow-host";
-            return Err(refuse(
-                StatusCode::FORBIDDEN,
-                Code::ForeignHost,
-                "this server has another name",
-                help,
-            ));
+            return refuse(StatusCode::FORBIDDEN, Code::ForeignHost, "this server has another name", help);
         };
         if header(ORIGIN).is_some_and(|origin| !self.is_own_origin(origin, host)) {
             let help = "use the page that `callboard ui` serves";
-            return Err(refuse(StatusCode::FORBIDDEN, Code::ForeignOrigin, "another site sent this", help));
+            return refuse(StatusCode::FORBIDDEN, Code::ForeignOrigin, "another site sent this", help);
         }
         let bearer = header(AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
         let mut query = request.uri().query().unwrap_or_default().split('&');
@@ -76,12 +71,12 @@ impl Guard {
             && !bool::from(given.as_bytes().ct_eq(self.token.as_bytes()))
         {
             let help = "open the address that `callboard ui` printed; it is new each time";
-            return Err(refuse(
+            return refuse(
                 StatusCode::UNAUTHORIZED,
                 Code::TokenRequired,
                 "the token is missing or old",
                 help,
-            ));
+            );
         }
         Ok(())
     }

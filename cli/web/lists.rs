@@ -1,13 +1,12 @@
 //! The lists: runs, open questions, and the rows of a batch.
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use callboard_client::{Rows, Run, front};
 use serde::{Deserialize, Serialize};
 
 use super::values::gist;
-use super::{Answer, Shared, on_own_thread};
+use super::{Answer, Params, Shared, on_own_thread};
 
 const USUAL_RUNS: usize = 100;
 const MOST_RUNS: usize = 10_000;
@@ -54,28 +53,24 @@ pub(super) struct Page {
     next: Option<u32>,
 }
 
-pub(super) async fn runs(
-    State(site): Shared,
-    query: Result<Query<Extent>, QueryRejection>,
-) -> Answer<Vec<Brief>> {
+pub(super) async fn runs(State(site): Shared, query: Params<Extent>) -> Answer<Vec<Brief>> {
     let limit = query?.limit.unwrap_or(USUAL_RUNS).min(MOST_RUNS);
-    let runs = on_own_thread(move || async move { site.list.lock().await.runs(limit).await }).await?;
+    let runs = on_own_thread(async move || site.list.lock().await.runs(limit).await).await?;
     Ok(Json(runs.into_iter().map(Brief::from).collect()))
 }
 
 pub(super) async fn questions(State(site): Shared) -> Answer<Vec<Brief>> {
-    let runs = on_own_thread(move || async move { site.list.lock().await.asking().await }).await?;
+    let runs = on_own_thread(async move || site.list.lock().await.asking().await).await?;
     Ok(Json(runs.into_iter().map(Brief::from).collect()))
 }
 
 pub(super) async fn rows(
     State(site): Shared,
     Path(batch): Path<String>,
-    query: Result<Query<Place>, QueryRejection>,
+    query: Params<Place>,
 ) -> Answer<Page> {
     let Query(Place { which, after }) = query?;
-    let read =
-        move || async move { front::results_page(&site.client, &batch, which, after, ROWS_A_PAGE).await };
+    let read = async move || front::results_page(&site.client, &batch, which, after, ROWS_A_PAGE).await;
     let (rows, next) = on_own_thread(read).await?;
     let rows = rows.into_iter().map(|row| Brief { row: Some(row.row), ..row.run.into() }).collect();
     Ok(Json(Page { rows, next }))

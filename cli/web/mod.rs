@@ -12,7 +12,8 @@ mod values;
 
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{DefaultBodyLimit, Query, State};
 use axum::http::StatusCode;
 use axum::routing::{any, get, post};
 use axum::{Router, middleware};
@@ -29,7 +30,10 @@ struct Site {
     viewed: run::Viewed,
 }
 
-type Shared = axum::extract::State<Arc<Site>>;
+type Shared = State<Arc<Site>>;
+
+/// A query string. Handlers pass its rejection on, so that the page gets it as a [`Problem`].
+type Params<T> = Result<Query<T>, QueryRejection>;
 
 /// The whole site, behind its guard.
 pub(crate) fn routes(client: Client, guard: Guard) -> Router {
@@ -54,8 +58,8 @@ pub(crate) fn routes(client: Client, guard: Guard) -> Router {
 }
 
 /// Does `work` on a thread of its own, so that it holds up no other request, and goes on if its caller leaves.
-async fn on_own_thread<T: Send + 'static, F: Future<Output = Result<T>>>(
-    work: impl FnOnce() -> F + Send + 'static,
+async fn on_own_thread<T: Send + 'static>(
+    work: impl AsyncFnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let runtime = tokio::runtime::Handle::current();
     let done = tokio::task::spawn_blocking(move || runtime.block_on(work())).await;

@@ -8,19 +8,18 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use callboard_client::{Node, RunCache};
 use callboard_engine::tree::Span;
 use callboard_engine::{Code, Result};
+use callboard_sdk::runtime::now;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::lists::Brief;
-use super::{Answer, Shared, Site, on_own_thread};
+use super::{Answer, Params, Shared, Site, on_own_thread};
 use crate::diagram::Diagram;
-use crate::output::units;
 
 /// How long a run that nobody looks at stays in memory, as long as others are looked at.
 const KEEP: Duration = Duration::from_secs(30);
@@ -93,13 +92,8 @@ impl Site {
             }
             return Ok(view);
         }
-        let view = View {
-            cache: RunCache::open(&self.client, run).await?,
-            version: 0,
-            nodes: Vec::new(),
-            diagram: None,
-        };
-        let view = Arc::new(Mutex::new(view));
+        let cache = RunCache::open(&self.client, run).await?;
+        let view = Arc::new(Mutex::new(View { cache, version: 0, nodes: Vec::new(), diagram: None }));
         self.viewed.runs.lock().insert(run.to_owned(), (Instant::now(), view.clone()));
         Ok(view.lock_owned().await)
     }
@@ -140,17 +134,17 @@ impl View {
 
 impl Changes {
     fn only(run: Brief) -> Self {
-        Self { run, now: units::now(), version: 0, node_count: 0, nodes: Vec::new(), diagram: None }
+        Self { run, now: now(), version: 0, node_count: 0, nodes: Vec::new(), diagram: None }
     }
 }
 
 pub(super) async fn changes(
     State(site): Shared,
     Path(run): Path<String>,
-    query: Result<Query<Known>, QueryRejection>,
+    query: Params<Known>,
 ) -> Answer<Changes> {
     let since = query?.since;
-    let changes = on_own_thread(move || async move {
+    let changes = on_own_thread(async move || {
         let mut view = match site.view(&run).await {
             Err(error) if error.is(Code::RunIsBatch) => {
                 return Ok(Changes::only(site.client.status(&run).await?.into()));

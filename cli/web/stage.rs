@@ -3,8 +3,7 @@
 use std::convert::Infallible;
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use callboard_client::NodeDetail;
 use callboard_engine::NodeKind;
@@ -14,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::values::{Field, Passage, fields};
-use super::{Answer, Problem, Shared, markdown, on_own_thread};
+use super::{Answer, Params, Problem, Shared, markdown, on_own_thread};
 
 /// Each update repeats the reply so far, so only this much of its end is kept.
 const DRAFT_BYTES: usize = 32 << 10;
@@ -61,10 +60,10 @@ impl From<TranscriptEntry> for Entry {
 pub(super) async fn detail(
     State(site): Shared,
     Path((run, stage)): Path<(String, String)>,
-    query: Result<Query<Known>, QueryRejection>,
+    query: Params<Known>,
 ) -> Answer<Detail> {
     let after = query?.after;
-    let detail = on_own_thread(move || async move {
+    let detail = on_own_thread(async move || {
         let view = site.view(&run).await?;
         let mut node = view.cache.node(&stage)?;
         view.cache.show_open_turns([&mut node.node]);
@@ -110,8 +109,7 @@ pub(super) async fn live(
     State(site): Shared,
     Path((run, stage)): Path<(String, String)>,
 ) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, Problem> {
-    let activity =
-        on_own_thread(move || async move { site.client.activity(&run, Some(&stage)).await }).await?;
+    let activity = on_own_thread(async move || site.client.activity(&run, Some(&stage)).await).await?;
     let mut draft = Draft::default();
     let updates = activity.map(|seen| seen.activity).ready_chunks(1000).map(move |all| Ok(draft.update(all)));
     Ok(Sse::new(updates).keep_alive(KeepAlive::default()))

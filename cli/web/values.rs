@@ -75,7 +75,7 @@ pub(super) fn gist(value: &Json) -> String {
 }
 
 pub(super) async fn of_run(State(site): Shared, Path(run): Path<String>) -> Answer<Values> {
-    let values = on_own_thread(move || async move {
+    let values = on_own_thread(async move || {
         let run = site.client.status(&run).await?;
         let outputs = run.outputs.iter().flat_map(|outputs| fields(outputs, Passage::markdown)).collect();
         Ok(Values { inputs: fields(&run.inputs, Passage::plain), outputs })

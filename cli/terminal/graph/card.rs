@@ -64,15 +64,9 @@ impl CardView<'_> {
         let is_shown = |parents: &Span<'_>| size == 1 && node.parent_count > 1 && parents.width() < half;
         let parents = parents.into_iter().find(is_shown).unwrap_or_default();
         let middle = if leads_on { outlet } else { flat };
-        let bottom = vec![
-            edge(format!(
-                "{bottom_left}{}{middle}{}",
-                flat.repeat(half),
-                flat.repeat(half - parents.width())
-            )),
-            parents,
-            edge(bottom_right.into()),
-        ];
+        let (left, right) = (flat.repeat(half), flat.repeat(half - parents.width()));
+        let bottom =
+            vec![edge(format!("{bottom_left}{left}{middle}{right}")), parents, edge(bottom_right.into())];
 
         let [first, second] = if size > 1 { self.of_group(width - 4) } else { self.of_node(node, width - 4) };
         let framed = |line: Line<'static>| {
@@ -133,11 +127,8 @@ impl CardView<'_> {
 
     fn of_group(self, width: usize) -> [Line<'static>; 2] {
         let totals = &self.snapshot.totals[self.card];
-        let counts = tally(
-            &totals.counts,
-            self.run,
-            totals.counts.of(self.snapshot.lead(self.card).status) == totals.counts.total(),
-        );
+        let are_alike = totals.counts.of(self.snapshot.lead(self.card).status) == totals.counts.total();
+        let counts = tally(&totals.counts, self.run, are_alike);
         let counts: Line<'_> = counts.into_iter().flat_map(|count| [" ".into(), count]).skip(1).collect();
         let time = Some(totals.time_taken(self.run)).filter(|time| counts.width() + time.len() < width);
         let [tokens, cost] = spending(&totals.usage);

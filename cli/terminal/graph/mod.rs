@@ -122,11 +122,8 @@ impl GraphView {
         canvas.wire(&wiring.nets);
         for (card, &(x, y)) in wiring.corners.iter().enumerate() {
             if canvas.shows(y, y + CARD_HEIGHT) {
-                let lines = view(card).lines(
-                    wiring.card_width as usize,
-                    card == self.selected,
-                    wiring.leads_on[card],
-                );
+                let (width, is_selected) = (wiring.card_width as usize, card == self.selected);
+                let lines = view(card).lines(width, is_selected, wiring.leads_on[card]);
                 (y..).zip(&lines).for_each(|(y, line)| canvas.write(x, y, line));
             }
         }
@@ -135,34 +132,24 @@ impl GraphView {
 
     /// Moves the window as little as it can to show the selection, and centres a drawing that fits.
     fn aim(&mut self, wiring: &Wiring) {
+        // For one axis: the drawing's bounds, then the card's start and size, and the margin to keep around it.
         let along =
-            |origin: i32, window: u16, (first, end): (i32, i32), start: i32, size: i32, around: i32| {
+            |mut origin: i32, window: u16, (first, end): (i32, i32), [start, size, margin]: [i32; 3]| {
                 let window = i32::from(window);
-                let around = around.min((window - size) / 2).max(0);
-                let origin = if self.is_panned {
-                    origin
-                } else {
-                    origin.max(start + size + around - window).min(start - around)
-                };
                 if end - first <= window {
-                    first - (window - end + first) / 2
-                } else {
-                    origin.clamp(first, end - window)
+                    return first - (window - end + first) / 2;
                 }
+                if !self.is_panned {
+                    let margin = margin.min((window - size) / 2).max(0);
+                    origin = origin.max(start + size + margin - window).min(start - margin);
+                }
+                origin.clamp(first, end - window)
             };
-        let (x, y) = wiring.corners[self.selected];
-        self.origin = (
-            along(
-                self.origin.0,
-                self.window.width,
-                wiring.across,
-                x,
-                wiring.card_width,
-                wiring.card_width + 3,
-            ),
-            along(self.origin.1, self.window.height, (0, wiring.height), y, CARD_HEIGHT, CARD_HEIGHT + 2)
-                .max(-1),
-        );
+        let ((x, y), width) = (wiring.corners[self.selected], wiring.card_width);
+        let left = along(self.origin.0, self.window.width, wiring.across, [x, width, width + 3]);
+        let top =
+            along(self.origin.1, self.window.height, (0, wiring.height), [y, CARD_HEIGHT, CARD_HEIGHT + 2]);
+        self.origin = (left, top.max(-1));
     }
 
     /// How many cards lie beyond each edge of the window.

@@ -72,11 +72,8 @@ impl StageView {
 
     /// Its message and its answer so far, each under the id that it has as a draft.
     pub fn typed(&self, id: &str) -> impl Iterator<Item = (String, String)> + use<> {
-        let answer = self
-            .answering
-            .as_ref()
-            .map(|answering| (format!("?{}", answering.question.prompt_id), answering.editor.text()));
-        [(id.to_owned(), self.composer.text())].into_iter().chain(answer)
+        let draft = |open: &Answering| (format!("?{}", open.question.prompt_id), open.editor.text());
+        [(id.to_owned(), self.composer.text())].into_iter().chain(self.answering.as_ref().map(draft))
     }
 
     /// Forgets what was live, as nothing is heard of a stage while it is closed.

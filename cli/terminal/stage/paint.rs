@@ -157,10 +157,7 @@ fn heading(page: &mut Page<'_>, detail: &NodeDetail, run: &Run) {
     let attempts = chrome::attempts(node);
     let facts = [&*node.id, node.model.as_deref().unwrap_or(chrome::noun(node.kind)), &attempts];
     let facts: Line<'_> = text::dotted(facts.map(|fact| text::span(fact, DIM)));
-    page.top(text::spread(
-        facts,
-        text::dotted(chrome::spending(&node.usage.unwrap_or_default())),
-        page.width(),
-    ));
+    let spent = text::dotted(chrome::spending(&node.usage.unwrap_or_default()));
+    page.top(text::spread(facts, spent, page.width()));
     page.top(page.rule(""));
 }

@@ -20,7 +20,7 @@ use crate::process::exit::Status;
 use crate::report;
 
 /// How long the command works in silence.
-const PATIENCE: Duration = Duration::from_secs(2);
+const NOTE_AFTER: Duration = Duration::from_secs(2);
 
 /// Redo part of a run in a new one, reusing the rest
 #[derive(clap::Args)]
@@ -55,7 +55,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "Q")]
     queue: Option<String>,
     #[command(flatten)]
-    tuning: RunFlags,
+    flags: RunFlags,
 }
 
 impl Args {
@@ -63,17 +63,17 @@ impl Args {
         if self.detach && self.queue.is_none() && !background::enter_background() {
             return detach::repeat(cx, None).await;
         }
-        let (client, resume) = (cx.client()?, self.tuning.resume().headless(cx.headless()));
+        let (client, resume) = (cx.client()?, self.flags.resume().headless(cx.headless()));
         let fork = self.from.iter().fold(Fork::new(), Fork::from).failed(self.failed).changed(self.changed);
         let fork = fork.with(resume).if_some(self.id, Fork::id).if_some(self.queue.as_ref(), Fork::queue);
         if !self.dry_run {
-            let start = explained(client.fork(&self.run, fork));
+            let start = with_note_if_slow(client.fork(&self.run, fork));
             return match self.queue {
                 Some(_) => foreground::drive_if_here(cx, start).await,
                 None => foreground::drive(cx, start).await,
             };
         }
-        let plans = explained(client.plan_fork(&self.run, &fork)).await?;
+        let plans = with_note_if_slow(client.plan_fork(&self.run, &fork)).await?;
         match &plans[..] {
             [plan] => cx.show(plan, by_node),
             _ if cx.json => plans.iter().for_each(output::json),
@@ -88,9 +88,9 @@ impl Args {
 }
 
 /// Says what is going on if `work` takes a while, as it does for thousands of rows.
-async fn explained<T>(work: impl Future<Output = T>) -> T {
+async fn with_note_if_slow<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
-    if let Ok(done) = tokio::time::timeout(PATIENCE, &mut work).await {
+    if let Ok(done) = tokio::time::timeout(NOTE_AFTER, &mut work).await {
         return done;
     }
     output::note("working out what to reuse; no model or tool has been called yet");

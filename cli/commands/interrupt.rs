@@ -32,8 +32,9 @@ impl Args {
         if self.all {
             let runs = front::unfinished(client, usize::MAX).await?;
             ask::confirm(cx, yes || runs.is_empty(), &format!("Pause {} runs?", runs.len())).await?;
-            let told = targets::tell_each(runs, |run| async move { client.pause(&run, None).await }).await;
-            return Ok(targets::show_each(cx, &told));
+            let outcomes =
+                targets::command_each(runs, |run| async move { client.pause(&run, None).await }).await;
+            return Ok(targets::show_each(cx, &outcomes));
         }
         let run = targets::run_or_newest(client, self.run.as_deref()).await?;
         ask::confirm(cx, yes, &format!("Pause run {run}?")).await?;

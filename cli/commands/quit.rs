@@ -25,8 +25,8 @@ impl Args {
         let client = cx.client()?;
         if self.all {
             let runs = front::unfinished(client, usize::MAX).await?;
-            let told = targets::tell_each(runs, |run| async move { client.quit(&run).await }).await;
-            return Ok(targets::show_each(cx, &told));
+            let outcomes = targets::command_each(runs, |run| async move { client.quit(&run).await }).await;
+            return Ok(targets::show_each(cx, &outcomes));
         }
         let run = targets::run_or_newest(client, self.run.as_deref()).await?;
         targets::show_one(cx, &client.quit(&run).await?).await

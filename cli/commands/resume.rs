@@ -60,7 +60,7 @@ pub(crate) struct Args {
     #[arg(long, requires = "run")]
     detach: bool,
     #[command(flatten)]
-    tuning: RunFlags,
+    flags: RunFlags,
 }
 
 impl Args {
@@ -83,7 +83,7 @@ impl Args {
     }
 
     fn resume(&self) -> Result<Resume> {
-        let mut resume = self.tuning.resume().retry_unknown(self.retry_unknown);
+        let mut resume = self.flags.resume().retry_unknown(self.retry_unknown);
         if self.redo_changed {
             resume = resume.redo_changed();
         } else if self.keep_changed {

@@ -27,7 +27,7 @@ pub(super) async fn execute(
     resume: Resume,
 ) -> Result<Status> {
     let (client, mut interrupts) = (cx.client()?, Interrupts::listen()?);
-    let carry_on = async |id: String| {
+    let resume_one = async |id: String| {
         let resumed = async {
             let handle = client.resume(&id, resume.clone()).await?;
             if handle.runs_here() { handle.wait().await } else { handle.status().await }
@@ -37,8 +37,9 @@ pub(super) async fn execute(
             report::error(&error, false)
         })
     };
-    let all =
-        stream::iter(front::resumable(client, status, queue).await?).map(carry_on).buffer_unordered(AT_ONCE);
+    let all = stream::iter(front::resumable(client, status, queue).await?)
+        .map(resume_one)
+        .buffer_unordered(AT_ONCE);
     let outcomes: Vec<_> = tokio::select! {
         outcomes = all.collect() => outcomes,
         () = interrupts.next() => {

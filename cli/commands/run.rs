@@ -55,7 +55,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", requires = "each", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
     #[command(flatten)]
-    tuning: RunFlags,
+    flags: RunFlags,
     /// The only agent tools allowed
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     tools: Option<Vec<String>>,
@@ -135,12 +135,12 @@ impl Args {
             .as_ref()
             .map(|tools| tools.iter().map(|tool| tool.trim()).filter(|tool| !tool.is_empty()));
         Launch::new(workflow, inputs)
-            .budget(self.tuning.budget.budget())
+            .budget(self.flags.budget.budget())
             .if_some(batch, Launch::each)
             .if_some(self.id.as_ref(), Launch::id)
-            .if_some(self.tuning.model.as_ref(), Launch::model)
-            .if_some(self.tuning.concurrency, Launch::concurrency)
-            .if_some(self.tuning.sandbox, Launch::sandbox)
+            .if_some(self.flags.model.as_ref(), Launch::model)
+            .if_some(self.flags.concurrency, Launch::concurrency)
+            .if_some(self.flags.sandbox, Launch::sandbox)
             .if_some(tools, Launch::tools)
     }
 }

@@ -7,7 +7,7 @@ use callboard_engine::Result;
 use callboard_workspace::text_file;
 use itertools::Itertools;
 
-use crate::control::sending::{DeliveryFlag, alone, deliver};
+use crate::control::sending::{DeliveryFlag, deliver, single_receipt};
 use crate::inputs::encoding::EncodingFlag;
 use crate::output::{self, BOLD, Text};
 use crate::process::context::Context;
@@ -43,7 +43,7 @@ impl Args {
             None => self.text.unwrap_or_default(),
         };
         let sent = deliver(cx.client()?, &self.run, &self.stage, &text, self.delivery.into()).await?;
-        match alone(&sent, &self.stage) {
+        match single_receipt(&sent, &self.stage) {
             Some(only) => cx.show(only, |_| lines(&sent)),
             None => cx.show(&sent[..], lines),
         }

@@ -54,19 +54,20 @@ impl Args {
             return Ok(Status::Done);
         }
         let trust = Trust::of(&cwd)?;
-        let mut terms = TrustSummary::of(&trust);
-        let asks = !(self.show || self.yes || terms.trusted || cx.headless());
+        let mut summary = TrustSummary::of(&trust);
+        let asks = !(self.show || self.yes || summary.trusted || cx.headless());
         if asks {
-            output::note(terms.text());
+            output::note(summary.text());
             ask::confirm(cx, false, "Trust it?").await?;
         }
         if !self.show {
             trust.grant()?;
-            terms.trusted = true;
+            summary.trusted = true;
         }
-        cx.show(&terms, |terms| {
-            let verdict = format!("{} is {}trusted", terms.folder, if terms.trusted { "" } else { "not " });
-            if asks { Text::from(verdict) } else { terms.text().and(verdict) }
+        cx.show(&summary, |summary| {
+            let verdict =
+                format!("{} is {}trusted", summary.folder, if summary.trusted { "" } else { "not " });
+            if asks { Text::from(verdict) } else { summary.text().and(verdict) }
         });
         Ok(Status::Done)
     }

@@ -67,7 +67,7 @@ pub(crate) async fn deliver(
 }
 
 /// The one receipt of a message that was not sent to a glob.
-pub(crate) fn alone<'a>(sent: &'a [Sent], selector: &str) -> Option<&'a Sent> {
+pub(crate) fn single_receipt<'a>(sent: &'a [Sent], selector: &str) -> Option<&'a Sent> {
     match sent {
         [only] if only.stage_name == selector || !selector.contains(['*', '?', '[', '{']) => Some(only),
         _ => None,

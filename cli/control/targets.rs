@@ -10,7 +10,7 @@ use crate::process::context::Context;
 use crate::process::exit::Status;
 use crate::report;
 
-/// How many runs are told at once.
+/// How many runs are given a command at once.
 const AT_ONCE: usize = 16;
 
 /// What a command on many runs did to one of them.
@@ -37,17 +37,20 @@ pub(crate) async fn run_or_newest(client: &Client, run: Option<&str>) -> Result<
 }
 
 /// Gives `command` to each of `runs`, and leaves out those that have ended meanwhile.
-pub(crate) async fn tell_each<Fut>(runs: Vec<String>, command: impl Fn(String) -> Fut) -> Vec<CommandOutcome>
+pub(crate) async fn command_each<Fut>(
+    runs: Vec<String>,
+    command: impl Fn(String) -> Fut,
+) -> Vec<CommandOutcome>
 where
     Fut: Future<Output = Result<Run>>,
 {
     let results: Vec<_> = stream::iter(runs.clone()).map(command).buffered(AT_ONCE).collect().await;
-    let told = runs.into_iter().zip(results).filter_map(|(id, result)| match result {
+    let outcomes = runs.into_iter().zip(results).filter_map(|(id, result)| match result {
         Ok(run) => Some(CommandOutcome::Done(Box::new(run))),
         Err(error) if error.is_already_ended() => None,
         Err(error) => Some(CommandOutcome::Refused { run_id: id, error }),
     });
-    told.collect()
+    outcomes.collect()
 }
 
 fn serialize_error<S: serde::Serializer>(error: &Error, serializer: S) -> Result<S::Ok, S::Error> {
@@ -61,17 +64,17 @@ pub(crate) async fn show_one(cx: &Context, run: &Run) -> Result<Status> {
 }
 
 /// Reports each run of a command on many.
-pub(crate) fn show_each(cx: &Context, told: &[CommandOutcome]) -> Status {
+pub(crate) fn show_each(cx: &Context, outcomes: &[CommandOutcome]) -> Status {
     let (mut text, mut status) = (Text::default(), Status::Done);
-    for told in told {
-        match told {
+    for outcome in outcomes {
+        match outcome {
             CommandOutcome::Done(run) => text.line(report::headline(run)),
             CommandOutcome::Refused { error, .. } => status = status.max(report::error(error, false)),
         }
     }
-    if told.is_empty() {
+    if outcomes.is_empty() {
         output::note("every run of this project has ended");
     }
-    cx.show(told, |_| text);
+    cx.show(outcomes, |_| text);
     status
 }

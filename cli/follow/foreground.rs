@@ -1,4 +1,4 @@
-//! Seeing a run through at the terminal.
+//! Following a run at the terminal, until it stops.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -22,7 +22,7 @@ const GRACE: Duration = Duration::from_secs(3);
 /// Awaits `start`, a launch or a resume, then shows the run's progress until it stops and reports it.
 /// An interrupt quits the run.
 pub(crate) async fn drive(cx: &Context, start: impl Future<Output = Result<RunHandle>>) -> Result<Status> {
-    see_through(cx, start, true).await
+    follow_to_end(cx, start, true).await
 }
 
 /// Like [`drive`], but a run that another process carries on is reported at once, as it stands.
@@ -30,13 +30,13 @@ pub(crate) async fn drive_if_here(
     cx: &Context,
     start: impl Future<Output = Result<RunHandle>>,
 ) -> Result<Status> {
-    see_through(cx, start, false).await
+    follow_to_end(cx, start, false).await
 }
 
-async fn see_through(
+async fn follow_to_end(
     cx: &Context,
     start: impl Future<Output = Result<RunHandle>>,
-    anywhere: bool,
+    follows_remote: bool,
 ) -> Result<Status> {
     let (mut interrupts, mut start) = (Interrupts::listen()?, pin!(start));
     let (handle, interrupted) = tokio::select! {
@@ -44,7 +44,7 @@ async fn see_through(
         // The run may be saved already. Wait a moment for its handle, so that it is quit and reported.
         () = interrupts.next() => (timeout(GRACE / 3, start).await.map_err(|_| never_started())??, true),
     };
-    if (!anywhere || background::is_background()) && !handle.runs_here() {
+    if (!follows_remote || background::is_background()) && !handle.runs_here() {
         let run = handle.status().await?;
         report::warn_of_older_code(&run);
         let status = report::outcome(cx, &run).await;

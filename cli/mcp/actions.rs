@@ -138,7 +138,7 @@ impl Call<'_> {
         }
         if self.given.all == Some(true) {
             let runs = front::unfinished(client, usize::MAX).await?;
-            return Answer::of(json!({"runs": targets::tell_each(runs, hold).await}));
+            return Answer::of(json!({"runs": targets::command_each(runs, hold).await}));
         }
         Answer::of(hold(self.run().await?).await?).map(Answer::controlled)
     }
@@ -182,6 +182,7 @@ impl Call<'_> {
         }
         let delivery = if how == DeliveryFlag::Auto && !may_answer { Delivery::Message } else { how.into() };
         let sent = sending::deliver(self.client, run, self.stage()?, payload, delivery).await?;
-        sending::alone(&sent, self.stage()?).map_or_else(|| Answer::of(json!({"sent": sent})), Answer::of)
+        sending::single_receipt(&sent, self.stage()?)
+            .map_or_else(|| Answer::of(json!({"sent": sent})), Answer::of)
     }
 }

@@ -14,9 +14,9 @@ const NAP: Duration = Duration::from_millis(1);
 ///
 /// A [`Client`](callboard_client::Client) works on any runtime, but takes steps one after another faster on this one.
 pub fn runtime() -> std::io::Result<Runtime> {
-    // A step is a relay of messages between actors. Tokio would wake a second thread to help with each,
-    // which costs more than the step. So a thread that runs out of work while another is still awake stays
-    // out of reach for a moment. The last one awake parks as usual, and watches the sockets and timers.
+    // A step is a chain of messages between actors. Tokio would wake a second thread to help with each,
+    // which costs more than the step. So a thread that runs out of work while another is still awake first
+    // sleeps, where Tokio cannot wake it. The last one awake parks as usual, and watches sockets and timers.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
     let awake = Arc::new(AtomicIsize::new(threads as isize));
     let woken = awake.clone();

@@ -10,7 +10,7 @@ use crate::commands::Cli;
 use crate::process::exit::Status;
 
 /// Commands that other programs have, and what does their job here.
-const ELSEWHERE: [(&[&str], &str); 7] = [
+const FOREIGN_COMMANDS: [(&[&str], &str); 7] = [
     (&["init", "create"], "`callboard new NAME` writes a workflow to start from"),
     (&["start", "launch", "exec"], "`callboard run NAME` runs a workflow"),
     (
@@ -49,7 +49,7 @@ fn tip(error: &clap::Error, command: Option<&str>) -> Option<String> {
     match (error.kind(), command) {
         (ErrorKind::InvalidSubcommand, None) => {
             let word = detail(ContextKind::InvalidSubcommand)?;
-            match ELSEWHERE.iter().find(|(words, _)| words.contains(&word.as_str())) {
+            match FOREIGN_COMMANDS.iter().find(|(words, _)| words.contains(&word.as_str())) {
                 Some((_, tip)) => Some((*tip).into()),
                 None if detail(ContextKind::SuggestedSubcommand).is_some() => None,
                 None => Some(format!("if that is a workflow, use `callboard run {word}`")),

@@ -1,4 +1,4 @@
-//! What frames every view: the heading, the rules, and the line of keys or news at the foot.
+//! What frames every view: the heading, the rules, and the keys and the notice at the foot.
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::text::{self, Lines};
-use super::theme::{ACCENT, BAD, BOLD, DIM, GOOD, Look, PLAIN, WARN};
+use super::theme::{ACCENT, BAD, BOLD, Badge, DIM, GOOD, PLAIN, WARN};
 use crate::output::units;
 use crate::report;
 
@@ -88,7 +88,7 @@ impl Page<'_> {
         [start].into_iter().chain(label.spans).chain([Span::styled(" ──", DIM)]).collect()
     }
 
-    /// The foot: the news if there is any, and as many of the keys as fit. The last key always does.
+    /// The foot: the notice if there is one, and as many of the keys as fit. The last key always does.
     pub fn foot(&mut self, notice: Option<&Notice>, hints: &[Hint]) {
         let mut hints = hints.to_vec();
         let line = |hints: &[Hint]| -> Line<'static> {
@@ -160,7 +160,7 @@ pub(super) fn trail<'a>(steps: impl IntoIterator<Item = &'a str>) -> Line<'stati
 pub(super) fn run_heading(page: &mut Page<'_>, run: &Run, within: Option<&str>) {
     let mut name = trail([&*run.name].into_iter().chain(within));
     name.extend(["  ".into(), text::span(units::short_id(&run.run_id), DIM)]);
-    let state = text::dotted([Look::of_run(run).span(), units::duration(run.elapsed_ms).into()]);
+    let state = text::dotted([Badge::of_run(run).span(), units::duration(run.elapsed_ms).into()]);
     page.top(text::spread(name, state, page.width()));
     let waits = report::warnings::count(run).into_iter().chain(report::states::waits(run));
     let waits = waits.map(|wait| Span::styled(wait, WARN));
@@ -175,10 +175,10 @@ pub(super) fn run_heading(page: &mut Page<'_>, run: &Run, within: Option<&str>) 
 pub(super) fn tally(counts: &Counts, run: &Run, in_words: bool) -> Vec<Span<'static>> {
     let present = STATUSES.into_iter().filter(|status| counts.of(*status) > 0);
     let part = |status| {
-        let (look, count) = (Look::of_node(status, run), text::thousands(counts.of(status) as usize));
+        let (badge, count) = (Badge::of_status(status, run), text::thousands(counts.of(status) as usize));
         let words =
-            if in_words { format!("{count} {}", look.word) } else { format!("{} {count}", look.mark) };
-        Span::styled(words, look.style)
+            if in_words { format!("{count} {}", badge.word) } else { format!("{} {count}", badge.mark) };
+        Span::styled(words, badge.style)
     };
     present.map(part).collect()
 }
@@ -192,7 +192,7 @@ pub(super) fn bar(counts: &Counts, run: &Run, width: usize) -> Line<'static> {
         let after = before + counts.of(status) as usize;
         let cells = 1 + after * spare / total - before * spare / total;
         let stroke = if matches!(status, NodeStatus::Completed | NodeStatus::Failed) { "━" } else { "─" };
-        line.push_span(Span::styled(stroke.repeat(cells), Look::of_node(status, run).style));
+        line.push_span(Span::styled(stroke.repeat(cells), Badge::of_status(status, run).style));
         before = after;
     }
     line

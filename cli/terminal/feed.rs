@@ -160,13 +160,13 @@ impl Topic for Feed {
         self.graph_is_old |= changed;
         let run = self.cache.run();
         let id = run.run_id.clone();
-        self.tell(Update::Run(run.into()));
+        self.send(Update::Run(run.into()));
         if let Some(mut open) = self.open.take_if(|open| changed || open.is_due()) {
             let read = self.read_node(&id, &mut open).await;
             self.open = Some(open);
             read?;
         } else if self.open.is_none() && std::mem::take(&mut self.graph_is_old) {
-            self.tell(Update::Graph(Snapshot::of(&self.cache).into()));
+            self.send(Update::Graph(Snapshot::of(&self.cache).into()));
         }
         Ok(changed.then_some(()))
     }
@@ -184,7 +184,7 @@ impl Feed {
             let (id, open) = (focus.borrow_and_update().clone(), changes.topic.open.take());
             changes.topic.open = id.map(|id| open.filter(|old| old.id == id).unwrap_or(OpenNode::new(id)));
             if let Err(error) = changes.read().await {
-                changes.topic.tell(Update::Unreadable(error));
+                changes.topic.send(Update::Unreadable(error));
             }
             let (rest, Self { open, updates, .. }) = (changes.rest(), &mut changes.topic);
             tokio::select! {
@@ -216,25 +216,25 @@ impl Feed {
                     entry.tool_name.as_deref() == Some(callboard_engine::question::ASK_USER_QUESTION)
                 };
                 has_asked = transcript.iter().flatten().any(answers);
-                self.tell(Update::Node(id.clone(), NodeUpdate::Transcript(transcript)));
+                self.send(Update::Node(id.clone(), NodeUpdate::Transcript(transcript)));
             }
             (open.version, open.reread_at) = (version, began + REREAD_EVERY.max(began.elapsed() * 20));
         }
         let question = Some(detail.question.as_ref().map(|question| question.prompt_id.clone()));
-        self.tell(Update::Node(id.clone(), NodeUpdate::Detail(detail.into())));
+        self.send(Update::Node(id.clone(), NodeUpdate::Detail(detail.into())));
         if has_asked && open.exchanges_at != question {
             let (mut events, mut exchanges) = (self.client.events(run, false).await?, Vec::new());
             while let Some(event) = events.try_next().await? {
                 let is_exchange = event.question.is_some() || event.kind == "answered";
                 exchanges.extend((is_exchange && event.stage_id.as_ref() == Some(&id)).then_some(event));
             }
-            self.tell(Update::Node(id, NodeUpdate::Exchanges(exchanges)));
+            self.send(Update::Node(id, NodeUpdate::Exchanges(exchanges)));
             open.exchanges_at = question;
         }
         Ok(())
     }
 
-    fn tell(&self, update: Update) {
+    fn send(&self, update: Update) {
         let _ = self.updates.send(update);
     }
 }

@@ -9,8 +9,8 @@ mod graph;
 mod list;
 mod markdown;
 mod nodes;
-mod orders;
 mod picker;
+mod queue;
 mod screen;
 mod sheet;
 mod stage;
@@ -61,7 +61,7 @@ pub(crate) async fn pick_to_resume(cx: &Context) -> Result<Option<String>> {
             match show(&mut screen, client, &run, Start::Graph).await {
                 Ok(ExitTo::Back) => {}
                 Ok(ExitTo::Quit) => break,
-                Err(error) => picker.complain(&error),
+                Err(error) => picker.show_error(&error),
             }
         }
         Ok(None)
@@ -156,7 +156,7 @@ async fn explore(
         match Box::pin(show(screen, client, &run, start)).await {
             Ok(ExitTo::Back) => {}
             Ok(ExitTo::Quit) => return Ok(ExitTo::Quit),
-            Err(error) => picker.complain(&error),
+            Err(error) => picker.show_error(&error),
         }
     }
     Ok(if screen.is_quitting() { ExitTo::Quit } else { ExitTo::Back })

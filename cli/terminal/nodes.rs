@@ -8,7 +8,7 @@ use super::feed::{Snapshot, gist, gist_style, time_taken};
 use super::list::{Column, List};
 use super::screen::Input;
 use super::text;
-use super::theme::{DIM, Look, PLAIN};
+use super::theme::{Badge, DIM, PLAIN};
 use crate::output::units;
 
 pub(super) const HINTS: &[Hint] = &[("↑↓", "move"), ("enter", "open"), ("esc", "back")];
@@ -47,7 +47,7 @@ impl NodeList {
             // The list shows no ids, so only a whole id matches. A partial match would look like a mistake.
             let id = if filter.split_whitespace().any(|word| word == node.id) { &*node.id } else { "" };
             let warned = if node.warnings.is_empty() { "" } else { "warning" };
-            (place, format!("{} {} {warned} {id}", node.name, Look::of_node(node.status, run).word))
+            (place, format!("{} {} {warned} {id}", node.name, Badge::of_status(node.status, run).word))
         });
         self.list.narrow(words, self.selected.as_ref().and_then(|id| snapshot.place_of(id)));
     }
@@ -83,7 +83,7 @@ impl NodeList {
             let usage = node.usage.unwrap_or_default();
             let cells = [
                 text::span(&node.name, PLAIN),
-                Look::of_own(node, run).span(),
+                Badge::of_node(node, run).span(),
                 Span::styled(time_taken(node, run), DIM),
                 Span::styled(units::tokens(&usage), DIM),
                 Span::styled(units::cost(&usage), DIM),

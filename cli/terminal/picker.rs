@@ -14,7 +14,7 @@ use super::chrome::{self, Hint, Notice, Page};
 use super::list::{Column, List};
 use super::screen::{Input, Screen};
 use super::text;
-use super::theme::{ACCENT, BAD, DIM, Look, PLAIN, WARN};
+use super::theme::{ACCENT, BAD, Badge, DIM, PLAIN, WARN};
 use crate::output::units;
 use crate::report;
 
@@ -34,8 +34,8 @@ pub(super) enum RunFilter {
 
 pub(super) struct Picker {
     client: Client,
-    changes: Rc<Mutex<Subscriber<Offered>>>,
-    among: RunFilter,
+    changes: Rc<Mutex<Subscriber<PickerTopic>>>,
+    filter: RunFilter,
     runs: Vec<Run>,
     list: List,
     shows_ended: bool,
@@ -46,17 +46,17 @@ pub(super) struct Picker {
 }
 
 impl Picker {
-    pub async fn open(client: &Client, among: RunFilter) -> Result<Self> {
+    pub async fn open(client: &Client, filter: RunFilter) -> Result<Self> {
         let list = RunListCache::new(client).of_project(client.cwd());
-        let offered = Offered { client: client.clone(), list, among: among.clone() };
+        let offered = PickerTopic { client: client.clone(), list, filter: filter.clone() };
         let mut changes = Subscriber::new(offered, Pace::LIST);
         let runs = changes.read().await?.unwrap_or_default();
         let mut picker = Self {
             client: client.clone(),
             changes: Rc::new(Mutex::new(changes)),
-            shows_ended: among != RunFilter::All || !runs.iter().any(Run::is_open),
-            is_filtering: among == RunFilter::Stopped,
-            among,
+            shows_ended: filter != RunFilter::All || !runs.iter().any(Run::is_open),
+            is_filtering: filter == RunFilter::Stopped,
+            filter,
             runs,
             list: List::default(),
             to_delete: None,
@@ -66,7 +66,7 @@ impl Picker {
         Ok(picker)
     }
 
-    pub fn complain(&mut self, error: &Error) {
+    pub fn show_error(&mut self, error: &Error) {
         self.notice = Some(Notice::of_error(error));
     }
 
@@ -82,7 +82,7 @@ impl Picker {
                 runs = &mut reading => {
                     match runs {
                         Ok(runs) => runs.into_iter().for_each(|runs| self.replace(runs)),
-                        Err(error) => self.complain(&error),
+                        Err(error) => self.show_error(&error),
                     }
                     reading = self.read(true);
                     continue;
@@ -110,13 +110,13 @@ impl Picker {
     /// Says whether to stay.
     fn handle(&mut self, input: &Input) -> bool {
         match input.plain() {
-            _ if input.is_back() && self.is_filtering && self.among != RunFilter::Stopped => {
+            _ if input.is_back() && self.is_filtering && self.filter != RunFilter::Stopped => {
                 self.is_filtering = false;
                 self.list.filter.take();
                 self.narrow(self.list.selected());
             }
             _ if input.is_back() => return false,
-            _ if input.is_ctrl('d') && !matches!(self.among, RunFilter::Rows(_)) => {
+            _ if input.is_ctrl('d') && !matches!(self.filter, RunFilter::Rows(_)) => {
                 self.to_delete = self.selected().map(|run| run.run_id.clone());
             }
             _ if self.list.moves(input) => {}
@@ -142,7 +142,7 @@ impl Picker {
                 self.runs.retain(|run| run.run_id != id);
                 self.narrow(None);
             }
-            Err(error) => self.complain(&error),
+            Err(error) => self.show_error(&error),
         }
     }
 
@@ -165,7 +165,7 @@ impl Picker {
     fn narrow(&mut self, keep: Option<usize>) {
         let offered = self.runs.iter().enumerate().filter(|(_, run)| self.shows_ended || run.is_open());
         let words =
-            |run: &Run| format!("{} {} {} {}", run.name, run.run_id, Look::of_run(run).word, inputs(run));
+            |run: &Run| format!("{} {} {} {}", run.name, run.run_id, Badge::of_run(run).word, inputs(run));
         self.list.narrow(offered.map(|(place, run)| (place, words(run))), keep);
     }
 
@@ -174,7 +174,7 @@ impl Picker {
     }
 
     fn draw(&mut self, page: &mut Page<'_>) {
-        let (title, if_empty) = match &self.among {
+        let (title, if_empty) = match &self.filter {
             RunFilter::Stopped => ("resume a run", "No run has stopped."),
             _ if !self.shows_ended => ("unfinished runs", "Every run has ended. Press a to see them."),
             RunFilter::Rows(batch) => (units::short_id(batch), "The batch has no rows."),
@@ -199,7 +199,7 @@ impl Picker {
         let columns = [
             Column::words("RUN", longest(|run| units::short_id(&run.run_id).len()).min(width / 5).max(3)),
             Column::words("WORKFLOW", longest(|run| name(run).width()).min(width * 3 / 10).max(8)),
-            Column::words("STATUS", longest(|run| Look::of_run(run).span().width()).max(6)),
+            Column::words("STATUS", longest(|run| Badge::of_run(run).span().width()).max(6)),
             Column::words("", if_room(100, 10)),
             Column::figure("DONE", longest(|run| report::done(run).len()).max(4)),
             Column::figure("COST", if_room(90, 7)),
@@ -214,7 +214,7 @@ impl Picker {
             let cells = [
                 dim(units::short_id(&run.run_id)),
                 name(run).into(),
-                Look::of_run(run).span().into(),
+                Badge::of_run(run).span().into(),
                 chrome::bar(&run.counts, run, 10),
                 report::done(run).into(),
                 dim(&units::cost(&run.usage)),
@@ -227,7 +227,7 @@ impl Picker {
 
     fn hints(&self) -> Vec<Hint> {
         let resumes = self.selected().is_none_or(|run| run.resumable);
-        match self.among {
+        match self.filter {
             _ if self.to_delete.is_some() => vec![("y", "delete"), ("any other key", "keep")],
             RunFilter::Stopped => {
                 let enter = ("enter", if resumes { "resume" } else { "open read-only" });
@@ -243,22 +243,22 @@ impl Picker {
 }
 
 /// Gives the runs that are offered, at every read.
-struct Offered {
+struct PickerTopic {
     client: Client,
     list: RunListCache,
-    among: RunFilter,
+    filter: RunFilter,
 }
 
-impl Topic for Offered {
+impl Topic for PickerTopic {
     type Change = Vec<Run>;
 
     async fn read(&mut self) -> Result<Option<Vec<Run>>> {
-        if let RunFilter::Rows(batch) = &self.among {
+        if let RunFilter::Rows(batch) = &self.filter {
             let rows = self.client.results(batch).take(MOST_ROWS);
             return rows.map_ok(|row| row.run).try_collect().await.map(Some);
         }
         let mut runs = self.list.runs(MOST_RUNS).await?;
-        if self.among == RunFilter::Stopped {
+        if self.filter == RunFilter::Stopped {
             let is_readable =
                 |run: &Run| run_status::has_succeeded(run.status) || run.status == RunStatus::Failed;
             // One that cannot be read is listed with the reason.

@@ -19,14 +19,14 @@ pub(super) const BAD: Style = Style::new().fg(Color::Red);
 
 /// How a status shows. Its word and its mark say all that its colour does.
 #[derive(Clone, Copy)]
-pub(super) struct Look {
+pub(super) struct Badge {
     pub mark: &'static str,
     pub word: &'static str,
     pub style: Style,
 }
 
-impl Look {
-    pub fn of_node(status: NodeStatus, run: &Run) -> Self {
+impl Badge {
+    pub fn of_status(status: NodeStatus, run: &Run) -> Self {
         let (mark, style) = match status {
             NodeStatus::Running if states::has_stopped(run) => ("■", WARN),
             NodeStatus::Running => (spinner(), BUSY),
@@ -41,8 +41,8 @@ impl Look {
     }
 
     /// How `node` itself shows: completed with a warning is not as good as completed.
-    pub fn of_own(node: &Node, run: &Run) -> Self {
-        Self::of_node(node.status, run)
+    pub fn of_node(node: &Node, run: &Run) -> Self {
+        Self::of_status(node.status, run)
             .warned_if(node.status == NodeStatus::Completed && !node.warnings.is_empty())
     }
 
@@ -53,7 +53,7 @@ impl Look {
     pub fn of_run(run: &Run) -> Self {
         let (mark, style) = match run.status {
             RunStatus::Completed if warnings::count(run).is_some() => ("!", WARN),
-            _ if states::is_asking(run) => return Self::of_node(NodeStatus::AwaitingInput, run),
+            _ if states::is_asking(run) => return Self::of_status(NodeStatus::AwaitingInput, run),
             RunStatus::Running => (spinner(), BUSY),
             RunStatus::Paused => ("‖", WARN),
             RunStatus::Completed => ("✓", GOOD),

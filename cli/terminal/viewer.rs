@@ -1,4 +1,4 @@
-//! The views of one run, and the loop that gives them keys and news.
+//! The views of one run, and the loop that gives them keys and updates.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use super::drafts::Drafts;
 use super::feed::{Feed, NodeUpdate, Snapshot, Update};
 use super::graph::GraphView;
 use super::nodes::{self, NodeList};
-use super::orders::{Done, Message, Orders};
+use super::queue::{CommandQueue, CommandResult, OutgoingMessage};
 use super::screen::{Input, Screen};
 use super::sheet::{self, Scroll, Sheet};
 use super::stage::{StageCommand, StageView};
@@ -52,7 +52,7 @@ pub(super) struct Viewer {
     focus: watch::Sender<Option<String>>,
     stages: HashMap<String, StageView>,
     drafts: Drafts,
-    orders: Orders,
+    commands: CommandQueue,
     notice: Option<Notice>,
     ends_with_run: bool,
     updates: (mpsc::UnboundedSender<Update>, mpsc::UnboundedReceiver<Update>),
@@ -70,7 +70,7 @@ impl Viewer {
             focus: watch::Sender::new(None),
             stages: HashMap::new(),
             drafts: Drafts::of(client, &run),
-            orders: Orders::new(client, &run.run_id),
+            commands: CommandQueue::new(client, &run.run_id),
             notice: None,
             ends_with_run: start == Start::Launch,
             updates: mpsc::unbounded_channel(),
@@ -91,18 +91,18 @@ impl Viewer {
         let leaving = self.interact(screen).await;
         // What was typed before leaving still goes out, or else is kept as a draft.
         let deadline = tokio::time::Instant::now() + LEAVE_TIMEOUT;
-        self.orders.stop_chats();
-        while self.orders.is_busy()
-            && let Ok(done) = tokio::time::timeout_at(deadline, self.orders.next()).await
+        self.commands.stop_chats();
+        while self.commands.is_busy()
+            && let Ok(done) = tokio::time::timeout_at(deadline, self.commands.next()).await
         {
             done.notice.iter().for_each(|notice| output::note(&notice.text));
             self.finish(done);
         }
-        if self.orders.is_busy() {
+        if self.commands.is_busy() {
             let message = "the last command has had no answer yet; check the run before you repeat it";
             output::warn(Code::OwnerSilent, message);
         }
-        for Message { stage, text } in self.orders.unconfirmed().iter().rev() {
+        for OutgoingMessage { stage, text } in self.commands.unconfirmed().iter().rev() {
             self.stages.entry(stage.clone()).or_default().give_back(text);
         }
         if let Err(error) = self.save_drafts() {
@@ -126,7 +126,7 @@ impl Viewer {
             let leaving = tokio::select! {
                 input = screen.next() => self.handle(&input),
                 Some(update) = self.updates.1.recv() => self.catch_up(update),
-                done = self.orders.next() => {
+                done = self.commands.next() => {
                     self.finish(done);
                     None
                 }
@@ -150,7 +150,7 @@ impl Viewer {
                     self.graph.update(&self.snapshot);
                     self.list.iter_mut().for_each(|list| list.update(&self.snapshot, &self.run));
                 }
-                Update::Node(id, news) => self.hear(&id, news),
+                Update::Node(id, update) => self.apply(&id, update),
                 Update::Unreadable(error) => self.notice = Some(Notice::of_error(&error)),
             }
             next = self.updates.1.try_recv().ok();
@@ -161,20 +161,20 @@ impl Viewer {
         (has_stopped && !is_reading).then_some(ExitTo::Quit)
     }
 
-    fn hear(&mut self, id: &str, news: NodeUpdate) {
+    fn apply(&mut self, id: &str, update: NodeUpdate) {
         let Some(stage) = self.stages.get_mut(id) else { return };
-        // A chat is not in the journal, so the feed would be slow to notice it.
+        // A chat is not in the journal, so the feed would be slow to notice it. Touching `focus` has it read now.
         if stage.chats > 0
-            && matches!(&news, NodeUpdate::Activity(seen) if !matches!(seen, Activity::Text { .. }))
+            && matches!(&update, NodeUpdate::Activity(seen) if !matches!(seen, Activity::Text { .. }))
         {
             self.focus.send_modify(|_| {});
         }
-        stage.hear(news, &mut self.drafts);
+        stage.apply(update, &mut self.drafts);
     }
 
-    fn finish(&mut self, done: Done) {
+    fn finish(&mut self, done: CommandResult) {
         self.notice = done.notice.or(self.notice.take());
-        if let Some(Message { stage, text }) = done.message.filter(|_| done.is_undelivered) {
+        if let Some(OutgoingMessage { stage, text }) = done.message.filter(|_| done.is_undelivered) {
             self.stages.entry(stage).or_default().give_back(&text);
         }
         if let Some(stage) = done.chatted {
@@ -218,8 +218,8 @@ impl Viewer {
             Some(KeyCode::Char('?')) => self.sheet = Some((Sheet::Keys, Scroll::from_top())),
             Some(KeyCode::Char('i')) => self.sheet = Some((Sheet::Facts, Scroll::from_top())),
             Some(KeyCode::Char('a')) => self.open_node(self.run.awaiting_input.first()?.stage_id.clone()),
-            Some(KeyCode::Char('p')) if self.can_pause() => self.orders.pause(None),
-            Some(KeyCode::Char('r')) if self.can_resume() => self.orders.resume(&self.run),
+            Some(KeyCode::Char('p')) if self.can_pause() => self.commands.pause(None),
+            Some(KeyCode::Char('r')) if self.can_resume() => self.commands.resume(&self.run),
             _ => {
                 let card = self.graph.handle(input, &self.snapshot)?;
                 let id = self.snapshot.lead(card).id.clone();
@@ -235,13 +235,13 @@ impl Viewer {
     fn queue_command(&mut self, id: String, command: StageCommand) {
         let stage = self.stages.entry(id.clone()).or_default();
         match command {
-            StageCommand::Send(text, delivery) => self.orders.send(id, text, delivery),
-            StageCommand::Answer { prompt, text } => self.orders.answer(prompt, text),
-            StageCommand::Pause => self.orders.pause(Some(id)),
-            StageCommand::StopChat => self.orders.stop_chat(&id),
+            StageCommand::Send(text, delivery) => self.commands.send(id, text, delivery),
+            StageCommand::Answer { prompt, text } => self.commands.answer(prompt, text),
+            StageCommand::Pause => self.commands.pause(Some(id)),
+            StageCommand::StopChat => self.commands.stop_chat(&id),
             StageCommand::Chat(text) => {
                 stage.chats += 1;
-                self.orders.chat(id, text, self.updates.0.clone());
+                self.commands.chat(id, text, self.updates.0.clone());
             }
             StageCommand::Close => {
                 stage.close();

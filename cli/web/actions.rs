@@ -45,7 +45,7 @@ struct Forecast<'a> {
     cost_usd: Option<f64>,
 }
 
-pub(super) async fn carry_out(
+pub(super) async fn perform(
     State(site): Shared,
     Path(run): Path<String>,
     body: Result<axum::Json<Action>, JsonRejection>,

@@ -52,7 +52,7 @@ impl Guard {
         format!("http://{}/?token={}", SocketAddr::new(ip, self.address.port()), self.token)
     }
 
-    fn admit(&self, request: &Request) -> Result<(), Problem> {
+    fn authorize(&self, request: &Request) -> Result<(), Problem> {
         let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let refuse =
             |status, code, cause: &str, help| Err(Problem(status, Error::new(code, cause).with_help(help)));
@@ -107,7 +107,7 @@ fn name_in(host: &str) -> Option<String> {
 }
 
 pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let mut response = match guard.admit(&request) {
+    let mut response = match guard.authorize(&request) {
         Ok(()) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };

@@ -46,7 +46,7 @@ pub(crate) fn routes(client: Client, guard: Guard) -> Router {
         .route("/api/runs/{run}", get(run::changes))
         .route("/api/runs/{run}/rows", get(lists::rows))
         .route("/api/runs/{run}/values", get(values::of_run))
-        .route("/api/runs/{run}/actions", post(actions::carry_out))
+        .route("/api/runs/{run}/actions", post(actions::perform))
         .route("/api/runs/{run}/stages/{stage}", get(stage::detail))
         .route("/api/runs/{run}/stages/{stage}/live", get(stage::live))
         .route("/api/{*rest}", any(async || Problem::no_such_page()))

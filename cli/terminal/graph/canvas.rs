@@ -50,16 +50,16 @@ impl Canvas<'_> {
             // A straight net has no bus for others to keep clear of.
             let (left, right) = net.span();
             let below = net.bus + i32::from(left < right);
-            net.inlets.iter().for_each(|&x| self.fall(x, net.top..net.bus));
-            net.lane.iter().for_each(|&x| self.fall(x, below..net.bottom + CARD_HEIGHT));
+            net.inlets.iter().for_each(|&x| self.vertical(x, net.top..net.bus));
+            net.lane.iter().for_each(|&x| self.vertical(x, below..net.bottom + CARD_HEIGHT));
             for &x in &net.outlets {
-                self.fall(x, below..net.bottom);
+                self.vertical(x, below..net.bottom);
                 self.stroke(x, net.bottom - 1, "▼");
             }
         }
     }
 
-    fn fall(&mut self, x: i32, lines: std::ops::Range<i32>) {
+    fn vertical(&mut self, x: i32, lines: std::ops::Range<i32>) {
         lines.for_each(|y| self.stroke(x, y, "│"));
     }
 

@@ -9,7 +9,7 @@ use crate::output::units;
 use crate::terminal::chrome::{attempts, bar, noun, spending, tally};
 use crate::terminal::feed::{Snapshot, gist, gist_style, time_taken};
 use crate::terminal::text::{self, counted};
-use crate::terminal::theme::{ACCENT, BAD, BOLD, DIM, Look, PLAIN, WARN};
+use crate::terminal::theme::{ACCENT, BAD, BOLD, Badge, DIM, PLAIN, WARN};
 
 /// The corners, clockwise from the top left, then the top, the side, and where a wire leaves.
 type Border = [&'static str; 7];
@@ -40,17 +40,17 @@ impl CardView<'_> {
         let (totals, node, size) =
             (&self.snapshot.totals[self.card], self.snapshot.lead(self.card), self.size());
         let status = URGENCY.into_iter().find(|status| totals.counts.of(*status) > 0).unwrap_or(node.status);
-        let look =
-            Look::of_node(status, self.run).warned_if(status == NodeStatus::Completed && totals.warned > 0);
+        let badge = Badge::of_status(status, self.run)
+            .warned_if(status == NodeStatus::Completed && totals.warned > 0);
         let [top_left, top_right, bottom_right, bottom_left, flat, side, outlet] = match is_selected {
             _ if size > 1 => DOUBLE,
             true => HEAVY,
             false => LIGHT,
         };
-        let edge = |piece: String| Span::styled(piece, look.style);
+        let edge = |piece: String| Span::styled(piece, badge.style);
 
         let times = if size > 1 { format!(" ×{}", text::thousands(size)) } else { String::new() };
-        let name: Style = if is_selected { look.style.not_dim().bold().reversed() } else { BOLD };
+        let name: Style = if is_selected { badge.style.not_dim().bold().reversed() } else { BOLD };
         let label = text::span(&self.snapshot.diagram.cards[self.card].label, PLAIN);
         let label = text::fit(label, width.saturating_sub(6 + times.chars().count()));
         let title = Span::styled(format!(" {label}{times} "), name);
@@ -106,8 +106,8 @@ impl CardView<'_> {
     }
 
     fn of_node(self, node: &Node, width: usize) -> [Line<'static>; 2] {
-        let (look, usage) = (Look::of_own(node, self.run).span(), node.usage.unwrap_or_default());
-        let time = Some(time_taken(node, self.run)).filter(|time| look.width() + time.len() < width);
+        let (badge, usage) = (Badge::of_node(node, self.run).span(), node.usage.unwrap_or_default());
+        let time = Some(time_taken(node, self.run)).filter(|time| badge.width() + time.len() < width);
         let [tokens, cost] = spending(&usage);
         let note = match (&node.error, node.status) {
             (Some(error), _) => text::span(&error.code, BAD),
@@ -120,7 +120,7 @@ impl CardView<'_> {
             _ => Span::styled(units::tokens(&usage) + " tok", DIM),
         };
         [
-            text::spread(look, Span::styled(time.unwrap_or_default(), DIM), width),
+            text::spread(badge, Span::styled(time.unwrap_or_default(), DIM), width),
             text::spread(note, cost, width),
         ]
     }

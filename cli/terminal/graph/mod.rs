@@ -33,7 +33,8 @@ pub(super) struct GraphView {
     chosen: Option<String>,
     /// Whether the wheel has taken the window away from the selection.
     is_panned: bool,
-    had_g: bool,
+    /// Whether the last key was the first `g` of `gg`.
+    after_g: bool,
 }
 
 impl GraphView {
@@ -56,7 +57,7 @@ impl GraphView {
     pub fn handle(&mut self, input: &Input, snapshot: &Snapshot) -> Option<usize> {
         let cards = &snapshot.diagram.cards;
         let (at, here) = (self.selected, cards.get(self.selected)?);
-        let had_g = std::mem::take(&mut self.had_g);
+        let after_g = std::mem::take(&mut self.after_g);
         let beside = |other: usize| {
             Some(other).filter(|other| cards.get(*other).is_some_and(|card| card.row == here.row))
         };
@@ -81,8 +82,8 @@ impl GraphView {
                     KeyCode::Right => beside(at + 1),
                     KeyCode::Char('k') => at.checked_sub(1),
                     KeyCode::Char('j') => Some((at + 1).min(cards.len() - 1)),
-                    KeyCode::Char('g') if !had_g => {
-                        self.had_g = true;
+                    KeyCode::Char('g') if !after_g => {
+                        self.after_g = true;
                         None
                     }
                     KeyCode::Char('g') | KeyCode::Home => Some(0),
@@ -116,7 +117,7 @@ impl GraphView {
         let kept = self.wiring.take().filter(|_| window.width == self.window.width);
         let wiring = kept.unwrap_or_else(|| Wiring::of(&snapshot.diagram, window.width.into()));
         self.window = window;
-        self.aim(&wiring);
+        self.scroll_to_selection(&wiring);
         page.bottom(page.rule(text::dotted(self.out_of_sight(&wiring))));
         let mut canvas = Canvas { buffer: page.buffer, area: window, origin: self.origin };
         canvas.wire(&wiring.nets);
@@ -131,7 +132,7 @@ impl GraphView {
     }
 
     /// Moves the window as little as it can to show the selection, and centres a drawing that fits.
-    fn aim(&mut self, wiring: &Wiring) {
+    fn scroll_to_selection(&mut self, wiring: &Wiring) {
         // For one axis: the drawing's bounds, then the card's start and size, and the margin to keep around it.
         let along =
             |mut origin: i32, window: u16, (first, end): (i32, i32), [start, size, margin]: [i32; 3]| {

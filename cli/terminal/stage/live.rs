@@ -3,7 +3,7 @@
 use callboard_sdk::{Activity, Role, TranscriptEntry};
 
 #[derive(Default)]
-pub(super) struct Live {
+pub(super) struct LiveReply {
     text: String,
     /// How many entries the transcript had when the reply was asked for, if that was seen.
     asked_after: Option<usize>,
@@ -12,8 +12,8 @@ pub(super) struct Live {
     pub is_waiting: bool,
 }
 
-impl Live {
-    pub fn hear(&mut self, activity: Activity, transcript: &[TranscriptEntry]) {
+impl LiveReply {
+    pub fn apply(&mut self, activity: Activity, transcript: &[TranscriptEntry]) {
         match activity {
             Activity::Waiting => *self = Self { is_waiting: true, ..Self::default() },
             Activity::Asking => *self = Self { asked_after: Some(transcript.len()), ..Self::default() },
@@ -49,14 +49,14 @@ mod tests {
         };
         let piece = |text: &str| Activity::Text { text: text.into() };
         let (before, after) = ([reply("ok then")], [reply("ok then"), reply("ok now")]);
-        let mut live = Live::default();
-        live.hear(piece("late"), &before);
+        let mut live = LiveReply::default();
+        live.apply(piece("late"), &before);
         assert_eq!(live.unsaved(&before).unwrap(), "…late");
-        live.hear(Activity::Asking, &before);
-        live.hear(piece("ok"), &before);
+        live.apply(Activity::Asking, &before);
+        live.apply(piece("ok"), &before);
         assert_eq!((live.unsaved(&before).unwrap(), live.unsaved(&after)), ("ok".into(), None));
-        live.hear(piece(" now"), &before);
-        live.hear(Activity::Replied, &before);
+        live.apply(piece(" now"), &before);
+        live.apply(Activity::Replied, &before);
         assert_eq!((live.unsaved(&before).unwrap(), live.unsaved(&after)), ("ok now".into(), None));
     }
 }

@@ -10,8 +10,8 @@ use callboard_engine::command::Delivery;
 use callboard_engine::{Error, NodeKind, NodeStatus, RunStatus};
 use callboard_sdk::TranscriptEntry;
 use crossterm::event::KeyCode;
-use live::Live;
-use question::Answering;
+use live::LiveReply;
+use question::AnswerForm;
 use transcript::Format;
 
 use super::drafts::Drafts;
@@ -49,11 +49,11 @@ pub(super) struct StageView {
     detail: Option<NodeDetail>,
     transcript: Vec<TranscriptEntry>,
     /// Why the transcript cannot be read.
-    damage: Option<Error>,
+    transcript_error: Option<Error>,
     exchanges: Vec<RunEvent>,
-    live: Live,
+    live: LiveReply,
     composer: Editor,
-    answering: Option<Answering>,
+    answering: Option<AnswerForm>,
     /// Whether keys go to the composer although a question is open.
     is_composing: bool,
     /// How many turns of a chat are under way or in line.
@@ -72,15 +72,15 @@ impl StageView {
 
     /// Its message and its answer so far, each under the id that it has as a draft.
     pub fn typed(&self, id: &str) -> impl Iterator<Item = (String, String)> + use<> {
-        let draft = |open: &Answering| (format!("?{}", open.question.prompt_id), open.editor.text());
+        let draft = |open: &AnswerForm| (format!("?{}", open.question.prompt_id), open.editor.text());
         [(id.to_owned(), self.composer.text())].into_iter().chain(self.answering.as_ref().map(draft))
     }
 
-    /// Forgets what was live, as nothing is heard of a stage while it is closed.
+    /// Forgets what was live, as a closed stage gets no updates.
     pub fn close(&mut self) {
         self.is_copying = false;
         if self.chats == 0 {
-            self.live = Live::default();
+            self.live = LiveReply::default();
         }
     }
 
@@ -91,14 +91,14 @@ impl StageView {
             Editor::new(&if typed.is_empty() { text.to_owned() } else { format!("{text}\n{typed}") });
     }
 
-    pub fn hear(&mut self, news: NodeUpdate, drafts: &mut Drafts) {
-        match news {
-            NodeUpdate::Activity(activity) => self.live.hear(activity, &self.transcript),
+    pub fn apply(&mut self, update: NodeUpdate, drafts: &mut Drafts) {
+        match update {
+            NodeUpdate::Activity(activity) => self.live.apply(activity, &self.transcript),
             NodeUpdate::Exchanges(exchanges) => self.exchanges = exchanges,
-            NodeUpdate::Transcript(Err(error)) => self.damage = Some(error),
+            NodeUpdate::Transcript(Err(error)) => self.transcript_error = Some(error),
             NodeUpdate::Transcript(Ok(transcript)) => {
                 self.painted.take_if(|_| transcript != self.transcript);
-                (self.transcript, self.damage) = (transcript, None);
+                (self.transcript, self.transcript_error) = (transcript, None);
             }
             NodeUpdate::Detail(detail) => {
                 if detail.question.as_ref() != self.answering.as_ref().map(|answering| &answering.question) {
@@ -106,7 +106,7 @@ impl StageView {
                     self.is_composing = detail.node.kind == NodeKind::Stage && !self.composer.is_empty();
                     self.answering = detail.question.clone().map(|question| {
                         let draft = drafts.open(&format!("?{}", question.prompt_id));
-                        Answering::new(question, draft)
+                        AnswerForm::new(question, draft)
                     });
                 }
                 if self.detail.is_none() && !matches!(detail.node.kind, NodeKind::Stage | NodeKind::Prompt) {
@@ -114,7 +114,7 @@ impl StageView {
                 }
                 let was = self.detail.as_ref().map(|old| old.node.status);
                 if was == Some(NodeStatus::Running) && detail.node.status != NodeStatus::Running {
-                    self.live = Live::default();
+                    self.live = LiveReply::default();
                 }
                 self.detail = Some(*detail);
             }
@@ -130,7 +130,7 @@ impl StageView {
         } else if input.is_ctrl('o') {
             self.in_full ^= true;
         } else if is_esc && self.chats > 0 {
-            self.live = Live::default();
+            self.live = LiveReply::default();
             return Some(StageCommand::StopChat);
         } else if is_esc && mode == Mode::Running {
             return Some(StageCommand::Pause);
@@ -181,7 +181,9 @@ impl StageView {
             (NodeKind::Tool, _) => Mode::ReadOnly("A tool has no chat."),
             (NodeKind::Workflow, _) => Mode::ReadOnly("A child run has no chat."),
             (NodeKind::Prompt, _) => Mode::ReadOnly("Read-only: the question is not open."),
-            _ if self.damage.is_some() => Mode::ReadOnly("Read-only: its conversation cannot be read."),
+            _ if self.transcript_error.is_some() => {
+                Mode::ReadOnly("Read-only: its conversation cannot be read.")
+            }
             (_, NodeStatus::Completed) if self.transcript.is_empty() => {
                 Mode::ReadOnly("Read-only: its conversation is missing, so there is nothing to go on from.")
             }

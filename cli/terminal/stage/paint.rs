@@ -12,7 +12,7 @@ use crate::report;
 use crate::terminal::chrome::{self, Hint, Notice, Page};
 use crate::terminal::feed::time_taken;
 use crate::terminal::text::{self, Lines};
-use crate::terminal::theme::{ACCENT, BAD, BOLD, BUSY, DIM, GOOD, Look, WARN};
+use crate::terminal::theme::{ACCENT, BAD, BOLD, BUSY, Badge, DIM, GOOD, WARN};
 
 impl StageView {
     pub fn draw(&mut self, page: &mut Page<'_>, run: &Run, notice: Option<&Notice>) {
@@ -111,7 +111,7 @@ impl StageView {
         if let Some(error) = &node.error {
             lines.extend(problem(&error.code, &error.message, error.help.as_deref()));
         }
-        if let Some(error) = &self.damage {
+        if let Some(error) = &self.transcript_error {
             lines.extend(problem(&error.code, &error.message, error.help.as_deref()));
         }
         if let Some(reason) = node.summary.as_ref().filter(|_| node.status == NodeStatus::Skipped) {
@@ -152,7 +152,7 @@ impl StageView {
 
 fn heading(page: &mut Page<'_>, detail: &NodeDetail, run: &Run) {
     let node = &detail.node;
-    let state = text::dotted([Look::of_own(node, run).span(), time_taken(node, run).into()]);
+    let state = text::dotted([Badge::of_node(node, run).span(), time_taken(node, run).into()]);
     page.top(text::spread(chrome::trail([&*run.name, &node.name]), state, page.width()));
     let attempts = chrome::attempts(node);
     let facts = [&*node.id, node.model.as_deref().unwrap_or(chrome::noun(node.kind)), &attempts];

@@ -11,7 +11,7 @@ use crate::terminal::screen::Input;
 use crate::terminal::text;
 use crate::terminal::theme::{DIM, PLAIN};
 
-pub(super) struct Answering {
+pub(super) struct AnswerForm {
     pub question: OpenQuestion,
     pub editor: Editor,
     /// With none, the answer is typed.
@@ -19,7 +19,7 @@ pub(super) struct Answering {
     list: List,
 }
 
-impl Answering {
+impl AnswerForm {
     pub fn new(question: OpenQuestion, draft: Option<String>) -> Self {
         let is_confirm = question.prompt_kind == "confirm";
         let choices = if is_confirm { vec!["yes".into(), "no".into()] } else { question.choices.clone() };

@@ -15,9 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::commands::Cli;
-use crate::process::background;
-use crate::process::context::{Context, asks_for_json};
-use crate::process::exit::Status;
+use crate::process::{Context, Status, asks_for_json, background};
 use crate::prompts::trust;
 use crate::startup::{logging, threads, usage};
 use crate::{output, report};

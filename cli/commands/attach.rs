@@ -2,8 +2,7 @@
 
 use callboard_engine::Result;
 
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::terminal::{self, Start};
 
 /// Open a stage's chat: watch it, steer it, answer it, or talk with it afterwards

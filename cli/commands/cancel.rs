@@ -3,8 +3,7 @@
 use callboard_engine::Result;
 
 use crate::control::targets;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::prompts::ask;
 
 /// End a run for good

@@ -10,8 +10,7 @@ use callboard_typescript::{Mention, WorkflowFiles, mentions};
 use serde::Serialize;
 
 use crate::output::{BAD, GOOD, Text, WARN};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::prompts::trust;
 
 /// Show what would fail in a workflow file, without running it

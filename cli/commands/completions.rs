@@ -6,8 +6,7 @@ use clap_complete::Shell;
 use serde_json::json;
 
 use super::Cli;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// Print a shell's completion script
 #[derive(clap::Args)]

@@ -6,8 +6,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use crate::output::{self, GOOD, Text, WARN};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::report;
 
 /// Manage the private Postgres

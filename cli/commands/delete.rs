@@ -4,8 +4,7 @@ use callboard_client::front;
 use callboard_engine::Result;
 use serde_json::json;
 
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::prompts::ask;
 
 /// Delete a run that no process owns; the files in its folder stay

@@ -10,8 +10,7 @@ use tokio::process::Command;
 
 use super::db;
 use crate::output::{BAD, DIM, GOOD, Text, WARN};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::prompts::trust;
 use crate::report;
 

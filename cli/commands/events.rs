@@ -8,8 +8,7 @@ use futures::TryStreamExt;
 
 use crate::control::targets;
 use crate::output::{self, BOLD, DIM, PLAIN, Text};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// Show what has happened in a run, and who told it what
 #[derive(clap::Args)]

@@ -14,9 +14,7 @@ use crate::control::detach;
 use crate::follow::foreground;
 use crate::output::table::{cell, styled, table};
 use crate::output::{self, DIM, Text, units};
-use crate::process::background;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status, background};
 use crate::report;
 
 /// How long the command works in silence.

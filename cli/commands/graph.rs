@@ -7,8 +7,7 @@ use callboard_engine::{NodeKind, NodeStatus, Result};
 use itertools::iproduct;
 
 use crate::output::one_line;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// Draw a run as a Mermaid or Graphviz diagram
 #[derive(clap::Args)]

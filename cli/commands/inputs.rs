@@ -5,8 +5,7 @@ use callboard_engine::schema::Field;
 use callboard_sdk::Workflow;
 
 use crate::output::{BOLD, DIM, Text, WARN};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::report;
 
 /// Show what a workflow takes and gives

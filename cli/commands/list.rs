@@ -6,8 +6,7 @@ use serde_json::json;
 
 use crate::output::table::{cell, styled, table};
 use crate::output::{self, BOLD, DIM};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::prompts::trust;
 use crate::report;
 

@@ -3,8 +3,7 @@
 use callboard_engine::Result;
 use callboard_engine::sandbox::SandboxMode;
 
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// Serve the `workflow` tool to an agent, over stdio
 #[derive(clap::Args)]

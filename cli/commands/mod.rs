@@ -2,8 +2,7 @@
 
 use callboard_engine::Result;
 
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 mod budget;
 mod fork;

@@ -6,8 +6,7 @@ use callboard_sdk::ModelInfo;
 
 use crate::output::table::{cell, styled, table};
 use crate::output::{self, GOOD, units};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// List the models of the providers that are set up
 #[derive(clap::Args)]

@@ -10,8 +10,7 @@ use callboard_workspace::trust::{covers_code, refusal};
 use serde_json::json;
 
 use crate::output;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::prompts::trust;
 
 const STARTER: &str = include_str!("starter.ts");

@@ -3,8 +3,7 @@
 use callboard_engine::Result;
 
 use crate::control::targets;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// Hold a run or some of its stages; the process that runs it stays
 #[derive(clap::Args)]

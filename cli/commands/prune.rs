@@ -8,8 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use crate::output;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::prompts::ask;
 
 /// How many runs are deleted at once.

@@ -4,8 +4,7 @@ use callboard_client::front;
 use callboard_engine::Result;
 
 use crate::control::targets;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// Hold a run and let its process go; `resume` carries it on
 #[derive(clap::Args)]

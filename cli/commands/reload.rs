@@ -3,8 +3,7 @@
 use callboard_engine::Result;
 
 use crate::output;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::prompts::trust;
 use crate::report::{self, Reloaded};
 

@@ -11,8 +11,7 @@ use futures::TryStreamExt;
 use humantime::format_rfc3339_seconds;
 
 use crate::output;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// How many rows are written at once.
 const AT_ONCE: usize = 500;

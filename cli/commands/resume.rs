@@ -13,9 +13,7 @@ use crate::control::detach;
 use crate::follow::foreground;
 use crate::inputs::encoding::EncodingFlag;
 use crate::output::{self, units};
-use crate::process::background;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status, background};
 use crate::{report, terminal};
 
 /// How many runs are looked through for those that can be resumed.

@@ -4,9 +4,7 @@ use callboard_client::{Resume, front};
 use callboard_engine::{Code, Error, Result, RunStatus};
 use futures::{StreamExt, stream};
 
-use crate::process::context::Context;
-use crate::process::exit::Status;
-use crate::process::interrupt::Interrupts;
+use crate::process::{Context, Interrupts, Status};
 use crate::{output, report};
 
 /// How many are resumed at once. Those of a queue take only a moment; the others run here.

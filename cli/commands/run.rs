@@ -15,9 +15,7 @@ use crate::control::builder::IfSome;
 use crate::control::detach;
 use crate::follow::foreground;
 use crate::inputs::Inputs;
-use crate::process::background;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status, background};
 use crate::prompts::trust;
 use crate::terminal;
 

@@ -10,8 +10,7 @@ use itertools::Itertools;
 use crate::control::sending::{DeliveryFlag, deliver, single_receipt};
 use crate::inputs::encoding::EncodingFlag;
 use crate::output::{self, BOLD, Text};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// Answer a question, or tell a stage something
 #[derive(clap::Args)]

@@ -2,8 +2,7 @@
 
 use callboard_engine::Result;
 
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::report;
 
 /// Show one stage, tool or question, with its whole result

@@ -3,8 +3,7 @@
 use callboard_client::RunCache;
 use callboard_engine::{NodeStatus, Result, RunStatus};
 
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::{output, report};
 
 /// List a run's stages, tools and questions

@@ -9,8 +9,7 @@ use itertools::Itertools;
 use crate::control::builder::IfSome;
 use crate::follow::watch;
 use crate::output;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::report::{run_details, run_table, warn_of_older_code};
 
 /// List runs, or show one

@@ -4,8 +4,7 @@ use callboard_engine::Result;
 use callboard_sdk::{Role, TranscriptEntry};
 
 use crate::output::{self, BAD, BUSY, DIM, GOOD, Text, WARN};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// Show a stage's conversation with its model
 #[derive(clap::Args)]

@@ -7,8 +7,7 @@ use callboard_engine::{Code, Error, Result};
 use serde_json::json;
 
 use crate::output::{self, Text};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::prompts::ask;
 use crate::prompts::trust::TrustSummary;
 

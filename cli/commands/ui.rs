@@ -7,9 +7,7 @@ use serde_json::json;
 
 use super::listen::{address, bind};
 use crate::output;
-use crate::process::context::Context;
-use crate::process::exit::Status;
-use crate::process::interrupt::Interrupts;
+use crate::process::{Context, Interrupts, Status};
 use crate::web::{self, Guard};
 
 /// The same port each time keeps links to runs working.

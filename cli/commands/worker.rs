@@ -13,9 +13,7 @@ use callboard_client::{Serve, Worker};
 use callboard_engine::Result;
 
 use super::listen::{address, bind};
-use crate::process::context::Context;
-use crate::process::exit::Status;
-use crate::process::interrupt::Interrupts;
+use crate::process::{Context, Interrupts, Status};
 use crate::prompts::trust;
 
 /// Run a queue's runs, beside any number of other workers

@@ -17,8 +17,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::output::{self, BOLD, Text, units};
 use crate::process::background::NAME;
-use crate::process::context::{Context, asks_for_json};
-use crate::process::exit::Status;
+use crate::process::{Context, Status, asks_for_json};
 use crate::report;
 
 /// What a background process said before it went on alone, or ended.

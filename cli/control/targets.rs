@@ -6,8 +6,7 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use crate::output::{self, Text};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 use crate::report;
 
 /// How many runs are given a command at once.

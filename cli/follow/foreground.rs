@@ -9,10 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::progress::Progress;
 use crate::output::{self, BOLD, Text};
-use crate::process::background;
-use crate::process::context::Context;
-use crate::process::exit::Status;
-use crate::process::interrupt::Interrupts;
+use crate::process::{Context, Interrupts, Status, background};
 use crate::prompts::ask;
 use crate::report;
 

@@ -7,9 +7,7 @@ use callboard_engine::Result;
 use indicatif::ProgressBar;
 
 use crate::output::{self, Text};
-use crate::process::context::Context;
-use crate::process::exit::Status;
-use crate::process::interrupt::Interrupts;
+use crate::process::{Context, Interrupts, Status};
 
 /// Shows each change of `topic` until `end` has come or the person interrupts, and then prints the last. Without
 /// a terminal, or as JSON, it prints each change instead. `runs` gives the runs that a change is about.

@@ -1,6 +1,10 @@
 //! This process: what a command is given, whether it is in the background, its signals and its exit code.
 
 pub(crate) mod background;
-pub(crate) mod context;
-pub(crate) mod exit;
-pub(crate) mod interrupt;
+mod context;
+mod exit;
+mod interrupt;
+
+pub(crate) use context::{Context, asks_for_json};
+pub(crate) use exit::Status;
+pub(crate) use interrupt::Interrupts;

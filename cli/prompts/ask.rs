@@ -10,8 +10,7 @@ use indicatif::ProgressDrawTarget;
 use tokio::net::unix::pipe::Receiver;
 
 use crate::output::{self, ASKS, BOLD, DIM, LIVE, Text, WARN};
-use crate::process::background;
-use crate::process::context::Context;
+use crate::process::{Context, background};
 use crate::report;
 
 /// Goes on only if the person says yes, or has said so with `-y`.

@@ -10,9 +10,7 @@ use serde::Serialize;
 
 use super::ask;
 use crate::output::{self, BOLD, DIM, Text, WARN};
-use crate::process::background;
-use crate::process::context::Context;
-use crate::process::interrupt::Interrupts;
+use crate::process::{Context, Interrupts, background};
 use crate::report;
 
 /// What trusting a project agrees to.

@@ -20,8 +20,7 @@ pub(crate) use values::value;
 pub(crate) use workflows::{Reloaded, definition, explain, field_kind};
 
 use crate::output::{self, BAD, BUSY, DIM, Text};
-use crate::process::background;
-use crate::process::exit::Status;
+use crate::process::{Status, background};
 
 /// Reports a command that could not be carried out.
 pub(crate) fn error(error: &Error, json: bool) -> Status {

@@ -9,8 +9,7 @@ use super::{actions, builtins, facts, failure, program, states, values, warnings
 use crate::output::table::{cell, styled, table};
 use crate::output::units::{self, short_id};
 use crate::output::{self, ASKS, BOLD, DIM, Text, WARN};
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status};
 
 /// Reports where a run has got to: its outputs on stdout, and the rest on stderr.
 pub(crate) async fn outcome(cx: &Context, run: &Run) -> Status {

@@ -7,7 +7,7 @@ use clap::CommandFactory;
 use clap::error::{ContextKind, ErrorKind};
 
 use crate::commands::Cli;
-use crate::process::exit::Status;
+use crate::process::Status;
 
 /// Commands that other programs have, and what does their job here.
 const FOREIGN_COMMANDS: [(&[&str], &str); 7] = [

@@ -30,9 +30,7 @@ pub(crate) use viewer::Start;
 use viewer::{ExitTo, Viewer};
 
 use crate::inputs::Inputs;
-use crate::process::background;
-use crate::process::context::Context;
-use crate::process::exit::Status;
+use crate::process::{Context, Status, background};
 use crate::{output, report};
 
 /// What the journal says that the viewer's commands came through.

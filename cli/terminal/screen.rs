@@ -24,7 +24,7 @@ use ratatui::{Terminal, text::Line};
 
 use super::chrome::Page;
 use crate::output;
-use crate::process::interrupt::Interrupts;
+use crate::process::Interrupts;
 
 /// Buttons and the wheel. The library's own command would also report every movement.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";

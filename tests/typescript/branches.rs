@@ -111,6 +111,22 @@ fn like_calls_that_timers_have_reordered_are_marked_and_those_of_one_branch_are_
     }
 }
 
+#[test]
+fn a_loop_that_sleeps_beside_another_branch_keeps_every_round() {
+    let world = world();
+    // The other branch ends in the second sleep, which on a replay would be long after its result was ready.
+    let body = r#"const pages = [];
+        const until = async (isOver) => { while (!isOver()) await new Promise((go) => setTimeout(go, 5)); };
+        const page = async () => {
+            while (pages.push(await ctx.tool("next", {}, () => pages.length + 1)) < 3) await new Promise((go) => setTimeout(go, 1300));
+        };
+        await Promise.all([page(), ctx.tool("other", {}, () => until(() => pages.length > 1))]);
+        return pages;"#;
+    edited(&world, body, body);
+    let run = world.json(0, RESUME);
+    assert_eq!((warnings(&run).len(), seen(run)), (0, json!([1, 2, 3])));
+}
+
 /// Passes each company on through one file, to a call that is the same for all.
 fn through_a_file(companies: &str, call: &str) -> String {
     format!(

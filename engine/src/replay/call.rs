@@ -32,6 +32,8 @@ pub struct Saved {
     pub is_guess: bool,
     pub(super) identity: Digest,
     pub results_seen: u32,
+    /// When the body made it.
+    pub(super) made_at: u64,
     /// Whether it is, or is a child run that has, a `once` tool that has started.
     pub(super) has_effect: bool,
     /// Whether it has settled, or is a child run with a call that has.
@@ -105,6 +107,7 @@ impl Saved {
             is_guess: false,
             identity: node.key.identity,
             results_seen: node.results_seen,
+            made_at: node.added_at,
             has_effect: false,
             has_results: false,
             is_blank: node.stage.as_ref().is_some_and(|stage| {

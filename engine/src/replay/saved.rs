@@ -314,6 +314,22 @@ impl SavedCalls {
         self.expected.last().is_some_and(|&index| calls[index].results_seen <= order)
     }
 
+    /// For how many milliseconds the body first waited outside `ctx` between that call and the same call before it,
+    /// as a loop that polls does. It is 0 if the call came straight after a result.
+    pub fn wait_before_expected_call(&self) -> u64 {
+        /// A body that takes longer over a result has awaited something.
+        const PROMPT_MS: u64 = 100;
+        /// How far back to look, so that a wide run costs little.
+        const MOST_BETWEEN: usize = 1000;
+        let Some((call, earlier)) = self.expected.last().and_then(|&at| self.calls[..=at].split_last()) else {
+            return 0;
+        };
+        let since = |other: &Saved| Some(call.made_at.saturating_sub(other.settlement.as_ref()?.worked.1));
+        let has_waited = self.cause_of(call.results_seen).and_then(since).is_some_and(|ms| ms > PROMPT_MS);
+        let twin = earlier.iter().rev().take(MOST_BETWEEN).find(|other| other.identity == call.identity);
+        twin.filter(|_| has_waited).and_then(since).unwrap_or(0)
+    }
+
     pub(super) fn next_turn(&self, stage: NodeId) -> Option<usize> {
         self.turns_of(stage).next()
     }

@@ -9,6 +9,8 @@ use super::Calls;
 
 /// How long an idle body gets to make a saved call after all.
 const GRACE: Duration = Duration::from_secs(1);
+/// The most that is added for a wait which the body is expected to repeat. An edit may have removed that.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 pub(super) enum Pace {
@@ -30,16 +32,19 @@ impl Calls {
         let is_early = results.next_saved().is_some_and(|order| saved.expects_call_before(order));
         self.pace = match self.pace {
             _ if !is_early => Pace::InStep,
-            Pace::InStep if !self.is_remote_busy => Pace::Waiting(self.ring_after_grace()),
+            Pace::InStep if !self.is_remote_busy => {
+let wait = Duration::from_millis(saved.wait_before_expected_call()).min(LONGEST_WAIT);
+Pace::Waiting(self.ring_after_grace(wait))
+}
             Pace::Waiting(until) if until <= Instant::now() => Pace::Free,
             pace => pace,
         };
         is_early && !matches!(self.pace, Pace::Free)
     }
 
-    /// Has the run's actor look again when the grace is over, and says when that is.
-    pub(super) fn ring_after_grace(&self) -> Instant {
-        let (at, alarm) = (Instant::now() + GRACE, self.alarm.clone());
+    /// Has the run's actor look again when `wait` and the grace are over, and says when that is.
+    pub(super) fn ring_after_grace(&self, wait: Duration) -> Instant {
+        let (at, alarm) = (Instant::now() + wait + GRACE, self.alarm.clone());
         tokio::spawn(async move {
             tokio::time::sleep_until(at.into()).await;
             alarm.ring();

@@ -1,5 +1,6 @@
 //! The way to one model: its limiter, retries, window and price.
 
+mod capacity;
 mod pieces;
 mod retry;
 mod truncation;
@@ -15,10 +16,9 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use self::capacity::Capacity;
 pub(crate) use self::retry::PROBE;
-use self::retry::PROBE_TOKENS;
 pub use self::retry::rate_refusals;
-use self::truncation::Capacity;
 use crate::config::ModelConfig;
 use crate::dry_run::DRY_RUN;
 use crate::limiter::{Limiter, Limits};

@@ -1,7 +1,7 @@
 //! Servers that shorten a request without a word.
 
 use axum::response::IntoResponse;
-use callboard_agent::{Activity, Agent, ModelError, Recovery};
+use callboard_agent::{Activity, Agent, BuildRequest, ModelError, Recovery};
 use callboard_engine::message::{Message, Reply};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -232,4 +232,50 @@ async fn no_request_passes_a_configured_window_and_one_that_nothing_can_check_is
         let doubt = ["overflow", "unverified"].into_iter().find(|doubt| *doubt == outcome);
         assert_eq!(doubt, expected, "{config:?}, {words} words");
     }
+}
+
+/// A window of 8,192 tokens. The server keeps the reply's cap free, up to `most_kept`, and reads what fits beside it.
+async fn keeping_room(most_kept: usize) -> Mock {
+    Mock::serve(true, move |seen| {
+        let size: usize = seen.body["messages"].as_array().unwrap().iter().map(tokens).sum();
+        let cap = seen.body["max_tokens"].as_u64().unwrap_or(200) as usize;
+        let read = size.min(8192 - cap.min(most_kept));
+        events(&[
+            delta(json!({"content": if read == size { "whole" } else { "shortened" }})),
+            json!({"usage": {"prompt_tokens": read, "completion_tokens": 1}}),
+            json!("[DONE]"),
+        ])
+    })
+    .await
+}
+
+async fn send_capped(agent: &Agent, words: usize, cap: u32) -> Result<String, ModelError> {
+    let messages = [user("word ".repeat(words))];
+    Ok(agent.ask(&model("mock/m"), request(&messages).capped_at(Some(cap)), &|_| ()).await?.text)
+}
+
+#[tokio::test]
+async fn a_server_that_keeps_room_for_the_reply_gets_a_cap_that_leaves_room_for_the_request() {
+    let check = async |(most_kept, words, cap)| {
+        let mock = keeping_room(most_kept).await;
+        let agent = mock.agent("chat", "");
+        for words in [20, words, words] {
+            assert_eq!(send_capped(&agent, words, cap).await.unwrap(), "whole", "{words} words, cap {cap}");
+        }
+        assert!(send_capped(&agent, 7900, cap).await.unwrap_err().is_overflow());
+    };
+    let cases = [(8191, 100, 100_000), (8191, 1500, 7000), (7372, 1500, 100_000), (8191, 5000, 4000)];
+    futures::future::join_all(cases.map(check)).await;
+}
+
+#[tokio::test]
+async fn a_server_that_keeps_no_room_gets_each_cap_unchanged_and_few_probes() {
+    let mock = keeping_room(0).await;
+    let (agent, caps) = (mock.agent("chat", ""), (2..30).map(|step| step * 1000));
+    for cap in caps.clone() {
+        assert_eq!(send_capped(&agent, 1500, cap).await.unwrap(), "whole");
+    }
+    let (probes, requests): (Vec<_>, Vec<_>) = mock.seen().into_iter().partition(Seen::is_probe);
+    assert!(requests.iter().map(|seen| seen.body["max_tokens"].clone()).eq(caps.map(Value::from)));
+    assert!(probes.len() <= 6, "{}", probes.len());
 }

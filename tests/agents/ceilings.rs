@@ -203,7 +203,7 @@ fn a_server_that_refuses_a_budget_s_cap_is_asked_in_a_way_that_it_takes() {
 
 #[test]
 fn probes_of_a_server_s_window_are_counted_and_stay_within_the_budget() {
-    let provider = Provider::start(|body, _| {
+    let provider = Provider::serve(true, |body, _| {
         let usage = json!({"prompt_tokens": body["messages"].to_string().len() / 4, "completion_tokens": 5});
         stream([delta(json!({"content": "done"})), json!({"usage": usage}), json!("[DONE]")])
     });
@@ -217,5 +217,5 @@ fn probes_of_a_server_s_window_are_counted_and_stay_within_the_budget() {
     let counted = world.sql("SELECT sum(input_tokens + output_tokens)::text FROM callboard.runs");
     assert_eq!(counted, [paid.to_string()]);
     // The largest request has 10,000 tokens.
-    assert!((1..=8).contains(&probes) && paid <= 160_100, "{probes} probes, {paid} tokens");
+    assert!((1..=20).contains(&probes) && paid <= 160_100, "{probes} probes, {paid} tokens");
 }

@@ -19,11 +19,21 @@ pub struct Provider {
 }
 
 impl Provider {
-    /// `script` gets each request's body, and how many came before it.
+    /// `script` gets each request's body, and how many came before it. A probe of the window is refused unseen.
     pub fn start(script: impl Fn(&Value, usize) -> Response + Send + Sync + 'static) -> Self {
+        Self::serve(false, script)
+    }
+
+    pub fn serve(
+        takes_probes: bool,
+        script: impl Fn(&Value, usize) -> Response + Send + Sync + 'static,
+    ) -> Self {
         let requests = Arc::<Mutex<Vec<(Instant, Value)>>>::default();
         let (script, log) = (Arc::new(script), requests.clone());
         let answer = move |Json(body): Json<Value>| async move {
+            if !takes_probes && body["messages"][0].to_string().contains("Filler ") {
+                return refusal(400, "context_length_exceeded");
+            }
             let mut log = log.lock();
             log.push((Instant::now(), body.clone()));
             script(&body, log.len() - 1)

@@ -4,12 +4,14 @@
 //! a high estimate of it is within the largest count so far. If it is not, a probe of filler text asks for a
 //! larger count. If the server shortens the probe, the request is counted in pieces that are known to fit, and
 //! the sum is compared with the server's count of the whole. A server that refuses a long probe is trusted.
-
-use std::collections::HashMap;
+//!
+//! Some servers read less when the reply's cap is larger, so a request with a cap also needs a probe with one.
 
 use callboard_engine::message::{Message, Part, Reply};
 use tokio::time::Instant;
 
+use super::capacity::{Capacity, LEAST_CUT_COUNT, SMALL_CAP, SMALLEST_DEFAULT_WINDOW, Server};
+use super::retry::PROBE_TOKENS;
 use super::{Route, pieces, split, without_text};
 use crate::provider::Backend;
 use crate::token_bounds::{input_tokens, message_tokens};
@@ -17,110 +19,17 @@ use crate::window::{estimate_text_tokens, estimate_tokens};
 use crate::wire::Answer;
 use crate::{Activity, BuildRequest, ModelCall, ModelError, ModelErrorKind, Recovery, Request};
 
-/// No server has a smaller window.
-const SMALLEST_WINDOW: u64 = 512;
-/// None has a smaller one by default.
-const SMALLEST_DEFAULT_WINDOW: u64 = 2048;
-/// A server that cuts text keeps at least half of its window, so a lower count has some other cause.
-const LEAST_CUT_COUNT: u64 = SMALLEST_WINDOW / 2;
-const LARGEST_PROBE: u64 = 2 << 20;
 /// Short enough for a server that drops whole messages to fill its window with them.
 const FILLER_MESSAGE_TOKENS: u64 = 200;
-const MOST_REMEMBERED: usize = 20_000;
-
-/// What a server has shown of how much it reads.
-pub(super) struct Capacity {
-    server: Server,
-    /// The window that config or Ollama gives.
-    stated_window: Option<u64>,
-    /// The most tokens that it is known to read.
-    proved: u64,
-    /// The largest probe that is still worth sending.
-    probe_limit: u64,
-    /// Its count of a probe that it shortened.
-    stopped_at: Option<u64>,
-    /// The counts of requests that it read whole, by their hash. A conversation's next request starts with one.
-    counts: HashMap<u64, u64>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Server {
-    Unknown,
-    Counts,
-    /// Its counts are missing, or do not follow the request's size.
-    DoesNotCount,
-    RefusesLongRequests,
-}
 
 /// What is known of a request's size, apart from the server's count of it.
 #[derive(Clone, Copy)]
 enum Size {
     Fits,
-    /// The sum of all its pieces, less the tokens that cutting it up may have added.
+    /// Its count with a tiny cap, or the sum of its pieces less the tokens that cutting it up may have added.
     Counted(u64),
     AtLeast(u64),
     Unknown,
-}
-
-impl Capacity {
-    pub fn new(stated_window: Option<u64>) -> Self {
-        Self {
-            server: Server::Unknown,
-            stated_window,
-            proved: SMALLEST_WINDOW,
-            probe_limit: stated_window.unwrap_or(LARGEST_PROBE),
-            stopped_at: None,
-            counts: HashMap::new(),
-        }
-    }
-
-    /// The window that a request may need: a high estimate of its input, and room that a server may keep for
-    /// the reply.
-    fn needed(&self, request: &Request<'_>) -> u64 {
-        let whole = input_tokens(request);
-        let last_reply = request.messages.iter().rposition(|it| matches!(it, Message::Assistant(_)));
-        let grown = last_reply.filter(|_| whole * 2 > self.proved).and_then(|at| {
-            let (messages, added) = request.messages.split_at(at);
-            Some(self.counts.get(&pieces::hash(&Request { messages, ..*request }))? + message_tokens(added))
-        });
-        let input = grown.unwrap_or(whole);
-        input + request.max_tokens.map_or(input / 8, u64::from).min(input)
-    }
-
-    /// The size of the next probe. Each is larger by half at least, so few are ever sent.
-    fn next_probe(&self, needed: u64) -> Option<u64> {
-        let size = needed.max(self.proved + self.proved / 2).min(self.probe_limit);
-        (self.is_probed() && needed > self.proved && size > self.proved).then_some(size)
-    }
-
-    fn is_probed(&self) -> bool {
-        matches!(self.server, Server::Unknown | Server::Counts)
-    }
-
-    fn learn_from_probe(&mut self, size: u64, outcome: Result<u64, ModelError>) {
-        match outcome {
-            Err(error) if error.is_over_window => self.server = Server::RefusesLongRequests,
-            // A gateway's limit on bytes, say, shows nothing of the window behind it.
-            Err(_) => self.probe_limit = size / 2,
-            Ok(count) if count < LEAST_CUT_COUNT => self.server = Server::DoesNotCount,
-            Ok(count) => {
-                if count <= self.proved || count < size - size / 4 {
-                    (self.probe_limit, self.stopped_at) = (0, Some(count));
-                }
-                self.learn_from_count(count);
-            }
-        }
-    }
-
-    fn learn_from_count(&mut self, count: u64) {
-        self.proved = self.proved.max(count).min(self.stated_window.unwrap_or(u64::MAX));
-        match count {
-            _ if self.server == Server::RefusesLongRequests => {}
-            0 => self.server = Server::DoesNotCount,
-            LEAST_CUT_COUNT.. if self.is_probed() || count > SMALLEST_WINDOW => self.server = Server::Counts,
-            _ => {}
-        }
-    }
 }
 
 impl Route {
@@ -154,6 +63,34 @@ impl Route {
         estimate: u64,
         is_trial: bool,
     ) -> Result<Answer, ModelError> {
+        loop {
+            let (mut call, limit) = (call, self.capacity.lock().cap_limit);
+            if self.reply_cap(call) > limit {
+                call.request.max_tokens = Some(limit);
+            }
+            if let Some(answer) = self.try_checked(call, estimate, is_trial).await? {
+                return Ok(answer);
+            }
+            // The caller checks its budget between two requests.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// The cap that goes out with the request, or 0.
+    fn reply_cap(&self, call: ModelCall<'_>) -> u32 {
+        let Backend::Http(endpoint) = &self.provider.backend else { return 0 };
+        let (_, usual) = endpoint.output_bounds(call.model, call.thinking, self.max_output);
+        call.request.max_tokens.or(usual).unwrap_or(0)
+    }
+
+    /// Gives nothing if the request is to be sent again with a lower cap.
+    async fn try_checked(
+        &self,
+        call: ModelCall<'_>,
+        estimate: u64,
+        is_trial: bool,
+    ) -> Result<Option<Answer>, ModelError> {
+        let cap = self.reply_cap(call);
         // Probes go first, so that a budget can stop between them and lose no reply. A short conversation waits
         // for the server's first count, which may show that it needs none.
         let is_long = message_tokens(call.request.messages) > SMALLEST_DEFAULT_WINDOW;
@@ -181,30 +118,27 @@ impl Route {
             0 => estimate_text_tokens(&call.request) > SMALLEST_DEFAULT_WINDOW,
             count => count >= LEAST_CUT_COUNT,
         };
-        if matches!(size, Size::Fits | Size::Unknown) && (is_long || may_be_cut || is_ollama) {
+        if matches!(size, Size::Fits | Size::Unknown)
+            && (is_long || may_be_cut || is_ollama || cap > SMALL_CAP)
+        {
             size = Box::pin(self.measure(call, false)).await?;
         }
-        let stopped_at = self.capacity.lock().stopped_at;
+        let Capacity { stopped_at, proved, .. } = *self.capacity.lock();
         match size {
+            // It would fit, but for the room that the server keeps for the reply.
+            Size::Counted(tokens) if count < tokens && tokens <= proved && cap > SMALL_CAP => {
+                let limit = &mut self.capacity.lock().cap_limit;
+                *limit = (cap / 4).clamp(SMALL_CAP, *limit);
+                return Ok(None);
+            }
             Size::Counted(tokens) | Size::AtLeast(tokens) if count < tokens || Some(count) == stopped_at => {
                 return Err(self.shortened(tokens.max(count), is_ollama));
             }
             Size::AtLeast(_) | Size::Unknown => (call.watch)(Activity::Unverified),
-            Size::Fits | Size::Counted(_) => self.remember(&call.request, count),
+            Size::Fits | Size::Counted(_) => self.capacity.lock().remember(&call.request, count),
         }
         unused.cancel();
-        Ok(answer)
-    }
-
-    fn remember(&self, request: &Request<'_>, count: u64) {
-        if count >= SMALLEST_DEFAULT_WINDOW / 2 && self.capacity.lock().server == Server::Counts {
-            let hash = pieces::hash(request);
-            let counts = &mut self.capacity.lock().counts;
-            if counts.len() == MOST_REMEMBERED {
-                counts.clear();
-            }
-            counts.insert(hash, count);
-        }
+        Ok(Some(answer))
     }
 
     /// Fails if the request is known to be over a stated window.
@@ -212,20 +146,26 @@ impl Route {
         if self.capacity.lock().server == Server::RefusesLongRequests {
             return Ok(Size::Fits);
         }
-        let needed = self.capacity.lock().needed(&call.request);
-        self.probe_up_to(needed, call, is_trial).await?;
+        let (needed, cap) = (self.capacity.lock().needed(&call.request), self.reply_cap(call));
+        self.probe_up_to(needed, cap, call, is_trial).await?;
         let Capacity { server, stated_window, proved, .. } = *self.capacity.lock();
+        let has_room = self.capacity.lock().has_room_for_reply(needed, cap);
         match server {
             Server::RefusesLongRequests => Ok(Size::Fits),
-            _ if needed <= proved => Ok(Size::Fits),
+            _ if needed <= proved && has_room => Ok(Size::Fits),
             Server::DoesNotCount => {
                 self.check_stated_window(estimate_text_tokens(&call.request))?;
-                Ok(if Some(input_tokens(&call.request)) <= stated_window {
-                    Size::Fits
-                } else {
-                    Size::Unknown
-                })
+                let fits = Some(input_tokens(&call.request) + u64::from(cap)) <= stated_window;
+                Ok(if fits { Size::Fits } else { Size::Unknown })
             }
+            // Only the cap is in doubt.
+            _ if needed <= proved => match self.count(call, PROBE_TOKENS, is_trial).await {
+                Err(error) if error.blocks_run() => Err(error),
+                counted => {
+                    tokio::task::yield_now().await;
+                    Ok(counted.map_or(Size::Unknown, Size::Counted))
+                }
+            },
             Server::Unknown | Server::Counts => {
                 let size = self.count_in_pieces(call, proved, is_trial).await?;
                 if let Size::Counted(tokens) | Size::AtLeast(tokens) = size {
@@ -236,26 +176,32 @@ impl Route {
         }
     }
 
-    async fn probe_up_to(&self, needed: u64, call: ModelCall<'_>, is_trial: bool) -> Result<(), ModelError> {
-        let next = || self.capacity.lock().next_probe(needed);
+    async fn probe_up_to(
+        &self,
+        needed: u64,
+        cap: u32,
+        call: ModelCall<'_>,
+        is_trial: bool,
+    ) -> Result<(), ModelError> {
+        let next = || self.capacity.lock().next_probe(needed, cap);
         if next().is_none() {
             return Ok(());
         }
         let began = Instant::now();
         let mut last_failure = self.probing.lock().await;
-        while let Some(size) = next() {
+        while let Some(probe) = next() {
             // Otherwise each call that waited would retry through the same outage in its turn.
             if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| *at > began) {
                 return Err(error.clone());
             }
-            let messages = filler(size);
+            let messages = filler(probe.tokens);
             let request = Request::new(call.request.stage, "", &messages);
-            match self.count(ModelCall { thinking: None, request, ..call }, is_trial).await {
+            match self.count(ModelCall { thinking: None, request, ..call }, probe.cap, is_trial).await {
                 Err(error) if error.blocks_run() => {
                     *last_failure = Some((Instant::now(), error.clone()));
                     return Err(error);
                 }
-                outcome => self.capacity.lock().learn_from_probe(size, outcome),
+                outcome => self.capacity.lock().learn_from_probe(probe, outcome),
             }
             // The caller checks its budget between two requests.
             tokio::task::yield_now().await;
@@ -272,7 +218,8 @@ impl Route {
     ) -> Result<Size, ModelError> {
         let count = async |piece: &pieces::Piece| {
             let request = Request { system: &piece.system, messages: &piece.messages, ..call.request };
-            let counted = self.count(ModelCall { thinking: None, request, ..call }, is_trial).await;
+            let counted =
+                self.count(ModelCall { thinking: None, request, ..call }, PROBE_TOKENS, is_trial).await;
             tokio::task::yield_now().await;
             match counted {
                 Err(error) if error.blocks_run() => Err(error),
@@ -299,8 +246,8 @@ impl Route {
     }
 
     /// The server's count of a request whose reply is not wanted.
-    async fn count(&self, call: ModelCall<'_>, is_trial: bool) -> Result<u64, ModelError> {
-        let (request, watch) = (call.request.capped_at(Some(super::PROBE_TOKENS)), &without_text(call.watch));
+    async fn count(&self, call: ModelCall<'_>, cap: u32, is_trial: bool) -> Result<u64, ModelError> {
+        let (request, watch) = (call.request.capped_at(Some(cap)), &without_text(call.watch));
         let estimate = estimate_tokens(&request);
         let answer = self.send_with_retries(ModelCall { request, watch, ..call }, estimate, is_trial).await?;
         let count = count_of(&answer);

@@ -20,6 +20,8 @@ pub struct Request<'a> {
     pub tools: &'a [ToolSpec],
     /// A cap on the reply's tokens.
     pub max_tokens: Option<u32>,
+    /// The most input tokens that the budgets leave for checking whether the server reads it whole.
+    pub(crate) spare_tokens: u64,
 }
 
 /// Makes requests. Providers only read them, so as a trait this stays out of the public API.
@@ -32,11 +34,14 @@ pub trait BuildRequest<'a> {
 
     /// The same, with a cap on the reply's tokens.
     fn capped_at(self, max_tokens: Option<u32>) -> Self;
+
+    /// The same, with a limit on the input tokens of any check of it.
+    fn with_spare_tokens(self, spare_tokens: u64) -> Self;
 }
 
 impl<'a> BuildRequest<'a> for Request<'a> {
     fn new(stage: &'a str, system: &'a str, messages: &'a [Message]) -> Self {
-        Self { stage, system, messages, tools: &[], max_tokens: None }
+        Self { stage, system, messages, tools: &[], max_tokens: None, spare_tokens: u64::MAX }
     }
 
     fn offering(self, tools: &'a [ToolSpec]) -> Self {
@@ -45,6 +50,10 @@ impl<'a> BuildRequest<'a> for Request<'a> {
 
     fn capped_at(self, max_tokens: Option<u32>) -> Self {
         Self { max_tokens, ..self }
+    }
+
+    fn with_spare_tokens(self, spare_tokens: u64) -> Self {
+        Self { spare_tokens, ..self }
     }
 }
 

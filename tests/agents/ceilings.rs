@@ -218,4 +218,13 @@ fn probes_of_a_server_s_window_are_counted_and_stay_within_the_budget() {
     assert_eq!(counted, [paid.to_string()]);
     // The largest request has 10,000 tokens.
     assert!((1..=20).contains(&probes) && paid <= 160_100, "{probes} probes, {paid} tokens");
+
+    // A budget that covers a request of 5,000 tokens, and no probe of it, goes to the request.
+    let text = format!("text={}", "Name the three largest suppliers. ".repeat(600));
+    for (limit, warnings) in [("8k", &["CONTEXT_UNVERIFIED"][..]), ("80k", &[])] {
+        let run = world.json(0, &["run", "job", &text, "--max-tokens", limit]);
+        let codes =
+            run["resultWarnings"].as_array().unwrap().iter().flat_map(|warning| warning["code"].as_str());
+        assert_eq!(codes.collect::<Vec<_>>(), warnings, "{run}");
+    }
 }

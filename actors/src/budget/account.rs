@@ -236,6 +236,15 @@ impl Reservation {
         self.grant.output_tokens
     }
 
+    /// How many input tokens are left beside its request's input and what other requests have reserved.
+    pub fn spare_input(&self, forecast: &Forecast) -> u64 {
+        let input = Usage::new(forecast.estimated_input, 0);
+        let (state, input) =
+            (self.account.state.lock(), Amount::from(input.costing((forecast.price)(&input))));
+        let total = state.total();
+        state.limits.spare_input(total.spent + (total.held - self.grant.amount) + input, &*forecast.price)
+    }
+
     /// Whether the budget still has room for this, now that a failed try has been counted.
     pub async fn renew(&self) -> bool {
         let (answer, answered) = oneshot::channel();

@@ -1,5 +1,5 @@
 //! A turn of a chat with a completed stage. It runs a stage's agent loop, but the entries are saved beside the run,
-//! and all else that a stage tells its root is dropped, so the run never changes.
+//! its warnings are logged, and all else that a stage tells its root is dropped, so the run never changes.
 
 use std::path::PathBuf;
 use std::pin::pin;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use callboard_agent::ToolChoice;
 use callboard_engine::conversation::{Entry, Page};
 use callboard_engine::event::Outcome;
-use callboard_engine::machine::{Attempt, Report};
+use callboard_engine::machine::{Attempt, Input, Report};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::Message;
 use callboard_engine::sandbox::{SandboxMode, StageSetup, ToolOptions};
@@ -76,6 +76,10 @@ pub async fn answer_chat(
             }
             Some(message) = stand_in.messages.recv() => match message {
                 RootMessage::StageReported(_, entries, report, reply) => (entries, report, reply),
+                RootMessage::Input(Input::Flag(_, doubt)) => {
+                    tracing::warn!(code = %doubt.code, "{}", doubt.message);
+                    continue;
+                }
                 _ => continue,
             },
             answer = &mut turn => return answer,

@@ -85,9 +85,13 @@ impl<'a> Permit<'a> {
         Ok(permit)
     }
 
-    /// The request, with its reply capped at what is reserved for it.
+    /// The request, with its reply capped at what is reserved for it, and its checks at what the budgets can spare.
     pub fn fit<'r>(&self, request: Request<'r>) -> Request<'r> {
-        request.capped_at(self.cap.or(request.max_tokens))
+        let spare = self
+            .reservations
+            .iter()
+            .flat_map(|(forecast, all)| all.iter().map(|it| it.spare_input(forecast)));
+        request.capped_at(self.cap.or(request.max_tokens)).with_spare_tokens(spare.min().unwrap_or(u64::MAX))
     }
 
     /// The cap at which the budgets cut `reply` off, if they did. One that stopped well short of it met a
@@ -108,7 +112,7 @@ impl<'a> Permit<'a> {
             }
             callboard_agent::Activity::Unverified => {
                 let message = format!(
-                    "{}'s counts of tokens cannot show that it read all of a long request; if it reports no usage, set its `window`",
+                    "nothing shows that {} read all of a long request; if it reports no usage, set its `window`, or else leave room in the budget for a probe",
                     self.model.id
                 );
                 self.context.flag(Code::ContextUnverified, &message);

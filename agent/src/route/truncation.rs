@@ -158,6 +158,7 @@ impl Route {
                 let fits = Some(input_tokens(&call.request) + u64::from(cap)) <= stated_window;
                 Ok(if fits { Size::Fits } else { Size::Unknown })
             }
+            _ if input_tokens(&call.request) > call.request.spare_tokens => Ok(Size::Unknown),
             // Only the cap is in doubt.
             _ if needed <= proved => match self.count(call, PROBE_TOKENS, is_trial).await {
                 Err(error) if error.blocks_run() => Err(error),
@@ -183,7 +184,8 @@ impl Route {
         call: ModelCall<'_>,
         is_trial: bool,
     ) -> Result<(), ModelError> {
-        let next = || self.capacity.lock().next_probe(needed, cap);
+        let spare = call.request.spare_tokens;
+        let next = || self.capacity.lock().next_probe(needed, cap).filter(|probe| probe.tokens <= spare);
         if next().is_none() {
             return Ok(());
         }

@@ -46,6 +46,10 @@ pub trait Reserve {
 
     /// Whether `amount` is within the limits on cost and tokens.
     fn covers(&self, amount: Amount) -> bool;
+
+    /// How many input tokens can be bought once `gone` is gone. It is at least a twenty-fifth of the budget, which
+    /// is within what a run may pass its limit by.
+    fn spare_input(&self, gone: Amount, price: &Price) -> u64;
 }
 
 impl Reserve for Budget {
@@ -96,6 +100,21 @@ impl Reserve for Budget {
 
     fn covers(&self, amount: Amount) -> bool {
         self.marks(&Tally { spent: amount, ..Tally::default() }).all(|mark| mark.used <= mark.limit)
+    }
+
+    fn spare_input(&self, gone: Amount, price: &Price) -> u64 {
+        const SAMPLE: u64 = 1000;
+        let cost = price(&Usage::new(SAMPLE, 0)).unwrap_or(0);
+        let tally = Tally { spent: gone, ..Tally::default() };
+        let spare = self.marks(&tally).filter_map(|mark| {
+            let left = mark.limit.saturating_sub(mark.used).max(mark.limit / 25);
+            match mark.measure {
+                Measure::Cost => left.saturating_mul(SAMPLE).checked_div(cost),
+                Measure::Tokens => Some(left),
+                Measure::Time => None,
+            }
+        });
+        spare.min().unwrap_or(u64::MAX)
     }
 }
 

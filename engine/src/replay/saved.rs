@@ -321,7 +321,8 @@ impl SavedCalls {
         const PROMPT_MS: u64 = 100;
         /// How far back to look, so that a wide run costs little.
         const MOST_BETWEEN: usize = 1000;
-        let Some((call, earlier)) = self.expected.last().and_then(|&at| self.calls[..=at].split_last()) else {
+        let Some((call, earlier)) = self.expected.last().and_then(|&at| self.calls[..=at].split_last())
+        else {
             return 0;
         };
         let since = |other: &Saved| Some(call.made_at.saturating_sub(other.settlement.as_ref()?.worked.1));

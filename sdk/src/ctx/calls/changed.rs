@@ -111,7 +111,9 @@ impl Calls {
                 self.block_state =
                     BlockState::Blocked(Some(Box::new(Blockage::new(*blocked, admission, &self.scope))));
             }
-            (Err(_), BlockState::Open) => self.block_state = BlockState::Due(self.ring_after_grace(std::time::Duration::ZERO)),
+            (Err(_), BlockState::Open) => {
+                self.block_state = BlockState::Due(self.ring_after_grace(std::time::Duration::ZERO))
+            }
             (Err(_), _) => {}
         }
         None

@@ -33,9 +33,9 @@ impl Calls {
         self.pace = match self.pace {
             _ if !is_early => Pace::InStep,
             Pace::InStep if !self.is_remote_busy => {
-let wait = Duration::from_millis(saved.wait_before_expected_call()).min(LONGEST_WAIT);
-Pace::Waiting(self.ring_after_grace(wait))
-}
+                let wait = Duration::from_millis(saved.wait_before_expected_call()).min(LONGEST_WAIT);
+                Pace::Waiting(self.ring_after_grace(wait))
+            }
             Pace::Waiting(until) if until <= Instant::now() => Pace::Free,
             pace => pace,
         };

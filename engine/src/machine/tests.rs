@@ -456,7 +456,7 @@ fn a_replay_saves_only_what_is_new() {
         (body(B::Told(stage, 1, vec![digest])), ""),
         (body(B::Told(stage, 1, vec![Digest::default()])), "Flagged1 Warned:call_kept"),
         (read(1), ""),
-        (read(0), "FileRead"),
+        (read(0), "FileRead0"),
         (read(0), ""),
         (body(B::Observe(ROOT, Default::default())), "Observed0"),
         (
@@ -528,7 +528,7 @@ fn a_commit_that_outgrows_a_frame_is_split_unless_it_is_the_claim() {
 
 #[test]
 fn inputs_are_masked_only_before_the_first_call() {
-    let mask = || MaskInputs(Mask::new([("KEY".to_owned(), KEY.to_owned())]));
+    let mask = || MaskInputs(Mask::new([(KEY.to_owned(), "*".to_owned())]));
     unowned(&[], vec![(mask(), "InputsMasked Warned:secret_masked"), (mask(), "")]);
     unowned(&cut_off(TOOL), vec![(mask(), "Crashed")]);
 }

@@ -8,10 +8,9 @@ use callboard_engine::NodeId;
 use callboard_sdk::Activity;
 use callboard_store::{RunKey, Store};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
 
 use crate::StageActivity;
-use crate::protocol::{RootMessage, RootRef};
+use crate::protocol::{RootRef, inspect};
 
 /// How long one request lasts. A watcher repeats it more often than that.
 const INTEREST: Duration = Duration::from_secs(3);
@@ -91,11 +90,9 @@ impl ActivityBroadcaster {
             if unsent.is_empty() {
                 continue;
             }
-            let (reply, named) = oneshot::channel();
-            let _ = root.cast(RootMessage::Inspect(Box::new(|tree| {
-                let named = unsent.into_iter().map(|(stage, all)| (tree.graph_id(stage), all));
-                let _ = reply.send(named.collect::<Vec<_>>());
-            })));
+            let named = inspect(&root, |tree| {
+                unsent.into_iter().map(|(stage, all)| (tree.graph_id(stage), all)).collect()
+            });
             if let Err(error) = store.broadcast(run, &pack(named.await.unwrap_or_default())).await {
                 tracing::debug!("some activity went unseen: {error}");
             }

@@ -35,7 +35,7 @@ mod tool;
 pub use activity::StageActivity;
 pub use executor::Executor;
 pub use observer::RunObserver;
-pub use protocol::{RootMessage, RootRef};
+pub use protocol::{RootMessage, RootRef, inspect};
 pub use rehearsal::rehearse;
 pub use root::RunStart;
 pub use scope::RunScope;

@@ -38,7 +38,7 @@ pub enum RootMessage {
     Crash(callboard_engine::Error),
     /// Another process is watching this stage, or all of them if it is the root.
     Watched(NodeId),
-    /// Look at the tree, which may be ahead of the journal.
+    /// See [`inspect`].
     Inspect(Box<dyn FnOnce(&Tree) + Send>),
     /// The mailbox has been worked through, so a commit would now hold all that is ready.
     Flush,
@@ -51,4 +51,14 @@ impl From<Input> for RootMessage {
     fn from(input: Input) -> Self {
         Self::Input(input)
     }
+}
+
+/// Has `root` call `look` on its tree, which may be ahead of the journal. The receiver fails if the root has stopped.
+pub fn inspect<T: Send + 'static>(
+    root: &RootRef,
+    look: impl FnOnce(&Tree) -> T + Send + 'static,
+) -> oneshot::Receiver<T> {
+    let (reply, seen) = oneshot::channel();
+    let _ = root.cast(RootMessage::Inspect(Box::new(move |tree| drop(reply.send(look(tree))))));
+    seen
 }

@@ -8,11 +8,14 @@ use callboard_engine::{Code, Error, Result};
 use callboard_sdk::Sandbox;
 use callboard_workspace::project::project_root;
 use callboard_workspace::{Policy, Scope, WritableFolders};
+use parking_lot::Mutex;
 
 use crate::services::Services;
 
 /// What callboard itself keeps in a run's folder.
 const OUR_FILES: [&str; 5] = ["transcripts", "worktrees", "ignored", "status.json", ".gitignore"];
+
+type Files = Arc<[PathBuf]>;
 
 /// What the policies of one run's stages have in common.
 pub struct RunSandbox {
@@ -23,7 +26,9 @@ pub struct RunSandbox {
     hidden: Vec<PathBuf>,
     workflow_paths: Vec<PathBuf>,
     /// What the project's workflows import, whether or not this run uses them.
-    pub code_files: Vec<PathBuf>,
+    code_files: Vec<PathBuf>,
+    /// The last argument and result of [`Self::with_code_files`].
+    last_imports: Mutex<Option<(Files, Files)>>,
     settings: Sandbox,
     /// The mode that was asked for the whole run, if any.
     mode: Option<SandboxMode>,
@@ -41,12 +46,21 @@ impl RunSandbox {
             hidden: settings.files.iter().chain([&settings.home]).cloned().collect(),
             workflow_paths: settings.workflow_paths.clone(),
             code_files: (services.code_files)(cwd),
+            last_imports: Mutex::default(),
             settings: settings.sandbox.clone(),
             mode: mode.or(settings.sandbox.mode),
             folders: Arc::new(WritableFolders::new(dir)),
         };
         sandbox.note_stage(None, cwd);
         sandbox
+    }
+
+    /// A workflow's `imports`, and then those of the whole project. The stages of one workflow share the list.
+    pub fn with_code_files(&self, imports: &Files) -> Files {
+        let mut last = self.last_imports.lock();
+        last.take_if(|(own, _)| !Arc::ptr_eq(own, imports));
+        let join = || (imports.clone(), imports.iter().chain(&self.code_files).cloned().collect());
+        last.get_or_insert_with(join).1.clone()
     }
 
     /// A stage with this option works in `folder`. If it is confined, links there are not trusted from now on.

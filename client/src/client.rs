@@ -51,7 +51,7 @@ pub(crate) struct Inner {
     /// Sends notices, if a hook is set, once there is an executor.
     pub notifier: OnceLock<Arc<Notifier>>,
     /// Tells batches to start no more rows.
-    pub is_closing: AtomicBool,
+    is_closing: AtomicBool,
 }
 
 /// Sets up a [`Client`].
@@ -221,6 +221,10 @@ impl Client {
         }
     }
 
+    pub(crate) fn is_closing(&self) -> bool {
+        self.0.is_closing.load(Ordering::SeqCst)
+    }
+
     pub(crate) fn agent(&self) -> &Agent {
         &self.0.services.agent
     }
@@ -240,8 +244,7 @@ impl Client {
         *self.0.first_connection.lock() = Some(connection);
         if settings.database_url.is_none() {
             let client = Arc::downgrade(&self.0);
-            let is_open =
-                move || client.upgrade().is_some_and(|client| !client.is_closing.load(Ordering::SeqCst));
+            let is_open = move || client.upgrade().is_some_and(|client| !Self(client).is_closing());
             tokio::spawn(private.restart_after_crashes(is_open));
         }
         Ok(store)

@@ -33,7 +33,7 @@ pub(crate) struct Notifier {
     hook: String,
     store: Store,
     due: Mutex<BTreeSet<RunKey>>,
-    bell: Notify,
+    became_due: Notify,
     /// Held while notices go out. It keeps the runs whose hook failed.
     failed: tokio::sync::Mutex<BTreeSet<RunKey>>,
     http: tokio::sync::OnceCell<reqwest::Client>,
@@ -49,7 +49,7 @@ impl Notifier {
             notices: settings.notices.clone(),
             store: store.clone(),
             due: Mutex::default(),
-            bell: Notify::new(),
+            became_due: Notify::new(),
             failed: tokio::sync::Mutex::default(),
             http: tokio::sync::OnceCell::new(),
         }))
@@ -62,13 +62,13 @@ impl Notifier {
         }
         // An earlier owner may have left some unsent.
         if head > 0 {
-            self.ring(lease.key);
+            self.mark_due(lease.key);
         }
     }
 
-    pub fn ring(&self, run: RunKey) {
+    pub fn mark_due(&self, run: RunKey) {
         self.due.lock().insert(run);
-        self.bell.notify_one();
+        self.became_due.notify_one();
     }
 
     pub async fn serve(&self) {
@@ -78,7 +78,7 @@ impl Notifier {
             let sweep = tokio::select! {
                 biased;
                 _ = sweeps.tick() => true,
-                () = self.bell.notified() => false,
+                () = self.became_due.notified() => false,
             };
             self.send_due(sweep).await;
         }
@@ -142,10 +142,10 @@ impl Notifier {
         // One hook's failure does not keep the notice from the other.
         let mut ran = Ok(());
         if let Some(command) = &self.notices.command {
-            ran = persist(|| run_command(command, self.notices.project.as_deref(), notice)).await;
+            ran = with_retries(|| run_command(command, self.notices.project.as_deref(), notice)).await;
         }
         if let Some(url) = &self.notices.webhook {
-            persist(|| self.post(url, notice)).await?;
+            with_retries(|| self.post(url, notice)).await?;
         }
         ran
     }
@@ -167,7 +167,7 @@ impl Notifier {
     }
 }
 
-async fn persist<Try: Future<Output = Result<()>>>(attempt: impl Fn() -> Try) -> Result<()> {
+async fn with_retries<Try: Future<Output = Result<()>>>(attempt: impl Fn() -> Try) -> Result<()> {
     let mut waits = RETRY_AFTER.iter();
     loop {
         let outcome = tokio::time::timeout(HOOK_WITHIN, attempt()).await;

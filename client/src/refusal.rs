@@ -8,6 +8,10 @@ pub(crate) fn id_taken(id: &str) -> Error {
         .with_help(format!("choose another id, or see `callboard status {id}`"))
 }
 
+pub(crate) fn would_run_nothing(what: &str) -> Error {
+    Error::new(Code::InvalidOption, format!("{what} would run nothing")).with_help("give 1 or more")
+}
+
 /// For a command that would carry on what a live process is running.
 pub(crate) fn running_on(noun: &str, id: &str, owner: Option<&str>) -> Error {
     let owner = owner.unwrap_or("another process");

@@ -93,24 +93,15 @@ impl BudgetAccount {
     /// The budget of one run, which has spent this much so far.
     pub fn own(holder: Holder, limits: Budget, spent: Usage) -> Arc<Self> {
         let ours = Tally { spent: spent.into(), ..Tally::default() };
-        let state = Mutex::new(State { limits, ours, ..State::default() });
-        Arc::new(Self {
-            holder,
-            sync_needed: None,
-            stages: AtomicU64::new(0),
-            rows: AtomicU64::new(0),
-            state,
-        })
+        Self::new(holder, None, State { limits, ours, ..State::default() })
     }
 
     pub fn shared(name: &str) -> Arc<Self> {
-        Arc::new(Self {
-            holder: Holder::Whole(name.to_owned()),
-            sync_needed: Some(Notify::new()),
-            stages: AtomicU64::new(0),
-            rows: AtomicU64::new(0),
-            state: Mutex::default(),
-        })
+        Self::new(Holder::Whole(name.to_owned()), Some(Notify::new()), State::default())
+    }
+
+    fn new(holder: Holder, sync_needed: Option<Notify>, state: State) -> Arc<Self> {
+        Arc::new(Self { holder, sync_needed, stages: 0.into(), rows: 0.into(), state: state.into() })
     }
 
     pub fn limits(&self) -> Budget {

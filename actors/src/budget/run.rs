@@ -15,8 +15,8 @@ use crate::protocol::{RootMessage, RootRef};
 
 /// A run's time stands still while it is paused. One that is paused just short of its limit would be checked in a
 /// busy loop without this.
-const SHORTEST_WATCH: Duration = Duration::from_millis(20);
-const LONGEST_WATCH: Duration = Duration::from_secs(3600);
+const SHORTEST_TIMER: Duration = Duration::from_millis(20);
+const LONGEST_TIMER: Duration = Duration::from_secs(3600);
 
 /// A message that is to be sent later, unless this is dropped first.
 struct Timer(tokio::task::AbortHandle);
@@ -92,7 +92,7 @@ impl RunBudgets {
             child => RootMessage::CheckChildTime(child),
         };
         if run == NodeId::ROOT || self.children.contains_key(&run) {
-            let timer = root.send_after(wait.clamp(SHORTEST_WATCH, LONGEST_WATCH), check);
+            let timer = root.send_after(wait.clamp(SHORTEST_TIMER, LONGEST_TIMER), check);
             self.timers.insert(run, Timer(timer.abort_handle()));
         }
     }
@@ -103,13 +103,8 @@ impl RunBudgets {
             return StageAccounts::default();
         }
         let children = tree.runs_around(node).filter_map(|run| Some(&self.children.get(&run)?.1));
-        StageAccounts::join(
-            children
-                .chain([&self.own])
-                .chain(self.shared.as_ref().map(Membership::account))
-                .cloned()
-                .collect(),
-        )
+        let shared = self.shared.as_ref().map(Membership::account);
+        StageAccounts::join(children.chain([&self.own]).chain(shared).cloned().collect())
     }
 
     /// A shared budget's time passes only while one of its runs is running.

@@ -88,11 +88,8 @@ impl Synchronizer {
                 needed.notified().await;
                 counted = Instant::now();
             } else {
-                let _ = tokio::time::timeout(
-                    if self.account.has_waiters() { POLL } else { TICK },
-                    needed.notified(),
-                )
-                .await;
+                let pause = if self.account.has_waiters() { POLL } else { TICK };
+                let _ = tokio::time::timeout(pause, needed.notified()).await;
             }
             let ms = counted.elapsed().as_millis() as u64;
             counted += Duration::from_millis(ms);
@@ -129,10 +126,9 @@ impl Synchronizer {
     fn tell_members(&self) {
         let members = self.members.lock();
         if let Some((root, _)) = members.values().next() {
-            self.account
-                .warnings()
-                .into_iter()
-                .for_each(|warning| drop(root.cast(Input::Warn(warning).into())));
+            for warning in self.account.warnings() {
+                let _ = root.cast(Input::Warn(warning).into());
+            }
         }
         if let Some(mark) = self.out_of_time() {
             let input = || Input::OutOfTime(mark, self.account.holder.clone());

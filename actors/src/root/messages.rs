@@ -33,7 +33,7 @@ impl Root {
                 self.feed(input);
             }
             RootMessage::Requests(run, requests) => {
-                requests.into_iter().for_each(|request| self.grant(run, request))
+                requests.into_iter().for_each(|request| self.take_request(run, request))
             }
             RootMessage::BodiesStopped => self.restart = Some(Restart::Ready),
             RootMessage::StageReported(attempt, entries, report, reply) => {
@@ -104,7 +104,7 @@ impl Root {
     }
 
     /// Passes a body's request on to the machine, and keeps what it takes to run a call and return its result.
-    fn grant(&mut self, run: NodeId, request: Request) {
+    fn take_request(&mut self, run: NodeId, request: Request) {
         if !self.machine.accepts_calls(run) || self.restart.is_some() {
             return;
         }

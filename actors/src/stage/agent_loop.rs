@@ -1,7 +1,7 @@
 //! The agent loop of stages and chats: ask the model, run its tools and save each step, until it answers.
 
 use callboard_engine::conversation::{Entry, Rules, Source, Step};
-use callboard_engine::machine::Report;
+use callboard_engine::machine::{Input, Report};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::{Phase, identity};
 use callboard_sdk::runtime::Purpose;
@@ -42,9 +42,9 @@ impl StageSession {
             match (self.conversation.next_step(rules), std::mem::take(&mut has_messages)) {
                 (Step::Add(entry), _) => self.add(entry),
                 (Step::RunTools(calls), _) => {
-                    self.context.enter(Phase::Tool);
+                    self.context.tell(Input::Entered(self.context.attempt, Phase::Tool));
                     toolbox.run(self, me, calls).await?;
-                    self.context.enter(Phase::Model);
+                    self.context.tell(Input::Entered(self.context.attempt, Phase::Model));
                 }
                 // A message, or the nudge of a resume, gives a stage that has run out of tries new ones.
                 (Step::Ask | Step::Fail(_), false) => {

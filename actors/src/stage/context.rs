@@ -6,7 +6,7 @@ use callboard_engine::event::{RunOptions, Warning};
 use callboard_engine::machine::{Attempt, Input};
 use callboard_engine::sandbox::StageSetup;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Error, NodeId, Phase};
+use callboard_engine::{Error, NodeId};
 use callboard_sdk::Activity;
 use callboard_sdk::runtime::StageWork;
 use callboard_workspace::Policy;
@@ -87,16 +87,17 @@ impl StageContext {
         self.scope.broadcaster.show(self.stage, activity);
     }
 
-    pub(super) fn enter(&self, phase: Phase) {
-        let _ = self.root.cast(Input::Entered(self.attempt, phase).into());
+    /// Passes `input` to the run's machine.
+    pub(super) fn tell(&self, input: Input) {
+        let _ = self.root.cast(input.into());
     }
 
     pub(super) fn warn(&self, code: impl AsRef<str>, message: &str) {
-        let _ = self.root.cast(Input::Warn(Warning::new(code, message)).into());
+        self.tell(Input::Warn(Warning::new(code, message)));
     }
 
     /// Warns of something that casts doubt on this stage's result.
     pub(super) fn flag(&self, code: impl AsRef<str>, message: &str) {
-        let _ = self.root.cast(Input::Flag(self.attempt.node, Warning::new(code, message)).into());
+        self.tell(Input::Flag(self.attempt.node, Warning::new(code, message)));
     }
 }

@@ -12,13 +12,13 @@ use callboard_engine::conversation::{Conversation, Entry};
 use callboard_engine::mailbox::Queue;
 use callboard_engine::message::Reply;
 use callboard_sdk::runtime::Candidate;
-use tokio::sync::{Mutex, Notify, oneshot};
+use tokio::sync::{Mutex, Notify};
 
 use super::StageContext;
 use super::models::AskError;
 use super::permit::Permit;
 use crate::external_agent::ExternalAgent;
-use crate::protocol::RootMessage;
+use crate::protocol::inspect;
 
 /// The least output that is reserved for a turn, which cannot be capped.
 const TURN_TOKENS: u32 = 32_000;
@@ -83,11 +83,11 @@ impl ExternalAgent {
     async fn steering(&self, context: &StageContext) {
         loop {
             self.steered.notified().await;
-            let ((reply, waits), stage) = (oneshot::channel(), context.attempt.node);
-            let _ = context.root.cast(RootMessage::Inspect(Box::new(move |tree| {
+            let stage = context.attempt.node;
+            let waits = inspect(&context.root, move |tree| {
                 let mut messages = tree[stage].stage.iter().flat_map(|stage| stage.mailbox.messages());
-                let _ = reply.send(messages.any(|message| message.queue == Queue::Steer));
-            })));
+                messages.any(|message| message.queue == Queue::Steer)
+            });
             if waits.await == Ok(true) {
                 return;
             }

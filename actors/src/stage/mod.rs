@@ -106,10 +106,8 @@ impl StageSession {
         let pages = if is_new { Vec::new() } else { files::conversation(scope, *stage).await? };
         work.mirror.iter().for_each(|mirror| mirror.clear());
         if let Some(file) = work.options.fork_from.as_ref().filter(|_| pages.is_empty()) {
-            files::inherit(scope, file, work.fork_before)
-                .await?
-                .into_iter()
-                .for_each(|message| self.add(Entry::Inherited(message)));
+            let inherited = files::inherit(scope, file, work.fork_before).await?;
+            inherited.into_iter().for_each(|message| self.add(Entry::Inherited(message)));
         }
         self.remember_saved(pages);
         Ok(())

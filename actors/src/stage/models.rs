@@ -48,10 +48,8 @@ impl Models {
         let were_named = choice.model.is_some() || !choice.fallback_models.is_empty();
         if !were_named && default.is_none() && !context.scope.services.agent.has_named_default() {
             let how = "choose another with --model or CALLBOARD_MODEL";
-            context.warn(
-                Code::DefaultModel,
-                &format!("no model is named, so {} is used; {how}", candidates[0].id),
-            );
+            let message = format!("no model is named, so {} is used; {how}", candidates[0].id);
+            context.warn(Code::DefaultModel, &message);
         }
         // An agent that was kept through a pause carries on, although it may have been a fallback.
         let place = |external: Arc<ExternalAgent>| {
@@ -86,7 +84,8 @@ impl Models {
         // The stage's own cap covers all the pieces of a reply together.
         let written = conversation.unfinished_tokens().try_into().unwrap_or(u32::MAX);
         let cap = context.work.options.max_tokens.map(|cap| cap.saturating_sub(written).max(1));
-        let request = request(context, &system, conversation.messages(), tools).capped_at(cap);
+        let request =
+            Request::new(&context.work.name, &system, conversation.messages()).offering(tools).capped_at(cap);
         loop {
             match self.ask_present(context, conversation, request).await {
                 Ok(entries) => {
@@ -115,15 +114,9 @@ impl Models {
             return Ok(None);
         }
         let system = system_prompt::of(context);
+        let request = Request::new(&context.work.name, &system, conversation.messages()).offering(tools);
         loop {
-            match summarise(
-                context,
-                self.present(),
-                request(context, &system, conversation.messages(), tools),
-                false,
-            )
-            .await
-            {
+            match summarise(context, self.present(), request, false).await {
                 Ok(entry) => return Ok(entry),
                 Err(failure) => self.move_on(context, failure)?,
             }
@@ -204,11 +197,8 @@ impl Models {
         if !error.tries_next_model() || self.is_on_last() {
             // Other stages never reach this fallback, so its fault must not block them.
             let error = self.own_fault.take().filter(|_| error.blocks_run()).unwrap_or(error);
-            return Err(if error.blocks_run() {
-                Halt::Blocked(error.into())
-            } else {
-                Halt::Failed(error.into())
-            });
+            let halt = if error.blocks_run() { Halt::Blocked } else { Halt::Failed };
+            return Err(halt(error.into()));
         }
         if !error.blocks_run() {
             self.own_fault = Some(error.clone());
@@ -241,15 +231,6 @@ impl Models {
     }
 }
 
-fn request<'a>(
-    context: &'a StageContext,
-    system: &'a str,
-    messages: &'a [Message],
-    tools: &'a [ToolSpec],
-) -> Request<'a> {
-    Request::new(&context.work.name, system, messages).offering(tools)
-}
-
 async fn summarise(
     context: &StageContext,
     model: &Candidate,
@@ -269,10 +250,8 @@ async fn summarise(
         let Some(summary) = summary? else { return Ok(None) };
         permit.spend(summary.usage);
         if context.work.purpose != Purpose::Compaction {
-            context.flag(
-                Code::ContextCut,
-                &format!("the conversation was summarised to fit the window of {}", model.id),
-            );
+            let message = format!("the conversation was summarised to fit the window of {}", model.id);
+            context.flag(Code::ContextCut, &message);
         }
         return Ok(Some(Entry::Replaced {
             messages: summary.messages,

@@ -23,7 +23,7 @@ impl StageContext {
         let usual = work.usual_mode(self.scope.is_row);
         let option = work.options.sandbox.as_ref().unwrap_or(&none);
         let mut permissions =
-            permissions(&option, &self.scope.settings().sandbox, self.options.sandbox(), usual);
+            permissions(option, &self.scope.settings().sandbox, self.options.sandbox(), usual);
         if let Some(earlier) = &self.earlier_setup {
             permissions = permissions.within(&earlier.permissions);
         }
@@ -42,8 +42,8 @@ impl StageContext {
                 .map(Box::new),
         });
         // Saved for a chat, which may be in a program that has no workflow files.
-        let imports = work.imports.iter().chain(&self.scope.sandbox().code_files).cloned().collect();
-        let _ = self.root.cast(Input::SetUp(self.attempt, setup.clone(), imports).into());
+        let imports = self.scope.sandbox().with_code_files(&work.imports);
+        self.tell(Input::SetUp(self.attempt, setup.clone(), imports));
         Ok(setup)
     }
 
@@ -58,7 +58,7 @@ impl StageContext {
     pub(super) fn record(&self, effects: Vec<Effect>) {
         let actions: Vec<_> = effects.into_iter().filter_map(|effect| self.action(effect)).collect();
         if !actions.is_empty() {
-            let _ = self.root.cast(Input::Acted(self.attempt.node, actions).into());
+            self.tell(Input::Acted(self.attempt.node, actions));
         }
     }
 

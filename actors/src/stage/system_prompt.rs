@@ -2,7 +2,6 @@
 //!
 //! What differs between stages comes last, and a date has no time of day, so that providers can cache the rest.
 
-use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use callboard_sdk::runtime::{Purpose, now};
@@ -16,32 +15,22 @@ const WEEKDAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday
 const READ_ONLY: &str = " The project's files are read-only. If your task is to change one, try that once all the \
     same: the refusal shows the user what to allow.";
 
+/// A stage's date is that of its first start, so it is the same in every attempt and turn.
 pub(super) fn of(context: &StageContext) -> String {
-    match context.work.purpose {
-        Purpose::Chat => of_chat(context.started_at, now(), &context.work.cwd),
-        _ => of_stage(context.started_at, &context.work.cwd, context.is_read_only),
+    let (started, cwd) = (date(context.started_at), context.work.cwd.display());
+    if context.work.purpose == Purpose::Chat {
+        let today = date(now());
+        return format!(
+            "You were one stage of an automated workflow, and your result has been handed on. A person now \
+             has more to say about your work.\n\nDate of that work: {started}\nToday's date: {today}\n\
+             Working directory: {cwd}"
+        );
     }
-}
-
-/// The date is that of the stage's first start, so it is the same in every attempt and turn.
-fn of_stage(started_at: u64, cwd: &Path, is_read_only: bool) -> String {
-    let sandbox = if is_read_only { READ_ONLY } else { "" };
+    let sandbox = if context.is_read_only { READ_ONLY } else { "" };
     format!(
         "You are one stage of an automated workflow. Do the task that you are given, using your tools \
          where they help. Your last message is handed on as your result, so make it complete.{sandbox}\n\n\
-         Today's date: {}\nWorking directory: {}",
-        date(started_at),
-        cwd.display()
-    )
-}
-
-fn of_chat(started_at: u64, now: u64, cwd: &Path) -> String {
-    format!(
-        "You were one stage of an automated workflow, and your result has been handed on. A person now \
-         has more to say about your work.\n\nDate of that work: {}\nToday's date: {}\nWorking directory: {}",
-        date(started_at),
-        date(now),
-        cwd.display()
+         Today's date: {started}\nWorking directory: {cwd}"
     )
 }
 

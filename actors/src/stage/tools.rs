@@ -150,31 +150,26 @@ impl Toolbox {
     }
 
     async fn start(&self, stage: &ActorCell, call: &ToolCall, input: ToolInput) -> ToolOutput {
-        match self.find(call).cloned() {
-            Some(tool) => {
-                let (reply, output) = oneshot::channel();
-                job::spawn(stage, |_| async move {
-                    let output = contain("the tool", async {
-                        let output = tool.call(input).await;
-                        limits::check_size("the tool's result", conversation::weight(&output.content))
-                            .map(|()| output)
-                    });
-                    let _ =
-                        reply.send(output.await.unwrap_or_else(|error| ToolOutput::error(error.to_string())));
-                });
-                // Its actor only dies with the stage's, and that must not be saved as a result.
-                match output.await {
-                    Ok(output) => output,
-                    Err(_) => std::future::pending().await,
-                }
-            }
-            None => {
-                let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
-                ToolOutput::error(format!(
-                    "There is no tool {:?} here. Your tools are: {names:?}.",
-                    call.name
-                ))
-            }
+        let Some(tool) = self.find(call).cloned() else {
+            let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+            return ToolOutput::error(format!(
+                "There is no tool {:?} here. Your tools are: {names:?}.",
+                call.name
+            ));
+        };
+        let (reply, output) = oneshot::channel();
+        job::spawn(stage, |_| async move {
+            let output = contain("the tool", async {
+                let output = tool.call(input).await;
+                limits::check_size("the tool's result", conversation::weight(&output.content))
+                    .map(|()| output)
+            });
+            let _ = reply.send(output.await.unwrap_or_else(|error| ToolOutput::error(error.to_string())));
+        });
+        // Its actor only dies with the stage's, and that must not be saved as a result.
+        match output.await {
+            Ok(output) => output,
+            Err(_) => std::future::pending().await,
         }
     }
 }

@@ -7,7 +7,7 @@ use callboard_actors::Executor;
 use callboard_engine::command::Command;
 use callboard_engine::event::{self, Event, RunOptions, Warning};
 use callboard_engine::mask::Mask;
-use callboard_engine::{Code, Digest, Error, Json, Result, RunStatus, codec, identity, limits, text};
+use callboard_engine::{Code, Digest, Error, Json, Result, RunStatus, identity, limits, text};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, now};
 use callboard_store::{
@@ -20,9 +20,9 @@ use super::control::owned;
 use super::inspect::on_row;
 use crate::options::{Batch, RowSource};
 use crate::project::Evidence;
-use crate::refusal::id_taken;
+use crate::refusal::{id_taken, would_run_nothing};
 use crate::rows::{Row, Table};
-use crate::start::admission::{check_paths, check_same_queue, uninterrupted};
+use crate::start::admission::{admission_of, check_paths, check_same_queue, uninterrupted};
 use crate::start::budget::merge_options;
 use crate::{Client, Resume, RunHandle};
 
@@ -54,11 +54,7 @@ impl Client {
     ) -> Result<RunHandle> {
         let id = batch_id(id)?;
         if batch.jobs == Some(0) || batch.limit == Some(0) {
-            return Err(Error::new(
-                Code::InvalidOption,
-                "a batch with 0 jobs or a limit of 0 would run nothing",
-            )
-            .with_help("give 1 or more"));
+            return Err(would_run_nothing("a batch with 0 jobs or a limit of 0"));
         }
         let (checker, for_all, secrets) = (workflow.clone(), shared.clone(), self.agent().secrets().clone());
         let checking = tokio::task::spawn_blocking(move || check(batch.source, &checker, &for_all, &secrets));
@@ -89,16 +85,8 @@ impl Client {
             check_same_queue(&id, Some(queue), &resume.options)?;
         }
         let options = self.batch_options(&id, Some(&workflow), resume.options.clone(), options).await?;
-        let launch = event::Launch {
-            id: id.clone(),
-            uid: Digest::default(),
-            workflow: workflow.name().to_owned(),
-            file: workflow.file().map(Into::into),
-            inputs: self.agent().secrets().masked(shared),
-            cwd: self.cwd().to_owned(),
-            options,
-            at: now(),
-        };
+        let inputs = self.agent().secrets().masked(shared);
+        let launch = event::Launch { id: id.clone(), inputs, options, at: now(), ..here.clone() };
         check_paths(&launch)?;
         let jobs = batch.jobs.or(old.and_then(|old| old.jobs));
         let edited_file = match &seen {
@@ -356,20 +344,10 @@ async fn admit(
             _ => {
                 let (id, uid) =
                     (id(earlier.map_or(1, |(attempt, _)| attempt + 1)), Digest::of([uuid::Uuid::new_v4()]));
-                let launch = event::Launch { id: id.clone(), uid, inputs, ..shared.clone() };
-                let mut events = vec![Event::Launched(Box::new(launch))];
-                events.extend(warning.map(Event::Warned));
-                let (workflow, frame) = (shared.workflow.clone(), codec::encode(&events[..]));
-                (new, bytes) = (new + usize::from(earlier.is_none()), bytes + frame.len());
-                waiting.push(Admission {
-                    id,
-                    uid: uid.to_string(),
-                    workflow,
-                    cwd: None,
-                    queue: shared.options.queue.clone(),
-                    owner: None,
-                    frame,
-                });
+                let launch = event::Launch { id, uid, inputs, ..shared.clone() };
+                let admission = Admission { cwd: None, ..admission_of(launch, warning.map(Event::Warned)) };
+                (new, bytes) = (new + usize::from(earlier.is_none()), bytes + admission.frame.len());
+                waiting.push(admission);
                 places.push(listed.len());
                 listed.push((RunKey(0), listing));
             }

@@ -41,21 +41,17 @@ impl Client {
         self.store().await?.direct(batch.key, directive).await?;
         let mut changes = Subscriber::new(BatchTopic(self, &id), Pace::REPLY);
         let (mut seen, deadline) = (changes.read().await?, Instant::now() + ANSWER_WITHIN);
-        while let Some(batch) = &seen {
-            match batch.owner.live_name() {
-                None => break,
-                Some(_)
-                    if batch.directive != directive
-                        || (batch.acknowledged && directive == Directive::Pause) =>
-                {
-                    break;
-                }
-                // Cancelling takes as long as there are rows.
-                Some(owner) if Instant::now() > deadline && directive != Directive::Cancel => {
-                    return Err(silent(&id, owner));
-                }
-                Some(_) => seen = changes.poll().await?,
+        while let Some(batch) = &seen
+            && let Some(owner) = batch.owner.live_name()
+        {
+            if batch.directive != directive || (batch.acknowledged && directive == Directive::Pause) {
+                break;
             }
+            // Cancelling takes as long as there are rows.
+            if Instant::now() > deadline && directive != Directive::Cancel {
+                return Err(silent(&id, owner));
+            }
+            seen = changes.poll().await?;
         }
         match directive {
             Directive::Cancel => self.cancel_rows(batch.key, &batch.terms).await?,

@@ -2,14 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use callboard_actors::Executor;
 use callboard_engine::event::Warning;
 use callboard_engine::{Code, Error, Result, codec};
-use callboard_store::{
-    BatchKey, BatchTerms, Directive, Member, MemberFilter, Owner, Store, is_refusal, retry,
-};
+use callboard_store::{BatchKey, BatchTerms, Directive, Member, MemberFilter, Owner, is_refusal, retry};
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
@@ -26,9 +24,7 @@ const MOST_REFUSED: u32 = 16;
 
 struct Driver {
     client: Client,
-    store: Store,
-    owner: String,
-    executor: Arc<callboard_actors::Executor>,
+    executor: Arc<Executor>,
     key: BatchKey,
     terms: BatchTerms,
     resume: Resume,
@@ -45,12 +41,12 @@ struct Driver {
     /// Why the first row that could not be saved was left out. It is reported once the others have run.
     refusal: Option<Error>,
     refused_in_a_row: u32,
-    /// Until the next poll, after Postgres has not answered.
-    is_resting: bool,
+    /// Postgres has not answered, so no row starts until the next poll.
+    is_backing_off: bool,
 }
 
 impl Client {
-    /// Sees through a batch that this process has just claimed.
+    /// Starts the task that runs the rows of a batch that this process has just claimed.
     pub(super) async fn drive(
         &self,
         key: BatchKey,
@@ -63,8 +59,6 @@ impl Client {
         let handle = RunHandle::of_batch(self, terms.launch.id.clone(), shared.clone());
         let driver = Driver {
             client: self.clone(),
-            store: executor.store.clone(),
-            owner: executor.registration.id.clone(),
             executor: executor.clone(),
             key,
             terms,
@@ -79,10 +73,10 @@ impl Client {
             halt: None,
             refusal: None,
             refused_in_a_row: 0,
-            is_resting: false,
+            is_backing_off: false,
         };
         tokio::spawn(async move {
-            let ended = callboard_sdk::runtime::contain("the batch", driver.see_through()).await;
+            let ended = callboard_sdk::runtime::contain("the batch", driver.run()).await;
             shared.ended.send_replace(Some(ended));
         });
         Ok(handle)
@@ -95,13 +89,13 @@ fn in_row(row: &Member, mut error: Error) -> Error {
 }
 
 impl Driver {
-    async fn see_through(mut self) -> Result<()> {
+    async fn run(mut self) -> Result<()> {
         let (mut poll, mut quit) = (tokio::time::interval(POLL), self.shared.quit.subscribe());
         poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
         self.expect_rows();
-        while !self.client.0.is_closing.load(SeqCst) {
+        while !self.client.is_closing() {
             if let Err(error) = self.start_rows().await {
-                self.stumble(error);
+                self.back_off_or_halt(error);
             }
             self.expect_rows();
             if self.is_done() {
@@ -112,42 +106,43 @@ impl Driver {
                 Some(Ok((row, run))) = self.running.join_next() => self.ended(row, run),
                 _ = quit.changed() => {}
                 _ = poll.tick() => {
-                    self.is_resting = false;
-                    if let Err(error) = self.listen().await {
-                        self.stumble(error);
+                    self.is_backing_off = false;
+                    if let Err(error) = self.read_directive().await {
+                        self.back_off_or_halt(error);
                     }
                 }
             }
         }
         // The client quits the rows that it has, and gives up its lease.
-        if self.client.0.is_closing.load(SeqCst) {
+        if self.client.is_closing() {
             return Ok(());
         }
         retry(|| async {
-            let released = self.store.release_batch(self.key, &self.owner).await;
-            released.or_else(|error| if self.client.0.is_closing.load(SeqCst) { Ok(()) } else { Err(error) })
+            let released = self.executor.store.release_batch(self.key, self.owner()).await;
+            released.or_else(|error| if self.client.is_closing() { Ok(()) } else { Err(error) })
         })
         .await?;
         self.halt.unwrap_or(Ok(()))?;
         self.refusal.map_or(Ok(()), Err)
     }
 
+    fn owner(&self) -> &str {
+        &self.executor.registration.id
+    }
+
     /// Tells the budget how many rows are in flight, or will be once they have all started.
     fn expect_rows(&self) {
-        let is_starting = !self.is_leaving() && self.directive == Directive::Run;
+        let is_starting = !self.is_stopping() && self.directive == Directive::Run;
         let unread = self.read_to.map_or(0, |_| self.terms.file_rows as usize);
         let to_come = if is_starting { self.waiting.len() + unread } else { 0 };
         let most = jobs_of(&self.terms).unwrap_or(0).min(self.terms.file_rows);
         let rows = (self.starting.len() + self.running.len() + to_come).min(most as usize);
-        self.terms
-            .launch
-            .options
-            .shared_budget
-            .iter()
-            .for_each(|name| self.executor.shared_budgets.expect_rows(name, rows));
+        if let Some(name) = &self.terms.launch.options.shared_budget {
+            self.executor.shared_budgets.expect_rows(name, rows);
+        }
     }
 
-    fn is_leaving(&self) -> bool {
+    fn is_stopping(&self) -> bool {
         self.halt.is_some() || self.directive == Directive::Cancel || *self.shared.quit.borrow()
     }
 
@@ -157,30 +152,31 @@ impl Driver {
         self.starting.is_empty()
             && self.running.is_empty()
             && !owes_cancel
-            && (self.is_leaving() || !has_rows)
+            && (self.is_stopping() || !has_rows)
     }
 
     async fn start_rows(&mut self) -> Result<()> {
         while self.directive == Directive::Run
-            && !self.is_leaving()
-            && !self.is_resting
+            && !self.is_stopping()
+            && !self.is_backing_off
             && jobs_of(&self.terms)
                 .is_none_or(|jobs| self.starting.len() + self.running.len() < jobs as usize)
         {
             if let Some(after) = self.read_to.filter(|_| self.waiting.is_empty()) {
-                self.waiting = self.store.members(self.key, MemberFilter::Open, after, PAGE).await?.into();
+                self.waiting =
+                    self.executor.store.members(self.key, MemberFilter::Open, after, PAGE).await?.into();
                 self.read_to = self.waiting.back().map(|last| last.place);
             }
             let Some(row) = self.waiting.pop_front() else { break };
             let (client, options) = (self.client.clone(), self.terms.launch.options.clone());
             let resume = Resume { options, is_row: true, ..self.resume.clone() };
             self.starting.spawn(async move {
-                let mut handle = client.take_over(row.run.clone(), &resume).await;
+                let mut handle = client.take_over_or_follow(row.run.clone(), &resume).await;
                 if has_no_listener(&handle) {
-                    handle = client.take_over(row.run.clone(), &Resume { message: None, ..resume }).await;
+                    handle = client
+                        .take_over_or_follow(row.run.clone(), &Resume { message: None, ..resume })
+                        .await;
                 }
-                let elsewhere = || RunHandle::remote(&client, row.run.id.clone());
-                let handle = handle.map(|handle| handle.unwrap_or_else(elsewhere));
                 (row, handle)
             });
         }
@@ -231,25 +227,25 @@ impl Driver {
                 // A claim that is refused reads the row again.
                 row.run.owner = Owner::Abandoned;
                 self.waiting.push_front(row);
-                self.is_resting = true;
+                self.is_backing_off = true;
             }
-            Err(error) => self.stumble(in_row(&row, error)),
+            Err(error) => self.back_off_or_halt(in_row(&row, error)),
         }
     }
 
-    fn stumble(&mut self, error: Error) {
+    fn back_off_or_halt(&mut self, error: Error) {
         if error.is_database_down() {
-            self.is_resting = true;
+            self.is_backing_off = true;
         } else {
             self.halt.get_or_insert(Err(error));
         }
     }
 
     /// Reads the directive, and says that it is acknowledged once no row is about to start against it.
-    async fn listen(&mut self) -> Result<()> {
+    async fn read_directive(&mut self) -> Result<()> {
         let id = &self.terms.launch.id;
-        let batch = self.store.batch_by_id(id).await?;
-        let Some(batch) = batch.filter(|batch| batch.owner.id() == Some(&self.owner)) else {
+        let batch = self.executor.store.batch_by_id(id).await?;
+        let Some(batch) = batch.filter(|batch| batch.owner.id() == Some(self.owner())) else {
             self.acknowledged = true;
             return Err(Error::new(Code::RunTakenOver, format!("another process has taken over batch {id}"))
                 .with_help(format!("follow it with `callboard wait {id}`")));
@@ -266,7 +262,7 @@ impl Driver {
             }
             Directive::Run | Directive::Pause => {}
         }
-        self.store.acknowledge(self.key, &self.owner, self.directive).await?;
+        self.executor.store.acknowledge(self.key, self.owner(), self.directive).await?;
         self.acknowledged = true;
         Ok(())
     }

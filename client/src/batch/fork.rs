@@ -91,22 +91,19 @@ impl<'a> Origins<'a> {
 
     async fn next(&mut self) -> Result<Option<Vec<(Origin, Listing)>>> {
         let store = self.client.store().await?;
-        let members = store.members(self.batch.key, MemberFilter::All, self.after, AT_ONCE).await?;
-        let Some(last) = members.last() else {
+        let rows = self.client.load_rows(self.batch.key, MemberFilter::All, self.after, AT_ONCE).await?;
+        let Some((last, _)) = rows.last() else {
             let id = &self.batch.terms.launch.id;
             // The rows also come to an end if the batch is deleted meanwhile.
             store.batch_by_key(self.batch.key).await?.ok_or_else(|| callboard_store::no_such_run(id))?;
-            return self.unmatched.first().map_or(Ok(None), |stage| {
-                Err(Error::new(Code::StageNotFound, format!("no row of {id} has a stage {stage:?}"))
-                    .with_help(format!(
-                        "`callboard results {id}` lists its runs, and `callboard stages` theirs"
-                    )))
-            });
+            let Some(stage) = self.unmatched.first() else { return Ok(None) };
+            let error = Error::new(Code::StageNotFound, format!("no row of {id} has a stage {stage:?}"));
+            let help = format!("`callboard results {id}` lists its runs, and `callboard stages` theirs");
+            return Err(error.with_help(help));
         };
         self.after = last.place;
-        let trees = store.load_all(&members.iter().map(|member| &member.run).collect::<Vec<_>>()).await?;
         let mut origins = Vec::new();
-        for (member, tree) in members.into_iter().zip(trees) {
+        for (member, tree) in rows {
             // A row may not have come as far as the stage.
             let (tree, mut fork) = (tree?, self.fork.clone());
             fork.from.retain(|stage| !tree.select(stage).is_err_and(|error| error.is(Code::StageNotFound)));

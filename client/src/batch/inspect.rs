@@ -35,7 +35,7 @@ impl Client {
         let states: Vec<_> = groups.iter().map(Group::state).collect();
         let (status, total) = (run_status::of_batch(batch.state(), &states), count(&|_| true));
         let updated_at = all.iter().map(|group| group.updated_at).max().unwrap_or(0);
-        let mut run = Run::of(&Tree::new(terms.launch.clone()), batch.owner.live_name(), now());
+        let mut run = Run::of(&Tree::new(terms.launch.clone()), batch.owner.live_name());
         run.status = status;
         run.resumable = !run_status::is_active(status) && count(&|group| group.open) > 0;
         let age =
@@ -76,17 +76,15 @@ impl Client {
             run.warnings.extend(rows.iter().flat_map(|row| warnings_of(row.row, &row.run)));
         }
         run.actions = self.actions_of_rows(batch.key, &groups).await?;
-        let id = &run.run_id;
-        run.error = match status {
-            RunStatus::Failed => {
-                let error = Error::new(Code::RowsFailed, format!("{failed} of {total} rows failed")).with_help(format!(
-                    "`callboard results {id}` has each error; to try only those rows again, repeat the command \
-                     with `--id {id}`"
-                ));
-                Some(Failure::of(&error, None))
-            }
-            _ => None,
-        };
+        if status == RunStatus::Failed {
+            let id = &run.run_id;
+            let help = format!(
+                "`callboard results {id}` has each error; to try only those rows again, repeat the command \
+                 with `--id {id}`"
+            );
+            let error = Error::new(Code::RowsFailed, format!("{failed} of {total} rows failed"));
+            run.error = Some(Failure::of(&error.with_help(help), None));
+        }
         if let blocked @ 1.. = count(&|group| run_status::is_blocked(group.status, group.open)) {
             self.explain_blocked(batch.key, &mut run, blocked, unstarted).await?;
         }

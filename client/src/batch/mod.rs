@@ -18,8 +18,7 @@ mod versions;
 pub(crate) use blocked::holds_up_batch;
 use callboard_engine::{Code, Result};
 use callboard_store::BatchTerms;
-pub use results::results_page;
-pub use results::{RowResult, Rows};
+pub use results::{RowResult, Rows, results_page};
 
 /// How many rows one process runs at once, unless the batch says otherwise.
 const DEFAULT_JOBS: u32 = 8;

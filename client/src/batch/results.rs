@@ -1,8 +1,8 @@
 //! The rows of a batch, one by one or a page at a time.
 
+use callboard_engine::tree::Tree;
 use callboard_engine::{Error, Json, Result};
-use callboard_sdk::runtime::now;
-use callboard_store::{BatchKey, MemberFilter};
+use callboard_store::{BatchKey, Member, MemberFilter};
 use futures::{Stream, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -78,18 +78,27 @@ impl Client {
         after: u32,
         limit: u32,
     ) -> Result<(Vec<RowResult>, Option<u32>)> {
+        let loaded = self.load_rows(batch, which, after, limit).await?;
+        let last = loaded.last().map(|(last, _)| last.place);
+        let rows = loaded.into_iter().map(|(Member { run, listing, .. }, tree)| {
+            RowResult::new(listing.number, Run::of_row(&run, tree), listing.others)
+        });
+        Ok((rows.collect(), last))
+    }
+
+    /// Up to `limit` rows after the place `after`, each with its tree or why that cannot be read.
+    pub(super) async fn load_rows(
+        &self,
+        batch: BatchKey,
+        which: MemberFilter,
+        after: u32,
+        limit: u32,
+    ) -> Result<Vec<(Member, Result<Tree>)>> {
         let store = self.store().await?;
         let members = store.members(batch, which, after, limit).await?;
-        let Some(last) = members.last().map(|last| last.place) else { return Ok((Vec::new(), None)) };
-        let trees = store.load_all(&members.iter().map(|member| &member.run).collect::<Vec<_>>()).await?;
-        let rows = members.into_iter().zip(trees).map(|(member, tree)| {
-            let run = match tree {
-                Ok(tree) => Run::of(&tree, member.run.owner.live_name(), now()),
-                Err(error) => Run::unreadable(&member.run, &error),
-            };
-            RowResult::new(member.listing.number, run, member.listing.others)
-        });
-        Ok((rows.collect(), Some(last)))
+        let runs: Vec<_> = members.iter().map(|member| &member.run).collect();
+        let trees = if runs.is_empty() { Vec::new() } else { store.load_all(&runs).await? };
+        Ok(members.into_iter().zip(trees).collect())
     }
 }
 

@@ -12,16 +12,6 @@ use callboard_store::RunKey;
 use crate::client::Client;
 use crate::locate::conversation_of;
 
-type Watch<'a> = &'a (dyn Fn(Activity) + Send + Sync);
-
-/// The chat with one stage.
-pub(crate) struct Chat<'a> {
-    pub client: &'a Client,
-    pub run: RunKey,
-    pub tree: &'a Tree,
-    pub stage: NodeId,
-}
-
 impl Client {
     /// Says `text` to a completed stage and gives its reply, even after the run has ended.
     ///
@@ -44,30 +34,35 @@ impl Client {
                     "only a completed stage can chat; steer an unfinished one with `callboard send`",
                 ));
         }
-        let client = &self.for_project_of(&tree.launch)?;
-        let chat = Chat { client, run: row.key, tree: &tree, stage: id };
-        chat.answer(chat.post(text).await?, &watch).await
+        let client = self.for_project_of(&tree.launch)?;
+        let place = client.post_to_chat(row.key, id, text).await?;
+        client.take_chat_turn(row.key, &tree, id, place, &watch).await
     }
-}
 
-impl Chat<'_> {
     /// Saves a message, and gives its place in line.
-    pub async fn post(&self, text: &str) -> Result<i64> {
+    pub(super) async fn post_to_chat(&self, run: RunKey, stage: NodeId, text: &str) -> Result<i64> {
         limits::check_size("the message", text.len())?;
         if text.trim().is_empty() {
             return Err(Error::new(Code::MessageEmpty, "the message is empty").with_help("say something"));
         }
         let said = Entry::User { content: Part::only_text(text), source: Source::Chat };
-        let page = Page { at: now(), entries: vec![self.client.agent().secrets().masked(said)] };
-        self.client.store().await?.add_to_chat(self.run, self.stage, true, &page).await
+        let page = Page { at: now(), entries: vec![self.agent().secrets().masked(said)] };
+        self.store().await?.add_to_chat(run, stage, true, &page).await
     }
 
     /// Takes a turn with the messages up to `place`, after any turn that is under way.
-    pub async fn answer(&self, place: i64, watch: Watch<'_>) -> Result<String> {
-        let store = self.client.store().await?;
-        let scope = RunScope::new(self.client.0.services.clone(), store.clone(), self.run, self.tree, true);
-        let lock = store.lock(self.run, self.stage).await?;
-        let reply = Box::pin(answer_chat(scope.into(), self.tree, self.stage, place, watch)).await;
+    pub(super) async fn take_chat_turn(
+        &self,
+        run: RunKey,
+        tree: &Tree,
+        stage: NodeId,
+        place: i64,
+        watch: &(dyn Fn(Activity) + Send + Sync),
+    ) -> Result<String> {
+        let store = self.store().await?;
+        let scope = RunScope::new(self.0.services.clone(), store.clone(), run, tree, true);
+        let lock = store.lock(run, stage).await?;
+        let reply = Box::pin(answer_chat(scope.into(), tree, stage, place, watch)).await;
         lock.release().await;
         reply
     }

@@ -8,9 +8,10 @@ use callboard_engine::machine::Input;
 use callboard_engine::tree::Tree;
 use callboard_engine::{NodeId, Result, RunStatus, codec};
 use callboard_store::{Owner, RunRow};
+use callboard_workspace::run_files::run_dir;
+use callboard_workspace::worktree;
 use tokio::sync::oneshot;
 
-use super::chat::Chat;
 use super::unowned::{Saved, UnownedRun};
 use crate::client::Client;
 use crate::follow::{Cursor, Pace, Subscriber};
@@ -118,10 +119,9 @@ impl Client {
         for receipt in receipts {
             let mut sent = done.sent(receipt);
             if receipt.handling == Handling::Chat {
-                let client = &self.for_project_of(&tree.launch)?;
-                let chat = Chat { client, run: row.key, tree, stage: receipt.node };
-                let place = chat.post(text).await?;
-                match chat.answer(place, &|_| {}).await {
+                let client = self.for_project_of(&tree.launch)?;
+                let place = client.post_to_chat(row.key, receipt.node, text).await?;
+                match client.take_chat_turn(row.key, tree, receipt.node, place, &|_| {}).await {
                     Ok(reply) => sent.reply = Some(reply),
                     Err(error) => sent.message = Some(format!("saved, but not answered: {error}")),
                 }
@@ -204,11 +204,7 @@ impl Client {
             let _ = store.discard(place).await;
         }
         if !tree.is_open() {
-            callboard_workspace::worktree::remove_settled(
-                &tree,
-                &callboard_workspace::run_files::run_dir(&tree.launch),
-            )
-            .await;
+            worktree::remove_settled(&tree, &run_dir(&tree.launch)).await;
         }
         if self.settings().status_file && !row.owner.is_live() {
             StatusFile::write(&Run::in_tree(&row, &tree, NodeId::ROOT)).await;

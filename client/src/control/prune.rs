@@ -17,11 +17,8 @@ impl Client {
         }
     }
 
-    /// The run's folder, if it is `wanted` and the journal can say where it is.
-    async fn folder_of(&self, run: &RunRow, wanted: bool) -> Result<Option<PathBuf>> {
-        if !wanted {
-            return Ok(None);
-        }
+    /// The run's folder, if the journal can say where it is.
+    async fn folder_of(&self, run: &RunRow) -> Result<Option<PathBuf>> {
         match self.store().await?.load(run).await {
             Err(error) if error.is_database_down() => Err(error),
             tree => Ok(tree.ok().map(|tree| run_dir(&tree.launch))),
@@ -53,13 +50,15 @@ pub async fn prune(client: &Client, id: &str, age: Duration, files: bool) -> Res
     let mut folders = Vec::new();
     let deleted = match (run, batch) {
         (Some(run), _) => {
-            folders.extend(client.folder_of(&run, files).await?);
+            if files {
+                folders.extend(client.folder_of(&run).await?);
+            }
             !run.owner.is_live() && store.delete(&run).await?
         }
         (None, Some(batch)) => {
             for (id, ..) in if files { store.runs_of_batch(batch.key).await? } else { Vec::new() } {
                 if let Some(run) = store.run_by_id(&id).await? {
-                    folders.extend(client.folder_of(&run, files).await?);
+                    folders.extend(client.folder_of(&run).await?);
                 }
             }
             store.delete_batch(&batch).await?.is_none()

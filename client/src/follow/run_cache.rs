@@ -93,9 +93,3 @@ impl RunCache {
         self.cursor.row.is_attended() && self.tree.get(self.named).is_some_and(|child| !child.is_settled())
     }
 }
-
-impl std::fmt::Debug for RunCache {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("RunCache").field(&self.cursor.row.id).finish()
-    }
-}

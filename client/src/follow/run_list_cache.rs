@@ -103,10 +103,7 @@ impl CachedRuns {
     }
 
     fn put(&mut self, row: &RunRow, tree: Result<Tree>) {
-        let run = match tree {
-            Ok(tree) => Run::of(&tree, row.owner.live_name(), now()),
-            Err(error) => Run::unreadable(row, &error),
-        };
+        let run = Run::of_row(row, tree);
         self.0.insert(row.key, CachedRun { version: version(row), read_at: now(), run });
     }
 
@@ -136,11 +133,5 @@ impl CachedRuns {
             runs.push(Run { elapsed_ms: run.elapsed_ms + since, ..run.clone() });
         }
         Ok(runs)
-    }
-}
-
-impl std::fmt::Debug for RunListCache {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("RunListCache").finish_non_exhaustive()
     }
 }

@@ -7,7 +7,6 @@ use super::subscriber::Topic;
 use crate::{Client, Run, RunHandle};
 
 /// Gives what [`Client::status`] would. Every read is a change, since the elapsed time moves on.
-#[derive(Debug)]
 pub struct StatusTopic {
     handle: RunHandle,
     /// A run of another process, once it has been read.

@@ -66,7 +66,6 @@ impl Pace {
 }
 
 /// Reads a topic again and again.
-#[derive(Debug)]
 pub struct Subscriber<T> {
     /// What it follows.
     pub topic: T,

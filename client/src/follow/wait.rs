@@ -1,7 +1,6 @@
 //! Waiting for a run or a batch to stop, whichever process has it.
 
 use callboard_engine::{NodeId, Result, run_status};
-use callboard_sdk::runtime::now;
 use callboard_store::RunRow;
 
 use super::cursor::Cursor;
@@ -34,7 +33,7 @@ impl Client {
         if let Some(notifier) = Notifier::new(self.settings(), store) {
             notifier.deliver(row.key).await;
         }
-        Ok(Run::of(&store.load(&row).await?, None, now()))
+        Ok(Run::of(&store.load(&row).await?, None))
     }
 
     /// A child run has no row, so its end shows only in its root's journal.

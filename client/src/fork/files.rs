@@ -9,7 +9,7 @@ use std::{fs, io};
 use callboard_engine::event::{Launch, Outcome};
 use callboard_engine::fork::{Plan, Relocation};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Digest, Error, ErrorKind, Json, NodeId, Result, limits};
+use callboard_engine::{Code, Digest, Error, ErrorKind, NodeId, Result, limits};
 use callboard_workspace::beneath;
 use callboard_workspace::run_files::{UNUSED_COPY, run_dir, run_dir_in};
 
@@ -84,10 +84,7 @@ impl Stale {
         let answers = |reused: bool| {
             tree.nodes().filter(move |(id, _)| plan.reuses(*id) == reused).filter_map(|(_, node)| {
                 let Some(Outcome::Answer(answer)) = &node.outcome else { return None };
-                Some(Digest::of([answer
-                    .structured
-                    .as_ref()
-                    .map_or_else(|| answer.text.clone(), Json::pretty)]))
+                Some(Digest::of([answer.whole()]))
             })
         };
         let mut contents: HashSet<_> = answers(false).collect();

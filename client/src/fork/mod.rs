@@ -140,8 +140,7 @@ impl Client {
         }
         self.check_repeat(&tree.launch, &here, &Evidence::of_fork(&id))?;
         drop(tree);
-        let handle = self.take_over(row, &fork.resume.workflow(&workflow)).await?;
-        Ok(handle.unwrap_or_else(|| RunHandle::remote(self, id)))
+        self.take_over_or_follow(row, &fork.resume.workflow(&workflow)).await
     }
 
     /// What [`Self::check_repeat`] needs of a fork of `origin` by this client.

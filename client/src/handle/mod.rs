@@ -5,9 +5,8 @@ mod batch;
 use std::sync::Arc;
 
 pub(crate) use batch::OwnedBatch;
-use callboard_actors::{Executor, RootMessage, RootRef, RunStart};
+use callboard_actors::{Executor, RootRef, RunStart, inspect};
 use callboard_engine::{Code, Error, Result};
-use callboard_sdk::runtime::now;
 use futures::FutureExt;
 use futures::future::Shared;
 use tokio::sync::oneshot;
@@ -64,7 +63,7 @@ impl RunHandle {
     pub async fn wait(&self) -> Result<Run> {
         if let Some(batch) = &self.batch {
             batch.ended().await?;
-            return Ok(batch.with_warnings(self.client.status(&self.id).await?));
+            return self.status().await;
         }
         let Some((_, exit)) = &self.own else { return self.client.wait(&self.id).await };
         self.exit(exit).await
@@ -76,11 +75,7 @@ impl RunHandle {
             return Ok(batch.with_warnings(self.client.status(&self.id).await?));
         }
         let Some((root, exit)) = &self.own else { return self.client.status(&self.id).await };
-        let (reply, run) = oneshot::channel();
-        let _ = root.cast(RootMessage::Inspect(Box::new(|tree| {
-            let _ = reply.send(Run::of(tree, tree.owner.as_deref(), now()));
-        })));
-        if let Ok(run) = run.await {
+        if let Ok(run) = inspect(root, |tree| Run::of(tree, tree.owner.as_deref())).await {
             return Ok(run);
         }
         self.exit(exit).await

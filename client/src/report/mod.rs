@@ -7,7 +7,6 @@ use std::sync::Arc;
 use callboard_actors::{Executor, RootRef, RunObserver, RunScope, RunStart};
 use callboard_engine::Result;
 use callboard_engine::tree::Tree;
-use callboard_sdk::runtime::now;
 use callboard_store::Lease;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -60,11 +59,11 @@ impl RunObserver for Reporter {
     }
 
     fn notice_saved(&self) {
-        self.notifier.iter().for_each(|notifier| notifier.ring(self.lease.key));
+        self.notifier.iter().for_each(|notifier| notifier.mark_due(self.lease.key));
     }
 
     fn stopped<'a>(&'a mut self, left: Result<&'a Tree>) -> BoxFuture<'a, ()> {
-        let left = left.map(|tree| Run::of(tree, None, now()));
+        let left = left.map(|tree| Run::of(tree, None));
         async move {
             if let (Ok(run), Some(file)) = (&left, self.status_file.take()) {
                 file.close(run).await;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_actors::{RootMessage, RootRef, RunScope};
+use callboard_actors::{RootRef, RunScope, inspect};
 use callboard_engine::{Json, Result};
-use callboard_sdk::runtime::{Runtime, now};
+use callboard_sdk::runtime::Runtime;
 use callboard_workspace::beneath;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -59,11 +59,9 @@ async fn refresh(root: RootRef, scope: Arc<RunScope>, owner: Arc<str>, mut stopp
         return tracing::warn!("no status.json is kept: {error}");
     }
     loop {
-        let ((reply, seen), owner) = (oneshot::channel(), owner.clone());
-        let _ = root.cast(RootMessage::Inspect(Box::new(move |tree| {
-            // An ending is written only once it is saved, by `close`.
-            let _ = reply.send(tree.ending.is_none().then(|| Run::of(tree, Some(&*owner), now())));
-        })));
+        let owner = owner.clone();
+        // An ending is written only once it is saved, by `close`.
+        let seen = inspect(&root, move |tree| tree.ending.is_none().then(|| Run::of(tree, Some(&owner))));
         let seen = tokio::select! {
             seen = seen => seen,
             _ = &mut stopped => return,

@@ -148,37 +148,21 @@ impl Settings {
 
     /// The settings that this process's environment gives, without any file.
     pub fn from_env() -> Result<Self> {
-        Self::with_files(
-            &ConfigFiles::default(),
-            AgentConfig::default(),
-            Dotenv::default(),
-            atomic::AtomicConfig::default(),
-        )
+        let (files, agent, dotenv, atomic) = Default::default();
+        Self::with_files(&files, agent, dotenv, atomic)
     }
 
     pub(crate) fn for_runtime(&self) -> RuntimeSettings {
-        let Self {
-            home,
-            lease,
-            model,
-            max_depth,
-            max_turns,
-            symlink_directories,
-            sandbox,
-            files,
-            workflow_paths,
-            ..
-        } = self.clone();
-        let run_defaults = RunDefaults { model, concurrency: self.default_concurrency, max_depth };
+        let (model, concurrency) = (self.model.clone(), self.default_concurrency);
         RuntimeSettings {
-            home,
-            lease,
-            run_defaults,
-            max_turns,
-            symlink_directories,
-            sandbox,
-            files,
-            workflow_paths,
+            home: self.home.clone(),
+            lease: self.lease,
+            run_defaults: RunDefaults { model, concurrency, max_depth: self.max_depth },
+            max_turns: self.max_turns,
+            symlink_directories: self.symlink_directories.clone(),
+            sandbox: self.sandbox.clone(),
+            files: self.files.clone(),
+            workflow_paths: self.workflow_paths.clone(),
         }
     }
 
@@ -186,10 +170,8 @@ impl Settings {
     pub(crate) fn for_agent(&self) -> AgentConfig {
         let mut config = self.agent.clone();
         let urls = [("DATABASE_URL", &self.database_url), ("WEBHOOK_URL", &self.notices.webhook)];
-        config
-            .private
-            .values
-            .extend(urls.into_iter().filter_map(|(name, url)| Some((name.into(), url.clone()?))));
+        let secrets = urls.into_iter().filter_map(|(name, url)| Some((name.into(), url.clone()?)));
+        config.private.values.extend(secrets);
         config
     }
 

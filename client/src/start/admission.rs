@@ -1,9 +1,10 @@
 //! What every way of starting a run shares: a launch, a resume, a fork, a batch and a worker's claim.
 
-use callboard_engine::{Code, Error, Json, Result, check_run_id, event};
+use callboard_engine::event::{self, Event};
+use callboard_engine::{Code, Error, Json, Result, check_run_id, codec};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::Launchable;
-use callboard_store::RunRow;
+use callboard_store::{Admission, RunRow};
 
 use crate::handle::RunHandle;
 
@@ -12,6 +13,14 @@ pub(crate) enum Admitted {
     New(RunHandle),
     /// This run has its id.
     IdTaken(Box<RunRow>),
+}
+
+/// A new run that has no owner, whose first frame is its launch and then `events`.
+pub(crate) fn admission_of(launch: event::Launch, events: impl IntoIterator<Item = Event>) -> Admission {
+    let (id, uid, workflow) = (launch.id.clone(), launch.uid.to_string(), launch.workflow.clone());
+    let (cwd, queue) = (Some(launch.cwd.clone()), launch.options.queue.clone());
+    let events: Vec<_> = [Event::Launched(Box::new(launch))].into_iter().chain(events).collect();
+    Admission { id, uid, workflow, cwd, queue, owner: None, frame: codec::encode(&events) }
 }
 
 pub(crate) fn check_queue(name: &str) -> Result<()> {

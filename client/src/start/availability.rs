@@ -1,10 +1,12 @@
 //! Which models and agent tools could be used here. Nothing is run to find out.
 
+use std::sync::Arc;
+
 use callboard_agent::ToolChoice;
 use callboard_engine::event::RunOptions;
 use callboard_engine::{Code, Error, Result};
-use callboard_sdk::ModelInfo;
 use callboard_sdk::runtime::{Candidate, ModelChoice};
+use callboard_sdk::{AgentTool, ModelInfo};
 
 use crate::client::Client;
 
@@ -17,6 +19,17 @@ impl Client {
     /// The models that a stage with this `choice` would try, in a run with these `options`.
     pub(crate) fn candidates(&self, choice: &ModelChoice, options: &RunOptions) -> Result<Vec<Candidate>> {
         self.agent().candidates(choice, options.model.as_deref().or(self.settings().model.as_deref()))
+    }
+
+    /// Fails if a stage that names these `tools`, and has the `custom` ones, would go without any.
+    pub(crate) async fn check_tools(
+        &self,
+        tools: Vec<String>,
+        custom: Vec<Arc<dyn AgentTool>>,
+    ) -> Result<()> {
+        let choice = ToolChoice { tools: Some(tools), ..ToolChoice::default() };
+        let (_, missing) = self.agent().toolbox(&choice, custom).await;
+        if missing.is_empty() { Ok(()) } else { Err(Error::new(Code::ToolUnavailable, missing.join("; "))) }
     }
 }
 
@@ -33,7 +46,5 @@ pub fn check_model(client: &Client, model: &str) -> Result<()> {
 
 /// Fails if a stage that names this agent tool would go without it.
 pub async fn check_tool(client: &Client, tool: &str) -> Result<()> {
-    let choice = ToolChoice { tools: Some(vec![tool.into()]), ..ToolChoice::default() };
-    let (_, missing) = client.agent().toolbox(&choice, Vec::new()).await;
-    if missing.is_empty() { Ok(()) } else { Err(Error::new(Code::ToolUnavailable, missing.join("; "))) }
+    client.check_tools(vec![tool.into()], Vec::new()).await
 }

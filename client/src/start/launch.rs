@@ -3,26 +3,25 @@
 use std::sync::Arc;
 
 use callboard_actors::{AskUser, Executor, RunStart, Subagent};
-use callboard_agent::ToolChoice;
 use callboard_engine::budget::{Budget, Enforce};
-use callboard_engine::event::{self, Event, RunOptions};
+use callboard_engine::event::{self, RunOptions};
 use callboard_engine::json::is_equivalent;
 use callboard_engine::machine::Input;
 use callboard_engine::mask::MARK;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Digest, Error, Json, Result, check_run_id, codec};
+use callboard_engine::{Code, Digest, Error, Json, Result, check_run_id};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, ModelChoice, now};
 use callboard_store::{Admission, Lease, RunRow};
 
-use super::admission::{Admitted, check_paths, check_queue, check_same_queue, uninterrupted};
+use super::admission::{Admitted, admission_of, check_paths, check_queue, check_same_queue, uninterrupted};
 use crate::Launch;
 use crate::client::Client;
 use crate::control::unowned::UnownedRun;
 use crate::handle::RunHandle;
 use crate::options::Resume;
 use crate::project::Evidence;
-use crate::refusal::id_taken;
+use crate::refusal::{id_taken, would_run_nothing};
 
 impl Client {
     /// Checks the launch, saves the run and starts it in this process. On an error there is no run, or a
@@ -92,17 +91,8 @@ impl Client {
         let mut run = UnownedRun::at(Tree::new(launch.clone()), launch.at);
         let (owner, code) = (executor.registration.name.clone(), workflow.code(&self.settings().home));
         run.handle(Input::Claim { owner, code })?;
-        let mut events = run.take_events();
-        events.insert(0, Event::Launched(Box::new(launch.clone())));
-        let admission = Admission {
-            id: launch.id.clone(),
-            uid: launch.uid.to_string(),
-            workflow: launch.workflow.clone(),
-            cwd: Some(launch.cwd.clone()),
-            queue: None,
-            owner: Some(executor.registration.id.clone()),
-            frame: codec::encode(&events),
-        };
+        let owner = Some(executor.registration.id.clone());
+        let admission = Admission { owner, ..admission_of(launch.clone(), run.take_events()) };
         let give_up = |_: &Error| abandon_if_saved(&executor, &launch);
         let lease = match executor.admit(admission).await.inspect_err(give_up)? {
             Some(lease) => lease,
@@ -126,8 +116,7 @@ impl Client {
     ) -> Result<()> {
         limits.iter().try_for_each(Budget::check)?;
         if options.concurrency == Some(0) {
-            return Err(Error::new(Code::InvalidOption, "a concurrency of 0 would run nothing")
-                .with_help("give 1 or more"));
+            return Err(would_run_nothing("a concurrency of 0"));
         }
         // Models and tools are for its workers to have.
         if let Some(queue) = &options.queue {
@@ -137,21 +126,16 @@ impl Client {
             self.candidates(&ModelChoice::default(), options)?;
         }
         self.check_budget(options, limits).await?;
-        if options.tools.is_some() {
-            let choice = ToolChoice { tools: options.tools.clone(), ..ToolChoice::default() };
-            let (_, missing) = self.agent().toolbox(&choice, vec![AskUser::tool(), Subagent::tool()]).await;
-            if !missing.is_empty() {
-                return Err(Error::new(Code::ToolUnavailable, missing.join("; "))
-                    .with_help("leave it out of --tools, or set it up in callboard.toml"));
-            }
-        }
-        Ok(())
+        let Some(tools) = options.tools.clone() else { return Ok(()) };
+        let checked = self.check_tools(tools, vec![AskUser::tool(), Subagent::tool()]).await;
+        checked.map_err(|error| error.with_help("leave it out of --tools, or set it up in callboard.toml"))
     }
 
-    /// What [`Self::check_repeat`] needs of a launch by this client.
+    /// A launch of `workflow` by this client, without its ids, inputs and time.
     pub(crate) fn launched_here(&self, workflow: &Workflow, options: &RunOptions) -> event::Launch {
         let (cwd, file) = (self.cwd().to_owned(), workflow.file().map(Into::into));
-        event::Launch { cwd, file, options: options.clone(), ..event::Launch::default() }
+        let workflow = workflow.name().to_owned();
+        event::Launch { workflow, cwd, file, options: options.clone(), ..event::Launch::default() }
     }
 
     async fn launch_again(
@@ -192,8 +176,7 @@ impl Client {
         }
         check_same_queue(&row.id, row.queue.as_deref(), &options)?;
         let resume = Resume { options, headless, workflow: Some(workflow.clone()), ..Resume::default() };
-        let id = row.id.clone();
-        Ok(Box::pin(self.take_over(row, &resume)).await?.unwrap_or_else(|| RunHandle::remote(self, id)))
+        Box::pin(self.take_over_or_follow(row, &resume)).await
     }
 }
 

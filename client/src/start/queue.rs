@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use callboard_engine::event::{self, Event, Warning};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Digest, Result, RunStatus, codec, run_status};
-use callboard_store::{Admission, RunRow};
+use callboard_engine::{Code, Digest, Result, RunStatus, run_status};
+use callboard_store::RunRow;
 
-use super::admission::Admitted;
+use super::admission::{Admitted, admission_of};
 use super::budget::merge_options;
 use crate::Run;
 use crate::client::Client;
@@ -19,15 +19,7 @@ impl Client {
     /// Saves a run for its queue, with the version of its launcher's code.
     pub(crate) async fn enqueue(&self, launch: &event::Launch, code: Digest) -> Result<Admitted> {
         let executor = self.executor().await?;
-        let admission = Admission {
-            id: launch.id.clone(),
-            uid: launch.uid.to_string(),
-            workflow: launch.workflow.clone(),
-            cwd: Some(launch.cwd.clone()),
-            queue: launch.options.queue.clone(),
-            owner: None,
-            frame: codec::encode(&[Event::Launched(Box::new(launch.clone())), Event::Versioned(code)][..]),
-        };
+        let admission = admission_of(launch.clone(), [Event::Versioned(code)]);
         if executor.admit(admission).await?.is_none() {
             let row = executor.store.find_run(&launch.id).await?;
             // Otherwise it is ours after all: the reply to a first try was lost.

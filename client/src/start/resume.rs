@@ -84,19 +84,12 @@ impl Client {
         }
     }
 
+    /// Has the run's live owner take up the options of `resume`, and release what is paused.
     async fn ask_owner_to_release(&self, id: &str, resume: &Resume) -> Result<Commanded> {
-        self.configure_paused(id, resume).await?;
-        self.command(id, Command::Resume { stage: resume.stage.clone(), message: resume.message.clone() })
-            .await
-    }
-
-    /// Hands new options to the live owner of a run that is about to be released.
-    async fn configure_paused(&self, id: &str, resume: &Resume) -> Result<()> {
-        if resume.options == RunOptions::default() {
-            return Ok(());
-        }
-        let (_, tree) = self.load(id).await?;
-        if tree.has_pause() {
+        if resume.options != RunOptions::default()
+            && let (_, tree) = self.load(id).await?
+            && tree.has_pause()
+        {
             let (options, limits) = merge_options(resume.options.clone(), tree.launch.options.clone());
             self.for_project_of(&tree.launch)?.check_options(false, &options, limits).await?;
             // Try the release on a copy, as the owner would refuse it only once it had the new options.
@@ -104,11 +97,18 @@ impl Client {
             self.save_limits(&options, limits).await?;
             self.command(id, Command::Configure(Box::new(options))).await?;
         }
-        Ok(())
+        let (stage, message) = (resume.stage.clone(), resume.message.clone());
+        self.command(id, Command::Resume { stage, message }).await
+    }
+
+    /// As [`Self::take_over`], with a handle that follows a run which has a live owner.
+    pub(crate) async fn take_over_or_follow(&self, row: RunRow, resume: &Resume) -> Result<RunHandle> {
+        let id = row.id.clone();
+        Ok(self.take_over(row, resume).await?.unwrap_or_else(|| RunHandle::remote(self, id)))
     }
 
     /// A handle on the run, claimed if it can go on, or nothing if it has a live owner.
-    pub(crate) async fn take_over(&self, mut row: RunRow, resume: &Resume) -> Result<Option<RunHandle>> {
+    async fn take_over(&self, mut row: RunRow, resume: &Resume) -> Result<Option<RunHandle>> {
         let store = self.store().await?;
         loop {
             if !row.open && resume.message.is_some() {

@@ -122,7 +122,7 @@ impl Rehearsal {
         (self.answered, self.restarts) = (HashMap::new(), 0);
         let client = self.client().await?;
         let handle = client.launch(launch).await;
-        self.see_through(client, handle).await
+        self.run_and_close(client, handle).await
     }
 
     /// Resumes the last run, after it has failed or is blocked.
@@ -131,7 +131,7 @@ impl Rehearsal {
             self.last.clone().ok_or_else(|| misuse("there is no run to resume", "call `run` first"))?;
         let client = self.client().await?;
         let handle = self.carry_on(&client, &id).await;
-        self.see_through(client, handle).await
+        self.run_and_close(client, handle).await
     }
 
     /// The last message of each request that the stages of this name made in the last run.
@@ -163,7 +163,7 @@ impl Rehearsal {
         client.resume(id, Resume::new().workflow(&self.workflow)).await
     }
 
-    async fn see_through(&mut self, client: Client, handle: Result<RunHandle>) -> Result<Run> {
+    async fn run_and_close(&mut self, client: Client, handle: Result<RunHandle>) -> Result<Run> {
         let ended = async {
             let run = self.restart_until_over(&client, handle?).await?;
             self.last = Some((run.run_id.clone(), client.stages(&run.run_id).await?));
@@ -204,16 +204,16 @@ impl Rehearsal {
             return Ok(());
         }
         for question in client.status(handle.id()).await?.awaiting_input {
-            let used = |cue: &str| self.answered.get(cue).copied().unwrap_or(0);
-            let (cue, answer) =
-                self.answers.next(|cue| question.message.contains(cue), used).ok_or_else(|| {
+            let used = |pattern: &str| self.answered.get(pattern).copied().unwrap_or(0);
+            let (pattern, answer) =
+                self.answers.next(|pattern| question.message.contains(pattern), used).ok_or_else(|| {
                     misuse(
                         &format!("the test has no answer to {:?}", question.message),
                         "script one with `answer`",
                     )
                 })?;
             client.send(handle.id(), &question.stage_id, answer, Delivery::Auto).await?;
-            *self.answered.entry(cue.to_owned()).or_default() += 1;
+            *self.answered.entry(pattern.to_owned()).or_default() += 1;
         }
         Ok(())
     }

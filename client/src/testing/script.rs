@@ -60,17 +60,17 @@ impl<T> Default for Lines<T> {
 }
 
 impl<T> Lines<T> {
-    pub fn add(&mut self, cue: &str, line: T) {
-        match self.0.iter_mut().find(|(other, _)| other == cue) {
+    pub fn add(&mut self, pattern: &str, line: T) {
+        match self.0.iter_mut().find(|(other, _)| other == pattern) {
             Some((_, lines)) => lines.push(line),
-            None => self.0.push((cue.to_owned(), vec![line])),
+            None => self.0.push((pattern.to_owned(), vec![line])),
         }
     }
 
-    /// The first cue that `fits`, and the line that comes after as many as `used` counts for it.
+    /// The first pattern that `fits`, and the line that comes after as many as `used` counts for it.
     pub fn next(&self, fits: impl Fn(&str) -> bool, used: impl Fn(&str) -> usize) -> Option<(&str, &T)> {
-        let (cue, lines) = self.0.iter().find(|(cue, _)| fits(cue))?;
-        Some((cue, lines.get(used(cue)).or(lines.last())?))
+        let (pattern, lines) = self.0.iter().find(|(pattern, _)| fits(pattern))?;
+        Some((pattern, lines.get(used(pattern)).or(lines.last())?))
     }
 }
 
@@ -120,8 +120,9 @@ impl Script {
         let State { replies, stages } = &mut *self.0.lock();
         let progress = stages.entry(stage.to_owned()).or_default();
         let used = |_: &str| progress.replies + progress.failures;
-        let matches = |cue: &str| Glob::new(cue).is_ok_and(|glob| glob.compile_matcher().is_match(stage));
-        let found = replies.next(|cue| cue == stage, used).or_else(|| replies.next(matches, used));
+        let matches =
+            |pattern: &str| Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(stage));
+        let found = replies.next(|pattern| pattern == stage, used).or_else(|| replies.next(matches, used));
         let unscripted = || Err(format!("the test scripts no reply for the stage {stage:?}"));
         let mut reply = found.map_or_else(unscripted, |(_, replier)| replier(&prompt).0);
         progress.prompts.push(prompt);

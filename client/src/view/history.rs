@@ -2,6 +2,7 @@
 
 use callboard_engine::command::{CommandRecord, Handling};
 use callboard_engine::event::{Event, Outcome};
+use callboard_engine::message::Part;
 use callboard_engine::text::summarize;
 use callboard_engine::tree::{Node, Tree};
 use callboard_engine::{NodeId, NodeStatus, Result, RunStatus, codec};
@@ -219,11 +220,7 @@ fn commanded(tree: &Tree, record: &CommandRecord) -> Vec<RunEvent> {
             }
             (Handling::Steered | Handling::FollowedUp | Handling::Held, _) => {
                 let message = stage.and_then(|stage| stage.mailbox.messages().last());
-                told.saying(
-                    &message
-                        .map(|message| callboard_engine::message::Part::text_of(&message.content))
-                        .unwrap_or_default(),
-                )
+                told.saying(&message.map(|message| Part::text_of(&message.content)).unwrap_or_default())
             }
             (Handling::Noop(reason), _) => told.saying(reason),
             _ => told,

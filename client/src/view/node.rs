@@ -120,6 +120,8 @@ impl Node {
             Some(Outcome::Skipped(reason)) => Some(reason.as_str()),
             _ => None,
         };
+        let error = if let Some(Outcome::Failed(error)) = &node.outcome { Some(error) } else { None };
+        let open_turn = speaker.stage.as_ref().filter(|_| !speaker.is_settled());
         let superseded = tree.is_in_superseded(id);
         let replacement =
             node.replaced_by().map(|by| format!(" by {}", tree.graph_id(by))).unwrap_or_default();
@@ -133,11 +135,7 @@ impl Node {
             parents: parents.listed.iter().map(|&parent| tree.graph_id(parent)).collect(),
             parent_count: parents.count,
             attempts: node.attempts,
-            held: speaker
-                .stage
-                .as_ref()
-                .filter(|_| !speaker.is_settled())
-                .map_or(0, |stage| stage.mailbox.messages().len()),
+            held: open_turn.map_or(0, |stage| stage.mailbox.messages().len()),
             cached: node.is_settled() && node.settled_in < tree.claims,
             superseded,
             created_at: node.added_at,
@@ -147,11 +145,7 @@ impl Node {
             usage: node.stage.as_ref().map(|stage| stage.usage.into()),
             warnings: node.warnings().to_vec(),
             summary: result.map(|result| mark + &text::summarize(result, SUMMARY_CHARACTERS)),
-            error: if let Some(Outcome::Failed(error)) = &node.outcome {
-                Some(Failure::of(error, Some(tree)))
-            } else {
-                None
-            },
+            error: error.map(|error| Failure::of(error, Some(tree))),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_engine::event::{Call, Outcome, Waiting, Warning};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Counts, Error, Json, NodeId, NodeKind, NodeStatus, RunStatus, message, run_status};
+use callboard_engine::{Counts, Json, NodeId, NodeKind, NodeStatus, Result, RunStatus, message, run_status};
 use callboard_sdk::runtime::now;
 use callboard_store::RunRow;
 use callboard_workspace::project::project_root;
@@ -122,18 +122,15 @@ impl Run {
         run_status::is_open(self.status, self.resumable)
     }
 
-    /// The run that `tree` holds, which `live_owner` is running at `now`.
-    pub(crate) fn of(tree: &Tree, live_owner: Option<&str>, now: u64) -> Self {
+    /// The run that `tree` holds, as it stands now.
+    pub(crate) fn of(tree: &Tree, live_owner: Option<&str>) -> Self {
         let (ending, dir) = (tree.ending.as_deref(), run_dir(&tree.launch));
         let status = run_status::shown(tree.status(), live_owner.is_some(), tree.parked);
         let unsaved_ms =
-            if status == RunStatus::Running && !tree.parked { now.saturating_sub(tree.now) } else { 0 };
-        let with_status = |wanted| {
-            let nodes = tree.nodes().filter(move |(_, node)| node.status == wanted && node.is_shown());
-            nodes.take(tree.counts.of(wanted) as usize)
-        };
-        let active =
-            with_status(NodeStatus::Running).filter(|(_, node)| node.call.kind() != NodeKind::Workflow);
+            if status == RunStatus::Running && !tree.parked { now().saturating_sub(tree.now) } else { 0 };
+        let running = tree.nodes().filter(|(_, node)| node.status == NodeStatus::Running && node.is_shown());
+        let running = running.take(tree.counts.of(NodeStatus::Running) as usize);
+        let active = running.filter(|(_, node)| node.call.kind() != NodeKind::Workflow);
         Self {
             run_id: tree.launch.id.clone(),
             name: tree.launch.workflow.clone(),
@@ -171,7 +168,7 @@ impl Run {
 
     /// How `run`, the root or a child, stands now.
     pub(crate) fn in_tree(row: &RunRow, tree: &Tree, run: NodeId) -> Self {
-        let root = Self::of(tree, row.owner.live_name(), now());
+        let root = Self::of(tree, row.owner.live_name());
         let Some(boundary) = tree.get(run) else { return root };
         let Call::Workflow(child) = &boundary.call else { return root };
         let inside = || tree.nodes().filter(|(_, node)| node.is_shown() && tree.is_within(node.run, run));
@@ -215,36 +212,22 @@ impl Run {
         }
     }
 
-    /// A run whose journal cannot be read, so that a list still shows it, with the reason.
-    pub(crate) fn unreadable(row: &RunRow, reason: &Error) -> Self {
-        Self {
+    /// The run of `row`. If its journal cannot be read, the reason is its error, so that a list still shows it.
+    pub(crate) fn of_row(row: &RunRow, tree: Result<Tree>) -> Self {
+        let owner = row.owner.live_name();
+        tree.map(|tree| Self::of(&tree, owner)).unwrap_or_else(|reason| Self {
             run_id: row.id.clone(),
             name: row.workflow.clone(),
             status: row.shown_status(),
             resumable: false,
-            inputs: Json::empty_object(),
-            outputs: None,
-            error: Some(Failure::of(reason, None)),
-            exited: false,
-            exit_reason: None,
+            error: Some(Failure::of(&reason, None)),
             created_at: row.created_at,
-            finished_at: None,
             elapsed_ms: 0,
-            usage: Usage::default(),
-            counts: Counts::default(),
-            active_stages: Vec::new(),
-            waiting: Waiting::default(),
-            awaiting_input: Vec::new(),
             warnings: Vec::new(),
-            result_warnings: Vec::new(),
-            actions: Actions::default(),
             queue: row.queue.clone(),
-            owner: row.owner.live_name().map(str::to_owned),
-            cwd: PathBuf::new(),
             dir: PathBuf::new(),
-            forked_from: None,
-            batch: None,
-        }
+            ..Self::of(&Tree::new(Default::default()), owner)
+        })
     }
 }
 

@@ -29,7 +29,7 @@ impl ResultWarning {
 
     /// The first that bear on `run`, the root or a child.
     pub(super) fn first_of(tree: &Tree, run: NodeId) -> Vec<Self> {
-        let is_inside = |stage: NodeId| run == NodeId::ROOT || tree.is_within(stage, run);
+        let is_inside = |stage| tree.is_within(stage, run);
         let inside = tree.result_warnings().filter(|(stage, _)| stage.is_none_or(is_inside));
         let first = inside.take(Self::MOST).map(|(stage, warning)| Self {
             code: warning.code.clone(),

@@ -3,13 +3,12 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use callboard_actors::{RootMessage, RunStart};
+use callboard_actors::{RunStart, inspect};
 use callboard_engine::event::RunOptions;
 use callboard_engine::machine::Input;
 use callboard_engine::{Result, RunStatus, codec};
 use callboard_sdk::Workflow;
 use callboard_store::{Lease, RunRow};
-use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::quarantine::Pass;
@@ -34,12 +33,12 @@ enum Intake {
 
 impl Worker {
     /// Gives the time for which this worker should leave the run alone, if any.
-    pub(super) async fn see_through(self, row: RunRow, workflow: Workflow) -> Option<Duration> {
+    pub(super) async fn claim_and_run(self, row: RunRow, workflow: Workflow) -> Option<Duration> {
         let (run, executor) = (row.id.as_str(), &self.0.executor);
         let wait = match self.claim(&row, workflow).await {
             Ok(Intake::Claimed(start, pass)) => {
                 let lease = start.lease;
-                match self.attend(*start, pass).await {
+                match self.run(*start, pass).await {
                     Some(Ok(left)) => {
                         let code = left.error.as_ref().map(|error| error.code.as_str());
                         tracing::info!(run, workflow = left.name, status = %left.status, code, "released");
@@ -66,10 +65,8 @@ impl Worker {
             }
         };
         // If this fails too, the run is still ours, and is reserved again.
-        let _ = executor
-            .store
-            .give_back(Lease { key: row.key, epoch: row.epoch }, &executor.registration.id)
-            .await;
+        let lease = Lease { key: row.key, epoch: row.epoch };
+        let _ = executor.store.give_back(lease, &executor.registration.id).await;
         Some(wait)
     }
 
@@ -103,7 +100,7 @@ impl Worker {
             tracing::warn!(run = row.id, code = error.map(|error| error.code.as_str()), "blocked");
             if let Some(notifier) = self.0.client.0.notifier.get() {
                 notifier.subscribe(lease, row.head).await;
-                notifier.ring(lease.key);
+                notifier.mark_due(lease.key);
             }
             return Ok(Intake::Gone);
         };
@@ -112,27 +109,23 @@ impl Worker {
     }
 
     /// Runs it until it ends, only waits, or has been handed over.
-    async fn attend(&self, start: RunStart, pass: Pass) -> Option<Result<Run>> {
+    async fn run(&self, start: RunStart, pass: Pass) -> Option<Result<Run>> {
         let (root, finished) = self.0.client.start_run(&self.0.executor, start);
         let (mut finished, mut phase, mut pass) = (pin!(finished), self.0.phase.subscribe(), Some(pass));
         let mut ticks = interval_at(Instant::now() + IDLE, IDLE);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         phase.mark_changed();
         loop {
-            let order = tokio::select! {
+            let input = tokio::select! {
                 left = &mut finished => return left.ok(),
-                Ok(()) = phase.changed() => phase.borrow_and_update().order(),
+                Ok(()) = phase.changed() => phase.borrow_and_update().input(),
                 _ = ticks.tick() => Some(Input::ParkIfIdle),
             };
-            order.into_iter().for_each(|order| drop(root.cast(order.into())));
-            if pass.as_ref().is_some_and(Pass::restricts) {
-                let (reply, crashes) = oneshot::channel();
-                let _ = root.cast(RootMessage::Inspect(Box::new(|tree| {
-                    _ = reply.send(tree.crashes_without_progress)
-                })));
-                if crashes.await == Ok(0) {
-                    pass = None;
-                }
+            input.into_iter().for_each(|input| drop(root.cast(input.into())));
+            if pass.as_ref().is_some_and(Pass::restricts)
+                && inspect(&root, |tree| tree.crashes_without_progress).await == Ok(0)
+            {
+                pass = None;
             }
         }
     }

@@ -22,9 +22,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::Client;
+use crate::refusal::would_run_nothing;
 use crate::start::admission::check_queue;
 
-/// How often it looks unasked, which is how it finds the runs of a dead worker.
+/// How often the queue is read when no notification comes. None comes for the runs of a dead worker.
 const POLL: Duration = Duration::from_millis(400);
 const REREAD_WORKFLOWS: Duration = Duration::from_secs(10);
 /// How long Postgres gets to save that the runs are given back.
@@ -79,7 +80,7 @@ enum Phase {
 }
 
 impl Phase {
-    fn order(self) -> Option<Input> {
+    fn input(self) -> Option<Input> {
         match self {
             Self::Serving => None,
             Self::Draining => Some(Input::HandOver),
@@ -93,8 +94,7 @@ impl Client {
     pub async fn worker(&self, terms: Serve) -> Result<Worker> {
         check_queue(&terms.queue)?;
         if terms.jobs == 0 {
-            return Err(Error::new(Code::InvalidOption, "a worker with 0 jobs would run nothing")
-                .with_help("give 1 or more"));
+            return Err(would_run_nothing("a worker with 0 jobs"));
         }
         let executor = self.executor().await?.clone();
         if executor.is_worker.swap(true, SeqCst) {
@@ -162,12 +162,12 @@ impl Worker {
 
     async fn take_runs(&self, runs: &mut JoinSet<Option<Duration>>) {
         let (Shared { executor, terms, .. }, lease) = (&*self.0, self.0.executor.registration.lease);
-        let (mut held, mut put_off) = (HashMap::new(), HashMap::<RunKey, Instant>::new());
+        let (mut held, mut postponed) = (HashMap::new(), HashMap::<RunKey, Instant>::new());
         // A batch keeps the code that it began with here, for as long as this worker has any row of it.
         let mut of_batches = HashMap::<BatchKey, Workflow>::new();
         let mut trouble = None;
         loop {
-            put_off.retain(|_, until| *until > Instant::now());
+            postponed.retain(|_, until| *until > Instant::now());
             // Without a lease of its own, what it took would be anyone's.
             if let Some(contact) = executor.contact.unbroken(lease).filter(|_| held.len() < terms.jobs) {
                 let workflows = self.0.workflows.lock().clone();
@@ -175,7 +175,7 @@ impl Worker {
                     queue: &terms.queue,
                     workflows: &workflows.keys().cloned().collect::<Vec<_>>(),
                     room: terms.jobs - held.len(),
-                    except: held.values().map(|(key, _)| key).chain(put_off.keys()).copied().collect(),
+                    except: held.values().map(|(key, _)| key).chain(postponed.keys()).copied().collect(),
                     trusts_expired_leases: contact >= lease,
                 };
                 let reserved = executor.store.reserve(&executor.registration, demand).await;
@@ -190,7 +190,7 @@ impl Worker {
                 let (rows, refused) = reserved.unwrap_or_default();
                 for Unreservable { key, id, error } in refused {
                     tracing::error!(run = id, code = error.code, "{error}");
-                    put_off.insert(key, Instant::now() + intake::LONG_WAIT);
+                    postponed.insert(key, Instant::now() + intake::LONG_WAIT);
                 }
                 for row in rows {
                     let (keys, latest) = ((row.key, row.batch), &workflows[&row.workflow]);
@@ -198,7 +198,7 @@ impl Worker {
                         Some(batch) => of_batches.entry(batch).or_insert_with(|| latest.clone()).clone(),
                         None => latest.clone(),
                     };
-                    held.insert(runs.spawn(self.clone().see_through(row, workflow)).id(), keys);
+                    held.insert(runs.spawn(self.clone().claim_and_run(row, workflow)).id(), keys);
                 }
                 of_batches.retain(|batch, _| held.values().any(|(_, its)| *its == Some(*batch)));
             }
@@ -209,7 +209,7 @@ impl Worker {
             };
             while let Some(result) = ended.take().or_else(|| runs.try_join_next_with_id()) {
                 let (task, wait) = result.unwrap_or_else(|panic| (panic.id(), Some(intake::LONG_WAIT)));
-                put_off.extend(
+                postponed.extend(
                     held.remove(&task).map(|(key, _)| key).zip(wait.map(|wait| Instant::now() + wait)),
                 );
             }

@@ -13,7 +13,7 @@ const SUSPECT: u32 = 3;
 #[derive(Default)]
 pub(super) struct Quarantine(Arc<RwLock<()>>);
 
-/// Leave to run on this worker.
+/// Permission to run on this worker.
 pub(super) enum Pass {
     Clean,
     Crashed { _shared: OwnedRwLockReadGuard<()> },

@@ -7,6 +7,7 @@ use callboard_engine::text::summarize;
 use callboard_engine::tree::{Node, Tree};
 use callboard_engine::{NodeId, NodeStatus, Result, RunStatus, codec};
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 use crate::view::delivery_of;
 use crate::{Failure, OpenQuestion};
@@ -14,6 +15,7 @@ use crate::{Failure, OpenQuestion};
 const MESSAGE_CHARACTERS: usize = 240;
 
 /// One thing that happened in a run.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -31,34 +33,24 @@ pub struct RunEvent {
     /// Its workflow.
     pub name: String,
     /// The node that it is about, or where the run's error began.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stage_id: Option<String>,
     /// That node's name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stage_name: Option<String>,
     /// The code of an error or a warning.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
     /// The start of the error, question, answer or message.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// Whether `resume` would carry on a run that has ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub resumable: Option<bool>,
     /// The question that was asked.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub question: Option<OpenQuestion>,
     /// What became of a message that was sent.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery: Option<&'static str>,
     /// Who gave the command.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     /// Through what, such as `cli` or `mcp`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub via: Option<String>,
     /// What to do about a notice.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
 }
 

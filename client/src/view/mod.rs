@@ -18,9 +18,11 @@ pub use run::{BatchFigures, Run, transcript_of};
 pub use sent::Sent;
 pub(crate) use sent::delivery_of;
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 pub use warning::ResultWarning;
 
 /// An error of a run or a node.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -30,13 +32,10 @@ pub struct Failure {
     /// What went wrong.
     pub message: String,
     /// What to do next.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
     /// The stage or tool where it began.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stage_id: Option<String>,
     /// That node's name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stage_name: Option<String>,
     /// Whether it is a limit that stops no other run that shares a budget.
     #[serde(skip)]
@@ -46,6 +45,7 @@ pub struct Failure {
 }
 
 /// Tokens and money spent.
+#[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -57,11 +57,11 @@ pub struct Usage {
     /// Tokens received.
     pub output_tokens: u64,
     /// The cost, where the models have prices.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
 }
 
 /// A question that waits for a person.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -78,7 +78,6 @@ pub struct OpenQuestion {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<String>,
     /// What an `editor` starts with.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub initial: Option<String>,
 }
 

@@ -9,6 +9,7 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Json, NodeId, NodeKind, NodeStatus, text};
 use callboard_workspace::run_files::{run_dir, transcript_path};
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 use super::{Failure, OpenQuestion, Usage};
 
@@ -16,6 +17,7 @@ const MOST_PARENTS: usize = 100;
 const SUMMARY_CHARACTERS: usize = 240;
 
 /// A stage, tool, question or child run.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -46,28 +48,23 @@ pub struct Node {
     /// When its body made the call, in milliseconds since 1970.
     pub created_at: u64,
     /// When it first started.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<u64>,
     /// When it ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<u64>,
     /// The model that last replied to it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// What a stage has used.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     /// The start of its result, or why it was skipped.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
     /// Why it failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
     /// What casts doubt on its result.
     pub warnings: Vec<Warning>,
 }
 
 /// All that is known of one node.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -76,20 +73,16 @@ pub struct NodeDetail {
     #[serde(flatten)]
     pub node: Node,
     /// A stage's whole answer.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// A tool's result, a person's or a structured answer, or a child's outputs.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Json>,
     /// The question, if it is open.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub question: Option<OpenQuestion>,
     /// The messages that wait for it.
     pub held_messages: Vec<HeldMessage>,
     /// The messages that it ended without.
     pub undelivered: Vec<HeldMessage>,
     /// Where the export of a stage's conversation goes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub transcript_path: Option<PathBuf>,
 }
 

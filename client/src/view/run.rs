@@ -12,6 +12,7 @@ use callboard_workspace::project::project_root;
 use callboard_workspace::run_files::{run_dir, transcript_path};
 use callboard_workspace::worktree::{ignored_work, unfinished_work};
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 use super::{Actions, Failure, Node, OpenQuestion, ResultWarning, Usage};
 
@@ -20,6 +21,7 @@ const LATER_WARNINGS_OF_A_CODE: usize = 3;
 const MOST_ACTIVE: usize = 20;
 
 /// A run: a root, unless a child was asked for by its id.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -35,20 +37,16 @@ pub struct Run {
     /// Its inputs, with defaults filled in.
     pub inputs: Json,
     /// What it returned.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Json>,
     /// Why it failed or is blocked.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Failure>,
     /// Whether its body left by `exit`.
     pub exited: bool,
     /// The reason that it gave.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_reason: Option<String>,
     /// When it was launched, in milliseconds since 1970.
     pub created_at: u64,
     /// When its body ended, unless it has been resumed since.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<u64>,
     /// The time that it has been running, over all resumes and without pauses.
     pub elapsed_ms: u64,
@@ -70,10 +68,8 @@ pub struct Run {
     /// What its agents did, and what they were refused.
     pub actions: Actions,
     /// The live process that owns it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
     /// The queue whose workers run it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<String>,
     /// The folder that it runs in. JSON has the project, which takes a search and so is found only then.
     #[serde(rename = "project", serialize_with = "serialize_project")]
@@ -81,14 +77,13 @@ pub struct Run {
     /// Where its files go.
     pub dir: PathBuf,
     /// The run that it is a fork of.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<String>,
     /// Set if this stands for a whole batch.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub batch: Option<BatchFigures>,
 }
 
 /// What a [`Run`] that stands for a batch has besides. Its `counts` are of rows, and its `usage` is all theirs.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -100,10 +95,8 @@ pub struct BatchFigures {
     /// The rows of its file, which are more than its own if it has a limit.
     pub file_rows: u32,
     /// The most rows in flight, unless only its workers' room limits that.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub jobs: Option<u32>,
     /// What the whole file would use, going by the rows that have finished, while some have not started.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub projected: Option<Usage>,
 }
 

@@ -3,8 +3,10 @@
 use callboard_engine::RunStatus;
 use callboard_engine::command::Handling;
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 /// What became of a message at one stage.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -24,10 +26,8 @@ pub struct Sent {
     /// What really happened: `answer`, `prompt`, `steer`, `followUp`, `resume`, `held` or `none`.
     pub delivery: &'static str,
     /// Why nothing was done, or what is left to do.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// What a completed stage replied.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<String>,
 }
 

@@ -5,8 +5,10 @@ use std::fmt;
 use callboard_engine::NodeId;
 use callboard_engine::tree::Tree;
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 /// Why a run's result may be wrong or partial.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -16,10 +18,8 @@ pub struct ResultWarning {
     /// What happened.
     pub message: String,
     /// The stage that it is on, unless it is on the whole run.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stage_id: Option<String>,
     /// That stage's name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stage_name: Option<String>,
 }
 

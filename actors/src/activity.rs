@@ -16,14 +16,14 @@ pub struct StageActivity {
 }
 
 /// What watchers see of a call to a model.
-pub fn activity_of_call(activity: callboard_agent::Activity) -> Option<Activity> {
+pub fn activity_of_call(activity: callboard_agent::ModelActivity) -> Option<Activity> {
     match activity {
-        callboard_agent::Activity::Text(text) => Some(Activity::Text { text }),
-        callboard_agent::Activity::Waiting => Some(Activity::Waiting),
-        callboard_agent::Activity::Asking => Some(Activity::Asking),
-        callboard_agent::Activity::Wasted(_)
-        | callboard_agent::Activity::Shortened
-        | callboard_agent::Activity::Unverified
-        | callboard_agent::Activity::Acted(_) => None,
+        callboard_agent::ModelActivity::Text(text) => Some(Activity::Text { text }),
+        callboard_agent::ModelActivity::Waiting => Some(Activity::Waiting),
+        callboard_agent::ModelActivity::Asking => Some(Activity::Asking),
+        callboard_agent::ModelActivity::Wasted(_)
+        | callboard_agent::ModelActivity::Shortened
+        | callboard_agent::ModelActivity::Unverified
+        | callboard_agent::ModelActivity::Acted(_) => None,
     }
 }

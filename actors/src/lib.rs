@@ -39,6 +39,6 @@ pub use protocol::{RootMessage, RootRef, inspect};
 pub use rehearsal::rehearse;
 pub use root::RunStart;
 pub use scope::RunScope;
-pub use services::{RuntimeSettings, Services, Step, StepHook};
+pub use services::{ResultPhase, RuntimeSettings, Services, StepHook};
 pub use stage::{AskUser, Subagent, answer_chat};
 pub use telemetry::{Exporter, Meter};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use callboard_engine::command::{Envelope, Verdict};
 use callboard_engine::conversation::Entry;
-use callboard_engine::machine::{Attempt, Input, Report};
+use callboard_engine::machine::{Attempt, Input, StageReport};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, NodeId};
-use callboard_sdk::runtime::{Request, StageWork};
+use callboard_sdk::runtime::{BodyRequest, StageWork};
 use callboard_store::Appended;
 use ractor::ActorRef;
 use tokio::sync::oneshot;
@@ -20,11 +20,11 @@ pub enum RootMessage {
     /// For the run's machine. The other messages also concern what the root keeps.
     Input(Input),
     /// From the body of this run.
-    Requests(NodeId, Vec<Request>),
+    Requests(NodeId, Vec<BodyRequest>),
     /// Every body that a crash has killed is gone.
     BodiesStopped,
     /// A stage's new entries. It gets those that it must add before it goes on, or nothing if it is over.
-    StageReported(Attempt, Vec<Entry>, Report, oneshot::Sender<Vec<Entry>>),
+    StageReported(Attempt, Vec<Entry>, StageReport, oneshot::Sender<Vec<Entry>>),
     /// The work behind the subagent calls that a stage is about to report, by their identities.
     Delegating(Attempt, Vec<(Digest, Arc<StageWork>)>),
     /// The other agent that a stage talks to now.

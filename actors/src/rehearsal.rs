@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_engine::ending::Ending;
-use callboard_engine::event::{Call, Outcome};
+use callboard_engine::event::{CallSpec, Outcome};
 use callboard_engine::replay::Replay;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, Result, RunStatus};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Asked, Place, Request, Results, StageWork, Target, Work};
+use callboard_sdk::runtime::{Asked, BodyRequest, Results, RunPlace, StageWork, Target, Work};
 use ractor::ActorRef;
 
 use crate::protocol::RootMessage;
@@ -53,13 +53,13 @@ impl Body {
 pub async fn rehearse(
     tree: &Tree,
     mut scope: RunScope,
-    root: (Workflow, Place),
+    root: (Workflow, RunPlace),
     mut look: impl FnMut(NodeId, &StageWork),
 ) -> Result<Rehearsed> {
     scope.info.rehearse_as(tree, &root.1.id);
     let (scope, mut stand_in) = (Arc::new(scope), StandIn::spawn().await?);
     let stand_in_root = stand_in.root.clone();
-    let start = |run: (Workflow, Place)| {
+    let start = |run: (Workflow, RunPlace)| {
         let (id, replay) = (run.1.run, Replay::of(tree, run.1.run));
         let actor = run::spawn(&stand_in_root.get_cell(), stand_in_root.clone(), scope.clone(), run, replay);
         (id, Body { actor, is_idle: false, is_caught_up: false, unanswered: Vec::new() })
@@ -77,19 +77,19 @@ pub async fn rehearse(
         };
         for request in requests {
             let Some(body) = bodies.get_mut(&run) else { break };
-            body.is_idle = matches!(request, Request::Idle);
-            body.is_caught_up |= matches!(request, Request::CaughtUp);
+            body.is_idle = matches!(request, BodyRequest::Idle);
+            body.is_caught_up |= matches!(request, BodyRequest::CaughtUp);
             let (node, work) = match request {
-                Request::Replayed(node, work) => (node, work),
-                Request::Differs(node, work) => {
+                BodyRequest::Replayed(node, work) => (node, work),
+                BodyRequest::Differs(node, work) => {
                     rehearsed.differing.insert(node);
                     left.remove(&node);
                     let Some(child @ Work::Child(_)) = work else { continue };
                     (node, child)
                 }
-                Request::Call(target, _, asked, _) => {
+                BodyRequest::Call(target, _, asked, _) => {
                     let known = match (target, &asked.work) {
-                        (Target::Known { node, call: Call::Workflow(_), .. }, Work::Child(child)) => {
+                        (Target::Known { node, call: CallSpec::Workflow(_), .. }, Work::Child(child)) => {
                             node.get().map(|node| (node, Work::Child(child.clone())))
                         }
                         _ => None,
@@ -98,7 +98,7 @@ pub async fn rehearse(
                     let Some(known) = known else { continue };
                     known
                 }
-                Request::Finish(ending) => {
+                BodyRequest::Finish(ending) => {
                     let ending = scope.secrets().masked(ending);
                     body.actor.kill();
                     bodies.remove(&run);
@@ -108,7 +108,7 @@ pub async fn rehearse(
                     rehearsed.error = rehearsed.error.or(ending.error.filter(|_| run == NodeId::ROOT));
                     continue;
                 }
-                Request::Crash(cause) => return Err(cause),
+                BodyRequest::Crash(cause) => return Err(cause),
                 _ => continue,
             };
             left.remove(&node);
@@ -117,7 +117,7 @@ pub async fn rehearse(
                 Work::Stage(work) => look(node, &work),
                 Work::Child(child) => {
                     let (workflow, place) = *child;
-                    let place = Place { id: format!("{}.{node}", scope.id), ..place.of_child(tree, node) };
+                    let place = RunPlace { id: format!("{}.{node}", scope.id), ..place.of_child(tree, node) };
                     bodies.extend([start((workflow, place))]);
                     unconfirmed.extend(tree.is_ended_child(node).then_some(node));
                 }

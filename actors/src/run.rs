@@ -6,7 +6,7 @@ use callboard_engine::NodeId;
 use callboard_engine::machine::Input;
 use callboard_engine::replay::Replay;
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Body, Place, Results, Waiter};
+use callboard_sdk::runtime::{Body, Results, RunPlace, Waiter};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use crate::job;
@@ -15,7 +15,7 @@ use crate::scope::RunScope;
 
 struct RunActor;
 
-struct Run {
+struct RunActorState {
     id: NodeId,
     root: RootRef,
     scope: Arc<RunScope>,
@@ -26,24 +26,32 @@ pub fn spawn(
     supervisor: &ActorCell,
     root: RootRef,
     scope: Arc<RunScope>,
-    entry: (Workflow, Place),
+    entry: (Workflow, RunPlace),
     replay: Replay<Waiter>,
 ) -> ActorRef<Results> {
-    let run = Run { id: entry.1.run, root, body: Body::new(scope.clone(), entry, replay), scope };
+    let run = RunActorState { id: entry.1.run, root, body: Body::new(scope.clone(), entry, replay), scope };
     job::spawn_under(supervisor, RunActor, run)
 }
 
 impl Actor for RunActor {
     type Msg = Results;
-    type State = Run;
-    type Arguments = Run;
+    type State = RunActorState;
+    type Arguments = RunActorState;
 
-    async fn pre_start(&self, me: ActorRef<Results>, run: Run) -> Result<Run, ActorProcessingErr> {
+    async fn pre_start(
+        &self,
+        me: ActorRef<Results>,
+        run: RunActorState,
+    ) -> Result<RunActorState, ActorProcessingErr> {
         run.body.on_wake(move || drop(me.cast(Vec::new())));
         Ok(run)
     }
 
-    async fn post_start(&self, _: ActorRef<Results>, run: &mut Run) -> Result<(), ActorProcessingErr> {
+    async fn post_start(
+        &self,
+        _: ActorRef<Results>,
+        run: &mut RunActorState,
+    ) -> Result<(), ActorProcessingErr> {
         run.advance(Vec::new());
         Ok(())
     }
@@ -52,7 +60,7 @@ impl Actor for RunActor {
         &self,
         _: ActorRef<Results>,
         results: Results,
-        run: &mut Run,
+        run: &mut RunActorState,
     ) -> Result<(), ActorProcessingErr> {
         run.advance(results);
         Ok(())
@@ -63,13 +71,13 @@ impl Actor for RunActor {
         &self,
         _: ActorRef<Results>,
         _: SupervisionEvent,
-        _: &mut Run,
+        _: &mut RunActorState,
     ) -> Result<(), ActorProcessingErr> {
         Ok(())
     }
 }
 
-impl Run {
+impl RunActorState {
     fn advance(&mut self, results: Results) {
         let send = |requests| drop(self.root.cast(RootMessage::Requests(self.id, requests)));
         if let Some(blockage) = self.body.advance(results, send) {

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use callboard_engine::sandbox::{SandboxMode, StageSetup};
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use callboard_sdk::Sandbox;
 use callboard_workspace::project::project_root;
-use callboard_workspace::{Policy, Scope, WritableFolders};
+use callboard_workspace::{Policy, SandboxScope, WritableFolders};
 use parking_lot::Mutex;
 
 use crate::services::Services;
@@ -108,7 +108,7 @@ impl RunSandbox {
         };
         let imports = imports.into_iter().map(|file| self.cwd.join(file));
         let code = imports.chain(self.workflow_paths.iter().chain(&self.code_files).cloned());
-        Some(Arc::new(Policy::new(Scope {
+        Some(Arc::new(Policy::new(SandboxScope {
             writes_folder: permissions.mode == SandboxMode::Workspace,
             project: self.project.clone(),
             folder: folder.to_owned(),

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use callboard_engine::conversation::Page;
+use callboard_engine::conversation::EntryPage;
 use callboard_engine::sandbox::SandboxMode;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, NodeId, Result};
+use callboard_engine::{Code, Error, NodeId, Raise, Result};
 use callboard_sdk::runtime::{Candidate, ModelChoice, RunInfo, Runtime};
 use callboard_sdk::{ModelInfo, Sandbox};
 use callboard_store::{RunKey, Store};
@@ -112,12 +112,12 @@ impl Runtime for RunScope {
         self.services.agent.find_window(model).boxed()
     }
 
-    fn conversation(&self, stage: NodeId) -> BoxFuture<'_, Result<Vec<Page>>> {
+    fn conversation(&self, stage: NodeId) -> BoxFuture<'_, Result<Vec<EntryPage>>> {
         self.store.conversation(self.key, stage).boxed()
     }
 
-    fn conversation_now(&self, stage: NodeId) -> Result<Vec<Page>> {
-        let read = || -> Result<Vec<Page>> {
+    fn conversation_now(&self, stage: NodeId) -> Result<Vec<EntryPage>> {
+        let read = || -> Result<Vec<EntryPage>> {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
                 let store = self.store.with_own_pool();
                 let pages = store.conversation(self.key, stage).await;

@@ -21,13 +21,13 @@ pub struct Services {
     pub step_hook: Option<StepHook>,
 }
 
-/// Is told of each [`Step`] of every run, with the call's name. An error crashes the run before the step has any
+/// Is told of each [`ResultPhase`] of every run, with the call's name. An error crashes the run before the step has any
 /// further effect. The restarts of `callboard::testing` are made with this; the command line sets none.
-pub type StepHook = Arc<dyn Fn(Step, &str) -> Result<()> + Send + Sync>;
+pub type StepHook = Arc<dyn Fn(ResultPhase, &str) -> Result<()> + Send + Sync>;
 
 /// How far the result of a call has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum ResultPhase {
     /// A tool's result or a model's reply has come, and is not saved.
     Produced,
     /// The call's outcome is saved, and its body has not seen it.

@@ -1,6 +1,6 @@
 //! An actor in a root's place, for bodies and stages that run outside a run. Whoever starts it answers its messages.
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use ractor::{Actor, ActorProcessingErr, SupervisionEvent};
 use tokio::sync::mpsc;
 

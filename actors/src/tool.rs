@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use callboard_engine::machine::{Attempt, Input};
-use callboard_engine::{CallKey, Code, Error, text};
+use callboard_engine::{CallKey, Code, Error, Raise, text};
 use callboard_sdk::runtime::{ToolWork, contain};
 
 use crate::protocol::RootRef;

@@ -19,7 +19,7 @@ use agent_client_protocol::v1::schema::{
 use agent_client_protocol::{Agent, Client, Lines, on_receive_notification, on_receive_request};
 use callboard_engine::limits::VALUE_BYTES;
 use callboard_engine::message::{Part, Reply};
-use callboard_workspace::Effect;
+use callboard_workspace::ToolEffect;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -28,7 +28,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use self::permission::Permissions;
+use self::permission::TurnPermissions;
 use crate::program::{Program, Running};
 use crate::secrets::Secrets;
 use crate::{Adapter, AdapterSession, ModelError, ModelErrorKind, Opening, Turn};
@@ -54,12 +54,12 @@ pub(crate) struct AcpAgent {
 /// What the connection's handlers need of the turn under way.
 struct Listener {
     updates: mpsc::UnboundedSender<Update>,
-    permissions: Permissions,
+    permissions: TurnPermissions,
 }
 
 enum Update {
     Session(Box<SessionUpdate>),
-    Acted(Vec<Effect>),
+    Acted(Vec<ToolEffect>),
 }
 
 type Listening = Arc<Mutex<Option<Listener>>>;
@@ -205,7 +205,7 @@ impl Listener {
         Some(SelectedPermissionOutcome::new(option.option_id.clone()))
     }
 
-    fn report(&self, effects: Vec<Effect>) {
+    fn report(&self, effects: Vec<ToolEffect>) {
         if !effects.is_empty() {
             let _ = self.updates.send(Update::Acted(effects));
         }
@@ -293,7 +293,7 @@ impl AcpSession {
         }
         let (sender, mut updates) = mpsc::unbounded_channel();
         let tools = turn.tools.iter().map(|tool| tool.name.clone()).collect();
-        let permissions = Permissions::new(tools, turn.policy.clone(), self.cwd.clone());
+        let permissions = TurnPermissions::new(tools, turn.policy.clone(), self.cwd.clone());
         *self.listening.lock() = Some(Listener { updates: sender, permissions });
         let prompt = std::mem::take(&mut turn.prompt).into_iter().map(|part| self.block(part)).collect();
         let sent = self.connection.send_request(PromptRequest::new(self.id.clone(), prompt));

@@ -7,16 +7,16 @@ use callboard_engine::conversation::STRUCTURED_OUTPUT;
 use callboard_engine::message::{Message, Part, Reply, ToolCall, Usage};
 use callboard_sdk::ToolSpec;
 use callboard_sdk::runtime::BYTES_PER_TOKEN;
-use callboard_workspace::{Effect, Policy};
+use callboard_workspace::{Policy, ToolEffect};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
-use crate::model::Watch;
+use crate::model::ActivityCallback;
 use crate::secrets::Secrets;
 use crate::transcript::transcript;
 use crate::window::{estimate_reply, estimate_tokens};
-use crate::{Activity, ModelError, Request};
+use crate::{ModelActivity, ModelError, Request};
 
 /// How much of an earlier conversation is retold to an agent that does not remember it.
 const LONGEST_RETELLING: usize = 200_000;
@@ -79,7 +79,7 @@ pub struct Turn<'a> {
 
 /// What a turn has taken so far. It is reported if the turn ends without a reply.
 struct Meter<'a> {
-    watch: Watch<'a>,
+    watch: ActivityCallback<'a>,
     input_tokens: u64,
     used: Mutex<Used>,
 }
@@ -95,7 +95,7 @@ impl Drop for Meter<'_> {
         let (used, input_tokens) = (std::mem::take(self.used.get_mut()), self.input_tokens);
         if used != Used::default() {
             let usage = Usage::new(input_tokens, (used.streamed_bytes / BYTES_PER_TOKEN) as u64);
-            (self.watch)(Activity::Wasted(usage.costing(used.nano_usd)));
+            (self.watch)(ModelActivity::Wasted(usage.costing(used.nano_usd)));
         }
     }
 }
@@ -104,11 +104,11 @@ impl Turn<'_> {
     /// Shows a piece of the reply to whoever watches the stage.
     pub fn stream(&self, text: &str) {
         self.meter.used.lock().streamed_bytes += text.len();
-        (self.meter.watch)(Activity::Text(text.to_owned()));
+        (self.meter.watch)(ModelActivity::Text(text.to_owned()));
     }
 
-    pub(crate) fn report(&self, effects: Vec<Effect>) {
-        (self.meter.watch)(Activity::Acted(effects));
+    pub(crate) fn report(&self, effects: Vec<ToolEffect>) {
+        (self.meter.watch)(ModelActivity::Acted(effects));
     }
 
     /// Adds to the turn's cost, in billionths of a US dollar. That counts even if the turn is interrupted.
@@ -174,7 +174,7 @@ impl Session {
     pub async fn ask(
         &mut self,
         request: Request<'_>,
-        watch: &(dyn Fn(Activity) + Send + Sync),
+        watch: &(dyn Fn(ModelActivity) + Send + Sync),
     ) -> Result<Reply, ModelError> {
         let schema = request.tools.iter().find(|tool| tool.name == STRUCTURED_OUTPUT);
         let mut prompt = self.news(&request, watch);
@@ -188,7 +188,7 @@ impl Session {
         let input_tokens = estimate_tokens(&Request { system: "", messages: &told, tools: &[], ..request });
         let meter = Meter { watch, input_tokens, used: Mutex::default() };
         self.memory = KnownHistory::Messages(request.messages.len());
-        watch(Activity::Asking);
+        watch(ModelActivity::Asking);
         let turn = Turn { prompt, tools: request.tools, policy: self.policy.clone(), meter: &meter };
         let reply = self.inner.prompt(turn).await;
         let mut reply = reply.map_err(|error| error.naming(&self.id, &self.secrets))?;
@@ -210,7 +210,7 @@ impl Session {
     }
 
     /// What the agent has not been told.
-    fn news(&self, request: &Request<'_>, watch: Watch<'_>) -> Vec<Part> {
+    fn news(&self, request: &Request<'_>, watch: ActivityCallback<'_>) -> Vec<Part> {
         let messages = request.messages;
         let answered = messages
             .iter()
@@ -222,7 +222,7 @@ impl Session {
                 parts.extend((!request.system.is_empty()).then(|| request.system.to_owned()));
                 let earlier = transcript(&messages[..answered], LONGEST_RETELLING);
                 if earlier.len() < transcript(&messages[..answered], usize::MAX).len() {
-                    watch(Activity::Shortened);
+                    watch(ModelActivity::Shortened);
                 }
                 parts.extend((answered > 0).then(|| format!("Our conversation so far:\n\n{earlier}")));
             }

@@ -12,23 +12,23 @@ use callboard_sdk::{AgentTool, ModelInfo};
 use futures::future::join_all;
 
 use crate::acp::{Acp, AcpAgent};
-use crate::catalog::Catalog;
+use crate::catalog::ModelCatalog;
 use crate::mcp::McpServer;
-use crate::model::{Watch, split};
+use crate::model::{ActivityCallback, split};
 use crate::program::Program;
 use crate::provider::{self, Backend};
 use crate::route::{IfDown, PROBE, without_text};
 use crate::secrets::{SecretReader, Secrets};
-use crate::toolbox::Origin;
+use crate::toolbox::ToolOrigin;
 use crate::tools::{Builtins, Web};
 use crate::{
-    Activity, Adapter, AgentConfig, BuildRequest, Compacted, Model, ModelError, ModelErrorKind, Opening,
+    Adapter, AgentConfig, BuildRequest, Compacted, Model, ModelActivity, ModelError, ModelErrorKind, Opening,
     Request, Session, TokenBounds, ToolChoice, compact,
 };
 
 /// The models and tools of a process. Making one opens no connection and starts no process.
 pub struct Agent {
-    catalog: Catalog,
+    catalog: ModelCatalog,
     secrets: Arc<Secrets>,
     web: Arc<Web>,
     mcp: Vec<Arc<McpServer>>,
@@ -43,7 +43,7 @@ impl Agent {
         if let Some(model) = env.plain("CALLBOARD_MODEL") {
             config.models.default = Some(model.to_owned());
         }
-        let mut catalog = Catalog::new(provider::set_up(config.providers, &mut env)?, config.models)?;
+        let mut catalog = ModelCatalog::new(provider::set_up(config.providers, &mut env)?, config.models)?;
         let web = Arc::new(Web::new(config.web, &mut env)?);
         let mcp = config.mcp.into_iter().map(|(name, server)| McpServer::new(name, server, &mut env));
         let mcp = mcp.collect::<Result<_>>()?;
@@ -89,7 +89,7 @@ impl Agent {
         &self,
         candidate: &Candidate,
         request: Request<'_>,
-        watch: &(dyn Fn(Activity) + Send + Sync),
+        watch: &(dyn Fn(ModelActivity) + Send + Sync),
     ) -> Result<Reply, ModelError> {
         self.ask_route(candidate, request, IfDown::Retry, watch).await
     }
@@ -100,7 +100,7 @@ impl Agent {
         &self,
         candidate: &Candidate,
         request: Request<'_>,
-        watch: &(dyn Fn(Activity) + Send + Sync),
+        watch: &(dyn Fn(ModelActivity) + Send + Sync),
     ) -> Result<Reply, ModelError> {
         self.ask_route(candidate, request, IfDown::Pass, watch).await
     }
@@ -110,7 +110,7 @@ impl Agent {
         candidate: &Candidate,
         request: Request<'_>,
         if_down: IfDown,
-        watch: Watch<'_>,
+        watch: ActivityCallback<'_>,
     ) -> Result<Reply, ModelError> {
         let reply = self.catalog.route(&candidate.id).ask(candidate.thinking, request, if_down, watch).await;
         reply.map_err(|error| error.naming(&candidate.id, &self.secrets))
@@ -130,7 +130,7 @@ impl Agent {
         candidate: &Candidate,
         request: Request<'_>,
         overflowed: bool,
-        watch: &(dyn Fn(Activity) + Send + Sync),
+        watch: &(dyn Fn(ModelActivity) + Send + Sync),
     ) -> Result<Option<Compacted>, ModelError> {
         let route = self.catalog.route(&candidate.id);
         let compacted = Box::pin(compact::compact(&route, request, overflowed, watch)).await;
@@ -158,14 +158,14 @@ impl Agent {
         candidate: &Candidate,
         cwd: &Path,
         error: ModelError,
-        watch: &(dyn Fn(Activity) + Send + Sync),
+        watch: &(dyn Fn(ModelActivity) + Send + Sync),
     ) -> ModelError {
         let messages = [Message::User(Part::only_text(PROBE))];
         if error.kind == ModelErrorKind::Unavailable
             && let Ok(Some(mut session)) = self.session(candidate, cwd, None).await
             && let Ok(reply) = session.ask(Request::new("", "", &messages), &without_text(watch)).await
         {
-            watch(Activity::Wasted(reply.usage));
+            watch(ModelActivity::Wasted(reply.usage));
             return error.for_this_request_only();
         }
         error
@@ -191,8 +191,9 @@ impl Agent {
         }
         added.extend(custom);
         let builtins = self.builtins.get_or_init(|| Builtins::new(&self.secrets, &self.web));
-        let builtins = builtins.offer(!choice.forbids("fetch_content")).map(|tool| (tool, Origin::Builtin));
-        let tools = choice.select(builtins.chain(added.iter().map(|tool| (tool, Origin::Added))));
+        let builtins =
+            builtins.offer(!choice.forbids("fetch_content")).map(|tool| (tool, ToolOrigin::Builtin));
+        let tools = choice.select(builtins.chain(added.iter().map(|tool| (tool, ToolOrigin::Added))));
         warnings.extend(choice.missing(&tools));
         (tools, warnings)
     }

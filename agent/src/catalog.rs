@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use callboard_sdk::runtime::{Candidate, ModelChoice};
 use callboard_sdk::{ModelInfo, Thinking};
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use crate::prices::LISTED;
 use crate::provider::{Backend, Provider, Providers};
 use crate::route::Route;
 
-pub(crate) struct Catalog {
+pub(crate) struct ModelCatalog {
     providers: Providers,
     config: ModelsConfig,
     routes: Mutex<HashMap<String, Arc<Route>>>,
@@ -26,7 +26,7 @@ fn split_level(name: &str) -> (&str, Option<Thinking>) {
     suffixed.unwrap_or((name, None))
 }
 
-impl Catalog {
+impl ModelCatalog {
     pub fn new(providers: Providers, config: ModelsConfig) -> Result<Self> {
         for (id, model) in &config.by_id {
             let prices =

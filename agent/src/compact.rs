@@ -7,11 +7,11 @@ use callboard_engine::message::{Message, Part, Usage};
 use callboard_engine::prompt::KEEP_TAGS;
 use callboard_sdk::runtime::BYTES_PER_TOKEN;
 
-use crate::model::Watch;
+use crate::model::ActivityCallback;
 use crate::route::{IfDown, Route, without_text};
 use crate::transcript::{entry, transcript};
 use crate::window::{cut_middle, estimate_tokens, fair_cap, message_bytes, part_bytes};
-use crate::{Activity, ModelError, ModelErrorKind, Recovery, Request};
+use crate::{ModelActivity, ModelError, ModelErrorKind, Recovery, Request};
 
 const SUMMARY_HEADING: &str = "[Your work so far was summarised to save room. Carry on from here.]";
 const INSTRUCTIONS: &str = "You write the notes from which an agent will carry on its work, as the record \
@@ -51,7 +51,7 @@ pub(crate) async fn compact(
     route: &Route,
     request: Request<'_>,
     overflowed: bool,
-    watch: Watch<'_>,
+    watch: ActivityCallback<'_>,
 ) -> Result<Option<Compacted>, ModelError> {
     let Some(last) = last_reply(request.messages) else { return Ok(None) };
     let size = estimate_tokens(&request);
@@ -86,7 +86,7 @@ pub(crate) async fn compact(
         if !is_blank && !reply.hit_output_limit {
             break reply;
         }
-        watch(Activity::Wasted(reply.usage));
+        watch(ModelActivity::Wasted(reply.usage));
         misses += 1;
         if misses == MOST_TRIES {
             let why = format!("its summary of the conversation was empty or cut off, {MOST_TRIES} times");

@@ -6,7 +6,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use callboard_engine::{Code, Error, text};
+use callboard_engine::{Code, Error, Raise, text};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::Private;

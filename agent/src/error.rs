@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use callboard_engine::{Code, Error, ErrorKind};
+use callboard_engine::{Code, Error, ErrorKind, Raise};
 
 use crate::secrets::Secrets;
 

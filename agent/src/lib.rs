@@ -37,7 +37,7 @@ pub use agent::Agent;
 pub use compact::{Compacted, SUMMARY_TOKENS};
 pub use config::AgentConfig;
 pub use error::{ModelError, ModelErrorKind, Recovery};
-pub use model::{Activity, BuildRequest, Model, ModelCall, Request};
+pub use model::{BuildRequest, Model, ModelActivity, ModelCall, Request};
 pub use route::rate_refusals;
 pub use secrets::{IN_STAGE, Private, mask_for};
 pub use token_bounds::TokenBounds;

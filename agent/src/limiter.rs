@@ -15,9 +15,9 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
-use crate::model::Watch;
+use crate::model::ActivityCallback;
 use crate::rate_estimate::RateEstimate;
-use crate::{Activity, ModelError, ModelErrorKind};
+use crate::{ModelActivity, ModelError, ModelErrorKind};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -30,7 +30,7 @@ const REFUSAL_CLUSTER: u64 = 2;
 /// Bounds the memory of a round.
 const MOST_REMEMBERED: usize = 16_384;
 
-pub(crate) struct Limits {
+pub(crate) struct RateLimits {
     pub rpm: Option<NonZeroU32>,
     pub tpm: Option<NonZeroU64>,
     pub concurrency: Option<NonZeroU32>,
@@ -39,7 +39,7 @@ pub(crate) struct Limits {
 }
 
 pub(crate) struct Limiter {
-    limits: Limits,
+    limits: RateLimits,
     slots: Option<Semaphore>,
     /// Callers queue here in order, so that only the first of them needs a timer.
     queue: tokio::sync::Mutex<()>,
@@ -96,7 +96,7 @@ pub(crate) struct Ticket<'a> {
 }
 
 impl Limiter {
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: RateLimits) -> Self {
         let now = Instant::now();
         let state = State {
             next_request: now,
@@ -120,12 +120,12 @@ impl Limiter {
         tokens: u64,
         began: Instant,
         priority: Priority,
-        watch: Watch<'_>,
+        watch: ActivityCallback<'_>,
     ) -> Result<Ticket<'_>, ModelError> {
         let mut is_waiting = false;
         let mut waiting = || {
             if !std::mem::replace(&mut is_waiting, true) {
-                watch(Activity::Waiting);
+                watch(ModelActivity::Waiting);
             }
         };
         let mut slot = self.slots.as_ref().and_then(|slots| slots.try_acquire().ok());
@@ -157,7 +157,7 @@ impl Limiter {
 impl State {
     fn free_at(
         &mut self,
-        limits: &Limits,
+        limits: &RateLimits,
         tokens: u64,
         began: Instant,
         is_probe: bool,
@@ -182,7 +182,7 @@ impl State {
         Ok(free_at)
     }
 
-    fn send(&mut self, limits: &Limits, tokens: u64, now: Instant) {
+    fn send(&mut self, limits: &RateLimits, tokens: u64, now: Instant) {
         (self.hold, self.requests) = (None, self.requests + 1);
         if let Some(wait) = self.round.wait.take() {
             self.estimate_rate(wait, now);
@@ -204,7 +204,7 @@ impl State {
         self.spend(limits, tokens, now);
     }
 
-    fn spend(&mut self, limits: &Limits, tokens: u64, now: Instant) {
+    fn spend(&mut self, limits: &RateLimits, tokens: u64, now: Instant) {
         if let Some(tpm) = limits.tpm.filter(|_| tokens > 0) {
             let tokens = tokens.min(tpm.get());
             self.spent.push_back((now, tokens));

@@ -59,7 +59,7 @@ impl<'a> BuildRequest<'a> for Request<'a> {
 
 /// What a call to a model is doing.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Activity {
+pub enum ModelActivity {
     /// A piece of the reply arrived.
     Text(String),
     /// The call is held by a rate limit or a back-off.
@@ -73,10 +73,10 @@ pub enum Activity {
     /// The reply is to a long request, and nothing shows whether the server read all of it.
     Unverified,
     /// Another agent has done these things with its own tools.
-    Acted(Vec<callboard_workspace::Effect>),
+    Acted(Vec<callboard_workspace::ToolEffect>),
 }
 
-pub(crate) type Watch<'a> = &'a (dyn Fn(Activity) + Send + Sync);
+pub(crate) type ActivityCallback<'a> = &'a (dyn Fn(ModelActivity) + Send + Sync);
 
 /// One request to one model.
 #[derive(Clone, Copy)]
@@ -88,14 +88,14 @@ pub struct ModelCall<'a> {
     pub thinking: Option<Thinking>,
     /// The conversation.
     pub request: Request<'a>,
-    pub(crate) watch: Watch<'a>,
+    pub(crate) watch: ActivityCallback<'a>,
 }
 
 impl ModelCall<'_> {
     /// Shows a piece of the reply to whoever watches the stage.
     pub fn stream(&self, text: &str) {
         if !text.is_empty() {
-            (self.watch)(Activity::Text(text.to_owned()));
+            (self.watch)(ModelActivity::Text(text.to_owned()));
         }
     }
 }

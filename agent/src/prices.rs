@@ -4,7 +4,7 @@ use callboard_engine::message::Usage;
 
 /// US dollars for a million tokens.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Price {
+pub(crate) struct TokenPrices {
     pub input: f64,
     pub cache_read: f64,
     pub cache_write: f64,
@@ -20,7 +20,7 @@ pub(crate) struct Surcharge {
     output: f64,
 }
 
-impl Price {
+impl TokenPrices {
     /// The cost in billionths of a dollar. `cache_written` is a part of the usage's input.
     pub fn of(&self, usage: &Usage, cache_written: u64) -> u64 {
         let fresh =
@@ -41,7 +41,7 @@ pub(crate) struct Listed {
     pub id: &'static str,
     pub window: u64,
     pub max_output: u32,
-    pub price: Price,
+    pub price: TokenPrices,
 }
 
 /// Finds `provider/id`, also under a dated name such as `claude-haiku-4-5-20251001`.
@@ -62,7 +62,7 @@ const fn listed(id: &'static str, window: u64, max_output: u32, prices: [f64; 4]
         id,
         window,
         max_output,
-        price: Price { input, cache_read, cache_write, output, long_prompt: None },
+        price: TokenPrices { input, cache_read, cache_write, output, long_prompt: None },
     }
 }
 

@@ -21,15 +21,15 @@ pub(crate) use self::retry::PROBE;
 pub use self::retry::rate_refusals;
 use crate::config::ModelConfig;
 use crate::dry_run::DRY_RUN;
-use crate::limiter::{Limiter, Limits};
-use crate::model::{Watch, split};
+use crate::limiter::{Limiter, RateLimits};
+use crate::model::{ActivityCallback, split};
 use crate::outage::Outage;
-use crate::prices::{self, Price};
+use crate::prices::{self, TokenPrices};
 use crate::provider::{Backend, Provider};
 use crate::token_bounds::{self, TokenBounds};
 use crate::window::{cut_tool_results, estimate_reply, estimate_tokens};
-use crate::wire::{Answer, PartialUsage};
-use crate::{Activity, ModelCall, ModelError, ModelErrorKind, Recovery, Request};
+use crate::wire::{BilledReply, PartialUsage};
+use crate::{ModelActivity, ModelCall, ModelError, ModelErrorKind, Recovery, Request};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(600);
@@ -40,7 +40,7 @@ const UNLISTED_MAX_OUTPUT: u32 = 128_000;
 pub(crate) struct Route {
     id: String,
     pub provider: Arc<Provider>,
-    pub price: Option<Price>,
+    pub price: Option<TokenPrices>,
     max_output: Option<u32>,
     configured_window: Option<u64>,
     asked_for_window: OnceCell<()>,
@@ -63,7 +63,7 @@ pub(crate) enum IfDown {
 /// Reports an attempt's usage as wasted when it is dropped, unless it is cancelled because the answer is used.
 struct UsageGuard<'a> {
     route: &'a Route,
-    watch: Watch<'a>,
+    watch: ActivityCallback<'a>,
     request: Request<'a>,
     partial: PartialUsage,
 }
@@ -81,7 +81,9 @@ impl Drop for UsageGuard<'_> {
             self.partial.usage.input_tokens = estimate_tokens(&self.request);
         }
         if self.partial.usage.input_tokens > 0 {
-            (self.watch)(Activity::Wasted(self.route.priced(self.partial.usage, self.partial.cache_written)));
+            (self.watch)(ModelActivity::Wasted(
+                self.route.priced(self.partial.usage, self.partial.cache_written),
+            ));
         }
     }
 }
@@ -103,7 +105,7 @@ impl Route {
             Some(routed) => prices::find(&routed.replace("google/", "gemini/")),
             None => prices::find(id),
         };
-        let configured = model.input_price.zip(model.output_price).map(|(input, output)| Price {
+        let configured = model.input_price.zip(model.output_price).map(|(input, output)| TokenPrices {
             input,
             output,
             cache_read: model.cache_read_price.unwrap_or(input),
@@ -115,13 +117,15 @@ impl Route {
         let window = configured_window.or(listed.map(|listed| listed.window));
         Self {
             id: id.to_owned(),
-            price: configured.or(listed.map(|listed| listed.price)).or((id == DRY_RUN).then(Price::default)),
+            price: configured
+                .or(listed.map(|listed| listed.price))
+                .or((id == DRY_RUN).then(TokenPrices::default)),
             max_output: model.max_output.map(NonZeroU32::get).or(listed.map(|listed| listed.max_output)),
             configured_window,
             asked_for_window: OnceCell::new(),
             capacity: Mutex::new(Capacity::new(configured_window)),
             probing: tokio::sync::Mutex::default(),
-            limiter: Limiter::new(Limits {
+            limiter: Limiter::new(RateLimits {
                 rpm: model.rpm.or(shared.rpm),
                 tpm: model.tpm.or(shared.tpm),
                 concurrency: model.concurrency.or(shared.concurrency),
@@ -169,7 +173,7 @@ impl Route {
         thinking: Option<Thinking>,
         request: Request<'_>,
         if_down: IfDown,
-        watch: Watch<'_>,
+        watch: ActivityCallback<'_>,
     ) -> Result<Reply, ModelError> {
         let is_trial = if_down == IfDown::Pass && self.outage.check()?;
         self.find_window().await;
@@ -185,7 +189,7 @@ impl Route {
                         self.observed.lock().guessed_room = Some(size);
                     }
                     if cut.is_some() {
-                        watch(Activity::Shortened);
+                        watch(ModelActivity::Shortened);
                     }
                     return Ok(self.complete(answer, size, request.messages));
                 }
@@ -213,7 +217,12 @@ impl Route {
     }
 
     /// An answer for which the server has read all of the request.
-    async fn answer(&self, call: ModelCall<'_>, size: u64, is_trial: bool) -> Result<Answer, ModelError> {
+    async fn answer(
+        &self,
+        call: ModelCall<'_>,
+        size: u64,
+        is_trial: bool,
+    ) -> Result<BilledReply, ModelError> {
         match &self.provider.backend {
             Backend::Http(endpoint) if !self.provider.is_official && !endpoint.is_openrouter() => {
                 self.checked_answer(call, size, is_trial).await
@@ -222,7 +231,7 @@ impl Route {
         }
     }
 
-    fn charge_on_drop<'a>(&'a self, call: ModelCall<'a>, answer: &Answer) -> UsageGuard<'a> {
+    fn charge_on_drop<'a>(&'a self, call: ModelCall<'a>, answer: &BilledReply) -> UsageGuard<'a> {
         let partial = PartialUsage { usage: answer.reply.usage, cache_written: answer.cache_written };
         UsageGuard { route: self, watch: call.watch, request: call.request, partial }
     }
@@ -232,11 +241,11 @@ impl Route {
     }
 
     /// Counts an answer that is paid for and not used.
-    fn waste(&self, answer: &Answer, watch: Watch<'_>) {
-        watch(Activity::Wasted(self.priced(answer.reply.usage, answer.cache_written)));
+    fn waste(&self, answer: &BilledReply, watch: ActivityCallback<'_>) {
+        watch(ModelActivity::Wasted(self.priced(answer.reply.usage, answer.cache_written)));
     }
 
-    async fn attempt(&self, call: ModelCall<'_>) -> Result<Answer, ModelError> {
+    async fn attempt(&self, call: ModelCall<'_>) -> Result<BilledReply, ModelError> {
         match &self.provider.backend {
             Backend::Http(endpoint) => {
                 let stall = self.stall_timeout();
@@ -255,7 +264,9 @@ impl Route {
                 })
                 .await
             }
-            Backend::Custom(model) => Ok(Answer { reply: model.reply(call).await?, ..Answer::default() }),
+            Backend::Custom(model) => {
+                Ok(BilledReply { reply: model.reply(call).await?, ..BilledReply::default() })
+            }
             Backend::Adapter(_) => Err(ModelError::new(
                 ModelErrorKind::Rejected,
                 "another agent must be asked through a session",
@@ -271,7 +282,7 @@ impl Route {
     /// Fills in what the provider left out.
     fn complete(
         &self,
-        Answer { mut reply, cache_written, .. }: Answer,
+        BilledReply { mut reply, cache_written, .. }: BilledReply,
         size: u64,
         earlier: &[Message],
     ) -> Reply {
@@ -301,9 +312,9 @@ impl Route {
 }
 
 /// For a request whose reply is not the stage's answer, and so is not shown as that.
-pub(crate) fn without_text(watch: Watch<'_>) -> impl Fn(Activity) + Send + Sync {
+pub(crate) fn without_text(watch: ActivityCallback<'_>) -> impl Fn(ModelActivity) + Send + Sync {
     move |activity| match activity {
-        Activity::Text(_) => {}
+        ModelActivity::Text(_) => {}
         other => watch(other),
     }
 }

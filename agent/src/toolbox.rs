@@ -26,7 +26,7 @@ pub struct ToolChoice {
 
 /// Where a tool comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum ToolOrigin {
     Builtin,
     Added,
 }
@@ -57,12 +57,12 @@ impl ToolChoice {
             && could_name(&self.only)
     }
 
-    fn takes(&self, name: &str, origin: Origin) -> bool {
+    fn takes(&self, name: &str, origin: ToolOrigin) -> bool {
         let is_wanted = match (&self.tools, self.no_tools, origin) {
             (Some(tools), ..) => names(tools, name),
-            (None, Some(NoTools::All), _) | (None, Some(NoTools::Builtin), Origin::Builtin) => false,
+            (None, Some(NoTools::All), _) | (None, Some(NoTools::Builtin), ToolOrigin::Builtin) => false,
             // `read` lists folders too, so `ls` comes only when it is named.
-            (None, None, Origin::Builtin) if name == "ls" => self.only.is_some(),
+            (None, None, ToolOrigin::Builtin) if name == "ls" => self.only.is_some(),
             (None, ..) => true,
         };
         is_wanted && !self.forbids(name)
@@ -71,7 +71,7 @@ impl ToolChoice {
     /// Picks from the tools on offer. Of two with one name, the later wins.
     pub(crate) fn select<'a>(
         &self,
-        offered: impl Iterator<Item = (&'a Arc<dyn AgentTool>, Origin)>,
+        offered: impl Iterator<Item = (&'a Arc<dyn AgentTool>, ToolOrigin)>,
     ) -> Tools {
         let mut chosen = Tools::new();
         for (tool, _) in offered.filter(|(tool, origin)| self.takes(&tool.spec().name, *origin)) {

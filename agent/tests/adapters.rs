@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{Lines, on_receive_notification, on_receive_request};
-use callboard_agent::{Activity, Agent, BuildRequest, ModelErrorKind, Recovery, Session};
+use callboard_agent::{Agent, BuildRequest, ModelActivity, ModelErrorKind, Recovery, Session};
 use callboard_engine::message::Message;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -193,6 +193,6 @@ async fn a_turn_that_is_interrupted_reports_what_it_took() {
         reply = session.ask(request(&messages), &watch) => panic!("{reply:?}"),
         () = until("the agent has spoken", || seen.lock().len() == 2) => {}
     }
-    let Some(Activity::Wasted(usage)) = seen.lock().pop() else { panic!("nothing was reported") };
+    let Some(ModelActivity::Wasted(usage)) = seen.lock().pop() else { panic!("nothing was reported") };
     assert_eq!((usage.input_tokens > 0, usage.output_tokens, usage.nano_usd), (true, 2, Some(250_000_000)));
 }

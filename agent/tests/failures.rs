@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use callboard_agent::ModelErrorKind::{self, *};
-use callboard_agent::{Activity, Recovery};
+use callboard_agent::{ModelActivity, Recovery};
 use callboard_engine::{Error, ErrorKind};
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -121,8 +121,8 @@ async fn faults_cut_streams_and_stalls_are_retried() {
         agent.ask(&model("mock/m"), request(&[user("Hello")]), &|activity| seen.lock().push(activity)).await;
     assert_eq!(reply.unwrap().text, "Whole");
     let seen = seen.into_inner();
-    assert!(seen.starts_with(&[Activity::Asking, Activity::Waiting]), "{seen:?}");
-    assert!(seen.ends_with(&[Activity::Asking, Activity::Text("Whole".into())]), "{seen:?}");
+    assert!(seen.starts_with(&[ModelActivity::Asking, ModelActivity::Waiting]), "{seen:?}");
+    assert!(seen.ends_with(&[ModelActivity::Asking, ModelActivity::Text("Whole".into())]), "{seen:?}");
 }
 
 #[tokio::test]
@@ -140,7 +140,7 @@ async fn retry_after_holds_every_caller_in_each_of_its_forms() {
         let agent = mock.agent("chat", "");
         let refused = tokio::sync::Notify::new();
         let watch = |activity| {
-            if activity == Activity::Waiting {
+            if activity == ModelActivity::Waiting {
                 refused.notify_one();
             }
         };
@@ -239,7 +239,7 @@ async fn what_a_failed_reply_took_is_reported_with_its_price() {
         let agent = mock.agent(api, "retries = 0\n[models.'mock/m']\ninput_price = 1\noutput_price = 10");
         let wasted = Mutex::new(Vec::new());
         let watch = |activity| {
-            if let Activity::Wasted(usage) = activity {
+            if let ModelActivity::Wasted(usage) = activity {
                 wasted.lock().push((usage.input_tokens, usage.output_tokens, usage.nano_usd));
             }
         };
@@ -253,7 +253,7 @@ async fn a_reply_that_breaks_off_before_its_usage_is_counted_by_estimate() {
     let mock = Mock::start(|_| events(&[delta(json!({"content": "x".repeat(300)}))])).await;
     let (agent, wasted) = (mock.agent("chat", "retries = 0"), Mutex::new(Vec::new()));
     let watch = |activity| {
-        if let Activity::Wasted(usage) = activity {
+        if let ModelActivity::Wasted(usage) = activity {
             wasted.lock().push((usage.input_tokens > 0, usage.output_tokens));
         }
     };

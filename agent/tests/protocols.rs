@@ -1,7 +1,7 @@
 //! A conversation with thinking, two calls and a picture, against mocks that refuse what the real APIs refuse.
 
 use axum::response::Response;
-use callboard_agent::{Activity, BuildRequest, ModelError, ModelErrorKind};
+use callboard_agent::{BuildRequest, ModelActivity, ModelError, ModelErrorKind};
 use callboard_engine::message::{Message, Part, Reply, ToolResult, Usage};
 use callboard_sdk::Thinking;
 use callboard_sdk::runtime::Candidate;
@@ -183,7 +183,7 @@ async fn converse(api: &str, server: Server, nano_usd: u64) -> Value {
         let candidate = Candidate { id: "mock/m".into(), thinking: Some(Thinking::High) };
         let tools = [tool("look", json!({"type": "object"}))];
         let watch = |activity| {
-            if let Activity::Text(text) = activity {
+            if let ModelActivity::Text(text) = activity {
                 *streamed.lock() += &text;
             }
         };

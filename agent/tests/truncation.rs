@@ -1,7 +1,7 @@
 //! Servers that shorten a request without a word.
 
 use axum::response::IntoResponse;
-use callboard_agent::{Activity, Agent, BuildRequest, ModelError, Recovery};
+use callboard_agent::{Agent, BuildRequest, ModelActivity, ModelError, Recovery};
 use callboard_engine::message::{Message, Reply};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -124,7 +124,7 @@ async fn reading(reads: Reads) -> Mock {
 async fn outcome(agent: &Agent, messages: &[Message]) -> String {
     let seen = Mutex::new(Vec::new());
     match agent.ask(&model("mock/m"), request(messages), &|activity| seen.lock().push(activity)).await {
-        Ok(_) if seen.lock().contains(&Activity::Unverified) => "unverified".into(),
+        Ok(_) if seen.lock().contains(&ModelActivity::Unverified) => "unverified".into(),
         Ok(reply) => reply.text,
         Err(error) if error.is_overflow() => "overflow".into(),
         Err(error) => panic!("{error}"),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_client::{Client, front};
 use callboard_engine::schema::Schema;
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use callboard_sdk::Workflow;
 use callboard_typescript::{Mention, WorkflowFiles, mentions};
 use serde::Serialize;

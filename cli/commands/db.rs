@@ -1,6 +1,6 @@
 //! `callboard db`
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use callboard_store::private::PrivatePostgres;
 use itertools::Itertools;
 use serde_json::json;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use callboard_client::{Client, front};
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use itertools::Itertools;
 use serde::Serialize;
 use tokio::process::Command;

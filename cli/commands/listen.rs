@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use tokio::net::TcpListener;
 
 /// Reads `[HOST:]PORT`. A port alone is on loopback.

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use callboard_client::front;
-use callboard_engine::{Code, Error, Result, normalize_name};
+use callboard_engine::{Code, Error, Raise, Result, normalize_name};
 use callboard_workspace::trust::{covers_code, refusal};
 use serde_json::json;
 

@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use callboard_client::RowResult;
 use callboard_client::rows::escape_formula;
-use callboard_engine::{Code, Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Raise, Result};
 use futures::TryStreamExt;
 use humantime::format_rfc3339_seconds;
 
@@ -42,7 +42,7 @@ enum Format {
 
 /// Where a column comes from, in the order of the table.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Part {
+enum ColumnGroup {
     Row,
     Input,
     Other,
@@ -52,8 +52,8 @@ enum Part {
 
 /// A table whose columns are known only once it has every row.
 #[derive(Default)]
-struct Sheet {
-    columns: HashMap<(Part, String), usize>,
+struct ResultTable {
+    columns: HashMap<(ColumnGroup, String), usize>,
     /// Each row's cells, by the number of their column.
     rows: Vec<Vec<(usize, Box<str>)>>,
 }
@@ -64,7 +64,7 @@ impl Args {
         match self.format.unwrap_or(if cx.json { Format::Jsonl } else { Format::Csv }) {
             Format::Jsonl => cx.show_rows(&self.run).await?,
             Format::Csv => {
-                let (mut sheet, mut rows) = (Sheet::default(), pin!(client.results(&self.run)));
+                let (mut sheet, mut rows) = (ResultTable::default(), pin!(client.results(&self.run)));
                 while let Some(row) = rows.try_next().await? {
                     sheet.add(row);
                 }
@@ -76,12 +76,14 @@ impl Args {
     }
 }
 
-impl Sheet {
+impl ResultTable {
     fn add(&mut self, RowResult { row, run, other_columns, .. }: RowResult) {
-        let mut cells = vec![(Part::Row, "row".to_owned(), row.to_string())];
-        for (part, object) in
-            [(Part::Input, Some(run.inputs)), (Part::Other, other_columns), (Part::Output, run.outputs)]
-        {
+        let mut cells = vec![(ColumnGroup::Row, "row".to_owned(), row.to_string())];
+        for (part, object) in [
+            (ColumnGroup::Input, Some(run.inputs)),
+            (ColumnGroup::Other, other_columns),
+            (ColumnGroup::Output, run.outputs),
+        ] {
             let members = object.and_then(|object| object.members()).unwrap_or_default();
             cells.extend(members.into_iter().map(|(key, value)| (part, key, cell(&value))));
         }
@@ -98,8 +100,8 @@ impl Sheet {
             ("warnings", escape_formula(warnings.collect::<Vec<_>>().join("\n"))),
             ("finished_at", finished_at.map(|at| format_rfc3339_seconds(at).to_string()).unwrap_or_default()),
         ];
-        cells.extend(facts.map(|(title, fact)| (Part::Run, title.to_owned(), fact)));
-        let place = |(part, title, text): (Part, String, String)| {
+        cells.extend(facts.map(|(title, fact)| (ColumnGroup::Run, title.to_owned(), fact)));
+        let place = |(part, title, text): (ColumnGroup, String, String)| {
             let next = self.columns.len();
             (*self.columns.entry((part, title)).or_insert(next), text.into())
         };
@@ -112,14 +114,14 @@ impl Sheet {
             self.columns.into_iter().map(|((part, title), number)| (part, number, title)).collect();
         columns.sort();
         // The fixed columns keep their titles. Another column whose title is taken gets a prefix for its source.
-        let is_own = |part: &Part| matches!(part, Part::Row | Part::Run);
+        let is_own = |part: &ColumnGroup| matches!(part, ColumnGroup::Row | ColumnGroup::Run);
         let mut taken: HashSet<_> =
             columns.iter().filter(|(part, ..)| is_own(part)).map(|(.., title)| title.clone()).collect();
         let mut places = vec![0; columns.len()];
         let mut header = Vec::new();
         for (place, (part, number, mut title)) in columns.into_iter().enumerate() {
             while !is_own(&part) && !taken.insert(title.clone()) {
-                title.insert_str(0, if part == Part::Output { "output." } else { "input." });
+                title.insert_str(0, if part == ColumnGroup::Output { "output." } else { "input." });
             }
             places[number] = place;
             header.push(escape_formula(title));

@@ -1,7 +1,7 @@
 //! `callboard resume --status`
 
 use callboard_client::{Resume, front};
-use callboard_engine::{Code, Error, Result, RunStatus};
+use callboard_engine::{Code, Error, Raise, Result, RunStatus};
 use futures::{StreamExt, stream};
 
 use crate::process::{Context, Interrupts, Status};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use callboard_client::{Settings, Trust};
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use serde_json::json;
 
 use crate::output::{self, Text};

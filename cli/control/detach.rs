@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use callboard_client::{Client, front};
-use callboard_engine::{Code, Error, ErrorKind, Json, Result};
+use callboard_engine::{Code, Error, ErrorKind, Json, Raise, Result};
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -125,7 +125,7 @@ async fn start(
     }
     let exit = child.wait().await?;
     let status = exit.code().and_then(Status::from_repr);
-    match (status, results.last().map(Json::decode::<Refusal>)) {
+    match (status, results.last().map(Json::decode::<PrintedFailure>)) {
         (Some(status), Some(Ok(refusal))) => Err(refusal.into_error(status)),
         (Some(status), Some(Err(_))) => Ok(Detached { results, log: None, status }),
         _ => {
@@ -152,20 +152,20 @@ fn keep(log: NamedTempFile, folder: Option<PathBuf>) -> Option<PathBuf> {
 /// A command that could not be carried out, as `--json` prints it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Refusal {
-    error: Reason,
+struct PrintedFailure {
+    error: PrintedError,
 }
 
 #[derive(Deserialize)]
-struct Reason {
+struct PrintedError {
     code: String,
     message: String,
     help: String,
 }
 
-impl Refusal {
+impl PrintedFailure {
     fn into_error(self, status: Status) -> Error {
-        let Reason { code, message, help } = self.error;
+        let PrintedError { code, message, help } = self.error;
         let error =
             code.parse().map_or_else(|_| Error::failed(&code, &message), |ours| Error::new(ours, &message));
         error.with_help(help).with_kind(match status {

@@ -2,7 +2,7 @@
 
 use callboard_client::{Client, Sent};
 use callboard_engine::command::Delivery;
-use callboard_engine::{Code, Result, RunStatus};
+use callboard_engine::{Code, HasCode, Result, RunStatus};
 
 use super::detach;
 

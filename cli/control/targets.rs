@@ -1,7 +1,7 @@
 //! Which runs a command means when it names none, or all.
 
 use callboard_client::{Client, Run, front};
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use futures::{StreamExt, stream};
 use serde::Serialize;
 

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use callboard_client::{Run, RunHandle};
-use callboard_engine::{Code, Error, Result, RunStatus, run_status};
+use callboard_engine::{Code, Error, Raise, Result, RunStatus, run_status};
 use tokio::time::{sleep, timeout};
 
 use super::progress::Progress;

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::io::stderr;
 use std::time::{Duration, Instant};
 
-use callboard_client::{Pace, Run, RunHandle, StatusTopic, Subscriber};
+use callboard_client::{PollInterval, Run, RunHandle, StatusTopic, Subscriber};
 use callboard_engine::NodeStatus;
 use callboard_engine::event::Warning;
 use indicatif::ProgressBar;
@@ -38,7 +38,7 @@ impl Progress {
 
     /// Keeps up with the run until this future is dropped.
     pub async fn follow(&mut self, handle: &RunHandle) -> Infallible {
-        let pace = if handle.runs_here() { Pace::PROGRESS } else { Pace::REMOTE_PROGRESS };
+        let pace = if handle.runs_here() { PollInterval::PROGRESS } else { PollInterval::REMOTE_PROGRESS };
         let mut statuses = Subscriber::new(StatusTopic::of(handle), pace);
         tokio::time::sleep(FIRST_DRAW).await;
         loop {

@@ -2,7 +2,7 @@
 
 use std::io::stderr;
 
-use callboard_client::{Pace, Run, Subscriber, Topic};
+use callboard_client::{PollInterval, Run, Subscriber, Topic};
 use callboard_engine::Result;
 use indicatif::ProgressBar;
 
@@ -20,7 +20,7 @@ pub(crate) async fn follow<T: Topic<Change: serde::Serialize>>(
 ) -> Result<Status> {
     let (mut interrupts, mut end) = (Interrupts::listen()?, std::pin::pin!(end));
     let live = (!cx.json && output::is_animated(&stderr())).then(output::live_lines);
-    let (mut changes, mut printed, mut is_last) = (Subscriber::new(topic, Pace::STATUS), None, false);
+    let (mut changes, mut printed, mut is_last) = (Subscriber::new(topic, PollInterval::STATUS), None, false);
     loop {
         if let Some(change) = changes.read().await? {
             let gist = |run: &Run| (run.run_id.clone(), run.status, run.counts, run.usage);

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use callboard_client::rows::Table;
+use callboard_client::rows::InputTable;
 use callboard_engine::schema::{Schema, kind_of};
-use callboard_engine::{Code, Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Raise, Result};
 use callboard_workspace::text_file;
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use crate::output;
 pub(crate) fn read(path: &Path, text: &str, item: &Value) -> Result<Json> {
     let name = text_file::name(path);
     let item = Schema::new(if item.is_object() { item.clone() } else { json!({}) })?;
-    let Table { rows, mut problems, .. } = Table::parse(path, text, &item.fields())?;
+    let InputTable { rows, mut problems, .. } = InputTable::parse(path, text, &item.fields())?;
     let (mut items, mut warnings) = (Vec::with_capacity(rows.len()), Vec::new());
     let header = match rows.first() {
         Some(row) => row.values.members().into_iter().flatten().next().map(|(column, _)| column),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_client::rows;
 use callboard_engine::schema::kind_of;
-use callboard_engine::{Code, Error, Json, Result, limits};
+use callboard_engine::{Code, Error, HasCode, Json, Raise, Result, limits};
 use callboard_sdk::Workflow;
 use callboard_workspace::text_file::{self, Encoding};
 use serde_json::Value;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use callboard_client::front;
 use callboard_engine::command::Delivery;
 use callboard_engine::sandbox::SandboxMode;
-use callboard_engine::{Code, Error, Result, run_status};
+use callboard_engine::{Code, Error, HasCode, Raise, Result, run_status};
 use callboard_sdk::Workflow;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
 use super::Server;
-use super::call::{Answer, Call};
+use super::call::{McpAnswer, McpCall};
 use super::inspect::MOST_READ;
 use super::parameters::{Action, Parameters};
 use crate::control::sending::{self, DeliveryFlag};
@@ -22,15 +22,16 @@ const USUAL_WAIT: f64 = 30.0;
 const LONGEST_WAIT: f64 = 600.0;
 
 impl Server {
-    pub(super) async fn act(&self, given: Parameters) -> Result<Answer> {
+    pub(super) async fn act(&self, given: Parameters) -> Result<McpAnswer> {
         let client = self.client.read().clone();
-        let call = || Ok::<_, Error>(Call { client: client.as_ref().map_err(Error::clone)?, given: &given });
+        let call =
+            || Ok::<_, Error>(McpCall { client: client.as_ref().map_err(Error::clone)?, given: &given });
         match given.action.unwrap_or(Action::Run) {
             Action::Run => call()?.launch(self.sandbox).await,
             Action::Wait => call()?.wait().await,
             Action::List => call()?.list().await,
             Action::Get | Action::Inputs => call()?.definition().await,
-            Action::Models => Answer::of(json!({"models": call()?.models()})),
+            Action::Models => McpAnswer::of(json!({"models": call()?.models()})),
             Action::Status => call()?.status().await,
             Action::Stages => call()?.stages().await,
             Action::Stage => call()?.node().await,
@@ -38,43 +39,43 @@ impl Server {
             Action::Send => call()?.send(self.may_answer).await,
             Action::Pause | Action::Interrupt => call()?.hold(false).await,
             Action::Quit => call()?.hold(true).await,
-            Action::Resume => call()?.resume().await.map(Answer::controlled),
+            Action::Resume => call()?.resume().await.map(McpAnswer::controlled),
             Action::Reload => Ok(self.reload().await?.with("reason", &given.reason)),
         }
     }
 
     /// If the new settings are not valid, the old ones stay in force.
-    async fn reload(&self) -> Result<Answer> {
+    async fn reload(&self) -> Result<McpAnswer> {
         let client = match self.builder.clone().build() {
             Ok(client) => client,
-            Err(error) => return Ok(Answer::failure(&error).with("outcome", "failed")),
+            Err(error) => return Ok(McpAnswer::failure(&error).with("outcome", "failed")),
         };
         let reloaded = Reloaded::of(&client).await;
         *self.client.write() = Ok(client);
-        Answer::of(reloaded)
+        McpAnswer::of(reloaded)
     }
 }
 
-impl Call<'_> {
-    async fn launch(&self, sandbox: Option<SandboxMode>) -> Result<Answer> {
+impl McpCall<'_> {
+    async fn launch(&self, sandbox: Option<SandboxMode>) -> Result<McpAnswer> {
         let inputs = serde_json::to_vec(&self.given.inputs.clone().unwrap_or_default())?;
         let mut arguments = vec!["run", "--detach", "--inputs", "-"];
         arguments.extend(sandbox.into_iter().flat_map(|mode| ["--sandbox", mode.as_str()]));
         arguments.extend(["--", self.workflow()?]);
-        Answer::of(detach::delegate(self.client, arguments, &inputs).await?)
+        McpAnswer::of(detach::delegate(self.client, arguments, &inputs).await?)
     }
 
-    async fn resume(&self) -> Result<Answer> {
+    async fn resume(&self) -> Result<McpAnswer> {
         if self.given.all == Some(true) {
             return Err(Error::new(Code::InvalidUsage, "resume takes one run")
                 .with_help("give runId in place of all"));
         }
         let (run, stage) = (self.run().await?, self.given.stage_id.as_deref());
         let message = self.given.message.as_ref().or(self.given.text.as_ref());
-        Answer::of(detach::resume(self.client, &run, stage, message.map(String::as_str)).await?)
+        McpAnswer::of(detach::resume(self.client, &run, stage, message.map(String::as_str)).await?)
     }
 
-    async fn wait(&self) -> Result<Answer> {
+    async fn wait(&self) -> Result<McpAnswer> {
         let run = self.run().await?;
         let seconds = self.given.timeout_seconds.unwrap_or(USUAL_WAIT).clamp(0.0, LONGEST_WAIT);
         let is_batch = self.client.status(&run).await?.batch.is_some();
@@ -97,21 +98,21 @@ impl Call<'_> {
         // The time may have run out before the first look.
         let run = self.client.status(&run).await?;
         let goes_on = run_status::is_active(run.status) || run.owner.is_some();
-        Ok(Answer::of(&run)?.with("timedOut", !had_news && goes_on && run.awaiting_input.is_empty()))
+        Ok(McpAnswer::of(&run)?.with("timedOut", !had_news && goes_on && run.awaiting_input.is_empty()))
     }
 
-    async fn list(&self) -> Result<Answer> {
+    async fn list(&self) -> Result<McpAnswer> {
         let listing = self.client.workflows().await;
         let brief = |workflow: &Workflow| {
             let (name, description) = (workflow.name(), workflow.description());
             json!({"name": name, "description": description, "inputs": workflow.inputs().ok()})
         };
         let workflows: Vec<_> = listing.workflows.iter().map(brief).collect();
-        Answer::of(json!({"workflows": workflows, "diagnostics": listing.diagnostics}))
+        McpAnswer::of(json!({"workflows": workflows, "diagnostics": listing.diagnostics}))
     }
 
-    async fn definition(&self) -> Result<Answer> {
-        Answer::of(definition(&self.client.workflow(self.workflow()?).await?)?)
+    async fn definition(&self) -> Result<McpAnswer> {
+        McpAnswer::of(definition(&self.client.workflow(self.workflow()?).await?)?)
     }
 
     fn models(&self) -> Vec<Value> {
@@ -123,7 +124,7 @@ impl Call<'_> {
         models.collect()
     }
 
-    async fn hold(&self, quit: bool) -> Result<Answer> {
+    async fn hold(&self, quit: bool) -> Result<McpAnswer> {
         let (client, stage) = (self.client, self.given.stage_id.as_deref());
         if stage.is_some() && (quit || self.given.all == Some(true)) {
             return Err(Error::new(Code::InvalidUsage, "quit and `all` act on whole runs")
@@ -138,27 +139,27 @@ impl Call<'_> {
         }
         if self.given.all == Some(true) {
             let runs = front::unfinished(client, usize::MAX).await?;
-            return Answer::of(json!({"runs": targets::command_each(runs, hold).await}));
+            return McpAnswer::of(json!({"runs": targets::command_each(runs, hold).await}));
         }
-        Answer::of(hold(self.run().await?).await?).map(Answer::controlled)
+        McpAnswer::of(hold(self.run().await?).await?).map(McpAnswer::controlled)
     }
 
-    async fn send(&self, may_answer: bool) -> Result<Answer> {
+    async fn send(&self, may_answer: bool) -> Result<McpAnswer> {
         let run = self.run().await?;
         match self.deliver(&run, may_answer).await {
             Err(error) if error.is_already_ended() => {
                 let run = self.client.status(&run).await?;
-                let refused = Answer::failure(&error).with("delivery", "rejected");
+                let refused = McpAnswer::failure(&error).with("delivery", "rejected");
                 Ok(refused.with("runId", run.run_id).with("workflowStatus", run.status))
             }
-            Err(error) if error.is(Code::QuestionNotOpen) => Answer::of(
+            Err(error) if error.is(Code::QuestionNotOpen) => McpAnswer::of(
                 json!({"runId": run, "status": "noop", "delivery": "none", "code": error.code, "message": error.message}),
             ),
             other => other,
         }
     }
 
-    async fn deliver(&self, run: &str, may_answer: bool) -> Result<Answer> {
+    async fn deliver(&self, run: &str, may_answer: bool) -> Result<McpAnswer> {
         let Parameters { text, response, message, delivery, prompt_id, .. } = self.given;
         let response = response
             .as_ref()
@@ -173,16 +174,16 @@ impl Call<'_> {
         }
         let (first, second) = if answers { (&response, text) } else { (text, &response) };
         let Some(payload) = first.as_ref().or(second.as_ref()).or(message.as_ref()) else {
-            return Answer::of(
+            return McpAnswer::of(
                 json!({"runId": run, "status": "noop", "message": "give `text` or `response`"}),
             );
         };
         if let Some(prompt) = prompt_id {
-            return Answer::of(self.client.answer(run, prompt, payload).await?);
+            return McpAnswer::of(self.client.answer(run, prompt, payload).await?);
         }
         let delivery = if how == DeliveryFlag::Auto && !may_answer { Delivery::Message } else { how.into() };
         let sent = sending::deliver(self.client, run, self.stage()?, payload, delivery).await?;
         sending::single_receipt(&sent, self.stage()?)
-            .map_or_else(|| Answer::of(json!({"sent": sent})), Answer::of)
+            .map_or_else(|| McpAnswer::of(json!({"sent": sent})), McpAnswer::of)
     }
 }

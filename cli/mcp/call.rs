@@ -1,7 +1,7 @@
 //! One call of the `workflow` tool, and its answer.
 
 use callboard_client::Client;
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -10,12 +10,12 @@ use crate::control::targets;
 use crate::output::Text;
 use crate::report;
 
-pub(super) struct Call<'a> {
+pub(super) struct McpCall<'a> {
     pub client: &'a Client,
     pub given: &'a Parameters,
 }
 
-impl Call<'_> {
+impl McpCall<'_> {
     pub fn workflow(&self) -> Result<&str> {
         self.given.workflow.as_deref().ok_or_else(|| missing("workflow", "list"))
     }
@@ -30,7 +30,7 @@ impl Call<'_> {
 }
 
 /// The result of a call.
-pub(super) struct Answer {
+pub(super) struct McpAnswer {
     /// Always an object.
     pub value: Value,
     /// What the caller is shown in place of the JSON, if it asked for text.
@@ -38,7 +38,7 @@ pub(super) struct Answer {
     pub failed: bool,
 }
 
-impl Answer {
+impl McpAnswer {
     pub fn of(value: impl Serialize) -> Result<Self> {
         Ok(Self { value: serde_json::to_value(value)?, text: None, failed: false })
     }

@@ -1,11 +1,11 @@
 //! The actions that read runs. What they give is bounded, as it goes into a model's context.
 
 use callboard_client::{Node, Run, RunListCache, front};
-use callboard_engine::{Code, Error, NodeKind, NodeStatus, Result, RunStatus};
+use callboard_engine::{Code, Error, NodeKind, NodeStatus, Raise, Result, RunStatus};
 use callboard_sdk::{Role, TranscriptEntry};
 use serde_json::{Value, json};
 
-use super::call::{Answer, Call};
+use super::call::{McpAnswer, McpCall};
 use crate::control::builder::IfSome;
 use crate::output::units;
 use crate::report;
@@ -16,7 +16,7 @@ const MOST_GIVEN: usize = 100;
 /// How many of a run's tools its status names.
 const MOST_TOOLS: usize = 10;
 
-impl Call<'_> {
+impl McpCall<'_> {
     /// The status to keep, if not all.
     fn filter(&self) -> Result<Option<&str>> {
         match self.given.status_filter.as_deref().filter(|status| *status != "all") {
@@ -29,10 +29,10 @@ impl Call<'_> {
         }
     }
 
-    pub async fn status(&self) -> Result<Answer> {
+    pub async fn status(&self) -> Result<McpAnswer> {
         if let Some(run) = &self.given.run_id {
             let run = self.client.status(run).await?;
-            let answer = Answer::of(&run)?.with("tools", self.last_tools(&run).await);
+            let answer = McpAnswer::of(&run)?.with("tools", self.last_tools(&run).await);
             return Ok(answer.or_text(self.given.format, || report::run_details(&run)));
         }
         let (filter, limit) = (self.filter()?, self.given.limit.unwrap_or(MOST_GIVEN));
@@ -57,7 +57,7 @@ impl Call<'_> {
                 "warnings": report::warnings::count(run),
             }));
         }
-        Ok(Answer::of(json!({"runs": brief}))?.or_text(self.given.format, || report::run_table(&runs)))
+        Ok(McpAnswer::of(json!({"runs": brief}))?.or_text(self.given.format, || report::run_table(&runs)))
     }
 
     /// The run's latest `ctx.tool` calls, those that did not complete before any that did. A batch has none
@@ -71,7 +71,7 @@ impl Call<'_> {
         tools.iter().take(MOST_TOOLS).map(brief).collect()
     }
 
-    pub async fn stages(&self) -> Result<Answer> {
+    pub async fn stages(&self) -> Result<McpAnswer> {
         let (filter, run) = (self.filter()?, self.client.status(&self.run().await?).await?);
         let mut nodes = self.client.stages(&run.run_id).await?;
         nodes.retain(|node| filter.is_none_or(|status| status == node.status.as_str()));
@@ -91,21 +91,21 @@ impl Call<'_> {
             "runId": run.run_id, "stages": described.collect::<Vec<_>>(), "total": total,
             "awaitingInput": run.awaiting_input,
         });
-        Ok(Answer::of(all)?.or_text(self.given.format, || report::node_table(&nodes)))
+        Ok(McpAnswer::of(all)?.or_text(self.given.format, || report::node_table(&nodes)))
     }
 
-    pub async fn node(&self) -> Result<Answer> {
-        Answer::of(self.client.stage(&self.run().await?, self.stage()?).await?)
+    pub async fn node(&self) -> Result<McpAnswer> {
+        McpAnswer::of(self.client.stage(&self.run().await?, self.stage()?).await?)
     }
 
-    pub async fn transcript(&self) -> Result<Answer> {
+    pub async fn transcript(&self) -> Result<McpAnswer> {
         let (run, stage) = (self.run().await?, self.stage()?);
         let entries = self.client.transcript(&run, stage).await?;
         let detail = self.client.stage(&run, stage).await?;
         let path = detail.transcript_path.filter(|path| path.exists());
         let source = if detail.node.ended_at.is_some() { "snapshot" } else { "live" };
         let answer =
-            Answer::of(json!({"transcriptPath": path, "entryCount": entries.len(), "source": source}))?;
+            McpAnswer::of(json!({"transcriptPath": path, "entryCount": entries.len(), "source": source}))?;
         let (answer, tail) = match (self.given.tail.or(self.given.limit), &path) {
             (Some(tail), _) => (answer, tail),
             (None, Some(_)) => {

@@ -5,10 +5,10 @@ mod call;
 mod inspect;
 mod parameters;
 
-use call::Answer;
+use call::McpAnswer;
 use callboard_client::{Client, ClientBuilder};
 use callboard_engine::sandbox::SandboxMode;
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use parameters::Parameters;
 use parking_lot::RwLock;
 use rmcp::model::{
@@ -46,7 +46,7 @@ pub(crate) async fn serve(
 }
 
 impl Server {
-    async fn call(&self, arguments: Value) -> Result<Answer> {
+    async fn call(&self, arguments: Value) -> Result<McpAnswer> {
         if std::env::var_os(callboard_agent::IN_STAGE).is_some() {
             return Err(Error::new(Code::InsideStage, "a stage cannot launch or control workflows")
                 .with_help("have the workflow's own code call ctx.workflow"));
@@ -85,7 +85,7 @@ impl ServerHandler for Server {
             answer = self.call(request.arguments.unwrap_or_default().into()) => answer,
             () = context.ct.cancelled() => Err(Error::new(Code::Cancelled, "the call was cancelled")),
         };
-        let Answer { value, text, failed } = answer.unwrap_or_else(|error| Answer::failure(&error));
+        let McpAnswer { value, text, failed } = answer.unwrap_or_else(|error| McpAnswer::failure(&error));
         let secrets = callboard_sdk::console::mask();
         let mut result = CallToolResult::structured(secrets.masked(value));
         if let Some(text) = secrets.masked(text) {

@@ -11,7 +11,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use callboard_engine::text::escape_controls;
 pub(crate) use callboard_engine::text::harmless;
-use callboard_engine::{Code, Error, ErrorKind, Result};
+use callboard_engine::{Code, Error, ErrorKind, Raise, Result};
 use callboard_sdk::runtime::now;
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};

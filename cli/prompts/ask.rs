@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 
-use callboard_client::{Client, OpenQuestion, Pace, RunHandle, StatusTopic, Subscriber};
-use callboard_engine::{Code, Error, ErrorKind, Result};
+use callboard_client::{Client, OpenQuestion, PollInterval, RunHandle, StatusTopic, Subscriber};
+use callboard_engine::{Code, Error, ErrorKind, Raise, Result};
 use indicatif::ProgressDrawTarget;
 use tokio::net::unix::pipe::Receiver;
 
@@ -37,7 +37,7 @@ pub(crate) async fn agrees(question: &str) -> bool {
 /// Puts the run's questions to the person one at a time, until this future is dropped.
 pub(crate) async fn relay_questions(cx: &Context, handle: &RunHandle) -> Infallible {
     let at_terminal = !cx.headless() && !background::is_background();
-    let mut statuses = Subscriber::new(StatusTopic::of(handle), Pace::PROGRESS);
+    let mut statuses = Subscriber::new(StatusTopic::of(handle), PollInterval::PROGRESS);
     while let Some(client) = cx.client().ok().filter(|_| at_terminal) {
         let question = until(&mut statuses, |open| open.first().cloned()).await;
         let _still = RedrawPause::new();

@@ -1,7 +1,7 @@
 //! What is said of a batch as a whole.
 
 use callboard_client::Run;
-use callboard_engine::Code;
+use callboard_engine::{Code, HasCode};
 
 use crate::output::{self, units};
 

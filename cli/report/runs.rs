@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use callboard_client::Run;
-use callboard_engine::{Code, NodeStatus, RunStatus};
+use callboard_engine::{Code, HasCode, NodeStatus, RunStatus};
 
 use super::{actions, builtins, facts, failure, program, states, values, warnings};
 use crate::output::table::{cell, styled, table};

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use clap::CommandFactory;
 use clap::error::{ContextKind, ErrorKind};
 

@@ -7,7 +7,7 @@ use ratatui::widgets::Widget;
 use ratatui_textarea::{CursorMove, TextArea, WrapMode};
 
 use super::chrome::Page;
-use super::screen::Input;
+use super::screen::UserInput;
 use super::text;
 use super::theme::{ACCENT, DIM, PLAIN};
 use crate::output;
@@ -37,13 +37,13 @@ impl Editor {
         std::mem::take(self).text()
     }
 
-    pub fn handle(&mut self, input: &Input) {
+    pub fn handle(&mut self, input: &UserInput) {
         match input {
             _ if input.is_ctrl('j') => self.0.insert_newline(),
             _ if input.is_ctrl('u') => _ = self.0.delete_line_by_head(),
             _ if input.plain() == Some(KeyCode::Tab) => {}
-            Input::Key(key) => _ = self.0.input(*key),
-            Input::Paste(text) => _ = self.0.insert_str(text),
+            UserInput::Key(key) => _ = self.0.input(*key),
+            UserInput::Paste(text) => _ = self.0.insert_str(text),
             _ => {}
         }
     }

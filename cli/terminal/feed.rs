@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use callboard_client::{
-    Client, Node, NodeDetail, Pace, Run, RunCache, RunEvent, StageActivity, Subscriber, Topic, Usage,
+    Client, Node, NodeDetail, PollInterval, Run, RunCache, RunEvent, StageActivity, Subscriber, Topic, Usage,
 };
 use callboard_engine::{Counts, Error, NodeKind, NodeStatus, Result};
 use callboard_sdk::{Activity, TranscriptEntry};
@@ -179,7 +179,7 @@ impl Feed {
 
     /// `focus` has the id of the node that is open. Setting it, even to the same, has everything read at once.
     pub async fn run(self, mut focus: watch::Receiver<Option<String>>) {
-        let mut changes = Subscriber::new(self, Pace::VIEWER);
+        let mut changes = Subscriber::new(self, PollInterval::VIEWER);
         loop {
             let (id, open) = (focus.borrow_and_update().clone(), changes.topic.open.take());
             changes.topic.open = id.map(|id| open.filter(|old| old.id == id).unwrap_or(OpenNode::new(id)));

@@ -1,14 +1,14 @@
 //! Asking for the inputs that a launch lacks.
 
 use callboard_engine::schema::Field;
-use callboard_engine::{Code, Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Raise, Result};
 use callboard_sdk::Workflow;
 use crossterm::event::KeyCode;
 use ratatui::text::{Line, Span};
 
 use super::chrome::{self, Page};
 use super::editor::Editor;
-use super::screen::{Input, Screen};
+use super::screen::{Screen, UserInput};
 use super::text;
 use super::theme::{ACCENT, BAD, BOLD, DIM, PLAIN, WARN};
 use crate::{inputs, report};
@@ -60,7 +60,7 @@ impl<'a> Form<'a> {
             }
             let (input, count) = (screen.next().await, self.entries.len());
             match input.plain() {
-                _ if input == Input::Quit || input.is_back() => {
+                _ if input == UserInput::Quit || input.is_back() => {
                     let help = format!("`callboard inputs {}` lists what it takes", self.workflow.name());
                     return Err(Error::new(Code::Declined, "no run was started").with_help(help));
                 }
@@ -137,7 +137,7 @@ impl Entry {
         self.field.required && self.given.is_none() && self.entered().is_none()
     }
 
-    fn handle(&mut self, input: &Input) {
+    fn handle(&mut self, input: &UserInput) {
         let count = self.choices.len();
         self.chosen = match input.plain() {
             _ if count == 0 => return self.editor.handle(input),

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 
 use super::chrome::Page;
 use super::editor::Editor;
-use super::screen::Input;
+use super::screen::UserInput;
 use super::text;
 use super::theme::{ACCENT, DIM};
 
@@ -46,10 +46,10 @@ impl List {
     }
 
     /// Moves if `input` is a way to move, and says whether it was.
-    pub fn moves(&mut self, input: &Input) -> bool {
+    pub fn moves(&mut self, input: &UserInput) -> bool {
         let page = self.place.height.max(1) as isize;
         let by = match (input, input.plain()) {
-            (Input::Wheel(_, down), _) => *down as isize,
+            (UserInput::Wheel(_, down), _) => *down as isize,
             (_, Some(KeyCode::Up)) => -1,
             (_, Some(KeyCode::Down)) => 1,
             (_, Some(KeyCode::PageUp)) => -page,
@@ -63,9 +63,9 @@ impl List {
     }
 
     /// The item that `input` opens, by Enter or by a click.
-    pub fn opens(&mut self, input: &Input) -> Option<usize> {
+    pub fn opens(&mut self, input: &UserInput) -> Option<usize> {
         match input {
-            Input::Click(spot) if self.place.contains(*spot) => {
+            UserInput::Click(spot) if self.place.contains(*spot) => {
                 let at = self.top + usize::from(spot.y - self.place.y);
                 self.shown.get(at).copied().inspect(|_| self.at = at)
             }
@@ -74,11 +74,11 @@ impl List {
     }
 
     /// Types into the filter, and says whether the list has to be narrowed again.
-    pub fn types(&mut self, input: &Input) -> bool {
+    pub fn types(&mut self, input: &UserInput) -> bool {
         let before = self.filter.text();
         match input {
-            Input::Paste(text) => self.filter.handle(&Input::Paste(text.replace('\n', " "))),
-            Input::Key(key) if key.code == KeyCode::Enter || input.is_ctrl('j') => {}
+            UserInput::Paste(text) => self.filter.handle(&UserInput::Paste(text.replace('\n', " "))),
+            UserInput::Key(key) if key.code == KeyCode::Enter || input.is_ctrl('j') => {}
             _ => self.filter.handle(input),
         }
         let changed = self.filter.text() != before;

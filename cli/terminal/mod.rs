@@ -21,7 +21,7 @@ mod viewer;
 use std::io::IsTerminal;
 
 use callboard_client::{Client, Run, RunHandle, front};
-use callboard_engine::{Code, Error, Json, Result};
+use callboard_engine::{Code, Error, HasCode, Json, Raise, Result};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::Launchable;
 use picker::{Picker, RunFilter};

@@ -6,7 +6,7 @@ use ratatui::text::Span;
 use super::chrome::{Hint, Page};
 use super::feed::{Snapshot, gist, gist_style, time_taken};
 use super::list::{Column, List};
-use super::screen::Input;
+use super::screen::UserInput;
 use super::text;
 use super::theme::{Badge, DIM, PLAIN};
 use crate::output::units;
@@ -53,7 +53,7 @@ impl NodeList {
     }
 
     /// The id of the node that `input` opens.
-    pub fn handle(&mut self, input: &Input, snapshot: &Snapshot, run: &Run) -> Option<String> {
+    pub fn handle(&mut self, input: &UserInput, snapshot: &Snapshot, run: &Run) -> Option<String> {
         let opened = self.list.opens(input);
         if opened.is_none() && !self.list.moves(input) && self.list.types(input) {
             self.selected = None;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use callboard_client::{Client, Pace, Run, RunListCache, Subscriber, Topic};
+use callboard_client::{Client, PollInterval, Run, RunListCache, Subscriber, Topic};
 use callboard_engine::{Error, Result, RunStatus, run_status};
 use crossterm::event::KeyCode;
 use futures::future::LocalBoxFuture;
@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use super::chrome::{self, Hint, Notice, Page};
 use super::list::{Column, List};
-use super::screen::{Input, Screen};
+use super::screen::{Screen, UserInput};
 use super::text;
 use super::theme::{ACCENT, BAD, Badge, DIM, PLAIN, WARN};
 use crate::output::units;
@@ -49,7 +49,7 @@ impl Picker {
     pub async fn open(client: &Client, filter: RunFilter) -> Result<Self> {
         let list = RunListCache::new(client).of_project(client.cwd());
         let offered = PickerTopic { client: client.clone(), list, filter: filter.clone() };
-        let mut changes = Subscriber::new(offered, Pace::LIST);
+        let mut changes = Subscriber::new(offered, PollInterval::LIST);
         let runs = changes.read().await?.unwrap_or_default();
         let mut picker = Self {
             client: client.clone(),
@@ -89,8 +89,8 @@ impl Picker {
                 }
             };
             match input {
-                Input::Tick => continue,
-                Input::Quit => return Ok(None),
+                UserInput::Tick => continue,
+                UserInput::Quit => return Ok(None),
                 _ => self.notice = None,
             }
             if let Some(run) = self.to_delete.take() {
@@ -108,7 +108,7 @@ impl Picker {
     }
 
     /// Says whether to stay.
-    fn handle(&mut self, input: &Input) -> bool {
+    fn handle(&mut self, input: &UserInput) -> bool {
         match input.plain() {
             _ if input.is_back() && self.is_filtering && self.filter != RunFilter::Stopped => {
                 self.is_filtering = false;

@@ -35,7 +35,7 @@ const TICK: Duration = Duration::from_millis(125);
 
 /// What the person did.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Input {
+pub(super) enum UserInput {
     Key(KeyEvent),
     Paste(String),
     Click(Position),
@@ -47,7 +47,7 @@ pub(super) enum Input {
     Quit,
 }
 
-impl Input {
+impl UserInput {
     /// The key, if neither Ctrl nor Alt was held.
     pub fn plain(&self) -> Option<KeyCode> {
         let Self::Key(key) = self else { return None };
@@ -122,13 +122,13 @@ impl Screen {
     }
 
     /// The next input. It is safe to drop before it is done.
-    pub async fn next(&mut self) -> Input {
+    pub async fn next(&mut self) -> UserInput {
         let due = self.drawn + TICK;
         let event = tokio::select! {
             biased;
             () = self.interrupts.next() => None,
             event = self.events.next() => event.and_then(Result::ok),
-            () = tokio::time::sleep_until(due.into()) => return Input::Tick,
+            () = tokio::time::sleep_until(due.into()) => return UserInput::Tick,
         };
         self.read(event)
     }
@@ -139,30 +139,33 @@ impl Screen {
         self.drawn.elapsed() < TICK && crossterm::event::poll(Duration::from_millis(1)).unwrap_or(false)
     }
 
-    fn read(&mut self, event: Option<Event>) -> Input {
+    fn read(&mut self, event: Option<Event>) -> UserInput {
         let input = match event {
-            None => Input::Quit,
-            Some(Event::Key(key)) if key.kind != KeyEventKind::Release => Input::Key(key),
-            Some(Event::Paste(text)) => Input::Paste(text.replace("\r\n", "\n").replace('\r', "\n")),
+            None => UserInput::Quit,
+            Some(Event::Key(key)) if key.kind != KeyEventKind::Release => UserInput::Key(key),
+            Some(Event::Paste(text)) => UserInput::Paste(text.replace("\r\n", "\n").replace('\r', "\n")),
             Some(Event::Mouse(mouse)) => {
                 let is_sideways = mouse.modifiers.contains(KeyModifiers::SHIFT);
-                let wheel = |step| if is_sideways { Input::Wheel(step, 0) } else { Input::Wheel(0, step) };
+                let wheel =
+                    |step| if is_sideways { UserInput::Wheel(step, 0) } else { UserInput::Wheel(0, step) };
                 match mouse.kind {
-                    MouseEventKind::Down(MouseButton::Left) => Input::Click((mouse.column, mouse.row).into()),
+                    MouseEventKind::Down(MouseButton::Left) => {
+                        UserInput::Click((mouse.column, mouse.row).into())
+                    }
                     MouseEventKind::ScrollUp => wheel(-1),
                     MouseEventKind::ScrollDown => wheel(1),
-                    MouseEventKind::ScrollLeft => Input::Wheel(-1, 0),
-                    MouseEventKind::ScrollRight => Input::Wheel(1, 0),
-                    _ => Input::Tick,
+                    MouseEventKind::ScrollLeft => UserInput::Wheel(-1, 0),
+                    MouseEventKind::ScrollRight => UserInput::Wheel(1, 0),
+                    _ => UserInput::Tick,
                 }
             }
-            Some(_) => Input::Tick,
+            Some(_) => UserInput::Tick,
         };
         if input.is_ctrl('z') {
-            return self.suspend().map_or(Input::Quit, |()| Input::Tick);
+            return self.suspend().map_or(UserInput::Quit, |()| UserInput::Tick);
         }
-        self.is_quitting |= input == Input::Quit || input.is_ctrl('c');
-        if self.is_quitting { Input::Quit } else { input }
+        self.is_quitting |= input == UserInput::Quit || input.is_ctrl('c');
+        if self.is_quitting { UserInput::Quit } else { input }
     }
 
     fn suspend(&mut self) -> io::Result<()> {

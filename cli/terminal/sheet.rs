@@ -5,7 +5,7 @@ use crossterm::event::KeyCode;
 use ratatui::text::{Line, Span};
 
 use super::chrome::{Hint, Page};
-use super::screen::Input;
+use super::screen::UserInput;
 use super::text::{self, Lines};
 use super::theme::{ACCENT, BOLD, PLAIN};
 use crate::report;
@@ -64,10 +64,10 @@ impl Scroll {
     }
 
     /// Scrolls if `input` is a way to, and says whether it was.
-    pub fn moves(&mut self, input: &Input, with_arrows: bool) -> bool {
+    pub fn moves(&mut self, input: &UserInput, with_arrows: bool) -> bool {
         let page = self.height.saturating_sub(1).max(1) as isize;
         let by = match (input, input.plain()) {
-            (Input::Wheel(_, down), _) => *down as isize * 3,
+            (UserInput::Wheel(_, down), _) => *down as isize * 3,
             (_, Some(KeyCode::PageUp)) => -page,
             (_, Some(KeyCode::PageDown)) => page,
             (_, Some(KeyCode::Up)) if with_arrows => -1,

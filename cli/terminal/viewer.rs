@@ -16,7 +16,7 @@ use super::feed::{Feed, NodeUpdate, Snapshot, Update};
 use super::graph::GraphView;
 use super::nodes::{self, NodeList};
 use super::queue::{CommandQueue, CommandResult, OutgoingMessage};
-use super::screen::{Input, Screen};
+use super::screen::{Screen, UserInput};
 use super::sheet::{self, Scroll, Sheet};
 use super::stage::{StageCommand, StageView};
 use crate::output;
@@ -183,10 +183,10 @@ impl Viewer {
         self.focus.send_modify(|_| {});
     }
 
-    fn handle(&mut self, input: &Input) -> Option<ExitTo> {
+    fn handle(&mut self, input: &UserInput) -> Option<ExitTo> {
         match input {
-            Input::Quit => return Some(ExitTo::Quit),
-            Input::Tick => return None,
+            UserInput::Quit => return Some(ExitTo::Quit),
+            UserInput::Tick => return None,
             _ => self.notice = None,
         }
         let open = self.focus.borrow().clone();
@@ -194,7 +194,7 @@ impl Viewer {
             let command = self.stages.get_mut(&id)?.handle(input, &self.run)?;
             self.queue_command(id, command);
         } else if let Some((_, scroll)) = &mut self.sheet {
-            if !scroll.moves(input, true) && matches!(input, Input::Key(_)) {
+            if !scroll.moves(input, true) && matches!(input, UserInput::Key(_)) {
                 self.sheet = None;
             }
         } else if let Some(list) = &mut self.list {
@@ -209,7 +209,7 @@ impl Viewer {
         None
     }
 
-    fn handle_on_graph(&mut self, input: &Input) -> Option<ExitTo> {
+    fn handle_on_graph(&mut self, input: &UserInput) -> Option<ExitTo> {
         match input.plain() {
             _ if input.is_back() => return Some(ExitTo::Back),
             Some(KeyCode::Char('h')) => return Some(ExitTo::Back),

@@ -7,7 +7,7 @@ use callboard_engine::command::Delivery;
 use callboard_engine::{Json, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Shared, on_own_thread};
+use super::{ApiResult, Shared, on_own_thread};
 use crate::control::builder::IfSome;
 use crate::control::detach;
 use crate::control::sending::{self, DeliveryFlag};
@@ -15,20 +15,20 @@ use crate::output::units;
 
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
-pub(super) enum Action {
+pub(super) enum PageAction {
     Pause { stage: Option<String> },
     Resume { stage: Option<String> },
     Cancel,
     Send { stage: String, text: String, delivery: DeliveryFlag },
     Answer { prompt_id: String, text: String },
-    PlanFork { redo: Redo },
-    Fork { redo: Redo },
+    PlanFork { redo: ForkFlags },
+    Fork { redo: ForkFlags },
 }
 
 /// The flags of `callboard fork`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Redo {
+pub(super) struct ForkFlags {
     from: Option<String>,
     failed: bool,
     changed: bool,
@@ -38,7 +38,7 @@ pub(super) struct Redo {
 /// What a fork would do, over all the rows of a batch.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Forecast<'a> {
+struct ForkForecast<'a> {
     redone: usize,
     reused: usize,
     first_names: Vec<&'a str>,
@@ -48,13 +48,13 @@ struct Forecast<'a> {
 pub(super) async fn perform(
     State(site): Shared,
     Path(run): Path<String>,
-    body: Result<axum::Json<Action>, JsonRejection>,
-) -> Answer<Json> {
+    body: Result<axum::Json<PageAction>, JsonRejection>,
+) -> ApiResult<Json> {
     let axum::Json(action) = body?;
     Ok(axum::Json(on_own_thread(async move || action.on(&site.client, &run).await).await?))
 }
 
-impl Action {
+impl PageAction {
     async fn on(self, client: &Client, run: &str) -> Result<Json> {
         match self {
             Self::Pause { stage } => client.pause(run, stage.as_deref()).await.map(|_| Json::null()),
@@ -67,7 +67,9 @@ impl Action {
                 Json::of(&sending::deliver(client, run, &stage, &text, delivery).await?)
             }
             Self::Answer { prompt_id, text } => Json::of(&client.answer(run, &prompt_id, &text).await?),
-            Self::PlanFork { redo } => Json::of(&Forecast::of(&client.plan_fork(run, &redo.fork()).await?)),
+            Self::PlanFork { redo } => {
+                Json::of(&ForkForecast::of(&client.plan_fork(run, &redo.fork()).await?))
+            }
             Self::Fork { redo } => {
                 let arguments = redo.arguments().into_iter().chain(["--".into(), run.to_owned()]);
                 detach::delegate(client, arguments, &[]).await
@@ -76,7 +78,7 @@ impl Action {
     }
 }
 
-impl Redo {
+impl ForkFlags {
     fn fork(&self) -> Fork {
         let fork = Fork::new().if_some(self.from.as_ref(), Fork::from).failed(self.failed);
         fork.changed(self.changed).with(Resume::new().if_some(self.model.as_ref(), Resume::model))
@@ -92,7 +94,7 @@ impl Redo {
     }
 }
 
-impl<'a> Forecast<'a> {
+impl<'a> ForkForecast<'a> {
     fn of(plans: &'a [ForkPlan]) -> Self {
         let redone = || plans.iter().flat_map(|plan| &plan.redo);
         let usages = plans.iter().flat_map(|plan| plan.remaining.into_iter().chain([plan.usage]));

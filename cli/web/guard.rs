@@ -11,7 +11,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use callboard_engine::{Code, Error};
+use callboard_engine::{Code, Error, Raise};
 use subtle::ConstantTimeEq;
 
 use super::Problem;

@@ -6,7 +6,7 @@ use callboard_client::{Rows, Run, front};
 use serde::{Deserialize, Serialize};
 
 use super::values::gist;
-use super::{Answer, Params, Shared, on_own_thread};
+use super::{ApiResult, Params, Shared, on_own_thread};
 
 const USUAL_RUNS: usize = 100;
 const MOST_RUNS: usize = 10_000;
@@ -34,12 +34,12 @@ impl From<Run> for Brief {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Extent {
+pub(super) struct ListQuery {
     limit: Option<usize>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Place {
+pub(super) struct PageQuery {
     #[serde(default)]
     which: Rows,
     #[serde(default)]
@@ -47,19 +47,19 @@ pub(super) struct Place {
 }
 
 #[derive(Serialize)]
-pub(super) struct Page {
+pub(super) struct RowPage {
     rows: Vec<Brief>,
     /// What the next page comes `after`, if there is one.
     next: Option<u32>,
 }
 
-pub(super) async fn runs(State(site): Shared, query: Params<Extent>) -> Answer<Vec<Brief>> {
+pub(super) async fn runs(State(site): Shared, query: Params<ListQuery>) -> ApiResult<Vec<Brief>> {
     let limit = query?.limit.unwrap_or(USUAL_RUNS).min(MOST_RUNS);
     let runs = on_own_thread(async move || site.list.lock().await.runs(limit).await).await?;
     Ok(Json(runs.into_iter().map(Brief::from).collect()))
 }
 
-pub(super) async fn questions(State(site): Shared) -> Answer<Vec<Brief>> {
+pub(super) async fn questions(State(site): Shared) -> ApiResult<Vec<Brief>> {
     let runs = on_own_thread(async move || site.list.lock().await.asking().await).await?;
     Ok(Json(runs.into_iter().map(Brief::from).collect()))
 }
@@ -67,11 +67,11 @@ pub(super) async fn questions(State(site): Shared) -> Answer<Vec<Brief>> {
 pub(super) async fn rows(
     State(site): Shared,
     Path(batch): Path<String>,
-    query: Params<Place>,
-) -> Answer<Page> {
-    let Query(Place { which, after }) = query?;
+    query: Params<PageQuery>,
+) -> ApiResult<RowPage> {
+    let Query(PageQuery { which, after }) = query?;
     let read = async move || front::results_page(&site.client, &batch, which, after, ROWS_A_PAGE).await;
     let (rows, next) = on_own_thread(read).await?;
     let rows = rows.into_iter().map(|row| Brief { row: Some(row.row), ..row.run.into() }).collect();
-    Ok(Json(Page { rows, next }))
+    Ok(Json(RowPage { rows, next }))
 }

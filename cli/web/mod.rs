@@ -18,9 +18,9 @@ use axum::http::StatusCode;
 use axum::routing::{any, get, post};
 use axum::{Router, middleware};
 use callboard_client::{Client, RunListCache};
-use callboard_engine::{Code, Error, Result, limits};
+use callboard_engine::{Code, Error, Raise, Result, limits};
 pub(crate) use guard::Guard;
-use problem::{Answer, Problem};
+use problem::{ApiResult, Problem};
 use tokio::sync::Mutex;
 
 /// What all requests share.

@@ -4,13 +4,13 @@ use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use callboard_engine::{Code, Error, ErrorKind};
+use callboard_engine::{Code, Error, ErrorKind, Raise};
 use serde_json::json;
 
 use crate::report;
 
 /// A reply in JSON, or why there is none.
-pub(super) type Answer<T> = Result<Json<T>, Problem>;
+pub(super) type ApiResult<T> = Result<Json<T>, Problem>;
 
 /// An error with its HTTP status. Its body is what `--json` would print.
 pub(super) struct Problem(pub StatusCode, pub Error);

@@ -11,14 +11,14 @@ use axum::Json;
 use axum::extract::{Path, State};
 use callboard_client::{Node, RunCache};
 use callboard_engine::tree::Span;
-use callboard_engine::{Code, Result};
+use callboard_engine::{Code, HasCode, Result};
 use callboard_sdk::runtime::now;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::lists::Brief;
-use super::{Answer, Params, Shared, Site, on_own_thread};
+use super::{ApiResult, Params, Shared, Site, on_own_thread};
 use crate::diagram::Diagram;
 
 /// How long a run that nobody looks at stays in memory, as long as others are looked at.
@@ -37,14 +37,14 @@ pub(super) struct View {
     pub cache: RunCache,
     /// Zero while the parts are behind the cache.
     version: u64,
-    nodes: Vec<Part>,
-    diagram: Option<Part>,
+    nodes: Vec<VersionedPart>,
+    diagram: Option<VersionedPart>,
 }
 
 /// A run, and when it was last asked for.
 type Kept = (Instant, Arc<Mutex<View>>);
 
-type Part = (u64, Arc<RawValue>);
+type VersionedPart = (u64, Arc<RawValue>);
 
 #[derive(Serialize)]
 struct Row {
@@ -54,7 +54,7 @@ struct Row {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Known {
+pub(super) struct KnownVersion {
     #[serde(default)]
     since: u64,
 }
@@ -101,7 +101,7 @@ impl Site {
 
 impl View {
     fn redraw(&mut self, version: u64) -> Result<()> {
-        let part = |old: Option<&Part>, new: Box<RawValue>| match old {
+        let part = |old: Option<&VersionedPart>, new: Box<RawValue>| match old {
             Some(old) if old.1.get() == new.get() => old.clone(),
             _ => (version, new.into()),
         };
@@ -120,7 +120,7 @@ impl View {
     }
 
     fn changes_since(&self, since: u64) -> Changes {
-        let if_new = |(version, json): &Part| (*version > since).then(|| json.clone());
+        let if_new = |(version, json): &VersionedPart| (*version > since).then(|| json.clone());
         let nodes = self.nodes.iter().enumerate().filter_map(|(place, part)| Some((place, if_new(part)?)));
         Changes {
             version: self.version,
@@ -141,8 +141,8 @@ impl Changes {
 pub(super) async fn changes(
     State(site): Shared,
     Path(run): Path<String>,
-    query: Params<Known>,
-) -> Answer<Changes> {
+    query: Params<KnownVersion>,
+) -> ApiResult<Changes> {
     let since = query?.since;
     let changes = on_own_thread(async move || {
         let mut view = match site.view(&run).await {

@@ -12,14 +12,14 @@ use futures::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::values::{Field, Passage, fields};
-use super::{Answer, Params, Problem, Shared, markdown, on_own_thread};
+use super::values::{Passage, ValueField, fields};
+use super::{ApiResult, Params, Problem, Shared, markdown, on_own_thread};
 
 /// Each update repeats the reply so far, so only this much of its end is kept.
 const DRAFT_BYTES: usize = 32 << 10;
 
 #[derive(Deserialize)]
-pub(super) struct Known {
+pub(super) struct KnownEntries {
     /// How many entries the page has.
     #[serde(default)]
     after: usize,
@@ -29,7 +29,7 @@ pub(super) struct Known {
 pub(super) struct Detail {
     #[serde(flatten)]
     node: NodeDetail,
-    result: Vec<Field>,
+    result: Vec<ValueField>,
     entries: Vec<Entry>,
 }
 
@@ -39,7 +39,7 @@ struct Entry {
     entry: TranscriptEntry,
     body: Option<Passage>,
     /// The arguments of each of its tool calls.
-    arguments: Vec<Vec<Field>>,
+    arguments: Vec<Vec<ValueField>>,
 }
 
 impl From<TranscriptEntry> for Entry {
@@ -60,8 +60,8 @@ impl From<TranscriptEntry> for Entry {
 pub(super) async fn detail(
     State(site): Shared,
     Path((run, stage)): Path<(String, String)>,
-    query: Params<Known>,
-) -> Answer<Detail> {
+    query: Params<KnownEntries>,
+) -> ApiResult<Detail> {
     let after = query?.after;
     let detail = on_own_thread(async move || {
         let view = site.view(&run).await?;

@@ -4,7 +4,7 @@ use axum::extract::{Path, State};
 use callboard_engine::Json;
 use serde::Serialize;
 
-use super::{Answer, Shared, markdown, on_own_thread};
+use super::{ApiResult, Shared, markdown, on_own_thread};
 
 /// A page cannot lay out much more in one piece.
 const MOST_BYTES: usize = 256 << 10;
@@ -27,15 +27,15 @@ enum Body {
 
 /// A member of an object, or with no name any other value.
 #[derive(Serialize)]
-pub(super) struct Field {
+pub(super) struct ValueField {
     name: Option<String>,
     value: Passage,
 }
 
 #[derive(Serialize)]
 pub(super) struct Values {
-    inputs: Vec<Field>,
-    outputs: Vec<Field>,
+    inputs: Vec<ValueField>,
+    outputs: Vec<ValueField>,
 }
 
 impl Passage {
@@ -54,8 +54,8 @@ impl Passage {
 }
 
 /// The parts of `value`, with its texts shown by `prose`.
-pub(super) fn fields(value: &Json, prose: fn(&str) -> Passage) -> Vec<Field> {
-    let field = |name, value: &Json| Field {
+pub(super) fn fields(value: &Json, prose: fn(&str) -> Passage) -> Vec<ValueField> {
+    let field = |name, value: &Json| ValueField {
         name,
         value: value.decode::<String>().map_or_else(|_| Passage::plain(&value.pretty()), |text| prose(&text)),
     };
@@ -74,7 +74,7 @@ pub(super) fn gist(value: &Json) -> String {
     shorten(&value.members().into_iter().flatten().take(20).map(member).collect::<Vec<_>>().join(" · "))
 }
 
-pub(super) async fn of_run(State(site): Shared, Path(run): Path<String>) -> Answer<Values> {
+pub(super) async fn of_run(State(site): Shared, Path(run): Path<String>) -> ApiResult<Values> {
     let values = on_own_thread(async move || {
         let run = site.client.status(&run).await?;
         let outputs = run.outputs.iter().flat_map(|outputs| fields(outputs, Passage::markdown)).collect();

@@ -4,20 +4,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use callboard_engine::{Code, Error, Result, normalize_name, text};
+use callboard_engine::{Code, Error, Raise, Result, normalize_name, text};
 use callboard_sdk::{Diagnostic, Listing, Source, Workflow};
 use parking_lot::Mutex;
 
 /// The [`Source::code_files`] of a catalog. They are kept for a moment, as each row of a batch asks for them.
 pub(crate) struct CodeFiles {
-    catalog: Catalog,
+    catalog: WorkflowCatalog,
     known: Mutex<Option<(PathBuf, Instant, Vec<PathBuf>)>>,
 }
 
 impl CodeFiles {
     const KEPT_FOR: Duration = Duration::from_secs(1);
 
-    pub fn new(catalog: Catalog) -> Self {
+    pub fn new(catalog: WorkflowCatalog) -> Self {
         Self { catalog, known: Mutex::default() }
     }
 
@@ -31,9 +31,9 @@ impl CodeFiles {
 
 /// Sources in order of precedence: the first to supply a name wins.
 #[derive(Clone, Default)]
-pub(crate) struct Catalog(pub Vec<Arc<dyn Source>>);
+pub(crate) struct WorkflowCatalog(pub Vec<Arc<dyn Source>>);
 
-impl Catalog {
+impl WorkflowCatalog {
     pub async fn list(&self, cwd: &Path) -> Listing {
         let mut all = Listing::default();
         for source in &self.0 {

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::Settings;
-use crate::catalog::{Catalog, CodeFiles};
+use crate::catalog::{CodeFiles, WorkflowCatalog};
 use crate::notices::Notifier;
 
 /// The way into callboard from code. It is cheap to clone, and connects on first need.
@@ -36,7 +36,7 @@ pub struct Client(pub(crate) Arc<Inner>);
 pub(crate) struct Inner {
     pub settings: Settings,
     pub services: Arc<Services>,
-    pub catalog: Catalog,
+    pub catalog: WorkflowCatalog,
     pub cwd: PathBuf,
     pub project: PathBuf,
     /// What it was built from, unless it was given its settings.
@@ -61,7 +61,7 @@ pub struct ClientBuilder {
     settings: Option<Settings>,
     cwd: Option<PathBuf>,
     via: Option<String>,
-    catalog: Catalog,
+    catalog: WorkflowCatalog,
     /// Those of its workflows that were given as values, and need no looking for.
     compiled_in: Vec<Workflow>,
     providers: Vec<(String, Arc<dyn Model>)>,

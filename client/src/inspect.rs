@@ -1,6 +1,6 @@
 //! Reading runs. None of this runs a workflow's code or changes a run.
 
-use callboard_engine::conversation::Page;
+use callboard_engine::conversation::EntryPage;
 use callboard_engine::tree::Tree;
 use callboard_engine::{NodeId, Result};
 use callboard_sdk::{TranscriptEntry, transcript};
@@ -54,7 +54,7 @@ impl Client {
     }
 
     /// A stage's own conversation, and then the chat that has followed it.
-    pub(crate) async fn pages(&self, run: RunKey, stage: NodeId) -> Result<Vec<Page>> {
+    pub(crate) async fn pages(&self, run: RunKey, stage: NodeId) -> Result<Vec<EntryPage>> {
         let store = self.store().await?;
         let mut pages = store.conversation(run, stage).await?;
         pages.extend(store.chat(run, stage).await?.into_iter().map(|chat| chat.page));

@@ -35,7 +35,7 @@ pub use callboard_engine::fork::Reason;
 pub use callboard_engine::tree::Span;
 pub use callboard_engine::{Counts, NodeKind, NodeStatus, Phase};
 pub use client::{Client, ClientBuilder};
-pub use follow::{Pace, RunCache, RunListCache, StatusTopic, Subscriber, Topic};
+pub use follow::{PollInterval, RunCache, RunListCache, StatusTopic, Subscriber, Topic};
 pub use fork::{ForkPlan, Redo};
 pub use handle::RunHandle;
 pub use options::{Batch, Fork, Launch, Resume};

@@ -2,7 +2,7 @@
 
 use callboard_engine::command::selector_in;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, NodeId, NodeStatus, Result, RunStatus, split_child_id};
+use callboard_engine::{Code, Error, HasCode, NodeId, NodeStatus, Raise, Result, RunStatus, split_child_id};
 use callboard_sdk::runtime::add_help;
 use callboard_store::{RunRow, no_such_run};
 

@@ -10,7 +10,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_engine::{Code, Digest, Error, NodeId, Result, describe};
+use callboard_engine::{Code, Digest, Error, NodeId, Raise, Result, describe};
 use callboard_sdk::{ProcessGroup, console};
 use callboard_store::{Lease, RunKey, Store};
 use parking_lot::Mutex;

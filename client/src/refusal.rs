@@ -1,6 +1,6 @@
 //! The refusals that several commands share. `noun` is `run` or `batch`.
 
-use callboard_engine::{Code, Error, NodeId};
+use callboard_engine::{Code, Error, NodeId, Raise};
 use callboard_store::RunRow;
 
 pub(crate) fn id_taken(id: &str) -> Error {

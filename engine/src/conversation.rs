@@ -9,9 +9,9 @@ mod unfinished;
 use self::tool_history::ToolHistory;
 use self::unfinished::{CALL_CUT_OFF, Unfinished, is_blank};
 use crate::error::NextStep;
-pub use crate::format::entry::{Entry, Page, Source, weight};
+pub use crate::format::entry::{Entry, EntryPage, MessageSource, weight};
 use crate::message::{Message, Part, ToolCall, ToolResult};
-use crate::{Code, Error, NodeId};
+use crate::{Code, Error, NodeId, Raise};
 
 /// The tool through which a stage with a schema gives its answer.
 pub const STRUCTURED_OUTPUT: &str = "structured_output";
@@ -25,7 +25,7 @@ const OUTCOME_UNKNOWN: &str = "This call was cut off, and its outcome is unknown
 
 /// What a turn has to meet.
 #[derive(Clone, Copy, Debug)]
-pub struct Rules {
+pub struct TurnRules {
     pub needs_structured: bool,
     pub max_replies: u32,
     /// The stage's own cap on a reply. One that reaches it is not continued.
@@ -52,7 +52,7 @@ pub enum Step {
 #[derive(Debug, Default)]
 pub struct Conversation {
     messages: Vec<Message>,
-    prompt: Option<Source>,
+    prompt: Option<MessageSource>,
     unanswered: Vec<ToolCall>,
     started: Vec<String>,
     /// The text that ends the turn, if the last thing said does.
@@ -76,7 +76,7 @@ impl Conversation {
     }
 
     /// Whether `prompt` is the last prompt that was added.
-    pub fn has_prompt(&self, prompt: Source) -> bool {
+    pub fn has_prompt(&self, prompt: MessageSource) -> bool {
         self.prompt == Some(prompt)
     }
 
@@ -112,11 +112,11 @@ impl Conversation {
     pub fn push(&mut self, entry: Entry) {
         match entry {
             Entry::User { content, source } => {
-                if let Source::Prompt(..) = source {
+                if let MessageSource::Prompt(..) = source {
                     (self.prompt, self.structured) = (Some(source), None);
                 }
                 self.unfinished.told(source);
-                if !matches!(source, Source::Correction | Source::Continuation) {
+                if !matches!(source, MessageSource::Correction | MessageSource::Continuation) {
                     (self.misses, self.replies) = (Vec::new(), 0);
                 }
                 self.tools.told(source);
@@ -182,7 +182,7 @@ impl Conversation {
         }
     }
 
-    pub fn next_step(&self, rules: Rules) -> Step {
+    pub fn next_step(&self, rules: TurnRules) -> Step {
         if let Some(call) = self.unanswered.iter().find(|call| self.started.contains(&call.id)) {
             return Step::Add(Entry::ToolResult(call_failed(call, OUTCOME_UNKNOWN)));
         }
@@ -224,7 +224,7 @@ fn correction(miss: &str) -> Entry {
     let text = format!(
         "Your answer was not accepted: {miss}. Call the {STRUCTURED_OUTPUT} tool now, with arguments that match its schema."
     );
-    Entry::User { content: Part::only_text(text), source: Source::Correction }
+    Entry::User { content: Part::only_text(text), source: MessageSource::Correction }
 }
 
 fn call_failed(call: &ToolCall, text: &str) -> ToolResult {
@@ -238,13 +238,13 @@ fn call_failed(call: &ToolCall, text: &str) -> ToolResult {
 }
 
 /// A conversation as it stands, given all the pages that were ever saved of it.
-pub fn without_rewound(saved: Vec<Page>) -> Vec<Page> {
-    let mut pages: Vec<Page> = Vec::with_capacity(saved.len());
+pub fn without_rewound(saved: Vec<EntryPage>) -> Vec<EntryPage> {
+    let mut pages: Vec<EntryPage> = Vec::with_capacity(saved.len());
     for mut page in saved {
         while let Some(at) = page.entries.iter().position(|entry| matches!(entry, Entry::Rewound(_))) {
             let later = page.entries.split_off(at + 1);
             let Some(Entry::Rewound(turn)) = page.entries.pop() else { break };
-            pages.push(Page { at: page.at, entries: std::mem::replace(&mut page.entries, later) });
+            pages.push(EntryPage { at: page.at, entries: std::mem::replace(&mut page.entries, later) });
             pages = before_turn(pages, |node| node >= turn);
             // Another agent's own session has heard the turns that are left out.
             let is_session = |entry: &Entry| matches!(entry, Entry::SessionOpened { .. });
@@ -256,9 +256,8 @@ pub fn without_rewound(saved: Vec<Page>) -> Vec<Page> {
 }
 
 /// All that comes before the first turn whose node `is_cut`.
-pub fn before_turn(mut pages: Vec<Page>, is_cut: impl Fn(NodeId) -> bool) -> Vec<Page> {
-    let begins =
-        |entry: &Entry| matches!(entry, Entry::User { source: Source::Prompt(turn, _), .. } if is_cut(*turn));
+pub fn before_turn(mut pages: Vec<EntryPage>, is_cut: impl Fn(NodeId) -> bool) -> Vec<EntryPage> {
+    let begins = |entry: &Entry| matches!(entry, Entry::User { source: MessageSource::Prompt(turn, _), .. } if is_cut(*turn));
     let cut = pages
         .iter()
         .enumerate()

@@ -3,7 +3,7 @@
 pub use crate::format::ending::Ending;
 use crate::json::or_empty_object;
 use crate::schema::Schema;
-use crate::{Code, Error, Json, Result, RunStatus};
+use crate::{Code, Error, Json, Raise, Result, RunStatus};
 
 /// How a body came to its end.
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::event::Call;
+use crate::event::CallSpec;
 use crate::tree::Tree;
 use crate::{NodeId, NodeStatus};
 
@@ -29,7 +29,7 @@ impl<'a> Graph<'a> {
     pub fn new(tree: &'a Tree, most_listed: usize) -> Self {
         let mut graph = Self { tree, most_listed, frontier_sizes: HashMap::new(), known: HashMap::new() };
         // A child run is added after its parent, so this comes to it first.
-        let children = tree.nodes().rev().filter(|(_, node)| matches!(node.call, Call::Workflow(_)));
+        let children = tree.nodes().rev().filter(|(_, node)| matches!(node.call, CallSpec::Workflow(_)));
         for run in children.map(|(id, _)| id).chain([NodeId::ROOT]) {
             let last_size = |child| graph.frontier_sizes[&child][tree.run(child).log.version() as usize];
             let size = |id| if gives_way(tree, id) { last_size(id) } else { 1 };
@@ -98,7 +98,7 @@ impl<'a> Graph<'a> {
 
 /// Whether `id` is a child run whose nodes are shown in its place.
 fn gives_way(tree: &Tree, id: NodeId) -> bool {
-    matches!(tree[id].call, Call::Workflow(_))
+    matches!(tree[id].call, CallSpec::Workflow(_))
         && !matches!(tree[id].status, NodeStatus::Failed | NodeStatus::Skipped)
         && !tree.run(id).nodes.is_empty()
 }

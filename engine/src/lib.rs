@@ -36,7 +36,7 @@ mod status;
 pub mod text;
 pub mod tree;
 
-pub use error::{BoxError, Code, Error, ErrorDetails, ErrorKind, Result, describe};
+pub use error::{BoxError, Code, Error, ErrorDetails, ErrorKind, HasCode, Raise, Result, describe};
 pub use format::{codec, command, event, identity, message, question, readings, sandbox, signature};
 pub use ids::{CallKey, Digest, NodeId, NodeMap};
 pub use json::Json;

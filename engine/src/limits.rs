@@ -1,7 +1,7 @@
 //! The limits that keep a run readable, and the errors that name them.
 
 use crate::error::NextStep;
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Raise, Result};
 
 /// The most bytes in one input, result, reply or message.
 pub const VALUE_BYTES: usize = 32 << 20;

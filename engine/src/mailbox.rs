@@ -8,7 +8,7 @@
 //!
 //! A paused stage reaches none of these points, so its mailbox only fills.
 
-use crate::conversation::{Entry, Source};
+use crate::conversation::{Entry, MessageSource};
 pub use crate::format::queue::{Boundary, Queue, QueuedMessage};
 use crate::message::Part;
 
@@ -76,9 +76,9 @@ impl Mailbox {
             && !matches!(boundary, Boundary::Opening | Boundary::Answered { structured: true });
         let needs_restart = cut_short && self.messages.iter().all(|message| message.queue != Queue::Resume);
         let mut entries = Vec::from_iter(needs_restart.then(|| self.nudge()));
-        entries.extend(self.drain(Source::Steer));
+        entries.extend(self.drain(MessageSource::Steer));
         if entries.is_empty() && matches!(boundary, Boundary::Answered { .. }) {
-            entries = self.drain(Source::FollowUp);
+            entries = self.drain(MessageSource::FollowUp);
             if entries.is_empty() {
                 entries.push(self.nudge());
             }
@@ -90,13 +90,14 @@ impl Mailbox {
 
     fn nudge(&mut self) -> Entry {
         (self.owes_nudge, self.nudged_for) = (false, self.messages.len());
-        Entry::User { content: Part::only_text(NUDGE), source: Source::Nudge }
+        Entry::User { content: Part::only_text(NUDGE), source: MessageSource::Nudge }
     }
 
     /// Takes the follow-ups, or else the steering, among which a resume's message keeps its place.
-    fn drain(&mut self, source: Source) -> Vec<Entry> {
-        let is_taken =
-            |message: &QueuedMessage| (message.queue == Queue::FollowUp) == (source == Source::FollowUp);
+    fn drain(&mut self, source: MessageSource) -> Vec<Entry> {
+        let is_taken = |message: &QueuedMessage| {
+            (message.queue == Queue::FollowUp) == (source == MessageSource::FollowUp)
+        };
         let nudged_for = self.messages[..self.nudged_for].iter().filter(|message| is_taken(message)).count();
         let messages = self.messages.extract_if(.., |message| is_taken(message));
         let entries: Vec<_> =

@@ -1,6 +1,6 @@
 //! The rules for runs' ids and workflows' names.
 
-use crate::{Code, Error, NodeId, Result};
+use crate::{Code, Error, NodeId, Raise, Result};
 
 /// Refuses an id that would be unsafe in a file name, or read as a flag or a nested id.
 pub fn check_run_id(id: &str) -> Result<()> {

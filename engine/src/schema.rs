@@ -7,7 +7,7 @@ use jsonschema::{ValidationError, Validator};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Code, Error, Json, Result, text};
+use crate::{Code, Error, Json, Raise, Result, text};
 
 const MOST_PROBLEMS: usize = 20;
 

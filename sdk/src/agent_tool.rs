@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use callboard_engine::mask::{Mask, Maskable};
 use callboard_engine::message::{Part, ToolResult};
-use callboard_workspace::{Effect, Policy};
+use callboard_workspace::{Policy, ToolEffect};
 use futures::future::BoxFuture;
 
 /// A tool as a model sees it.
@@ -51,7 +51,7 @@ pub struct ToolOutput {
     pub is_error: bool,
     /// Whether this is the stage's answer, so that the model is not asked again.
     pub ends_turn: bool,
-    effects: Vec<Effect>,
+    effects: Vec<ToolEffect>,
 }
 
 impl ToolSpec {
@@ -73,7 +73,7 @@ impl ToolInput {
 }
 
 /// The sandbox of a call, which only the built-in tools obey. As a trait, it stays out of the API that authors see.
-pub trait Confined {
+pub trait SandboxedInput {
     /// This call, within `policy`.
     #[must_use]
     fn confined(self, policy: Option<Arc<Policy>>) -> Self;
@@ -82,7 +82,7 @@ pub trait Confined {
     fn policy(&self) -> Option<Arc<Policy>>;
 }
 
-impl Confined for ToolInput {
+impl SandboxedInput for ToolInput {
     fn confined(self, policy: Option<Arc<Policy>>) -> Self {
         Self { policy, ..self }
     }
@@ -121,7 +121,7 @@ pub trait Recorded {
     fn into_result(self, call_id: String, name: String) -> ToolResult;
 
     /// What a built-in tool did, and was refused.
-    fn effects_mut(&mut self) -> &mut Vec<Effect>;
+    fn effects_mut(&mut self) -> &mut Vec<ToolEffect>;
 }
 
 impl Recorded for ToolOutput {
@@ -131,7 +131,7 @@ impl Recorded for ToolOutput {
         result
     }
 
-    fn effects_mut(&mut self) -> &mut Vec<Effect> {
+    fn effects_mut(&mut self) -> &mut Vec<ToolEffect> {
         &mut self.effects
     }
 }

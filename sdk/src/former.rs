@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use callboard_engine::fork::{Mention, Relocation};
+use callboard_engine::fork::{Occurrences, Relocation};
 use callboard_engine::tree::Tree;
 use callboard_workspace::run_files::{run_dir, run_dir_in};
 
@@ -28,7 +28,7 @@ impl Former {
         for origin in tree.origins.iter().filter(|origin| *origin != id) {
             let folders = std::iter::once(Relocation::anonymous(&run_dir(launch))).chain(moved.clone());
             for folder in folders {
-                let [prefix, word] = [Mention::Prefix, Mention::Word]
+                let [prefix, word] = [Occurrences::Prefix, Occurrences::Word]
                     .map(|mention| folder.clone().then(Relocation::of_id(id, origin, mention)));
                 until_read.push(prefix.clone());
                 if is_generated(id) || is_generated(origin) {

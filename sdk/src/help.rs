@@ -1,7 +1,7 @@
 //! The words for the engine's next steps, which name commands, flags and settings.
 
 use callboard_engine::error::{self, NextStep};
-use callboard_engine::{Code, Error};
+use callboard_engine::{Code, Error, Raise};
 
 /// An error from the engine, with its next step as its `help`.
 pub fn add_help(error: Error) -> Error {

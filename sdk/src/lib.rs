@@ -35,7 +35,9 @@ pub use callboard_engine::prompt::{MaxOutput, Previous, keep_context};
 pub use callboard_engine::retry::Retry;
 pub use callboard_engine::sandbox::SandboxMode;
 pub use callboard_engine::schema::Field;
-pub use callboard_engine::{BoxError, Code, Error, ErrorDetails, ErrorKind, Json, Result, RunStatus};
+pub use callboard_engine::{
+    BoxError, Code, Error, ErrorDetails, ErrorKind, HasCode, Json, Raise, Result, RunStatus,
+};
 pub use callboard_workspace::worktree::{GitWorktree, setup_git_worktree};
 pub use ctx::{
     Chain, Child, ChildResult, Ctx, Exit, McpServers, Models, Options, OutputMode, Parallel, Reduce, Stage,
@@ -60,16 +62,16 @@ pub mod builtin {
 /// What it takes to serve bodies. Authors see none of it.
 pub mod runtime {
     pub use crate::activity::activity_of_entry;
-    pub use crate::agent_tool::{Confined, Recorded};
+    pub use crate::agent_tool::{Recorded, SandboxedInput};
     pub use crate::ctx::body::{Body, Results};
     pub use crate::ctx::calls::{Blockage, Waiter, too_costly};
     pub use crate::ctx::files_read::edited_files;
     pub use crate::ctx::mirror::Mirror;
     pub use crate::ctx::overwrites::{Reader, WriteHistory, overwrite_warning};
     pub use crate::ctx::paths::write_output;
-    pub use crate::ctx::protocol::{Asked, NodeRef, Purpose, Request, StageWork, Target, ToolWork, Work};
+    pub use crate::ctx::protocol::{Asked, BodyRequest, NodeRef, Purpose, StageWork, Target, ToolWork, Work};
     pub use crate::ctx::workflow::{Hosted, Launchable};
-    pub use crate::ctx::{Bridge, Place};
+    pub use crate::ctx::{Bridge, RunPlace};
     pub use crate::help::{add_help, unpriced, wording};
     pub use crate::model::{BYTES_PER_TOKEN, Candidate, ModelChoice};
     pub use crate::notice_kinds::Kinds;

@@ -1,6 +1,6 @@
 //! Choosing a model, and what is known of one.
 
-use callboard_engine::{Code, Error};
+use callboard_engine::{Code, Error, Raise};
 use serde::Serialize;
 use strum::{EnumString, IntoStaticStr};
 

@@ -2,11 +2,11 @@
 //!
 //! This is not in the TypeScript crate, since a person's answer is checked by processes that load no workflow.
 
-use callboard_engine::event::Launch;
-use callboard_engine::{Code, Error, Json, Result, text};
+use callboard_engine::event::LaunchRecord;
+use callboard_engine::{Code, Error, Json, Raise, Result, text};
 
 /// Refuses an answer to a question of this run, if its workflow is a file that could not hold it.
-pub fn check_answer(launch: &Launch, answer: &Json) -> Result<()> {
+pub fn check_answer(launch: &LaunchRecord, answer: &Json) -> Result<()> {
     if launch.file.is_some() { check_numbers(answer.as_str()) } else { Ok(()) }
 }
 

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use futures::FutureExt;
 
 /// Turns a panic in `work` into an error about `what`.

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use callboard_engine::conversation::Page;
+use callboard_engine::conversation::EntryPage;
 use callboard_engine::event::LaterOption;
 use callboard_engine::fork::Relocation;
 use callboard_engine::mask::Mask;
@@ -41,10 +41,10 @@ pub trait Runtime: Deref<Target = RunInfo> + Send + Sync {
     fn find_window<'a>(&'a self, model: &'a Candidate) -> BoxFuture<'a, Option<u64>>;
 
     /// A stage's saved conversation.
-    fn conversation(&self, stage: NodeId) -> BoxFuture<'_, Result<Vec<Page>>>;
+    fn conversation(&self, stage: NodeId) -> BoxFuture<'_, Result<Vec<EntryPage>>>;
 
     /// The same, but it blocks: a body that awaited it would look idle, and be handed its results out of order.
-    fn conversation_now(&self, stage: NodeId) -> Result<Vec<Page>>;
+    fn conversation_now(&self, stage: NodeId) -> Result<Vec<EntryPage>>;
 }
 
 /// The settings that hold for a run that does not set its own.

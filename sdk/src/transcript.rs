@@ -1,7 +1,7 @@
 //! A conversation as people read it, and as its JSON Lines export holds it.
 
 use callboard_engine::Result;
-use callboard_engine::conversation::{Entry, Page};
+use callboard_engine::conversation::{Entry, EntryPage};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult};
 use serde::{Deserialize, Serialize};
 
@@ -132,7 +132,7 @@ impl TranscriptEntry {
 }
 
 /// Each entry of `pages`, with its time.
-pub fn entries(pages: &[Page]) -> impl Iterator<Item = (&Entry, u64)> {
+pub fn entries(pages: &[EntryPage]) -> impl Iterator<Item = (&Entry, u64)> {
     pages.iter().flat_map(|page| page.entries.iter().map(|entry| (entry, page.at)))
 }
 

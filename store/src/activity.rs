@@ -8,7 +8,7 @@ use crate::pool::Fetch;
 use crate::{RunKey, Store, inbox};
 
 /// What the owner of one run broadcasts.
-pub struct Feed {
+pub struct ActivityFeed {
     store: Store,
     run: RunKey,
     listener: PgListener,
@@ -25,8 +25,8 @@ impl Store {
         query.bind(channel(run)).bind(messages).run(&self.pool).await.map(drop).map_err(unavailable)
     }
 
-    pub async fn feed(&self, run: RunKey) -> Result<Feed> {
-        Ok(Feed {
+    pub async fn feed(&self, run: RunKey) -> Result<ActivityFeed> {
+        Ok(ActivityFeed {
             store: self.clone(),
             run,
             listener: self.listen(&channel(run)).await.map_err(unavailable)?,
@@ -34,7 +34,7 @@ impl Store {
     }
 }
 
-impl Feed {
+impl ActivityFeed {
     /// Asks the run's owner to broadcast `stage` for a while. It says whether the run could do more.
     pub async fn request(&mut self, stage: NodeId) -> Result<bool> {
         let query = sqlx::query_scalar(include_str!("../sql/watch.sql"));

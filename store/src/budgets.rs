@@ -1,7 +1,7 @@
 //! Budgets that many runs share, whichever processes run them.
 
 use callboard_engine::budget::{Amount, Budget, Tally};
-use callboard_engine::{Code, Error, Result, codec};
+use callboard_engine::{Code, Error, Raise, Result, codec};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, PgConnection, Row, query, query_as, query_scalar};
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use callboard_engine::conversation::Page;
+use callboard_engine::conversation::EntryPage;
 use callboard_engine::tree::Tree;
 use callboard_engine::{NodeId, Result};
 
@@ -42,7 +42,7 @@ impl Store {
     }
 
     /// The conversation of each of `stages`, as of `run`'s head.
-    pub async fn conversations(&self, run: &RunRow, stages: &[NodeId]) -> Result<Vec<Vec<Page>>> {
+    pub async fn conversations(&self, run: &RunRow, stages: &[NodeId]) -> Result<Vec<Vec<EntryPage>>> {
         let query = "SELECT stream, frame FROM callboard.journal
             WHERE run = $1 AND stream = ANY($2) AND seq <= $3 ORDER BY stream, seq";
         let query = sqlx::query_as(query).bind(run.key.0).bind(column(stages, |stage| stage.0 as i32));

@@ -1,6 +1,6 @@
 //! What is said to a stage after it has completed.
 
-use callboard_engine::conversation::Page;
+use callboard_engine::conversation::EntryPage;
 use callboard_engine::{NodeId, Result, codec};
 
 use crate::errors::unavailable;
@@ -13,7 +13,7 @@ pub struct ChatPage {
     pub place: i64,
     /// Whether it is a message that has yet to enter the conversation.
     pub waiting: bool,
-    pub page: Page,
+    pub page: EntryPage,
 }
 
 impl Store {
@@ -28,7 +28,13 @@ impl Store {
     }
 
     /// Adds a page, and gives its place. Only the holder of the stage's lock adds one that is not `waiting`.
-    pub async fn add_to_chat(&self, run: RunKey, stage: NodeId, waiting: bool, page: &Page) -> Result<i64> {
+    pub async fn add_to_chat(
+        &self,
+        run: RunKey,
+        stage: NodeId,
+        waiting: bool,
+        page: &EntryPage,
+    ) -> Result<i64> {
         let query = "INSERT INTO callboard.chat_pages (run, stage, waiting, frame) VALUES ($1, $2, $3, $4) RETURNING place";
         let query = sqlx::query_scalar(query)
             .bind(run.0)

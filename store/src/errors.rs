@@ -1,7 +1,7 @@
 //! Sorting sqlx's errors: an outage or a lock, which a retry can mend, or a statement that Postgres will never accept.
 
 use callboard_engine::error::{database_down, database_locked};
-use callboard_engine::{Code, Error, describe};
+use callboard_engine::{Code, Error, HasCode, Raise, describe};
 use sqlx::postgres::PgDatabaseError;
 
 /// The SQLSTATEs that blame the data: a bad value, a constraint, a size limit, a trigger, a corrupt page.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use callboard_engine::{Code, Error, Result, codec};
+use callboard_engine::{Code, Error, Raise, Result, codec};
 
 use crate::errors::unavailable;
 use crate::lock_file::holder_is_dead;

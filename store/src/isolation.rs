@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use callboard_engine::error::database_locked;
-use callboard_engine::{Code, Result};
+use callboard_engine::{Code, HasCode, Result};
 
 use crate::errors::unavailable;
 use crate::parameters::column;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_engine::conversation::{Page, without_rewound};
+use callboard_engine::conversation::{EntryPage, without_rewound};
 use callboard_engine::machine::Summary;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Error, NodeId, Result, codec};
@@ -36,7 +36,7 @@ pub struct Admission {
 
 /// One frame of one stream.
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct FrameRow {
     /// The stage whose conversation it extends, or the root for events.
     pub stream: NodeId,
     pub seq: i64,
@@ -49,7 +49,7 @@ pub struct Append {
     pub lease: Lease,
     pub old_head: i64,
     pub new_head: i64,
-    pub rows: Vec<Row>,
+    pub rows: Vec<FrameRow>,
     pub summary: Summary,
     /// The summary that the run's row holds at `old_head`, if that is known.
     pub old_summary: Option<Summary>,
@@ -123,7 +123,7 @@ pub(crate) fn tree_of(run: &RunRow, frames: Vec<Vec<u8>>) -> Result<Tree> {
     Ok(tree)
 }
 
-pub(crate) fn conversation_in(frames: &[Vec<u8>]) -> Result<Vec<Page>> {
+pub(crate) fn conversation_in(frames: &[Vec<u8>]) -> Result<Vec<EntryPage>> {
     frames.iter().map(|frame| codec::decode(frame)).collect::<Result<_>>().map(without_rewound)
 }
 
@@ -147,7 +147,7 @@ impl DedicatedConnection {
         {
             return Ok(vec![Appended::Written]);
         }
-        let rows: Vec<(i32, &Row)> = (1..)
+        let rows: Vec<(i32, &FrameRow)> = (1..)
             .zip(batch)
             .flat_map(|(place, append)| append.rows.iter().map(move |row| (place, row)))
             .collect();
@@ -241,7 +241,7 @@ impl Store {
     }
 
     /// A stage's whole conversation.
-    pub async fn conversation(&self, run: RunKey, stage: NodeId) -> Result<Vec<Page>> {
+    pub async fn conversation(&self, run: RunKey, stage: NodeId) -> Result<Vec<EntryPage>> {
         conversation_in(&self.stream(run, stage, 0, i64::MAX).await?)
     }
 

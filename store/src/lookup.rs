@@ -1,6 +1,6 @@
 //! Finding the run or batch that an id, or the start of one, names.
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 
 use crate::errors::unavailable;
 use crate::pool::Fetch;

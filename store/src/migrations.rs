@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use callboard_engine::{Code, Digest, Error, Result};
+use callboard_engine::{Code, Digest, Error, Raise, Result};
 use sqlx::{Executor, PgConnection, Row};
 
 use crate::errors::{other_schema, unavailable};

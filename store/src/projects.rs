@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_engine::event::Launch;
+use callboard_engine::event::LaunchRecord;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Result, codec};
 
@@ -30,14 +30,14 @@ macro_rules! save_folders {
 
 /// A folder in which runs or batches were launched.
 #[derive(Debug)]
-pub struct Folder {
+pub struct LaunchFolder {
     pub cwd: String,
     /// The workflow and id of one of those runs that is likely to have files.
     pub sample: Option<(String, String)>,
 }
 
 impl Store {
-    pub async fn folders(&self) -> Result<Vec<Folder>> {
+    pub async fn folders(&self) -> Result<Vec<LaunchFolder>> {
         let read = async || {
             let query = sqlx::query_as::<_, (Option<String>, Option<String>, Option<String>)>(include_str!(
                 "../sql/folders.sql"
@@ -51,7 +51,7 @@ impl Store {
         }
         Ok(rows
             .into_iter()
-            .filter_map(|(cwd, workflow, id)| Some(Folder { cwd: cwd?, sample: workflow.zip(id) }))
+            .filter_map(|(cwd, workflow, id)| Some(LaunchFolder { cwd: cwd?, sample: workflow.zip(id) }))
             .collect())
     }
 
@@ -68,7 +68,7 @@ impl Store {
         &self,
         update: &'static str,
         select: &'static str,
-        decode: fn(&[u8]) -> Result<Launch>,
+        decode: fn(&[u8]) -> Result<LaunchRecord>,
     ) -> Result<()> {
         let mut after = 0_i64;
         loop {

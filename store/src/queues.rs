@@ -29,7 +29,7 @@ pub struct Unreservable {
 
 /// What a worker asks of its queue.
 #[derive(Clone, Debug)]
-pub struct Demand<'a> {
+pub struct ClaimRequest<'a> {
     pub queue: &'a str,
     pub workflows: &'a [String],
     pub room: usize,
@@ -54,7 +54,7 @@ impl Store {
     pub async fn reserve(
         &self,
         worker: &Registration,
-        demand: Demand<'_>,
+        demand: ClaimRequest<'_>,
     ) -> Result<(Vec<RunRow>, Vec<Unreservable>)> {
         let (mut rows, mut refused) = (Vec::<RunRow>::new(), Vec::new());
         match self.ask_queue(RESERVE, worker, &demand).await {
@@ -62,7 +62,7 @@ impl Store {
             Err(error) if is_refusal(&error) => {
                 let runs: Vec<(i64, String)> = self.ask_queue(LIST_RESERVABLE, worker, &demand).await?;
                 for (key, id) in runs.iter().cloned() {
-                    let mut alone = Demand { room: 1, ..demand.clone() };
+                    let mut alone = ClaimRequest { room: 1, ..demand.clone() };
                     alone.except.extend(runs.iter().filter(|run| run.0 != key).map(|run| RunKey(run.0)));
                     alone.except.extend(rows.iter().map(|row| row.key));
                     match self.ask_queue::<RunRow>(RESERVE, worker, &alone).await {
@@ -84,7 +84,7 @@ impl Store {
         &self,
         sql: &'static str,
         worker: &Registration,
-        demand: &Demand<'_>,
+        demand: &ClaimRequest<'_>,
     ) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, PgRow> + Send + 'static,

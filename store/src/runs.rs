@@ -1,7 +1,7 @@
 //! Listing runs, and claiming them.
 
 use callboard_engine::machine::Summary;
-use callboard_engine::{Code, Error, Result, RunStatus, codec, run_status};
+use callboard_engine::{Code, Error, Raise, Result, RunStatus, codec, run_status};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
@@ -44,7 +44,7 @@ pub struct RunRow {
 
 /// Where a run's results come from besides its code, so that a batch can tell its rows apart.
 #[derive(Clone, Debug, Default)]
-pub struct Sources {
+pub struct RunSources {
     /// The model of the stages that name none.
     pub model: Option<String>,
     /// A tool whose result a fork has from older code.
@@ -54,7 +54,7 @@ pub struct Sources {
 /// The process that claims a run in order to carry it on.
 pub struct Claimant<'a> {
     pub executor: &'a str,
-    pub sources: Sources,
+    pub sources: RunSources,
 }
 
 /// A status that only a later release knows counts as blocked.

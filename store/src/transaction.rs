@@ -9,7 +9,7 @@ use sqlx::{Connection, PgConnection};
 
 use crate::parameters::{column, totals};
 use crate::pool::timed;
-use crate::{Admission, BatchKey, Row, RunKey, Store};
+use crate::{Admission, BatchKey, FrameRow, RunKey, Store};
 
 /// Long, since one statement may move a million rows, or wait for another that does.
 pub(crate) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -37,7 +37,7 @@ impl Transaction {
     }
 
     /// Adds frames to a run created in this transaction.
-    pub async fn write(&mut self, run: RunKey, rows: &[Row]) -> Result<()> {
+    pub async fn write(&mut self, run: RunKey, rows: &[FrameRow]) -> Result<()> {
         let query = "INSERT INTO callboard.journal (run, stream, seq, frame)
             SELECT $1, * FROM unnest($2::integer[], $3::bigint[], $4::bytea[])";
         let query = sqlx::query(query)

@@ -225,7 +225,7 @@ fn a_value_that_results_had_to_rename_is_read_back_from_its_own_column() {
     let fields = callboard_engine::schema::Schema::new(schema).unwrap().fields();
     for columns in ["input.status,status,x", "output.status,status,x", "input.status,status,output.status"] {
         let text = format!("row,{columns}\n2,Active,completed,Dissolved\n");
-        let table = callboard_client::rows::Table::parse("t.csv".as_ref(), &text, &fields).unwrap();
+        let table = callboard_client::rows::InputTable::parse("t.csv".as_ref(), &text, &fields).unwrap();
         assert_eq!(table.rows[0].values.as_str(), r#"{"status":"Active"}"#);
     }
 }

@@ -1,6 +1,6 @@
 //! A damaged journal fails closed, and is listed with its reason.
 
-use callboard_engine::event::{Call, Child, Event, NewNode, Outcome};
+use callboard_engine::event::{CallSpec, ChildSpec, Event, NewNode, Outcome};
 use callboard_engine::{CallKey, Digest, Json, NodeId, codec};
 
 use super::Language;
@@ -29,7 +29,7 @@ fn append(events: &[Event]) -> String {
 
 fn node(name: &str, change: impl FnOnce(&mut NewNode)) -> Event {
     let key = CallKey { identity: Digest::of(["added"]), ordinal: 1 };
-    let call = Call::Tool { once: false, returns_failure: false };
+    let call = CallSpec::Tool { once: false, returns_failure: false };
     let mut node = NewNode { run: NodeId::ROOT, key, name: name.into(), call, results_seen: 1 };
     change(&mut node);
     Event::Added(node)
@@ -42,7 +42,7 @@ fn every_kind_of_damage_is_refused(language: Language) {
     let value = || Outcome::Value(Json::null());
     let child = || {
         node("child", |node| {
-            node.call = Call::Workflow(Box::new(Child { workflow: "w".into(), inputs: Json::null() }))
+            node.call = CallSpec::Workflow(Box::new(ChildSpec { workflow: "w".into(), inputs: Json::null() }))
         })
     };
     let inside = || node("inside", |node| (node.run, node.results_seen) = (third, 0));

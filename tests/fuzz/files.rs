@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use callboard::Trust;
-use callboard_client::rows::Table;
+use callboard_client::rows::InputTable;
 use callboard_engine::schema::Schema;
 use callboard_workspace::text_file;
 use serde_json::json;
@@ -34,7 +34,7 @@ fn a_damaged_table_gives_objects_in_order_or_is_refused() {
     rounds(4000, |random| {
         let (name, sample) = pick(random, TABLES);
         let (text, fields) = (text(random, &[sample]), pick(random, &[&fields[..], &[]]));
-        match Table::parse(Path::new(name), &text, fields) {
+        match InputTable::parse(Path::new(name), &text, fields) {
             Ok(table) => {
                 assert!(table.rows.is_sorted_by_key(|row| row.number), "order {text:?}");
                 assert!(table.rows.iter().all(|row| row.values.members().is_some()), "objects {text:?}");
@@ -56,7 +56,7 @@ fn any_cell_that_a_csv_library_writes_is_read_back() {
         writer.write_record(["text", "count"]).unwrap();
         cells.iter().for_each(|cell| writer.write_record([cell, "1"]).unwrap());
         let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
-        let rows = Table::parse(Path::new("a.csv"), &text, &fields).unwrap().rows;
+        let rows = InputTable::parse(Path::new("a.csv"), &text, &fields).unwrap().rows;
         let read: Vec<_> = rows.iter().map(|row| row.values.to_value().unwrap()).collect();
         assert_eq!(read, cells.map(|cell| json!({"text": cell, "count": 1})), "{text:?}");
     });

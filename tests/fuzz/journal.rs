@@ -3,14 +3,18 @@
 use std::sync::Arc;
 
 use callboard_engine::command::{Command, Delivery, Envelope};
-use callboard_engine::conversation::{Conversation, Entry, Page, Rules, STRUCTURED_OUTPUT, Source, Step};
+use callboard_engine::conversation::{
+    Conversation, Entry, EntryPage, MessageSource, STRUCTURED_OUTPUT, Step, TurnRules,
+};
 use callboard_engine::ending::Ending;
-use callboard_engine::event::{Call, Child, Event, Launch, NewNode, Outcome, RunOptions, Scope};
+use callboard_engine::event::{
+    CallSpec, ChildSpec, Event, LaunchRecord, NewNode, Outcome, PauseScope, RunOptions,
+};
 use callboard_engine::graph::Graph;
 use callboard_engine::machine::{BodyInput, Input, RunMachine};
 use callboard_engine::mailbox::{Boundary, Queue, QueuedMessage};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
-use callboard_engine::question::{Form, Question};
+use callboard_engine::question::{Question, QuestionForm};
 use callboard_engine::tree::Tree;
 use callboard_engine::{CallKey, Digest, Error, Json, NodeId, Phase, codec, limits};
 use fastrand::Rng;
@@ -35,8 +39,8 @@ fn forged(random: &mut Rng, frame: &[u8]) -> Vec<u8> {
     codec::encode(&Raw(bytes(random, &frame[header..])))
 }
 
-fn launch() -> Launch {
-    Launch {
+fn launch() -> LaunchRecord {
+    LaunchRecord {
         id: "run".into(),
         uid: Digest::default(),
         workflow: "test".into(),
@@ -48,7 +52,7 @@ fn launch() -> Launch {
     }
 }
 
-fn new_node(number: usize, run: NodeId, call: Call, results_seen: u32) -> NewNode {
+fn new_node(number: usize, run: NodeId, call: CallSpec, results_seen: u32) -> NewNode {
     let key = CallKey { identity: Digest::of([number.to_string()]), ordinal: 1 };
     NewNode { run, key, name: format!("n{number}").into(), call, results_seen }
 }
@@ -58,10 +62,11 @@ fn any_event(random: &mut Rng, tree: &Tree) -> Event {
     let count = tree.nodes().len();
     let [node, other] = [(); 2].map(|()| NodeId(random.u32(..=count as u32 + 1)));
     let (results_seen, prompt, large) = (random.u32(..3), Digest::default(), pick(random, &[0, 7, u64::MAX]));
-    let question = Box::new(Question { message: "why?".into(), form: Form::Input });
+    let question = Box::new(Question { message: "why?".into(), form: QuestionForm::Input });
     let (value, error) = (Json::parse(r#"["a"]"#).unwrap(), Error::msg("no"));
-    let child = Call::Workflow(Box::new(Child { workflow: "w".into(), inputs: value.clone() }));
-    let (stage, tool) = (Call::Stage { prompt: None }, Call::Tool { once: true, returns_failure: false });
+    let child = CallSpec::Workflow(Box::new(ChildSpec { workflow: "w".into(), inputs: value.clone() }));
+    let (stage, tool) =
+        (CallSpec::Stage { prompt: None }, CallSpec::Tool { once: true, returns_failure: false });
     let call = pick(
         random,
         &[
@@ -69,14 +74,14 @@ fn any_event(random: &mut Rng, tree: &Tree) -> Event {
             stage,
             tool,
             child,
-            Call::Turn { stage: node, prompt },
-            Call::Prompt(question.clone()),
+            CallSpec::Turn { stage: node, prompt },
+            CallSpec::Prompt(question.clone()),
         ],
     );
     let ending = Arc::new(Ending::failed(error.clone()));
     let outcomes =
         [Outcome::Value(value.clone()), Outcome::Answer(Arc::default()), Outcome::Ending(ending.clone())];
-    let scope = pick(random, &[Scope::Run, Scope::Stages(vec![node])]);
+    let scope = pick(random, &[PauseScope::Run, PauseScope::Stages(vec![node])]);
     let message = QueuedMessage { queue: Queue::Steer, content: Part::only_text("hi"), from_author: false };
     match random.u8(..34) {
         0..6 => Event::Added(new_node(count, pick(random, &[NodeId::ROOT, other]), call, results_seen)),
@@ -182,7 +187,10 @@ fn a_journal_that_loads_can_be_taken_over_and_commanded() {
 fn a_forged_conversation_is_refused_or_comes_to_a_next_step() {
     let calls = [ToolCall::new("1", "bash", "{}"), ToolCall::new("2", STRUCTURED_OUTPUT, "{}")];
     let entries = [
-        Entry::User { content: Part::only_text("hi"), source: Source::Prompt(NodeId(1), Digest::default()) },
+        Entry::User {
+            content: Part::only_text("hi"),
+            source: MessageSource::Prompt(NodeId(1), Digest::default()),
+        },
         Entry::Assistant(Reply::new("é").calling(calls)),
         Entry::Assistant(Reply::new("done")),
         Entry::ToolStarted { call_id: "1".into() },
@@ -190,13 +198,13 @@ fn a_forged_conversation_is_refused_or_comes_to_a_next_step() {
         Entry::StartedOver(vec![Message::User(Part::only_text("again"))]),
     ];
     rounds(5000, |random| {
-        let page = Page { at: 1, entries: (0..5).map(|_| pick(random, &entries)).collect() };
-        let page = match codec::decode::<Page>(&forged(random, &codec::encode(&page))) {
+        let page = EntryPage { at: 1, entries: (0..5).map(|_| pick(random, &entries)).collect() };
+        let page = match codec::decode::<EntryPage>(&forged(random, &codec::encode(&page))) {
             Ok(page) => page,
             Err(error) => return assert_eq!(error.code, "RUN_CORRUPT"),
         };
         let (mut conversation, rules) =
-            (Conversation::default(), Rules { needs_structured: true, max_replies: 9, max_tokens: None });
+            (Conversation::default(), TurnRules { needs_structured: true, max_replies: 9, max_tokens: None });
         page.entries.into_iter().for_each(|entry| conversation.push(entry));
         let mut goes_on = |_: &u8| match conversation.next_step(rules) {
             Step::Add(entry) => {
@@ -220,7 +228,7 @@ fn a_length_that_its_frame_could_not_fill_is_refused_unallocated() {
 
 #[test]
 fn the_millionth_node_is_the_last() {
-    let (mut tree, tool) = (Tree::new(launch()), Call::Tool { once: false, returns_failure: false });
+    let (mut tree, tool) = (Tree::new(launch()), CallSpec::Tool { once: false, returns_failure: false });
     tree.apply(&Event::Vacated(limits::NODES as u32 - 1)).unwrap();
     let mut machine = RunMachine::new(tree, 0);
     machine.handle(0, Input::Claim { owner: "owner".into(), code: Digest::default() }).unwrap();

@@ -41,7 +41,8 @@ fn a_large_table_is_read_whole_wherever_its_characters_are_cut() {
     for lead in ["", "a", "aa"] {
         let text = format!("{lead}{}", "上".repeat(1_500_000));
         world.write("rows.csv", format!("\u{feff}text\n{text}\n"));
-        let table = callboard_client::rows::Table::read(&world.project.join("rows.csv"), None, &[]).unwrap();
+        let table =
+            callboard_client::rows::InputTable::read(&world.project.join("rows.csv"), None, &[]).unwrap();
         assert!(table.rows[0].values.to_value().unwrap()["text"] == text);
     }
 }

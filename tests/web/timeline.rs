@@ -1,14 +1,14 @@
 //! The spans that a journal folds into, on a clock that the test sets.
 
 use callboard_engine::ending::Ending;
-use callboard_engine::event::{Call, Event, Launch, NewNode};
-use callboard_engine::machine::{Attempt, BodyInput, CallPolicy, Input, Report, RunMachine};
+use callboard_engine::event::{CallSpec, Event, LaunchRecord, NewNode};
+use callboard_engine::machine::{Attempt, BodyInput, CallPolicy, Input, RunMachine, StageReport};
 use callboard_engine::tree::Tree;
 use callboard_engine::{CallKey, Digest, Error, NodeId, Phase, codec};
 
 #[test]
 fn a_change_of_phase_causes_no_commit_and_is_saved_with_the_next() {
-    let launch = Launch::default();
+    let launch = LaunchRecord::default();
     let mut frames = vec![codec::encode(&vec![Event::Launched(Box::new(launch))])];
     let mut machine = RunMachine::new(Tree::load(&frames).unwrap(), 0);
     let mut commits = |now, inputs: Vec<Input>| {
@@ -16,7 +16,7 @@ fn a_change_of_phase_causes_no_commit_and_is_saved_with_the_next() {
         machine.take_commit(now).map(|(commit, _)| frames.push(codec::encode(&commit.events))).is_some()
     };
     let body = |input| Input::Body(NodeId::ROOT, input);
-    let (key, call) = (CallKey { identity: Digest::default(), ordinal: 1 }, Call::Stage { prompt: None });
+    let (key, call) = (CallKey { identity: Digest::default(), ordinal: 1 }, CallSpec::Stage { prompt: None });
     let (node, new) =
         (NodeId(1), NewNode { run: NodeId::ROOT, key, name: "a".into(), call, results_seen: 0 });
     assert!(commits(
@@ -38,7 +38,10 @@ fn a_change_of_phase_causes_no_commit_and_is_saved_with_the_next() {
     ] {
         assert!(!commits(at, vec![Input::Entered(attempt, phase)]));
     }
-    assert!(commits(50, vec![Input::StageReported(attempt, Vec::new(), Report::Failed(Error::msg("no")))]));
+    assert!(commits(
+        50,
+        vec![Input::StageReported(attempt, Vec::new(), StageReport::Failed(Error::msg("no")))]
+    ));
     let finish = body(BodyInput::Finish(Box::new(Ending::failed(Error::msg("no")))));
     assert!(commits(55, vec![Input::Entered(attempt, Phase::Model), finish]));
     assert!(commits(90, vec![Input::Resume { retry_unknown: false, on_change: Default::default() }]));

@@ -6,10 +6,12 @@
 use std::collections::{HashMap, HashSet};
 
 use callboard_engine::command::{Command, Delivery, Envelope, Handling};
-use callboard_engine::conversation::{Entry, Page};
+use callboard_engine::conversation::{Entry, EntryPage};
 use callboard_engine::ending::Ending;
-use callboard_engine::event::{Answer, Call, Event, Launch, NewNode, Outcome, RunOptions};
-use callboard_engine::machine::{Attempt, BodyInput, CallPolicy, Commit, Effect, Input, Report, RunMachine};
+use callboard_engine::event::{CallSpec, Event, LaunchRecord, NewNode, Outcome, RunOptions, StageAnswer};
+use callboard_engine::machine::{
+    Attempt, BodyInput, CallPolicy, Commit, Effect, Input, RunMachine, StageReport,
+};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::Part;
 use callboard_engine::tree::Tree;
@@ -25,7 +27,7 @@ type Checked<T = ()> = Result<T, String>;
 #[derive(Clone)]
 struct Frame {
     events: Vec<u8>,
-    pages: Vec<Page>,
+    pages: Vec<EntryPage>,
     is_flushed: bool,
 }
 
@@ -119,8 +121,8 @@ impl Executor {
             let id = known.unwrap_or_else(|| {
                 let key = CallKey { identity: Digest::of([name]), ordinal: 1 };
                 let call = match name.starts_with("stage") {
-                    true => Call::Stage { prompt: Some(key.identity) },
-                    false => Call::Tool { once: name.starts_with("once"), returns_failure: true },
+                    true => CallSpec::Stage { prompt: Some(key.identity) },
+                    false => CallSpec::Tool { once: name.starts_with("once"), returns_failure: true },
                 };
                 let (id, node) = (
                     self.machine.next_node(),
@@ -197,8 +199,11 @@ impl Executor {
             _ if !self.machine.tree()[attempt.node].is_stage() => {
                 return self.feed(Input::ToolEnded(attempt, Json::of(&value)));
             }
-            Boundary::BeforeRequest => Report::At(boundary),
-            _ => Report::Answered(Box::new(Answer { text: value.to_string(), ..Answer::default() })),
+            Boundary::BeforeRequest => StageReport::At(boundary),
+            _ => StageReport::Answered(Box::new(StageAnswer {
+                text: value.to_string(),
+                ..StageAnswer::default()
+            })),
         };
         self.feed(Input::StageReported(attempt, Vec::new(), report));
     }
@@ -229,10 +234,10 @@ impl Executor {
 
 fn simulate(seed: u64, checks_epoch: bool) -> Checked {
     let (mut random, mut witness) = (fastrand::Rng::with_seed(seed), Witness::default());
-    let launch = Launch {
+    let launch = LaunchRecord {
         id: "r".into(),
         options: RunOptions { queue: Some("q".into()), ..RunOptions::default() },
-        ..Launch::default()
+        ..LaunchRecord::default()
     };
     let events = codec::encode(&vec![Event::Launched(Box::new(launch))]);
     let frames = vec![Frame { events, pages: Vec::new(), is_flushed: true }];

@@ -14,13 +14,13 @@ use serde::Serialize;
 use crate::calls::CallDispatcher;
 use crate::errors::Thrown;
 use crate::host::{Host, HostedRun, RoutedReport};
-use crate::wire::{self, Reply};
+use crate::wire::{self, HostReply};
 
 struct RemoteBody {
     hosted: HostedRun,
     bridge: Bridge,
     dispatcher: CallDispatcher,
-    calls: FuturesUnordered<BoxFuture<'static, (u32, Result<Reply>)>>,
+    calls: FuturesUnordered<BoxFuture<'static, (u32, Result<HostReply>)>>,
     /// How many orders have given the body work (its start and each result), and how many it had when last idle.
     orders_sent: u32,
     idle_after: u32,
@@ -129,7 +129,7 @@ impl RemoteBody {
         Ok(())
     }
 
-    fn settle(&mut self, id: u32, result: Result<Reply>) {
+    fn settle(&mut self, id: u32, result: Result<HostReply>) {
         self.orders_sent = self.orders_sent.wrapping_add(1);
         let (run, position) = (self.hosted.run, self.bridge.position());
         match result.and_then(|value| check_numbers(value.get()).map(|()| value)) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use callboard_engine::budget::Budget;
-use callboard_engine::{Code, Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Raise, Result};
 use callboard_sdk::runtime::{Hosted, check_numbers};
 use callboard_sdk::{Ctx, Workflow};
 use serde::Deserialize;

@@ -1,7 +1,7 @@
 //! What JavaScript throws, as callboard's errors.
 
 use callboard_engine::error::{failed_call, set_failed_call};
-use callboard_engine::{Code, Error};
+use callboard_engine::{Code, Error, Raise};
 use serde::Deserialize;
 
 /// What `describe` in `host/errors.ts` makes of a thrown value.

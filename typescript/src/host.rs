@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use callboard_engine::{Code, Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Raise, Result};
 use callboard_sdk::{ProcessGroup, Workflow, console};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -23,8 +23,8 @@ use self::commands::Commands;
 use crate::errors::{Thrown, admission_closed};
 use crate::install::Installation;
 use crate::queries;
-use crate::snapshot::Snapshot;
-use crate::wire::{Reply, Report, reply};
+use crate::snapshot::CodeSnapshot;
+use crate::wire::{HostReply, HostReport, reply};
 
 /// Moves our pipe and socket to descriptors 3 and 4. The author's code gets an empty stdin, and prints to our stderr.
 const REDIRECT: &str = r#"exec "$@" 3<&0 4<&1 0</dev/null 1>&2"#;
@@ -40,11 +40,11 @@ pub fn kill_commands() {
 }
 
 /// A report for a run, with the way to answer it if it is a query.
-pub(crate) type RoutedReport = (Report, Option<oneshot::Sender<Result<Reply>>>);
+pub(crate) type RoutedReport = (HostReport, Option<oneshot::Sender<Result<HostReply>>>);
 
 pub(crate) struct Host {
     pub builtins: Arc<[Workflow]>,
-    snapshot: Arc<Snapshot>,
+    snapshot: Arc<CodeSnapshot>,
     commands: Commands,
     state: Mutex<HostState>,
     has_orders: Notify,
@@ -56,7 +56,7 @@ struct HostState {
     orders: Vec<u8>,
     last_id: u32,
     runs: HashMap<u32, mpsc::UnboundedSender<RoutedReport>>,
-    tickets: HashMap<u32, oneshot::Sender<Report>>,
+    tickets: HashMap<u32, oneshot::Sender<HostReport>>,
     idle_seconds: u32,
     /// Work was cut off here, and its JavaScript may still be running.
     has_abandoned_work: bool,
@@ -96,7 +96,7 @@ impl Host {
         installation: &Installation,
         cwd: &Path,
         builtins: Arc<[Workflow]>,
-        snapshot: Arc<Snapshot>,
+        snapshot: Arc<CodeSnapshot>,
         permit: Option<SemaphorePermit<'static>>,
     ) -> Result<Arc<Self>> {
         // Orders go by pipe, as a socket would wake us again whenever the host has read one.
@@ -177,7 +177,7 @@ impl Host {
     }
 
     /// Has the host do what `order` says, and gives its `gave` or `threw` report, or nothing if it dies.
-    pub async fn ask<T: Serialize>(&self, order: impl FnOnce(u32) -> T) -> Option<Report> {
+    pub async fn ask<T: Serialize>(&self, order: impl FnOnce(u32) -> T) -> Option<HostReport> {
         let (sender, report) = oneshot::channel();
         let ticket = {
             let mut state = self.state.lock();
@@ -247,7 +247,7 @@ impl Host {
         let mut socket = BufReader::with_capacity(1 << 16, socket);
         let mut line = Vec::new();
         while socket.read_until(b'\n', &mut line).await.is_ok()
-            && let Some(report) = Report::parse(&line)
+            && let Some(report) = HostReport::parse(&line)
         {
             line.clear();
             line.shrink_to(1 << 16);
@@ -261,7 +261,7 @@ impl Host {
         }
     }
 
-    async fn answer(&self, query: Report) -> Result<Reply> {
+    async fn answer(&self, query: HostReport) -> Result<HostReply> {
         if query.run == 0 {
             return match query.kind.as_str() {
                 "?source" => reply(&&*self.snapshot.text(&query.details::<PathBuf>()?)?),

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use callboard_engine::{Code, Digest, Error, Result, text};
+use callboard_engine::{Code, Digest, Error, Raise, Result, text};
 use callboard_sdk::ProcessGroup;
 use tokio::process::Command;
 

@@ -40,7 +40,7 @@ pub(crate) enum EarlierResults {
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected \"provider/id\" or {provider, id}")]
-pub(crate) enum Model {
+pub(crate) enum ModelOption {
     Named(String),
     Described { provider: String, id: String },
 }
@@ -152,9 +152,9 @@ impl OptionReader {
     /// The options of a stage. Call it last, as it warns of whatever is left.
     pub fn options(&self, mut fields: Fields) -> Result<Options> {
         let mut options = Options::new();
-        options.model = fields.take::<Model>("model")?.map(String::from);
+        options.model = fields.take::<ModelOption>("model")?.map(String::from);
         options.fallback_models = fields
-            .take::<Vec<Model>>("fallbackModels")?
+            .take::<Vec<ModelOption>>("fallbackModels")?
             .map(|models| models.into_iter().map(String::from).collect());
         options.thinking_level = fields.take("thinkingLevel")?;
         options.fallback_thinking_levels = fields.take("fallbackThinkingLevels")?;
@@ -205,11 +205,11 @@ impl EarlierResults {
     }
 }
 
-impl From<Model> for String {
-    fn from(model: Model) -> Self {
+impl From<ModelOption> for String {
+    fn from(model: ModelOption) -> Self {
         match model {
-            Model::Named(name) => name,
-            Model::Described { provider, id } => format!("{provider}/{id}"),
+            ModelOption::Named(name) => name,
+            ModelOption::Described { provider, id } => format!("{provider}/{id}"),
         }
     }
 }

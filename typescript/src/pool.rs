@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
-use callboard_engine::{Code, Error, Json, Result};
+use callboard_engine::{Code, Error, Json, Raise, Result};
 use callboard_sdk::runtime::Bridge;
 use callboard_sdk::{Ctx, Workflow};
 use parking_lot::Mutex;
@@ -17,14 +17,14 @@ use tokio::sync::Semaphore;
 use crate::body;
 use crate::host::{Blame, Host};
 use crate::install::Installation;
-use crate::snapshot::Snapshot;
+use crate::snapshot::CodeSnapshot;
 
 /// The hosts that this process may have besides the shared ones. Further runs wait for one to end.
 static SPARE_HOSTS: Semaphore = Semaphore::const_new(8);
 
 /// The hosts that run one snapshot of some files. They are started on need.
 pub(crate) struct HostPool {
-    pub snapshot: Arc<Snapshot>,
+    pub snapshot: Arc<CodeSnapshot>,
     home: Option<PathBuf>,
     cwd: PathBuf,
     builtins: Arc<[Workflow]>,

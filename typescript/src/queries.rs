@@ -4,16 +4,16 @@ use std::path::PathBuf;
 
 use callboard_engine::prompt::keep_context;
 use callboard_engine::schema::Schema;
-use callboard_engine::{Code, Error, Result, normalize_name};
+use callboard_engine::{Code, Error, Raise, Result, normalize_name};
 use callboard_sdk::Workflow;
 use callboard_workspace::worktree::setup_git_worktree;
 use serde_json::json;
 
 use crate::errors::type_error;
 use crate::typebox::modernize;
-use crate::wire::{Reply, Report, reply};
+use crate::wire::{HostReply, HostReport, reply};
 
-pub(crate) async fn answer(query: &Report, builtins: &[Workflow]) -> Result<Reply> {
+pub(crate) async fn answer(query: &HostReport, builtins: &[Workflow]) -> Result<HostReply> {
     match query.kind.as_str() {
         "?normalize" => reply(&normalize_name(&query.details::<String>()?)),
         "?keepContext" => reply(&keep_context(&query.details::<String>()?)),
@@ -36,7 +36,7 @@ pub(crate) async fn answer(query: &Report, builtins: &[Workflow]) -> Result<Repl
 }
 
 /// Fills in defaults and refuses a missing key. It checks nothing else.
-fn resolve_inputs(query: &Report) -> Result<Reply> {
+fn resolve_inputs(query: &HostReport) -> Result<HostReply> {
     let schema = Schema::new(modernize(query.details()?))?;
     let inputs = schema.with_defaults(&query.value("the inputs")?)?;
     match schema.fields().iter().find(|field| field.required && inputs.member(&field.name).is_none()) {

@@ -11,7 +11,7 @@ use callboard_engine::{Digest, Error, Result};
 use parking_lot::Mutex;
 
 #[derive(Default)]
-pub(crate) struct Snapshot(Mutex<HashMap<PathBuf, SourceFile>>);
+pub(crate) struct CodeSnapshot(Mutex<HashMap<PathBuf, SourceFile>>);
 
 struct SourceFile {
     text: Arc<str>,
@@ -21,7 +21,7 @@ struct SourceFile {
     data: Vec<(PathBuf, Digest)>,
 }
 
-impl Snapshot {
+impl CodeSnapshot {
     /// The text of `file` as it was when this was first asked.
     pub fn text(&self, file: &Path) -> Result<Arc<str>> {
         let mut files = self.0.lock();

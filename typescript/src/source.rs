@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use callboard_engine::{Code, Digest, Error, ErrorKind, Result, normalize_name};
+use callboard_engine::{Code, Digest, Error, ErrorKind, HasCode, Raise, Result, normalize_name};
 use callboard_sdk::runtime::{Bridge, Hosted};
 use callboard_sdk::{Ctx, Diagnostic, Listing, Source, Workflow, console};
 use callboard_workspace::project::project_root;
@@ -19,7 +19,7 @@ use crate::discovery::{Discovery, is_named};
 use crate::errors::Thrown;
 use crate::imports::{Sources, is_module};
 use crate::pool::HostPool;
-use crate::snapshot::Snapshot;
+use crate::snapshot::CodeSnapshot;
 use crate::trust;
 
 const LONGEST_IMPORT: Duration = Duration::from_secs(60);
@@ -41,7 +41,7 @@ pub struct WorkflowFiles {
 
 struct Loaded {
     module: Module,
-    snapshot: Arc<Snapshot>,
+    snapshot: Arc<CodeSnapshot>,
     /// Taken before the import, so that a change during it is noticed.
     fingerprint: ImportFingerprint,
     at: Instant,

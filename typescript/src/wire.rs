@@ -5,7 +5,7 @@
 //! for serde. `value` is a user's JSON, which is never taken apart, or `!` and why it cannot be sent.
 //! A kind that starts with `?` is a query: the host blocks until its answer comes back on the same socket.
 
-use callboard_engine::{Code, Error, Json, Result, limits};
+use callboard_engine::{Code, Error, Json, Raise, Result, limits};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -13,14 +13,14 @@ use serde_json::value::RawValue;
 use crate::errors::type_error;
 
 /// The result of a call or a query. It may hold many values, so the limits on one do not apply.
-pub(crate) type Reply = Box<RawValue>;
+pub(crate) type HostReply = Box<RawValue>;
 
-pub(crate) fn reply(value: &impl Serialize) -> Result<Reply> {
+pub(crate) fn reply(value: &impl Serialize) -> Result<HostReply> {
     Ok(serde_json::value::to_raw_value(value)?)
 }
 
 #[derive(Debug)]
-pub(crate) struct Report {
+pub(crate) struct HostReport {
     pub kind: String,
     pub run: u32,
     /// The call, stage handle or ticket that it is about.
@@ -38,7 +38,7 @@ enum Unsent {
     TooLarge(usize),
 }
 
-impl Report {
+impl HostReport {
     pub fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = str::from_utf8(line).ok()?.strip_suffix('\n')?.splitn(6, '\t');
         Some(Self {

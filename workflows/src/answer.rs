@@ -1,6 +1,6 @@
 //! Reading a structured answer that a workflow can do without.
 
-use callboard_sdk::{Code, Ctx, Result, TaskResult};
+use callboard_sdk::{Code, Ctx, HasCode, Result, TaskResult};
 use serde::de::DeserializeOwned;
 
 /// The failures of a stage whose model was reached, but never came to an answer in its schema.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callboard_sdk::{Code, Ctx, Result, Workflow};
+use callboard_sdk::{Code, Ctx, HasCode, Result, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

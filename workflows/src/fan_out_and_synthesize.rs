@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use callboard_sdk::builtin::MatchedBy;
-use callboard_sdk::{Code, Ctx, Error, MaxOutput, Result, Workflow};
+use callboard_sdk::{Code, Ctx, Error, MaxOutput, Raise, Result, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use callboard_sdk::builtin::{WritableFolders, writable_folders};
-use callboard_sdk::{Code, Ctx, Error, Result};
+use callboard_sdk::{Code, Ctx, Error, Raise, Result};
 use serde::Serialize;
 use serde_json::json;
 

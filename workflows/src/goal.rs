@@ -5,7 +5,7 @@ mod ledger;
 use std::path::PathBuf;
 
 use callboard_sdk::{Ctx, Result, TaskResult, Workflow};
-use ledger::{Audit, Ledger, Receipt, Status};
+use ledger::{Audit, Ledger, LedgerReceipt, Status};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +78,7 @@ struct Output {
     /// The same.
     iterations_completed: usize,
     /// One for each of those turns.
-    receipts: Vec<Receipt>,
+    receipts: Vec<LedgerReceipt>,
     /// What is left to do, or `none`.
     remaining_work: String,
     /// The last round of reviews, in short.
@@ -126,7 +126,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
             }
         };
         ledger.updated_at = now(&ctx).await?;
-        ledger.add_receipt(Receipt {
+        ledger.add_receipt(LedgerReceipt {
             turn,
             stage,
             artifact_path: receipt.clone(),

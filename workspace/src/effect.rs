@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// One thing that a call of a tool did or tried.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub enum ToolEffect {
     /// A file was created, written or removed.
     Changed(PathBuf),
     /// This command was run.
@@ -15,12 +15,12 @@ pub enum Effect {
     /// A page was asked of this host.
     Fetched(String),
     /// The sandbox did not allow something.
-    Refused(Refusal),
+    Refused(SandboxRefusal),
 }
 
 /// Something that the sandbox did not allow. Its `Display` is worded for the model.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Refusal {
+pub struct SandboxRefusal {
     /// What was tried, such as `write /etc/hosts`.
     pub action: String,
     /// Why it is not allowed.
@@ -29,7 +29,7 @@ pub struct Refusal {
     pub setting: Option<String>,
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for SandboxRefusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "The sandbox refused to {}: {}.", self.action, self.reason)
     }

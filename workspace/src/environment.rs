@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::names::{self, fits};
 use crate::rules::Rules;
-use crate::scope::Scope;
+use crate::scope::SandboxScope;
 use crate::toolchains::{INSTALLED, VARIABLES};
 
 const USUAL: &str = "CALLBOARD_IN_STAGE CI GIT_AUTHOR_EMAIL GIT_AUTHOR_NAME GIT_COMMITTER_EMAIL GIT_COMMITTER_NAME \
@@ -24,7 +24,7 @@ const GIT_SETTINGS: &str = r"^(user\.(name|email)|core\.(autocrlf|excludesfile)|
 
 /// Picks from this process's variables, and adds the sandbox's own.
 pub(crate) fn variables(
-    scope: &Scope,
+    scope: &SandboxScope,
     rules: &Rules,
     offered: Vec<(String, String)>,
 ) -> BTreeMap<String, String> {
@@ -67,7 +67,7 @@ pub(crate) fn empty_folder(rules: &Rules) -> PathBuf {
 }
 
 /// Makes a home folder in which tools find what the stage may read of the user's, and keep their caches.
-pub(crate) fn make_home(scope: &Scope, rules: &Rules) -> io::Result<()> {
+pub(crate) fn make_home(scope: &SandboxScope, rules: &Rules) -> io::Result<()> {
     let private = home(rules);
     fs::create_dir_all(&private)?;
     fs::create_dir_all(empty_folder(rules))?;

@@ -26,9 +26,9 @@ pub mod worktree;
 mod writable_folders;
 
 pub use command::{Confined, Confinement, Invocation, Supervisor, confine, confinement};
-pub use effect::{Effect, Refusal};
+pub use effect::{SandboxRefusal, ToolEffect};
 pub use locate::Located;
 pub use policy::Policy;
 pub use rules::Access;
-pub use scope::Scope;
+pub use scope::SandboxScope;
 pub use writable_folders::WritableFolders;

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 
 /// `.callboard/runs` is not among them: it appears in any folder where a run is launched.
 const MARKERS: [&str; 4] =

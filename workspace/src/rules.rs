@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
-use crate::effect::Refusal;
+use crate::effect::SandboxRefusal;
 use crate::locate::Located;
 use crate::logins;
 use crate::names::{Area, Names, is_git_object};
@@ -28,7 +28,7 @@ impl Access {
 
 /// What a stage may do below a root.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Grant {
+pub(crate) enum RootAccess {
     /// Read what every user may, so that root gains nothing.
     System,
     /// Read, certificates included.
@@ -43,7 +43,7 @@ pub(crate) enum Grant {
     Temporary,
 }
 
-impl Grant {
+impl RootAccess {
     pub fn writes(self) -> bool {
         !matches!(self, Self::System | Self::Toolchain | Self::Read)
     }
@@ -71,7 +71,7 @@ enum Denial {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Rules {
     /// Shallowest first. A path is allowed if any root above it allows it.
-    pub roots: Vec<(PathBuf, Grant)>,
+    pub roots: Vec<(PathBuf, RootAccess)>,
     pub protected: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
     /// The inodes of the project's secrets, which links may give other names.
@@ -94,7 +94,7 @@ pub(crate) struct Region<'a> {
 }
 
 impl Rules {
-    pub fn check(&self, found: &Located, access: Access) -> Result<Region<'_>, Refusal> {
+    pub fn check(&self, found: &Located, access: Access) -> Result<Region<'_>, SandboxRefusal> {
         self.check_path(found.path(), found.stat.as_ref(), access)
     }
 
@@ -103,7 +103,7 @@ impl Rules {
         path: &Path,
         stat: Option<&Stat>,
         access: Access,
-    ) -> Result<Region<'_>, Refusal> {
+    ) -> Result<Region<'_>, SandboxRefusal> {
         let mut denial = Denial::Outside;
         for (root, grant) in &self.roots {
             let Ok(below) = path.strip_prefix(root) else { continue };
@@ -111,7 +111,7 @@ impl Rules {
             match self.denial((root, *grant), path, names, stat, access) {
                 Some(Denial::Outside) => {}
                 Some(found) => denial = found,
-                None if *grant == Grant::Temporary => {
+                None if *grant == RootAccess::Temporary => {
                     return Ok(Region { root: Some(root), area: Area::Plain });
                 }
                 None => return Ok(Region { root: (!names.area.is_git()).then_some(root), area: names.area }),
@@ -125,14 +125,14 @@ impl Rules {
 
     fn denial(
         &self,
-        (root, grant): (&Path, Grant),
+        (root, grant): (&Path, RootAccess),
         path: &Path,
         names: Names,
         stat: Option<&Stat>,
         access: Access,
     ) -> Option<Denial> {
         // A project may be below a system folder, as `/usr/src/app` is.
-        let is_installed = matches!(grant, Grant::System | Grant::Toolchain)
+        let is_installed = matches!(grant, RootAccess::System | RootAccess::Toolchain)
             && !self.project.as_ref().is_some_and(|project| path.starts_with(project));
         let is_secret_by_inode = || stat.is_some_and(|stat| self.secrets.contains(&inode(stat)));
         let holds_login = || {
@@ -146,7 +146,7 @@ impl Rules {
             stat.is_some_and(|stat| stat.st_mode & 0o004 == 0)
                 || above.any(|above| rustix::fs::stat(above).is_ok_and(|stat| stat.st_mode & 0o001 == 0))
         };
-        if grant == Grant::Temporary {
+        if grant == RootAccess::Temporary {
             None
         } else if self.hidden.iter().any(|hidden| path.starts_with(hidden) && hidden.starts_with(root)) {
             Some(Denial::Hidden)
@@ -157,7 +157,7 @@ impl Rules {
             || (is_secret_by_inode() || holds_login()) && !self.named.iter().any(|named| named == path)
         {
             Some(Denial::Secret)
-        } else if self.is_users_own(root, path) || grant == Grant::System && is_private() {
+        } else if self.is_users_own(root, path) || grant == RootAccess::System && is_private() {
             Some(Denial::Outside)
         } else if access == Access::Read {
             None
@@ -178,9 +178,9 @@ impl Rules {
     }
 
     /// Refuses to move, remove or put a link at a folder above a path that is protected or hidden.
-    pub fn check_not_above_kept(&self, path: &Path) -> Result<(), Refusal> {
+    pub fn check_not_above_kept(&self, path: &Path) -> Result<(), SandboxRefusal> {
         match self.protected.iter().chain(&self.hidden).find(|kept| kept.starts_with(path)) {
-            Some(kept) => Err(Refusal {
+            Some(kept) => Err(SandboxRefusal {
                 action: format!("write {}", path.display()),
                 reason: format!("it holds {}, which no stage may change", kept.display()),
                 setting: None,
@@ -189,7 +189,7 @@ impl Rules {
         }
     }
 
-    fn refusal(&self, path: &Path, access: Access, denial: Denial) -> Refusal {
+    fn refusal(&self, path: &Path, access: Access, denial: Denial) -> SandboxRefusal {
         let verb = access.verb();
         let listed = || Some(list_setting(verb, path));
         let scratch = || format!("Keep scratch files in $TMPDIR, which is {}", self.temporary.display());
@@ -213,7 +213,7 @@ impl Rules {
                 (format!("it is outside this stage's folders. {}", scratch()), listed())
             }
         };
-        Refusal { action: format!("{verb} {}", path.display()), reason, setting }
+        SandboxRefusal { action: format!("{verb} {}", path.display()), reason, setting }
     }
 
     pub fn is_read_only(&self) -> bool {

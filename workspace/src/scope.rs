@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::locate::real;
 use crate::names::{Area, Names};
 use crate::repository::Repository;
-use crate::rules::{Grant, Rules, inode};
+use crate::rules::{RootAccess, Rules, inode};
 use crate::toolchains::INSTALLED;
 
 /// What a commit in a linked worktree writes in the repository that it shares.
@@ -18,7 +18,7 @@ const OUR_PROGRAMS: [&str; 6] = ["bash", "git", "node", "npm", "npx", "sh"];
 
 /// A stage's places and settings. Paths are absolute, but `read` and `write` may start at `~` or the project.
 #[derive(Clone, Debug, Default)]
-pub struct Scope {
+pub struct SandboxScope {
     /// Whether `folder` may be written, as in the mode `workspace`.
     pub writes_folder: bool,
     /// The project, which may be read.
@@ -43,7 +43,7 @@ pub struct Scope {
     pub network: bool,
 }
 
-impl Scope {
+impl SandboxScope {
     pub(crate) fn rules(&self, temporary: PathBuf) -> Rules {
         let (home, project, run) = (INSTALLED.home.clone(), real(&self.project), real(&self.run));
         let mut writable = Writable(vec![project.clone(), run.clone()]);
@@ -59,20 +59,20 @@ impl Scope {
         };
 
         let mut roots = installed(&writable);
-        let in_folder = if self.writes_folder { Grant::Write } else { Grant::Read };
+        let in_folder = if self.writes_folder { RootAccess::Write } else { RootAccess::Read };
         roots.extend([
-            (project.clone(), Grant::Read),
+            (project.clone(), RootAccess::Read),
             (folder.clone(), in_folder),
-            (run.clone(), Grant::Write),
+            (run.clone(), RootAccess::Write),
         ]);
-        roots.push((temporary.clone(), Grant::Temporary));
+        roots.push((temporary.clone(), RootAccess::Temporary));
         let given =
             self.reads.iter().map(|path| writable.resolve(path)).filter(|path| !names(path).is_secret());
-        roots.extend(given.chain(read.iter().cloned()).map(|path| (path, Grant::Read)));
+        roots.extend(given.chain(read.iter().cloned()).map(|path| (path, RootAccess::Read)));
         let may_be_written = |path: &&PathBuf| !names(path).is_secret() && !names(path).is_run_later;
-        roots.extend(write.iter().filter(may_be_written).map(|path| (path.clone(), Grant::Write)));
+        roots.extend(write.iter().filter(may_be_written).map(|path| (path.clone(), RootAccess::Write)));
         if folder.join(".env/pyvenv.cfg").is_file() {
-            roots.push((folder.join(".env"), Grant::Toolchain));
+            roots.push((folder.join(".env"), RootAccess::Toolchain));
         }
 
         let mut protected = self.protected.clone();
@@ -116,13 +116,13 @@ impl Scope {
         }
     }
 
-    fn git_roots(&self, Repository { top, own, common }: &Repository) -> Vec<(PathBuf, Grant)> {
-        let mut roots = vec![(top.clone(), Grant::Read), (common.clone(), Grant::Toolchain)];
+    fn git_roots(&self, Repository { top, own, common }: &Repository) -> Vec<(PathBuf, RootAccess)> {
+        let mut roots = vec![(top.clone(), RootAccess::Read), (common.clone(), RootAccess::Toolchain)];
         if self.writes_folder {
-            roots.push((own.clone(), Grant::GitState));
+            roots.push((own.clone(), RootAccess::GitState));
         }
         if self.writes_folder && own != common {
-            roots.extend(SHARED_BY_WORKTREES.split(' ').map(|name| (common.join(name), Grant::GitData)));
+            roots.extend(SHARED_BY_WORKTREES.split(' ').map(|name| (common.join(name), RootAccess::GitData)));
         }
         roots
     }
@@ -135,15 +135,15 @@ impl Scope {
     }
 }
 
-fn installed(writable: &Writable) -> Vec<(PathBuf, Grant)> {
+fn installed(writable: &Writable) -> Vec<(PathBuf, RootAccess)> {
     let is_system = |path: &Path| INSTALLED.system.iter().any(|system| path.starts_with(system));
     let is_in_home = |path: &Path| INSTALLED.home.as_ref().is_some_and(|home| path.starts_with(home));
     let toolchains = (INSTALLED.toolchains.iter())
         .filter(|found| is_in_home(&found.real) || !is_system(&found.real))
         // What is in the project may be a link that a stage made.
         .filter(|found| found.given == found.real || !writable.holds(&found.given))
-        .map(|found| (found.real.clone(), Grant::Toolchain));
-    INSTALLED.system.iter().map(|dir| (dir.clone(), Grant::System)).chain(toolchains).collect()
+        .map(|found| (found.real.clone(), RootAccess::Toolchain));
+    INSTALLED.system.iter().map(|dir| (dir.clone(), RootAccess::System)).chain(toolchains).collect()
 }
 
 /// A protected link protects its target too.

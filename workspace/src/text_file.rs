@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::str::FromStr;
 
-use callboard_engine::{Code, Error, Result, limits};
+use callboard_engine::{Code, Error, HasCode, Raise, Result, limits};
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
 
 const FIRST_LOOK: u64 = 4 << 20;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use callboard_engine::{Code, Digest, Error, Result};
+use callboard_engine::{Code, Digest, Error, HasCode, Raise, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -15,18 +15,18 @@ use crate::project::{home, project_root};
 const NOT_TRUSTED: &str = " is not trusted";
 
 /// What was granted and could not be saved, as where home is read-only. It holds for this process.
-static UNSAVED: Mutex<Vec<Record>> = Mutex::new(Vec::new());
+static UNSAVED: Mutex<Vec<TrustRecord>> = Mutex::new(Vec::new());
 
 /// What a project was trusted with.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Record {
+pub struct TrustRecord {
     /// For whoever reads the file. Its name is a hash of this.
     folder: String,
     /// A hash of each setting, by its name.
     pub settings: BTreeMap<String, String>,
 }
 
-impl Record {
+impl TrustRecord {
     fn file(folder: &Path) -> Result<PathBuf> {
         Ok(home()?.join("trusted").join(format!("{}.json", Digest::of([folder.as_os_str().as_bytes()]))))
     }
@@ -49,8 +49,8 @@ impl Record {
 
 /// Remembers that the project at `folder` is trusted, with these hashes of its settings.
 pub fn grant(folder: &Path, settings: BTreeMap<String, String>) -> Result<()> {
-    let record = Record { folder: folder.display().to_string(), settings };
-    let file = Record::file(folder)?;
+    let record = TrustRecord { folder: folder.display().to_string(), settings };
+    let file = TrustRecord::file(folder)?;
     record.save(&file).map_err(|error| {
         UNSAVED.lock().push(record.clone());
         cannot_write(&file, &error)
@@ -60,7 +60,7 @@ pub fn grant(folder: &Path, settings: BTreeMap<String, String>) -> Result<()> {
 /// Forgets that for the project that `cwd` is in, and says whether it was trusted.
 pub fn revoke(cwd: &Path) -> Result<bool> {
     let folder = root_of(cwd);
-    let file = Record::file(&folder)?;
+    let file = TrustRecord::file(&folder)?;
     UNSAVED.lock().retain(|record| Path::new(&record.folder) != folder);
     match std::fs::remove_file(&file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
@@ -70,7 +70,7 @@ pub fn revoke(cwd: &Path) -> Result<bool> {
 
 /// Whether the workflow files of the project that `cwd` is in may be evaluated.
 pub fn covers_code(cwd: &Path) -> bool {
-    is_waived() || Record::of(&root_of(cwd)).is_some()
+    is_waived() || TrustRecord::of(&root_of(cwd)).is_some()
 }
 
 /// The error for `what`, which the project that `cwd` is in has not been trusted with.

@@ -66,7 +66,7 @@ struct State {
     /// What other processes have used of a shared budget.
     others: Tally,
     /// The oldest stage goes first, so that a short budget finishes some stages and does not start them all.
-    waiters: BTreeMap<(RunKey, NodeId), (Forecast, Verdict)>,
+    waiters: BTreeMap<(RunKey, NodeId), (RequestForecast, Verdict)>,
     /// Requests that have paid for a failed try, with what each holds. Each is told whether it may keep that.
     renewals: Vec<(Amount, oneshot::Sender<bool>)>,
     estimators: HashMap<String, UsageEstimator>,
@@ -75,7 +75,7 @@ struct State {
 
 /// What is known of a request before it is sent.
 #[derive(Clone)]
-pub struct Forecast {
+pub struct RequestForecast {
     pub model: String,
     pub estimated_input: u64,
     pub least_output: u32,
@@ -123,7 +123,7 @@ impl BudgetAccount {
     pub async fn reserve(
         self: &Arc<Self>,
         stage: (RunKey, NodeId),
-        forecast: Forecast,
+        forecast: RequestForecast,
     ) -> Result<Reservation> {
         let (grant, granted) = oneshot::channel();
         self.state.lock().waiters.insert(stage, (forecast, grant));
@@ -192,7 +192,7 @@ impl BudgetAccount {
                 first.remove();
                 continue;
             }
-            let Forecast { estimated_input, least_output, most_output, .. } = *forecast;
+            let RequestForecast { estimated_input, least_output, most_output, .. } = *forecast;
             let demand = Demand { estimated_input, least_output, most_output, price: &*forecast.price };
             let estimator = state.estimators.get(&forecast.model).copied().unwrap_or_default();
             let verdict = if let Some(mark) = state.limits.exceeded(&total) {
@@ -228,7 +228,7 @@ impl Reservation {
     }
 
     /// How many input tokens are left beside its request's input and what other requests have reserved.
-    pub fn spare_input(&self, forecast: &Forecast) -> u64 {
+    pub fn spare_input(&self, forecast: &RequestForecast) -> u64 {
         let input = Usage::new(forecast.estimated_input, 0);
         let (state, input) =
             (self.account.state.lock(), Amount::from(input.costing((forecast.price)(&input))));
@@ -245,7 +245,7 @@ impl Reservation {
     }
 
     /// Counts the reply in place of its reservation, and gives the warnings that are now due.
-    pub fn spend(self, forecast: &Forecast, usage: Usage) -> Vec<Warning> {
+    pub fn spend(self, forecast: &RequestForecast, usage: Usage) -> Vec<Warning> {
         self.account.count(usage);
         let learn = |estimator: &mut UsageEstimator| estimator.learn(forecast.estimated_input, &usage);
         learn(self.account.state.lock().estimators.entry(forecast.model.clone()).or_default());

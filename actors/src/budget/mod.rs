@@ -7,6 +7,6 @@ mod account;
 mod run;
 mod shared;
 
-pub use account::{Forecast, Reservation, StageAccounts};
+pub use account::{RequestForecast, Reservation, StageAccounts};
 pub use run::RunBudgets;
 pub use shared::SharedBudgets;

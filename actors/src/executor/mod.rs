@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use callboard_store::{
     Admission, Append, DedicatedConnection, Lease, Notification, Registration, RunKey, Store, retry,
 };
@@ -17,7 +17,7 @@ use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use self::heartbeat::{Contact, LONGEST_BEAT};
-use self::writer::{Write, Writer};
+use self::writer::{JournalWrite, Writer};
 use crate::budget::SharedBudgets;
 use crate::job;
 use crate::protocol::{RootMessage, RootRef};
@@ -38,7 +38,7 @@ pub struct Executor {
     pub queued: Notify,
     pub(crate) supervisor: ActorCell,
     pub shared_budgets: SharedBudgets,
-    writer: mpsc::UnboundedSender<Write>,
+    writer: mpsc::UnboundedSender<JournalWrite>,
     roots: Mutex<HashMap<RunKey, RootRef>>,
     heartbeat: Mutex<Option<std::sync::mpsc::Sender<()>>>,
 }
@@ -133,7 +133,7 @@ impl Executor {
     /// Creates a run. It gives no lease if the id is taken.
     pub async fn admit(&self, admission: Admission) -> Result<Option<Lease>> {
         let (reply, lease) = oneshot::channel();
-        let _ = self.writer.send(Write::Admit(admission, reply));
+        let _ = self.writer.send(JournalWrite::Admit(admission, reply));
         lease.await.map_err(|_| Error::new(Code::ExecutorClosed, "the client has been closed"))?
     }
 
@@ -167,7 +167,7 @@ impl Executor {
     }
 
     pub(crate) fn append(&self, append: Append, root: RootRef) {
-        let _ = self.writer.send(Write::Append(append, root));
+        let _ = self.writer.send(JournalWrite::Append(append, root));
     }
 
     pub fn roots(&self) -> Vec<RootRef> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, HasCode, Result};
 use callboard_store::{Admission, Append, Appended, DatabaseRetry, DedicatedConnection, Lease, Store};
 use tokio::sync::{mpsc, oneshot};
 
@@ -18,34 +18,34 @@ const FEW_FRAMES: usize = 20;
 const LOCK_WAIT: Duration = Duration::from_millis(100);
 
 #[expect(clippy::large_enum_variant, reason = "nearly every write is the large one")]
-pub(crate) enum Write {
+pub(crate) enum JournalWrite {
     /// Gets a lease, or nothing if the id is taken.
     Admit(Admission, oneshot::Sender<Result<Option<Lease>>>),
     Append(Append, RootRef),
 }
 
 #[derive(Default)]
-struct Batch {
+struct GroupCommit {
     admissions: Vec<(Admission, oneshot::Sender<Result<Option<Lease>>>)>,
     appends: Vec<(Append, RootRef)>,
     bytes: usize,
 }
 
-impl Batch {
-    fn push(&mut self, write: Write) {
+impl GroupCommit {
+    fn push(&mut self, write: JournalWrite) {
         match write {
-            Write::Admit(admission, reply) => {
+            JournalWrite::Admit(admission, reply) => {
                 self.bytes += admission.frame.len();
                 self.admissions.push((admission, reply));
             }
-            Write::Append(append, root) => {
+            JournalWrite::Append(append, root) => {
                 self.bytes += append.bytes();
                 self.appends.push((append, root));
             }
         }
     }
 
-    fn fill(&mut self, writes: &mut mpsc::UnboundedReceiver<Write>) {
+    fn fill(&mut self, writes: &mut mpsc::UnboundedReceiver<JournalWrite>) {
         while self.bytes < BATCH_BYTES
             && let Ok(write) = writes.try_recv()
         {
@@ -60,18 +60,19 @@ pub(crate) struct Writer {
     pub store: Store,
     pub services: Arc<Services>,
     /// Where frames go back in once their run's row is free.
-    pub queue: mpsc::WeakUnboundedSender<Write>,
+    pub queue: mpsc::WeakUnboundedSender<JournalWrite>,
 }
 
 impl Writer {
-    pub async fn run(mut self, mut writes: mpsc::UnboundedReceiver<Write>) {
+    pub async fn run(mut self, mut writes: mpsc::UnboundedReceiver<JournalWrite>) {
         self.connection.limit_lock_wait(LOCK_WAIT).await;
-        let (mut batch, mut retry, mut trouble) = (Batch::default(), DatabaseRetry::default(), None::<Error>);
+        let (mut batch, mut retry, mut trouble) =
+            (GroupCommit::default(), DatabaseRetry::default(), None::<Error>);
         let mut is_crowded = false;
         loop {
             if batch.appends.is_empty() {
                 let Some(first) = writes.recv().await else { return self.connection.close().await };
-                batch = Batch::default();
+                batch = GroupCommit::default();
                 batch.push(first);
             }
             batch.fill(&mut writes);
@@ -160,7 +161,7 @@ impl Writer {
         job::spawn(&root.get_cell(), |_| async move {
             store.until_unlocked(append.lease.key).await;
             if let Some(queue) = queue.upgrade() {
-                let _ = queue.send(Write::Append(append, root));
+                let _ = queue.send(JournalWrite::Append(append, root));
             }
         });
     }

@@ -8,7 +8,7 @@ use callboard_engine::machine::Effect;
 use callboard_store::Appended;
 
 use super::{Root, Stop};
-use crate::services::Step;
+use crate::services::ResultPhase;
 use crate::telemetry::Observed;
 
 impl Root {
@@ -42,7 +42,7 @@ impl Root {
                     Effect::Deliver(node) if summary.owned => Some(*node),
                     _ => None,
                 });
-                self.call_step_hook(Step::Saved, delivered)?;
+                self.call_step_hook(ResultPhase::Saved, delivered)?;
                 self.frames.written();
                 let services = &self.scope.services;
                 std::mem::take(&mut self.observed).publish(&services.meter, services.exporter.as_ref());

@@ -4,7 +4,7 @@ use callboard_engine::machine::{Attempt, Effect, Input};
 use callboard_engine::replay::{Replay, Settlement};
 use callboard_engine::{NodeMap, NodeStatus};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Asked, Place, Results, Work};
+use callboard_sdk::runtime::{Asked, Results, RunPlace, Work};
 use ractor::ActorCell;
 
 use super::Root;
@@ -98,7 +98,7 @@ impl Root {
         }
     }
 
-    pub(super) fn start_body(&mut self, supervisor: &ActorCell, run: (Workflow, Place)) {
+    pub(super) fn start_body(&mut self, supervisor: &ActorCell, run: (Workflow, RunPlace)) {
         let (id, replay) = (run.1.run, Replay::of(self.machine.tree(), run.1.run));
         self.bodies.insert(id, run::spawn(supervisor, self.me.clone(), self.scope.clone(), run, replay));
     }

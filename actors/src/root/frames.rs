@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use callboard_engine::machine::{Commit, Summary};
 use callboard_engine::{NodeId, codec};
-use callboard_store::{Append, Lease, Row};
+use callboard_store::{Append, FrameRow, Lease};
 
 pub(super) struct Frames {
     lease: Lease,
     head: i64,
     /// Every row since the last commit that was flushed.
-    unflushed: Vec<Row>,
+    unflushed: Vec<FrameRow>,
     needs_flush: bool,
     /// That of the last frame which this owner has numbered.
     summary: Option<Summary>,
@@ -28,7 +28,7 @@ impl Frames {
     /// The write of `commit` as the next frame.
     pub fn next(&mut self, commit: &Commit, summary: Summary) -> Append {
         self.head += 1;
-        let row = |stream, frame| Row { stream, seq: self.head, frame: Arc::new(frame) };
+        let row = |stream, frame| FrameRow { stream, seq: self.head, frame: Arc::new(frame) };
         self.unflushed.push(row(NodeId::ROOT, codec::encode(&commit.events)));
         self.unflushed.extend(commit.pages.iter().map(|(&stage, page)| row(stage, codec::encode(page))));
         self.needs_flush = commit.needs_flush;

@@ -3,12 +3,12 @@
 use callboard_engine::NodeId;
 use callboard_engine::conversation::Entry;
 use callboard_engine::machine::{BodyInput, Input};
-use callboard_sdk::runtime::{Request, Target, Work, now};
+use callboard_sdk::runtime::{BodyRequest, Target, Work, now};
 
 use super::restart::Restart;
 use super::{Root, Stop};
 use crate::protocol::RootMessage;
-use crate::services::Step;
+use crate::services::ResultPhase;
 
 impl Root {
     /// Gives the machine an input, and says whether it was accepted. The machine itself tells of a refusal.
@@ -27,7 +27,7 @@ impl Root {
             }
             RootMessage::Input(input) => {
                 if let Input::ToolEnded(attempt, _) = &input {
-                    self.call_step_hook(Step::Produced, [attempt.node])?;
+                    self.call_step_hook(ResultPhase::Produced, [attempt.node])?;
                     self.workers.remove(&attempt.node);
                 }
                 self.feed(input);
@@ -38,7 +38,7 @@ impl Root {
             RootMessage::BodiesStopped => self.restart = Some(Restart::Ready),
             RootMessage::StageReported(attempt, entries, report, reply) => {
                 if entries.iter().any(|entry| matches!(entry, Entry::Assistant(_))) {
-                    self.call_step_hook(Step::Produced, [attempt.node])?;
+                    self.call_step_hook(ResultPhase::Produced, [attempt.node])?;
                 }
                 self.feed(Input::StageReported(attempt, entries, report));
                 if self.machine.is_running(attempt) {
@@ -104,53 +104,53 @@ impl Root {
     }
 
     /// Passes a body's request on to the machine, and keeps what it takes to run a call and return its result.
-    fn take_request(&mut self, run: NodeId, request: Request) {
+    fn take_request(&mut self, run: NodeId, request: BodyRequest) {
         if !self.machine.accepts_calls(run) || self.restart.is_some() {
             return;
         }
         let (body, next) = (|input| Input::Body(run, input), self.machine.next_node());
         let input = match request {
-            Request::Call(Target::New(new, node), policy, asked, notes) => {
+            BodyRequest::Call(Target::New(new, node), policy, asked, notes) => {
                 if self.feed(body(BodyInput::Call(new, policy, notes))) {
                     node.iter().for_each(|node| node.set(next));
                     self.asked.insert(next, asked);
                 }
                 None
             }
-            Request::Call(Target::Known { node, results_seen, call }, policy, asked, notes) => {
+            BodyRequest::Call(Target::Known { node, results_seen, call }, policy, asked, notes) => {
                 node.get().map(|node| {
                     self.asked.insert(node, asked);
                     let prompt = call.prompt().map(|prompt| (results_seen, prompt));
                     body(BodyInput::Await { node, prompt, policy, notes })
                 })
             }
-            Request::Declare(new, node) => {
+            BodyRequest::Declare(new, node) => {
                 if self.feed(body(BodyInput::Declare(new))) {
                     node.set(next);
                 }
                 None
             }
-            Request::Send(node, number, message) => {
+            BodyRequest::Send(node, number, message) => {
                 node.get().map(|id| body(BodyInput::Send(id, number, message)))
             }
-            Request::Told(node, number, hashes) => {
+            BodyRequest::Told(node, number, hashes) => {
                 node.get().map(|id| body(BodyInput::Told(id, number, hashes)))
             }
-            Request::Abort(node) => node.get().map(|id| body(BodyInput::Abort(id))),
-            Request::Warn(warning) => Some(Input::Warn(warning)),
-            Request::Flag(node, warning) => node.get().map(|id| Input::Flag(id, warning)),
-            Request::FileRead { stage, path, digest, modified } => {
+            BodyRequest::Abort(node) => node.get().map(|id| body(BodyInput::Abort(id))),
+            BodyRequest::Warn(warning) => Some(Input::Warn(warning)),
+            BodyRequest::Flag(node, warning) => node.get().map(|id| Input::Flag(id, warning)),
+            BodyRequest::FileRead { stage, path, digest, modified } => {
                 let reader = stage.map_or(Some(NodeId::ROOT), |stage| stage.get());
                 reader.map(|reader| body(BodyInput::FileRead { reader, path, digest, modified }))
             }
-            Request::Input(input) => Some(body(input)),
-            Request::CaughtUp => Some(body(BodyInput::CaughtUp)),
-            Request::Finish(ending) => {
+            BodyRequest::Input(input) => Some(body(input)),
+            BodyRequest::CaughtUp => Some(body(BodyInput::CaughtUp)),
+            BodyRequest::Finish(ending) => {
                 self.bodies.remove(&run).iter().for_each(|body| body.kill());
                 Some(body(BodyInput::Finish(ending)))
             }
-            Request::Replayed(..) | Request::Differs(..) | Request::Idle => None,
-            Request::Crash(cause) => {
+            BodyRequest::Replayed(..) | BodyRequest::Differs(..) | BodyRequest::Idle => None,
+            BodyRequest::Crash(cause) => {
                 let cause = self.scope.secrets().masked(cause);
                 tracing::warn!("{cause}; replaying run {}", self.scope.id);
                 return self.begin_restart();
@@ -161,7 +161,7 @@ impl Root {
 
     pub(super) fn call_step_hook(
         &self,
-        step: Step,
+        step: ResultPhase,
         nodes: impl IntoIterator<Item = NodeId>,
     ) -> Result<(), Stop> {
         let Some(hook) = &self.scope.services.step_hook else { return Ok(()) };

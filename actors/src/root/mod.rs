@@ -16,7 +16,7 @@ use callboard_engine::conversation::Entry;
 use callboard_engine::machine::{Attempt, Effect, Environment, RunMachine, Summary};
 use callboard_engine::{Digest, NodeMap, Result};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Asked, Place, Results, Work, check_answer, now, panicked, wording};
+use callboard_sdk::runtime::{Asked, Results, RunPlace, Work, check_answer, now, panicked, wording};
 use callboard_store::Lease;
 use callboard_workspace::run_files::{UNUSED_COPY, run_dir};
 use frames::Frames;
@@ -40,7 +40,7 @@ pub struct RunStart {
     pub lease: Lease,
     pub head: i64,
     pub workflow: Workflow,
-    pub place: Place,
+    pub place: RunPlace,
     pub headless: bool,
     /// Whether it is a row of a batch.
     pub is_row: bool,
@@ -77,7 +77,7 @@ struct Root {
     waiting_senders: HashMap<u128, oneshot::Sender<Verdict>>,
     observer: Box<dyn RunObserver>,
     /// What the outermost body is started from.
-    entry: (Workflow, Place),
+    entry: (Workflow, RunPlace),
     restart: Option<Restart>,
 }
 

@@ -1,6 +1,6 @@
 //! How a root ends, and what its caller is told.
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use callboard_store::retry;
 
 use super::Root;

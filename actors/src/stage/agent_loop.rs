@@ -1,14 +1,14 @@
 //! The agent loop of stages and chats: ask the model, run its tools and save each step, until it answers.
 
-use callboard_engine::conversation::{Entry, Rules, Source, Step};
-use callboard_engine::machine::{Input, Report};
+use callboard_engine::conversation::{Entry, MessageSource, Step, TurnRules};
+use callboard_engine::machine::{Input, StageReport};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::{Phase, identity};
 use callboard_sdk::runtime::Purpose;
 use ractor::ActorCell;
 
 use super::context::Halt;
-use super::models::Models;
+use super::models::ModelChain;
 use super::session::StageSession;
 use super::tools::Toolbox;
 
@@ -18,13 +18,13 @@ impl StageSession {
     pub async fn next_answer(
         &mut self,
         me: &ActorCell,
-        models: &mut Models,
+        models: &mut ModelChain,
         toolbox: &Toolbox,
         mut has_messages: bool,
     ) -> Result<(String, bool), Halt> {
         let work = self.context.work.clone();
-        let prompt = Source::Prompt(self.context.attempt.node, identity::told(&work.content));
-        let rules = Rules {
+        let prompt = MessageSource::Prompt(self.context.attempt.node, identity::told(&work.content));
+        let rules = TurnRules {
             needs_structured: work.options.schema.is_some(),
             max_replies: self.context.scope.settings().max_turns,
             max_tokens: work.options.max_tokens,
@@ -37,7 +37,7 @@ impl StageSession {
                 && !self.conversation.has_unanswered_calls()
             {
                 self.add(Entry::User { content: work.content.clone(), source: prompt });
-                has_messages = self.report(Report::At(Boundary::Opening)).await.map(|()| true)?;
+                has_messages = self.report(StageReport::At(Boundary::Opening)).await.map(|()| true)?;
             }
             match (self.conversation.next_step(rules), std::mem::take(&mut has_messages)) {
                 (Step::Add(entry), _) => self.add(entry),
@@ -48,7 +48,7 @@ impl StageSession {
                 }
                 // A message, or the nudge of a resume, gives a stage that has run out of tries new ones.
                 (Step::Ask | Step::Fail(_), false) => {
-                    self.report(Report::At(Boundary::BeforeRequest)).await?;
+                    self.report(StageReport::At(Boundary::BeforeRequest)).await?;
                     has_messages = true;
                 }
                 (Step::Ask, true) => {
@@ -60,7 +60,7 @@ impl StageSession {
                 (Step::Fail(error), true) => return Err(error.into()),
                 // A waiting message would lead to another answer, and this one would not be handed on.
                 (Step::Answer { text, structured: false }, false) if self.output_cut(&text).is_some() => {
-                    self.report(Report::At(Boundary::Answered { structured: false })).await?;
+                    self.report(StageReport::At(Boundary::Answered { structured: false })).await?;
                     has_messages = true;
                 }
                 (Step::Answer { text, structured }, _) => return Ok((text, structured)),

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use callboard_engine::machine::Report;
+use callboard_engine::machine::StageReport;
 use callboard_engine::message::ToolCall;
-use callboard_engine::question::{ASK_USER_QUESTION, Form, Question};
+use callboard_engine::question::{ASK_USER_QUESTION, Question, QuestionForm};
 use callboard_sdk::{AgentTool, ToolSpec};
 use serde::Deserialize;
 use serde_json::json;
@@ -56,7 +56,7 @@ impl AskUser {
         let Some(question) = read(&call.arguments).map(Box::new) else { return Ok(false) };
         let before = session.conversation.messages().len();
         session
-            .report(Report::Asks { call_id: call.id.clone(), question, may_ask: offered.is_some() })
+            .report(StageReport::Asks { call_id: call.id.clone(), question, may_ask: offered.is_some() })
             .await?;
         Ok(session.conversation.messages().len() > before)
     }
@@ -64,6 +64,7 @@ impl AskUser {
 
 fn read(arguments: &str) -> Option<Question> {
     let Arguments { question, options } = serde_json::from_str(arguments).ok()?;
-    let form = options.filter(|options| !options.is_empty()).map_or(Form::Input, Form::Select);
+    let form =
+        options.filter(|options| !options.is_empty()).map_or(QuestionForm::Input, QuestionForm::Select);
     (!question.trim().is_empty()).then_some(Question { message: question, form })
 }

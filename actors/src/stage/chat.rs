@@ -6,13 +6,13 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use callboard_agent::ToolChoice;
-use callboard_engine::conversation::{Entry, Page};
+use callboard_engine::conversation::{Entry, EntryPage};
 use callboard_engine::event::Outcome;
-use callboard_engine::machine::{Attempt, Input, Report};
+use callboard_engine::machine::{Attempt, Input, StageReport};
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::Message;
 use callboard_engine::sandbox::{SandboxMode, StageSetup, ToolOptions};
-use callboard_engine::tree::{Node, Tree};
+use callboard_engine::tree::{Tree, TreeNode};
 use callboard_engine::{NodeId, Result, codec};
 use callboard_sdk::runtime::{
     Candidate, Mirror, ModelChoice, Purpose, StageWork, add_help, now, permissions,
@@ -24,7 +24,7 @@ use ractor::ActorCell;
 use tokio::sync::mpsc;
 
 use super::context::{Halt, StageContext};
-use super::models::Models;
+use super::models::ModelChain;
 use super::sandbox::chat_tools;
 use super::session::StageSession;
 use super::tools::Toolbox;
@@ -48,7 +48,7 @@ pub async fn answer_chat(
     if conversation.messages().is_empty() {
         return Err(codec::damaged(format!("the conversation of {stage} is missing")));
     }
-    let models = Models::of(vec![model(&scope, node)?]);
+    let models = ModelChain::of(vec![model(&scope, node)?]);
     let (toolbox, cwd, policy) = tools(&scope, tree, node, conversation.messages()).await?;
     let (mut waiting, said): (Vec<_>, Vec<_>) =
         store.chat(run, stage).await?.into_iter().partition(|page| page.waiting);
@@ -85,10 +85,10 @@ pub async fn answer_chat(
             answer = &mut turn => return answer,
         };
         if !entries.is_empty() {
-            store.add_to_chat(run, stage, false, &Page { at: now(), entries }).await?;
+            store.add_to_chat(run, stage, false, &EntryPage { at: now(), entries }).await?;
         }
         let mut messages = Vec::<Entry>::new();
-        if matches!(report, Report::At(Boundary::Opening | Boundary::BeforeRequest)) {
+        if matches!(report, StageReport::At(Boundary::Opening | Boundary::BeforeRequest)) {
             for message in waiting.drain(..) {
                 store.admit_to_chat(run, stage, message.place).await?;
                 messages.extend(message.page.entries);
@@ -101,19 +101,19 @@ pub async fn answer_chat(
 async fn take_turn(
     mut session: StageSession,
     me: ActorCell,
-    mut models: Models,
+    mut models: ModelChain,
     toolbox: Toolbox,
 ) -> Result<String> {
     let turn = async {
         // A turn that was cut off among its tools finishes those first.
         let takes_messages = !session.conversation.has_unanswered_calls();
         if takes_messages {
-            session.report(Report::At(Boundary::Opening)).await?;
+            session.report(StageReport::At(Boundary::Opening)).await?;
         }
         session.next_answer(&me, &mut models, &toolbox, takes_messages).await
     };
     let answer = turn.await;
-    let saved = session.report(Report::At(Boundary::Answered { structured: false })).await;
+    let saved = session.report(StageReport::At(Boundary::Answered { structured: false })).await;
     match saved.and(answer) {
         Ok((text, _)) => Ok(text),
         Err(Halt::Failed(error) | Halt::Blocked(error)) => Err(add_help(error)),
@@ -122,7 +122,7 @@ async fn take_turn(
 }
 
 /// The model that the stage ended with, or else this process's default.
-fn model(scope: &RunScope, stage: &Node) -> Result<Candidate> {
+fn model(scope: &RunScope, stage: &TreeNode) -> Result<Candidate> {
     let agent = &scope.services.agent;
     let own = stage.stage.as_ref().and_then(|stage| stage.model.as_deref());
     let find = |model| agent.candidates(&ModelChoice::default(), model);
@@ -137,7 +137,7 @@ fn model(scope: &RunScope, stage: &Node) -> Result<Candidate> {
 async fn tools(
     scope: &RunScope,
     tree: &Tree,
-    stage: &Node,
+    stage: &TreeNode,
     said: &[Message],
 ) -> Result<(Toolbox, PathBuf, Option<Arc<Policy>>)> {
     let (Tree { launch, imports, .. }, services) = (tree, &scope.services);

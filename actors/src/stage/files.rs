@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use callboard_engine::conversation::{Conversation, Page, before_turn};
+use callboard_engine::conversation::{Conversation, EntryPage, before_turn};
 use callboard_engine::message::Message;
-use callboard_engine::{Code, Error, NodeId, Result};
+use callboard_engine::{Code, Error, NodeId, Raise, Result};
 use callboard_sdk::runtime::{Runtime, write_output};
 use callboard_sdk::transcript;
 use callboard_store::retry;
@@ -13,7 +13,7 @@ use super::StageContext;
 use crate::scope::RunScope;
 
 /// A stage's saved conversation. If Postgres is away, it waits.
-pub(super) async fn conversation(scope: &RunScope, stage: NodeId) -> Result<Vec<Page>> {
+pub(super) async fn conversation(scope: &RunScope, stage: NodeId) -> Result<Vec<EntryPage>> {
     retry(|| scope.store.conversation(scope.key, stage)).await
 }
 

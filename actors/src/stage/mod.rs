@@ -21,15 +21,15 @@ mod worktree;
 
 pub use ask_user::AskUser;
 use callboard_engine::conversation::Entry;
-use callboard_engine::event::Answer;
-use callboard_engine::machine::Report;
+use callboard_engine::event::StageAnswer;
+use callboard_engine::machine::StageReport;
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::{Code, Json, limits};
 use callboard_sdk::runtime::{Purpose, contain};
 pub use chat::answer_chat;
 use context::Halt;
 pub(crate) use context::StageContext;
-use models::Models;
+use models::ModelChain;
 use ractor::ActorCell;
 use session::StageSession;
 pub use subagent::Subagent;
@@ -41,9 +41,9 @@ impl StageContext {
         let halt = contain("the stage", async { Ok(session.take_turn(&me).await.err()) }).await;
         let report = match halt.unwrap_or_else(|panic| Some(Halt::Failed(panic))) {
             None | Some(Halt::Over) => return,
-            Some(Halt::Failed(error)) => Report::Failed(error),
-            Some(Halt::Blocked(error)) => Report::Blocked(error),
-            Some(Halt::CalledOff) => Report::At(Boundary::BeforeRequest),
+            Some(Halt::Failed(error)) => StageReport::Failed(error),
+            Some(Halt::Blocked(error)) => StageReport::Blocked(error),
+            Some(Halt::CalledOff) => StageReport::At(Boundary::BeforeRequest),
         };
         let _ = session.report(report).await;
     }
@@ -51,7 +51,7 @@ impl StageContext {
 
 impl StageSession {
     async fn take_turn(&mut self, me: &ActorCell) -> Result<(), Halt> {
-        let mut models = Models::choose(&mut self.context)?;
+        let mut models = ModelChain::choose(&mut self.context)?;
         let setup = self.context.set_up()?;
         let worktree = Box::pin(self.enter_worktree()).await?;
         self.context.confine(&setup);
@@ -82,21 +82,22 @@ impl StageSession {
             self.flag_answer(&text);
             let artifacts = worktree::artifacts(&self.context, worktree.as_ref()).await?;
             // The root adds its warnings, as it has those of earlier attempts too.
-            let answer = Answer { text, structured, model, model_attempts, warnings: Vec::new(), artifacts };
-            self.report(Report::Answered(Box::new(answer))).await?;
+            let answer =
+                StageAnswer { text, structured, model, model_attempts, warnings: Vec::new(), artifacts };
+            self.report(StageReport::Answered(Box::new(answer))).await?;
             has_messages = true;
         }
     }
 
     /// A turn that only shortens the conversation. It returns only if messages have come meanwhile.
-    async fn compact(&mut self, models: &mut Models, toolbox: &Toolbox) -> Result<(), Halt> {
+    async fn compact(&mut self, models: &mut ModelChain, toolbox: &Toolbox) -> Result<(), Halt> {
         if let Some(summary) = models.compact(&self.context, &self.conversation, toolbox.specs()).await? {
             self.add(summary);
         }
         let (model, _) = models.outcome(self.conversation.messages());
         // A structured answer is final: no nudge follows a pause.
-        let answer = Answer { structured: Some(Json::null()), model, ..Answer::default() };
-        self.report(Report::Answered(Box::new(answer))).await
+        let answer = StageAnswer { structured: Some(Json::null()), model, ..StageAnswer::default() };
+        self.report(StageReport::Answered(Box::new(answer))).await
     }
 
     /// Reads what earlier attempts and turns saved, or else what the stage is forked from.

@@ -16,7 +16,7 @@ use crate::external_agent::ExternalAgent;
 use crate::protocol::RootMessage;
 
 #[derive(Default)]
-pub(super) struct Models {
+pub(super) struct ModelChain {
     candidates: Vec<Candidate>,
     /// One for each candidate that has been given up on.
     failures: Vec<ModelAttempt>,
@@ -37,7 +37,7 @@ pub(super) enum AskError {
     Halt(Halt),
 }
 
-impl Models {
+impl ModelChain {
     pub fn choose(context: &mut StageContext) -> Result<Self, Halt> {
         let choice = context.work.model_choice();
         let default =

@@ -15,7 +15,7 @@ use futures::FutureExt;
 
 use super::{Halt, StageContext};
 use crate::activity::activity_of_call;
-use crate::budget::{Forecast, Reservation};
+use crate::budget::{RequestForecast, Reservation};
 use crate::held_requests::{Delay, Obstacle};
 
 /// Leave to send one request.
@@ -24,7 +24,7 @@ pub(super) struct Permit<'a> {
     model: &'a Candidate,
     delay: Delay<'a>,
     /// What is reserved in each budget, if any has a limit.
-    reservations: Option<(Forecast, Vec<Reservation>)>,
+    reservations: Option<(RequestForecast, Vec<Reservation>)>,
     /// The cap on the reply, if the budgets leave it less than it could take.
     cap: Option<u32>,
     /// Whether a failed try has been paid for since the reservations were last renewed.
@@ -48,7 +48,7 @@ impl<'a> Permit<'a> {
         }
         let (services, priced) = (scope.services.clone(), model.clone());
         let extent = services.agent.token_bounds(model, request);
-        let mut forecast = Forecast {
+        let mut forecast = RequestForecast {
             model: model.id.clone(),
             estimated_input: extent.input,
             least_output: least_output.max(extent.least_output),
@@ -101,24 +101,24 @@ impl<'a> Permit<'a> {
     }
 
     /// Shows what the request is doing.
-    pub fn watch(&self, activity: callboard_agent::Activity) {
+    pub fn watch(&self, activity: callboard_agent::ModelActivity) {
         match activity {
-            callboard_agent::Activity::Waiting => self.delay.set(Some(Obstacle::RateLimit)),
-            callboard_agent::Activity::Asking => self.delay.set(None),
-            callboard_agent::Activity::Wasted(usage) => self.waste(usage),
-            callboard_agent::Activity::Shortened => {
+            callboard_agent::ModelActivity::Waiting => self.delay.set(Some(Obstacle::RateLimit)),
+            callboard_agent::ModelActivity::Asking => self.delay.set(None),
+            callboard_agent::ModelActivity::Wasted(usage) => self.waste(usage),
+            callboard_agent::ModelActivity::Shortened => {
                 let message = format!("tool results or earlier messages were cut to fit {}", self.model.id);
                 self.context.flag(Code::ContextCut, &message);
             }
-            callboard_agent::Activity::Unverified => {
+            callboard_agent::ModelActivity::Unverified => {
                 let message = format!(
                     "nothing shows that {} read all of a long request; if it reports no usage, set its `window`, or else leave room in the budget for a probe",
                     self.model.id
                 );
                 self.context.flag(Code::ContextUnverified, &message);
             }
-            callboard_agent::Activity::Acted(effects) => return self.context.record(effects),
-            callboard_agent::Activity::Text(_) => {}
+            callboard_agent::ModelActivity::Acted(effects) => return self.context.record(effects),
+            callboard_agent::ModelActivity::Text(_) => {}
         }
         activity_of_call(activity).into_iter().for_each(|activity| self.context.show(activity));
     }

@@ -9,7 +9,7 @@ use callboard_engine::sandbox::{SandboxMode, StageSetup, ToolOptions, saved_path
 use callboard_engine::{Result, text};
 use callboard_sdk::runtime::{permissions, remedy};
 use callboard_sdk::{NoTools, Options, Sandbox};
-use callboard_workspace::Effect;
+use callboard_workspace::ToolEffect;
 
 use super::StageContext;
 
@@ -55,23 +55,23 @@ impl StageContext {
     }
 
     /// Has what its tools did saved.
-    pub(super) fn record(&self, effects: Vec<Effect>) {
+    pub(super) fn record(&self, effects: Vec<ToolEffect>) {
         let actions: Vec<_> = effects.into_iter().filter_map(|effect| self.action(effect)).collect();
         if !actions.is_empty() {
             self.tell(Input::Acted(self.attempt.node, actions));
         }
     }
 
-    fn action(&self, effect: Effect) -> Option<Action> {
+    fn action(&self, effect: ToolEffect) -> Option<Action> {
         let fit = |text: &str, limit| text::summarize(&self.scope.services.agent.mask(text), limit);
         Some(match effect {
-            Effect::Changed(path) if path.starts_with(self.scope.dir()) => return None,
-            Effect::Changed(path) => {
+            ToolEffect::Changed(path) if path.starts_with(self.scope.dir()) => return None,
+            ToolEffect::Changed(path) => {
                 Action::Changed(fit(&saved_path(&path, self.scope.cwd()).to_string_lossy(), LONGEST_PATH))
             }
-            Effect::Ran(command) => Action::Ran(fit(command.trim(), LONGEST_COMMAND)),
-            Effect::Fetched(host) => Action::Fetched(fit(&host, LONGEST_PATH)),
-            Effect::Refused(refusal) => {
+            ToolEffect::Ran(command) => Action::Ran(fit(command.trim(), LONGEST_COMMAND)),
+            ToolEffect::Fetched(host) => Action::Fetched(fit(&host, LONGEST_PATH)),
+            ToolEffect::Refused(refusal) => {
                 let option = self.work.options.sandbox.clone().unwrap_or_default();
                 let setting = fit(&remedy(&option, refusal.setting.as_deref()), LONGEST_PATH);
                 Action::Refused { action: fit(&refusal.action, LONGEST_PATH), setting }

@@ -1,8 +1,8 @@
 //! A stage's conversation while its actor runs: adding to it, and having the root save it.
 
-use callboard_engine::conversation::{Conversation, Entry, Page};
+use callboard_engine::conversation::{Conversation, Entry, EntryPage};
 use callboard_engine::event::Warning;
-use callboard_engine::machine::Report;
+use callboard_engine::machine::StageReport;
 use callboard_engine::mask;
 use callboard_sdk::runtime::{activity_of_entry, now};
 use callboard_sdk::transcript;
@@ -25,7 +25,7 @@ impl StageSession {
         Self { context, conversation: Conversation::default(), unsaved: Vec::new(), export: String::new() }
     }
 
-    pub fn remember_saved(&mut self, pages: impl IntoIterator<Item = Page>) {
+    pub fn remember_saved(&mut self, pages: impl IntoIterator<Item = EntryPage>) {
         for page in pages {
             // The process that saved them may not have known all of this one's credentials.
             let entries = self.context.scope.secrets().masked(page.entries);
@@ -53,7 +53,7 @@ impl StageSession {
     }
 
     /// Has the root save the new entries, and takes in the messages that it hands back.
-    pub async fn report(&mut self, report: Report) -> Result<(), Halt> {
+    pub async fn report(&mut self, report: StageReport) -> Result<(), Halt> {
         let (reply, messages) = oneshot::channel();
         let entries = std::mem::take(&mut self.unsaved);
         let _ =

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use callboard_engine::conversation::SUBAGENT;
 use callboard_engine::identity;
-use callboard_engine::machine::{Report, SubagentCall};
+use callboard_engine::machine::{StageReport, SubagentCall};
 use callboard_engine::message::{Part, ToolCall};
 use callboard_sdk::runtime::{Purpose, StageWork};
 use callboard_sdk::{AgentTool, ToolSpec};
@@ -59,7 +59,7 @@ impl Subagent {
             return Ok(false);
         }
         let _ = context.root.cast(RootMessage::Delegating(context.attempt, work));
-        session.report(Report::Delegates(subagent_calls)).await.map(|()| true)
+        session.report(StageReport::Delegates(subagent_calls)).await.map(|()| true)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which names a workflow may give its own tools.
 
 use callboard_engine::conversation::STRUCTURED_OUTPUT;
-use callboard_engine::{Code, Error, Result, text};
+use callboard_engine::{Code, Error, Raise, Result, text};
 use callboard_sdk::Options;
 
 const LONGEST: usize = 64;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use callboard_agent::ToolChoice;
 use callboard_engine::conversation::{self, Entry};
-use callboard_engine::machine::Report;
+use callboard_engine::machine::StageReport;
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::mask::MARK;
 use callboard_engine::message::ToolCall;
 use callboard_engine::{Code, Result, limits};
-use callboard_sdk::runtime::{Confined, Recorded, Runtime, contain};
+use callboard_sdk::runtime::{Recorded, Runtime, SandboxedInput, contain};
 use callboard_sdk::{AgentTool, ProcessGroup, ToolInput, ToolOutput, ToolSpec};
 use futures::StreamExt;
 use ractor::ActorCell;
@@ -112,7 +112,7 @@ impl Toolbox {
             Some(first) => calls.truncate(first),
             None => {}
         }
-        session.report(Report::At(Boundary::AmongTools)).await?;
+        session.report(StageReport::At(Boundary::AmongTools)).await?;
         drop(turn);
         let (work, mut left) = (session.context.work.clone(), calls.len());
         let policy = session.context.policy.clone();
@@ -143,7 +143,7 @@ impl Toolbox {
             left -= 1;
             // The last result is saved with whatever comes next.
             if left > 0 {
-                session.report(Report::At(Boundary::AmongTools)).await?;
+                session.report(StageReport::At(Boundary::AmongTools)).await?;
             }
         }
         Ok(())
@@ -183,7 +183,7 @@ async fn wait_to_start<'a>(
     let mut turn = scope.starting_commands.try_acquire().ok();
     if turn.is_none() {
         // The reply is paid for, so it is saved first.
-        session.report(Report::At(Boundary::AmongTools)).await?;
+        session.report(StageReport::At(Boundary::AmongTools)).await?;
         turn = scope.starting_commands.acquire().await.ok();
     }
     ProcessGroup::wait_for_backlog().await;

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use callboard_engine::conversation::{Entry, Source};
-use callboard_engine::machine::Report;
+use callboard_engine::conversation::{Entry, MessageSource};
+use callboard_engine::machine::StageReport;
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::{Message, Part};
-use callboard_engine::{Code, Error, Json, Result, prompt};
+use callboard_engine::{Code, Error, Json, Raise, Result, prompt};
 use callboard_sdk::runtime::{Runtime, StageWork};
-use callboard_workspace::worktree::{Isolation, Owner, Temporary, off_thread, unfiltered_file};
+use callboard_workspace::worktree::{Isolation, Temporary, WorktreeOwner, off_thread, unfiltered_file};
 
 use super::{Halt, StageContext, StageSession, files};
 
@@ -45,7 +45,7 @@ impl StageSession {
             return Err(Error::new(Code::InvalidOption, message).with_help("use a reusable worktree").into());
         }
         let (name, cwd) = (Some(work.name.to_string()), work.cwd.clone());
-        let owner = Owner { run_uid: scope.uid, run_dir: scope.dir().to_owned(), stage, name, cwd };
+        let owner = WorktreeOwner { run_uid: scope.uid, run_dir: scope.dir().to_owned(), stage, name, cwd };
         let worktree = off_thread(move || Temporary::locate(owner)).await?;
         if self.context.attempt.number > 1 {
             if worktree.is_ready() {
@@ -74,9 +74,10 @@ impl StageSession {
         }
         let told = entries.into_iter().filter_map(|entry| match entry {
             Entry::Inherited(message) => Some(message),
-            Entry::User { content, source: Source::Prompt(..) | Source::Steer | Source::FollowUp } => {
-                Some(Message::User(content))
-            }
+            Entry::User {
+                content,
+                source: MessageSource::Prompt(..) | MessageSource::Steer | MessageSource::FollowUp,
+            } => Some(Message::User(content)),
             _ => None,
         });
         self.unsaved.push(Entry::StartedOver(told.collect()));
@@ -84,7 +85,7 @@ impl StageSession {
         let message = format!("{} ({stage}) starts over, as its temporary worktree is gone", work.name);
         self.context.warn(Code::WorktreeGone, &message);
         // An opening takes no nudge. The messages that it does take are loaded with the rest.
-        self.report(Report::At(Boundary::Opening)).await?;
+        self.report(StageReport::At(Boundary::Opening)).await?;
         (self.conversation, self.export) = Default::default();
         Ok(())
     }

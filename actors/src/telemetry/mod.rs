@@ -9,7 +9,7 @@ use callboard_engine::tree::Tree;
 pub use otlp::Exporter;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
-pub use spans::Span;
+pub use spans::TraceSpan;
 pub use tracer::Tracer;
 
 /// The upper bounds, in seconds, by which commits are counted.
@@ -36,7 +36,7 @@ impl Default for Meter {
 pub struct Observed {
     steps: u64,
     tokens: (u64, u64),
-    spans: Vec<Span>,
+    spans: Vec<TraceSpan>,
 }
 
 impl Observed {
@@ -53,7 +53,7 @@ impl Observed {
             }
         }
         if is_traced {
-            observed.spans.extend(events.iter().filter_map(|event| Span::ended_by(event, tree)));
+            observed.spans.extend(events.iter().filter_map(|event| TraceSpan::ended_by(event, tree)));
         }
         observed
     }

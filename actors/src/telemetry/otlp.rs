@@ -6,14 +6,14 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use callboard_engine::{Code, Error, Result, describe};
+use callboard_engine::{Code, Error, Raise, Result, describe};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
-use super::Span;
+use super::TraceSpan;
 use super::spans::attribute;
 
 /// Spans beyond these are dropped, so that a collector which is down costs no more memory.
@@ -25,7 +25,7 @@ pub struct Exporter {
     http: reqwest::Client,
     url: Url,
     resource: Vec<Value>,
-    waiting: Mutex<Vec<Span>>,
+    waiting: Mutex<Vec<TraceSpan>>,
     /// Held while sending, so that the last flush waits for one that is under way.
     sending: tokio::sync::Mutex<()>,
     is_failing: AtomicBool,
@@ -69,7 +69,7 @@ impl Exporter {
         Ok(Some(Self { http, url, resource, waiting, sending, is_failing }))
     }
 
-    pub fn add(&self, spans: impl IntoIterator<Item = Span>) {
+    pub fn add(&self, spans: impl IntoIterator<Item = TraceSpan>) {
         let mut waiting = self.waiting.lock();
         let room = MOST_WAITING - waiting.len();
         waiting.extend(spans.into_iter().take(room));
@@ -87,7 +87,7 @@ impl Exporter {
         let _sending = self.sending.lock().await;
         let mut waiting = std::mem::take(&mut *self.waiting.lock()).into_iter();
         while waiting.len() > 0 {
-            let spans: Vec<_> = waiting.by_ref().take(SENT_AT_ONCE).map(Span::encode).collect();
+            let spans: Vec<_> = waiting.by_ref().take(SENT_AT_ONCE).map(TraceSpan::encode).collect();
             let scope = json!({"name": "callboard", "version": env!("CARGO_PKG_VERSION")});
             let body = json!({"resourceSpans": [{
                 "resource": {"attributes": self.resource},

@@ -13,7 +13,7 @@ const INTERNAL: u8 = 1;
 pub(super) const CLIENT: u8 = 3;
 const STATUS_ERROR: u8 = 2;
 
-pub struct Span {
+pub struct TraceSpan {
     pub(super) trace: Digest,
     pub(super) id: u64,
     pub(super) parent: Option<NodeId>,
@@ -34,7 +34,7 @@ pub(super) fn random_id() -> u64 {
     fastrand::u64(1 << 33..)
 }
 
-impl Span {
+impl TraceSpan {
     pub(super) fn new(
         trace: Digest,
         id: u64,

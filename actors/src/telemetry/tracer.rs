@@ -6,10 +6,10 @@ use callboard_engine::{Error, NodeId};
 use callboard_sdk::runtime::{RunInfo, now};
 
 use super::otlp::Exporter;
-use super::spans::{CLIENT, Span, random_id};
+use super::spans::{CLIENT, TraceSpan, random_id};
 
 /// The span of a call that a stage is making. If it is dropped unfinished, the call was cut off.
-pub struct Call<'a>(Option<(&'a Exporter, Box<Span>)>);
+pub struct CallSpan<'a>(Option<(&'a Exporter, Box<TraceSpan>)>);
 
 /// Starts the spans of one run's calls, if traces are asked for.
 #[derive(Clone, Copy)]
@@ -20,31 +20,31 @@ pub struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     /// A request of `stage` to `model`, which is `provider/id`.
-    pub fn model_call(self, stage: NodeId, model: &str) -> Call<'a> {
+    pub fn model_call(self, stage: NodeId, model: &str) -> CallSpan<'a> {
         self.begin(|| {
             let (provider, model) = model.split_once('/').unwrap_or((model, model));
-            let span = Span::new(self.run.uid, random_id(), Some(stage), "chat", model);
-            Span { kind: CLIENT, ..span }.with("gen_ai.provider.name", provider)
+            let span = TraceSpan::new(self.run.uid, random_id(), Some(stage), "chat", model);
+            TraceSpan { kind: CLIENT, ..span }.with("gen_ai.provider.name", provider)
         })
     }
 
     /// A call that the model of `stage` has made.
-    pub fn tool_call(self, stage: NodeId, tool: &str, id: &str) -> Call<'a> {
+    pub fn tool_call(self, stage: NodeId, tool: &str, id: &str) -> CallSpan<'a> {
         self.begin(|| {
-            Span::new(self.run.uid, random_id(), Some(stage), "execute_tool", tool)
+            TraceSpan::new(self.run.uid, random_id(), Some(stage), "execute_tool", tool)
                 .with("gen_ai.tool.call.id", id)
         })
     }
 
-    fn begin(self, span: impl FnOnce() -> Span) -> Call<'a> {
-        Call(self.exporter.map(|exporter| {
+    fn begin(self, span: impl FnOnce() -> TraceSpan) -> CallSpan<'a> {
+        CallSpan(self.exporter.map(|exporter| {
             let span = span().with("callboard.run.id", self.run.id.as_str());
-            (exporter, Box::new(Span { error: Some("CUT_OFF".into()), ..span }))
+            (exporter, Box::new(TraceSpan { error: Some("CUT_OFF".into()), ..span }))
         }))
     }
 }
 
-impl Call<'_> {
+impl CallSpan<'_> {
     /// Ends a call to a model.
     pub fn replied(mut self, reply: Result<Usage, &ModelError>) {
         let Some((_, span)) = &mut self.0 else { return };
@@ -63,7 +63,7 @@ impl Call<'_> {
     }
 }
 
-impl Drop for Call<'_> {
+impl Drop for CallSpan<'_> {
     fn drop(&mut self) {
         if let Some((exporter, mut span)) = self.0.take() {
             span.times.1 = now();

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callboard_workspace::{Access, Effect, Policy, Refusal};
+use callboard_workspace::{Access, Policy, SandboxRefusal, ToolEffect};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -14,7 +14,7 @@ const PATH_KEYS: [&str; 8] =
     ["path", "file_path", "filePath", "abs_path", "absolute_path", "notebook_path", "source", "destination"];
 
 /// What one turn may do.
-pub(super) struct Permissions {
+pub(super) struct TurnPermissions {
     tools: Vec<String>,
     policy: Option<Arc<Policy>>,
     cwd: PathBuf,
@@ -28,20 +28,20 @@ struct Call {
     is_noted: bool,
 }
 
-impl Permissions {
+impl TurnPermissions {
     pub fn new(tools: Vec<String>, policy: Option<Arc<Policy>>, cwd: PathBuf) -> Self {
         Self { tools, policy, cwd, calls: HashMap::new() }
     }
 
     /// Takes in an update of a tool call, and gives what the call did if it has just completed.
-    pub fn update(&mut self, update: &impl Serialize) -> Vec<Effect> {
+    pub fn update(&mut self, update: &impl Serialize) -> Vec<ToolEffect> {
         let id = self.merge(update);
         let has_completed = self.calls[&id].text("status") == Some("completed");
         if has_completed { self.note(&id) } else { Vec::new() }
     }
 
     /// Whether the tool call may go ahead, and what there is to note of it.
-    pub fn decide(&mut self, request: &impl Serialize) -> (bool, Vec<Effect>) {
+    pub fn decide(&mut self, request: &impl Serialize) -> (bool, Vec<ToolEffect>) {
         let id = self.merge(request);
         let call = &self.calls[&id];
         if !self.has_tool_for(call) {
@@ -49,7 +49,7 @@ impl Permissions {
         }
         match self.policy.as_ref().map_or(Ok(()), |policy| self.check(policy, call)) {
             Ok(()) => (true, self.note(&id)),
-            Err(refusal) => (false, vec![Effect::Refused(refusal)]),
+            Err(refusal) => (false, vec![ToolEffect::Refused(refusal)]),
         }
     }
 
@@ -77,11 +77,11 @@ impl Permissions {
         }
     }
 
-    fn check(&self, policy: &Policy, call: &Call) -> Result<(), Refusal> {
+    fn check(&self, policy: &Policy, call: &Call) -> Result<(), SandboxRefusal> {
         let each = |access| call.paths().try_for_each(|path| policy.check(&self.cwd.join(path), access));
         let refuse = |verb: &str, reason: &str, setting: Option<&str>| {
             let (action, setting) = (format!("{verb} {}", call.title()), setting.map(str::to_owned));
-            Err(Refusal { action, reason: reason.to_owned(), setting })
+            Err(SandboxRefusal { action, reason: reason.to_owned(), setting })
         };
         match call.text("kind") {
             Some("think") => Ok(()),
@@ -100,17 +100,17 @@ impl Permissions {
     }
 
     /// What the call does, unless that has been said before.
-    fn note(&mut self, id: &str) -> Vec<Effect> {
+    fn note(&mut self, id: &str) -> Vec<ToolEffect> {
         let Some(call) = self.calls.get_mut(id).filter(|call| !call.is_noted) else { return Vec::new() };
         call.is_noted = true;
         match call.text("kind") {
             Some("edit" | "delete" | "move") => {
-                call.paths().map(|path| Effect::Changed(self.cwd.join(path))).collect()
+                call.paths().map(|path| ToolEffect::Changed(self.cwd.join(path))).collect()
             }
-            Some("execute") => vec![Effect::Ran(call.title().to_owned())],
+            Some("execute") => vec![ToolEffect::Ran(call.title().to_owned())],
             Some("fetch") => {
                 let url = call.argument("url").and_then(|url| reqwest::Url::parse(url).ok());
-                url.iter().filter_map(|url| Some(Effect::Fetched(url.host_str()?.to_owned()))).collect()
+                url.iter().filter_map(|url| Some(ToolEffect::Fetched(url.host_str()?.to_owned()))).collect()
             }
             _ => Vec::new(),
         }

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep};
 use super::{Route, without_text};
 use crate::limiter::Priority;
 use crate::window::estimate_tokens;
-use crate::wire::Answer;
-use crate::{Activity, BuildRequest, ModelCall, ModelError, ModelErrorKind, Request};
+use crate::wire::BilledReply;
+use crate::{BuildRequest, ModelActivity, ModelCall, ModelError, ModelErrorKind, Request};
 
 const RETRIES: u32 = 6;
 /// A server that has never answered is more likely mistyped or stopped than briefly down.
@@ -48,7 +48,7 @@ impl Route {
         call: ModelCall<'_>,
         size: u64,
         is_trial: bool,
-    ) -> Result<Answer, ModelError> {
+    ) -> Result<BilledReply, ModelError> {
         use ModelErrorKind::*;
         let began = Instant::now();
         let (mut faults, mut refusals, mut malformed_replies, mut retry_permit, mut last_fault) =
@@ -59,7 +59,7 @@ impl Route {
             // A call that fails both before and after another succeeds has not met an outage.
             let others_succeed = last_fault.is_some_and(|at| self.outage.has_served_since(at));
             let sent = Instant::now();
-            (call.watch)(Activity::Asking);
+            (call.watch)(ModelActivity::Asking);
             let error = match self.attempt(call).await {
                 Ok(answer) => {
                     let usage = answer.reply.usage;
@@ -84,14 +84,14 @@ impl Route {
                     refusals += 1;
                     RATE_REFUSALS.fetch_add(1, Relaxed);
                     if let Some(wait) = ticket.refused(&error) {
-                        (call.watch)(Activity::Waiting);
+                        (call.watch)(ModelActivity::Waiting);
                         sleep(wait).await;
                     }
                 }
                 Unreachable | Unavailable if faults < retries && !is_trial => {
                     ticket.failed(&error);
                     tracing::debug!(model = self.id, kind = ?error.kind, "retrying a model call");
-                    (call.watch)(Activity::Waiting);
+                    (call.watch)(ModelActivity::Waiting);
                     if retry_permit.is_none() {
                         retry_permit = Box::pin(self.wait_to_retry(call)).await?;
                     }
@@ -152,7 +152,7 @@ impl Route {
 
     /// Whether the model has answered a request that went out after `since`, or else answers a tiny one.
     async fn is_up(&self, call: ModelCall<'_>, since: Instant) -> bool {
-        (call.watch)(Activity::Waiting);
+        (call.watch)(ModelActivity::Waiting);
         let mut last_probe = self.outage.last_probe.lock().await;
         // One probe stands for all the calls that had failed before it began.
         if !self.outage.has_served_since(since) && last_probe.is_none_or(|began| began <= since) {

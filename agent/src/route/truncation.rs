@@ -16,8 +16,8 @@ use super::{Route, pieces, split, without_text};
 use crate::provider::Backend;
 use crate::token_bounds::{input_tokens, message_tokens};
 use crate::window::{estimate_text_tokens, estimate_tokens};
-use crate::wire::Answer;
-use crate::{Activity, BuildRequest, ModelCall, ModelError, ModelErrorKind, Recovery, Request};
+use crate::wire::BilledReply;
+use crate::{BuildRequest, ModelActivity, ModelCall, ModelError, ModelErrorKind, Recovery, Request};
 
 /// Short enough for a server that drops whole messages to fill its window with them.
 const FILLER_MESSAGE_TOKENS: u64 = 200;
@@ -62,7 +62,7 @@ impl Route {
         call: ModelCall<'_>,
         estimate: u64,
         is_trial: bool,
-    ) -> Result<Answer, ModelError> {
+    ) -> Result<BilledReply, ModelError> {
         loop {
             let (mut call, limit) = (call, self.capacity.lock().cap_limit);
             if self.reply_cap(call) > limit {
@@ -89,7 +89,7 @@ impl Route {
         call: ModelCall<'_>,
         estimate: u64,
         is_trial: bool,
-    ) -> Result<Option<Answer>, ModelError> {
+    ) -> Result<Option<BilledReply>, ModelError> {
         let cap = self.reply_cap(call);
         // Probes go first, so that a budget can stop between them and lose no reply. A short conversation waits
         // for the server's first count, which may show that it needs none.
@@ -134,7 +134,7 @@ impl Route {
             Size::Counted(tokens) | Size::AtLeast(tokens) if count < tokens || Some(count) == stopped_at => {
                 return Err(self.shortened(tokens.max(count), is_ollama));
             }
-            Size::AtLeast(_) | Size::Unknown => (call.watch)(Activity::Unverified),
+            Size::AtLeast(_) | Size::Unknown => (call.watch)(ModelActivity::Unverified),
             Size::Fits | Size::Counted(_) => self.capacity.lock().remember(&call.request, count),
         }
         unused.cancel();
@@ -253,7 +253,7 @@ impl Route {
         let estimate = estimate_tokens(&request);
         let answer = self.send_with_retries(ModelCall { request, watch, ..call }, estimate, is_trial).await?;
         let count = count_of(&answer);
-        watch(Activity::Wasted(self.complete(answer, estimate, &[]).usage));
+        watch(ModelActivity::Wasted(self.complete(answer, estimate, &[]).usage));
         Ok(count)
     }
 
@@ -272,7 +272,7 @@ impl Route {
 }
 
 /// Bounded, so that a server's nonsense cannot overflow a sum.
-fn count_of(answer: &Answer) -> u64 {
+fn count_of(answer: &BilledReply) -> u64 {
     answer.reply.usage.input_tokens.min(u32::MAX.into())
 }
 

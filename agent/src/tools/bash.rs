@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use callboard_sdk::runtime::in_turn;
 use callboard_sdk::{ProcessGroup, ToolOutput, ToolSpec};
-use callboard_workspace::{Confined, Effect, Invocation, Supervisor, beneath, confine};
+use callboard_workspace::{Confined, Invocation, Supervisor, ToolEffect, beneath, confine};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::Deserialize;
 use serde_json::json;
@@ -118,7 +118,7 @@ impl Bash {
             Confined::Supervised(supervisor, output) => (Running::Supervised(supervisor), output),
             Confined::Command(command) => Running::in_group(*command).map_err(not_run)?,
         };
-        context.record(Effect::Ran(self.command));
+        context.record(ToolEffect::Ran(self.command));
         Ok((running, Receiver::from_owned_fd(reader.into()).map_err(not_run)?))
     }
 }

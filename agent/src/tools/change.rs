@@ -17,12 +17,12 @@ const MASKED: &str = "In this file [secret] stands for a credential that you are
     Use edit on the text around it, so that it stays as it is.";
 
 #[derive(Deserialize)]
-pub(super) struct Write {
+pub(super) struct WriteTool {
     path: String,
     content: String,
 }
 
-impl Builtin for Write {
+impl Builtin for WriteTool {
     const CHANGES_THINGS: bool = true;
 
     fn spec() -> ToolSpec {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use callboard_workspace::{Access, Effect, Located, Policy, Refusal};
+use callboard_workspace::{Access, Located, Policy, SandboxRefusal, ToolEffect};
 use parking_lot::Mutex;
 
 use super::web::Web;
@@ -17,7 +17,7 @@ pub(super) struct CallContext {
     pub secrets: Arc<Secrets>,
     /// `None` if the stage may not fetch pages.
     pub web: Option<Arc<Web>>,
-    pub effects: Arc<Mutex<Vec<Effect>>>,
+    pub effects: Arc<Mutex<Vec<ToolEffect>>>,
 }
 
 impl CallContext {
@@ -31,26 +31,30 @@ impl CallContext {
     }
 
     /// Records a refusal, and words it for the model.
-    pub fn refused(&self, refusal: Refusal) -> String {
+    pub fn refused(&self, refusal: SandboxRefusal) -> String {
         let text = refusal.to_string();
-        self.record(Effect::Refused(refusal));
+        self.record(ToolEffect::Refused(refusal));
         text
     }
 
     pub fn changed(&self, path: &Path) {
         if !self.policy.as_ref().is_some_and(|policy| policy.is_temporary(path)) {
-            self.record(Effect::Changed(path.to_owned()));
+            self.record(ToolEffect::Changed(path.to_owned()));
         }
     }
 
-    pub fn record(&self, effect: Effect) {
+    pub fn record(&self, effect: ToolEffect) {
         let mask = |text: String| self.secrets.mask(text);
         self.effects.lock().push(match effect {
-            Effect::Changed(path) => Effect::Changed(mask(path.to_string_lossy().into()).into()),
-            Effect::Ran(command) => Effect::Ran(mask(command)),
-            Effect::Fetched(host) => Effect::Fetched(mask(host)),
-            Effect::Refused(Refusal { action, reason, setting }) => {
-                Effect::Refused(Refusal { action: mask(action), reason, setting: setting.map(mask) })
+            ToolEffect::Changed(path) => ToolEffect::Changed(mask(path.to_string_lossy().into()).into()),
+            ToolEffect::Ran(command) => ToolEffect::Ran(mask(command)),
+            ToolEffect::Fetched(host) => ToolEffect::Fetched(mask(host)),
+            ToolEffect::Refused(SandboxRefusal { action, reason, setting }) => {
+                ToolEffect::Refused(SandboxRefusal {
+                    action: mask(action),
+                    reason,
+                    setting: setting.map(mask),
+                })
             }
         });
     }

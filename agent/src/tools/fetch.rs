@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use callboard_engine::describe;
 use callboard_sdk::{ToolOutput, ToolSpec};
-use callboard_workspace::Effect;
+use callboard_workspace::ToolEffect;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -16,12 +16,12 @@ const LARGEST_PAGE: usize = 5 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
-pub(super) struct Fetch {
+pub(super) struct FetchTool {
     pub url: String,
     pub offset: Option<usize>,
 }
 
-impl Builtin for Fetch {
+impl Builtin for FetchTool {
     const CHANGES_THINGS: bool = false;
 
     fn spec() -> ToolSpec {
@@ -33,7 +33,8 @@ impl Builtin for Fetch {
     async fn run(self, context: CallContext) -> Outcome {
         let web = context.web.as_ref().ok_or("This stage may not fetch URLs.")?;
         let download = async {
-            let response = web.get(&self.url, |host| context.record(Effect::Fetched(host.into()))).await?;
+            let response =
+                web.get(&self.url, |host| context.record(ToolEffect::Fetched(host.into()))).await?;
             if !response.status().is_success() {
                 return Err(format!("{} answered {}.", response.url(), response.status()));
             }

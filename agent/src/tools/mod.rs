@@ -15,7 +15,7 @@ mod web_search;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use callboard_sdk::runtime::{Confined, Recorded};
+use callboard_sdk::runtime::{Recorded, SandboxedInput};
 use callboard_sdk::{AgentTool, ToolInput, ToolOutput, ToolSpec};
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
@@ -96,11 +96,11 @@ impl Builtins {
             offered::<read::Ls>(secrets, None),
             offered::<search::Find>(secrets, None),
             offered::<search::Search>(secrets, None),
-            offered::<change::Write>(secrets, None),
+            offered::<change::WriteTool>(secrets, None),
             offered::<change::Edit>(secrets, None),
             offered::<bash::Bash>(secrets, None),
             offered::<todo::Todo>(secrets, None),
-            offered::<fetch::Fetch>(secrets, Some(web)),
+            offered::<fetch::FetchTool>(secrets, Some(web)),
         ];
         if web.search.is_some() {
             others.push(offered::<web_search::WebSearch>(secrets, Some(web)));

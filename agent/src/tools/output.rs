@@ -36,12 +36,12 @@ fn cap(text: String) -> String {
 
 /// Collects lines until the cap is reached.
 #[derive(Default)]
-pub(super) struct Page {
+pub(super) struct CappedOutput {
     text: String,
     pub lines: usize,
 }
 
-impl Page {
+impl CappedOutput {
     /// Says whether there was room.
     pub fn push(&mut self, line: &str) -> bool {
         let fits = self.lines + 1 < MOST_LINES && self.text.len() + line.len() < MOST_BYTES - NOTE_BYTES;

@@ -8,8 +8,8 @@ use callboard_workspace::{Access, Located};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::fetch::Fetch;
-use super::output::{LARGEST_IMAGE, MOST_BYTES, Page, image, image_type, shown_line};
+use super::fetch::FetchTool;
+use super::output::{CappedOutput, LARGEST_IMAGE, MOST_BYTES, image, image_type, shown_line};
 use super::{Abandoned, Builtin, CallContext, Outcome, about, blocking, spec};
 use crate::secrets::Secrets;
 
@@ -32,7 +32,7 @@ impl Builtin for Read {
 
     async fn run(self, context: CallContext) -> Outcome {
         if self.path.starts_with("http://") || self.path.starts_with("https://") {
-            return Fetch { url: self.path, offset: None }.run(context).await;
+            return FetchTool { url: self.path, offset: None }.run(context).await;
         }
         blocking(move |abandoned| {
             // A file's real name beats a reading of it as a selection.
@@ -96,7 +96,7 @@ fn read_file(
     if start.contains(&0) {
         return Ok(Err(format!("{} is a binary file.", found.path().display())));
     }
-    let (mut page, mut note, mut number) = (Page::default(), None, 0);
+    let (mut page, mut note, mut number) = (CappedOutput::default(), None, 0);
     while number < *selection.lines.end() && !abandoned.is_set() {
         line.clear();
         if file.by_ref().take(2 * LONGEST_LINE as u64).read_until(b'\n', &mut line)? == 0 {
@@ -147,7 +147,7 @@ fn list(folder: &Located, limit: usize) -> Outcome {
         .map(|(name, is_folder)| format!("{}{}", name.display(), if is_folder { "/" } else { "" }))
         .collect();
     names.sort_unstable();
-    let mut page = Page::default();
+    let mut page = CappedOutput::default();
     let shown = names.iter().take(limit).take_while(|name| page.push(name)).count();
     let note = (shown < names.len()).then(|| format!("{} more entries.", names.len() - shown));
     Ok(page.finish(note, "The folder is empty."))

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::output::{Page, shown_line};
+use super::output::{CappedOutput, shown_line};
 use super::{Abandoned, Builtin, CallContext, Outcome, blocking, spec};
 
 const LONGEST_MATCH: usize = 300;
@@ -187,7 +187,7 @@ impl Builtin for Find {
                 abandoned,
                 passed_over: Arc::default(),
             };
-            let (mut page, mut has_room) = (Page::default(), true);
+            let (mut page, mut has_room) = (CappedOutput::default(), true);
             walk.each(self.paths, |_, found, shown| {
                 let slash = if found.is_dir() { "/" } else { "" };
                 has_room = page.lines < self.limit.unwrap_or(200)
@@ -247,7 +247,7 @@ impl Search {
         let (gitignore, deadline) = (self.gitignore.unwrap_or(true), Instant::now() + SEARCH_TIME);
         let walk =
             Walk { context, hidden: true, gitignore, deadline, abandoned, passed_over: Arc::default() };
-        let (mut page, mut files, mut note) = (Page::default(), 0, None);
+        let (mut page, mut files, mut note) = (CappedOutput::default(), 0, None);
         walk.each(self.paths, |entry, found, shown| {
             let Ok(file) = found.open() else { return true };
             let mut matches = Vec::new();

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::config::{SearchEngine, WebConfig, http_url, invalid};
-use crate::limiter::{Limiter, Limits, Priority};
+use crate::limiter::{Limiter, Priority, RateLimits};
 use crate::secrets::SecretReader;
 use crate::{ModelError, ModelErrorKind, http, wire};
 
@@ -45,7 +45,7 @@ impl SearchService {
             "web.search_url or SEARXNG_URL",
             &format!("{}{path}", base.trim_end_matches('/').trim_end_matches(path)),
         )?;
-        let limiter = Limiter::new(Limits {
+        let limiter = Limiter::new(RateLimits {
             rpm: None,
             tpm: None,
             concurrency: None,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::incoming::{Decoder, ReplySize, cut_off, parse, refusal, text_at};
 use super::outgoing::{Outgoing, arguments, push_turn, thinking_budget};
-use super::{Answer, failure};
+use super::{BilledReply, failure};
 use crate::{ModelCall, ModelError};
 
 /// The protocol requires a cap. This one is for models that we know nothing about.
@@ -165,7 +165,7 @@ enum Block {
 
 #[derive(Default)]
 pub(super) struct Stream {
-    answer: Answer,
+    answer: BilledReply,
     blocks: Vec<(Option<u64>, Block)>,
     uncached_input: u64,
     is_whole: bool,
@@ -251,11 +251,11 @@ impl Decoder for Stream {
         Ok(false)
     }
 
-    fn so_far(&self) -> (&Answer, ReplySize) {
+    fn so_far(&self) -> (&BilledReply, ReplySize) {
         (&self.answer, self.kept)
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Answer, ModelError> {
+    fn finish(mut self: Box<Self>) -> Result<BilledReply, ModelError> {
         let reply = &mut self.answer.reply;
         let (mut content, mut is_signed) = (Vec::new(), false);
         for (_, block) in self.blocks {

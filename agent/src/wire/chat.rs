@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::incoming::{Decoder, ReplySize, count_at, cut_off, malformed, parse, refusal, text_at};
 use super::outgoing::{Outgoing, arguments, data_url, effort, has_image};
-use super::{Answer, failure};
+use super::{BilledReply, failure};
 use crate::{ModelCall, ModelError};
 
 /// The field in which Gemini signs a call. A signed reply keeps a list of these, one for each call.
@@ -145,7 +145,7 @@ struct CallDelta {
 
 #[derive(Default)]
 pub(super) struct Stream {
-    answer: Answer,
+    answer: BilledReply,
     /// The index that the server gave each of the reply's calls.
     call_indexes: Vec<Option<u64>>,
     call_extras: Vec<Option<Value>>,
@@ -288,11 +288,11 @@ impl Decoder for Stream {
         Ok(is_last)
     }
 
-    fn so_far(&self) -> (&Answer, ReplySize) {
+    fn so_far(&self) -> (&BilledReply, ReplySize) {
         (&self.answer, self.kept)
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Answer, ModelError> {
+    fn finish(mut self: Box<Self>) -> Result<BilledReply, ModelError> {
         // Not before now, as the usage of a refusal follows it.
         if self.is_whole && !self.refusal.is_empty() {
             return Err(refusal(&self.refusal));

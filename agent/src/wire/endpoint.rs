@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout};
 use super::failure::{self, CapFault};
 use super::incoming::Decoder;
 use super::outgoing::Outgoing;
-use super::{Answer, PartialUsage, anthropic, chat, gemini, responses, retry_after, sse, toolsets};
+use super::{BilledReply, PartialUsage, anthropic, chat, gemini, responses, retry_after, sse, toolsets};
 use crate::presets::Api;
 use crate::{ModelCall, ModelError, ModelErrorKind, http};
 
@@ -155,7 +155,7 @@ impl Endpoint {
         max_output: Option<u32>,
         stall: Duration,
         partial: &mut PartialUsage,
-    ) -> Result<Answer, ModelError> {
+    ) -> Result<BilledReply, ModelError> {
         let mut out = Outgoing { call, id, max_output, sends_signatures: true, cap_field: "max_tokens" };
         loop {
             match self.send(out, stall, partial).await {
@@ -182,7 +182,7 @@ impl Endpoint {
         out: Outgoing<'_>,
         stall: Duration,
         partial: &mut PartialUsage,
-    ) -> Result<Answer, ModelError> {
+    ) -> Result<BilledReply, ModelError> {
         let silent = |_| stalled("nothing", stall);
         let (request, decoder) = self.prepare(out)?;
         let mut response =

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::incoming::{Decoder, ReplySize, count_at, cut_off, malformed, parse, refusal, text_at};
 use super::outgoing::{Outgoing, arguments, push_turn, thinking_budget};
-use super::{Answer, failure};
+use super::{BilledReply, failure};
 use crate::{ModelCall, ModelError, ModelErrorKind};
 
 /// What Google documents for calls that Gemini did not make itself.
@@ -95,7 +95,7 @@ fn assistant(reply: &Reply, signed: Option<Value>) -> Vec<Value> {
 
 #[derive(Default)]
 pub(super) struct Stream {
-    answer: Answer,
+    answer: BilledReply,
     parts: Vec<Value>,
     is_whole: bool,
     kept: ReplySize,
@@ -171,11 +171,11 @@ impl Decoder for Stream {
         Ok(false)
     }
 
-    fn so_far(&self) -> (&Answer, ReplySize) {
+    fn so_far(&self) -> (&BilledReply, ReplySize) {
         (&self.answer, self.kept)
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Answer, ModelError> {
+    fn finish(mut self: Box<Self>) -> Result<BilledReply, ModelError> {
         if self.parts.iter().any(|part| part.get("thoughtSignature").is_some()) {
             self.answer.reply.signed = Some(Value::Array(self.parts).to_string());
         }

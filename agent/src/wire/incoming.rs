@@ -5,7 +5,7 @@ use callboard_engine::text::without_lone_surrogates;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Answer;
+use super::BilledReply;
 use crate::{ModelCall, ModelError, ModelErrorKind};
 
 /// Builds a reply from a stream's events.
@@ -14,10 +14,10 @@ pub(super) trait Decoder: Send {
     fn event(&mut self, data: &str, call: &ModelCall<'_>) -> Result<bool, ModelError>;
 
     /// The reply's usage as it stands, and how much of the reply has come.
-    fn so_far(&self) -> (&Answer, ReplySize);
+    fn so_far(&self) -> (&BilledReply, ReplySize);
 
     /// The reply, unless the stream ended before it did.
-    fn finish(self: Box<Self>) -> Result<Answer, ModelError>;
+    fn finish(self: Box<Self>) -> Result<BilledReply, ModelError>;
 }
 
 /// Counts the bytes that a decoder keeps, so that an endless stream ends.

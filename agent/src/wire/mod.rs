@@ -19,7 +19,7 @@ pub(crate) use self::failure::retry_after;
 
 /// A whole reply, with what its price depends on.
 #[derive(Default)]
-pub(crate) struct Answer {
+pub(crate) struct BilledReply {
     pub reply: Reply,
     /// The part of the input tokens that was written to the provider's cache.
     pub cache_written: u64,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::incoming::{Decoder, ReplySize, count_at, cut_off, parse, refusal, text_at};
 use super::outgoing::{Outgoing, data_url, effort, has_image};
-use super::{Answer, failure};
+use super::{BilledReply, failure};
 use crate::model::thinking_levels;
 use crate::{ModelCall, ModelError};
 
@@ -92,7 +92,7 @@ fn assistant(reply: &Reply, signed: Option<Value>) -> Vec<Value> {
 
 #[derive(Default)]
 pub(super) struct Stream {
-    answer: Answer,
+    answer: BilledReply,
     items: Vec<Value>,
     is_whole: bool,
     kept: ReplySize,
@@ -158,11 +158,11 @@ impl Decoder for Stream {
         Ok(self.is_whole)
     }
 
-    fn so_far(&self) -> (&Answer, ReplySize) {
+    fn so_far(&self) -> (&BilledReply, ReplySize) {
         (&self.answer, self.kept)
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Answer, ModelError> {
+    fn finish(mut self: Box<Self>) -> Result<BilledReply, ModelError> {
         let reply = &mut self.answer.reply;
         for item in &self.items {
             let texts = |field| list_at(item, field).map(|part| text_at(part, "text"));

@@ -15,7 +15,7 @@ use wiring::{CARD_HEIGHT, Wiring};
 
 use super::chrome::Page;
 use super::feed::Snapshot;
-use super::screen::Input;
+use super::screen::UserInput;
 use super::text;
 use super::theme::DIM;
 
@@ -54,7 +54,7 @@ impl GraphView {
     }
 
     /// The card that `input` opens.
-    pub fn handle(&mut self, input: &Input, snapshot: &Snapshot) -> Option<usize> {
+    pub fn handle(&mut self, input: &UserInput, snapshot: &Snapshot) -> Option<usize> {
         let cards = &snapshot.diagram.cards;
         let (at, here) = (self.selected, cards.get(self.selected)?);
         let after_g = std::mem::take(&mut self.after_g);
@@ -62,12 +62,12 @@ impl GraphView {
             Some(other).filter(|other| cards.get(*other).is_some_and(|card| card.row == here.row))
         };
         let (to, opens) = match (input, input.plain()) {
-            (Input::Wheel(right, down), _) => {
+            (UserInput::Wheel(right, down), _) => {
                 self.origin = (self.origin.0 + right * WHEEL.0, self.origin.1 + down * WHEEL.1);
                 self.is_panned = true;
                 return None;
             }
-            (Input::Click(spot), _) if self.window.contains(*spot) => {
+            (UserInput::Click(spot), _) if self.window.contains(*spot) => {
                 let (x, y) = (i32::from(spot.x - self.window.x), i32::from(spot.y - self.window.y));
                 (self.card_at(x + self.origin.0, y + self.origin.1), true)
             }

@@ -12,12 +12,12 @@ use callboard_sdk::TranscriptEntry;
 use crossterm::event::KeyCode;
 use live::LiveReply;
 use question::AnswerForm;
-use transcript::Format;
+use transcript::TranscriptStyle;
 
 use super::drafts::Drafts;
 use super::editor::Editor;
 use super::feed::NodeUpdate;
-use super::screen::Input;
+use super::screen::UserInput;
 use super::sheet::Scroll;
 use super::text::Lines;
 
@@ -62,7 +62,7 @@ pub(super) struct StageView {
     in_full: bool,
     scroll: Scroll,
     /// The lines of the transcript, and what they were made for.
-    painted: Option<((Format, bool), Lines)>,
+    painted: Option<((TranscriptStyle, bool), Lines)>,
 }
 
 impl StageView {
@@ -121,7 +121,7 @@ impl StageView {
         }
     }
 
-    pub fn handle(&mut self, input: &Input, run: &Run) -> Option<StageCommand> {
+    pub fn handle(&mut self, input: &UserInput, run: &Run) -> Option<StageCommand> {
         let (mode, is_esc) = (self.mode(run), input.plain() == Some(KeyCode::Esc));
         let is_answering = self.is_answering(run);
         if input.is_ctrl('t') || (is_esc && self.is_copying) {
@@ -143,14 +143,18 @@ impl StageView {
             let prompt = answering.question.prompt_id.clone();
             return answering.handle(input).map(|text| StageCommand::Answer { prompt, text });
         } else if self.detail.is_none() {
-            self.composer.handle(if input.plain() == Some(KeyCode::Enter) { &Input::Tick } else { input });
+            self.composer.handle(if input.plain() == Some(KeyCode::Enter) {
+                &UserInput::Tick
+            } else {
+                input
+            });
         } else if !matches!(mode, Mode::ReadOnly(_)) {
             return self.compose(input, mode);
         }
         None
     }
 
-    fn compose(&mut self, input: &Input, mode: Mode) -> Option<StageCommand> {
+    fn compose(&mut self, input: &UserInput, mode: Mode) -> Option<StageCommand> {
         let delivery = match input.plain() {
             // Enter resumes only if the screen showed the stage as paused, whatever has happened to it since.
             Some(KeyCode::Enter) if mode == Mode::Paused => Delivery::Message,

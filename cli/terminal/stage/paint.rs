@@ -5,7 +5,7 @@ use callboard_engine::{NodeKind, NodeStatus};
 use callboard_sdk::Role;
 use ratatui::text::{Line, Span};
 
-use super::transcript::{Format, spaced};
+use super::transcript::{TranscriptStyle, spaced};
 use super::{Mode, StageView};
 use crate::output::spinner;
 use crate::report;
@@ -23,7 +23,7 @@ impl StageView {
             return page.placeholder("Loading…");
         };
         heading(page, detail, run);
-        let format = Format { width: page.width(), in_full: self.in_full };
+        let format = TranscriptStyle { width: page.width(), in_full: self.in_full };
         let tail = self.tail(format, detail, mode, run);
         self.draw_input(page, mode, run);
         let wanted = (format, self.chats == 0);
@@ -78,7 +78,7 @@ impl StageView {
     }
 
     /// What comes after the saved conversation.
-    fn tail(&self, format: Format, detail: &NodeDetail, mode: Mode, run: &Run) -> Lines {
+    fn tail(&self, format: TranscriptStyle, detail: &NodeDetail, mode: Mode, run: &Run) -> Lines {
         let (node, mut lines) = (&detail.node, Lines::new());
         let problem = |code, message, help| spaced(chrome::problem(code, message, help, format.width));
         let is_busy = mode == Mode::Running || self.chats > 0;

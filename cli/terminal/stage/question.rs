@@ -7,7 +7,7 @@ use ratatui::text::Span;
 use crate::terminal::chrome::{Hint, Page};
 use crate::terminal::editor::Editor;
 use crate::terminal::list::List;
-use crate::terminal::screen::Input;
+use crate::terminal::screen::UserInput;
 use crate::terminal::text;
 use crate::terminal::theme::{DIM, PLAIN};
 
@@ -30,7 +30,7 @@ impl AnswerForm {
     }
 
     /// The answer, once `input` gives it. Only Enter does.
-    pub fn handle(&mut self, input: &Input) -> Option<String> {
+    pub fn handle(&mut self, input: &UserInput) -> Option<String> {
         let is_enter = input.plain() == Some(KeyCode::Enter);
         let Some(selected) = self.list.selected() else {
             if !is_enter {

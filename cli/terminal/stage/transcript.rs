@@ -18,12 +18,12 @@ const MESSAGE_LINES: usize = 10;
 const RESULT_LINES: usize = 3;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Format {
+pub(super) struct TranscriptStyle {
     pub width: usize,
     pub in_full: bool,
 }
 
-impl Format {
+impl TranscriptStyle {
     /// With `is_idle`, the messages of a chat that have had no reply are shown as held.
     pub fn transcript(self, entries: &[TranscriptEntry], is_idle: bool) -> Lines {
         let unanswered = entries.iter().rposition(|entry| entry.source.as_deref() != Some("chat"));

@@ -7,11 +7,11 @@ use callboard_actors::Executor;
 use callboard_engine::command::Command;
 use callboard_engine::event::{self, Event, RunOptions, Warning};
 use callboard_engine::mask::Mask;
-use callboard_engine::{Code, Digest, Error, Json, Result, RunStatus, identity, limits, text};
+use callboard_engine::{Code, Digest, Error, Json, Raise, Result, RunStatus, identity, limits, text};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, now};
 use callboard_store::{
-    Admission, BatchKey, BatchRow, BatchTerms, Listing, MemberFilter, RunKey, Transaction,
+    Admission, BatchKey, BatchRow, BatchTerms, MemberFilter, RowInfo, RunKey, Transaction,
 };
 use callboard_workspace::text_file;
 
@@ -21,7 +21,7 @@ use super::inspect::on_row;
 use crate::options::{Batch, RowSource};
 use crate::project::Evidence;
 use crate::refusal::{id_taken, would_run_nothing};
-use crate::rows::{Row, Table};
+use crate::rows::{InputRow, InputTable};
 use crate::start::admission::{admission_of, check_paths, check_same_queue, uninterrupted};
 use crate::start::budget::merge_options;
 use crate::{Client, Resume, RunHandle};
@@ -36,7 +36,7 @@ struct Checked {
     /// A hash of its inputs as they were given, and of how many rows before it have the same.
     identity: Digest,
     inputs: Json,
-    listing: Listing,
+    listing: RowInfo,
     warning: Option<Warning>,
 }
 
@@ -86,7 +86,7 @@ impl Client {
         }
         let options = self.batch_options(&id, Some(&workflow), resume.options.clone(), options).await?;
         let inputs = self.agent().secrets().masked(shared);
-        let launch = event::Launch { id: id.clone(), inputs, options, at: now(), ..here.clone() };
+        let launch = event::LaunchRecord { id: id.clone(), inputs, options, at: now(), ..here.clone() };
         check_paths(&launch)?;
         let jobs = batch.jobs.or(old.and_then(|old| old.jobs));
         let edited_file = match &seen {
@@ -117,7 +117,7 @@ impl Client {
     async fn check_batch_repeat(
         &self,
         batch: Option<&BatchRow>,
-        here: &event::Launch,
+        here: &event::LaunchRecord,
         code: Option<Digest>,
         given: &[Checked],
     ) -> Result<()> {
@@ -216,7 +216,7 @@ impl Client {
 }
 
 /// Lets go of a batch whose commit has failed, in case it was saved and only the reply was lost.
-fn abandon_if_saved(executor: &Arc<Executor>, batch: BatchKey, launch: event::Launch) {
+fn abandon_if_saved(executor: &Arc<Executor>, batch: BatchKey, launch: event::LaunchRecord) {
     executor.undo_in_background(move |executor| {
         let launch = launch.clone();
         async move { executor.store.abandon_batch(batch, &executor.registration.id, &launch).await }
@@ -251,19 +251,19 @@ fn check(
     secrets: &Mask,
 ) -> Result<(Vec<Checked>, Vec<Warning>)> {
     let fields = workflow.inputs()?;
-    let (name, Table { rows, other_columns, mut problems }) = match source {
+    let (name, InputTable { rows, other_columns, mut problems }) = match source {
         RowSource::File(path, encoding) => {
             let encoding = encoding.map(|name| name.parse()).transpose()?;
-            (text_file::name(&path), Table::read(&path, encoding, &fields)?)
+            (text_file::name(&path), InputTable::read(&path, encoding, &fields)?)
         }
         RowSource::Rows(rows) => {
-            let rows = rows?.into_iter().zip(1..).map(|(values, number)| Row {
+            let rows = rows?.into_iter().zip(1..).map(|(values, number)| InputRow {
                 number,
                 values,
                 others: None,
                 warning: None,
             });
-            ("the batch".to_owned(), Table { rows: rows.collect(), ..Table::default() })
+            ("the batch".to_owned(), InputTable { rows: rows.collect(), ..InputTable::default() })
         }
     };
     if rows.len() > limits::ROWS {
@@ -272,7 +272,7 @@ fn check(
     let (shared, mut repeats) = (shared.members().unwrap_or_default(), HashMap::<Digest, u32>::new());
     let mut checked = Vec::with_capacity(rows.len());
     let mut ungiven: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
-    for Row { number, values, others, warning } in rows {
+    for InputRow { number, values, others, warning } in rows {
         let given =
             values.members().ok_or_else(|| Error::msg("it is not an object")).and_then(|mut members| {
                 let lacks = |key: &String| members.iter().all(|(own, _)| own != key);
@@ -286,7 +286,7 @@ fn check(
                 let before = *repeats.entry(same).and_modify(|count| *count += 1).or_default();
                 let identity = identity::row(same, before);
                 let (others, warning) = (secrets.masked(others), secrets.masked(warning));
-                checked.push(Checked { identity, inputs, listing: Listing { number, others }, warning });
+                checked.push(Checked { identity, inputs, listing: RowInfo { number, others }, warning });
             }
             Err(error) => {
                 let prefix = format!("invalid inputs for {}: ", workflow.name());
@@ -322,10 +322,10 @@ fn check(
 async fn admit(
     transaction: &mut Transaction,
     batch: BatchKey,
-    shared: &event::Launch,
+    shared: &event::LaunchRecord,
     (rows, limit): (Vec<Checked>, usize),
     saved: Saved,
-) -> Result<(Vec<(RunKey, Listing)>, usize)> {
+) -> Result<(Vec<(RunKey, RowInfo)>, usize)> {
     let (mut listed, mut new) = (Vec::new(), 0);
     let (mut waiting, mut places, mut bytes) = (Vec::new(), Vec::new(), 0);
     for (Checked { identity, inputs, listing, warning }, place) in rows.into_iter().zip(0..) {
@@ -344,7 +344,7 @@ async fn admit(
             _ => {
                 let (id, uid) =
                     (id(earlier.map_or(1, |(attempt, _)| attempt + 1)), Digest::of([uuid::Uuid::new_v4()]));
-                let launch = event::Launch { id, uid, inputs, ..shared.clone() };
+                let launch = event::LaunchRecord { id, uid, inputs, ..shared.clone() };
                 let admission = Admission { cwd: None, ..admission_of(launch, warning.map(Event::Warned)) };
                 (new, bytes) = (new + usize::from(earlier.is_none()), bytes + admission.frame.len());
                 waiting.push(admission);

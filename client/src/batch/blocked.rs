@@ -1,7 +1,7 @@
 //! Telling a row that is blocked by itself from one that shows the whole batch to be.
 
 use callboard_engine::event::Warning;
-use callboard_engine::{Code, Error, Result, RunStatus, run_status};
+use callboard_engine::{Code, Error, HasCode, Raise, Result, RunStatus, run_status};
 use callboard_store::{BatchKey, MemberFilter};
 
 use super::inspect::{MOST_NAMED, on_row};

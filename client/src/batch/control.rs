@@ -7,7 +7,7 @@ use callboard_engine::error::already_ended;
 use callboard_engine::event::{self, RunOptions};
 use callboard_engine::machine::Input;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, Result, RunStatus, codec};
+use callboard_engine::{Code, Error, HasCode, Raise, Result, RunStatus, codec};
 use callboard_sdk::runtime::{Launchable, now};
 use callboard_store::{BatchKey, BatchRow, BatchTerms, Directive, MemberFilter};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{PAGE, has_no_listener};
 use crate::control::commands::ANSWER_WITHIN;
 use crate::control::unowned::UnownedRun;
-use crate::follow::{Pace, Subscriber, Topic};
+use crate::follow::{PollInterval, Subscriber, Topic};
 use crate::refusal::{owned_by, running_on, silent};
 use crate::{Client, Resume, Run, RunHandle};
 
@@ -39,7 +39,7 @@ impl Client {
                 .with_help(format!("`callboard results {id}` prints its rows")));
         }
         self.store().await?.direct(batch.key, directive).await?;
-        let mut changes = Subscriber::new(BatchTopic(self, &id), Pace::REPLY);
+        let mut changes = Subscriber::new(BatchTopic(self, &id), PollInterval::REPLY);
         let (mut seen, deadline) = (changes.read().await?, Instant::now() + ANSWER_WITHIN);
         while let Some(batch) = &seen
             && let Some(owner) = batch.owner.live_name()
@@ -133,14 +133,14 @@ impl Client {
                 self.save_limits(&options, Some(resume.options.budget)).await?;
                 self.tell_rows(batch.key, MemberFilter::Owned, Command::Configure(Box::new(options.clone())))
                     .await?;
-                store.amend_batch(batch.key, &event::Launch { options, ..launch.clone() }).await?;
+                store.amend_batch(batch.key, &event::LaunchRecord { options, ..launch.clone() }).await?;
             }
             let release = Command::Resume { stage: None, message: resume.message };
             self.tell_rows(batch.key, MemberFilter::Owned, release).await?;
             store.direct(batch.key, Directive::Run).await?;
             return Ok(RunHandle::remote(self, id));
         }
-        let launch = event::Launch { options, at: now(), ..launch.clone() };
+        let launch = event::LaunchRecord { options, at: now(), ..launch.clone() };
         let code = workflow.as_ref().map(|workflow| workflow.code(&self.settings().home));
         let edited_file = self.edited_file(&batch, &launch.cwd).await?;
         let terms = BatchTerms { launch, code, edited_file, ..batch.terms.clone() };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use callboard_actors::Executor;
 use callboard_engine::event::Warning;
-use callboard_engine::{Code, Error, Result, codec};
+use callboard_engine::{Code, Error, HasCode, Raise, Result, codec};
 use callboard_store::{BatchKey, BatchTerms, Directive, Member, MemberFilter, Owner, is_refusal, retry};
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;

@@ -1,15 +1,15 @@
 //! Forking every row of a batch.
 
 use callboard_engine::event::{self, RunOptions};
-use callboard_engine::{Code, Digest, Error, Result};
+use callboard_engine::{Code, Digest, Error, HasCode, Raise, Result};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, now};
-use callboard_store::{BatchRow, BatchTerms, Listing, MemberFilter};
+use callboard_store::{BatchRow, BatchTerms, MemberFilter, RowInfo};
 use futures::future::join_all;
 
 use super::admit::batch_id;
 use super::projection::remaining;
-use crate::fork::{NewFolder, Origin};
+use crate::fork::{ForkOrigin, NewFolder};
 use crate::project::Evidence;
 use crate::refusal::id_taken;
 use crate::{Client, Fork, ForkPlan, RunHandle};
@@ -33,8 +33,10 @@ impl Client {
     pub(crate) async fn plan_batch_fork(&self, batch: &BatchRow, fork: &Fork) -> Result<Vec<ForkPlan>> {
         let (mut origins, mut plans) = (Origins::new(self, batch, fork).await?, Vec::new());
         let groups = self.store().await?.tally(batch.key).await?;
-        let plan =
-            |origin: &Origin| ForkPlan { remaining: remaining(&origin.tree, &groups), ..origin.describe() };
+        let plan = |origin: &ForkOrigin| ForkPlan {
+            remaining: remaining(&origin.tree, &groups),
+            ..origin.describe()
+        };
         while let Some(page) = origins.next().await? {
             plans.extend(page.iter().map(|(origin, _)| plan(origin)));
         }
@@ -62,7 +64,7 @@ impl Client {
         }
         let resume = fork.resume.clone().workflow(&origins.workflow).budget(new.budget);
         let options = self.batch_options(&id, Some(&origins.workflow), new, unshared).await?;
-        let launch = event::Launch { id: id.clone(), uid: origin, options, at: now(), ..here };
+        let launch = event::LaunchRecord { id: id.clone(), uid: origin, options, at: now(), ..here };
         let code = Some(origins.workflow.code(&self.settings().home));
         let terms = BatchTerms { launch, code, edited_file: None, ..batch.terms.clone() };
         let (mut transaction, key) = self.claim_batch(&terms, None).await?.ok_or_else(|| id_taken(&id))?;
@@ -89,7 +91,7 @@ impl<'a> Origins<'a> {
         Ok(Self { client, batch, fork, workflow, options, after: 0, unmatched: fork.from.iter().collect() })
     }
 
-    async fn next(&mut self) -> Result<Option<Vec<(Origin, Listing)>>> {
+    async fn next(&mut self) -> Result<Option<Vec<(ForkOrigin, RowInfo)>>> {
         let store = self.client.store().await?;
         let rows = self.client.load_rows(self.batch.key, MemberFilter::All, self.after, AT_ONCE).await?;
         let Some((last, _)) = rows.last() else {

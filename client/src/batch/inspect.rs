@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, Result, RunStatus, message, run_status, text};
+use callboard_engine::{Code, Error, Raise, Result, RunStatus, message, run_status, text};
 use callboard_sdk::runtime::now;
 use callboard_store::{ActionKind, BatchKey, BatchRow, Group, MemberFilter};
 

@@ -16,7 +16,7 @@ mod results;
 mod versions;
 
 pub(crate) use blocked::holds_up_batch;
-use callboard_engine::{Code, Result};
+use callboard_engine::{Code, HasCode, Result};
 use callboard_store::BatchTerms;
 pub use results::{RowResult, Rows, results_page};
 

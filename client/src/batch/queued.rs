@@ -1,6 +1,6 @@
 //! Leaving a batch to a queue's workers.
 
-use callboard_engine::{Code, Result, codec};
+use callboard_engine::{Code, HasCode, Result, codec};
 use callboard_store::{BatchKey, BatchTerms, Member, MemberFilter};
 use futures::{StreamExt, TryStreamExt, stream};
 

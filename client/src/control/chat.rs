@@ -1,10 +1,10 @@
 //! Talking with a stage after it has completed. The chat is saved beside the run, and never changes it.
 
 use callboard_actors::{RunScope, answer_chat};
-use callboard_engine::conversation::{Entry, Page, Source};
+use callboard_engine::conversation::{Entry, EntryPage, MessageSource};
 use callboard_engine::message::Part;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, NodeId, NodeStatus, Result, limits};
+use callboard_engine::{Code, Error, NodeId, NodeStatus, Raise, Result, limits};
 use callboard_sdk::Activity;
 use callboard_sdk::runtime::now;
 use callboard_store::RunKey;
@@ -45,8 +45,8 @@ impl Client {
         if text.trim().is_empty() {
             return Err(Error::new(Code::MessageEmpty, "the message is empty").with_help("say something"));
         }
-        let said = Entry::User { content: Part::only_text(text), source: Source::Chat };
-        let page = Page { at: now(), entries: vec![self.agent().secrets().masked(said)] };
+        let said = Entry::User { content: Part::only_text(text), source: MessageSource::Chat };
+        let page = EntryPage { at: now(), entries: vec![self.agent().secrets().masked(said)] };
         self.store().await?.add_to_chat(run, stage, true, &page).await
     }
 

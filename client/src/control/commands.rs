@@ -12,9 +12,9 @@ use callboard_workspace::run_files::run_dir;
 use callboard_workspace::worktree;
 use tokio::sync::oneshot;
 
-use super::unowned::{Saved, UnownedRun};
+use super::unowned::{SaveOutcome, UnownedRun};
 use crate::client::Client;
-use crate::follow::{Cursor, Pace, Subscriber};
+use crate::follow::{Cursor, PollInterval, Subscriber};
 use crate::refusal::{owned_by, owner_too_old, silent, takes_a_root};
 use crate::report::status_file::StatusFile;
 use crate::view::delivery_of;
@@ -164,7 +164,7 @@ impl Client {
             _ => command.within(&format!("{}.{named}", row.id)).ok_or_else(|| takes_a_root(&row, named))?,
         });
         let (mut posted, mut changes) =
-            (None, Subscriber::new(Cursor::at_head(store, row.clone()), Pace::REPLY));
+            (None, Subscriber::new(Cursor::at_head(store, row.clone()), PollInterval::REPLY));
         row.check_format()?;
         let format = i16::from(codec::min_format(&envelope));
         if matches!(row.owner, Owner::Live { max_format, .. } if max_format >= format) {
@@ -190,7 +190,7 @@ impl Client {
                     let mut run = UnownedRun::new(tree.clone());
                     run.handle(Input::Command(envelope.clone()))?;
                     // Whether or not this wins, the journal says what happened.
-                    if let Saved::Written(lease) = run.save(store, &row, None).await? {
+                    if let SaveOutcome::Written(lease) = run.save(store, &row, None).await? {
                         changes.topic.follow_claim(lease);
                     }
                 }

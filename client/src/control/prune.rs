@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use callboard_engine::{Code, Error, ErrorKind, Result, check_run_id};
+use callboard_engine::{Code, Error, ErrorKind, Raise, Result, check_run_id};
 use callboard_store::RunRow;
 use callboard_workspace::run_files::run_dir;
 

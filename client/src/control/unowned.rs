@@ -9,7 +9,7 @@ use callboard_engine::machine::{Environment, Input, RunMachine, Summary};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Json, Result, codec};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Place, check_answer, now, wording};
+use callboard_sdk::runtime::{RunPlace, check_answer, now, wording};
 use callboard_store::{Claimant, Lease, RunRow, Store};
 
 /// A run as it was read, with changes that are not saved yet. They all have the same time.
@@ -19,7 +19,7 @@ pub(crate) struct UnownedRun {
 }
 
 /// What came of [`UnownedRun::save`].
-pub(crate) enum Saved {
+pub(crate) enum SaveOutcome {
     /// The inputs changed nothing.
     Nothing,
     /// Another process changed the run first, so nothing was written.
@@ -56,13 +56,13 @@ impl UnownedRun {
         store: &Store,
         row: &RunRow,
         claimant: Option<Claimant<'_>>,
-    ) -> Result<Saved> {
+    ) -> Result<SaveOutcome> {
         let events = self.take_events();
         if events.is_empty() {
-            return Ok(Saved::Nothing);
+            return Ok(SaveOutcome::Nothing);
         }
         let lease = store.claim(row, claimant, &codec::encode(&events), &Summary::of(self.tree())).await?;
-        Ok(lease.map_or(Saved::Overtaken, Saved::Written))
+        Ok(lease.map_or(SaveOutcome::Overtaken, SaveOutcome::Written))
     }
 
     /// What the run's actors start from, once a claim is saved. `row` is the run before that, unless it is new.
@@ -74,7 +74,7 @@ impl UnownedRun {
         inputs: Json,
     ) -> RunStart {
         let (head, is_row) = row.map_or((0, false), |row| (row.head + 1, row.batch.is_some()));
-        let place = Place::root(&self.tree().launch, inputs);
+        let place = RunPlace::root(&self.tree().launch, inputs);
         RunStart { machine: self.machine, lease, head, workflow, place, headless: false, is_row }
     }
 }

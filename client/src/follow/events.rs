@@ -7,7 +7,7 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::time::{Instant, timeout_at};
 
 use super::cursor::Cursor;
-use super::subscriber::{Pace, Subscriber};
+use super::subscriber::{PollInterval, Subscriber};
 use crate::client::Client;
 use crate::locate::conversation_of;
 use crate::refusal::takes_a_root;
@@ -23,7 +23,7 @@ impl Client {
         let (row, run) = self.locate(run).await?;
         let start = (Cursor::at(self.store().await?, row, 0), History::of(run));
         let batches = stream::try_unfold(start, move |(cursor, mut history)| async move {
-            let mut changes = Subscriber::new(cursor, Pace::SOON);
+            let mut changes = Subscriber::new(cursor, PollInterval::SOON);
             while !changes.topic.has_frames() {
                 if !follow || !changes.topic.row.is_attended() || history.is_over() {
                     return Ok::<_, Error>(None);

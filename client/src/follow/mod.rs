@@ -15,4 +15,4 @@ pub(crate) use cursor::Cursor;
 pub use run_cache::RunCache;
 pub use run_list_cache::RunListCache;
 pub use status::StatusTopic;
-pub use subscriber::{Pace, Subscriber, Topic};
+pub use subscriber::{PollInterval, Subscriber, Topic};

@@ -22,14 +22,14 @@ pub trait Topic {
 /// It rests for a gap, which grows with each read from its first length to its longest. If a multiple of the
 /// last read's duration is longer, it rests for that, so that following a huge run or batch does not slow it.
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct PollInterval {
     gap: Duration,
     longest_gap: Duration,
     read_multiple: u32,
     longest_rest: Duration,
 }
 
-impl Pace {
+impl PollInterval {
     /// For an owner's answer to a command.
     pub(crate) const REPLY: Self = Self::new(2, 50, 0, 0);
     /// For the next frames of a journal, or for an owner that is about to let go.
@@ -69,13 +69,13 @@ impl Pace {
 pub struct Subscriber<T> {
     /// What it follows.
     pub topic: T,
-    pace: Pace,
+    pace: PollInterval,
     last_read: Duration,
 }
 
 impl<T: Topic> Subscriber<T> {
     /// Follows `topic` from where that has got to.
-    pub fn new(topic: T, pace: Pace) -> Self {
+    pub fn new(topic: T, pace: PollInterval) -> Self {
         Self { topic, pace, last_read: Duration::ZERO }
     }
 

@@ -5,7 +5,7 @@ use callboard_store::RunRow;
 
 use super::cursor::Cursor;
 use super::run_cache::RunCache;
-use super::subscriber::{Pace, Subscriber, Topic};
+use super::subscriber::{PollInterval, Subscriber, Topic};
 use crate::Run;
 use crate::client::Client;
 use crate::notices::Notifier;
@@ -14,7 +14,9 @@ impl Client {
     /// Waits until the run has ended or is blocked, or has stopped with nothing to carry it on.
     pub async fn wait(&self, run: &str) -> Result<Run> {
         if let Some(batch) = self.store().await?.find_batch(run).await? {
-            return Subscriber::new(BatchEnd(self, batch.terms.launch.id), Pace::BATCH_END).next().await;
+            return Subscriber::new(BatchEnd(self, batch.terms.launch.id), PollInterval::BATCH_END)
+                .next()
+                .await;
         }
         match self.locate(run).await? {
             (row, NodeId::ROOT) => self.wait_for_root(row).await,
@@ -24,7 +26,7 @@ impl Client {
 
     async fn wait_for_root(&self, row: RunRow) -> Result<Run> {
         let store = self.store().await?;
-        let mut changes = Subscriber::new(Cursor::at_head(store, row), Pace::RUN_END);
+        let mut changes = Subscriber::new(Cursor::at_head(store, row), PollInterval::RUN_END);
         while changes.topic.row.is_attended() {
             changes.next().await?;
         }
@@ -38,7 +40,7 @@ impl Client {
 
     /// A child run has no row, so its end shows only in its root's journal.
     async fn wait_for_child(&self, run: &str) -> Result<Run> {
-        let mut changes = Subscriber::new(RunCache::open(self, run).await?, Pace::RUN_END);
+        let mut changes = Subscriber::new(RunCache::open(self, run).await?, PollInterval::RUN_END);
         while changes.topic.is_attended_child() {
             changes.next().await?;
         }

@@ -1,12 +1,12 @@
 //! Finding the stages that would now ask something else, or another model.
 
 use callboard_actors::{RunScope, rehearse};
-use callboard_engine::event::{self, Answer, Outcome, RunOptions};
+use callboard_engine::event::{self, Outcome, RunOptions, StageAnswer};
 use callboard_engine::fork::{Plan, Reason};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, ErrorKind, NodeId, Result};
+use callboard_engine::{Code, Error, ErrorKind, NodeId, Raise, Result};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Place, StageWork};
+use callboard_sdk::runtime::{RunPlace, StageWork};
 use callboard_store::RunKey;
 
 use super::files::NewFolder;
@@ -22,15 +22,15 @@ impl Client {
     ) -> Result<Vec<(NodeId, Reason)>> {
         let id = format!("rehearsal-{}", uuid::Uuid::new_v4());
         let launch =
-            event::Launch { id, options: options.clone(), ..self.relocated_for_fork(&origin.launch) };
+            event::LaunchRecord { id, options: options.clone(), ..self.relocated_for_fork(&origin.launch) };
         let (moved, whole) = (self.folder_move(origin, &launch), Plan::whole(origin));
         let tree = Tree::load(whole.journal(launch, &moved.paths)?.0)?;
         let _folder = NewFolder::copy(origin, &whole, moved).await?;
         let (services, store) = (self.0.services.clone(), self.store().await?.clone());
         // No run has this key, so nothing can be read or written under it.
         let scope = RunScope::new(services, store, RunKey(0), &tree, false);
-        let place = Place::root(&tree.launch, workflow.resolve_inputs(&tree.launch.inputs)?);
-        let place = Place { id: origin.launch.id.clone(), ..place };
+        let place = RunPlace::root(&tree.launch, workflow.resolve_inputs(&tree.launch.inputs)?);
+        let place = RunPlace { id: origin.launch.id.clone(), ..place };
         let mut changes = Vec::new();
         let compare = |id: NodeId, work: &StageWork| {
             if let Some(Outcome::Answer(answer)) = &tree[id].outcome
@@ -57,7 +57,7 @@ impl Client {
     }
 
     /// Whether the model that would be asked first is not the one that was.
-    fn has_other_model(&self, answer: &Answer, work: &StageWork, options: &RunOptions) -> bool {
+    fn has_other_model(&self, answer: &StageAnswer, work: &StageWork, options: &RunOptions) -> bool {
         let candidates = self.candidates(&work.model_choice(), options);
         let Some(now) = candidates.ok().and_then(|candidates| candidates.into_iter().next()) else {
             return true;

@@ -6,10 +6,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use callboard_engine::event::{Launch, Outcome};
+use callboard_engine::event::{LaunchRecord, Outcome};
 use callboard_engine::fork::{Plan, Relocation};
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Digest, Error, ErrorKind, NodeId, Result, limits};
+use callboard_engine::{Code, Digest, Error, ErrorKind, NodeId, Raise, Result, limits};
 use callboard_workspace::beneath;
 use callboard_workspace::run_files::{UNUSED_COPY, run_dir, run_dir_in};
 
@@ -35,7 +35,7 @@ pub(super) struct Move {
 }
 
 impl Client {
-    pub(super) fn folder_move(&self, origin: &Tree, fork: &Launch) -> Move {
+    pub(super) fn folder_move(&self, origin: &Tree, fork: &LaunchRecord) -> Move {
         let to = run_dir(fork);
         let from = |cwd| Relocation::new(&run_dir_in(cwd, &origin.launch), &to);
         let paths =

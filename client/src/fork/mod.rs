@@ -12,7 +12,7 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, NodeId, NodeKind, NodeStatus, Result, check_run_id, codec, message};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, add_help, edited_files, now};
-use callboard_store::{Admission, BatchKey, Row, RunKey, RunRow, Transaction};
+use callboard_store::{Admission, BatchKey, FrameRow, RunKey, RunRow, Transaction};
 pub(crate) use files::NewFolder;
 use serde::Serialize;
 
@@ -60,13 +60,13 @@ pub struct Redo {
 }
 
 /// A run, with the nodes that a fork of it starts from.
-pub(crate) struct Origin {
+pub(crate) struct ForkOrigin {
     pub row: RunRow,
     pub tree: Tree,
     chosen: Vec<(NodeId, Reason)>,
 }
 
-impl Origin {
+impl ForkOrigin {
     pub fn plan(&self) -> Plan<'_> {
         Plan::new(&self.tree, self.chosen.iter().copied())
     }
@@ -144,14 +144,14 @@ impl Client {
     }
 
     /// What [`Self::check_repeat`] needs of a fork of `origin` by this client.
-    pub(crate) fn forked_here(&self, origin: &event::Launch, fork: &Fork) -> event::Launch {
-        event::Launch { options: fork.inherits(&origin.options), ..self.relocated_for_fork(origin) }
+    pub(crate) fn forked_here(&self, origin: &event::LaunchRecord, fork: &Fork) -> event::LaunchRecord {
+        event::LaunchRecord { options: fork.inherits(&origin.options), ..self.relocated_for_fork(origin) }
     }
 
     /// The workflow as it is now, and the options that the fork runs with.
     pub(crate) async fn fork_terms(
         &self,
-        launch: &event::Launch,
+        launch: &event::LaunchRecord,
         fork: &Fork,
     ) -> Result<(Workflow, RunOptions)> {
         let (options, _) = merge_options(fork.resume.options.clone(), fork.inherits(&launch.options));
@@ -165,7 +165,7 @@ impl Client {
         fork: &Fork,
         workflow: &Workflow,
         options: &RunOptions,
-    ) -> Result<Origin> {
+    ) -> Result<ForkOrigin> {
         let mut chosen = Vec::new();
         if fork.changed && tree.counts.total() > 0 {
             chosen = Box::pin(self.changes(&tree, workflow, options)).await?;
@@ -181,14 +181,14 @@ impl Client {
         for stage in &fork.from {
             chosen.extend(tree.select(stage).map_err(add_help)?.0.into_iter().map(|id| (id, Reason::Named)));
         }
-        Ok(Origin { row, tree, chosen })
+        Ok(ForkOrigin { row, tree, chosen })
     }
 
     /// Adds the fork to `transaction`, waiting for an owner, and copies its files.
     pub(crate) async fn admit_fork(
         &self,
         transaction: &mut Transaction,
-        origin: &Origin,
+        origin: &ForkOrigin,
         id: String,
         mut options: RunOptions,
         batch: Option<BatchKey>,
@@ -198,7 +198,7 @@ impl Client {
         }
         let (tree, plan, uid) = (&origin.tree, origin.plan(), Digest::of([uuid::Uuid::new_v4()]));
         let (queue, here) = (options.queue.clone(), self.relocated_for_fork(&tree.launch));
-        let launch = event::Launch { id: id.clone(), uid, options, at: now(), ..here };
+        let launch = event::LaunchRecord { id: id.clone(), uid, options, at: now(), ..here };
         let (moved, cwd) = (self.folder_move(tree, &launch), batch.is_none().then(|| launch.cwd.clone()));
         let (mut frames, summary) = plan.journal(launch, &moved.paths)?;
         let origin_cwd = self.relocated(&tree.launch).cwd;
@@ -210,7 +210,7 @@ impl Client {
         let admission = Admission { id, uid: uid.to_string(), workflow, cwd, queue, owner: None, frame };
         let key = transaction.admit(std::slice::from_ref(&admission), batch).await?.pop().flatten();
         let (key, mut head) = (key.ok_or_else(|| id_taken(&admission.id))?, frames.len() as i64);
-        let row = |stream, seq, frame| Row { stream, seq, frame: Arc::new(frame) };
+        let row = |stream, seq, frame| FrameRow { stream, seq, frame: Arc::new(frame) };
         let stages: Vec<_> = plan.reused().filter(|&id| tree[id].is_stage()).collect();
         for stages in stages.chunks(CONVERSATIONS_AT_ONCE) {
             let mut rows = Vec::new();

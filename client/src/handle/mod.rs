@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 pub(crate) use batch::OwnedBatch;
 use callboard_actors::{Executor, RootRef, RunStart, inspect};
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use futures::FutureExt;
 use futures::future::Shared;
 use tokio::sync::oneshot;

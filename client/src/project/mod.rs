@@ -4,9 +4,9 @@ pub(crate) mod relocation;
 
 use std::path::{Path, PathBuf};
 
-use callboard_engine::event::Launch;
-use callboard_engine::{Code, Error, Result};
-use callboard_store::Folder;
+use callboard_engine::event::LaunchRecord;
+use callboard_engine::{Code, Error, Raise, Result};
+use callboard_store::LaunchFolder;
 use callboard_workspace::project::project_root;
 use callboard_workspace::run_files::{run_dir, run_dir_in};
 
@@ -37,9 +37,9 @@ impl Client {
         let (folders, cwd) = (self.store().await?.folders().await?, real(cwd));
         let root = project_root(&cwd);
         // A project that has moved took its runs' files along, which shows where its root was.
-        let former_root = |Folder { cwd: saved, sample }: &Folder| {
+        let former_root = |LaunchFolder { cwd: saved, sample }: &LaunchFolder| {
             let ((workflow, id), saved) = (sample.clone()?, Path::new(saved));
-            let launch = Launch { workflow, id, ..Launch::default() };
+            let launch = LaunchRecord { workflow, id, ..LaunchRecord::default() };
             let has_files = |old: &&Path| {
                 saved.strip_prefix(old).is_ok_and(|inside| run_dir_in(&root.join(inside), &launch).is_dir())
             };
@@ -56,7 +56,7 @@ impl Client {
     }
 
     /// The client to carry `launch` on: this one, or one with the settings of the run's own project.
-    pub(crate) fn for_project_of(&self, launch: &Launch) -> Result<Client> {
+    pub(crate) fn for_project_of(&self, launch: &LaunchRecord) -> Result<Client> {
         let cwd = &launch.cwd;
         let is_elsewhere = || {
             launch.options.queue.is_none()
@@ -81,10 +81,15 @@ impl Client {
     }
 
     /// Refuses to take `again` for a repeat of `first`, whose id it has, if it comes from another project.
-    pub(crate) fn check_repeat(&self, first: &Launch, again: &Launch, evidence: &Evidence) -> Result<()> {
+    pub(crate) fn check_repeat(
+        &self,
+        first: &LaunchRecord,
+        again: &LaunchRecord,
+        evidence: &Evidence,
+    ) -> Result<()> {
         let (there, here) = (real(&first.cwd), real(&again.cwd));
-        let file = |launch: &Launch| workflow_file(launch).as_deref().map(real);
-        let is_near = |launch: &Launch| {
+        let file = |launch: &LaunchRecord| workflow_file(launch).as_deref().map(real);
+        let is_near = |launch: &LaunchRecord| {
             let there = real(&launch.cwd);
             there == here
                 || (there.starts_with(&here) || here.starts_with(&there))
@@ -92,8 +97,8 @@ impl Client {
                     && file(launch) == file(again)
         };
         // Any project may have a file of the same name, so that alone does not show a move.
-        let has_moved_to = |moved: &Launch| {
-            let has_files = |id: &String| run_dir(&Launch { id: id.clone(), ..moved.clone() }).is_dir();
+        let has_moved_to = |moved: &LaunchRecord| {
+            let has_files = |id: &String| run_dir(&LaunchRecord { id: id.clone(), ..moved.clone() }).is_dir();
             is_near(moved)
                 && (evidence.is_same_code && has_moved_workflow(first, moved)
                     || evidence.runs.iter().any(has_files))

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use callboard_engine::event::Warning;
 use callboard_engine::schema::Field;
-use callboard_engine::{Code, Error, Json, Result, limits, text};
+use callboard_engine::{Code, Error, Json, Raise, Result, limits, text};
 use callboard_workspace::text_file::{self, Encoding, Reading};
 use cell::Sums;
 pub use formula::escape_formula;
@@ -24,8 +24,8 @@ const MOST_PROBLEMS: usize = 10;
 
 /// The rows of a file.
 #[derive(Clone, Debug, Default)]
-pub struct Table {
-    pub rows: Vec<Row>,
+pub struct InputTable {
+    pub rows: Vec<InputRow>,
     /// The columns that are none of the fields, in the file's order.
     pub other_columns: Vec<String>,
     /// What is wrong with the rows that are left out.
@@ -34,7 +34,7 @@ pub struct Table {
 
 /// One row, without its blank cells.
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct InputRow {
     /// Its number in a spreadsheet, or its line in JSON Lines.
     pub number: u32,
     /// An object of the cells that belong to fields.
@@ -91,7 +91,7 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
 }
 
-impl Table {
+impl InputTable {
     /// Reads the file at `path`, whose columns are `fields`.
     pub fn read(path: &Path, encoding: Option<Encoding>, fields: &[Field]) -> Result<Self> {
         let (place, check) =
@@ -281,7 +281,7 @@ impl Table {
                     .map_err(|error| error.to_string())
             };
             let has_others = members.iter().any(|(is_field, ..)| !is_field);
-            Ok(Row {
+            Ok(InputRow {
                 number,
                 values: object(true)?,
                 others: has_others.then(|| object(false)).transpose()?,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_engine::{Code, Error, Result, text};
+use callboard_engine::{Code, Error, Raise, Result, text};
 use callboard_workspace::text_file;
 use serde::de::DeserializeOwned;
 use toml::de::DeTable;

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use callboard_actors::RuntimeSettings;
 use callboard_agent::AgentConfig;
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use callboard_sdk::runtime::RunDefaults;
 use callboard_typescript::atomic;
 use callboard_workspace::project::{home, project_root};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use callboard_agent::mask_for;
 use callboard_engine::mask::MARK;
 use callboard_engine::{Digest, Result};
-use callboard_workspace::trust::{self, Record, is_waived};
+use callboard_workspace::trust::{self, TrustRecord, is_waived};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -20,7 +20,7 @@ use super::{Settings, harmless};
 pub struct Trust {
     folder: PathBuf,
     settings: Vec<Guarded>,
-    saved: Option<Record>,
+    saved: Option<TrustRecord>,
 }
 
 /// A table of `callboard.toml`, or a variable of `.env`.
@@ -66,7 +66,7 @@ impl Trust {
             is_overridden: std::env::var(name).is_ok_and(|real| !real.is_empty()),
         }));
         let folder = root.canonicalize().unwrap_or_else(|_| root.to_owned());
-        Ok(Self { saved: Record::of(&folder), folder, settings })
+        Ok(Self { saved: TrustRecord::of(&folder), folder, settings })
     }
 
     /// The project's root.

@@ -1,7 +1,7 @@
 //! What every way of starting a run shares: a launch, a resume, a fork, a batch and a worker's claim.
 
 use callboard_engine::event::{self, Event};
-use callboard_engine::{Code, Error, Json, Result, check_run_id, codec};
+use callboard_engine::{Code, Error, Json, Raise, Result, check_run_id, codec};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::Launchable;
 use callboard_store::{Admission, RunRow};
@@ -16,7 +16,10 @@ pub(crate) enum Admitted {
 }
 
 /// A new run that has no owner, whose first frame is its launch and then `events`.
-pub(crate) fn admission_of(launch: event::Launch, events: impl IntoIterator<Item = Event>) -> Admission {
+pub(crate) fn admission_of(
+    launch: event::LaunchRecord,
+    events: impl IntoIterator<Item = Event>,
+) -> Admission {
     let (id, uid, workflow) = (launch.id.clone(), launch.uid.to_string(), launch.workflow.clone());
     let (cwd, queue) = (Some(launch.cwd.clone()), launch.options.queue.clone());
     let events: Vec<_> = [Event::Launched(Box::new(launch))].into_iter().chain(events).collect();
@@ -41,7 +44,7 @@ pub(crate) fn check_same_queue(id: &str, first: Option<&str>, again: &event::Run
 }
 
 /// The journal keeps paths as text.
-pub(crate) fn check_paths(launch: &event::Launch) -> Result<()> {
+pub(crate) fn check_paths(launch: &event::LaunchRecord) -> Result<()> {
     match launch.file.iter().chain([&launch.cwd]).find(|path| path.to_str().is_none()) {
         Some(path) => Err(Error::new(Code::InvalidPath, format!("the path {} is not UTF-8", path.display()))
             .with_help("rename the folder, or launch from another")),
@@ -50,7 +53,7 @@ pub(crate) fn check_paths(launch: &event::Launch) -> Result<()> {
 }
 
 /// The run's inputs as `workflow` now takes them. The worktree that they ask for is set up.
-pub(crate) async fn prepare(workflow: &Workflow, launch: &event::Launch) -> Result<Json> {
+pub(crate) async fn prepare(workflow: &Workflow, launch: &event::LaunchRecord) -> Result<Json> {
     let inputs = workflow.resolve_inputs(&launch.inputs)?;
     workflow.set_up_worktree(&inputs, &launch.cwd).await.map(|()| inputs)
 }

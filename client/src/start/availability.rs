@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use callboard_agent::ToolChoice;
 use callboard_engine::event::RunOptions;
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use callboard_sdk::runtime::{Candidate, ModelChoice};
 use callboard_sdk::{AgentTool, ModelInfo};
 

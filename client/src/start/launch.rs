@@ -9,7 +9,7 @@ use callboard_engine::json::is_equivalent;
 use callboard_engine::machine::Input;
 use callboard_engine::mask::MARK;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Digest, Error, Json, Result, check_run_id};
+use callboard_engine::{Code, Digest, Error, Json, Raise, Result, check_run_id};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, ModelChoice, now};
 use callboard_store::{Admission, Lease, RunRow};
@@ -46,7 +46,7 @@ impl Client {
             }
         };
         let random = uuid::Uuid::new_v4();
-        let launch = event::Launch {
+        let launch = event::LaunchRecord {
             id: id.unwrap_or_else(|| random.to_string()),
             uid: Digest::of([random]),
             workflow: workflow.name().to_owned(),
@@ -84,7 +84,7 @@ impl Client {
     async fn admit_here(
         self,
         executor: Arc<Executor>,
-        launch: event::Launch,
+        launch: event::LaunchRecord,
         workflow: Workflow,
         headless: bool,
     ) -> Result<Admitted> {
@@ -132,10 +132,16 @@ impl Client {
     }
 
     /// A launch of `workflow` by this client, without its ids, inputs and time.
-    pub(crate) fn launched_here(&self, workflow: &Workflow, options: &RunOptions) -> event::Launch {
+    pub(crate) fn launched_here(&self, workflow: &Workflow, options: &RunOptions) -> event::LaunchRecord {
         let (cwd, file) = (self.cwd().to_owned(), workflow.file().map(Into::into));
         let workflow = workflow.name().to_owned();
-        event::Launch { workflow, cwd, file, options: options.clone(), ..event::Launch::default() }
+        event::LaunchRecord {
+            workflow,
+            cwd,
+            file,
+            options: options.clone(),
+            ..event::LaunchRecord::default()
+        }
     }
 
     async fn launch_again(
@@ -181,7 +187,7 @@ impl Client {
 }
 
 /// Lets go of a launch that has failed, in case it was saved and only the reply was lost.
-fn abandon_if_saved(executor: &Arc<Executor>, launch: &event::Launch) {
+fn abandon_if_saved(executor: &Arc<Executor>, launch: &event::LaunchRecord) {
     let (id, uid) = (launch.id.clone(), launch.uid.to_string());
     executor.undo_in_background(move |executor| {
         let (id, uid) = (id.clone(), uid.clone());

@@ -11,13 +11,13 @@ use super::admission::{Admitted, admission_of};
 use super::budget::merge_options;
 use crate::Run;
 use crate::client::Client;
-use crate::control::unowned::Saved;
+use crate::control::unowned::SaveOutcome;
 use crate::handle::RunHandle;
 use crate::options::Resume;
 
 impl Client {
     /// Saves a run for its queue, with the version of its launcher's code.
-    pub(crate) async fn enqueue(&self, launch: &event::Launch, code: Digest) -> Result<Admitted> {
+    pub(crate) async fn enqueue(&self, launch: &event::LaunchRecord, code: Digest) -> Result<Admitted> {
         let executor = self.executor().await?;
         let admission = admission_of(launch.clone(), [Event::Versioned(code)]);
         if executor.admit(admission).await?.is_none() {
@@ -46,9 +46,9 @@ impl Client {
         // Before the claim, as a worker may take the run at once.
         self.save_limits(&options, limits).await?;
         match run.save(store, row, None).await? {
-            Saved::Overtaken => return Ok(None),
-            Saved::Nothing if row.status == RunStatus::Failed => store.requeue_repaired(row).await?,
-            Saved::Nothing | Saved::Written(_) => {}
+            SaveOutcome::Overtaken => return Ok(None),
+            SaveOutcome::Nothing if row.status == RunStatus::Failed => store.requeue_repaired(row).await?,
+            SaveOutcome::Nothing | SaveOutcome::Written(_) => {}
         }
         Ok(Some(RunHandle::remote(self, row.id.clone())))
     }

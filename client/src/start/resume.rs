@@ -8,7 +8,7 @@ use callboard_engine::error::already_ended;
 use callboard_engine::event::{self, RunOptions, Warning};
 use callboard_engine::machine::Input;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Result};
+use callboard_engine::{Code, HasCode, Result};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::Launchable;
 use callboard_store::{Found, Lease, RunRow};
@@ -19,7 +19,7 @@ use crate::Resume;
 use crate::client::Client;
 use crate::control::commands::Commanded;
 use crate::control::unowned::UnownedRun;
-use crate::follow::{Cursor, Pace, Subscriber};
+use crate::follow::{Cursor, PollInterval, Subscriber};
 use crate::handle::RunHandle;
 use crate::project::relocation::workflow_file;
 use crate::refusal::running_on;
@@ -70,7 +70,7 @@ impl Client {
                 // The owner is about to stop, or just has.
                 Err(error) if error.is(Code::RunOwned) || error.is_already_ended() => {
                     let cursor = Cursor::at_head(store, store.refresh(&row).await?);
-                    let mut changes = Subscriber::new(cursor, Pace::SOON);
+                    let mut changes = Subscriber::new(cursor, PollInterval::SOON);
                     while changes.topic.row.owner.is_live() && changes.topic.row.epoch == row.epoch {
                         if Instant::now() > deadline {
                             return Err(error);
@@ -129,7 +129,11 @@ impl Client {
     }
 
     /// The present definition of what was launched.
-    pub(crate) async fn workflow_of(&self, launch: &event::Launch, resume: &Resume) -> Result<Workflow> {
+    pub(crate) async fn workflow_of(
+        &self,
+        launch: &event::LaunchRecord,
+        resume: &Resume,
+    ) -> Result<Workflow> {
         match (&resume.workflow, workflow_file(launch)) {
             (Some(given), _) => Ok(given.clone()),
             (None, Some(file)) => self.0.catalog.load(&file, Some(&launch.workflow), &launch.cwd).await,
@@ -157,7 +161,7 @@ impl Client {
         let executor = self.executor().await?;
         let mut run = self.reopen(tree, options.clone(), resume)?;
         run.handle(Input::MaskInputs(self.agent().secrets().clone()))?;
-        let launch = event::Launch { inputs: run.tree().launch.inputs.clone(), ..launch };
+        let launch = event::LaunchRecord { inputs: run.tree().launch.inputs.clone(), ..launch };
         let inputs = match prepare(&workflow, &launch).await {
             Err(error) if !resume.is_row => return Err(error),
             inputs => inputs,

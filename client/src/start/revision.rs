@@ -14,10 +14,10 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Json, NodeId, NodeStatus, Result};
 use callboard_sdk::Workflow;
 use callboard_sdk::runtime::{Launchable, ModelChoice, edited_files, too_costly};
-use callboard_store::{Claimant, Lease, RunRow, Sources};
+use callboard_store::{Claimant, Lease, RunRow, RunSources};
 
 use crate::client::Client;
-use crate::control::unowned::{Saved, UnownedRun};
+use crate::control::unowned::{SaveOutcome, UnownedRun};
 
 /// A body that takes longer than this over its saved results waits for something else.
 const LONGEST_REHEARSAL: Duration = Duration::from_secs(30);
@@ -65,17 +65,17 @@ impl Client {
     ) -> Result<Option<Lease>> {
         let claimant = Claimant { executor: &executor.registration.id, sources: self.sources_of(run.tree()) };
         Ok(match run.save(&executor.store, row, Some(claimant)).await? {
-            Saved::Written(lease) => Some(lease),
-            Saved::Nothing | Saved::Overtaken => None,
+            SaveOutcome::Written(lease) => Some(lease),
+            SaveOutcome::Nothing | SaveOutcome::Overtaken => None,
         })
     }
 
     /// Where the results of a run that has just been claimed come from.
-    fn sources_of(&self, tree: &Tree) -> Sources {
+    fn sources_of(&self, tree: &Tree) -> RunSources {
         let options = &tree.launch.options;
         let default = || Some(self.candidates(&ModelChoice::default(), options).ok()?.first()?.id.clone());
         let model = options.model.as_ref().or(self.settings().model.as_ref()).cloned().or_else(default);
-        Sources { model, outdated_tool: tree.outdated_tool().map(str::to_owned) }
+        RunSources { model, outdated_tool: tree.outdated_tool().map(str::to_owned) }
     }
 
     /// A replay never looks inside a child run that has ended. So if there is one, the code is first rehearsed

@@ -1,13 +1,13 @@
 //! Crashing a run at the points that a test has chosen.
 
-use callboard_actors::Step;
-use callboard_engine::{Code, Error, Result};
+use callboard_actors::ResultPhase;
+use callboard_engine::{Code, Error, Raise, Result};
 use parking_lot::Mutex;
 
 #[derive(PartialEq)]
 pub(super) enum Failpoint {
     /// The first time that a call of this name gets this far.
-    At(Step, String),
+    At(ResultPhase, String),
     /// Whenever the outcome of any call is saved.
     AfterEveryCall,
 }
@@ -22,10 +22,10 @@ impl Failpoints {
     }
 
     /// Fails if a point is set for this step of the call `name`.
-    pub fn check(&self, step: Step, name: &str) -> Result<()> {
+    pub fn check(&self, step: ResultPhase, name: &str) -> Result<()> {
         let (mut points, here) = (self.0.lock(), Failpoint::At(step, name.to_owned()));
         let found = points.iter().position(|point| *point == here).map(|at| points.remove(at));
-        if found.is_some() || (step == Step::Saved && points.contains(&Failpoint::AfterEveryCall)) {
+        if found.is_some() || (step == ResultPhase::Saved && points.contains(&Failpoint::AfterEveryCall)) {
             return Err(Error::new(Code::TestRestart, "the test asked for a restart"));
         }
         Ok(())

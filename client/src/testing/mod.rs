@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_actors::Step;
-use callboard_engine::{Code, Error, Result};
+use callboard_actors::ResultPhase;
+use callboard_engine::{Code, Error, HasCode, Raise, Result};
 use callboard_sdk::Workflow;
 use callboard_store::private::throw_away_server;
 use failpoint::{Failpoint, Failpoints};
 pub use script::Scripted;
-use script::{Lines, Script};
+use script::{Script, Sequences};
 use serde::Serialize;
 use tempfile::TempDir;
 
@@ -30,7 +30,7 @@ pub struct Rehearsal {
     folder: TempDir,
     project: PathBuf,
     script: Script,
-    answers: Lines<String>,
+    answers: Sequences<String>,
     answered: HashMap<String, usize>,
     failpoints: Arc<Failpoints>,
     restarts: u32,
@@ -51,7 +51,7 @@ impl Rehearsal {
             folder,
             project,
             script: Script::default(),
-            answers: Lines::default(),
+            answers: Sequences::default(),
             answered: HashMap::new(),
             failpoints: Arc::default(),
             restarts: 0,
@@ -88,12 +88,12 @@ impl Rehearsal {
     /// Crashes and resumes the run once, when this tool has run or this stage's model has replied, and
     /// before that is saved.
     pub fn restart_during(self, name: &str) -> Self {
-        self.restart(Failpoint::At(Step::Produced, name.to_owned()))
+        self.restart(Failpoint::At(ResultPhase::Produced, name.to_owned()))
     }
 
     /// Crashes and resumes the run once, as soon as the outcome of the call of this name is saved.
     pub fn restart_after(self, name: &str) -> Self {
-        self.restart(Failpoint::At(Step::Saved, name.to_owned()))
+        self.restart(Failpoint::At(ResultPhase::Saved, name.to_owned()))
     }
 
     /// Crashes and resumes the run whenever an outcome is saved, which shows up a body that does not

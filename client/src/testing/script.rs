@@ -51,15 +51,15 @@ impl From<Value> for Scripted {
 pub(super) type Replier = Arc<dyn Fn(&str) -> Scripted + Send + Sync>;
 
 /// Lists that are gone through in order, and whose last item repeats.
-pub(super) struct Lines<T>(Vec<(String, Vec<T>)>);
+pub(super) struct Sequences<T>(Vec<(String, Vec<T>)>);
 
-impl<T> Default for Lines<T> {
+impl<T> Default for Sequences<T> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<T> Lines<T> {
+impl<T> Sequences<T> {
     pub fn add(&mut self, pattern: &str, line: T) {
         match self.0.iter_mut().find(|(other, _)| other == pattern) {
             Some((_, lines)) => lines.push(line),
@@ -80,7 +80,7 @@ pub(super) struct Script(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    replies: Lines<Replier>,
+    replies: Sequences<Replier>,
     stages: HashMap<String, Progress>,
 }
 

@@ -4,7 +4,7 @@ use callboard_engine::command::{CommandRecord, Handling};
 use callboard_engine::event::{Event, Outcome};
 use callboard_engine::message::Part;
 use callboard_engine::text::summarize;
-use callboard_engine::tree::{Node, Tree};
+use callboard_engine::tree::{Tree, TreeNode};
 use callboard_engine::{NodeId, NodeStatus, Result, RunStatus, codec};
 use serde::Serialize;
 use serde_with::skip_serializing_none;
@@ -72,7 +72,11 @@ impl History {
 
     /// Whether it is that of a child run, and has come to its end.
     pub fn is_over(&self) -> bool {
-        self.tree.as_ref().zip(self.child).and_then(|(tree, id)| tree.get(id)).is_some_and(Node::is_settled)
+        self.tree
+            .as_ref()
+            .zip(self.child)
+            .and_then(|(tree, id)| tree.get(id))
+            .is_some_and(TreeNode::is_settled)
     }
 
     /// What happened in the next frame.

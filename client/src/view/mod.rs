@@ -10,9 +10,9 @@ mod warning;
 
 pub use actions::{Actions, Refusal};
 use callboard_engine::error::failed_call;
-use callboard_engine::question::Form;
+use callboard_engine::question::QuestionForm;
 use callboard_engine::tree::Tree;
-use callboard_engine::{Code, Error, NodeId, budget, message};
+use callboard_engine::{Code, Error, HasCode, NodeId, budget, message};
 pub use node::{HeldMessage, Node, NodeDetail};
 pub use run::{BatchFigures, Run, transcript_of};
 pub use sent::Sent;
@@ -82,11 +82,6 @@ pub struct OpenQuestion {
 }
 
 impl Failure {
-    /// Whether callboard raised it, with this code.
-    pub fn is(&self, code: Code) -> bool {
-        self.raised_as == Some(code)
-    }
-
     pub(crate) fn of(error: &Error, tree: Option<&Tree>) -> Self {
         let causes = std::iter::successors(Some(error), |error| error.errors.first());
         let origin =
@@ -100,6 +95,12 @@ impl Failure {
             is_own_budget: budget::is_own_limit(error),
             raised_as: error.raised_as(),
         }
+    }
+}
+
+impl HasCode for Failure {
+    fn raised_as(&self) -> Option<Code> {
+        self.raised_as
     }
 }
 
@@ -122,8 +123,16 @@ impl OpenQuestion {
             prompt_id: tree.prompt_id(id),
             prompt_kind: question.kind(),
             message: question.message.clone(),
-            choices: if let Form::Select(choices) = &question.form { choices.clone() } else { Vec::new() },
-            initial: if let Form::Editor(initial) = &question.form { Some(initial.clone()) } else { None },
+            choices: if let QuestionForm::Select(choices) = &question.form {
+                choices.clone()
+            } else {
+                Vec::new()
+            },
+            initial: if let QuestionForm::Editor(initial) = &question.form {
+                Some(initial.clone())
+            } else {
+                None
+            },
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use callboard_engine::event::{Call, Outcome, Waiting, Warning};
+use callboard_engine::event::{CallSpec, Outcome, Waiting, Warning};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Counts, Json, NodeId, NodeKind, NodeStatus, Result, RunStatus, message, run_status};
 use callboard_sdk::runtime::now;
@@ -163,7 +163,7 @@ impl Run {
     pub(crate) fn in_tree(row: &RunRow, tree: &Tree, run: NodeId) -> Self {
         let root = Self::of(tree, row.owner.live_name());
         let Some(boundary) = tree.get(run) else { return root };
-        let Call::Workflow(child) = &boundary.call else { return root };
+        let CallSpec::Workflow(child) = &boundary.call else { return root };
         let inside = || tree.nodes().filter(|(_, node)| node.is_shown() && tree.is_within(node.run, run));
         let working = inside()
             .filter(|(_, node)| node.status == NodeStatus::Running && node.call.kind() != NodeKind::Workflow);

@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use callboard_actors::Executor;
 use callboard_engine::machine::Input;
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use callboard_sdk::Workflow;
-use callboard_store::{BatchKey, Demand, RunKey, Unreservable};
+use callboard_store::{BatchKey, ClaimRequest, RunKey, Unreservable};
 use parking_lot::Mutex;
 use quarantine::Quarantine;
 use tokio::sync::watch;
@@ -171,7 +171,7 @@ impl Worker {
             // Without a lease of its own, what it took would be anyone's.
             if let Some(contact) = executor.contact.unbroken(lease).filter(|_| held.len() < terms.jobs) {
                 let workflows = self.0.workflows.lock().clone();
-                let demand = Demand {
+                let demand = ClaimRequest {
                     queue: &terms.queue,
                     workflows: &workflows.keys().cloned().collect::<Vec<_>>(),
                     room: terms.jobs - held.len(),

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::error::NextStep;
-use crate::event::Launch;
-use crate::{Code, Error};
+use crate::event::LaunchRecord;
+use crate::{Code, Error, HasCode, Raise};
 
 /// The `name` of such an error if the other runs that share a budget could go on.
 pub(super) const OWN_BUDGET: &str = "OwnBudgetError";
@@ -43,7 +43,7 @@ pub(super) enum Measure {
 
 impl Holder {
     /// The holder of a run's own budget, or of that of its `child` workflow.
-    pub fn of(launch: &Launch, child: Option<&str>) -> Self {
+    pub fn of(launch: &LaunchRecord, child: Option<&str>) -> Self {
         let (run, workflow) = (launch.id.clone(), child.unwrap_or(&launch.workflow).to_owned());
         match (&launch.options.shared_budget, child) {
             (Some(_), _) => Self::Member { run, workflow },

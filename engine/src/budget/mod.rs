@@ -15,7 +15,7 @@ pub use reservation::{Demand, Grant, Price, Reserve, cap_after_cut};
 
 use crate::event::Warning;
 pub use crate::format::budget::Budget;
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Raise, Result};
 
 const WARN_AT_PERCENT: u8 = 80;
 

@@ -9,10 +9,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::{Entry, STRUCTURED_OUTPUT, SUBAGENT, Source, Step};
+use super::{Entry, MessageSource, STRUCTURED_OUTPUT, SUBAGENT, Step};
 use crate::error::NextStep;
 use crate::message::{Part, ToolCall, ToolResult, payload};
-use crate::{Code, Error};
+use crate::{Code, Error, Raise};
 
 const REPEATS_BEFORE_NOTICE: u32 = 3;
 const FAILURES_AFTER_NOTICE: u32 = 6;
@@ -58,16 +58,16 @@ struct Record {
 }
 
 impl ToolHistory {
-    pub fn told(&mut self, source: Source) {
+    pub fn told(&mut self, source: MessageSource) {
         match source {
-            Source::Prompt(..) => *self = Self::default(),
-            Source::Correction => {
+            MessageSource::Prompt(..) => *self = Self::default(),
+            MessageSource::Correction => {
                 if self.repeats >= REPEATS_BEFORE_NOTICE {
                     self.noticed_at.get_or_insert(self.repeats);
                 }
                 self.failed.is_noticed = self.failed.count >= FAILED_REPLIES_BEFORE_NOTICE;
             }
-            Source::Steer | Source::FollowUp | Source::Nudge | Source::Chat => {
+            MessageSource::Steer | MessageSource::FollowUp | MessageSource::Nudge | MessageSource::Chat => {
                 self.progress();
                 self.failed = FailedReplies::default();
             }
@@ -136,7 +136,7 @@ impl ToolHistory {
 }
 
 fn notice(text: &str) -> Step {
-    Step::Add(Entry::User { content: Part::only_text(text), source: Source::Correction })
+    Step::Add(Entry::User { content: Part::only_text(text), source: MessageSource::Correction })
 }
 
 fn stop(message: String) -> Step {

@@ -10,10 +10,10 @@
 //! A model that is simply told to go on may drop a space, repeat a line or start again. So it is asked to
 //! begin with the last words of its text, the anchor, which shows exactly where the new piece fits.
 
-use super::{Entry, Rules, Source, Step};
+use super::{Entry, MessageSource, Step, TurnRules};
 use crate::error::NextStep;
 use crate::message::{Part, Reply};
-use crate::{Code, Error};
+use crate::{Code, Error, Raise};
 
 const RETRIES: u32 = 3;
 const CONTINUATIONS: u32 = 10;
@@ -81,12 +81,14 @@ impl Unfinished {
     }
 
     /// Takes note of a user message.
-    pub fn told(&mut self, source: Source) {
+    pub fn told(&mut self, source: MessageSource) {
         match source {
-            Source::Prompt(..) | Source::FollowUp | Source::Chat => *self = Self::default(),
-            Source::Steer | Source::Nudge => (self.continuations, self.retries) = (0, 0),
-            Source::Continuation => self.flaw = None,
-            Source::Correction => *self = Self { retries: self.retries, ..Self::default() },
+            MessageSource::Prompt(..) | MessageSource::FollowUp | MessageSource::Chat => {
+                *self = Self::default()
+            }
+            MessageSource::Steer | MessageSource::Nudge => (self.continuations, self.retries) = (0, 0),
+            MessageSource::Continuation => self.flaw = None,
+            MessageSource::Correction => *self = Self { retries: self.retries, ..Self::default() },
         }
     }
 
@@ -146,7 +148,7 @@ impl Unfinished {
     }
 
     /// What has to happen before the model is asked again, if anything.
-    pub fn next_step(&self, rules: Rules) -> Option<Step> {
+    pub fn next_step(&self, rules: TurnRules) -> Option<Step> {
         let flaw = self.flaw?;
         if let Some(error) = self.failure(flaw, rules) {
             return Some(Step::Fail(error));
@@ -155,22 +157,23 @@ impl Unfinished {
             Flaw::CutCall => return None,
             // Most empty replies are a passing fault, which the same request does not meet again.
             Flaw::Empty if self.retries == 1 => return None,
-            Flaw::Empty => {
-                ("Your reply was empty. Carry on, and end with your answer.".into(), Source::Continuation)
-            }
+            Flaw::Empty => (
+                "Your reply was empty. Carry on, and end with your answer.".into(),
+                MessageSource::Continuation,
+            ),
             Flaw::OnlyReasoning => (
                 "Your reply reached the limit on output tokens before it said anything. Think more briefly, \
                  and carry on."
                     .into(),
-                Source::Continuation,
+                MessageSource::Continuation,
             ),
             Flaw::CutText if rules.needs_structured || rules.max_tokens.is_some() => (
                 "Your reply reached the limit on output tokens, and cannot be used. Give it again from its \
                  start, more briefly."
                     .into(),
-                Source::Correction,
+                MessageSource::Correction,
             ),
-            Flaw::CutText | Flaw::CutByBudget => (self.request_to_go_on(), Source::Continuation),
+            Flaw::CutText | Flaw::CutByBudget => (self.request_to_go_on(), MessageSource::Continuation),
         };
         Some(Step::Add(Entry::User { content: Part::only_text(text), source }))
     }
@@ -186,7 +189,7 @@ impl Unfinished {
         }
     }
 
-    fn failure(&self, flaw: Flaw, rules: Rules) -> Option<Error> {
+    fn failure(&self, flaw: Flaw, rules: TurnRules) -> Option<Error> {
         let too_long = |message: String| Error::new(Code::ReplyTooLong, message);
         let tries = self.retries;
         match (flaw, rules.max_tokens) {
@@ -285,7 +288,7 @@ mod tests {
 
     #[test]
     fn cuts_by_a_budget_use_up_no_continuations() {
-        let rules = Rules { needs_structured: false, max_replies: 1, max_tokens: None };
+        let rules = TurnRules { needs_structured: false, max_replies: 1, max_tokens: None };
         let mut unfinished = Unfinished::default();
         for piece in 0..100 {
             unfinished.expect_budget_cut();

@@ -1,7 +1,7 @@
 //! The one error type: what a command prints, a workflow catches and the journal keeps.
 //!
 //! A workflow may give its errors any code, ours included. So an error remembers whether callboard raised it, and
-//! all decisions go by [`Error::is`], never by the text in `code`.
+//! all decisions go by [`HasCode::is`], never by the text in `code`.
 
 mod code;
 mod next_step;
@@ -75,13 +75,6 @@ impl Error {
         }))
     }
 
-    /// An error that callboard itself raises. A workflow uses [`msg`](Self::msg) or [`failed`](Self::failed).
-    pub fn new(code: Code, message: impl fmt::Display) -> Self {
-        let mut error = Self::with_code(code.kind(), code.as_ref(), message);
-        error.raised_as = Some(code);
-        error
-    }
-
     /// A workflow's own failure.
     pub fn msg(message: impl fmt::Display) -> Self {
         Self::new(Code::WorkflowFailed, message)
@@ -117,22 +110,6 @@ impl Error {
         self.is(Code::WorkflowTerminal)
     }
 
-    /// The code that callboard raised it with, if it did.
-    pub fn raised_as(&self) -> Option<Code> {
-        // A workflow may have changed the code of an error that it caught.
-        self.raised_as.filter(|code| code.as_ref() == self.code)
-    }
-
-    /// Whether callboard raised it, with this code.
-    pub fn is(&self, code: Code) -> bool {
-        self.raised_as() == Some(code)
-    }
-
-    /// Whether callboard raised it, with one of these codes.
-    pub fn is_any(&self, codes: &[Code]) -> bool {
-        codes.iter().any(|code| self.is(*code))
-    }
-
     /// Changes who can put it right.
     #[must_use]
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
@@ -151,10 +128,49 @@ impl Error {
     pub fn adopt(code: &str, error: impl Into<BoxError>) -> Self {
         error.into().downcast().map_or_else(|other| Self::failed(code, describe(&*other)), |ours| *ours)
     }
+}
 
-    /// The same as [`adopt`](Self::adopt), under one of callboard's codes.
-    pub fn wrap(code: Code, error: impl Into<BoxError>) -> Self {
+/// Makes callboard's own errors. As a trait, it stays out of the public API, where codes are text.
+pub trait Raise {
+    /// An error that callboard itself raises. A workflow uses [`Error::msg`] or [`Error::failed`].
+    fn new(code: Code, message: impl fmt::Display) -> Self;
+
+    /// The same as [`Error::adopt`], under one of callboard's codes.
+    fn wrap(code: Code, error: impl Into<BoxError>) -> Self;
+}
+
+impl Raise for Error {
+    fn new(code: Code, message: impl fmt::Display) -> Self {
+        let mut error = Self::with_code(code.kind(), code.as_ref(), message);
+        error.raised_as = Some(code);
+        error
+    }
+
+    fn wrap(code: Code, error: impl Into<BoxError>) -> Self {
         error.into().downcast().map_or_else(|other| Self::new(code, describe(&*other)), |ours| *ours)
+    }
+}
+
+/// An error or a warning that may have one of callboard's own codes. As a trait, it stays out of the public API.
+pub trait HasCode {
+    /// The code that callboard raised it with, if it did.
+    fn raised_as(&self) -> Option<Code>;
+
+    /// Whether callboard raised it, with this code.
+    fn is(&self, code: Code) -> bool {
+        self.raised_as() == Some(code)
+    }
+
+    /// Whether callboard raised it, with one of these codes.
+    fn is_any(&self, codes: &[Code]) -> bool {
+        self.raised_as().is_some_and(|code| codes.contains(&code))
+    }
+}
+
+impl HasCode for Error {
+    fn raised_as(&self) -> Option<Code> {
+        // A workflow may have changed the code of an error that it caught.
+        self.raised_as.filter(|code| code.as_ref() == self.code)
     }
 }
 

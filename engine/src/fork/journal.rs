@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Plan, Relocation};
-use crate::conversation::{Page, before_turn};
-use crate::event::{Event, Launch, NewNode, Outcome};
+use crate::conversation::{EntryPage, before_turn};
+use crate::event::{Event, LaunchRecord, NewNode, Outcome};
 use crate::limits::FRAME_BYTES;
 use crate::machine::Summary;
 use crate::message::Usage;
@@ -18,7 +18,7 @@ use crate::{NodeId, Result, codec};
 
 impl Plan<'_> {
     /// The fork's first frames of events, and the run that they make.
-    pub fn journal(&self, launch: Launch, moved: &Relocation) -> Result<(Vec<Vec<u8>>, Summary)> {
+    pub fn journal(&self, launch: LaunchRecord, moved: &Relocation) -> Result<(Vec<Vec<u8>>, Summary)> {
         // It passes through the original's folders, as the calls that it keeps were made there.
         let mut cwds = self.tree.former_cwds.clone();
         cwds.extend([self.tree.launch.cwd.clone(), launch.cwd.clone()]);
@@ -70,7 +70,7 @@ impl Plan<'_> {
     }
 
     /// What the fork has of a reused stage's conversation: all before the first turn that it does again.
-    pub fn conversation(&self, pages: Vec<Page>, moved: &Relocation) -> Vec<Page> {
+    pub fn conversation(&self, pages: Vec<EntryPage>, moved: &Relocation) -> Vec<EntryPage> {
         let mut kept = before_turn(pages, |turn| !self.reuses(turn));
         kept.iter_mut().flat_map(|page| &mut page.entries).for_each(|entry| moved.entry(entry));
         kept

@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use crate::event::Outcome;
-pub use crate::format::relocation::{Mention, Relocation};
+pub use crate::format::relocation::{Occurrences, Relocation};
 use crate::tree::Tree;
 use crate::{NodeId, NodeStatus, RunStatus};
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::min_format::min_format;
-use crate::{Code, Error, Result};
+use crate::{Code, Error, HasCode, Raise, Result};
 
 /// The newest format that this build reads.
 pub const FORMAT: u8 = 2;

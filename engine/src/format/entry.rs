@@ -12,7 +12,7 @@ use crate::{Digest, NodeId};
 pub enum Entry {
     User {
         content: Vec<Part>,
-        source: Source,
+        source: MessageSource,
     },
     Assistant(Reply),
     /// A tool with side effects is about to run. If no result follows, a reloaded stage does not run it again.
@@ -44,7 +44,7 @@ pub enum Entry {
 /// Where a user message came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[strum(serialize_all = "camelCase")]
-pub enum Source {
+pub enum MessageSource {
     /// The prompt of this node, a stage or one of its further turns.
     Prompt(NodeId, Digest),
     Steer,
@@ -60,7 +60,7 @@ pub enum Source {
 
 /// Entries that were saved together, as one frame of the stage's stream holds them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Page {
+pub struct EntryPage {
     /// Milliseconds since 1970.
     pub at: u64,
     pub entries: Vec<Entry>,

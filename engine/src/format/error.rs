@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Code, Error, ErrorDetails, ErrorKind, NodeId};
+use crate::{Code, Error, ErrorDetails, ErrorKind, HasCode, NodeId};
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -79,6 +79,8 @@ impl<'de> Deserialize<'de> for Error {
 
 #[test]
 fn only_an_error_that_callboard_raised_has_its_code_however_it_travels() {
+    use crate::Raise;
+
     use strum::VariantArray;
 
     use super::codec;

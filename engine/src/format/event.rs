@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::action::Action;
 use super::command::CommandRecord;
 use super::ending::Ending;
-pub use super::launch::{LaterOption, Launch, RunOptions};
+pub use super::launch::{LaterOption, LaunchRecord, RunOptions};
 use super::message::Usage;
 use super::question::Question;
 use super::queue::{Boundary, QueuedMessage};
@@ -16,13 +16,13 @@ use super::readings::Readings;
 use super::sandbox::StageSetup;
 use super::signature::Signature;
 pub use super::warning::Warning;
-use crate::{CallKey, Code, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Phase};
+use crate::{CallKey, Code, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Phase, Raise};
 
 /// One fact about a run's tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     /// Always first, and only first.
-    Launched(Box<Launch>),
+    Launched(Box<LaunchRecord>),
     /// The events that follow happened at this time, in milliseconds since 1970.
     Clock(u64),
     /// A process took the run.
@@ -50,9 +50,9 @@ pub enum Event {
     /// Something that a person should know, which stops nothing.
     Warned(Warning),
     /// These were paused: they start nothing until they are `Unpaused`.
-    Paused(Scope),
+    Paused(PauseScope),
     /// The pause of these was lifted.
-    Unpaused(Scope),
+    Unpaused(PauseScope),
     /// A message joined a stage's mailbox.
     Queued { node: NodeId, message: Box<QueuedMessage> },
     /// A stage reached this point in its turn and took what its mailbox had for it.
@@ -144,14 +144,14 @@ pub struct NewNode {
     pub run: NodeId,
     pub key: CallKey,
     pub name: Arc<str>,
-    pub call: Call,
+    pub call: CallSpec,
     /// How many of that run's results the body had seen, which fixes the node's parents.
     pub results_seen: u32,
 }
 
 /// What a node does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Call {
+pub enum CallSpec {
     /// A conversation, with a hash of its prompt once it has one.
     Stage { prompt: Option<Digest> },
     /// A further turn in that stage's conversation. It is replayed like a node, and never shown as one.
@@ -161,12 +161,12 @@ pub enum Call {
     /// A question to a person.
     Prompt(Box<Question>),
     /// A child run.
-    Workflow(Box<Child>),
+    Workflow(Box<ChildSpec>),
 }
 
 /// Enough to start a child run anywhere.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Child {
+pub struct ChildSpec {
     pub workflow: String,
     pub inputs: Json,
 }
@@ -177,7 +177,7 @@ pub enum Outcome {
     /// A tool's result, or a person's answer.
     Value(Json),
     /// A stage's answer.
-    Answer(Arc<Answer>),
+    Answer(Arc<StageAnswer>),
     /// A child run's ending.
     Ending(Arc<Ending>),
     Failed(Error),
@@ -188,7 +188,7 @@ pub enum Outcome {
 
 /// What a stage answered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Answer {
+pub struct StageAnswer {
     pub text: String,
     /// The value that met the stage's schema.
     pub structured: Option<Json>,
@@ -226,13 +226,13 @@ pub enum OnChange {
 
 /// What a pause or its release covers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Scope {
+pub enum PauseScope {
     Run,
     /// Stages, and child runs with all that is in them.
     Stages(Vec<NodeId>),
 }
 
-impl Answer {
+impl StageAnswer {
     /// All of it as text, as an output file has it.
     pub fn whole(&self) -> String {
         self.structured.as_ref().map_or_else(|| self.text.clone(), Json::pretty)
@@ -244,7 +244,7 @@ pub fn model_attempt(model: String, thinking: Option<String>, error: Option<Stri
     ModelAttempt { model, thinking, error }
 }
 
-impl Call {
+impl CallSpec {
     /// The hash of a stage's or a turn's prompt, which does not depend on the run's folder.
     pub fn prompt(&self) -> Option<Digest> {
         match *self {
@@ -289,8 +289,8 @@ impl Event {
     /// Roughly the bytes that it takes, to keep frames to a size that Postgres accepts.
     pub(crate) fn weight(&self) -> usize {
         let payload = match self {
-            Self::Added(NewNode { call: Call::Workflow(child), .. }) => child.inputs.as_str().len(),
-            Self::Added(NewNode { call: Call::Prompt(question), .. }) => question.message.len(),
+            Self::Added(NewNode { call: CallSpec::Workflow(child), .. }) => child.inputs.as_str().len(),
+            Self::Added(NewNode { call: CallSpec::Prompt(question), .. }) => question.message.len(),
             Self::Added(node) => node.name.len(),
             Self::Settled { outcome: Outcome::Value(value), .. } => value.as_str().len(),
             Self::Settled { outcome: Outcome::Answer(answer), .. } => {
@@ -318,7 +318,7 @@ impl Event {
 
 #[test]
 fn a_structured_answer_counts_toward_the_size_of_its_frame() {
-    let answer = Answer { structured: Json::of(&"x".repeat(1000)).ok(), ..Answer::default() };
+    let answer = StageAnswer { structured: Json::of(&"x".repeat(1000)).ok(), ..StageAnswer::default() };
     let event = Event::Settled { node: NodeId(1), outcome: Outcome::Answer(answer.into()) };
     assert!(event.weight() >= super::codec::encode(&event).len());
 }

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 
 use super::message::Part;
-use super::question::{Form, Question};
+use super::question::{Question, QuestionForm};
 use super::relocation::Relocation;
 use crate::json::canonical;
 use crate::message::payload;
@@ -40,9 +40,9 @@ pub fn child(name: &str, workflow: &str, inputs: &Json, folder: &Relocation) -> 
 /// A workflow's question.
 pub fn question(question: &Question, folder: &Relocation) -> Digest {
     let details = match &question.form {
-        Form::Select(choices) => choices.as_slice(),
-        Form::Editor(initial) => std::slice::from_ref(initial),
-        Form::Input | Form::Confirm | Form::Custom => &[],
+        QuestionForm::Select(choices) => choices.as_slice(),
+        QuestionForm::Editor(initial) => std::slice::from_ref(initial),
+        QuestionForm::Input | QuestionForm::Confirm | QuestionForm::Custom => &[],
     };
     let texts = std::iter::once(&question.message).chain(details).map(|text| folder.text(text));
     let texts: Vec<_> = texts.collect();

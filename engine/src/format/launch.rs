@@ -10,7 +10,7 @@ use crate::{Digest, Json};
 
 /// What a run was asked to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Launch {
+pub struct LaunchRecord {
     pub id: String,
     /// Random, so that a reused id does not repeat idempotency keys.
     pub uid: Digest,
@@ -24,7 +24,7 @@ pub struct Launch {
     pub at: u64,
 }
 
-impl Launch {
+impl LaunchRecord {
     /// Changes its folder. A workflow file inside that goes along.
     pub fn move_to(&mut self, cwd: &Path) {
         if let Some(inside) = self.file.as_ref().and_then(|file| file.strip_prefix(&self.cwd).ok()) {
@@ -34,7 +34,7 @@ impl Launch {
     }
 }
 
-impl Default for Launch {
+impl Default for LaunchRecord {
     fn default() -> Self {
         let (id, uid, workflow, file, cwd, options, at) = Default::default();
         Self { id, uid, workflow, file, inputs: Json::empty_object(), cwd, options, at }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use crate::{Code, Error, Json, Result};
+use crate::{Code, Error, Json, Raise, Result};
 
 /// The tool through which a model asks a person.
 pub const ASK_USER_QUESTION: &str = "ask_user_question";
@@ -12,13 +12,13 @@ pub const ASK_USER_QUESTION: &str = "ask_user_question";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub message: String,
-    pub form: Form,
+    pub form: QuestionForm,
 }
 
 /// What kind of answer a question takes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
-pub enum Form {
+pub enum QuestionForm {
     /// A line of text.
     Input,
     /// Yes or no.
@@ -52,19 +52,21 @@ impl Question {
                 .with_help(help))
         };
         match &self.form {
-            Form::Input | Form::Editor(_) => Json::of(text),
-            Form::Confirm => match text.trim().to_lowercase().as_str() {
+            QuestionForm::Input | QuestionForm::Editor(_) => Json::of(text),
+            QuestionForm::Confirm => match text.trim().to_lowercase().as_str() {
                 "yes" | "y" | "true" => Json::of(&true),
                 "no" | "n" | "false" => Json::of(&false),
                 _ => refuse("answer yes or no".into()),
             },
-            Form::Select(choices) => {
+            QuestionForm::Select(choices) => {
                 // An answer from a file ends in a line end.
                 let chosen =
                     [text, text.trim()].into_iter().find(|text| choices.iter().any(|choice| choice == text));
                 chosen.map_or_else(|| refuse(format!("answer one of {choices:?}")), Json::of)
             }
-            Form::Custom => Json::parse(text).or_else(|error| refuse(format!("answer in JSON ({error})"))),
+            QuestionForm::Custom => {
+                Json::parse(text).or_else(|error| refuse(format!("answer in JSON ({error})")))
+            }
         }
     }
 }

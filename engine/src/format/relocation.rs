@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::entry::Entry;
-use super::event::{Call, Outcome};
+use super::event::{CallSpec, Outcome};
 use super::message::{Message, Part, Reply};
-use super::question::{Form, Question};
+use super::question::{Question, QuestionForm};
 use crate::{Json, Result};
 
 /// A move from one folder to another.
@@ -16,13 +16,13 @@ pub struct Relocation {
     plain: [String; 2],
     /// As they are spelled inside a JSON string.
     escaped: [String; 2],
-    mention: Mention,
+    mention: Occurrences,
     next: Option<Box<Self>>,
 }
 
 /// Which occurrences of a text a relocation changes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mention {
+pub enum Occurrences {
     Folder,
     /// A run's id, wherever it is a word of its own.
     Word,
@@ -37,11 +37,11 @@ impl Relocation {
             let quoted = serde_json::Value::from(path.as_str()).to_string();
             quoted[1..quoted.len() - 1].to_owned()
         });
-        Self { plain, escaped, mention: Mention::Folder, next: None }
+        Self { plain, escaped, mention: Occurrences::Folder, next: None }
     }
 
     /// Changes one run's id into another's.
-    pub fn of_id(from: &str, to: &str, mention: Mention) -> Self {
+    pub fn of_id(from: &str, to: &str, mention: Occurrences) -> Self {
         Self { mention, ..Self::new(Path::new(from), Path::new(to)) }
     }
 
@@ -78,18 +78,18 @@ impl Relocation {
         let mut question = question.clone();
         self.edit(&mut question.message);
         match &mut question.form {
-            Form::Select(choices) => choices.iter_mut().for_each(|choice| self.edit(choice)),
-            Form::Editor(initial) => self.edit(initial),
+            QuestionForm::Select(choices) => choices.iter_mut().for_each(|choice| self.edit(choice)),
+            QuestionForm::Editor(initial) => self.edit(initial),
             _ => {}
         }
         question
     }
 
-    pub(crate) fn call(&self, call: &Call) -> Result<Call> {
+    pub(crate) fn call(&self, call: &CallSpec) -> Result<CallSpec> {
         let mut call = call.clone();
         match &mut call {
-            Call::Workflow(child) => self.edit_json(&mut child.inputs)?,
-            Call::Prompt(question) => **question = self.question(question),
+            CallSpec::Workflow(child) => self.edit_json(&mut child.inputs)?,
+            CallSpec::Prompt(question) => **question = self.question(question),
             _ => {}
         }
         Ok(call)
@@ -165,7 +165,7 @@ impl Relocation {
     }
 }
 
-fn replace<'a>(text: &'a str, [from, to]: &[String; 2], mention: Mention) -> Cow<'a, str> {
+fn replace<'a>(text: &'a str, [from, to]: &[String; 2], mention: Occurrences) -> Cow<'a, str> {
     if text.len() < from.len() {
         return text.into();
     }
@@ -174,13 +174,14 @@ fn replace<'a>(text: &'a str, [from, to]: &[String; 2], mention: Mention) -> Cow
         let end = at + from.len();
         // The folder of a run whose id only starts the same is another folder. A full stop ends a sentence.
         let rest = text[end..].strip_prefix('.').unwrap_or(&text[end..]);
-        let is_whole = if mention != Mention::Folder {
+        let is_whole = if mention != Occurrences::Folder {
             // In JSON, a line break before it ends in a letter.
             let before = text[..at].strip_suffix("\\n").map_or(&text[..at], |_| "");
             let node = text[end..].strip_prefix(['.', ':']).and_then(|rest| rest.strip_prefix('n'));
             !before.ends_with(char::is_alphanumeric)
                 && !text[end..].starts_with(char::is_alphanumeric)
-                && (mention == Mention::Word || node.is_some_and(|node| node.starts_with(char::is_numeric)))
+                && (mention == Occurrences::Word
+                    || node.is_some_and(|node| node.starts_with(char::is_numeric)))
         } else {
             !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
         };
@@ -203,6 +204,6 @@ fn only_the_folder_itself_moves() {
 #[test]
 fn an_id_changes_only_where_it_is_a_word() {
     let renamed = |mention| Relocation::of_id("f", "r", mention).text("f of f.n3:n4 for out/f-notes");
-    assert_eq!(renamed(Mention::Word), "r of r.n3:n4 for out/r-notes");
-    assert_eq!(renamed(Mention::Prefix), "f of r.n3:n4 for out/f-notes");
+    assert_eq!(renamed(Occurrences::Word), "r of r.n3:n4 for out/r-notes");
+    assert_eq!(renamed(Occurrences::Prefix), "f of r.n3:n4 for out/f-notes");
 }

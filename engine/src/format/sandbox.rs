@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::{Code, Error};
+use crate::{Code, Error, Raise};
 
 /// How far a stage's tools are confined. The modes are ordered from the strictest.
 #[derive(

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Code;
+use crate::{Code, HasCode};
 
 /// Something that a person should know, which stops nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -19,9 +19,10 @@ impl Warning {
     pub fn new(code: impl AsRef<str>, message: impl Into<String>) -> Self {
         Self { code: code.as_ref().to_owned(), message: message.into() }
     }
+}
 
-    /// Whether it has this code.
-    pub fn is(&self, code: Code) -> bool {
-        self.code == code.as_ref()
+impl HasCode for Warning {
+    fn raised_as(&self) -> Option<Code> {
+        self.code.parse().ok()
     }
 }

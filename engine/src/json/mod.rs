@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Code, Error, Result, limits};
+use crate::{Code, Error, Raise, Result, limits};
 
 /// One JSON value within the size and depth limits. Key order, long integers, NUL and lone
 /// surrogates are kept; only the white space between tokens is dropped.

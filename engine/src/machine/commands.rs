@@ -4,11 +4,11 @@ use super::{Effect, RunMachine, WindDown};
 use crate::command::{Command, CommandRecord, Delivery, Envelope, Handling, Receipt, Verdict};
 use crate::ending::Ending;
 use crate::error::{NextStep, already_ended};
-use crate::event::{Call, Event, Outcome, Scope};
+use crate::event::{CallSpec, Event, Outcome, PauseScope};
 use crate::mailbox::{Queue, QueuedMessage};
 use crate::message::Part;
 use crate::question::Question;
-use crate::{Code, Error, NodeId, NodeKind, NodeStatus, Result, limits};
+use crate::{Code, Error, NodeId, NodeKind, NodeStatus, Raise, Result, limits};
 
 impl RunMachine {
     /// Carries out a command once, however often it arrives.
@@ -48,10 +48,10 @@ impl RunMachine {
 
     fn apply_command(&mut self, command: &Command) -> Verdict {
         match command {
-            Command::Pause { stage: None } => self.pause(Scope::Run),
+            Command::Pause { stage: None } => self.pause(PauseScope::Run),
             Command::Pause { stage: Some(selector) } => {
                 let stages = self.open_stages(selector)?;
-                self.pause(Scope::Stages(stages.clone()));
+                self.pause(PauseScope::Stages(stages.clone()));
                 return Ok(stages
                     .into_iter()
                     .map(|node| Receipt { node, handling: Handling::Paused })
@@ -60,7 +60,7 @@ impl RunMachine {
             Command::Resume { stage, message } => return self.resume(stage.as_deref(), message.as_deref()),
             Command::Configure(options) => self.configure(options.clone()),
             Command::Quit => {
-                self.pause(Scope::Run);
+                self.pause(PauseScope::Run);
                 self.release();
             }
             Command::Cancel => {
@@ -94,7 +94,7 @@ impl RunMachine {
     }
 
     /// Records the pause before it aborts the stages, so that none of them can start again in between.
-    fn pause(&mut self, scope: Scope) {
+    fn pause(&mut self, scope: PauseScope) {
         let stages = self.tree.stages_in(&scope);
         self.record(Event::Paused(scope));
         for id in stages {
@@ -116,8 +116,8 @@ impl RunMachine {
             )
             .with_next_step(NextStep::WaitThenResume { run }));
         }
-        let scope =
-            selector.map_or(Ok(Scope::Run), |selector| self.open_stages(selector).map(Scope::Stages))?;
+        let scope = selector
+            .map_or(Ok(PauseScope::Run), |selector| self.open_stages(selector).map(PauseScope::Stages))?;
         let mut stages = self.tree.stages_in(&scope);
         // With no owner nothing is running, so every unfinished stage is being resumed.
         stages.retain(|&id| !self.is_owned() || self.tree[id].status == NodeStatus::Paused);
@@ -140,7 +140,7 @@ impl RunMachine {
     }
 
     /// Ends a pause. Each stage then waits for a slot again, as it would after a crash.
-    fn unpause(&mut self, scope: Scope, stages: &[NodeId]) {
+    fn unpause(&mut self, scope: PauseScope, stages: &[NodeId]) {
         self.record(Event::Unpaused(scope));
         stages.iter().for_each(|&id| self.wake(id));
         self.slots.take_aside().into_iter().for_each(|id| self.wake(id));
@@ -198,10 +198,12 @@ impl RunMachine {
         let node = &self.tree[id];
         let noop = |reason: &str| Ok(Handling::Noop(reason.to_owned()));
         match &node.call {
-            Call::Prompt(_) if node.is_settled() => return noop("the question is no longer open"),
-            Call::Prompt(_) => return noop("a question takes only an answer, once it is asked"),
-            Call::Tool { .. } | Call::Workflow(_) => return noop("only stages and questions take messages"),
-            Call::Stage { .. } | Call::Turn { .. } => {}
+            CallSpec::Prompt(_) if node.is_settled() => return noop("the question is no longer open"),
+            CallSpec::Prompt(_) => return noop("a question takes only an answer, once it is asked"),
+            CallSpec::Tool { .. } | CallSpec::Workflow(_) => {
+                return noop("only stages and questions take messages");
+            }
+            CallSpec::Stage { .. } | CallSpec::Turn { .. } => {}
         }
         let queue = if matches!(delivery, D::FollowUp | D::Prompt) { Queue::FollowUp } else { Queue::Steer };
         let handling = match (node.status, delivery) {
@@ -211,7 +213,7 @@ impl RunMachine {
                 if !text.trim().is_empty() {
                     self.queue(id, Queue::Resume, text);
                 }
-                self.unpause(Scope::Stages(vec![id]), &[id]);
+                self.unpause(PauseScope::Stages(vec![id]), &[id]);
                 return Ok(Handling::Resumed);
             }
             (_, D::Resume) => return noop("the stage is not paused"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::actions::ActionCounts;
 use crate::command::Verdict;
-use crate::conversation::{Entry, Page};
+use crate::conversation::{Entry, EntryPage};
 use crate::event::Event;
 use crate::message::Usage;
 use crate::tree::Tree;
@@ -47,7 +47,7 @@ pub enum Effect {
 pub struct Commit {
     pub events: Vec<Event>,
     /// What each stage's conversation gains.
-    pub pages: BTreeMap<NodeId, Page>,
+    pub pages: BTreeMap<NodeId, EntryPage>,
     /// False if it holds only starts of repeatable calls, which need not wait for the disk.
     pub needs_flush: bool,
     pub effects: Vec<Effect>,

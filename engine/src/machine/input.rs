@@ -9,7 +9,7 @@ use crate::budget::{Budget, Holder, Mark};
 use crate::command::Envelope;
 use crate::conversation::Entry;
 use crate::ending::Ending;
-use crate::event::{Answer, NewNode, RunOptions, Waiting, Warning};
+use crate::event::{NewNode, RunOptions, StageAnswer, Waiting, Warning};
 use crate::mailbox::{Boundary, QueuedMessage};
 use crate::mask::Mask;
 use crate::message::Usage;
@@ -63,7 +63,7 @@ pub enum Input {
     /// A tool's wait between attempts is over.
     Wake(NodeId),
     /// A stage has added these entries to its conversation.
-    StageReported(Attempt, Vec<Entry>, Report),
+    StageReported(Attempt, Vec<Entry>, StageReport),
     /// A stage has begun another phase of its timeline.
     Entered(Attempt, Phase),
     /// A stage has started in this sandbox, in a workflow that is made of these files.
@@ -144,11 +144,11 @@ pub struct Notes {
 
 /// Where a stage stands after the entries that it reports.
 #[derive(Debug)]
-pub enum Report {
+pub enum StageReport {
     /// It waits to go on.
     At(Boundary),
     /// It is done, unless its mailbox has more for it.
-    Answered(Box<Answer>),
+    Answered(Box<StageAnswer>),
     /// Its model has put a question to a person. The saved answer comes back, if there is one. If
     /// not, the stage stops until there is, provided that it may ask.
     Asks {

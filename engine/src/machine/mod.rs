@@ -50,13 +50,13 @@ mod work;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 pub use commit::{Attempt, Commit, Effect, Summary};
-pub use input::{BodyInput, CallPolicy, Input, Notes, Report, SubagentCall};
+pub use input::{BodyInput, CallPolicy, Input, Notes, StageReport, SubagentCall};
 use ownership::WindDown;
 pub use slots::ConcurrencyLimit;
 use slots::Slots;
 
 use crate::error::{Wording, add_help};
-use crate::event::{Call, Event, Launch, Outcome, Warning};
+use crate::event::{CallSpec, Event, LaunchRecord, Outcome, Warning};
 use crate::mailbox::Queue;
 use crate::mask::Mask;
 use crate::tree::Tree;
@@ -105,7 +105,7 @@ pub struct Environment {
     /// Words the next steps of the errors that it records.
     pub wording: Wording,
     /// Refuses a person's answer that the workflow's language cannot hold.
-    pub check_answer: fn(&Launch, &Json) -> Result<()>,
+    pub check_answer: fn(&LaunchRecord, &Json) -> Result<()>,
 }
 
 impl Default for Environment {
@@ -218,7 +218,7 @@ impl RunMachine {
             ToolEnded(attempt, result) => self.tool_ended(attempt.node, result),
             Wake(node) => self.wake(node),
             StageReported(attempt, entries, report) => {
-                let delegates = matches!(report, Report::Delegates(_));
+                let delegates = matches!(report, StageReport::Delegates(_));
                 self.stage_reported(attempt, entries, report);
                 if delegates && self.environment.headless {
                     self.tree
@@ -334,7 +334,7 @@ impl RunMachine {
             Event::Signed { .. } | Event::Arguments { .. } | Event::FileRead { .. } => false,
             Event::Output { .. } | Event::Told { .. } | Event::ReturnedBy { .. } => false,
             Event::Started(node) => {
-                matches!(self.tree[*node].call, Call::Tool { once: true, .. } | Call::Prompt(_))
+                matches!(self.tree[*node].call, CallSpec::Tool { once: true, .. } | CallSpec::Prompt(_))
             }
             _ => true,
         };

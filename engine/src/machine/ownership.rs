@@ -6,7 +6,7 @@ use super::{Effect, RunMachine};
 use crate::ending::Ending;
 use crate::event::{Event, Outcome, RunOptions};
 use crate::revision::OnChange;
-use crate::{Code, Error, NodeId, NodeKind, NodeStatus, budget, limits};
+use crate::{Code, Error, HasCode, NodeId, NodeKind, NodeStatus, Raise, budget, limits};
 
 /// Why a run lets its calls in flight finish and starts no more.
 #[derive(Debug)]

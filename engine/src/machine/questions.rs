@@ -10,7 +10,7 @@ use crate::error::NextStep;
 use crate::event::{Event, Outcome};
 use crate::message::{Part, ToolResult};
 use crate::question::{ASK_USER_QUESTION, Question};
-use crate::{Code, Error, Json, NodeId, NodeKind, Result, limits};
+use crate::{Code, Error, Json, NodeId, NodeKind, Raise, Result, limits};
 
 impl RunMachine {
     pub(super) fn stage_asks(

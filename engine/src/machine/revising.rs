@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Notes, RunMachine};
 use crate::conversation::Entry;
 use crate::error::NextStep;
-use crate::event::{Call, Event, Outcome, Scope, Warning};
+use crate::event::{CallSpec, Event, Outcome, PauseScope, Warning};
 use crate::revision::REPLACED;
 use crate::{Code, Digest, NodeId, NodeStatus};
 
@@ -61,9 +61,9 @@ impl RunMachine {
         self.stop(id, Outcome::Skipped(REPLACED.into()));
         self.record(Event::Superseded { node: id, by });
         if let Some(by) = by.filter(|&by| was_paused && self.tree[by].is_stage()) {
-            self.record(Event::Paused(Scope::Stages(vec![by])));
+            self.record(Event::Paused(PauseScope::Stages(vec![by])));
         }
-        if by.is_some() && matches!(self.tree[id].call, Call::Turn { .. }) {
+        if by.is_some() && matches!(self.tree[id].call, CallSpec::Turn { .. }) {
             self.write_page(id, vec![Entry::Rewound(id)]);
         }
     }

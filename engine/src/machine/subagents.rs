@@ -5,7 +5,7 @@
 
 use super::{Attempt, CallPolicy, Effect, RunMachine, SubagentCall};
 use crate::conversation::{Entry, SUBAGENT};
-use crate::event::{Call, Event, NewNode, Outcome, Warning};
+use crate::event::{CallSpec, Event, NewNode, Outcome, Warning};
 use crate::message::{Part, ToolResult};
 use crate::{CallKey, Code, Digest, NodeId, Result};
 
@@ -67,7 +67,7 @@ impl RunMachine {
             run: node.run,
             key: CallKey { identity, ordinal: 1 },
             name: format!("{}/{SUBAGENT}-{number}", node.name).into(),
-            call: Call::Stage { prompt: None },
+            call: CallSpec::Stage { prompt: None },
             results_seen: node.results_seen,
         })?;
         self.record(Event::Delegated { parent, subagent });

@@ -6,39 +6,39 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Input::*;
+use super::Input::{self, *};
 use super::{
-    Attempt, BodyInput as B, CallPolicy, ConcurrencyLimit, Effect, Environment, Input, Notes, Report,
-    RunMachine, SubagentCall,
+    Attempt, BodyInput as B, CallPolicy, ConcurrencyLimit, Effect, Environment, Notes, RunMachine,
+    StageReport, SubagentCall,
 };
 use crate::actions::Action;
 use crate::budget::{Budget, Enforce, Holder, Tally};
 use crate::command::{Command as Order, Delivery, Envelope};
 use crate::ending::Ending;
-use crate::event::{self, Call, Child, Event, Launch, NewNode, Outcome, RunOptions, Warning};
+use crate::event::{self, CallSpec, ChildSpec, Event, LaunchRecord, NewNode, Outcome, RunOptions, Warning};
 use crate::mailbox::{Boundary, Queue, QueuedMessage};
 use crate::mask::Mask;
 use crate::message::{Part, Usage};
-use crate::question::{Form, Question};
+use crate::question::{Question, QuestionForm};
 use crate::retry::Retry;
 use crate::signature::Signature;
 use crate::tree::Tree;
-use crate::{CallKey, Code, Digest, Error, Json, NodeId, Phase, codec, limits};
+use crate::{CallKey, Code, Digest, Error, Json, NodeId, Phase, Raise, codec, limits};
 
 const KEY: &str = "a-key-in-the-inputs";
 const ROOT: NodeId = NodeId::ROOT;
-const TOOL: Call = Call::Tool { once: false, returns_failure: false };
-const ONCE: Call = Call::Tool { once: true, returns_failure: false };
-const STAGE: Call = Call::Stage { prompt: None };
+const TOOL: CallSpec = CallSpec::Tool { once: false, returns_failure: false };
+const ONCE: CallSpec = CallSpec::Tool { once: true, returns_failure: false };
+const STAGE: CallSpec = CallSpec::Stage { prompt: None };
 
 /// Takes up the run that `journal` holds, and gives it one input a second. In the end, what was saved must
 /// fold into the state that the machine has.
 #[track_caller]
 fn check(environment: Environment, journal: &[Event], steps: Vec<(Input, &str)>) {
-    let launch = Event::Launched(Box::new(Launch {
+    let launch = Event::Launched(Box::new(LaunchRecord {
         id: "r".into(),
         inputs: Json::of(&[KEY]).unwrap(),
-        ..Launch::default()
+        ..LaunchRecord::default()
     }));
     let mut frames = vec![codec::encode(&[&[launch], journal].concat())];
     let mut machine = RunMachine::new(Tree::load(&frames).unwrap(), 0).with_environment(environment);
@@ -120,7 +120,7 @@ fn send(id: u128, stage: &str, text: &str) -> Input {
     order(id, Order::Send { stage: stage.into(), text: text.into(), delivery: Delivery::Auto })
 }
 
-fn node(run: NodeId, name: &str, call: Call) -> NewNode {
+fn node(run: NodeId, name: &str, call: CallSpec) -> NewNode {
     let key = CallKey { identity: Digest::of([name]), ordinal: 1 };
     NewNode { run, key, name: name.into(), call, results_seen: 0 }
 }
@@ -129,11 +129,11 @@ fn body(input: B) -> Input {
     Body(ROOT, input)
 }
 
-fn call(name: &str, call: Call) -> Input {
+fn call(name: &str, call: CallSpec) -> Input {
     call_with(name, call, CallPolicy::default())
 }
 
-fn call_with(name: &str, call: Call, policy: CallPolicy) -> Input {
+fn call_with(name: &str, call: CallSpec, policy: CallPolicy) -> Input {
     body(B::Call(node(ROOT, name, call), policy, None))
 }
 
@@ -149,12 +149,12 @@ fn returns(node: u32, number: u32) -> Input {
     ToolEnded(attempt(node, number), Ok(Json::empty_object()))
 }
 
-fn report(node: u32, number: u32, report: Report) -> Input {
+fn report(node: u32, number: u32, report: StageReport) -> Input {
     StageReported(attempt(node, number), Vec::new(), report)
 }
 
 fn answers(node: u32, number: u32) -> Input {
-    report(node, number, Report::Answered(Box::default()))
+    report(node, number, StageReport::Answered(Box::default()))
 }
 
 fn fault() -> Error {
@@ -165,16 +165,16 @@ fn finish(run: NodeId, ending: Ending) -> Input {
     Body(run, B::Finish(Box::new(ending)))
 }
 
-fn question(form: Form) -> Box<Question> {
+fn question(form: QuestionForm) -> Box<Question> {
     Box::new(Question { message: "sure?".into(), form })
 }
 
-fn child() -> Call {
-    Call::Workflow(Box::new(Child { workflow: "child".into(), inputs: Json::empty_object() }))
+fn child() -> CallSpec {
+    CallSpec::Workflow(Box::new(ChildSpec { workflow: "child".into(), inputs: Json::empty_object() }))
 }
 
 /// The journal of an owner that died during its first call.
-fn cut_off(call: Call) -> [Event; 4] {
+fn cut_off(call: CallSpec) -> [Event; 4] {
     let claimed = Event::Claimed { owner: "dead".into() };
     [
         Event::Versioned(Digest::default()),
@@ -283,12 +283,12 @@ fn a_run_that_winds_down_starts_nothing_and_keeps_its_first_reason() {
     check_owned(vec![
         (call("a", STAGE), "Added:a Started1 > Dispatch1"),
         (HandOver, ""),
-        (report(1, 1, Report::At(Boundary::BeforeRequest)), "Abort1 Abort1 ! Suspended1 Released"),
+        (report(1, 1, StageReport::At(Boundary::BeforeRequest)), "Abort1 Abort1 ! Suspended1 Released"),
     ]);
     check_owned(vec![
         (call("a", STAGE), "Added:a Started1 > Dispatch1"),
         (
-            report(1, 1, Report::Blocked(fault())),
+            report(1, 1, StageReport::Blocked(fault())),
             "Abort1 Abort1 ! Suspended1 Ended:blocked:tool_failed Released > Notify",
         ),
     ]);
@@ -328,10 +328,10 @@ fn stages_wait_for_a_slot_and_fail_fast() {
         (stage("a"), "Added:a Started1 > Dispatch1"),
         (stage("b"), "Added:b"),
         (stage("c"), "Added:c"),
-        (report(1, 1, Report::At(Boundary::Opening)), "Continue1 !"),
+        (report(1, 1, StageReport::At(Boundary::Opening)), "Continue1 !"),
         (answers(1, 1), "Settled1:completed Started2 > Deliver1 Dispatch2"),
         (
-            report(2, 1, Report::Failed(fault())),
+            report(2, 1, StageReport::Failed(fault())),
             "Abort3 ! Settled2:tool_failed Settled3:skipped > Deliver2 Deliver3",
         ),
     ]);
@@ -367,11 +367,11 @@ fn a_question_waits_for_a_fitting_answer_and_lets_its_run_be_parked() {
         report(
             2,
             number,
-            Report::Asks { call_id: "1".into(), question: question(Form::Input), may_ask: true },
+            StageReport::Asks { call_id: "1".into(), question: question(QuestionForm::Input), may_ask: true },
         )
     };
     check_owned(vec![
-        (call("q", Call::Prompt(question(Form::Confirm))), "Added:q Started1 > Notify"),
+        (call("q", CallSpec::Prompt(question(QuestionForm::Confirm))), "Added:q Started1 > Notify"),
         (call("a", STAGE), "Added:a Started2 > Dispatch2"),
         (ParkIfIdle, ""),
         (ParkIfIdle, ""),
@@ -391,10 +391,13 @@ fn a_question_waits_for_a_fitting_answer_and_lets_its_run_be_parked() {
     let headless = || Environment { headless: true, ..Environment::default() };
     check(
         headless(),
-        &cut_off(Call::Prompt(question(Form::Confirm))),
+        &cut_off(CallSpec::Prompt(question(QuestionForm::Confirm))),
         vec![
             (claim(), "Crashed Claimed"),
-            (call("q", Call::Prompt(question(Form::Confirm))), "Added:q Settled2:ui_unavailable > Deliver2"),
+            (
+                call("q", CallSpec::Prompt(question(QuestionForm::Confirm))),
+                "Added:q Settled2:ui_unavailable > Deliver2",
+            ),
             (wait(1), "Abort1 ! Ended:blocked:ui_unavailable Released > Notify"),
         ],
     );
@@ -402,11 +405,12 @@ fn a_question_waits_for_a_fitting_answer_and_lets_its_run_be_parked() {
 
 #[test]
 fn a_stage_gives_way_to_its_subagents() {
-    let calls = || Report::Delegates(vec![SubagentCall { call_id: "1".into(), identity: Digest::default() }]);
+    let calls =
+        || StageReport::Delegates(vec![SubagentCall { call_id: "1".into(), identity: Digest::default() }]);
     check_owned(vec![
         (call("a", STAGE), "Added:a Started1 > Dispatch1"),
         (report(1, 1, calls()), "Abort1 ! Added:a/subagent-1 Delegated1 Suspended1 Started2 > Dispatch2"),
-        (report(2, 1, Report::Failed(fault())), "Settled2:tool_failed Started1 > Deliver2 Dispatch1"),
+        (report(2, 1, StageReport::Failed(fault())), "Settled2:tool_failed Started1 > Deliver2 Dispatch1"),
         (report(1, 2, calls()), "Flagged1 Warned:subagent_failed > Continue1"),
     ]);
 }
@@ -516,7 +520,7 @@ fn a_run_whose_time_is_up_is_blocked_after_a_grace() {
 
 #[test]
 fn a_commit_that_outgrows_a_frame_is_split_unless_it_is_the_claim() {
-    let mut machine = RunMachine::new(Tree::new(Launch::default()), 0);
+    let mut machine = RunMachine::new(Tree::new(LaunchRecord::default()), 0);
     let large = "x".repeat(limits::FRAME_BYTES);
     let mut commits = |inputs: Vec<Input>| {
         inputs.into_iter().for_each(|input| machine.handle(0, input).unwrap());

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Attempt, CallPolicy, Effect, Notes, Report, RunMachine, WindDown};
-use crate::conversation::{Entry, Page, Source};
+use super::{Attempt, CallPolicy, Effect, Notes, RunMachine, StageReport, WindDown};
+use crate::conversation::{Entry, EntryPage, MessageSource};
 use crate::ending::Ending;
 use crate::error::NextStep;
-use crate::event::{Call, Event, NewNode, Outcome};
+use crate::event::{CallSpec, Event, NewNode, Outcome};
 use crate::mailbox::{Boundary, QueuedMessage};
-use crate::{Code, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Result, RunStatus, limits};
+use crate::{
+    Code, Digest, Error, HasCode, Json, NodeId, NodeKind, NodeStatus, Raise, Result, RunStatus, limits,
+};
 
 impl RunMachine {
     /// Adds a node, which does not start until something [waits for it](Self::wait_for).
@@ -52,7 +54,7 @@ impl RunMachine {
         if let Some(group) = policy.fail_fast {
             self.groups.entry((node.run, group)).or_default().insert(id);
         }
-        if matches!(node.call, Call::Tool { once: true, .. }) && node.cut_off && !self.retry_unknown {
+        if matches!(node.call, CallSpec::Tool { once: true, .. }) && node.cut_off && !self.retry_unknown {
             let message =
                 format!("the tool {:?} was cut off, so it may or may not have taken effect", node.name);
             let step = NextStep::RetryUnknown { run: self.tree.launch.id.clone() };
@@ -98,7 +100,7 @@ impl RunMachine {
             Ok(value) => return self.settle(id, Outcome::Value(value)),
             Err(error) => error,
         };
-        let once = matches!(node.call, Call::Tool { once: true, .. });
+        let once = matches!(node.call, CallSpec::Tool { once: true, .. });
         // Do not retry a tool whose side effect has, or may have, happened. A result that could not be saved
         // would fail in the same way again.
         let is_final =
@@ -114,7 +116,7 @@ impl RunMachine {
         }
     }
 
-    pub(super) fn stage_reported(&mut self, attempt: Attempt, mut entries: Vec<Entry>, report: Report) {
+    pub(super) fn stage_reported(&mut self, attempt: Attempt, mut entries: Vec<Entry>, report: StageReport) {
         let (id, node) = (attempt.node, &self.tree[attempt.node]);
         // A reply that just missed a pause is paid for, so it is kept, unless the stage has restarted.
         if node.attempts != attempt.number || node.is_settled() {
@@ -126,7 +128,7 @@ impl RunMachine {
         }
         // A crash that loses only the prompt and inherited turns costs nothing: the next attempt adds them again.
         let is_repeatable = entries.iter().all(|entry| {
-            matches!(entry, Entry::User { source: Source::Prompt(..), .. } | Entry::Inherited(_))
+            matches!(entry, Entry::User { source: MessageSource::Prompt(..), .. } | Entry::Inherited(_))
         });
         self.draft.needs_flush |= !is_repeatable;
         self.write_page(id, entries);
@@ -134,16 +136,16 @@ impl RunMachine {
             return;
         }
         let (boundary, answer) = match report {
-            Report::At(boundary) => (boundary, None),
-            Report::Answered(answer) => {
+            StageReport::At(boundary) => (boundary, None),
+            StageReport::Answered(answer) => {
                 (Boundary::Answered { structured: answer.structured.is_some() }, Some(answer))
             }
-            Report::Asks { call_id, question, may_ask } => {
+            StageReport::Asks { call_id, question, may_ask } => {
                 return self.stage_asks(attempt, call_id, question, may_ask);
             }
-            Report::Delegates(subagent_calls) => return self.stage_delegates(attempt, subagent_calls),
-            Report::Failed(error) => return self.fail(id, error),
-            Report::Blocked(error) => {
+            StageReport::Delegates(subagent_calls) => return self.stage_delegates(attempt, subagent_calls),
+            StageReport::Failed(error) => return self.fail(id, error),
+            StageReport::Blocked(error) => {
                 self.wind_down(WindDown::Block(error));
                 return self.suspend(id);
             }
@@ -177,7 +179,12 @@ impl RunMachine {
                 self.record(Event::Spent { node: id, model: model.into(), usage });
             }
             self.draft.weight += entry.weight();
-            self.draft.pages.entry(stage).or_insert(Page { at, entries: Vec::new() }).entries.push(entry);
+            self.draft
+                .pages
+                .entry(stage)
+                .or_insert(EntryPage { at, entries: Vec::new() })
+                .entries
+                .push(entry);
         }
     }
 

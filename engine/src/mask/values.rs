@@ -9,10 +9,10 @@ use super::{Mask, Maskable};
 use crate::command::{Command, CommandRecord};
 use crate::conversation::Entry;
 use crate::ending::Ending;
-use crate::event::{Answer, Call, Child, Event, ModelAttempt, NewNode, Outcome, Warning};
+use crate::event::{CallSpec, ChildSpec, Event, ModelAttempt, NewNode, Outcome, StageAnswer, Warning};
 use crate::mailbox::QueuedMessage;
 use crate::message::{Message, Part, Reply, ToolCall, ToolResult};
-use crate::question::{Form, Question};
+use crate::question::{Question, QuestionForm};
 use crate::text::without_lone_surrogates;
 use crate::{Error, Json};
 
@@ -28,8 +28,8 @@ macro_rules! by_fields {
 }
 
 by_fields! {
-    Answer { text, structured, model_attempts, artifacts, warnings }
-    Child { inputs }
+    StageAnswer { text, structured, model_attempts, artifacts, warnings }
+    ChildSpec { inputs }
     Ending { outputs, error, exit_reason }
     Error { code, message, help, name, stdout, stderr, errors }
     QueuedMessage { content }
@@ -59,7 +59,7 @@ impl Maskable for Event {
     }
 }
 
-impl Maskable for Call {
+impl Maskable for CallSpec {
     fn mask_with(&mut self, mask: &Mask) -> bool {
         match self {
             Self::Prompt(question) => question.mask_with(mask),
@@ -69,7 +69,7 @@ impl Maskable for Call {
     }
 }
 
-impl Maskable for Form {
+impl Maskable for QuestionForm {
     fn mask_with(&mut self, mask: &Mask) -> bool {
         match self {
             Self::Select(choices) => choices.mask_with(mask),

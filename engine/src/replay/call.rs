@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Settlement;
-use crate::event::{Call, Outcome};
+use crate::event::{CallSpec, Outcome};
 use crate::message::Usage;
 use crate::revision::REPLACED;
 use crate::signature::Signature;
@@ -15,7 +15,7 @@ use crate::{Digest, NodeId, NodeKind, NodeStatus, identity};
 pub struct Saved {
     pub node: NodeId,
     pub name: Arc<str>,
-    pub call: Call,
+    pub call: CallSpec,
     pub settlement: Option<Settlement>,
     pub signature: Option<Arc<Signature>>,
     /// The start of a `once` tool's arguments.
@@ -64,7 +64,7 @@ pub(super) enum State {
 #[derive(Debug)]
 pub struct Sought {
     pub name: Arc<str>,
-    pub call: Call,
+    pub call: CallSpec,
     /// What its key is made of.
     pub identity: Digest,
     pub signature: Signature,
@@ -118,7 +118,7 @@ impl Saved {
             is_redo: tree.predecessors(id).next().is_some(),
             state: match node.call {
                 _ if node.is_superseded() => State::Superseded,
-                Call::Turn { .. } => State::AwaitingStage,
+                CallSpec::Turn { .. } => State::AwaitingStage,
                 _ => State::Unclaimed,
             },
         };
@@ -132,7 +132,7 @@ impl Saved {
 
     fn count(&mut self, tree: &Tree, id: NodeId) {
         let node = &tree[id];
-        self.has_effect |= matches!(node.call, Call::Tool { once: true, .. }) && node.attempts > 0;
+        self.has_effect |= matches!(node.call, CallSpec::Tool { once: true, .. }) && node.attempts > 0;
         self.has_results |= matches!(node.status, NodeStatus::Completed | NodeStatus::Failed);
         if tree.is_finished_stage(id) {
             self.stages += 1;
@@ -179,6 +179,6 @@ impl Sought {
     }
 
     pub(super) fn turn_of(&self) -> Option<NodeId> {
-        if let Call::Turn { stage, .. } = self.call { Some(stage) } else { None }
+        if let CallSpec::Turn { stage, .. } = self.call { Some(stage) } else { None }
     }
 }

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::call::State;
 use super::{Basis, Fit, Saved, SavedCalls, Sought};
 use crate::NodeId;
-use crate::event::Call;
+use crate::event::CallSpec;
 use crate::message::Usage;
 use crate::revision::{MOST_REDONE, OnChange, Revision, Ruling, Stake, rule};
 use crate::signature::Facet;
@@ -176,9 +176,9 @@ impl SavedCalls {
                 });
                 // A stage's `results_seen` is not settled until it has a prompt.
                 let is_unprompted = |saved: &Saved| {
-                    saved.identity == sought.identity && saved.call == Call::Stage { prompt: None }
+                    saved.identity == sought.identity && saved.call == CallSpec::Stage { prompt: None }
                 };
-                let is_stage = matches!(sought.call, Call::Stage { .. });
+                let is_stage = matches!(sought.call, CallSpec::Stage { .. });
                 placed.or_else(|| {
                     is_stage.then(|| self.first_unclaimed(sought, 0..=u32::MAX, is_unprompted))?
                 })
@@ -189,7 +189,7 @@ impl SavedCalls {
 
     fn namesake(&mut self, call: &Comparison) -> Option<Pair> {
         let up_to = self.revision?.up_to;
-        if !matches!(call.sought.call, Call::Tool { once: true, .. } | Call::Workflow(_)) {
+        if !matches!(call.sought.call, CallSpec::Tool { once: true, .. } | CallSpec::Workflow(_)) {
             return None;
         }
         let has_effect = |saved: &Saved| saved.has_effect && saved.node <= up_to;
@@ -209,8 +209,8 @@ impl SavedCalls {
             _ if matched == Match::Alike => return Ruling::Keep,
             _ if saved.has_effect => Stake::Effect,
             _ if !saved.has_results => return Ruling::Run,
-            Call::Tool { once: true, .. } => Stake::Effect,
-            Call::Tool { .. } => Stake::Nothing,
+            CallSpec::Tool { once: true, .. } => Stake::Effect,
+            CallSpec::Tool { .. } => Stake::Nothing,
             _ => Stake::Answer,
         };
         match rule(self.revision_of(saved), stake) {
@@ -223,7 +223,7 @@ impl SavedCalls {
     /// The saved calls that running a call in place of the one at `index` does away with.
     fn superseded_with(&self, index: usize) -> Vec<usize> {
         match self.calls[index].call {
-            Call::Turn { stage, .. } => self.turns_of(stage).collect(),
+            CallSpec::Turn { stage, .. } => self.turns_of(stage).collect(),
             _ => std::iter::once(index).chain(self.turns_of(self.calls[index].node)).collect(),
         }
     }

@@ -2,7 +2,7 @@
 
 use super::call::State;
 use super::{Saved, SavedCalls, Sought};
-use crate::event::Call;
+use crate::event::CallSpec;
 use crate::revision::OnChange;
 
 impl SavedCalls {
@@ -19,7 +19,7 @@ impl SavedCalls {
 
     /// The same `once` tool as `sought`, which has started in a run around this one or in a child that is unclaimed.
     pub fn moved_effect(&self, sought: &Sought) -> Option<&Saved> {
-        if !matches!(sought.call, Call::Tool { once: true, .. }) {
+        if !matches!(sought.call, CallSpec::Tool { once: true, .. }) {
             return None;
         }
         let below = self.open_effects().filter(|(index, tool)| self.calls[*index].node != tool.node);

@@ -26,9 +26,9 @@ mod twins;
 
 pub use call::{Fit, Saved, Sought};
 pub use changes::{Blocked, Change, Comparison, Cost, Decision};
-pub use results::{Basis, FreshResult, Results, Settlement};
+pub use results::{Basis, FreshResult, ResultQueue, Settlement};
 pub use rivals::Timing;
-pub use saved::{Found, SavedCalls};
+pub use saved::{SavedCalls, SavedMatch};
 
 use crate::NodeId;
 use crate::tree::Tree;
@@ -37,11 +37,11 @@ use crate::tree::Tree;
 #[derive(Debug)]
 pub struct Replay<W> {
     pub saved: SavedCalls,
-    pub results: Results<W>,
+    pub results: ResultQueue<W>,
 }
 
 impl<W> Replay<W> {
     pub fn of(tree: &Tree, run: NodeId) -> Self {
-        Self { saved: SavedCalls::of(tree, run), results: Results::of(tree, run) }
+        Self { saved: SavedCalls::of(tree, run), results: ResultQueue::of(tree, run) }
     }
 }

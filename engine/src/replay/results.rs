@@ -47,7 +47,7 @@ pub struct Basis {
 
 /// One result that the body has been handed.
 #[derive(Clone, Copy, Debug)]
-struct Delivery {
+struct HandedResult {
     node: NodeId,
     replaces: Option<NodeId>,
     basis: Basis,
@@ -74,14 +74,14 @@ pub struct FreshResult {
 
 /// `W` is whatever the caller uses to find who waits for a result.
 #[derive(Debug)]
-pub struct Results<W> {
+pub struct ResultQueue<W> {
     /// The orders of the saved results that the body has not asked for.
     unasked: BTreeSet<u32>,
     /// By order, and then by arrival: one result can be kept for two calls.
     ready: BTreeMap<(u32, u32), (W, Settlement)>,
     offered: u32,
     /// A *position* is an index here. The first stands for the body's start.
-    delivered: Vec<Delivery>,
+    delivered: Vec<HandedResult>,
     /// By position.
     fresh_results: HashMap<u32, FreshResult>,
     last_saved: NodeId,
@@ -124,7 +124,7 @@ impl Settlement {
     }
 }
 
-impl Default for Delivery {
+impl Default for HandedResult {
     fn default() -> Self {
         let (node, basis) = (NodeId::ROOT, Basis::default());
         Self {
@@ -145,7 +145,7 @@ impl Basis {
     }
 }
 
-impl<W> Results<W> {
+impl<W> ResultQueue<W> {
     pub(super) fn of(tree: &Tree, run: NodeId) -> Self {
         let state = tree.run(run);
         let settled =
@@ -154,7 +154,7 @@ impl<W> Results<W> {
             unasked: settled.map(|node| node.order).collect(),
             ready: BTreeMap::new(),
             offered: 0,
-            delivered: vec![Delivery::default()],
+            delivered: vec![HandedResult::default()],
             fresh_results: HashMap::new(),
             last_saved: state.nodes.last().copied().unwrap_or(NodeId::ROOT),
             readings: state.readings.clone(),
@@ -192,7 +192,7 @@ impl<W> Results<W> {
         } else {
             (before.saved_cause, before.follows_fresh_tool || is_value)
         };
-        self.delivered.push(Delivery {
+        self.delivered.push(HandedResult {
             node,
             replaces: replaces.map(|(node, ..)| node),
             basis,

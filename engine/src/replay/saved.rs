@@ -9,14 +9,14 @@ use super::loops::Loops;
 use super::results::FreshResult;
 use super::rivals::Claims;
 use super::twins::Twins;
-use crate::event::{Answer, Call, Outcome};
+use crate::event::{CallSpec, Outcome, StageAnswer};
 use crate::revision::Revision;
 use crate::signature::Signature;
 use crate::tree::Tree;
 use crate::{Digest, NodeId, NodeKind};
 
 #[derive(Debug)]
-pub enum Found {
+pub enum SavedMatch {
     Same(Saved),
     /// The same, but it had been superseded.
     Reinstated(Saved),
@@ -27,7 +27,7 @@ pub enum Found {
 
 /// One signature under which a saved call is found. Those with one hash form a list, earliest first.
 #[derive(Debug)]
-struct Listing {
+struct SignatureEntry {
     index: usize,
     /// Unless it has no options, or format 1 did not save them.
     signature: Option<Arc<Signature>>,
@@ -43,7 +43,7 @@ pub(super) type CallsByName = HashMap<(NodeKind, Arc<str>), BTreeSet<(u32, usize
 pub struct SavedCalls {
     /// In the order of their ids.
     pub(super) calls: Vec<Saved>,
-    listings: Vec<Listing>,
+    listings: Vec<SignatureEntry>,
     first_listing: HashMap<Digest, usize>,
     /// The further turns of each stage that have not been claimed, in order.
     turns: HashMap<NodeId, VecDeque<usize>>,
@@ -99,7 +99,7 @@ impl SavedCalls {
         for index in indexes.into_iter().rev() {
             let call = &all.calls[index];
             let (id, hash, own) = (call.node, call.hash(), call.signature.clone());
-            if let (Call::Turn { stage, .. }, State::AwaitingStage) = (&call.call, call.state) {
+            if let (CallSpec::Turn { stage, .. }, State::AwaitingStage) = (&call.call, call.state) {
                 all.turns.entry(*stage).or_default().push_front(index);
             }
             if let Some(path) = all.revision.and_then(|_| tree[id].provenance.as_ref()?.output) {
@@ -129,7 +129,7 @@ impl SavedCalls {
 
     fn list(&mut self, hash: Digest, index: usize, signature: Option<Arc<Signature>>) {
         let next = self.first_listing.insert(hash, self.listings.len());
-        self.listings.push(Listing { index, signature, is_used: false, next });
+        self.listings.push(SignatureEntry { index, signature, is_used: false, next });
     }
 
     /// The unused listings under `hash`, each with its call's place and its signature.
@@ -144,21 +144,21 @@ impl SavedCalls {
         self.listings[listing].is_used
     }
 
-    /// Claims the saved call that is the same as `sought`. Its [lineage](super::Results::lineage) decides among several.
+    /// Claims the saved call that is the same as `sought`. Its [lineage](super::ResultQueue::lineage) decides among several.
     pub fn find<L: Iterator<Item = u32>>(
         &mut self,
         sought: &Sought,
         (lineage, last, is_out_of_step): (impl Fn() -> L, Option<&FreshResult>, bool),
         fit: impl Fn(&Saved) -> Fit,
-    ) -> Found {
+    ) -> SavedMatch {
         if self.calls.is_empty() {
-            return Found::Nothing;
+            return SavedMatch::Nothing;
         }
         let next_turn = sought.turn_of().map(|stage| self.next_turn(stage));
         let (added_round, passed_over) = (last.filter(|last| self.is_added_round(last)), Cell::new(None));
         let same = sought.signatures().filter_map(|wanted| {
             self.nearest(wanted.call, lineage(), |all, listing| {
-                let Listing { index, ref signature, .. } = all.listings[listing];
+                let SignatureEntry { index, ref signature, .. } = all.listings[listing];
                 let saved = &all.calls[index];
                 let is_same = matches!(saved.state, State::Unclaimed | State::Claimed | State::Displaced)
                     && next_turn.is_none_or(|next| next == Some(index))
@@ -174,7 +174,7 @@ impl SavedCalls {
         let (same, choice) = same.min_by_key(|&((index, ..), _)| index).unzip();
         let Some((index, listing, mut fit)) = same.or_else(|| self.find_by_name(sought, fit)) else {
             passed_over.get().into_iter().for_each(|hash| self.note_added(hash));
-            return Found::Nothing;
+            return SavedMatch::Nothing;
         };
         let (node, state) = (self.calls[index].node, self.calls[index].state);
         let mut is_guess = last.is_some_and(|last| self.is_of_later_round(index, last));
@@ -186,19 +186,19 @@ impl SavedCalls {
             is_guess |= self.is_guess((hash, index), choice, is_out_of_step);
         }
         if fit == Fit::Stale && state != State::Unclaimed {
-            return Found::Nothing;
+            return SavedMatch::Nothing;
         }
         listing.into_iter().for_each(|(hash, listing)| self.use_up(hash, listing));
         if fit == Fit::Stale {
             self.calls[index].state = State::Reserved;
-            return Found::Stale(node);
+            return SavedMatch::Stale(node);
         }
         self.claim(index);
         if listing.is_none() {
             self.unlist(index);
         }
         let saved = Saved { is_guess, ..self.calls[index].clone() };
-        if state == State::Displaced { Found::Reinstated(saved) } else { Found::Same(saved) }
+        if state == State::Displaced { SavedMatch::Reinstated(saved) } else { SavedMatch::Same(saved) }
     }
 
     fn find_by_name<T>(
@@ -247,7 +247,7 @@ impl SavedCalls {
             index = self.index_of(earlier);
             // The conversation has been rewound past a superseded turn.
             if self.calls[index].state == State::Superseded
-                && !matches!(self.calls[index].call, Call::Turn { .. })
+                && !matches!(self.calls[index].call, CallSpec::Turn { .. })
             {
                 self.set_state(index, State::Displaced);
             }
@@ -262,7 +262,7 @@ impl SavedCalls {
         }
         if matches!(before, State::Unclaimed | State::Reserved) {
             self.unclaimed -= 1;
-            if let Call::Turn { stage, .. } = self.calls[index].call {
+            if let CallSpec::Turn { stage, .. } = self.calls[index].call {
                 self.turns.get_mut(&stage).map(VecDeque::pop_front);
             }
         }
@@ -350,7 +350,7 @@ impl SavedCalls {
         let families = self.by_name.get_or_insert_with(|| {
             let mut families = CallsByName::new();
             for (index, saved) in calls.iter().enumerate() {
-                if saved.state == State::Unclaimed && !matches!(saved.call, Call::Turn { .. }) {
+                if saved.state == State::Unclaimed && !matches!(saved.call, CallSpec::Turn { .. }) {
                     families
                         .entry((saved.call.kind(), saved.name.clone()))
                         .or_default()
@@ -388,7 +388,7 @@ impl SavedCalls {
     }
 
     /// The answers that stages which the body has yet to come to have saved under the path with this hash.
-    pub fn later_answers(&self, path: Digest) -> impl Iterator<Item = &Answer> {
+    pub fn later_answers(&self, path: Digest) -> impl Iterator<Item = &StageAnswer> {
         let writers = self.writers.get(&path).into_iter().flatten().map(|&index| &self.calls[index]);
         let later = writers.filter(|saved| matches!(saved.state, State::Unclaimed | State::AwaitingStage));
         later.filter_map(|saved| match &saved.settlement.as_ref()?.outcome {

@@ -51,6 +51,8 @@ fn a_run_that_has_ended() {
 
 #[test]
 fn a_child_run() {
+    use crate::Raise;
+
     let error = || Error::new(Code::WorkflowFailed, "no");
     // Its outcome, whether it is paused, its root's status, whether that has a live owner, and its own status.
     let table = [

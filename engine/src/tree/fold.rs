@@ -9,12 +9,12 @@
 //!
 //! A running stage whose model has `Asked` is awaiting_input, and pending again once it is `Answered`.
 
-use super::{Node, RunState, StageState, Tree};
+use super::{RunState, StageState, Tree, TreeNode};
 use crate::conversation::Entry;
-use crate::event::{Call, Event, NewNode, Outcome, Scope, Waiting};
+use crate::event::{CallSpec, Event, NewNode, Outcome, PauseScope, Waiting};
 use crate::mailbox::Boundary;
 use crate::question::ModelQuestion;
-use crate::{Code, Json, NodeId, NodeKind, NodeStatus, Result, codec};
+use crate::{Code, HasCode, Json, NodeId, NodeKind, NodeStatus, Result, codec};
 
 /// Fails with the reason unless the condition holds.
 macro_rules! require {
@@ -65,7 +65,7 @@ impl Tree {
             Event::Added(node) => self.add(node)?,
             Event::Prompted { node: id, results_seen, prompt } => {
                 let node = self.unsettled(*id)?;
-                let (run, first) = (node.run, matches!(node.call, Call::Stage { prompt: None }));
+                let (run, first) = (node.run, matches!(node.call, CallSpec::Stage { prompt: None }));
                 require!(node.is_stage(), "{id} is prompted, but is no stage");
                 require!(
                     *results_seen <= self.run(run).log.version(),
@@ -73,8 +73,8 @@ impl Tree {
                 );
                 let node = self.node_mut(*id);
                 node.call = match node.call {
-                    Call::Turn { stage, .. } => Call::Turn { stage, prompt: *prompt },
-                    _ => Call::Stage { prompt: Some(*prompt) },
+                    CallSpec::Turn { stage, .. } => CallSpec::Turn { stage, prompt: *prompt },
+                    _ => CallSpec::Stage { prompt: Some(*prompt) },
                 };
                 // Moving a node that has settled before could close a cycle.
                 if first && node.ended_at.is_none() {
@@ -133,7 +133,7 @@ impl Tree {
             Event::Vacated(count) => {
                 let total = self.nodes.len() + *count as usize;
                 require!(total <= crate::limits::NODES, "it skips more nodes than a run can have");
-                self.nodes.resize(total, Node::vacant());
+                self.nodes.resize(total, TreeNode::vacant());
             }
             Event::Placed { node: id, results_seen } => {
                 let run = self.unsettled(*id)?.run;
@@ -202,15 +202,15 @@ impl Tree {
         self.runs.get_mut(&id).ok_or_else(|| codec::damaged(format!("{id} is no run")))
     }
 
-    pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
+    pub(super) fn node_mut(&mut self, id: NodeId) -> &mut TreeNode {
         &mut self.nodes[id.0 as usize - 1]
     }
 
-    pub(super) fn known(&self, id: NodeId) -> Result<&Node> {
+    pub(super) fn known(&self, id: NodeId) -> Result<&TreeNode> {
         self.get(id).ok_or_else(|| codec::damaged(format!("{id} is used before it is added")))
     }
 
-    fn unsettled(&self, id: NodeId) -> Result<&Node> {
+    fn unsettled(&self, id: NodeId) -> Result<&TreeNode> {
         let node = self.known(id)?;
         require!(!node.is_settled(), "{id} changes after it has settled");
         Ok(node)
@@ -256,15 +256,15 @@ impl Tree {
             "{id} has a parent that has not settled"
         );
         match new.call {
-            Call::Turn { stage, .. } => {
+            CallSpec::Turn { stage, .. } => {
                 let owner = self.known(stage)?;
                 require!(owner.run == new.run && owner.is_shown(), "{id} is a turn of no stage of its run");
                 self.stage_mut(stage)?.last_turn = Some(id);
             }
-            Call::Workflow(_) => drop(self.runs.insert(id, RunState::default())),
+            CallSpec::Workflow(_) => drop(self.runs.insert(id, RunState::default())),
             _ => {}
         }
-        let node = Node {
+        let node = TreeNode {
             run: new.run,
             key: new.key,
             name: new.name.clone(),
@@ -298,7 +298,7 @@ impl Tree {
         let (node, now, claims) = (self.known(id)?, self.now, self.claims);
         require!(node.status == NodeStatus::Pending, "{id} starts while it is {}", node.status);
         let asks = node.call.kind() == NodeKind::Prompt;
-        if matches!(node.call, Call::Workflow(_)) && node.started_at.is_none() {
+        if matches!(node.call, CallSpec::Workflow(_)) && node.started_at.is_none() {
             self.runs.entry(id).or_default().began_ms = self.elapsed_ms;
         }
         self.set_status(id, if asks { NodeStatus::AwaitingInput } else { NodeStatus::Running });
@@ -337,7 +337,7 @@ impl Tree {
         require!(fits, "{id} has another kind of call's result");
         let completed = outcome.status() == NodeStatus::Completed;
         require!(!completed || node.attempts > 0, "{id} completes without having started");
-        if let Call::Workflow(_) = node.call {
+        if let CallSpec::Workflow(_) = node.call {
             require!(self.open_nodes(id).is_empty(), "the child run {id} ends before its calls");
         }
         let shown = node.is_shown() && node.is_authored();
@@ -403,7 +403,7 @@ impl Tree {
         self.nodes().filter(|(_, node)| node.status == status).map(|(id, _)| id).collect()
     }
 
-    fn pause(&mut self, scope: &Scope) -> Result<()> {
+    fn pause(&mut self, scope: &PauseScope) -> Result<()> {
         self.close_gates(scope);
         for id in self.stages_in(scope) {
             let running = self.unsettled(id)?.status == NodeStatus::Running;
@@ -416,7 +416,7 @@ impl Tree {
         Ok(())
     }
 
-    fn unpause(&mut self, scope: &Scope) -> Result<()> {
+    fn unpause(&mut self, scope: &PauseScope) -> Result<()> {
         self.open_gates(scope);
         for id in self.stages_in(scope) {
             if self.known(id)?.status == NodeStatus::Paused {

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::Tree;
-use crate::event::Scope;
+use crate::event::PauseScope;
 use crate::{NodeId, NodeKind};
 
 impl Tree {
@@ -37,9 +37,9 @@ impl Tree {
     }
 
     /// The stages that a pause of `scope` would hold.
-    pub(crate) fn stages_in(&self, scope: &Scope) -> Vec<NodeId> {
+    pub(crate) fn stages_in(&self, scope: &PauseScope) -> Vec<NodeId> {
         let stages_of = |run| self.open_nodes(run).into_iter().filter(|&id| self[id].is_stage()).collect();
-        let Scope::Stages(named) = scope else { return stages_of(NodeId::ROOT) };
+        let PauseScope::Stages(named) = scope else { return stages_of(NodeId::ROOT) };
         let below = |&id: &NodeId| match self.get(id) {
             Some(_) if self.is_child_run(id) => stages_of(id),
             Some(_) => self.with_subagents(id),
@@ -49,8 +49,8 @@ impl Tree {
     }
 
     /// Whether releasing `scope` would let a run go on, even with no stage paused.
-    pub(crate) fn has_gate_in(&self, scope: &Scope) -> bool {
-        let Scope::Stages(named) = scope else { return self.has_pause() };
+    pub(crate) fn has_gate_in(&self, scope: &PauseScope) -> bool {
+        let PauseScope::Stages(named) = scope else { return self.has_pause() };
         let is_closed =
             |run| self.is_held(run) || self.held_children.iter().any(|&held| self.is_within(held, run));
         named.iter().any(|&id| self.is_child_run(id) && is_closed(id))
@@ -77,17 +77,17 @@ impl Tree {
         below.chain([child]).collect()
     }
 
-    pub(super) fn close_gates(&mut self, scope: &Scope) {
-        let Scope::Stages(named) = scope else { return self.held = true };
+    pub(super) fn close_gates(&mut self, scope: &PauseScope) {
+        let PauseScope::Stages(named) = scope else { return self.held = true };
         let children: Vec<_> = named.iter().copied().filter(|&id| self.is_child_run(id)).collect();
         children.into_iter().for_each(|child| self.close_gate(child));
     }
 
     /// Releasing anything lets the runs around it go on, while their other stages and child runs stay paused.
-    pub(super) fn open_gates(&mut self, scope: &Scope) {
+    pub(super) fn open_gates(&mut self, scope: &PauseScope) {
         let opened: BTreeSet<_> = match scope {
-            Scope::Run => self.runs.keys().copied().collect(),
-            Scope::Stages(named) => {
+            PauseScope::Run => self.runs.keys().copied().collect(),
+            PauseScope::Stages(named) => {
                 let around = named.iter().flat_map(|&id| self.lineage(id));
                 let inside = named.iter().filter(|&&id| self.is_child_run(id));
                 let all = around.chain(inside.flat_map(|&child| self.with_runs_below(child)));
@@ -127,10 +127,10 @@ impl Tree {
 
 #[test]
 fn the_clock_of_a_child_stands_still_behind_any_closed_gate() {
-    use crate::event::{Call, Child, Event, Launch, NewNode};
+    use crate::event::{CallSpec, ChildSpec, Event, LaunchRecord, NewNode};
     use crate::{CallKey, Digest, Json};
 
-    let mut tree = Tree::new(Launch::default());
+    let mut tree = Tree::new(LaunchRecord::default());
     let children @ [outer, inner, other] = [1, 2, 3].map(NodeId);
     let add = |run, call| {
         let key = CallKey { identity: Digest::default(), ordinal: 1 };
@@ -138,20 +138,20 @@ fn the_clock_of_a_child_stands_still_behind_any_closed_gate() {
     };
     let mut events = vec![Event::Claimed { owner: "owner".into() }];
     for (id, run) in children.into_iter().zip([NodeId::ROOT, outer, NodeId::ROOT]) {
-        let child = Child { workflow: "child".into(), inputs: Json::empty_object() };
-        events.extend([add(run, Call::Workflow(Box::new(child))), Event::Started(id)]);
+        let child = ChildSpec { workflow: "child".into(), inputs: Json::empty_object() };
+        events.extend([add(run, CallSpec::Workflow(Box::new(child))), Event::Started(id)]);
     }
-    let tool = Call::Tool { once: false, returns_failure: false };
+    let tool = CallSpec::Tool { once: false, returns_failure: false };
     events.extend([add(NodeId::ROOT, tool), Event::Started(NodeId(4))]);
     events.iter().for_each(|event| tree.apply(event).unwrap());
 
-    let only = |run| Scope::Stages(vec![run]);
+    let only = |run| PauseScope::Stages(vec![run]);
     for (event, elapsed) in [
         (Event::Paused(only(outer)), [0, 0, 1]),
         (Event::Unpaused(only(inner)), [1, 1, 2]),
-        (Event::Paused(Scope::Run), [1, 1, 2]),
+        (Event::Paused(PauseScope::Run), [1, 1, 2]),
         (Event::Unpaused(only(other)), [1, 1, 3]),
-        (Event::Unpaused(Scope::Run), [2, 2, 4]),
+        (Event::Unpaused(PauseScope::Run), [2, 2, 4]),
     ] {
         tree.apply(&event).unwrap();
         tree.apply(&Event::Clock(tree.now + 1)).unwrap();

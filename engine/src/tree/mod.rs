@@ -18,14 +18,14 @@ use std::sync::Arc;
 
 pub use files::{CLOCK_INTERVAL_MS, WorkPeriod};
 pub use frontier::SettleLog;
-pub use node::{Node, StageState};
+pub use node::{StageState, TreeNode};
 pub use revising::Provenance;
 pub use timeline::Span;
 
 use crate::actions::ActionLog;
 use crate::command::Verdict;
 use crate::ending::Ending;
-use crate::event::{Call, Event, Launch, Waiting, Warning};
+use crate::event::{CallSpec, Event, LaunchRecord, Waiting, Warning};
 use crate::message::Usage;
 use crate::question::Question;
 use crate::readings::Readings;
@@ -34,7 +34,7 @@ use crate::{Counts, Digest, NodeId, NodeMap, Result, RunStatus, codec};
 /// A root run and everything under it.
 #[derive(Clone, Debug)]
 pub struct Tree {
-    pub launch: Launch,
+    pub launch: LaunchRecord,
     /// The folders where it made calls before it moved, oldest first.
     pub former_cwds: Vec<PathBuf>,
     /// The ids of the run that it is a fork of and of those before that, oldest first.
@@ -85,7 +85,7 @@ pub struct Tree {
     held_children: BTreeSet<NodeId>,
     /// The nodes whose question waits for its answer.
     asking: BTreeSet<NodeId>,
-    nodes: Vec<Node>,
+    nodes: Vec<TreeNode>,
     runs: NodeMap<RunState>,
     verdicts: HashMap<u128, Verdict>,
     shifts: Vec<timeline::Shift>,
@@ -114,7 +114,7 @@ pub struct RunState {
 }
 
 impl Tree {
-    pub fn new(launch: Launch) -> Self {
+    pub fn new(launch: LaunchRecord) -> Self {
         Self {
             now: launch.at,
             launch,
@@ -168,7 +168,7 @@ impl Tree {
         let Some((Event::Launched(launch), rest)) = first.split_first() else {
             return Err(codec::damaged("it does not begin with a launch"));
         };
-        let mut tree = Self::new(Launch::clone(launch));
+        let mut tree = Self::new(LaunchRecord::clone(launch));
         rest.iter().try_for_each(|event| tree.apply(event))?;
         frames.try_for_each(|frame| tree.apply_frame(frame.as_ref()).map(drop))?;
         tree.check_keys()?;
@@ -213,11 +213,11 @@ impl Tree {
         self.ending.as_ref().is_none_or(|ending| ending.resumable)
     }
 
-    pub fn get(&self, id: NodeId) -> Option<&Node> {
+    pub fn get(&self, id: NodeId) -> Option<&TreeNode> {
         self.nodes.get((id.0 as usize).checked_sub(1)?)
     }
 
-    pub fn nodes(&self) -> impl ExactSizeIterator<Item = (NodeId, &Node)> + DoubleEndedIterator {
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = (NodeId, &TreeNode)> + DoubleEndedIterator {
         self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index as u32 + 1), node))
     }
 
@@ -245,14 +245,14 @@ impl Tree {
     pub fn question(&self, id: NodeId) -> Option<&Question> {
         let node = &self[*self.asking.get(&id)?];
         match &node.call {
-            Call::Prompt(question) => Some(question),
+            CallSpec::Prompt(question) => Some(question),
             _ => Some(&node.stage.as_ref()?.inquiry.as_ref()?.question),
         }
     }
 
     /// The stage whose conversation `id` speaks in: itself, unless it is a further turn.
     pub fn conversation_of(&self, id: NodeId) -> NodeId {
-        if let Call::Turn { stage, .. } = self[id].call { stage } else { id }
+        if let CallSpec::Turn { stage, .. } = self[id].call { stage } else { id }
     }
 
     /// The node that now speaks in `stage`'s conversation: its open further turn, or else itself.
@@ -277,7 +277,7 @@ impl Tree {
         let mut open = Vec::new();
         for &id in self.run(run).nodes.iter().filter(|&&id| !self[id].is_settled()) {
             open.push(id);
-            if let Call::Workflow(_) = self[id].call {
+            if let CallSpec::Workflow(_) = self[id].call {
                 open.extend(self.open_nodes(id));
             }
         }
@@ -286,8 +286,8 @@ impl Tree {
 }
 
 impl std::ops::Index<NodeId> for Tree {
-    type Output = Node;
-    fn index(&self, id: NodeId) -> &Node {
+    type Output = TreeNode;
+    fn index(&self, id: NodeId) -> &TreeNode {
         &self.nodes[id.0 as usize - 1]
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Provenance;
-use crate::event::{Call, Outcome, Warning};
+use crate::event::{CallSpec, Outcome, Warning};
 use crate::mailbox::Mailbox;
 use crate::message::Usage;
 use crate::question::ModelQuestion;
@@ -12,11 +12,11 @@ use crate::{CallKey, NodeId, NodeKind, NodeStatus};
 
 /// One call of a body.
 #[derive(Clone, Debug)]
-pub struct Node {
+pub struct TreeNode {
     pub run: NodeId,
     pub key: CallKey,
     pub name: Arc<str>,
-    pub call: Call,
+    pub call: CallSpec,
     /// How much of its run's log the body had seen.
     pub results_seen: u32,
     pub status: NodeStatus,
@@ -60,14 +60,14 @@ pub struct StageState {
     pub(super) is_bound: bool,
 }
 
-impl Node {
+impl TreeNode {
     /// Holds a number that a fork does not use. It is in no run's list of calls.
     pub(super) fn vacant() -> Self {
         Self {
             run: NodeId::ROOT,
             key: CallKey { identity: Default::default(), ordinal: 0 },
             name: "".into(),
-            call: Call::Tool { once: false, returns_failure: false },
+            call: CallSpec::Tool { once: false, returns_failure: false },
             results_seen: 0,
             status: NodeStatus::Cancelled,
             attempts: 0,
@@ -94,7 +94,7 @@ impl Node {
 
     /// Whether people see it. A further turn shows as part of its stage.
     pub fn is_shown(&self) -> bool {
-        !matches!(self.call, Call::Turn { .. }) && !self.is_vacant()
+        !matches!(self.call, CallSpec::Turn { .. }) && !self.is_vacant()
     }
 
     /// Whether its run's body made it.

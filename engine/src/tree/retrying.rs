@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::Tree;
-use crate::event::{Call, Outcome};
-use crate::{Code, NodeId};
+use crate::event::{CallSpec, Outcome};
+use crate::{Code, HasCode, NodeId};
 
 impl Tree {
     /// The calls that a resume of the ended run tries again: those that failed or were stopped with
@@ -30,7 +30,7 @@ impl Tree {
                 let retry = match (&node.outcome, &node.call) {
                     _ if node.is_superseded() => false,
                     (None | Some(Outcome::Value(_) | Outcome::Answer(_) | Outcome::Ending(_)), _) => false,
-                    (Some(Outcome::Failed(error)), Call::Tool { returns_failure, .. }) => {
+                    (Some(Outcome::Failed(error)), CallSpec::Tool { returns_failure, .. }) => {
                         !returns_failure || error.is(Code::ToolAborted)
                     }
                     // Its parent has been told of a failure, but never of being stopped with it.
@@ -43,7 +43,7 @@ impl Tree {
                 if retry {
                     retried.insert(id);
                 }
-                if matches!(node.call, Call::Workflow(_)) && (retry || !node.is_settled()) {
+                if matches!(node.call, CallSpec::Workflow(_)) && (retry || !node.is_settled()) {
                     runs.push(id);
                 }
             }

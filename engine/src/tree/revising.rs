@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Node, Tree};
+use super::{Tree, TreeNode};
 use crate::event::Outcome;
 use crate::revision::{OnChange, Revision};
 use crate::signature::Signature;
@@ -40,7 +40,7 @@ pub(super) struct Revisions {
     resumed: Option<OnChange>,
 }
 
-impl Node {
+impl TreeNode {
     pub fn is_superseded(&self) -> bool {
         self.provenance.as_ref().is_some_and(|known| known.is_superseded)
     }
@@ -147,7 +147,7 @@ impl Tree {
             && self
                 .runs
                 .iter()
-                .all(|(&id, run)| run.has_caught_up || self.get(id).is_some_and(Node::is_settled))
+                .all(|(&id, run)| run.has_caught_up || self.get(id).is_some_and(TreeNode::is_settled))
     }
 
     pub(super) fn supersede(&mut self, id: NodeId, by: Option<NodeId>) -> Result<()> {

@@ -2,9 +2,9 @@
 
 use globset::Glob;
 
-use super::{Node, Tree};
+use super::{Tree, TreeNode};
 use crate::error::NextStep;
-use crate::{Code, Error, NodeId, Result, split_child_id, text};
+use crate::{Code, Error, NodeId, Raise, Result, split_child_id, text};
 
 const MOST_LISTED: usize = 10;
 
@@ -71,7 +71,7 @@ impl Tree {
         self.get(id).is_some_and(|node| node.is_shown() && self.is_within(node.run, run))
     }
 
-    fn shown(&self, run: NodeId, wanted: impl Fn(NodeId, &Node) -> bool) -> Vec<NodeId> {
+    fn shown(&self, run: NodeId, wanted: impl Fn(NodeId, &TreeNode) -> bool) -> Vec<NodeId> {
         let nodes = self.nodes().filter(|(id, node)| self.is_shown_in(*id, run) && wanted(*id, node));
         nodes.map(|(id, _)| id).collect()
     }

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{Node, Tree};
-use crate::event::Call;
+use super::{Tree, TreeNode};
+use crate::event::CallSpec;
 use crate::{NodeId, NodeStatus, Phase};
 
 /// A stretch of a node's time, in milliseconds since 1970.
@@ -32,12 +32,12 @@ pub(super) struct Shift {
     at: u64,
 }
 
-impl Node {
+impl TreeNode {
     fn phase_when(&self, status: NodeStatus) -> Option<Phase> {
         match status {
             NodeStatus::Pending => Some(Phase::Waiting),
             NodeStatus::Running if self.is_stage() => Some(Phase::Model),
-            NodeStatus::Running if matches!(self.call, Call::Prompt(_)) => Some(Phase::Person),
+            NodeStatus::Running if matches!(self.call, CallSpec::Prompt(_)) => Some(Phase::Person),
             NodeStatus::Running => Some(Phase::Tool),
             NodeStatus::AwaitingInput => Some(Phase::Person),
             NodeStatus::Paused => Some(Phase::Paused),

@@ -1,14 +1,14 @@
 //! Which version of the workflow's code returned each tool's result. Replay cannot compare a tool's function.
 
 use super::Tree;
-use crate::event::Call;
+use crate::event::CallSpec;
 use crate::{Digest, NodeId, NodeStatus};
 
 impl Tree {
     /// The version that returned the result of `id`, if that is a completed tool. Format 1 saved none.
     pub fn tool_version(&self, id: NodeId) -> Option<Digest> {
         let has_result =
-            matches!(self[id].call, Call::Tool { .. }) && self[id].status == NodeStatus::Completed;
+            matches!(self[id].call, CallSpec::Tool { .. }) && self[id].status == NodeStatus::Completed;
         self.tool_versions.get(&id).copied().or(self.code).filter(|_| has_result)
     }
 

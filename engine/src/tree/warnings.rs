@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Node, Tree};
+use super::{Tree, TreeNode};
 use crate::event::Warning;
-use crate::{Code, NodeId};
+use crate::{Code, HasCode, NodeId};
 
 /// The warnings that are only about how a run went. Any other code counts, an author's own included.
 const NOTES: &[Code] = &[
@@ -50,7 +50,7 @@ impl Tree {
     }
 }
 
-impl Node {
+impl TreeNode {
     /// What casts doubt on its result.
     pub fn warnings(&self) -> &[Warning] {
         self.stage.as_ref().map_or(&[], |stage| &stage.warnings)

@@ -5,7 +5,7 @@ use std::path::Path;
 use callboard_engine::fork::Relocation;
 use callboard_engine::message::Part;
 use callboard_engine::prompt::{self, Previous};
-use callboard_engine::question::{Form, Question};
+use callboard_engine::question::{Question, QuestionForm};
 use callboard_engine::{CallKey, Digest, Json, NodeId, identity};
 
 use crate::Ledger;
@@ -27,8 +27,13 @@ fn stored_hashes_never_change() {
     ledger.hash("subagent", identity::subagent(NodeId(7), 2, 3));
 
     let choices = vec!["a".into(), "/runs/r/b".into()];
-    for form in [Form::Input, Form::Confirm, Form::Select(choices), Form::Editor("text".into()), Form::Custom]
-    {
+    for form in [
+        QuestionForm::Input,
+        QuestionForm::Confirm,
+        QuestionForm::Select(choices),
+        QuestionForm::Editor("text".into()),
+        QuestionForm::Custom,
+    ] {
         let question = Question { message: "Is /runs/r/x right?".into(), form };
         ledger.hash(question.kind(), identity::question(&question, &folder));
     }

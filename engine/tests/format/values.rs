@@ -8,16 +8,16 @@ use std::time::Duration;
 use callboard_engine::actions::Action;
 use callboard_engine::budget::Budget;
 use callboard_engine::command::{Command, CommandRecord, Delivery, Envelope, Handling, Receipt};
-use callboard_engine::conversation::{Entry, Page, Source};
+use callboard_engine::conversation::{Entry, EntryPage, MessageSource};
 use callboard_engine::ending::Ending;
 use callboard_engine::error::set_failed_call;
 use callboard_engine::event::{
-    Answer, Call, Child, Event, LaterOption, Launch, NewNode, Outcome, RunOptions, Scope, Waiting, Warning,
-    model_attempt,
+    CallSpec, ChildSpec, Event, LaterOption, LaunchRecord, NewNode, Outcome, PauseScope, RunOptions,
+    StageAnswer, Waiting, Warning, model_attempt,
 };
 use callboard_engine::mailbox::{Boundary, Queue, QueuedMessage};
 use callboard_engine::message::{Message, Part, Reply, ToolCall, ToolResult, Usage};
-use callboard_engine::question::{Form, Question};
+use callboard_engine::question::{Question, QuestionForm};
 use callboard_engine::readings::Readings;
 use callboard_engine::revision::OnChange;
 use callboard_engine::sandbox::{Permissions, SandboxMode, StageSetup, ToolOptions};
@@ -91,8 +91,8 @@ fn options() -> Box<RunOptions> {
     })
 }
 
-fn launch() -> Box<Launch> {
-    Box::new(Launch {
+fn launch() -> Box<LaunchRecord> {
+    Box::new(LaunchRecord {
         id: "id".into(),
         uid: digest(),
         workflow: "workflow".into(),
@@ -109,7 +109,7 @@ fn signature() -> Arc<Signature> {
 }
 
 fn question() -> Box<Question> {
-    Box::new(Question { message: "message".into(), form: Form::Confirm })
+    Box::new(Question { message: "message".into(), form: QuestionForm::Confirm })
 }
 
 fn ending() -> Arc<Ending> {
@@ -140,7 +140,7 @@ fn record(verdict: Result<Vec<Receipt>, Error>) -> Box<CommandRecord> {
 #[test]
 fn events_never_change() {
     let (mut ledger, node) = (Ledger::open(), NODE);
-    let (key, call) = (CallKey { identity: digest(), ordinal: 2 }, Call::Stage { prompt: None });
+    let (key, call) = (CallKey { identity: digest(), ordinal: 2 }, CallSpec::Stage { prompt: None });
     let mut waiting = Waiting::default();
     (waiting.rate_limit, waiting.budget) = (1, 2);
     let message = Box::new(QueuedMessage { queue: Queue::Resume, content: content(), from_author: true });
@@ -159,8 +159,8 @@ fn events_never_change() {
         Event::Settled { node, outcome: Outcome::Cancelled },
         Event::Reopened(vec![node]),
         Event::Warned(Warning::new("CODE", "message")),
-        Event::Paused(Scope::Run),
-        Event::Unpaused(Scope::Run),
+        Event::Paused(PauseScope::Run),
+        Event::Unpaused(PauseScope::Run),
         Event::Queued { node, message },
         Event::Delivered { node, boundary: Boundary::BeforeRequest },
         Event::Commanded(record(Ok(vec![Receipt { node, handling: Handling::Held }]))),
@@ -214,14 +214,14 @@ fn events_never_change() {
     ledger.variants("Facet", facets);
     ledger.value("a frame of events", &vec![Event::Parked, Event::Commanded(record(Err(error())))]);
     let calls = [
-        Call::Stage { prompt: Some(digest()) },
-        Call::Turn { stage: node, prompt: digest() },
-        Call::Tool { once: true, returns_failure: false },
-        Call::Prompt(question()),
-        Call::Workflow(Box::new(Child { workflow: "workflow".into(), inputs: json() })),
+        CallSpec::Stage { prompt: Some(digest()) },
+        CallSpec::Turn { stage: node, prompt: digest() },
+        CallSpec::Tool { once: true, returns_failure: false },
+        CallSpec::Prompt(question()),
+        CallSpec::Workflow(Box::new(ChildSpec { workflow: "workflow".into(), inputs: json() })),
     ];
     ledger.variants("Call", calls);
-    let answer = Answer {
+    let answer = StageAnswer {
         text: "text".into(),
         structured: Some(json()),
         model: "model".into(),
@@ -247,9 +247,10 @@ fn events_never_change() {
         Action::Refused { action: "action".into(), setting: "setting".into() },
     ];
     ledger.variants("Action", actions);
-    ledger.variants("Scope", [Scope::Run, Scope::Stages(vec![node])]);
-    let (select, editor) = (Form::Select(vec!["choice".into()]), Form::Editor("text".into()));
-    ledger.variants("Form", [Form::Input, Form::Confirm, select, editor, Form::Custom]);
+    ledger.variants("Scope", [PauseScope::Run, PauseScope::Stages(vec![node])]);
+    let (select, editor) = (QuestionForm::Select(vec!["choice".into()]), QuestionForm::Editor("text".into()));
+    ledger
+        .variants("Form", [QuestionForm::Input, QuestionForm::Confirm, select, editor, QuestionForm::Custom]);
     ledger.variants("Queue", [Queue::Steer, Queue::FollowUp, Queue::Resume]);
     let answered = Boundary::Answered { structured: true };
     ledger.variants("Boundary", [Boundary::Opening, Boundary::AmongTools, Boundary::BeforeRequest, answered]);
@@ -271,7 +272,7 @@ fn conversations_never_change() {
     result.is_error = true;
     let messages = || vec![Message::User(content())];
     let entries = [
-        Entry::User { content: content(), source: Source::Nudge },
+        Entry::User { content: content(), source: MessageSource::Nudge },
         Entry::Assistant(reply.clone()),
         Entry::ToolStarted { call_id: "id".into() },
         Entry::ToolResult(result.clone()),
@@ -282,19 +283,19 @@ fn conversations_never_change() {
         Entry::CutByBudget,
         Entry::Rewound(NODE),
     ];
-    ledger.value("a page", &Page { at: 1 << 41, entries: entries[..1].to_vec() });
+    ledger.value("a page", &EntryPage { at: 1 << 41, entries: entries[..1].to_vec() });
     ledger.variants("Entry", entries);
-    let prompt = Source::Prompt(NODE, digest());
+    let prompt = MessageSource::Prompt(NODE, digest());
     ledger.variants(
         "Source",
         [
             prompt,
-            Source::Steer,
-            Source::FollowUp,
-            Source::Nudge,
-            Source::Correction,
-            Source::Chat,
-            Source::Continuation,
+            MessageSource::Steer,
+            MessageSource::FollowUp,
+            MessageSource::Nudge,
+            MessageSource::Correction,
+            MessageSource::Chat,
+            MessageSource::Continuation,
         ],
     );
     ledger.variants("Message", [Message::User(content()), Message::Assistant(reply), Message::Tool(result)]);

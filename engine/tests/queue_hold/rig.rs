@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use callboard_engine::command::{Envelope, Verdict};
-use callboard_engine::conversation::{Conversation, Entry, Rules, Source, Step};
-use callboard_engine::event::{Call, Child, Event, Launch, NewNode};
+use callboard_engine::conversation::{Conversation, Entry, MessageSource, Step, TurnRules};
+use callboard_engine::event::{CallSpec, ChildSpec, Event, LaunchRecord, NewNode};
 use callboard_engine::machine::{
-    Attempt, BodyInput, CallPolicy, Commit, ConcurrencyLimit, Effect, Input, Report, RunMachine,
+    Attempt, BodyInput, CallPolicy, Commit, ConcurrencyLimit, Effect, Input, RunMachine, StageReport,
 };
 use callboard_engine::mailbox::Boundary;
 use callboard_engine::message::{Message, Part, Reply, ToolResult};
-use callboard_engine::question::{ASK_USER_QUESTION, Form, Question};
+use callboard_engine::question::{ASK_USER_QUESTION, Question, QuestionForm};
 use callboard_engine::tree::Tree;
 use callboard_engine::{CallKey, Digest, Json, NodeId, codec};
 
@@ -36,7 +36,7 @@ pub struct Owner {
     in_flight: Option<Commit>,
     actors: BTreeMap<NodeId, Actor>,
     /// Sent by stages, which may have been stopped since, and not yet read by the root.
-    reports: VecDeque<(Attempt, Vec<Entry>, Report)>,
+    reports: VecDeque<(Attempt, Vec<Entry>, StageReport)>,
     pub seen: Vec<Seen>,
 }
 
@@ -56,19 +56,19 @@ pub fn command(machine: &mut RunMachine, envelope: Envelope) -> Verdict {
 
 impl Disk {
     pub fn new() -> Self {
-        let launch = Launch { id: "run".into(), ..Launch::default() };
+        let launch = LaunchRecord { id: "run".into(), ..LaunchRecord::default() };
         let add = |id: NodeId, run, kind: &str, call| {
             let key = CallKey { identity: Digest::of([id.to_string()]), ordinal: 1 };
             Event::Added(NewNode { run, key, name: format!("{kind}-{id}").into(), call, results_seen: 0 })
         };
-        let child = Box::new(Child { workflow: "child".into(), inputs: Json::empty_object() });
+        let child = Box::new(ChildSpec { workflow: "child".into(), inputs: Json::empty_object() });
         let mut events = vec![
             Event::Launched(Box::new(launch)),
-            add(CHILD, NodeId::ROOT, "child", Call::Workflow(child)),
+            add(CHILD, NodeId::ROOT, "child", CallSpec::Workflow(child)),
             Event::Started(CHILD),
         ];
         let run_of = |id| if id == STAGES[0] { NodeId::ROOT } else { CHILD };
-        events.extend(STAGES.map(|id| add(id, run_of(id), "stage", Call::Stage { prompt: None })));
+        events.extend(STAGES.map(|id| add(id, run_of(id), "stage", CallSpec::Stage { prompt: None })));
         Self { frames: vec![codec::encode(&events)], conversations: STAGES.map(|id| (id, Vec::new())).into() }
     }
 
@@ -180,34 +180,34 @@ impl Owner {
     /// Takes a stage to its next report or request.
     fn advance(&mut self, stage: NodeId) {
         let actor = self.actors.get_mut(&stage).unwrap();
-        let prompt = Source::Prompt(stage, Digest::default());
-        let rules = Rules { needs_structured: false, max_replies: u32::MAX, max_tokens: None };
+        let prompt = MessageSource::Prompt(stage, Digest::default());
+        let rules = TurnRules { needs_structured: false, max_replies: u32::MAX, max_tokens: None };
         let report = loop {
             if !actor.conversation.has_prompt(prompt) {
                 actor.add(Entry::User { content: Part::only_text("the prompt"), source: prompt });
-                break Report::At(Boundary::Opening);
+                break StageReport::At(Boundary::Opening);
             }
             match (actor.conversation.next_step(rules), std::mem::take(&mut actor.has_mail)) {
                 (Step::RunTools(calls), _) if calls[0].name == ASK_USER_QUESTION => {
-                    let question = Box::new(Question { message: "which?".into(), form: Form::Input });
-                    break Report::Asks { call_id: calls[0].id.clone(), question, may_ask: true };
+                    let question = Box::new(Question { message: "which?".into(), form: QuestionForm::Input });
+                    break StageReport::Asks { call_id: calls[0].id.clone(), question, may_ask: true };
                 }
                 (Step::RunTools(calls), _) => {
                     actor.add(Entry::ToolResult(ToolResult::new(&calls[0].id, "", Vec::new())));
                     if calls.len() > 1 {
-                        break Report::At(Boundary::AmongTools);
+                        break StageReport::At(Boundary::AmongTools);
                     }
                 }
-                (Step::Ask, false) => break Report::At(Boundary::BeforeRequest),
+                (Step::Ask, false) => break StageReport::At(Boundary::BeforeRequest),
                 (Step::Ask, true) => {
                     actor.is_asking = true;
                     return self.seen.push(Seen::Request(stage, actor.conversation.messages().to_vec()));
                 }
-                (Step::Answer { .. }, _) => break Report::Answered(Box::default()),
+                (Step::Answer { .. }, _) => break StageReport::Answered(Box::default()),
                 (step, _) => panic!("{step:?}"),
             }
         };
-        actor.has_mail = !matches!(report, Report::At(Boundary::AmongTools) | Report::Asks { .. });
+        actor.has_mail = !matches!(report, StageReport::At(Boundary::AmongTools) | StageReport::Asks { .. });
         self.reports.push_back((actor.attempt, std::mem::take(&mut actor.unsaved), report));
     }
 }

@@ -15,8 +15,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::calls::{Blockage, BodyWaker, Calls, Waiter};
-use super::protocol::Request;
-use super::{Ctx, Place, Workflow};
+use super::protocol::BodyRequest;
+use super::{Ctx, RunPlace, Workflow};
 use crate::alarm::Alarm;
 use crate::panics::panicked;
 use crate::scope::Runtime;
@@ -45,7 +45,7 @@ impl Body {
     /// The body of `workflow` at `place`, to be given the saved results in `replay`.
     pub fn new(
         scope: Arc<dyn Runtime>,
-        (workflow, mut place): (Workflow, Place),
+        (workflow, mut place): (Workflow, RunPlace),
         replay: Replay<Waiter>,
     ) -> Self {
         let alarm =
@@ -68,7 +68,11 @@ impl Body {
     }
 
     /// Takes in `results`, runs the body as far as it can go, and has `send` pass on what it asks for.
-    pub fn advance(&mut self, results: Results, send: impl FnOnce(Vec<Request>)) -> Option<Box<Blockage>> {
+    pub fn advance(
+        &mut self,
+        results: Results,
+        send: impl FnOnce(Vec<BodyRequest>),
+    ) -> Option<Box<Blockage>> {
         self.alarm.rung.store(true, SeqCst);
         {
             let mut calls = self.ctx.calls();
@@ -98,7 +102,7 @@ impl Body {
         }
         let is_idle = at_rest && !calls.is_remote_busy && !calls.holds_result();
         if is_idle && self.ctx.scope().is_rehearsal {
-            let request = if calls.is_rehearsed() { Request::CaughtUp } else { Request::Idle };
+            let request = if calls.is_rehearsed() { BodyRequest::CaughtUp } else { BodyRequest::Idle };
             calls.request(request);
         }
         let requests = calls.take_requests(is_idle);
@@ -148,7 +152,7 @@ impl Body {
     }
 }
 
-fn finish(calls: &mut Calls, end: BodyEnd, workflow: &Workflow, place: &Place) {
+fn finish(calls: &mut Calls, end: BodyEnd, workflow: &Workflow, place: &RunPlace) {
     let ending = match workflow.output_schema() {
         Ok(schema) => Ending::decide(end, calls.summary(), schema),
         Err(error) => Ending::failed(error),
@@ -160,7 +164,7 @@ fn finish(calls: &mut Calls, end: BodyEnd, workflow: &Workflow, place: &Place) {
             calls.save_readings();
         }
     }
-    calls.request(Request::Finish(Box::new(ending)));
+    calls.request(BodyRequest::Finish(Box::new(ending)));
     calls.closed = true;
 }
 

@@ -4,16 +4,16 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use callboard_engine::budget::Enforce;
-use callboard_engine::event::{self, Call, Outcome};
-use callboard_engine::{Code, Error, Json, Result, RunStatus, identity, json, mask};
+use callboard_engine::event::{self, CallSpec, Outcome};
+use callboard_engine::{Code, Error, Json, Raise, Result, RunStatus, identity, json, mask};
 use serde::Serialize;
 
-use super::calls::Admission;
+use super::calls::UnsentCall;
 use super::expectation::Expectation;
 use super::lazy::Lazy;
-use super::{Ctx, Place};
+use super::{Ctx, RunPlace};
 use crate::Workflow;
-use crate::runtime::{Request, Work};
+use crate::runtime::{BodyRequest, Work};
 
 /// A call of [`Ctx::workflow`]. Await it for the child's result.
 #[must_use = "a call does nothing until it is awaited"]
@@ -81,20 +81,20 @@ impl Plan {
         let given = workflow.resolve_inputs(&inputs?)?;
         let inputs = ctx.scope().secrets().masked(given.clone());
         workflow.budget().check()?;
-        let child = event::Child { workflow: workflow.name().into(), inputs: inputs.clone() };
-        let sought = ctx.sought(name.as_str().into(), Call::Workflow(Box::new(child)), |folder| {
+        let child = event::ChildSpec { workflow: workflow.name().into(), inputs: inputs.clone() };
+        let sought = ctx.sought(name.as_str().into(), CallSpec::Workflow(Box::new(child)), |folder| {
             identity::child(&name, workflow.name(), &given, folder)
         });
         let pending = {
             let mut calls = ctx.calls();
             calls.check_open()?;
             if inputs != given {
-                calls.request(Request::Warn(mask::warning("a workflow's inputs")));
+                calls.request(BodyRequest::Warn(mask::warning("a workflow's inputs")));
             }
             let (rewrites, effects) = (calls.rewrites.clone(), calls.replay.saved.unclaimed_effects());
-            let place = Place { depth: parent.depth + 1, inputs, rewrites, effects, ..parent.clone() };
+            let place = RunPlace { depth: parent.depth + 1, inputs, rewrites, effects, ..parent.clone() };
             let (expects, work) = (Box::new(workflow.clone()), Box::new((workflow.clone(), place)));
-            calls.admit(Admission::new(sought, Expectation::Outputs(expects), Work::Child(work)))
+            calls.admit(UnsentCall::new(sought, Expectation::Outputs(expects), Work::Child(work)))
         };
         let settlement = pending.settlement().await?;
         let Outcome::Ending(ending) = settlement.outcome else { return Err(settlement.outcome.into_error()) };

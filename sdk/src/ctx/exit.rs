@@ -1,7 +1,7 @@
 //! Ending a run early, on purpose.
 
 use callboard_engine::ending::BodyEnd;
-use callboard_engine::{Code, Error, Json, Result, RunStatus};
+use callboard_engine::{Code, Error, Json, Raise, Result, RunStatus};
 use serde::Serialize;
 
 use super::Ctx;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use callboard_engine::event::{Answer, Outcome};
+use callboard_engine::event::{Outcome, StageAnswer};
 use callboard_engine::json::canonical;
 use callboard_engine::replay::{Fit, Saved};
 use callboard_engine::schema::Schema;
@@ -103,7 +103,7 @@ impl AnswerExpectation {
         }
     }
 
-    fn accepts(&self, saved: &Saved, answer: &Answer) -> bool {
+    fn accepts(&self, saved: &Saved, answer: &StageAnswer) -> bool {
         let (Some((schema, hash)), Some(value)) = (&self.schema, &answer.structured) else {
             return self.schema.is_none() && answer.structured.is_none();
         };

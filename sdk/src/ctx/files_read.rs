@@ -9,7 +9,7 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, NodeId};
 
 use super::Ctx;
-use crate::runtime::{NodeRef, Request};
+use crate::runtime::{BodyRequest, NodeRef};
 
 /// Hashing a larger file would hold up every row that reads it.
 const LARGEST_HASHED: u64 = 1 << 20;
@@ -29,9 +29,9 @@ impl Ctx {
 }
 
 /// The request that records what `path` holds as `stage`, or else a body, reads it.
-pub(super) fn file_read(stage: Option<NodeRef>, path: &Path) -> Request {
+pub(super) fn file_read(stage: Option<NodeRef>, path: &Path) -> BodyRequest {
     let modified = path.metadata().map_or(0, |about| modified_at(&about));
-    Request::FileRead { stage, path: path.into(), digest: hash(path).unwrap_or_default(), modified }
+    BodyRequest::FileRead { stage, path: path.into(), digest: hash(path).unwrap_or_default(), modified }
 }
 
 /// The [input files](Tree::input_files) of a run in `cwd` that have been edited after the time `after`.

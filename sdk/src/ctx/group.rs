@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use callboard_engine::event::Outcome;
 use callboard_engine::machine::ConcurrencyLimit;
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 
 use super::lazy::Lazy;
 use super::task::Prepared;

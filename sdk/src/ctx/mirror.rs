@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use callboard_engine::conversation::{Entry, Source};
+use callboard_engine::conversation::{Entry, MessageSource};
 use callboard_engine::{NodeId, Result};
 use parking_lot::Mutex;
 
@@ -68,7 +68,7 @@ impl Mirror {
         if let Some(turn) = said.unread {
             let pages = scope.conversation_now(stage)?;
             // The replay has not reached the later turns yet.
-            let is_later = |entry: &Entry| matches!(entry, Entry::User { source: Source::Prompt(node, _), .. } if *node > turn);
+            let is_later = |entry: &Entry| matches!(entry, Entry::User { source: MessageSource::Prompt(node, _), .. } if *node > turn);
             let so_far = transcript::entries(&pages).take_while(|(entry, _)| !is_later(entry));
             *said = Said { messages: transcript::shown(so_far), unread: None };
         }

@@ -33,7 +33,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use bridge::Bridge;
-use callboard_engine::event::{Launch, Warning};
+use callboard_engine::event::{LaunchRecord, Warning};
 use callboard_engine::replay::Saved;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, Json, NodeId, Result};
@@ -57,7 +57,7 @@ pub use tool::{Tool, ToolCall, ToolOutcome};
 pub use ui::Ui;
 pub use workflow::Workflow;
 
-use crate::runtime::Request;
+use crate::runtime::BodyRequest;
 use crate::scope::Runtime;
 
 /// A workflow's way to do durable work.
@@ -82,7 +82,7 @@ pub struct Ctx(Arc<Inner>, Steering);
 
 struct Inner {
     scope: Arc<dyn Runtime>,
-    place: Place,
+    place: RunPlace,
     calls: Mutex<Calls>,
     earlier_readings: Mutex<clock::Earlier>,
 }
@@ -90,7 +90,7 @@ struct Inner {
 /// Where a run stands in its tree, and what it was given.
 #[allow(missing_docs, reason = "only `runtime` exports it")]
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct RunPlace {
     pub run: NodeId,
     pub id: String,
     /// What its calls' idempotency keys are made from.
@@ -110,9 +110,9 @@ pub struct Place {
     pub effects: Vec<Saved>,
 }
 
-impl Place {
+impl RunPlace {
     /// The place of the outermost body of `launch`.
-    pub fn root(launch: &Launch, inputs: Json) -> Self {
+    pub fn root(launch: &LaunchRecord, inputs: Json) -> Self {
         Self {
             run: NodeId::ROOT,
             id: launch.id.clone(),
@@ -135,7 +135,7 @@ impl Place {
 }
 
 impl Ctx {
-    pub(crate) fn new(scope: Arc<dyn Runtime>, place: Place, calls: Calls) -> Self {
+    pub(crate) fn new(scope: Arc<dyn Runtime>, place: RunPlace, calls: Calls) -> Self {
         Self(
             Arc::new(Inner { scope, place, calls: Mutex::new(calls), earlier_readings: Mutex::default() }),
             Steering::OneStage,
@@ -168,14 +168,14 @@ impl Ctx {
 
     /// Tells the person who watches the run, and keeps it in `status`. A repeat is dropped.
     pub fn warn(&self, code: impl AsRef<str>, message: impl Into<String>) {
-        self.calls().request(Request::Warn(Warning::new(code, message)));
+        self.calls().request(BodyRequest::Warn(Warning::new(code, message)));
     }
 
     pub(crate) fn scope(&self) -> &Arc<dyn Runtime> {
         &self.0.scope
     }
 
-    pub(crate) fn place(&self) -> &Place {
+    pub(crate) fn place(&self) -> &RunPlace {
         &self.0.place
     }
 

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use callboard_engine::sandbox::SandboxMode;
-use callboard_engine::{Code, Error, NodeId, Result};
+use callboard_engine::{Code, Error, NodeId, Raise, Result};
 use callboard_workspace::WritableFolders;
 use callboard_workspace::worktree::{Isolation, Reusable, stays_below};
 
-use super::{Options, Place};
+use super::{Options, RunPlace};
 use crate::runtime::StageWork;
 use crate::scope::RunInfo;
 
@@ -21,7 +21,7 @@ pub(super) struct Paths {
     pub worktree: Option<PathBuf>,
 }
 
-impl Place {
+impl RunPlace {
     /// Where the root was launched, so that a worktree's path means one folder to the whole tree.
     pub fn launched_in(&self) -> PathBuf {
         self.worktree.as_ref().map_or_else(|| self.cwd.clone(), |own| own.launched_in())

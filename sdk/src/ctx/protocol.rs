@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use callboard_engine::ending::Ending;
-use callboard_engine::event::{Call, NewNode, Warning};
+use callboard_engine::event::{CallSpec, NewNode, Warning};
 use callboard_engine::machine::{BodyInput, CallPolicy, Notes};
 use callboard_engine::mailbox::QueuedMessage;
 use callboard_engine::message::Part;
@@ -15,11 +15,11 @@ use futures::future::BoxFuture;
 
 use super::calls::Waiter;
 use super::mirror::Mirror;
-use super::{Options, Place, ToolCall, Workflow};
+use super::{Options, RunPlace, ToolCall, Workflow};
 use crate::model::ModelChoice;
 
 /// What a body wants.
-pub enum Request {
+pub enum BodyRequest {
     Call(Target, CallPolicy, Asked, Option<Box<Notes>>),
     /// Add a stage that has no prompt yet.
     Declare(NewNode, NodeRef),
@@ -59,7 +59,7 @@ pub enum Target {
     Known {
         node: NodeRef,
         results_seen: u32,
-        call: Call,
+        call: CallSpec,
     },
 }
 
@@ -77,7 +77,7 @@ pub struct Asked {
 pub enum Work {
     Tool(ToolWork),
     Stage(Arc<StageWork>),
-    Child(Box<(Workflow, Place)>),
+    Child(Box<(Workflow, RunPlace)>),
     Question,
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use callboard_engine::event::Call;
+use callboard_engine::event::CallSpec;
 use callboard_engine::fork::Relocation;
 use callboard_engine::message::{Part, payload};
 use callboard_engine::replay::Sought;
@@ -47,7 +47,7 @@ impl Ctx {
     pub(super) fn sought(
         &self,
         name: Arc<str>,
-        call: Call,
+        call: CallSpec,
         identity: impl Fn(&Relocation) -> Digest,
     ) -> Sought {
         let formerly = &self.scope().formerly;
@@ -97,7 +97,7 @@ impl Unsigned {
         self.signatures[0].facets.iter().find(|(facet, _)| *facet == wanted).map(|(_, hash)| *hash)
     }
 
-    pub fn into_sought(self, name: Arc<str>, call: Call, identity: Digest) -> Sought {
+    pub fn into_sought(self, name: Arc<str>, call: CallSpec, identity: Digest) -> Sought {
         let (mut former, mut renamed) = (self.signatures, self.renamed);
         for signature in former.iter_mut().chain(&mut renamed) {
             signature.call = identity::prompted(identity, signature.call);

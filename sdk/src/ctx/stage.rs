@@ -5,11 +5,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use callboard_engine::event::{Call, Outcome};
+use callboard_engine::event::{CallSpec, Outcome};
 use callboard_engine::mailbox::{Queue, QueuedMessage};
 use callboard_engine::message::Part;
 use callboard_engine::replay::Settlement;
-use callboard_engine::{Code, Digest, Error, NodeId, Result, conversation, identity, limits};
+use callboard_engine::{Code, Digest, Error, NodeId, Raise, Result, conversation, identity, limits};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
@@ -21,7 +21,7 @@ use super::mirror::{Mirror, Subscription};
 use super::task::Prepared;
 use super::{Ctx, Options, Task, TaskResult};
 use crate::model::{Candidate, ModelChoice, Thinking};
-use crate::runtime::{NodeRef, Purpose, Request, StageWork};
+use crate::runtime::{BodyRequest, NodeRef, Purpose, StageWork};
 use crate::{Activity, TranscriptEntry};
 
 /// A stage from [`Ctx::stage`]. Its first prompt settles its node; later ones are further turns of the
@@ -80,7 +80,7 @@ impl Ctx {
         calls.check_open()?;
         calls.note_work();
         let saved_name = self.scope().secrets().masked(name.clone());
-        let sought = self.sought(saved_name, Call::Stage { prompt: None }, |_| identity::stage(&name));
+        let sought = self.sought(saved_name, CallSpec::Stage { prompt: None }, |_| identity::stage(&name));
         if !calls.replay.saved.has_namesake(&sought) {
             calls.declare(sought, state.node.clone());
             state.is_declared = true;
@@ -228,7 +228,7 @@ impl Stage {
         if let Some(listener) =
             state.listener.as_ref().filter(|listener| !listener.replayed && state.open_turns > 0)
         {
-            self.0.ctx.calls().request(Request::Abort(listener.node.clone()));
+            self.0.ctx.calls().request(BodyRequest::Abort(listener.node.clone()));
         }
     }
 
@@ -318,10 +318,12 @@ impl State {
         self.is_compacting = turn.work.purpose == Purpose::Compaction;
         let prompt = turn.work.digest;
         let (identity, call, node) = match stage {
-            Some(stage) => (identity::turn(stage), Call::Turn { stage, prompt }, NodeRef::default()),
-            None => {
-                (identity::stage(&turn.work.name), Call::Stage { prompt: Some(prompt) }, self.node.clone())
-            }
+            Some(stage) => (identity::turn(stage), CallSpec::Turn { stage, prompt }, NodeRef::default()),
+            None => (
+                identity::stage(&turn.work.name),
+                CallSpec::Stage { prompt: Some(prompt) },
+                self.node.clone(),
+            ),
         };
         let (mut admission, work) = turn.admission(identity, call, calls.limit);
         (admission.node, admission.declared) = (Some(node.clone()), stage.is_none() && self.is_declared);
@@ -346,9 +348,9 @@ impl State {
         let Some(listener) = &mut self.listener else { return };
         for (message, hashes) in self.waiting.drain(..) {
             listener.sent += 1;
-            calls.request(Request::Told(listener.node.clone(), listener.sent, hashes));
+            calls.request(BodyRequest::Told(listener.node.clone(), listener.sent, hashes));
             if !listener.replayed {
-                calls.request(Request::Send(listener.node.clone(), listener.sent, message));
+                calls.request(BodyRequest::Send(listener.node.clone(), listener.sent, message));
             }
         }
     }

@@ -5,16 +5,16 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use callboard_engine::event::{Answer, Call, ModelAttempt, Outcome};
+use callboard_engine::event::{CallSpec, ModelAttempt, Outcome, StageAnswer};
 use callboard_engine::machine::{CallPolicy, ConcurrencyLimit};
 use callboard_engine::message::Part;
 use callboard_engine::prompt::{self, Previous, Template};
 use callboard_engine::replay::Settlement;
 use callboard_engine::signature::Facet;
-use callboard_engine::{Code, Digest, Error, Json, Result, conversation, identity, limits};
+use callboard_engine::{Code, Digest, Error, Json, Raise, Result, conversation, identity, limits};
 use serde::de::DeserializeOwned;
 
-use super::calls::Admission;
+use super::calls::UnsentCall;
 use super::expectation::{AnswerExpectation, Expectation};
 use super::lazy::Lazy;
 use super::paths::Paths;
@@ -79,20 +79,20 @@ impl Prepared {
     pub fn admission(
         self,
         identity: Digest,
-        call: Call,
+        call: CallSpec,
         limit: ConcurrencyLimit,
-    ) -> (Admission, Arc<StageWork>) {
+    ) -> (UnsentCall, Arc<StageWork>) {
         let (sought, work) =
             (self.unsigned.into_sought(self.work.name.clone(), call, identity), Arc::new(self.work));
         let admission =
-            Admission::new(sought, Expectation::Answer(Box::new(self.expects)), Work::Stage(work.clone()));
-        (Admission { policy: CallPolicy { limit: Some(limit), ..CallPolicy::default() }, ..admission }, work)
+            UnsentCall::new(sought, Expectation::Answer(Box::new(self.expects)), Work::Stage(work.clone()));
+        (UnsentCall { policy: CallPolicy { limit: Some(limit), ..CallPolicy::default() }, ..admission }, work)
     }
 
     /// The same for a stage with one prompt.
-    pub fn task_admission(self, limit: ConcurrencyLimit) -> (Admission, Arc<StageWork>) {
+    pub fn task_admission(self, limit: ConcurrencyLimit) -> (UnsentCall, Arc<StageWork>) {
         let (identity, call) =
-            (identity::task(&self.work.name), Call::Stage { prompt: Some(self.work.digest) });
+            (identity::task(&self.work.name), CallSpec::Stage { prompt: Some(self.work.digest) });
         self.admission(identity, call, limit)
     }
 }
@@ -327,7 +327,7 @@ impl Ctx {
             .replay
             .saved
             .later_answers(self.scope().output_hash(path))
-            .map(Answer::whole)
+            .map(StageAnswer::whole)
             .collect();
         let holds_later =
             !later.is_empty() && folders.read_to_string(path).is_ok_and(|text| later.contains(&text));

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use callboard_engine::event::{Call, Outcome};
+use callboard_engine::event::{CallSpec, Outcome};
 use callboard_engine::retry::Retry;
-use callboard_engine::{BoxError, CallKey, Code, Digest, Error, Json, Result, identity};
+use callboard_engine::{BoxError, CallKey, Code, Digest, Error, HasCode, Json, Raise, Result, identity};
 use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Ctx;
-use super::calls::Admission;
+use super::calls::UnsentCall;
 use super::expectation::Expectation;
 use super::lazy::Lazy;
 use super::protocol::ToolFn;
@@ -137,13 +137,13 @@ impl<T: DeserializeOwned> Plan<T> {
             let Self { ctx, name, args, run, retry, timeout, once, .. } = self;
             retry.iter().try_for_each(check_retry)?;
             let args = args?;
-            let sought = ctx.sought(name.clone(), Call::Tool { once, returns_failure }, |folder| {
+            let sought = ctx.sought(name.clone(), CallSpec::Tool { once, returns_failure }, |folder| {
                 identity::tool(&name, &args, returns_failure, folder)
             });
             let mut calls = ctx.calls();
             calls.check_open()?;
             let work = Work::Tool(ToolWork { run, timeout, path: ctx.place().path });
-            let mut admission = Admission::new(sought, Expectation::Tool { arguments: args, once }, work);
+            let mut admission = UnsentCall::new(sought, Expectation::Tool { arguments: args, once }, work);
             admission.policy.retry = retry;
             calls.admit(admission)
         };

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use callboard_engine::event::{Call, Outcome};
-use callboard_engine::question::{Form, Question};
-use callboard_engine::{Code, Error, Json, Result, identity, limits};
+use callboard_engine::event::{CallSpec, Outcome};
+use callboard_engine::question::{Question, QuestionForm};
+use callboard_engine::{Code, Error, Json, Raise, Result, identity, limits};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::Ctx;
-use super::calls::Admission;
+use super::calls::UnsentCall;
 use super::expectation::Expectation;
-use crate::runtime::{NodeRef, Request, Work};
+use crate::runtime::{BodyRequest, NodeRef, Work};
 
 /// Questions to a person, from [`Ctx::ui`]. Each waits as long as it takes, and its answer is saved.
 /// In a headless run a new one fails with `UI_UNAVAILABLE`, and that is saved too.
@@ -40,17 +40,17 @@ impl Ui {
     /// Takes back the open questions that it or a clone has asked. They fail as cancelled.
     pub fn withdraw(&self) {
         let asked = std::mem::take(&mut *self.asked.lock());
-        asked.into_iter().for_each(|node| self.ctx.calls().request(Request::Abort(node)));
+        asked.into_iter().for_each(|node| self.ctx.calls().request(BodyRequest::Abort(node)));
     }
 
     /// Asks for text.
     pub async fn input(self, message: impl Into<String>) -> Result<String> {
-        self.ask(message.into(), Form::Input).await
+        self.ask(message.into(), QuestionForm::Input).await
     }
 
     /// Asks for yes or no.
     pub async fn confirm(self, message: impl Into<String>) -> Result<bool> {
-        self.ask(message.into(), Form::Confirm).await
+        self.ask(message.into(), QuestionForm::Confirm).await
     }
 
     /// Asks for one of `choices`.
@@ -63,29 +63,29 @@ impl Ui {
         if choices.is_empty() {
             return Err(Error::new(Code::InvalidOption, "ctx.ui.select needs at least one option"));
         }
-        self.ask(message.into(), Form::Select(choices)).await
+        self.ask(message.into(), QuestionForm::Select(choices)).await
     }
 
     /// Asks for `initial`, edited.
     pub async fn editor(self, initial: impl Into<String>) -> Result<String> {
-        self.ask("Edit the text".into(), Form::Editor(initial.into())).await
+        self.ask("Edit the text".into(), QuestionForm::Editor(initial.into())).await
     }
 
     /// Asks for any JSON.
     pub async fn custom(self, message: impl Into<String>) -> Result<Json> {
-        self.ask(message.into(), Form::Custom).await
+        self.ask(message.into(), QuestionForm::Custom).await
     }
 
-    async fn ask<T: DeserializeOwned>(self, message: String, form: Form) -> Result<T> {
+    async fn ask<T: DeserializeOwned>(self, message: String, form: QuestionForm) -> Result<T> {
         limits::check_size("a question", message.len())?;
         let (question, node) = (Question { message, form }, NodeRef::default());
         let shown = self.ctx.scope().secrets().masked(question.clone());
-        let expects = if let Form::Select(choices) = &shown.form {
+        let expects = if let QuestionForm::Select(choices) = &shown.form {
             Expectation::Choice(choices.clone())
         } else {
             Expectation::Nothing
         };
-        let sought = self.ctx.sought(question.kind().into(), Call::Prompt(Box::new(shown)), |folder| {
+        let sought = self.ctx.sought(question.kind().into(), CallSpec::Prompt(Box::new(shown)), |folder| {
             let identity = identity::question(&question, folder);
             self.key.as_deref().map_or(identity, |key| identity::keyed(identity, key))
         });
@@ -93,7 +93,7 @@ impl Ui {
         let pending = {
             let mut calls = self.ctx.calls();
             calls.check_open()?;
-            calls.admit(Admission { node: Some(node), ..Admission::new(sought, expects, Work::Question) })
+            calls.admit(UnsentCall { node: Some(node), ..UnsentCall::new(sought, expects, Work::Question) })
         };
         match pending.settlement().await?.outcome {
             Outcome::Value(answer) => answer.decode(),

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use callboard_engine::budget::Budget;
 use callboard_engine::mask::Mask;
 use callboard_engine::schema::{Field, Schema};
-use callboard_engine::{BoxError, Code, Digest, Error, Json, Result, normalize_name};
+use callboard_engine::{BoxError, Code, Digest, Error, HasCode, Json, Raise, Result, normalize_name};
 use callboard_workspace::worktree::Reusable;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::Ctx;
-use crate::ctx::Place;
+use crate::ctx::RunPlace;
 
 type Body = dyn Fn(Ctx, Json) -> BoxFuture<'static, Result<Json>> + Send + Sync;
 
@@ -215,7 +215,7 @@ impl Workflow {
 
     /// Makes `place` its own, and moves it into the worktree that its inputs ask for, which [`Self::start`]
     /// then sets up.
-    pub(crate) fn move_in(&self, place: &mut Place) -> Result<Option<Arc<Reusable>>> {
+    pub(crate) fn move_in(&self, place: &mut RunPlace) -> Result<Option<Arc<Reusable>>> {
         place.is_read_only |= self.is_read_only;
         if place.imports.is_empty() {
             place.imports = self.imports.clone();

@@ -5,7 +5,7 @@ use callboard_engine::{Result, codec};
 use crate::parameters::column;
 use crate::pool::timed;
 use crate::transaction::STATEMENT_TIMEOUT;
-use crate::{BatchKey, BatchRow, BatchTerms, Listing, RunKey, Transaction};
+use crate::{BatchKey, BatchRow, BatchTerms, RowInfo, RunKey, Transaction};
 
 /// A batch of this many rows runs ANALYZE itself, as autovacuum would update the planner's statistics too late.
 const LARGE: usize = 2000;
@@ -49,7 +49,7 @@ impl Transaction {
     }
 
     /// Makes `rows` the rows of a batch, in this order. Its other runs stay, and are not started.
-    pub async fn list(&mut self, batch: BatchKey, rows: &[(RunKey, Listing)]) -> Result<()> {
+    pub async fn list(&mut self, batch: BatchKey, rows: &[(RunKey, RowInfo)]) -> Result<()> {
         let clear = sqlx::query("DELETE FROM callboard.batch_rows WHERE batch = $1").bind(batch.0);
         timed(STATEMENT_TIMEOUT, clear.execute(&mut self.0)).await?;
         const AT_ONCE: usize = 5000;

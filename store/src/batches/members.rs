@@ -32,13 +32,13 @@ macro_rules! select_members {
 pub struct Member {
     /// Its place in the batch, from 1.
     pub place: u32,
-    pub listing: Listing,
+    pub listing: RowInfo,
     pub run: RunRow,
 }
 
 /// What the file says of a row, apart from its inputs.
 #[derive(Clone, Debug)]
-pub struct Listing {
+pub struct RowInfo {
     pub number: u32,
     /// Its cells that are no inputs.
     pub others: Option<Json>,
@@ -88,7 +88,7 @@ pub struct Group {
     pub runs: u32,
     /// The version of the workflow that last ran them.
     pub code: Option<Digest>,
-    pub sources: crate::Sources,
+    pub sources: crate::RunSources,
     pub usage: Usage,
     /// What the results that they reuse took in the batch that this is a fork of.
     pub reused_usage: Usage,
@@ -106,7 +106,7 @@ impl FromRow<'_, PgRow> for Member {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let others = row.try_get::<Option<&[u8]>, _>("others")?.map(codec::decode).transpose();
         let listing =
-            Listing { number: row.try_get::<i32, _>("number")? as u32, others: others.map_err(undecodable)? };
+            RowInfo { number: row.try_get::<i32, _>("number")? as u32, others: others.map_err(undecodable)? };
         Ok(Self { place: row.try_get::<i32, _>("place")? as u32, listing, run: RunRow::from_row(row)? })
     }
 }
@@ -123,7 +123,7 @@ impl FromRow<'_, PgRow> for Group {
         Ok(Self {
             actions: ActionCounts { files, commands, fetches, refusals },
             code: code_of(row)?,
-            sources: crate::Sources {
+            sources: crate::RunSources {
                 model: row.try_get("model")?,
                 outdated_tool: row.try_get("outdated_tool")?,
             },

@@ -3,11 +3,11 @@
 mod admission;
 mod members;
 
-use callboard_engine::event::Launch;
+use callboard_engine::event::LaunchRecord;
 use callboard_engine::run_status::BatchState;
 pub use callboard_engine::run_status::Directive;
 use callboard_engine::{Digest, Result, codec};
-pub use members::{ActionKind, Group, Listing, Member, MemberFilter};
+pub use members::{ActionKind, Group, Member, MemberFilter, RowInfo};
 use sqlx::postgres::PgRow;
 use sqlx::{FromRow, Row};
 
@@ -29,7 +29,7 @@ macro_rules! select_batches {
 #[derive(Clone, Debug)]
 pub struct BatchTerms {
     /// Its id, workflow, shared inputs and options.
-    pub launch: Launch,
+    pub launch: LaunchRecord,
     /// The most rows in flight, if that was given.
     pub jobs: Option<u32>,
     /// The rows of its file, of which it may hold only the first.
@@ -159,7 +159,7 @@ impl Store {
     }
 
     /// Changes what the rows that are yet to start are given.
-    pub async fn amend_batch(&self, batch: BatchKey, launch: &Launch) -> Result<()> {
+    pub async fn amend_batch(&self, batch: BatchKey, launch: &LaunchRecord) -> Result<()> {
         let query =
             sqlx::query("UPDATE callboard.batches SET launch_frame = $2 WHERE key = $1").bind(batch.0);
         query.bind(codec::encode(launch)).run(&self.pool).await.map(drop).map_err(unavailable)
@@ -179,7 +179,7 @@ impl Store {
     }
 
     /// Undoes the claim that saved `launch`, but no later one by the same owner: each has its own time.
-    pub async fn abandon_batch(&self, batch: BatchKey, owner: &str, launch: &Launch) -> Result<()> {
+    pub async fn abandon_batch(&self, batch: BatchKey, owner: &str, launch: &LaunchRecord) -> Result<()> {
         let query =
             "UPDATE callboard.batches SET owner = NULL WHERE key = $1 AND owner = $2 AND launch_frame = $3";
         let query = sqlx::query(query).bind(batch.0).bind(owner).bind(codec::encode(launch));

@@ -15,7 +15,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 
 use self::cluster::Cluster;
 pub use self::throw_away::throw_away_server;
@@ -31,7 +31,7 @@ pub struct PrivatePostgres {
 /// What [`PrivatePostgres::status`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Status {
+pub struct ServerStatus {
     /// Whether the server accepts connections.
     pub running: bool,
     /// Where it accepts them.
@@ -83,10 +83,10 @@ impl PrivatePostgres {
     }
 
     /// Describes the server, and changes nothing.
-    pub async fn status(&self) -> Result<Status> {
+    pub async fn status(&self) -> Result<ServerStatus> {
         self.with_cluster(|cluster| {
             let serving = server::serving(cluster);
-            Ok(Status {
+            Ok(ServerStatus {
                 running: serving.is_some(),
                 url: serving.as_ref().map(server::Postmaster::url),
                 data_dir: cluster.data(),

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 
 use super::account::{Account, SYSTEM_FOLDER, create_traversable_folder, detach, is_root};
 use super::{IoContext, last_lines, lock};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use callboard_store::private::{PrivatePostgres, Status};
+use callboard_store::private::{PrivatePostgres, ServerStatus};
 use futures::executor::block_on;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User, geteuid, getsid};
@@ -37,7 +37,7 @@ impl Home {
         self.postgres.start().await.unwrap()
     }
 
-    async fn status(&self) -> Status {
+    async fn status(&self) -> ServerStatus {
         self.postgres.status().await.unwrap()
     }
 

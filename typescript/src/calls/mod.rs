@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use callboard_engine::retry::Retry;
-use callboard_engine::{Code, Error, Json, Result, RunStatus};
+use callboard_engine::{Code, Error, Json, Raise, Result, RunStatus};
 use callboard_sdk::{Ctx, Exit, Stage, TaskResult, Ui, Workflow};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
@@ -20,9 +20,9 @@ use crate::definition::Identity;
 use crate::errors::type_error;
 use crate::host::Host;
 use crate::options::{EarlierResults, Fields, OptionReader};
-use crate::wire::{Reply, Report, reply};
+use crate::wire::{HostReply, HostReport, reply};
 
-pub(crate) type PendingCall = BoxFuture<'static, Result<Reply>>;
+pub(crate) type PendingCall = BoxFuture<'static, Result<HostReply>>;
 
 /// Runs the body of a child workflow in its parent's host, given the numbers of its definition and its parent.
 pub(crate) type RunChild = fn(Arc<Host>, (u32, u32), Ctx) -> BoxFuture<'static, Result<Json>>;
@@ -58,7 +58,7 @@ impl CallDispatcher {
         Self { ctx, host, run, reader, run_child, stages, children, abortable }
     }
 
-    pub fn call(&mut self, report: &Report) -> Result<PendingCall> {
+    pub fn call(&mut self, report: &HostReport) -> Result<PendingCall> {
         match report.kind.as_str() {
             "tool" => self.tool(report),
             "task" => {
@@ -83,7 +83,7 @@ impl CallDispatcher {
         }
     }
 
-    pub fn answer(&mut self, query: &Report) -> Result<Reply> {
+    pub fn answer(&mut self, query: &HostReport) -> Result<HostReply> {
         match query.kind.as_str() {
             "?member" => self.read_member(query),
             "?models" => reply(&self.ctx.models()),
@@ -92,7 +92,7 @@ impl CallDispatcher {
     }
 
     /// `Ok` has the error that `ctx.exit` throws to end the body. `Err` means that its arguments are not valid.
-    pub fn exit(&self, report: &Report) -> Result<Error> {
+    pub fn exit(&self, report: &HostReport) -> Result<Error> {
         let mut fields: Fields = report.details()?;
         let status = fields.take::<String>("status")?.unwrap_or_else(|| "completed".into());
         let unknown = || {
@@ -113,7 +113,7 @@ impl CallDispatcher {
         Ok(self.ctx.exit(exit))
     }
 
-    fn tool(&self, report: &Report) -> Result<PendingCall> {
+    fn tool(&self, report: &HostReport) -> Result<PendingCall> {
         let (name, mut fields): (String, Fields) = report.details()?;
         let (host, run, function) = (self.host.clone(), self.run, report.id);
         let mut tool = self.ctx.tool(name, report.value("a tool's arguments")?, move |_, call| {
@@ -138,7 +138,7 @@ impl CallDispatcher {
         })
     }
 
-    fn group(&self, report: &Report) -> Result<PendingCall> {
+    fn group(&self, report: &HostReport) -> Result<PendingCall> {
         let (steps, mut shared): (Vec<Fields>, Fields) = report.details()?;
         let task = shared.take::<String>("task")?;
         // A `task` such as `/skill:NAME` is expanded only where it is a step's whole prompt, and not in `{task}`.
@@ -181,7 +181,7 @@ impl CallDispatcher {
         }))
     }
 
-    fn reduce(&self, report: &Report) -> Result<PendingCall> {
+    fn reduce(&self, report: &HostReport) -> Result<PendingCall> {
         let (name, mut fields): (String, Fields) = report.details()?;
         let prompt: String =
             fields.take("prompt")?.ok_or_else(|| type_error("ctx.reduce needs a prompt".into()))?;
@@ -200,7 +200,7 @@ impl CallDispatcher {
         Ok(if propagates { self.ctx.with_steering_propagation() } else { self.ctx.clone() })
     }
 
-    fn child(&mut self, report: &Report) -> Result<PendingCall> {
+    fn child(&mut self, report: &HostReport) -> Result<PendingCall> {
         let (identity, mut fields): (Identity, Fields) = report.details()?;
         let workflow = match identity {
             Identity::Builtin(name) => crate::definition::builtin(&self.host.builtins, &name)?,
@@ -248,7 +248,7 @@ impl CallDispatcher {
 
 fn finish<T: Send + 'static>(
     call: impl Future<Output = Result<T>> + Send + 'static,
-    shape: impl FnOnce(T) -> Result<Reply> + Send + 'static,
+    shape: impl FnOnce(T) -> Result<HostReply> + Send + 'static,
 ) -> PendingCall {
     call.and_then(|result| std::future::ready(shape(result))).boxed()
 }

@@ -1,7 +1,7 @@
 //! The members of a stage handle.
 
 use callboard_engine::message::Part;
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 use callboard_sdk::{Stage, TaskResult, Thinking};
 use futures::FutureExt;
 use serde::Deserialize;
@@ -10,8 +10,8 @@ use serde_json::json;
 use super::{CallDispatcher, PendingCall, finish};
 use crate::content::{Block, into_parts};
 use crate::errors::{admission_closed, type_error};
-use crate::options::{Fields, Model};
-use crate::wire::{Reply, Report, reply};
+use crate::options::{Fields, ModelOption};
+use crate::wire::{HostReply, HostReport, reply};
 
 /// A member of `Stage` in `types/index.d.ts`, with its arguments.
 #[derive(Deserialize)]
@@ -26,7 +26,7 @@ enum Member {
     Abort,
     AbortCompaction,
     Subscribe(u32),
-    SetModel(Model),
+    SetModel(ModelOption),
     SetThinkingLevel(String),
     CycleThinkingLevel,
     IsStreaming,
@@ -45,13 +45,13 @@ enum Content {
 }
 
 impl CallDispatcher {
-    pub fn add_stage(&mut self, report: &Report) {
+    pub fn add_stage(&mut self, report: &HostReport) {
         let add = |(name, fields): (String, Fields)| self.ctx.stage(name, self.reader.options(fields)?);
         self.stages.insert(report.id, report.details().and_then(add));
     }
 
     /// A member that gives a promise.
-    pub fn call_member(&self, report: &Report) -> Result<PendingCall> {
+    pub fn call_member(&self, report: &HostReport) -> Result<PendingCall> {
         let (stage, member) = self.member(report)?;
         Ok(match member {
             Member::Prompt(text, fields) => {
@@ -79,17 +79,17 @@ impl CallDispatcher {
     }
 
     /// A member that the host blocks for.
-    pub fn read_member(&self, query: &Report) -> Result<Reply> {
+    pub fn read_member(&self, query: &HostReport) -> Result<HostReply> {
         let (stage, member) = self.member(query)?;
         self.use_synchronously(&stage, member)
     }
 
-    fn member(&self, report: &Report) -> Result<(Stage, Member)> {
+    fn member(&self, report: &HostReport) -> Result<(Stage, Member)> {
         let (id, member): (u32, Member) = report.details()?;
         Ok((self.stages.get(&id).cloned().ok_or_else(admission_closed)??, member))
     }
 
-    fn use_synchronously(&self, stage: &Stage, member: Member) -> Result<Reply> {
+    fn use_synchronously(&self, stage: &Stage, member: Member) -> Result<HostReply> {
         match member {
             Member::Steer(text) => reply(&stage.steer(text)?),
             Member::FollowUp(text) => reply(&stage.follow_up(text)?),

@@ -36,7 +36,7 @@ pub struct Audit {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Receipt {
+pub struct LedgerReceipt {
     pub turn: usize,
     pub stage: String,
     pub artifact_path: PathBuf,
@@ -68,7 +68,7 @@ pub struct Ledger {
     /// The time that new events get.
     pub updated_at: String,
     #[serde(serialize_with = "without_turns")]
-    pub receipts: Vec<Receipt>,
+    pub receipts: Vec<LedgerReceipt>,
     reviews: Vec<Vote>,
     blockers: Vec<Blocker>,
     decisions: Vec<Value>,
@@ -83,8 +83,8 @@ pub struct Ledger {
     failure: Option<String>,
 }
 
-fn without_turns<S: Serializer>(receipts: &[Receipt], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(receipts.iter().map(|Receipt { stage, artifact_path, summary, .. }| {
+fn without_turns<S: Serializer>(receipts: &[LedgerReceipt], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(receipts.iter().map(|LedgerReceipt { stage, artifact_path, summary, .. }| {
         json!({"stage": stage, "artifact_path": artifact_path, "summary": summary})
     }))
 }
@@ -117,7 +117,7 @@ impl Ledger {
         self.receipts.len() + 1
     }
 
-    pub fn add_receipt(&mut self, receipt: Receipt) {
+    pub fn add_receipt(&mut self, receipt: LedgerReceipt) {
         self.receipts.push(receipt);
         self.note("receipt_recorded", "The orchestrator handed in its receipt.");
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::effect::Refusal;
+use crate::effect::SandboxRefusal;
 use crate::rules::Rules;
 
 #[derive(Serialize, Deserialize)]
@@ -19,14 +19,14 @@ pub(super) struct Job {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Report {
+pub(super) enum JobReport {
     Changed {
         path: String,
         is_new: bool,
     },
-    Refused(Refusal),
+    Refused(SandboxRefusal),
     /// The ports of its loopback on which it found no server. Each is a refusal if the machine has one there.
-    Missed(Vec<(u16, Refusal)>),
+    Missed(Vec<(u16, SandboxRefusal)>),
     /// The command's wait status. Nothing that it started is left.
     Ended(i32),
     /// Why the command did not start.

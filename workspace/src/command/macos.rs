@@ -9,7 +9,7 @@ use tokio::process::Command;
 use super::job::Job;
 use super::supervisor::Confined;
 use crate::names::{GIT_SETTINGS, KEYS, RUN_LATER, SETTINGS, TEMPLATES, TEMPORARY};
-use crate::rules::{Grant, Rules};
+use crate::rules::{RootAccess, Rules};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
@@ -61,16 +61,16 @@ fn profile(rules: &Rules) -> String {
             |names: &str| format!("(regex {})", quoted(&format!("^{}/(.*/)?({names})(/|$)", escaped(root))));
         add(if grant.writes() { "allow file-read* file-write*" } else { "allow file-read*" }, subpath(root));
         match grant {
-            Grant::Temporary => add("allow network-bind network-outbound", subpath(root)),
-            Grant::GitData | Grant::GitState => {
+            RootAccess::Temporary => add("allow network-bind network-outbound", subpath(root)),
+            RootAccess::GitData | RootAccess::GitState => {
                 let objects = format!("(require-all {} (regex {}))", subpath(root), quoted(GIT_OBJECTS));
                 add("deny file-write-data file-write-unlink", objects);
-                if *grant == Grant::GitState {
+                if *grant == RootAccess::GitState {
                     add(deny_writes, below(&any_of(&GIT_SETTINGS)));
                 }
             }
-            Grant::System | Grant::Toolchain => add(deny_all, below(&any_of(&SETTINGS))),
-            Grant::Read | Grant::Write => {
+            RootAccess::System | RootAccess::Toolchain => add(deny_all, below(&any_of(&SETTINGS))),
+            RootAccess::Read | RootAccess::Write => {
                 let secrets = below(&any_of(&[&SETTINGS[..], &KEYS[..]].concat()));
                 let templates = quoted(&format!("/({})$", any_of(&TEMPLATES)));
                 add(deny_all, format!("(require-all {secrets} (require-not (regex {templates})))"));

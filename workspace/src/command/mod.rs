@@ -18,7 +18,7 @@ use self::linux as system;
 #[cfg(not(target_os = "linux"))]
 use self::macos as system;
 pub use self::supervisor::{Confined, Supervisor};
-use crate::effect::Refusal;
+use crate::effect::SandboxRefusal;
 use crate::environment;
 use crate::policy::Policy;
 
@@ -52,8 +52,8 @@ pub fn confinement() -> Result<Confinement, String> {
 }
 
 /// Prepares a command. It blocks.
-pub fn confine(policy: &Policy, invocation: Invocation) -> Result<io::Result<Confined>, Refusal> {
-    let refusal = |why| Refusal {
+pub fn confine(policy: &Policy, invocation: Invocation) -> Result<io::Result<Confined>, SandboxRefusal> {
+    let refusal = |why| SandboxRefusal {
         action: "run commands".into(),
         reason: format!("this machine cannot confine them, because {why}"),
         setting: None,

@@ -8,8 +8,8 @@ use std::process::ExitStatus;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use super::job::Report;
-use crate::effect::Refusal;
+use super::job::JobReport;
+use crate::effect::SandboxRefusal;
 
 /// A confined command that has not begun. It has no input.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub struct Supervisor {
     job: Vec<u8>,
     connection: UnixStream,
     changed: Vec<(PathBuf, bool)>,
-    refused: Vec<Refusal>,
+    refused: Vec<SandboxRefusal>,
 }
 
 impl Supervisor {
@@ -48,9 +48,9 @@ impl Supervisor {
         let mut lines = BufReader::new(&mut self.connection).lines();
         while let Some(line) = lines.next_line().await? {
             match serde_json::from_str(&line)? {
-                Report::Changed { path, is_new } => self.changed.push((path.into(), is_new)),
-                Report::Refused(refusal) => self.refused.push(refusal),
-                Report::Missed(missed) => {
+                JobReport::Changed { path, is_new } => self.changed.push((path.into(), is_new)),
+                JobReport::Refused(refusal) => self.refused.push(refusal),
+                JobReport::Missed(missed) => {
                     let served = tokio::task::spawn_blocking(served_ports).await?;
                     for (port, refusal) in missed {
                         if served.contains(&port) && !self.refused.contains(&refusal) {
@@ -58,8 +58,8 @@ impl Supervisor {
                         }
                     }
                 }
-                Report::Ended(status) => return Ok(ExitStatus::from_raw(status)),
-                Report::Failed(why) => return Err(io::Error::other(why)),
+                JobReport::Ended(status) => return Ok(ExitStatus::from_raw(status)),
+                JobReport::Failed(why) => return Err(io::Error::other(why)),
             }
         }
         Err(io::Error::other("its sandbox was killed"))
@@ -67,7 +67,7 @@ impl Supervisor {
 
     /// Ends the command if it still runs. Gives what it was refused, and the files that it changed, each with
     /// whether it created it.
-    pub fn finish(self) -> (Vec<Refusal>, Vec<(PathBuf, bool)>) {
+    pub fn finish(self) -> (Vec<SandboxRefusal>, Vec<(PathBuf, bool)>) {
         (self.refused, self.changed)
     }
 }

@@ -7,7 +7,7 @@ use callboard_engine::tree::Tree;
 use callboard_engine::{Code, NodeId, NodeStatus, Result};
 
 use super::off_thread;
-use super::temporary::{Owner, Temporary, record, records};
+use super::temporary::{Temporary, WorktreeOwner, record, records};
 use crate::beneath;
 
 const IGNORED: &str = "ignored";
@@ -42,9 +42,9 @@ pub fn remove(tree: &Tree, run_dir: &Path, stage: NodeId) -> impl Future<Output 
 }
 
 /// The stage as the journal has it.
-fn owner(tree: &Tree, run_dir: &Path, stage: NodeId) -> Owner {
+fn owner(tree: &Tree, run_dir: &Path, stage: NodeId) -> WorktreeOwner {
     let (node, cwd) = (tree.get(stage), &tree.launch.cwd);
-    Owner {
+    WorktreeOwner {
         run_uid: tree.launch.uid,
         run_dir: run_dir.to_owned(),
         stage,
@@ -53,7 +53,7 @@ fn owner(tree: &Tree, run_dir: &Path, stage: NodeId) -> Owner {
     }
 }
 
-fn save_and_remove(owner: Owner, patch: Option<PathBuf>, ignored: &Path) -> Result<()> {
+fn save_and_remove(owner: WorktreeOwner, patch: Option<PathBuf>, ignored: &Path) -> Result<()> {
     let (run_dir, record) = (owner.run_dir.clone(), record(&owner.run_dir, owner.stage));
     if !record.exists() {
         return Ok(());

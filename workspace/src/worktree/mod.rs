@@ -14,12 +14,12 @@ mod temporary;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use callboard_engine::{Code, Error, Result};
+use callboard_engine::{Code, Error, Raise, Result};
 pub use closing::{ignored_work, remove, remove_settled, unfinished_work};
 pub use git::unfiltered_file;
 pub use reusable::Reusable;
 pub use reusable::{GitWorktree, setup_git_worktree};
-pub use temporary::{Owner, Temporary};
+pub use temporary::{Temporary, WorktreeOwner};
 use tokio::sync::Semaphore;
 
 /// The worktree that a stage works in.

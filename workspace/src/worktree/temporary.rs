@@ -22,7 +22,7 @@ const SETTINGS: [&str; 2] = [".atomic/settings.json", ".atomic/settings.local.js
 
 /// Whose worktree it is. Its path follows from this alone, so no file can have another folder removed.
 #[derive(Clone, Debug)]
-pub struct Owner {
+pub struct WorktreeOwner {
     /// Tells its run from any other, even of the same id.
     pub run_uid: Digest,
     /// The run's folder, which holds the record.
@@ -67,7 +67,7 @@ pub(super) fn record(run_dir: &Path, stage: NodeId) -> PathBuf {
 
 impl Temporary {
     /// Works out where it is or will be, and reads its record.
-    pub fn locate(Owner { run_uid, run_dir, stage, name, cwd }: Owner) -> Result<Self> {
+    pub fn locate(WorktreeOwner { run_uid, run_dir, stage, name, cwd }: WorktreeOwner) -> Result<Self> {
         let (checkout, _) = checkout_of(&cwd)?;
         let common = git::common_dir(&checkout)?;
         let main = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&checkout);

@@ -7,7 +7,7 @@ use serde::ser::{self, Serialize, Serializer};
 use super::FORMAT;
 
 /// How many variants a stored enum had in each format before [`FORMAT`], from format 1. Any further
-/// variant or enum is in `FORMAT`, so this changes only when that is raised.
+/// variant or enum is in `FORMAT`, so this changes only when that is raised, or one of these enums is renamed.
 #[inline]
 fn variants_by_format(name: &str) -> [u32; FORMAT as usize - 1] {
     match name {
@@ -15,11 +15,11 @@ fn variants_by_format(name: &str) -> [u32; FORMAT as usize - 1] {
         "RunStatus" => [9],
         "Entry" | "Handling" => [8],
         "Command" | "Delivery" => [7],
-        "Outcome" | "Phase" | "Source" => [6],
-        "Call" | "Form" => [5],
+        "Outcome" | "Phase" | "MessageSource" => [6],
+        "CallSpec" | "QuestionForm" => [5],
         "Boundary" | "ErrorKind" => [4],
         "Message" | "Queue" => [3],
-        "Part" | "Result" | "Scope" => [2],
+        "Part" | "Result" | "PauseScope" => [2],
         _ => [0],
     }
 }

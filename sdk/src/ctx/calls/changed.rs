@@ -3,22 +3,22 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use callboard_engine::event::{Call, Outcome, Warning};
+use callboard_engine::event::{CallSpec, Outcome, Warning};
 use callboard_engine::machine::BodyInput;
 use callboard_engine::replay::{Change, Comparison, Decision, FreshResult, Saved, Sought};
 use callboard_engine::signature::Facet;
 use callboard_engine::{Code, NodeId, NodeKind, NodeStatus};
 
 use super::difference::{Blockage, summary};
-use super::{Admission, Calls, Waiter};
+use super::{Calls, UnsentCall, Waiter};
 use crate::ctx::expectation::Expectation;
-use crate::runtime::{NodeRef, Request, Work};
+use crate::runtime::{BodyRequest, NodeRef, Work};
 
 /// How many calls a warning names.
 const MOST_NAMED: usize = 10;
 
 pub(super) struct Undecided {
-    admission: Admission,
+    admission: UnsentCall,
     waiter: Waiter,
     stale: Option<NodeId>,
     /// How many requests were in the outbox before it.
@@ -43,7 +43,7 @@ impl BlockState {
 }
 
 impl Calls {
-    pub(super) fn defer(&mut self, admission: Admission, waiter: Waiter, stale: Option<NodeId>) {
+    pub(super) fn defer(&mut self, admission: UnsentCall, waiter: Waiter, stale: Option<NodeId>) {
         self.undecided.push(Undecided { admission, waiter, stale, after: self.outbox.len() });
         self.alarm.ring();
     }
@@ -124,7 +124,7 @@ impl Calls {
             Decision::New => self.send(admission, waiter, None, Vec::new()),
             Decision::Continue(saved) => self.reuse(saved, admission, waiter),
             Decision::Keep(change) => {
-                self.request(Request::Input(BodyInput::Keep(
+                self.request(BodyRequest::Input(BodyInput::Keep(
                     change.saved.node,
                     admission.sought.signature.clone(),
                 )));
@@ -162,7 +162,7 @@ impl Calls {
             self.mark(saved, Warning::new(Code::CallAmbiguous, message));
             // Only a replay can mark it, and none enters an ended child unless that differs.
             if self.scope.is_rehearsal && self.run != NodeId::ROOT {
-                self.request(Request::Differs(self.run, None));
+                self.request(BodyRequest::Differs(self.run, None));
             }
         }
     }
@@ -199,9 +199,9 @@ impl Calls {
     fn mark(&mut self, saved: &Saved, warning: Warning) {
         let is_stage = saved.call.kind() == NodeKind::Stage;
         self.request(if is_stage {
-            Request::Flag(NodeRef::of(saved.node), warning)
+            BodyRequest::Flag(NodeRef::of(saved.node), warning)
         } else {
-            Request::Warn(warning)
+            BodyRequest::Warn(warning)
         });
     }
 
@@ -228,9 +228,9 @@ impl Calls {
             Decision::Keep(change) => return self.reuse(change.saved, admission, waiter),
             Decision::Continue(saved) => return self.reuse(saved, admission, waiter),
             Decision::Replace(change, _) if change.saved.settlement.is_some() => match &admission.work {
-                Work::Stage(_) => self.request(Request::Differs(change.saved.node, None)),
+                Work::Stage(_) => self.request(BodyRequest::Differs(change.saved.node, None)),
                 Work::Child(_) if !change.in_call => {
-                    self.request(Request::Differs(change.saved.node, Some(admission.work.clone())))
+                    self.request(BodyRequest::Differs(change.saved.node, Some(admission.work.clone())))
                 }
                 _ => {}
             },
@@ -253,16 +253,16 @@ impl Calls {
         let settled = self.replay.saved.unclaimed().filter(|saved| saved.settlement.is_some());
         // A tool has had its effect, whether or not the workflow still asks for it.
         let dropped: Vec<_> = settled
-            .filter(|saved| !matches!(saved.call, Call::Tool { .. }))
+            .filter(|saved| !matches!(saved.call, CallSpec::Tool { .. }))
             .map(|saved| saved.node)
             .collect();
         if !dropped.is_empty() {
-            self.request(Request::Input(BodyInput::Drop(dropped)));
+            self.request(BodyRequest::Input(BodyInput::Drop(dropped)));
         }
     }
 
     pub(super) fn warn(&mut self, code: Code, message: String) {
-        self.request(Request::Warn(Warning::new(code, message)));
+        self.request(BodyRequest::Warn(Warning::new(code, message)));
     }
 }
 

@@ -1,14 +1,14 @@
 //! Telling a person how a call has changed, and what they can do about it.
 
-use callboard_engine::conversation::{Entry, Page, Source};
-use callboard_engine::event::Call;
+use callboard_engine::conversation::{Entry, EntryPage, MessageSource};
+use callboard_engine::event::CallSpec;
 use callboard_engine::message::{Part, Usage};
-use callboard_engine::question::{Form, Question};
+use callboard_engine::question::{Question, QuestionForm};
 use callboard_engine::replay::{Blocked, Change, Cost, Fit};
 use callboard_engine::revision::MOST_REDONE;
-use callboard_engine::{Code, Error, NodeId};
+use callboard_engine::{Code, Error, NodeId, Raise};
 
-use super::Admission;
+use super::UnsentCall;
 use crate::runtime::Work;
 use crate::scope::{RunInfo, Runtime};
 
@@ -24,7 +24,7 @@ pub struct Blockage {
 }
 
 impl Blockage {
-    pub(super) fn new(blocked: Blocked, admission: &Admission, scope: &RunInfo) -> Self {
+    pub(super) fn new(blocked: Blocked, admission: &UnsentCall, scope: &RunInfo) -> Self {
         let text = match &admission.work {
             Work::Stage(work) => Some(Part::text_of(&work.content)),
             Work::Tool(_) => admission.expects.arguments(scope),
@@ -45,11 +45,11 @@ impl Blockage {
             return Error::new(Code::CallChanged, message).with_help(help);
         }
         let kind = match saved.call {
-            Call::Tool { once: true, .. } => "`once` tool",
-            Call::Tool { .. } => "tool",
-            Call::Prompt(_) => "question",
-            Call::Workflow(_) => "child run",
-            Call::Stage { .. } | Call::Turn { .. } => "stage",
+            CallSpec::Tool { once: true, .. } => "`once` tool",
+            CallSpec::Tool { .. } => "tool",
+            CallSpec::Prompt(_) => "question",
+            CallSpec::Workflow(_) => "child run",
+            CallSpec::Stage { .. } | CallSpec::Turn { .. } => "stage",
         };
         let mut message = format!(
             "the {kind} {:?} is not the call that {} saved: {}",
@@ -59,8 +59,8 @@ impl Blockage {
         );
         if let Some(now) = self.text.as_ref().filter(|_| change.in_call) {
             let earlier = match saved.call {
-                Call::Stage { .. } => prompt_of(scope, saved.node, saved.node).await,
-                Call::Turn { stage, .. } => prompt_of(scope, stage, saved.node).await,
+                CallSpec::Stage { .. } => prompt_of(scope, saved.node, saved.node).await,
+                CallSpec::Turn { stage, .. } => prompt_of(scope, stage, saved.node).await,
                 _ => saved.arguments.as_deref().map(str::to_owned).or_else(|| text_of(&saved.call)),
             };
             let mask = |text: &str| scope.secrets().masked(text.to_owned());
@@ -115,10 +115,10 @@ fn ways_on(run: &str) -> String {
 /// What has changed, as a clause.
 pub(super) fn summary(change: &Change) -> String {
     let call = match change.saved.call {
-        Call::Stage { .. } | Call::Turn { .. } => "prompt",
-        Call::Tool { .. } => "arguments",
-        Call::Prompt(_) => "wording or choices",
-        Call::Workflow(_) => "inputs",
+        CallSpec::Stage { .. } | CallSpec::Turn { .. } => "prompt",
+        CallSpec::Tool { .. } => "arguments",
+        CallSpec::Prompt(_) => "wording or choices",
+        CallSpec::Workflow(_) => "inputs",
     };
     let options = change.in_options.iter().map(|facet| facet.label());
     let parts: Vec<_> = change.in_call.then_some(call).into_iter().chain(options).collect();
@@ -130,14 +130,14 @@ pub(super) fn summary(change: &Change) -> String {
     }
 }
 
-fn text_of(call: &Call) -> Option<String> {
+fn text_of(call: &CallSpec) -> Option<String> {
     match call {
-        Call::Workflow(child) => Some(child.inputs.to_string()),
-        Call::Prompt(question) => Some(match &**question {
-            Question { message, form: Form::Select(choices) } => {
+        CallSpec::Workflow(child) => Some(child.inputs.to_string()),
+        CallSpec::Prompt(question) => Some(match &**question {
+            Question { message, form: QuestionForm::Select(choices) } => {
                 format!("{message} [{}]", choices.join(", "))
             }
-            Question { form: Form::Editor(initial), .. } => initial.clone(),
+            Question { form: QuestionForm::Editor(initial), .. } => initial.clone(),
             Question { message, .. } => message.clone(),
         }),
         _ => None,
@@ -145,9 +145,9 @@ fn text_of(call: &Call) -> Option<String> {
 }
 
 async fn prompt_of(scope: &dyn Runtime, stage: NodeId, turn: NodeId) -> Option<String> {
-    let pages: Vec<Page> = scope.conversation(stage).await.ok()?;
+    let pages: Vec<EntryPage> = scope.conversation(stage).await.ok()?;
     pages.iter().flat_map(|page| &page.entries).rev().find_map(|entry| match entry {
-        Entry::User { content, source: Source::Prompt(node, _) } if *node == turn => {
+        Entry::User { content, source: MessageSource::Prompt(node, _) } if *node == turn => {
             Some(Part::text_of(content))
         }
         _ => None,

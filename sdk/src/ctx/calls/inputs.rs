@@ -9,10 +9,10 @@ use callboard_engine::replay::{Settlement, Sought};
 use callboard_engine::tree::WorkPeriod;
 use callboard_engine::{Code, Digest, Json, NodeId};
 
-use super::{Admission, Calls};
+use super::{Calls, UnsentCall};
 use crate::ctx::expectation::Expectation;
 use crate::ctx::overwrites::{Reader, WriteHistory, overwrite_warning};
-use crate::runtime::{NodeRef, Request, StageWork, Work};
+use crate::runtime::{BodyRequest, NodeRef, StageWork, Work};
 
 /// How many words of a prompt or of a tool's arguments are tried as paths.
 const MOST_PATHS: usize = 200;
@@ -50,7 +50,7 @@ impl Calls {
     /// Has the files of a call that is about to run checked, unless the replay is over.
     pub(super) fn check_inputs_later(
         &mut self,
-        admission: &Admission,
+        admission: &UnsentCall,
         position: u32,
         former: Option<NodeId>,
     ) {
@@ -90,8 +90,8 @@ impl Calls {
             let Some(path) = self.overwritten_input(&rerun) else { continue };
             let warning = overwrite_warning(&rerun.name, &path, self.scope.cwd());
             self.outbox.push(match rerun.kind {
-                Kind::Stage(_, node) => Request::Flag(node, warning),
-                _ => Request::Warn(warning),
+                Kind::Stage(_, node) => BodyRequest::Flag(node, warning),
+                _ => BodyRequest::Warn(warning),
             });
         }
     }

@@ -10,26 +10,26 @@ use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use callboard_engine::ending::{BodyEnd, CallSummary};
-use callboard_engine::event::{Call, NewNode, Outcome};
+use callboard_engine::event::{CallSpec, NewNode, Outcome};
 use callboard_engine::machine::{BodyInput, CallPolicy, ConcurrencyLimit, Notes};
 use callboard_engine::readings::Readings;
-use callboard_engine::replay::{Found, Replay, Saved, Settlement, Sought, Timing};
-use callboard_engine::{CallKey, Code, Digest, Error, NodeId, Result};
+use callboard_engine::replay::{Replay, Saved, SavedMatch, Settlement, Sought, Timing};
+use callboard_engine::{CallKey, Code, Digest, Error, HasCode, NodeId, Raise, Result};
 use changed::{BlockState, Undecided};
 pub use difference::{Blockage, too_costly};
 use futures::FutureExt;
 use futures::channel::oneshot;
 use inputs::InputChecks;
-use pace::Pace;
+use pace::CallPace;
 pub(crate) use wakes::BodyWaker;
 use wakes::Wakes;
 
-use super::Place;
+use super::RunPlace;
 use super::expectation::Expectation;
 use super::files_read::file_read;
 use super::rewrites::Rewrites;
 use crate::alarm::Alarm;
-use crate::runtime::{Asked, NodeRef, Request, Target, Work};
+use crate::runtime::{Asked, BodyRequest, NodeRef, Target, Work};
 use crate::scope::Runtime;
 
 /// Whoever awaits one call.
@@ -55,7 +55,7 @@ enum CallRole {
 }
 
 /// A call on its way to the root.
-pub(super) struct Admission {
+pub(super) struct UnsentCall {
     pub sought: Sought,
     pub expects: Expectation,
     pub policy: CallPolicy,
@@ -81,11 +81,11 @@ pub struct Calls {
     /// The limit on stages that have none of their own.
     pub limit: ConcurrencyLimit,
     groups: u32,
-    outbox: Vec<Request>,
+    outbox: Vec<BodyRequest>,
     /// The calls that matched nothing, and wait until the body is idle.
     undecided: Vec<Undecided>,
     block_state: BlockState,
-    pace: Pace,
+    pace: CallPace,
     pub wakes: Wakes,
     /// The address of the [`BodyWaker`]. A reference to it would count as a wait.
     body_waker: usize,
@@ -106,7 +106,7 @@ pub struct Calls {
     pub is_remote: bool,
 }
 
-impl Admission {
+impl UnsentCall {
     pub fn new(sought: Sought, expects: Expectation, work: Work) -> Self {
         Self { sought, expects, policy: CallPolicy::default(), work, node: None, declared: false }
     }
@@ -126,7 +126,7 @@ impl Pending {
 impl Calls {
     pub fn new(
         scope: Arc<dyn Runtime>,
-        place: &Place,
+        place: &RunPlace,
         mut replay: Replay<Waiter>,
         concurrency: u32,
         alarm: Arc<Alarm>,
@@ -146,7 +146,7 @@ impl Calls {
             outbox: Vec::new(),
             undecided: Vec::new(),
             block_state: BlockState::Open,
-            pace: Pace::InStep,
+            pace: CallPace::InStep,
             wakes: Wakes::default(),
             body_waker: Waker::from(body_waker.clone()).data().addr(),
             inputs: InputChecks::default(),
@@ -187,7 +187,7 @@ impl Calls {
         self.groups
     }
 
-    pub fn request(&mut self, request: Request) {
+    pub fn request(&mut self, request: BodyRequest) {
         if !self.closed {
             self.outbox.push(request);
             self.alarm.ring();
@@ -202,11 +202,11 @@ impl Calls {
     /// Adds a stage that has no prompt yet.
     pub(super) fn declare(&mut self, sought: Sought, node: NodeRef) {
         let new = self.new_node(sought.identity, sought.name, sought.call, self.position());
-        self.request(Request::Declare(new, node));
+        self.request(BodyRequest::Declare(new, node));
     }
 
     /// Its ordinal is given when it leaves the outbox, as ordinals follow the order of nodes.
-    fn new_node(&self, identity: Digest, name: Arc<str>, call: Call, position: u32) -> NewNode {
+    fn new_node(&self, identity: Digest, name: Arc<str>, call: CallSpec, position: u32) -> NewNode {
         let (key, results_seen) =
             (CallKey { identity, ordinal: 0 }, self.replay.results.basis(position).seen);
         NewNode { run: self.run, key, name, call, results_seen }
@@ -217,12 +217,12 @@ impl Calls {
         self.admitted += 1;
     }
 
-    pub(super) fn admit(&mut self, mut admission: Admission) -> Pending {
+    pub(super) fn admit(&mut self, mut admission: UnsentCall) -> Pending {
         // A changed call is found by its name, which is saved masked.
         self.scope.secrets().apply(&mut admission.sought.name);
         let kind = match admission.sought.call {
-            Call::Tool { returns_failure, .. } => CallRole::Tool { returns_failure },
-            Call::Prompt(_) => CallRole::Question,
+            CallSpec::Tool { returns_failure, .. } => CallRole::Tool { returns_failure },
+            CallSpec::Prompt(_) => CallRole::Question,
             _ => CallRole::Work,
         };
         let (sender, receiver) = oneshot::channel();
@@ -232,41 +232,44 @@ impl Calls {
         let position = self.position();
         let waiter = Waiter { sender, number: self.admitted, position, kind };
         let timing = self.timing(position);
-        let Admission { sought, expects, declared, work, .. } = &admission;
+        let UnsentCall { sought, expects, declared, work, .. } = &admission;
         let fit = |saved: &Saved| expects.fit(saved, &self.rewrites);
         let (lineage, last) =
             (|| self.replay.results.lineage(position), self.replay.results.fresh_result(position));
         let found = if *declared {
-            Found::Nothing
+            SavedMatch::Nothing
         } else {
             self.replay.saved.find(sought, (lineage, last, timing.is_out_of_step), fit)
         };
         // Two stages that ask the same may swap answers, unless their tools are closures of their branches.
         if !matches!(work, Work::Stage(work) if !work.has_custom_tools()) {
-            let own =
-                if let Found::Same(saved) | Found::Reinstated(saved) = &found { Some(saved) } else { None };
+            let own = if let SavedMatch::Same(saved) | SavedMatch::Reinstated(saved) = &found {
+                Some(saved)
+            } else {
+                None
+            };
             if let Some(contested) = self.replay.saved.contested_by(sought, timing, own) {
                 self.mark_as_ambiguous(&contested);
             }
         }
         let may_have_changed =
             self.replay.saved.has_unclaimed() || self.replay.saved.moved_effect(sought).is_some();
-        if let Found::Reinstated(saved) = &found {
+        if let SavedMatch::Reinstated(saved) = &found {
             self.scope.count_reinstated(saved.stages);
-            self.request(Request::Input(BodyInput::Reinstate(saved.node)));
+            self.request(BodyRequest::Input(BodyInput::Reinstate(saved.node)));
         }
         let mut is_replayed = false;
         match found {
-            Found::Same(saved) | Found::Reinstated(saved) => {
+            SavedMatch::Same(saved) | SavedMatch::Reinstated(saved) => {
                 is_replayed = saved.settlement.is_some();
                 self.block_state.reopen();
                 self.reuse(saved, admission, waiter);
             }
-            Found::Stale(node) => self.defer(admission, waiter, Some(node)),
-            Found::Nothing if !declared && may_have_changed => {
+            SavedMatch::Stale(node) => self.defer(admission, waiter, Some(node)),
+            SavedMatch::Nothing if !declared && may_have_changed => {
                 self.defer(admission, waiter, None);
             }
-            Found::Nothing => self.send(admission, waiter, None, Vec::new()),
+            SavedMatch::Nothing => self.send(admission, waiter, None, Vec::new()),
         }
         Pending { receiver, wakers: (self.body_waker, Waker::from(self.alarm.clone())), is_replayed }
     }
@@ -279,7 +282,7 @@ impl Calls {
             wake,
             basis: results.basis(position),
             least_results_seen: results.least_results_seen(began_at.unwrap_or(position)),
-            is_out_of_step: wake.is_some() && matches!(self.pace, Pace::Free),
+            is_out_of_step: wake.is_some() && matches!(self.pace, CallPace::Free),
         }
     }
 
@@ -287,12 +290,13 @@ impl Calls {
     /// a body that failed because of the time reads the clock again on a resume.
     pub fn save_readings(&mut self) {
         let readings = self.unsaved_readings.drain(..);
-        self.outbox
-            .extend(readings.map(|(after, readings)| Request::Input(BodyInput::Observe(after, readings))));
+        self.outbox.extend(
+            readings.map(|(after, readings)| BodyRequest::Input(BodyInput::Observe(after, readings))),
+        );
     }
 
     /// Gives a call the result of `saved`, or else its node.
-    fn reuse(&mut self, mut saved: Saved, admission: Admission, waiter: Waiter) {
+    fn reuse(&mut self, mut saved: Saved, admission: UnsentCall, waiter: Waiter) {
         admission.node.iter().for_each(|node| node.set(saved.node));
         self.mark_if_uncertain(&saved, &admission.sought);
         let Some(settlement) = saved.settlement.take() else {
@@ -300,7 +304,7 @@ impl Calls {
         };
         self.mark_if_doubtful(&saved, settlement.claim, &admission.expects, waiter.position);
         if self.scope.is_rehearsal {
-            self.request(Request::Replayed(saved.node, admission.work));
+            self.request(BodyRequest::Replayed(saved.node, admission.work));
         }
         self.replay.results.offer(waiter, settlement);
         self.alarm.ring();
@@ -309,7 +313,7 @@ impl Calls {
     /// Asks the root to run a call: on the `saved` node, or on a new one that `supersedes` others.
     fn send(
         &mut self,
-        mut admission: Admission,
+        mut admission: UnsentCall,
         waiter: Waiter,
         saved: Option<NodeId>,
         supersedes: Vec<NodeId>,
@@ -323,7 +327,7 @@ impl Calls {
             files.extend(work.reads.iter().map(|path| file_read(Some(node.clone()), path)));
         }
         self.check_inputs_later(&admission, waiter.position, saved.or(supersedes.first().copied()));
-        let Admission { sought, expects, policy, work, node, declared } = admission;
+        let UnsentCall { sought, expects, policy, work, node, declared } = admission;
         let (Sought { name, call, identity, signature, .. }, position) = (sought, waiter.position);
         let arguments = expects.shown_arguments(&self.scope).filter(|_| saved.is_none());
         let output = if let Work::Stage(work) = &work { work.output.as_deref() } else { None };
@@ -339,7 +343,7 @@ impl Calls {
         } else {
             Target::New(self.new_node(identity, name, call, position), node)
         };
-        self.request(Request::Call(target, policy, Asked { work, waiter }, notes));
+        self.request(BodyRequest::Call(target, policy, Asked { work, waiter }, notes));
         files.into_iter().for_each(|file| self.request(file));
     }
 
@@ -395,7 +399,7 @@ impl Calls {
     }
 
     /// What the root should hear now. Nothing starts while a replay may yet come to a changed call.
-    pub fn take_requests(&mut self, is_idle: bool) -> Vec<Request> {
+    pub fn take_requests(&mut self, is_idle: bool) -> Vec<BodyRequest> {
         let is_replaying = !self.undecided.is_empty() || (!is_idle && self.replay.saved.has_unclaimed());
         if is_replaying && !self.closed {
             return Vec::new();
@@ -404,10 +408,10 @@ impl Calls {
             self.check_inputs();
         }
         if !self.closed && !self.scope.is_rehearsal && self.replay.saved.catch_up() {
-            self.outbox.push(Request::CaughtUp);
+            self.outbox.push(BodyRequest::CaughtUp);
         }
         for request in &mut self.outbox {
-            if let Request::Call(Target::New(new, _), ..) | Request::Declare(new, _) = request {
+            if let BodyRequest::Call(Target::New(new, _), ..) | BodyRequest::Declare(new, _) = request {
                 new.key.ordinal = self.replay.saved.next_ordinal(new.key.identity);
             }
         }
@@ -416,8 +420,8 @@ impl Calls {
 
     /// Tells the root that the body's process has died, and drops all other requests.
     pub fn crash(&mut self, cause: Error) {
-        self.request(Request::Crash(cause));
-        self.outbox.retain(|request| matches!(request, Request::Crash(_)));
+        self.request(BodyRequest::Crash(cause));
+        self.outbox.retain(|request| matches!(request, BodyRequest::Crash(_)));
         (self.undecided, self.block_state, self.is_remote_busy) = (Vec::new(), BlockState::Open, false);
     }
 

@@ -13,7 +13,7 @@ const GRACE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
-pub(super) enum Pace {
+pub(super) enum CallPace {
     InStep,
     /// The next result is held until this time.
     Waiting(Instant),
@@ -25,21 +25,21 @@ impl Calls {
     /// Whether the next result waits for a call that the body had made before it first got that.
     pub fn holds_result(&mut self) -> bool {
         let (saved, results) = (&mut self.replay.saved, &self.replay.results);
-        if matches!(self.pace, Pace::Free) || (!self.undecided.is_empty() && saved.revision().is_some()) {
-            self.pace = Pace::Free;
+        if matches!(self.pace, CallPace::Free) || (!self.undecided.is_empty() && saved.revision().is_some()) {
+            self.pace = CallPace::Free;
             return false;
         }
         let is_early = results.next_saved().is_some_and(|order| saved.expects_call_before(order));
         self.pace = match self.pace {
-            _ if !is_early => Pace::InStep,
-            Pace::InStep if !self.is_remote_busy => {
+            _ if !is_early => CallPace::InStep,
+            CallPace::InStep if !self.is_remote_busy => {
                 let wait = Duration::from_millis(saved.wait_before_expected_call()).min(LONGEST_WAIT);
-                Pace::Waiting(self.ring_after_grace(wait))
+                CallPace::Waiting(self.ring_after_grace(wait))
             }
-            Pace::Waiting(until) if until <= Instant::now() => Pace::Free,
+            CallPace::Waiting(until) if until <= Instant::now() => CallPace::Free,
             pace => pace,
         };
-        is_early && !matches!(self.pace, Pace::Free)
+        is_early && !matches!(self.pace, CallPace::Free)
     }
 
     /// Has the run's actor look again when `wait` and the grace are over, and says when that is.

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use callboard_engine::event::Warning;
 use callboard_engine::prompt::{MaxOutput, Previous};
-use callboard_engine::{Code, Error, Result, mask};
+use callboard_engine::{Code, Error, HasCode, Raise, Result, mask};
 use notes::Note;
 use serde::{Deserialize, Serialize};
 

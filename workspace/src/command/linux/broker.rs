@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::fs::Mode;
 use rustix::io::Errno;
 
-use super::caller::{Answer, Caller, is_confined};
+use super::caller::{Caller, SyscallResult, is_confined};
 use super::files::Files;
 use super::filter::{ATTRIBUTES, FCHMODAT2, RENAMEAT};
 use super::reporter::Reporter;
@@ -61,7 +61,7 @@ impl Broker {
                 SYS_bind => sockets.bind(&caller, a as i32, b, c as u32),
                 SYS_listen => sockets.listen(&caller, a),
                 // A process that could not be dumped could not be read, and so could open nothing.
-                SYS_prctl => Ok(Answer::Done),
+                SYS_prctl => Ok(SyscallResult::Done),
                 SYS_clone | SYS_unshare | SYS_prlimit64 => Err(Errno::PERM.into()),
                 SYS_ioctl | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => Err(Errno::OPNOTSUPP.into()),
                 _ if ATTRIBUTES.contains(&number) => Err(Errno::OPNOTSUPP.into()),
@@ -72,10 +72,10 @@ impl Broker {
     }
 }
 
-fn on_files(files: &Files, number: c_long, [a, b, c, d, e, _]: [u64; 6]) -> io::Result<Answer> {
+fn on_files(files: &Files, number: c_long, [a, b, c, d, e, _]: [u64; 6]) -> io::Result<SyscallResult> {
     let path = |folder, address| files.caller.path(folder, address);
     match number {
-        SYS_openat if c as i32 & O_PATH != 0 => Ok(Answer::Proceed),
+        SYS_openat if c as i32 & O_PATH != 0 => Ok(SyscallResult::Proceed),
         SYS_openat => files.open(&path(a, b)?, c as i32, d as u32),
         SYS_mkdirat => files.make_folder(&path(a, b)?, c as u32),
         SYS_mknodat => files.make_node(&path(a, b)?, c as u32),
@@ -123,30 +123,30 @@ fn newer_form(_: c_long, _: [u64; 3]) -> Option<(c_long, [u64; 5])> {
     None
 }
 
-fn respond(listener: &Arc<Listener>, id: u64, answer: io::Result<Answer>) {
+fn respond(listener: &Arc<Listener>, id: u64, answer: io::Result<SyscallResult>) {
     let give = |file: OwnedFd, opened_with: i32, how: c_ulong, number: i32| {
         let (srcfd, newfd_flags) = (file.as_raw_fd() as u32, (opened_with & O_CLOEXEC) as u32);
         listener.give(seccomp_notif_addfd { id, flags: how as u32, srcfd, newfd: number as u32, newfd_flags })
     };
     let mut response = seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
     let result = match answer {
-        Ok(Answer::Done) => Ok(0),
-        Ok(Answer::Proceed) => {
+        Ok(SyscallResult::Done) => Ok(0),
+        Ok(SyscallResult::Proceed) => {
             response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
             Ok(0)
         }
-        Ok(Answer::Opened { file, flags }) if flags & O_ACCMODE == O_RDONLY => {
+        Ok(SyscallResult::Opened { file, flags }) if flags & O_ACCMODE == O_RDONLY => {
             match give(file, flags, SECCOMP_ADDFD_FLAG_SEND, 0) {
                 Ok(_) => return,
                 failed => failed,
             }
         }
         // Our copy is closed before the caller goes on, or a program that it has just written could not be run.
-        Ok(Answer::Opened { file, flags }) => give(file, flags, 0, 0),
-        Ok(Answer::Replaced { number, file, flags }) => {
+        Ok(SyscallResult::Opened { file, flags }) => give(file, flags, 0, 0),
+        Ok(SyscallResult::Replaced { number, file, flags }) => {
             give(file, flags, SECCOMP_ADDFD_FLAG_SETFD, number).map(|_| 0)
         }
-        Ok(Answer::Later(work)) => {
+        Ok(SyscallResult::Later(work)) => {
             let listener = listener.clone();
             match thread::Builder::new().spawn(move || respond(&listener, id, work())) {
                 Ok(_) => return,

@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use super::sys::Listener;
 use crate::locate::Located;
 
-pub(super) enum Answer {
+pub(super) enum SyscallResult {
     Done,
     /// The kernel is to make the call.
     Proceed,
@@ -32,7 +32,7 @@ pub(super) enum Answer {
         flags: i32,
     },
     /// Work that may block, and so gets a thread.
-    Later(Box<dyn FnOnce() -> io::Result<Answer> + Send>),
+    Later(Box<dyn FnOnce() -> io::Result<SyscallResult> + Send>),
 }
 
 pub(super) struct Caller<'a> {

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, RenameFlags, Timespec, Timestamps, Uid};
 use rustix::io::Errno;
 
-use super::caller::{Answer, Caller, Given, deleted, is_confined, process_in};
+use super::caller::{Caller, Given, SyscallResult, deleted, is_confined, process_in};
 use super::reporter::Reporter;
 use super::stand_ins::StandIns;
 use crate::command::job::Job;
-use crate::effect::Refusal;
+use crate::effect::SandboxRefusal;
 use crate::locate::Located;
 use crate::names::{fits, is_git_object, is_git_ref};
 use crate::rules::{Access, Region};
@@ -41,14 +41,14 @@ pub(super) struct Files<'a> {
 }
 
 impl Files<'_> {
-    pub fn open(&self, given: &Given, raw_flags: i32, mode: u32) -> io::Result<Answer> {
+    pub fn open(&self, given: &Given, raw_flags: i32, mode: u32) -> io::Result<SyscallResult> {
         let mut flags = OFlags::from_bits_retain(raw_flags as u32) | OFlags::NOCTTY;
         let creates = flags.contains(OFlags::CREATE);
         let is_exclusive = creates && flags.contains(OFlags::EXCL);
         let writes = raw_flags & libc::O_ACCMODE != libc::O_RDONLY || flags.contains(OFlags::TRUNC);
         let follows = given.names_a_folder || !flags.contains(OFlags::NOFOLLOW) && !is_exclusive;
         let mut found = self.caller.locate(&given.path, follows)?;
-        let opened = move |file| Answer::Opened { file, flags: raw_flags };
+        let opened = move |file| SyscallResult::Opened { file, flags: raw_flags };
         if flags.contains(OFlags::TMPFILE) {
             return Err(Errno::OPNOTSUPP.into());
         } else if creates && given.names_a_folder || writes && found.is_dir() {
@@ -66,7 +66,7 @@ impl Files<'_> {
         if found.is(FileType::Symlink) {
             let held = self.hold_pathless(&found, if writes { Access::Write } else { Access::Read })?;
             let reopen = move || Ok(opened(fs::open(path_of(&held), flags, Mode::empty())?));
-            return Ok(Answer::Later(Box::new(reopen)));
+            return Ok(SyscallResult::Later(Box::new(reopen)));
         }
         if self.is_device(found.path()) && found.exists() || !writes && is_public_in_proc(&found) {
             return found.open_with(flags - OFlags::CREATE, Mode::empty()).map(opened);
@@ -83,12 +83,12 @@ impl Files<'_> {
         }
         let mode = if flags.contains(OFlags::CREATE) { self.new_mode(mode)? } else { Mode::empty() };
         if found.is(FileType::Fifo) {
-            return Ok(Answer::Later(Box::new(move || found.open_with(flags, mode).map(opened))));
+            return Ok(SyscallResult::Later(Box::new(move || found.open_with(flags, mode).map(opened))));
         }
         found.open_with(flags, mode).map(opened)
     }
 
-    pub fn make_folder(&self, given: &Given, mode: u32) -> io::Result<Answer> {
+    pub fn make_folder(&self, given: &Given, mode: u32) -> io::Result<SyscallResult> {
         let found = self.vacant(given)?;
         let mut writable = self.job.rules.roots.iter().filter(|(_, grant)| grant.writes());
         if !writable.any(|(root, _)| root.starts_with(found.path())) {
@@ -97,10 +97,10 @@ impl Files<'_> {
         let (folder, name) = found.parts()?;
         fs::mkdirat(folder, name, self.new_mode(mode)?)?;
         self.reporter.made_folder(found.path());
-        Ok(Answer::Done)
+        Ok(SyscallResult::Done)
     }
 
-    pub fn make_node(&self, given: &Given, mode: u32) -> io::Result<Answer> {
+    pub fn make_node(&self, given: &Given, mode: u32) -> io::Result<SyscallResult> {
         let kind = match mode & libc::S_IFMT {
             libc::S_IFIFO => FileType::Fifo,
             0 | libc::S_IFREG => FileType::RegularFile,
@@ -112,7 +112,7 @@ impl Files<'_> {
         done(fs::mknodat(folder, name, kind, self.new_mode(mode)?, 0))
     }
 
-    pub fn remove(&self, given: &Given, flags: i32) -> io::Result<Answer> {
+    pub fn remove(&self, given: &Given, flags: i32) -> io::Result<SyscallResult> {
         let found = self.entry(given)?;
         found.stat.ok_or(Errno::NOENT)?;
         // Git and others tidy up by trying to remove each folder above a file, so this is no refusal.
@@ -129,11 +129,11 @@ impl Files<'_> {
         let (folder, name) = found.parts()?;
         fs::unlinkat(folder, name, AtFlags::from_bits_retain(flags as u32))?;
         self.note(&found, &region);
-        Ok(Answer::Done)
+        Ok(SyscallResult::Done)
     }
 
     /// Between regions it fails as it does between disks, and `mv` then copies each file, which is checked.
-    pub fn rename(&self, from: &Given, to: &Given, flags: u32) -> io::Result<Answer> {
+    pub fn rename(&self, from: &Given, to: &Given, flags: u32) -> io::Result<SyscallResult> {
         let (source, target) = (self.entry(from)?, self.entry(to)?);
         source.stat.ok_or(Errno::NOENT)?;
         let flags = RenameFlags::from_bits_retain(flags);
@@ -158,11 +158,11 @@ impl Files<'_> {
         }
         self.note(&source, &region);
         self.note(&target, &region);
-        Ok(Answer::Done)
+        Ok(SyscallResult::Done)
     }
 
     /// A second name for a file is a way to write it, so the first has to be writable too.
-    pub fn link(&self, from: &Given, to: &Given, flags: i32) -> io::Result<Answer> {
+    pub fn link(&self, from: &Given, to: &Given, flags: i32) -> io::Result<SyscallResult> {
         let source = self.caller.locate(&from.path, flags & libc::AT_SYMLINK_FOLLOW != 0)?;
         source.stat.ok_or(Errno::NOENT)?;
         let target = self.vacant(to)?;
@@ -175,10 +175,10 @@ impl Files<'_> {
         let ((from_folder, from_name), (to_folder, to_name)) = (source.parts()?, target.parts()?);
         fs::linkat(from_folder, from_name, to_folder, to_name, AtFlags::empty())?;
         self.note(&target, &region);
-        Ok(Answer::Done)
+        Ok(SyscallResult::Done)
     }
 
-    pub fn symlink(&self, content: &OsStr, given: &Given) -> io::Result<Answer> {
+    pub fn symlink(&self, content: &OsStr, given: &Given) -> io::Result<SyscallResult> {
         let found = self.vacant(given)?;
         let region = self.check_entry(&found)?;
         // Git would follow it, and so would the policy of the next stage.
@@ -188,17 +188,17 @@ impl Files<'_> {
         let (folder, name) = found.parts()?;
         fs::symlinkat(content, folder, name)?;
         self.note(&found, &region);
-        Ok(Answer::Done)
+        Ok(SyscallResult::Done)
     }
 
-    pub fn truncate(&self, given: &Given, length: u64) -> io::Result<Answer> {
+    pub fn truncate(&self, given: &Given, length: u64) -> io::Result<SyscallResult> {
         match self.open(given, libc::O_WRONLY, 0)? {
-            Answer::Opened { file, .. } => done(fs::ftruncate(file, length)),
+            SyscallResult::Opened { file, .. } => done(fs::ftruncate(file, length)),
             _ => Err(Errno::INVAL.into()),
         }
     }
 
-    pub fn set_mode(&self, subject: Subject, mode: u32) -> io::Result<Answer> {
+    pub fn set_mode(&self, subject: Subject, mode: u32) -> io::Result<SyscallResult> {
         let held = self.hold(subject, Some(mode))?;
         // No setuid or setgid program is left behind.
         let allowed = match FileType::from_raw_mode(fs::fstat(&held)?.st_mode) {
@@ -209,13 +209,13 @@ impl Files<'_> {
         done(fs::chmod(path_of(&held), Mode::from_raw_mode(mode & allowed)))
     }
 
-    pub fn set_owner(&self, subject: Subject, user: u32, group: u32) -> io::Result<Answer> {
+    pub fn set_owner(&self, subject: Subject, user: u32, group: u32) -> io::Result<SyscallResult> {
         let [user, group] = [user, group].map(|id| (id != u32::MAX).then_some(id));
         let (user, group) = (user.map(Uid::from_raw), group.map(Gid::from_raw));
         done(fs::chownat(self.hold(subject, None)?, "", user, group, AtFlags::EMPTY_PATH))
     }
 
-    pub fn set_times(&self, subject: Subject, address: u64) -> io::Result<Answer> {
+    pub fn set_times(&self, subject: Subject, address: u64) -> io::Result<SyscallResult> {
         let numbers: Vec<i64> = match address {
             0 => vec![0, fs::UTIME_NOW, 0, fs::UTIME_NOW],
             _ => self
@@ -280,7 +280,12 @@ impl Files<'_> {
     }
 
     /// Answers a call to read what may not be read.
-    fn open_refused(&self, given: &Given, found: &Located, mut refusal: Refusal) -> io::Result<OwnedFd> {
+    fn open_refused(
+        &self,
+        given: &Given,
+        found: &Located,
+        mut refusal: SandboxRefusal,
+    ) -> io::Result<OwnedFd> {
         let (caller, stand_ins, rules) = (&self.caller, self.stand_ins, &self.job.rules);
         if let Some(file) =
             stand_ins.empty_folder(caller, found).or_else(|| stand_ins.tracked_file(caller, found))
@@ -375,7 +380,7 @@ impl Files<'_> {
         Ok(region)
     }
 
-    fn refuse(&self, path: &Path, refusal: Refusal) -> io::Error {
+    fn refuse(&self, path: &Path, refusal: SandboxRefusal) -> io::Error {
         let is_optional =
             |name: &OsStr| OPTIONAL.iter().any(|pattern| fits(pattern, &name.to_string_lossy()));
         // Many programs look around these, and through the folders above their own. Git tries to tidy its config
@@ -411,6 +416,6 @@ fn path_of(held: &OwnedFd) -> PathBuf {
     format!("/proc/self/fd/{}", held.as_raw_fd()).into()
 }
 
-fn done(result: rustix::io::Result<()>) -> io::Result<Answer> {
-    Ok(result.map(|()| Answer::Done)?)
+fn done(result: rustix::io::Result<()>) -> io::Result<SyscallResult> {
+    Ok(result.map(|()| SyscallResult::Done)?)
 }

@@ -15,7 +15,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 
 use super::sys;
 use crate::command::job::Job;
-use crate::rules::{Grant, Rules};
+use crate::rules::{RootAccess, Rules};
 
 /// The next child of this process is the first in the new process namespace.
 pub(super) fn enter_namespaces(keeps_network: bool) -> io::Result<()> {
@@ -44,7 +44,7 @@ pub(super) fn furnish_namespaces(rules: &mut Rules) -> io::Result<()> {
         && !Path::new("/dev/shm").is_symlink()
         && mount("tmpfs", "/dev/shm", "tmpfs", plain, None).is_ok()
     {
-        rules.roots.push(("/dev/shm".into(), Grant::Temporary));
+        rules.roots.push(("/dev/shm".into(), RootAccess::Temporary));
     }
     if !rules.network {
         sys::raise_loopback(rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?.as_fd())?;
@@ -75,7 +75,7 @@ pub(super) fn restrict_supervisor(rules: &Rules) -> io::Result<()> {
 pub(super) fn restrict_command(job: &Job) -> io::Result<()> {
     keep_capabilities(CapabilitySet::DAC_OVERRIDE)?;
     let roots = job.rules.roots.iter();
-    let temporary = roots.clone().filter(|(_, grant)| *grant == Grant::Temporary).map(|(root, _)| root);
+    let temporary = roots.clone().filter(|(_, grant)| *grant == RootAccess::Temporary).map(|(root, _)| root);
     enforce(|| {
         let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(ABI::V3))?;
         ruleset = ruleset.scope(Scope::from_all(ABI::V6))?;

@@ -29,9 +29,9 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Uid, geteuid};
 
-use super::job::{Job, Report};
+use super::job::{Job, JobReport};
 use super::supervisor::{Confined, Supervisor};
-use crate::rules::{Grant, Rules};
+use crate::rules::{RootAccess, Rules};
 use crate::toolchains::INSTALLED;
 
 /// Set only for a supervisor.
@@ -82,21 +82,21 @@ pub(super) fn probe() -> Result<(String, Vec<String>), String> {
 
 pub(super) fn prepare(job: Job) -> io::Result<Confined> {
     let has_namespaces = lack_of_namespaces().map_err(io::Error::other)?.is_none();
-    let Waiting { connection, output, .. } = Waiting::take()?;
+    let IdleSupervisor { connection, output, .. } = IdleSupervisor::take()?;
     Ok(Confined::Supervised(Supervisor::new(line(&Job { has_namespaces, ..job })?, connection)?, output))
 }
 
 /// A supervisor that has no job yet. It ends when its connection does.
-struct Waiting {
+struct IdleSupervisor {
     connection: UnixStream,
     output: io::PipeReader,
     user: Uid,
 }
 
-impl Waiting {
+impl IdleSupervisor {
     /// Loading this executable is a third of what confining a command costs, so one is started ahead.
     fn take() -> io::Result<Self> {
-        static SPARE: Mutex<Option<Waiting>> = Mutex::new(None);
+        static SPARE: Mutex<Option<IdleSupervisor>> = Mutex::new(None);
         let next = Self::start().ok();
         let spare = std::mem::replace(&mut *SPARE.lock(), next);
         spare.filter(Self::is_fit).map_or_else(Self::start, Ok)
@@ -132,7 +132,7 @@ fn line(job: &Job) -> io::Result<Vec<u8>> {
 
 /// Runs a command that does nothing.
 fn try_out(has_namespaces: bool) -> io::Result<()> {
-    let roots = INSTALLED.system.iter().map(|root| (root.clone(), Grant::System)).collect();
+    let roots = INSTALLED.system.iter().map(|root| (root.clone(), RootAccess::System)).collect();
     let (program, args) = ("/bin/sh".into(), vec!["-c".into(), ": </dev/null".into()]);
     let rules = Rules { roots, ..Rules::default() };
     let job = Job { program, args, cwd: "/".into(), env: [].into(), rules, has_namespaces };
@@ -144,8 +144,8 @@ fn try_out(has_namespaces: bool) -> io::Result<()> {
     // A program that embeds us may reap all of its children itself.
     let _ = child.wait();
     match last?.and_then(|line| serde_json::from_str(&line).ok()) {
-        Some(Report::Ended(0)) => Ok(()),
-        Some(Report::Failed(why)) => Err(io::Error::other(why)),
+        Some(JobReport::Ended(0)) => Ok(()),
+        Some(JobReport::Failed(why)) => Err(io::Error::other(why)),
         _ => Err(io::Error::other("a trial command did not run")),
     }
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use rustix::net::{SendFlags, send};
 
-use crate::command::job::Report;
-use crate::effect::Refusal;
+use crate::command::job::JobReport;
+use crate::effect::SandboxRefusal;
 
 const MOST_REFUSALS: usize = 20;
 /// After this many, a file's folder stands for it.
@@ -24,9 +24,9 @@ struct Told {
     refused: HashSet<String>,
     changed: HashSet<String>,
     new_folders: HashSet<PathBuf>,
-    if_it_fails: Option<Refusal>,
+    if_it_fails: Option<SandboxRefusal>,
     /// By port, with nothing for one that the command has reached.
-    on_loopback: BTreeMap<u16, Option<Refusal>>,
+    on_loopback: BTreeMap<u16, Option<SandboxRefusal>>,
 }
 
 impl Reporter {
@@ -34,20 +34,20 @@ impl Reporter {
         Self { connection, told: Mutex::default() }
     }
 
-    pub fn refused(&self, refusal: Refusal) {
+    pub fn refused(&self, refusal: SandboxRefusal) {
         let mut told = self.told.lock();
         if told.refused.len() < MOST_REFUSALS && told.refused.insert(refusal.action.clone()) {
-            self.send(&Report::Refused(refusal));
+            self.send(&JobReport::Refused(refusal));
         }
     }
 
     /// For what working commands try too, such as a call to a server of theirs that is not up yet.
-    pub fn refused_if_it_fails(&self, refusal: Refusal) {
+    pub fn refused_if_it_fails(&self, refusal: SandboxRefusal) {
         self.told.lock().if_it_fails = Some(refusal);
     }
 
     /// The command has found no server of its own on this port. It may have meant one of the machine's.
-    pub fn missed(&self, port: u16, refusal: Refusal) {
+    pub fn missed(&self, port: u16, refusal: SandboxRefusal) {
         self.refused_if_it_fails(refusal.clone());
         self.told.lock().on_loopback.entry(port).or_insert(Some(refusal));
     }
@@ -64,7 +64,7 @@ impl Reporter {
         };
         let path = path.to_string_lossy().into_owned();
         if told.changed.insert(path.clone()) {
-            self.send(&Report::Changed { path, is_new });
+            self.send(&JobReport::Changed { path, is_new });
         }
     }
 
@@ -80,18 +80,18 @@ impl Reporter {
     pub fn ended(&self, status: i32) {
         let mut told = self.told.lock();
         if let Some(refusal) = told.if_it_fails.take().filter(|_| status != 0) {
-            self.send(&Report::Refused(refusal));
+            self.send(&JobReport::Refused(refusal));
         }
         let missed = told.on_loopback.iter().filter_map(|(port, refusal)| Some((*port, refusal.clone()?)));
         let missed: Vec<_> = missed.collect();
         if !missed.is_empty() {
-            self.send(&Report::Missed(missed));
+            self.send(&JobReport::Missed(missed));
         }
-        self.send(&Report::Ended(status));
+        self.send(&JobReport::Ended(status));
     }
 
     /// If callboard is gone, so are we in a moment.
-    pub fn send(&self, report: &Report) {
+    pub fn send(&self, report: &JobReport) {
         let line = serde_json::to_string(report).unwrap_or_default() + "\n";
         let mut rest = line.as_bytes();
         while !rest.is_empty()

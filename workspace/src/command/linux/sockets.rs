@@ -20,11 +20,11 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketType};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::caller::{Answer, Caller};
+use super::caller::{Caller, SyscallResult};
 use super::reporter::Reporter;
 use super::sys;
 use crate::command::job::Job;
-use crate::effect::Refusal;
+use crate::effect::SandboxRefusal;
 use crate::rules::{Access, list_setting};
 
 const DNS_PORT: u16 = 53;
@@ -46,33 +46,39 @@ impl<'a> Sockets<'a> {
         Self { job, reporter, bound: Vec::new() }
     }
 
-    pub fn create(&self, family: i32, kind: i32, protocol: i32) -> io::Result<Answer> {
+    pub fn create(&self, family: i32, kind: i32, protocol: i32) -> io::Result<SyscallResult> {
         let is_tcp = kind & !(SOCK_CLOEXEC | SOCK_NONBLOCK) == SOCK_STREAM
             && matches!(protocol, 0 | libc::IPPROTO_TCP);
         match family {
             AF_UNIX if self.job.has_namespaces => Self::create_pair(family, kind),
             AF_INET | AF_INET6 if is_tcp || self.job.has_namespaces || self.job.rules.network => {
-                Ok(Answer::Proceed)
+                Ok(SyscallResult::Proceed)
             }
             AF_INET | AF_INET6 => {
                 self.reporter
                     .refused_if_it_fails(no_network("connect to a name server, or use UDP at all".into()));
                 Err(Errno::ACCESS.into())
             }
-            AF_NETLINK if protocol == libc::NETLINK_ROUTE => Ok(Answer::Proceed),
+            AF_NETLINK if protocol == libc::NETLINK_ROUTE => Ok(SyscallResult::Proceed),
             _ => Err(Errno::ACCESS.into()),
         }
     }
 
     /// A datagram could be sent to any Unix socket, with no `connect` to check.
-    pub fn create_pair(family: i32, kind: i32) -> io::Result<Answer> {
+    pub fn create_pair(family: i32, kind: i32) -> io::Result<SyscallResult> {
         match (family, kind & !(SOCK_CLOEXEC | SOCK_NONBLOCK)) {
-            (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET) => Ok(Answer::Proceed),
+            (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET) => Ok(SyscallResult::Proceed),
             _ => Err(Errno::ACCESS.into()),
         }
     }
 
-    pub fn connect(&self, caller: &Caller, number: i32, address: u64, length: u32) -> io::Result<Answer> {
+    pub fn connect(
+        &self,
+        caller: &Caller,
+        number: i32,
+        address: u64,
+        length: u32,
+    ) -> io::Result<SyscallResult> {
         let mut address = read_address(caller, address, length)?;
         let internet = internet_address(&address);
         if let Some(to) = internet.filter(|_| !self.job.rules.network) {
@@ -106,7 +112,7 @@ impl<'a> Sockets<'a> {
         let socket =
             pidfd_getfd(pidfd_open(process, PidfdFlags::empty())?, number, PidfdGetfdFlags::empty())?;
         let (reporter, on_loopback) = (self.reporter.clone(), internet.filter(|_| !self.job.rules.network));
-        Ok(Answer::Later(Box::new(move || {
+        Ok(SyscallResult::Later(Box::new(move || {
             let (connected, _held) = (sys::connect(socket.as_fd(), &address), held);
             let is_refused =
                 |error: &io::Error| error.kind() == io::ErrorKind::ConnectionRefused || is_hung_up(&socket);
@@ -117,7 +123,7 @@ impl<'a> Sockets<'a> {
                 Some(to) => reporter.reached(to.port()),
                 None => {}
             }
-            connected.map(|()| Answer::Done)
+            connected.map(|()| SyscallResult::Done)
         })))
     }
 
@@ -132,7 +138,7 @@ impl<'a> Sockets<'a> {
         }
         if !NAME_SERVICES.iter().any(|service| path.starts_with(service)) {
             let is_hidden = rules.hidden.iter().any(|hidden| path.starts_with(hidden));
-            self.reporter.refused(Refusal {
+            self.reporter.refused(SandboxRefusal {
                 action: format!("connect to {}", path.display()),
                 reason: "this stage may use only the sockets in $TMPDIR".into(),
                 setting: (!is_hidden).then(|| list_setting("read", path)),
@@ -142,7 +148,7 @@ impl<'a> Sockets<'a> {
     }
 
     /// Containers forbid taking a copy of the caller's socket, so here and in `bind` it is given a new one.
-    fn connect_to_own(&self, caller: &Caller, number: i32, to: SocketAddr) -> io::Result<Answer> {
+    fn connect_to_own(&self, caller: &Caller, number: i32, to: SocketAddr) -> io::Result<SyscallResult> {
         let mut on_port = self.bound.iter().map(|(own, _)| *own).filter(|own| own.port() == to.port());
         let Some(mut own) = on_port.rfind(|own| to.is_ipv6() || own.ip().to_canonical().is_ipv4()) else {
             self.reporter.missed(to.port(), no_network(format!("connect to {to}")));
@@ -154,14 +160,20 @@ impl<'a> Sockets<'a> {
             ip => ip,
         });
         let (file, flags) = (new_socket(own)?, caller.flags(number)?);
-        Ok(Answer::Later(Box::new(move || {
+        Ok(SyscallResult::Later(Box::new(move || {
             net::connect(&file, &own)?;
             replace(number, file, flags)
         })))
     }
 
     /// A server that asks for every address gets the loopback.
-    pub fn bind(&mut self, caller: &Caller, number: i32, address: u64, length: u32) -> io::Result<Answer> {
+    pub fn bind(
+        &mut self,
+        caller: &Caller,
+        number: i32,
+        address: u64,
+        length: u32,
+    ) -> io::Result<SyscallResult> {
         let address = read_address(caller, address, length)?;
         let Some(mut at) = internet_address(&address) else {
             // The C library lists the machine's addresses over netlink.
@@ -184,19 +196,19 @@ impl<'a> Sockets<'a> {
     }
 
     /// A socket that is not bound would listen on every address.
-    pub fn listen(&self, caller: &Caller, number: u64) -> io::Result<Answer> {
+    pub fn listen(&self, caller: &Caller, number: u64) -> io::Result<SyscallResult> {
         let inode = rustix::fs::stat(caller.descriptor(number))?.st_ino;
         if self.bound.iter().any(|(_, own)| *own == inode) {
-            Ok(Answer::Proceed)
+            Ok(SyscallResult::Proceed)
         } else {
             Err(Errno::ACCESS.into())
         }
     }
 }
 
-fn no_network(action: String) -> Refusal {
+fn no_network(action: String) -> SandboxRefusal {
     let reason = "commands have no network, and reach only the servers that they start".into();
-    Refusal { action, reason, setting: Some("network = true".into()) }
+    SandboxRefusal { action, reason, setting: Some("network = true".into()) }
 }
 
 fn is_local(ip: IpAddr) -> bool {
@@ -214,9 +226,9 @@ fn new_socket(address: SocketAddr) -> io::Result<OwnedFd> {
     Ok(net::socket(family, SocketType::STREAM, None)?)
 }
 
-fn replace(number: i32, file: OwnedFd, flags: i32) -> io::Result<Answer> {
+fn replace(number: i32, file: OwnedFd, flags: i32) -> io::Result<SyscallResult> {
     rustix::io::ioctl_fionbio(&file, flags & libc::O_NONBLOCK != 0)?;
-    Ok(Answer::Replaced { number, file, flags })
+    Ok(SyscallResult::Replaced { number, file, flags })
 }
 
 fn read_address(caller: &Caller, address: u64, length: u32) -> io::Result<Vec<u8>> {

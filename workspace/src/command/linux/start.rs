@@ -16,7 +16,7 @@ use super::broker::Broker;
 use super::reporter::Reporter;
 use super::sys::{self, Listener};
 use super::{filter, isolation, lifetime};
-use crate::command::job::{Job, Report};
+use crate::command::job::{Job, JobReport};
 
 /// Standard input is the connection to callboard. The other two streams are the command's.
 pub(super) fn supervise() -> ! {
@@ -24,7 +24,7 @@ pub(super) fn supervise() -> ! {
     if let Ok(connection) = io::stdin().as_fd().try_clone_to_owned() {
         let reporter = Arc::new(Reporter::new(connection.into()));
         if let Err(error) = closed.and_then(|()| split(&reporter)) {
-            reporter.send(&Report::Failed(error.to_string()));
+            reporter.send(&JobReport::Failed(error.to_string()));
         }
     }
     sys::exit()

@@ -115,7 +115,7 @@ impl Limiter {
     }
 
     /// Waits for the turn of a request of about `tokens`, for a call that was first made at `began`.
-    pub async fn admit(
+    pub async fn acquire(
         &self,
         tokens: u64,
         began: Instant,

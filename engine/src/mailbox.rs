@@ -83,7 +83,7 @@ impl Mailbox {
                 entries.push(self.nudge());
             }
         }
-        // Messages that go in with the prompt are part of the task, not a departure from it.
+        // A nudge leads back to the task after a message. One that goes in with the prompt is part of the task.
         self.owes_nudge &= boundary != Boundary::Opening;
         entries
     }

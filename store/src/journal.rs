@@ -188,7 +188,7 @@ impl DedicatedConnection {
     /// Whether `append` was a lone frame that changes only the counts of nodes, and is now written.
     async fn append_one(&mut self, append: &Append) -> Result<bool> {
         let Append { lease, summary, old_summary, .. } = append;
-        let is_plain = old_summary.is_some_and(|old| summary.stands_as(&old));
+        let is_plain = old_summary.is_some_and(|old| summary.differs_only_in_counts(&old));
         // Behind a pooler the statement would be planned anew each time.
         let ([row], true) = (&append.rows[..], is_plain && !self.is_pooled()) else { return Ok(false) };
         let [nodes, completed, failed, ..] = totals(summary);

@@ -54,7 +54,7 @@ impl Root {
                     .append(self.frames.again_after(head, summary).ok_or_else(lost)?, self.me.clone());
                 self.in_flight = Some((effects, summary));
             }
-            Appended::Fenced => return Err(Stop::Displaced),
+            Appended::Fenced => return Err(Stop::TakenOver),
             Appended::Refused(cause) => return Err(Stop::Crashed(cause)),
         }
         Ok(())

@@ -10,7 +10,7 @@ use crate::executor::Executor;
 pub(super) enum Stop {
     /// It has let go of the run, and that is saved.
     Released,
-    Displaced,
+    TakenOver,
     Crashed(Error),
 }
 
@@ -24,7 +24,7 @@ impl Root {
                 callboard_workspace::worktree::remove_settled(self.machine.tree(), self.scope.dir()).await;
                 Ok(())
             }
-            Stop::Displaced => {
+            Stop::TakenOver => {
                 Err(Error::new(Code::RunTakenOver, format!("another process has taken over run {id}"))
                     .with_help(format!("follow it with `callboard wait {id}`")))
             }

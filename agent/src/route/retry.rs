@@ -54,7 +54,7 @@ impl Route {
         let (mut faults, mut refusals, mut malformed_replies, mut retry_permit, mut last_fault) =
             (0, 0, 0, None, None);
         loop {
-            let ticket = self.limiter.admit(size, began, Priority::Normal, call.watch).await;
+            let ticket = self.limiter.acquire(size, began, Priority::Normal, call.watch).await;
             let ticket = ticket.inspect_err(|error| self.outage.gave_up(error))?;
             // A call that fails both before and after another succeeds has not met an outage.
             let others_succeed = last_fault.is_some_and(|at| self.outage.has_served_since(at));
@@ -171,7 +171,8 @@ impl Route {
         let watch = &without_text(call.watch);
         let (call, began) = (ModelCall { thinking: None, request, watch, ..call }, Instant::now());
         for _ in 0..PROBE_RATE_REFUSALS {
-            let admitted = self.limiter.admit(estimate_tokens(&request), began, Priority::Probe, call.watch);
+            let admitted =
+                self.limiter.acquire(estimate_tokens(&request), began, Priority::Probe, call.watch);
             let Ok(ticket) = admitted.await else { break };
             match self.attempt(call).await {
                 Err(error) if error.kind == ModelErrorKind::RateLimited => {

@@ -81,7 +81,7 @@ impl SearchService {
         for _ in 0..MOST_TRIES {
             let ticket = self
                 .limiter
-                .admit(0, began, Priority::Normal, &|_| ())
+                .acquire(0, began, Priority::Normal, &|_| ())
                 .await
                 .map_err(|error| error.message)?;
             let response =

@@ -83,7 +83,7 @@ impl Summary {
     }
 
     /// Whether only the counts of nodes have changed since `earlier`.
-    pub fn stands_as(&self, earlier: &Self) -> bool {
+    pub fn differs_only_in_counts(&self, earlier: &Self) -> bool {
         *self == Self { counts: self.counts, ..*earlier }
     }
 }

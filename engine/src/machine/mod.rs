@@ -228,7 +228,7 @@ impl RunMachine {
                 }
             }
             Entered(Attempt { node, .. }, phase) => {
-                self.tree.shift(node, Some(phase), now);
+                self.tree.change_phase(node, Some(phase), now);
                 self.deferred.push(Event::Entered { node, phase, at: now });
             }
             SetUp(attempt, setup, imports) => self.set_up(attempt.node, setup, &imports),

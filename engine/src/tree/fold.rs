@@ -145,7 +145,7 @@ impl Tree {
             }
             Event::Entered { node, phase, at } => {
                 self.known(*node)?;
-                self.shift(*node, Some(*phase), *at);
+                self.change_phase(*node, Some(*phase), *at);
             }
             Event::Versioned(code) => self.adopt_version(*code),
             Event::Resumed { on_change, retries } => self.note_resume(*on_change, *retries),
@@ -242,7 +242,7 @@ impl Tree {
                 self.worked_until = self.now;
             }
         }
-        self.time_status(id);
+        self.note_status_change(id);
     }
 
     fn add(&mut self, new: &NewNode) -> Result<()> {

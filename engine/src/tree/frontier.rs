@@ -17,7 +17,8 @@ struct Settlement {
     node: NodeId,
     /// Where the frontier began once this node had settled.
     frontier_from: u32,
-    /// The length of log at which this entry stops counting: its node has settled again.
+    /// The length of log at which this entry stops counting because its node has settled again: `u32::MAX` until
+    /// then, and 0 for a node that the graph does not show.
     void_from: u32,
 }
 

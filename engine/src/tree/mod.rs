@@ -88,7 +88,7 @@ pub struct Tree {
     nodes: Vec<TreeNode>,
     runs: NodeMap<RunState>,
     verdicts: HashMap<u128, Verdict>,
-    shifts: Vec<timeline::Shift>,
+    phase_changes: Vec<timeline::PhaseChange>,
 }
 
 /// One run of the tree.
@@ -148,7 +148,7 @@ impl Tree {
             nodes: Vec::new(),
             runs: NodeMap::from_iter([(NodeId::ROOT, RunState::default())]),
             verdicts: HashMap::new(),
-            shifts: Vec::new(),
+            phase_changes: Vec::new(),
         }
     }
 

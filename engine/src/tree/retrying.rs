@@ -7,8 +7,8 @@ use crate::event::{CallSpec, Outcome};
 use crate::{Code, HasCode, NodeId};
 
 impl Tree {
-    /// The calls that a resume of the ended run tries again: those that failed or were stopped with
-    /// nothing built on them, tools that threw, and whatever the run's own error came from.
+    /// The calls that a resume of the ended run retries: those that failed or were stopped, unless the workflow
+    /// saw that and made further calls. Tools that threw, and the causes of the run's own error, are always retried.
     pub(crate) fn worth_retrying(&self) -> Vec<NodeId> {
         self.retried_in(NodeId::ROOT, self.ending.as_ref().and_then(|ending| ending.error.as_ref()))
     }

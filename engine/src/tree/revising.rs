@@ -35,7 +35,7 @@ pub struct Provenance {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Revisions {
     latest: Option<Revision>,
-    /// Whether there has been an edit or a retry that no claim has taken to a person's resume.
+    /// Whether there has been an edit or a retry since the run was last claimed for a person's resume.
     is_unapproved: bool,
     resumed: Option<OnChange>,
 }
@@ -61,7 +61,7 @@ impl Tree {
         self.revisions.latest.filter(|_| !self.run(run).has_caught_up)
     }
 
-    /// What the person said whose resume the next claim carries out.
+    /// What to do with changed calls, if a person has resumed the run and it has not been claimed since.
     pub fn pending_resume(&self) -> Option<OnChange> {
         self.revisions.resumed
     }

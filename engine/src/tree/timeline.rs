@@ -1,7 +1,7 @@
 //! Where each node's time went.
 //!
-//! Most nodes only wait, work and end, which their own three times tell. The tree keeps the shifts
-//! besides those, so that such a node costs nothing here.
+//! Most nodes only wait, work and end, and a node already has the times of those three. The tree lists only
+//! the other changes of phase, so such a node takes no memory here.
 
 use std::collections::HashMap;
 
@@ -25,7 +25,7 @@ pub struct Span {
 
 /// A node's change of phase. It has none from a failure until the resume that retries it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Shift {
+pub(super) struct PhaseChange {
     node: NodeId,
     phase: Option<Phase>,
     has_started: bool,
@@ -45,9 +45,10 @@ impl TreeNode {
         }
     }
 
-    fn spans(&self, shifts: &[Shift]) -> Vec<Span> {
-        let (before, after) = shifts.split_at(shifts.partition_point(|shift| !shift.has_started));
-        let mark = |shift: &Shift| (shift.at, shift.phase);
+    fn spans(&self, phase_changes: &[PhaseChange]) -> Vec<Span> {
+        let (before, after) =
+            phase_changes.split_at(phase_changes.partition_point(|change| !change.has_started));
+        let mark = |change: &PhaseChange| (change.at, change.phase);
         let marks = std::iter::once((self.added_at, Some(Phase::Waiting)))
             .chain(before.iter().map(mark))
             .chain(self.started_at.map(|at| (at, self.phase_when(NodeStatus::Running))))
@@ -72,28 +73,30 @@ impl TreeNode {
 impl Tree {
     /// The spans of each node that people see, oldest first. A stage's include its further turns'.
     pub fn timelines(&self) -> HashMap<NodeId, Vec<Span>> {
-        let (mut shifts, mut timelines) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
-        self.shifts.iter().for_each(|shift| shifts.entry(shift.node).or_default().push(*shift));
+        let (mut phase_changes, mut timelines) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        self.phase_changes
+            .iter()
+            .for_each(|change| phase_changes.entry(change.node).or_default().push(*change));
         for (id, node) in self.nodes().filter(|(_, node)| !node.is_vacant()) {
-            let spans = node.spans(shifts.get(&id).map_or(&[], Vec::as_slice));
+            let spans = node.spans(phase_changes.get(&id).map_or(&[], Vec::as_slice));
             timelines.entry(self.conversation_of(id)).or_default().extend(spans);
         }
         timelines
     }
 
-    pub(crate) fn shift(&mut self, id: NodeId, phase: Option<Phase>, at: u64) {
-        self.shifts.push(Shift { node: id, phase, has_started: self[id].attempts > 0, at });
+    pub(crate) fn change_phase(&mut self, id: NodeId, phase: Option<Phase>, at: u64) {
+        self.phase_changes.push(PhaseChange { node: id, phase, has_started: self[id].attempts > 0, at });
     }
 
     /// Notes that the status of `id` has just changed.
-    pub(super) fn time_status(&mut self, id: NodeId) {
+    pub(super) fn note_status_change(&mut self, id: NodeId) {
         let node = &self[id];
         let is_first_start =
             node.attempts == 0 && matches!(node.status, NodeStatus::Running | NodeStatus::AwaitingInput);
         let Some(phase) = node.phase_when(node.status).filter(|_| !is_first_start) else { return };
         if let Some(failed_at) = node.ended_at.filter(|_| node.is_settled()) {
-            self.shift(id, None, failed_at);
+            self.change_phase(id, None, failed_at);
         }
-        self.shift(id, Some(phase), self.now);
+        self.change_phase(id, Some(phase), self.now);
     }
 }

@@ -66,12 +66,12 @@ impl Child {
 impl Future for Child {
     type Output = Result<ChildResult>;
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(context, Plan::carry_out)
+        self.0.poll(context, Plan::execute)
     }
 }
 
 impl Plan {
-    async fn carry_out(self) -> Result<ChildResult> {
+    async fn execute(self) -> Result<ChildResult> {
         let Self { ctx, workflow, inputs, name } = self;
         let (parent, max_depth) = (ctx.place(), ctx.scope().max_depth);
         if parent.depth + 1 >= max_depth {

@@ -137,7 +137,7 @@ impl Plan {
                 if results.is_empty() { task.as_ref().map(|_| "{task}") } else { Some("{previous}") };
             let mut step = complete(step, default, task.clone(), &self.shared);
             step.previous = step.previous.or_else(|| Some(vec![results.last()?.into()]));
-            results.push(self.ctx.carry_out(step, self.dir.as_deref()).await?);
+            results.push(self.ctx.execute_task(step, self.dir.as_deref()).await?);
         }
         Ok(results)
     }

@@ -158,7 +158,7 @@ impl TaskCall {
 impl Future for TaskCall {
     type Output = Result<TaskResult>;
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(context, |(ctx, task)| async move { ctx.carry_out(task, None).await })
+        self.0.poll(context, |(ctx, task)| async move { ctx.execute_task(task, None).await })
     }
 }
 
@@ -193,7 +193,7 @@ impl Ctx {
         TaskCall(Lazy::new((self.clone(), task)))
     }
 
-    pub(super) async fn carry_out(&self, task: Task, dir: Option<&Path>) -> Result<TaskResult> {
+    pub(super) async fn execute_task(&self, task: Task, dir: Option<&Path>) -> Result<TaskResult> {
         let prepared = self.prepare(self.propagate_steering(task), dir, &[])?;
         let (pending, work) = {
             let mut calls = self.calls();

@@ -120,19 +120,19 @@ impl<T: DeserializeOwned + 'static> Tool<T> {
 
     /// Gives a failure back as a value, which is saved like a result and does not harm the run.
     pub fn settled(self) -> impl Future<Output = Result<ToolOutcome<T>>> + Send + 'static {
-        self.0.into_plan().carry_out(true)
+        self.0.into_plan().execute(true)
     }
 }
 
 impl<T: DeserializeOwned + 'static> Future for Tool<T> {
     type Output = Result<T>;
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
-        self.0.poll(context, |plan| plan.carry_out(false).map(|outcome| outcome?.result))
+        self.0.poll(context, |plan| plan.execute(false).map(|outcome| outcome?.result))
     }
 }
 
 impl<T: DeserializeOwned> Plan<T> {
-    async fn carry_out(self, returns_failure: bool) -> Result<ToolOutcome<T>> {
+    async fn execute(self, returns_failure: bool) -> Result<ToolOutcome<T>> {
         let pending = {
             let Self { ctx, name, args, run, retry, timeout, once, .. } = self;
             retry.iter().try_for_each(check_retry)?;

@@ -108,7 +108,7 @@ impl MatchedBy for Reduce {
 impl Future for Reduce {
     type Output = Result<TaskResult>;
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(context, |(plan, notes)| plan.carry_out(notes))
+        self.0.poll(context, |(plan, notes)| plan.execute(notes))
     }
 }
 
@@ -137,7 +137,7 @@ struct Overflow {
 }
 
 impl Plan {
-    async fn carry_out(self, mut notes: Vec<Note>) -> Result<TaskResult> {
+    async fn execute(self, mut notes: Vec<Note>) -> Result<TaskResult> {
         if notes.is_empty() {
             return Err(Error::new(Code::InvalidOption, format!("{:?} has nothing to merge", self.name))
                 .with_help("give ctx.reduce at least one source"));

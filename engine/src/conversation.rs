@@ -228,13 +228,7 @@ fn correction(miss: &str) -> Entry {
 }
 
 fn call_failed(call: &ToolCall, text: &str) -> ToolResult {
-    ToolResult {
-        call_id: call.id.clone(),
-        name: call.name.clone(),
-        content: Part::only_text(text),
-        is_error: true,
-        ends_turn: false,
-    }
+    ToolResult { is_error: true, ..ToolResult::new(&call.id, &call.name, Part::only_text(text)) }
 }
 
 /// A conversation as it stands, given all the pages that were ever saved of it.

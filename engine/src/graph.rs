@@ -32,7 +32,7 @@ impl<'a> Graph<'a> {
         let children = tree.nodes().rev().filter(|(_, node)| matches!(node.call, CallSpec::Workflow(_)));
         for run in children.map(|(id, _)| id).chain([NodeId::ROOT]) {
             let last_size = |child| graph.frontier_sizes[&child][tree.run(child).log.version() as usize];
-            let size = |id| if gives_way(tree, id) { last_size(id) } else { 1 };
+            let size = |id| if is_expanded(tree, id) { last_size(id) } else { 1 };
             let sizes = tree.run(run).log.frontier_weights(size);
             graph.frontier_sizes.insert(run, sizes);
         }
@@ -75,7 +75,7 @@ impl<'a> Graph<'a> {
 
     fn add_nodes(&self, run: NodeId, nodes: &mut Vec<NodeId>) {
         for &id in &self.tree.run(run).nodes {
-            if gives_way(self.tree, id) {
+            if is_expanded(self.tree, id) {
                 self.add_nodes(id, nodes);
             } else if self.tree[id].is_shown() {
                 nodes.push(id);
@@ -87,7 +87,7 @@ impl<'a> Graph<'a> {
         for id in self.tree.run(run).log.frontier(version) {
             if listed.len() >= self.most_listed {
                 return;
-            } else if gives_way(self.tree, id) {
+            } else if is_expanded(self.tree, id) {
                 self.add_frontier(id, self.tree.run(id).log.version(), listed);
             } else {
                 listed.push(id);
@@ -97,8 +97,6 @@ impl<'a> Graph<'a> {
 }
 
 /// Whether `id` is a child run whose nodes are shown in its place.
-fn gives_way(tree: &Tree, id: NodeId) -> bool {
-    matches!(tree[id].call, CallSpec::Workflow(_))
-        && !matches!(tree[id].status, NodeStatus::Failed | NodeStatus::Skipped)
-        && !tree.run(id).nodes.is_empty()
+fn is_expanded(tree: &Tree, id: NodeId) -> bool {
+    tree.has_calls(id) && !matches!(tree[id].status, NodeStatus::Failed | NodeStatus::Skipped)
 }

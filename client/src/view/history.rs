@@ -207,7 +207,7 @@ fn commanded(tree: &Tree, record: &CommandRecord) -> Vec<RunEvent> {
             (Handling::Answered, outcome) => {
                 let answer = match outcome {
                     Some(Outcome::Value(answer)) => Some(answer),
-                    _ => stage.and_then(|stage| stage.inquiry.as_ref()?.answer.as_ref()),
+                    _ => stage.and_then(|stage| stage.model_question.as_ref()?.answer.as_ref()),
                 };
                 RunEvent {
                     kind: "answered".into(),

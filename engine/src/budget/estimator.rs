@@ -20,7 +20,7 @@ pub struct UsageEstimator {
 impl UsageEstimator {
     /// A cap below this is not worth a request.
     const LEAST_CAP: u64 = 100;
-    /// The roomy cap until there has been a reply, and the least that it becomes.
+    /// The [`Self::roomy_cap`] before the first reply, and its floor after that.
     const FIRST_ROOMY_CAP: u64 = 32_000;
     pub(super) const LEAST_ROOMY_CAP: u64 = 8192;
 

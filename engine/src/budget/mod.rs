@@ -39,12 +39,13 @@ impl Budget {
         self.warn_at_percent.unwrap_or(WARN_AT_PERCENT)
     }
 
-    fn marks(&self, tally: &Tally) -> impl Iterator<Item = Mark> {
+    /// Each limit that is set, with how much of it is used.
+    fn marks(&self, spent: Amount, elapsed_ms: u64) -> impl Iterator<Item = Mark> {
         let nano_usd = self.cost_limit().map(|usd| ((usd * 1e9).round() as u64).max(1));
         let marks = [
-            (Measure::Cost, nano_usd, tally.spent.nano_usd),
-            (Measure::Tokens, self.token_limit(), tally.spent.tokens),
-            (Measure::Time, self.ms_limit(), tally.elapsed_ms),
+            (Measure::Cost, nano_usd, spent.nano_usd),
+            (Measure::Tokens, self.token_limit(), spent.tokens),
+            (Measure::Time, self.ms_limit(), elapsed_ms),
         ];
         marks.into_iter().filter_map(|(measure, limit, used)| Some(Mark { measure, limit: limit?, used }))
     }
@@ -55,8 +56,8 @@ pub trait Enforce {
     /// Refuses a negative cost, and a warning past 100%.
     fn check(&self) -> Result<()>;
 
-    /// A child workflow's own budget, without the limits that the run's `flags` take the place of.
-    fn under(self, flags: Self) -> Self;
+    /// A child workflow's own budget, without the limits that the run's `overrides` take the place of.
+    fn under(self, overrides: Self) -> Self;
 
     /// Whether it limits cost or tokens.
     fn limits_spending(&self) -> bool;
@@ -84,11 +85,11 @@ impl Enforce for Budget {
         Err(Error::new(Code::InvalidOption, problem).with_help("give a cost of 0 or more, and up to 100%"))
     }
 
-    fn under(self, flags: Self) -> Self {
+    fn under(self, overrides: Self) -> Self {
         Self {
-            usd: self.usd.filter(|_| flags.usd.is_none()),
-            tokens: self.tokens.filter(|_| flags.tokens.is_none()),
-            ms: self.ms.filter(|_| flags.ms.is_none()),
+            usd: self.usd.filter(|_| overrides.usd.is_none()),
+            tokens: self.tokens.filter(|_| overrides.tokens.is_none()),
+            ms: self.ms.filter(|_| overrides.ms.is_none()),
             ..self
         }
     }
@@ -102,9 +103,7 @@ impl Enforce for Budget {
     }
 
     fn check_prompt(&self, prompt: Amount, holder: &Holder) -> Result<()> {
-        let over =
-            self.marks(&Tally { spent: prompt, ..Tally::default() }).find(|mark| mark.used > mark.limit);
-        let Some(mark) = over else { return Ok(()) };
+        let Some(mark) = self.marks(prompt, 0).find(|mark| mark.used > mark.limit) else { return Ok(()) };
         let mut error = mark.error(holder);
         error.message = format!("a prompt is larger than {}", mark.name(holder));
         error.name = Some(mark::OWN_BUDGET.into());
@@ -112,12 +111,13 @@ impl Enforce for Budget {
     }
 
     fn exceeded(&self, tally: &Tally) -> Option<Mark> {
-        self.marks(tally).find(|mark| mark.used >= mark.limit)
+        self.marks(tally.spent, tally.elapsed_ms).find(|mark| mark.used >= mark.limit)
     }
 
     fn warnings(&self, tally: &Tally, holder: &Holder) -> Vec<Warning> {
         let percent = self.percent();
-        let near = self.marks(tally).filter(|mark| percent > 0 && mark.used >= share(mark.limit, percent));
+        let is_near = |mark: &Mark| percent > 0 && mark.used >= share(mark.limit, percent);
+        let near = self.marks(tally.spent, tally.elapsed_ms).filter(is_near);
         let say = |mark: Mark| format!("{percent}% of {} is used", mark.name(holder));
         near.map(|mark| Warning::new(Code::BudgetLow, say(mark))).collect()
     }

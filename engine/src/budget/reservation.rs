@@ -70,8 +70,7 @@ impl Reserve for Budget {
         let affordable = |gone: Amount, parts: u64| {
             const SAMPLE: u64 = 1_000_000;
             let (fixed, sample) = (amount(0), amount(SAMPLE) - amount(0));
-            let tally = Tally { spent: gone, ..Tally::default() };
-            let caps = self.marks(&tally).filter_map(|mark| {
+            let caps = self.marks(gone, 0).filter_map(|mark| {
                 let (fixed, sample) = match mark.measure {
                     Measure::Cost => (fixed.nano_usd, sample.nano_usd),
                     Measure::Tokens => (fixed.tokens, sample.tokens),
@@ -99,14 +98,13 @@ impl Reserve for Budget {
     }
 
     fn covers(&self, amount: Amount) -> bool {
-        self.marks(&Tally { spent: amount, ..Tally::default() }).all(|mark| mark.used <= mark.limit)
+        self.marks(amount, 0).all(|mark| mark.used <= mark.limit)
     }
 
     fn spare_input(&self, gone: Amount, price: &Price) -> u64 {
         const SAMPLE: u64 = 1000;
         let cost = price(&Usage::new(SAMPLE, 0)).unwrap_or(0);
-        let tally = Tally { spent: gone, ..Tally::default() };
-        let spare = self.marks(&tally).filter_map(|mark| {
+        let spare = self.marks(gone, 0).filter_map(|mark| {
             let left = mark.limit.saturating_sub(mark.used).max(mark.limit / 25);
             match mark.measure {
                 Measure::Cost => left.saturating_mul(SAMPLE).checked_div(cost),

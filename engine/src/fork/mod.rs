@@ -130,13 +130,9 @@ impl<'a> Plan<'a> {
     }
 
     fn calls(&self) -> impl Iterator<Item = NodeId> {
-        let has_calls = |id| self.tree.is_child_run(id) && !self.tree.run(id).nodes.is_empty();
-        self.tree
-            .nodes()
-            .filter(move |(id, node)| {
-                node.is_authored() && !self.tree.is_in_superseded(*id) && !has_calls(*id)
-            })
-            .map(|(id, _)| id)
+        let tree = self.tree;
+        let ids = tree.nodes().map(|(id, _)| id);
+        ids.filter(move |&id| tree[id].is_authored() && !tree.is_in_superseded(id) && !tree.has_calls(id))
     }
 
     /// The root and every child run, each before those inside it.
@@ -145,7 +141,7 @@ impl<'a> Plan<'a> {
         std::iter::once(NodeId::ROOT).chain(children).collect()
     }
 
-    /// Settles the fates in `run`, given those of its child runs.
+    /// Decides the fates in `run`, given those of its child runs.
     fn cut(&mut self, run: NodeId) {
         let (tree, ids) = (self.tree, &self.tree.run(run).nodes);
         if run != NodeId::ROOT && self.reuses(run) {
@@ -157,12 +153,12 @@ impl<'a> Plan<'a> {
         // Calls that were only stopped, by the end of their run or by a failure that is taken back.
         let built_on = ids.iter().map(|&id| tree[id].results_seen).max().unwrap_or(0);
         let taken_back = ids.iter().filter(|&&id| tree[id].status == NodeStatus::Failed && self.changes(id));
-        let waves: HashSet<u32> = taken_back.map(|&id| tree[id].results_seen).collect();
+        let seen_by_failed: HashSet<u32> = taken_back.map(|&id| tree[id].results_seen).collect();
         for &id in ids {
             let node = &tree[id];
             if matches!(node.outcome, Some(Outcome::Skipped(_) | Outcome::Cancelled))
                 && self.reuses(id)
-                && (node.order >= built_on || waves.contains(&node.results_seen))
+                && (node.order >= built_on || seen_by_failed.contains(&node.results_seen))
             {
                 self.retry(id);
                 if self.tree.is_child_run(id) {
@@ -170,7 +166,7 @@ impl<'a> Plan<'a> {
                 }
             }
         }
-        // What followed a call before that was redone in the original still follows it.
+        // The original may itself have redone a call. What followed its earlier version is redone with it too.
         let changed = ids.iter().filter(|&&id| tree[id].is_settled() && self.changes(id));
         let cut = changed
             .flat_map(|&id| tree.predecessors(id).chain([id]))
@@ -193,9 +189,8 @@ impl<'a> Plan<'a> {
     fn retry(&mut self, id: NodeId) {
         let failed = self.tree[id].status == NodeStatus::Failed;
         let reason = if failed { Reason::Failed } else { Reason::Unfinished };
-        let has_begun = self.tree.is_child_run(id) && !self.tree.run(id).nodes.is_empty();
         if self.reuses(id) {
-            self.set(id, if has_begun { Fate::Reentered } else { Fate::Redone(reason) });
+            self.set(id, if self.tree.has_calls(id) { Fate::Reentered } else { Fate::Redone(reason) });
         }
     }
 

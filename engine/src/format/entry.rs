@@ -101,8 +101,7 @@ impl Entry {
             Self::User { content, .. } | Self::ToolResult(ToolResult { content, .. }) => weight(content),
             Self::Assistant(reply) => of_reply(reply),
             Self::ToolStarted { call_id } => call_id.len(),
-            Self::Rewound(_) => 0,
-            Self::CutByBudget => 0,
+            Self::Rewound(_) | Self::CutByBudget => 0,
             Self::Inherited(message) => of_message(message),
             Self::SessionOpened { token, .. } => token.as_ref().map_or(0, String::len),
             Self::Replaced { messages, .. } | Self::StartedOver(messages) => {

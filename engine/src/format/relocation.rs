@@ -74,22 +74,20 @@ impl Relocation {
         next.apply(&text, spelling).into_owned().into()
     }
 
-    fn question(&self, question: &Question) -> Question {
-        let mut question = question.clone();
+    fn question(&self, question: &mut Question) {
         self.edit(&mut question.message);
         match &mut question.form {
             QuestionForm::Select(choices) => choices.iter_mut().for_each(|choice| self.edit(choice)),
             QuestionForm::Editor(initial) => self.edit(initial),
             _ => {}
         }
-        question
     }
 
     pub(crate) fn call(&self, call: &CallSpec) -> Result<CallSpec> {
         let mut call = call.clone();
         match &mut call {
             CallSpec::Workflow(child) => self.edit_json(&mut child.inputs)?,
-            CallSpec::Prompt(question) => **question = self.question(question),
+            CallSpec::Prompt(question) => self.question(question),
             _ => {}
         }
         Ok(call)

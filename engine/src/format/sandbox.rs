@@ -76,7 +76,7 @@ pub struct ToolOptions {
 }
 
 impl SandboxMode {
-    /// Its name in flags and settings.
+    /// Its name, as a person writes it.
     pub fn as_str(self) -> &'static str {
         self.into()
     }

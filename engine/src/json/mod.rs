@@ -28,9 +28,7 @@ impl Json {
 
     /// The JSON form of `value`.
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
-        let text = serde_json::to_string(value)?;
-        limits::check_size("a value", text.len())?;
-        Self::from_valid(&text)
+        Self::from_valid(&serde_json::to_string(value)?)
     }
 
     /// `null`.
@@ -49,9 +47,7 @@ impl Json {
             .into_iter()
             .map(|(key, value)| format!("{}:{value}", Value::from(key.as_ref())))
             .collect();
-        let text = format!("{{{}}}", members.join(","));
-        limits::check_size("a value", text.len())?;
-        Self::from_valid(&text)
+        Self::from_valid(&format!("{{{}}}", members.join(",")))
     }
 
     /// From the text of a `Json` in which only the content of strings has changed.
@@ -59,7 +55,9 @@ impl Json {
         Self(text.into())
     }
 
+    /// Checks the limits, and drops white space.
     fn from_valid(text: &str) -> Result<Self> {
+        limits::check_size("a value", text.len())?;
         // A lone text has no structure, and may be long.
         if text.starts_with('"') && text.ends_with('"') {
             return Ok(Self(text.into()));
@@ -159,10 +157,7 @@ impl<'de> Deserialize<'de> for Json {
             serde_json::from_str::<de::IgnoredAny>(text).map_err(de::Error::custom)?;
             return Ok(Self(text.into()));
         }
-        let raw = Box::<RawValue>::deserialize(deserializer)?;
-        limits::check_size("a value", raw.get().len())
-            .and_then(|()| Self::from_valid(raw.get()))
-            .map_err(de::Error::custom)
+        Self::from_valid(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(de::Error::custom)
     }
 }
 

@@ -110,11 +110,8 @@ impl RunMachine {
         // This owner is about to block the run whatever it is told, so the sender has to wait and then claim it.
         if let Some(WindDown::Block(cause)) = self.winding_down.as_ref().filter(|_| self.is_owned()) {
             let run = self.tree.launch.id.clone();
-            return Err(Error::new(
-                Code::RunOwned,
-                format!("run {run} is finishing its calls in flight: {cause}"),
-            )
-            .with_next_step(NextStep::WaitThenResume { run }));
+            let message = format!("run {run} is finishing its calls in flight: {cause}");
+            return Err(Error::new(Code::RunOwned, message).with_next_step(NextStep::WaitThenResume { run }));
         }
         let scope = selector
             .map_or(Ok(PauseScope::Run), |selector| self.open_stages(selector).map(PauseScope::Stages))?;

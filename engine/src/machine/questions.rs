@@ -21,14 +21,12 @@ impl RunMachine {
         may_ask: bool,
     ) {
         let id = attempt.node;
-        let inquiry = self.tree[id].stage.as_ref().and_then(|stage| stage.inquiry.as_ref());
-        let saved = inquiry.filter(|inquiry| inquiry.question == *question);
-        match saved.and_then(|inquiry| inquiry.answer.as_ref()?.decode::<String>().ok()) {
+        let asked = self.tree[id].stage.as_ref().and_then(|stage| stage.model_question.as_ref());
+        let saved = asked.filter(|asked| asked.question == *question);
+        match saved.and_then(|asked| asked.answer.as_ref()?.decode::<String>().ok()) {
             Some(answer) => {
                 let content = Part::only_text(format!("The user answered: {answer}"));
-                let result =
-                    ToolResult { call_id, name: ASK_USER_QUESTION.into(), content, ..ToolResult::default() };
-                let entries = vec![Entry::ToolResult(result)];
+                let entries = vec![Entry::ToolResult(ToolResult::new(call_id, ASK_USER_QUESTION, content))];
                 self.record(Event::Heard(id));
                 self.write_page(id, entries.clone());
                 self.draft.effects.push(Effect::Continue(attempt, entries));
@@ -43,7 +41,7 @@ impl RunMachine {
         }
     }
 
-    /// For a headless run: blocks it if `id` has an open question, which so stays answerable. A
+    /// For a headless run: blocks it if `id` has an open question, so that it can still be answered. A
     /// workflow's question that has not been put to anyone fails instead, and replays as that failure.
     pub(super) fn refuse_if_asking(&mut self, id: NodeId) {
         let node = &self.tree[id];
@@ -86,11 +84,10 @@ impl RunMachine {
         let open = tree.asking().find(|&id| tree.prompt_id(id) == prompt);
         let Some((id, question)) = open.and_then(|id| Some((id, tree.question(id)?))) else {
             let run = tree.launch.id.clone();
-            return Err(Error::new(
-                Code::QuestionNotOpen,
-                format!("run {run} has no open question {prompt:?}"),
-            )
-            .with_next_step(NextStep::SeeQuestions { run }));
+            let message = format!("run {run} has no open question {prompt:?}");
+            return Err(
+                Error::new(Code::QuestionNotOpen, message).with_next_step(NextStep::SeeQuestions { run })
+            );
         };
         let node = tree.conversation_of(id);
         self.answer(id, self.accept(question, text)?);

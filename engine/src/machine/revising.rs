@@ -1,5 +1,6 @@
 //! Saving what a replay has found out about its calls.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::{Notes, RunMachine};
@@ -87,13 +88,7 @@ impl RunMachine {
     }
 
     /// The stage `reader`, or a body if that is the root, reads the file at `path`.
-    pub(super) fn note_file_read(
-        &mut self,
-        reader: NodeId,
-        path: &std::path::Path,
-        digest: Digest,
-        modified: u64,
-    ) {
+    pub(super) fn note_file_read(&mut self, reader: NodeId, path: &Path, digest: Digest, modified: u64) {
         let path = path.strip_prefix(&self.tree.launch.cwd).unwrap_or(path);
         let is_news = if reader == NodeId::ROOT {
             // A file that was written after the launch may be the run's own work.

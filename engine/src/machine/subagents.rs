@@ -43,7 +43,7 @@ impl RunMachine {
 
     /// What casts doubt on the result of a stage or a further turn, in this attempt or an earlier one.
     pub(super) fn flags(&self, id: NodeId) -> &[Warning] {
-        self.tree[self.tree.conversation_of(id)].stage.as_ref().map_or(&[], |stage| &stage.warnings)
+        self.tree[self.tree.conversation_of(id)].warnings()
     }
 
     /// What casts doubt on a subagent's result casts doubt on its parent's.

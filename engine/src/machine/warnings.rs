@@ -24,7 +24,7 @@ impl RunMachine {
         }
     }
 
-    /// Every event comes through here before it changes the tree, from which bodies get their results.
+    /// Masks an event before it changes the tree, from which bodies get their results.
     pub(super) fn mask(&mut self, event: &mut Event) {
         if !self.environment.mask.apply(event) {
             return;

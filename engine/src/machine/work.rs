@@ -219,8 +219,7 @@ impl RunMachine {
     }
 
     pub(super) fn stop_calls_of(&mut self, run: NodeId, outcome: &Outcome) {
-        let open: Vec<_> =
-            self.tree.run(run).nodes.iter().filter(|&&id| !self.tree[id].is_settled()).copied().collect();
+        let open: Vec<_> = self.tree.open_calls(run).collect();
         for id in open {
             // The body is gone, so nobody waits for these.
             self.leave_group(id);

@@ -41,93 +41,72 @@ by_fields! {
     Warning { code, message }
 }
 
-impl Maskable for Event {
-    fn mask_with(&mut self, mask: &Mask) -> bool {
-        match self {
-            Self::Added(node) => node.mask_with(mask),
-            Self::AttemptFailed { error, .. } => error.mask_with(mask),
-            Self::Settled { outcome, .. } => outcome.mask_with(mask),
-            Self::Warned(warning) | Self::Flagged { warning, .. } => warning.mask_with(mask),
-            Self::Queued { message, .. } => message.mask_with(mask),
-            Self::Commanded(record) => record.mask_with(mask),
-            Self::Ended(ending) => ending.mask_with(mask),
-            Self::Asked { question, .. } => question.mask_with(mask),
-            Self::Answered { answer, .. } => answer.mask_with(mask),
-            Self::Arguments { text, .. } => text.mask_with(mask),
-            _ => false,
-        }
-    }
+/// Implements [`Maskable`] for enums, by the part of each variant that holds text. Those after `not` hold none.
+macro_rules! by_variants {
+    ($($type:ty { $($variant:pat => $part:ident,)+ } $(not $rest:pat)?,)*) => {
+        $(impl Maskable for $type {
+            fn mask_with(&mut self, mask: &Mask) -> bool {
+                match self {
+                    $($variant => $part.mask_with(mask),)+
+                    $($rest => false,)?
+                }
+            }
+        })*
+    };
 }
 
-impl Maskable for CallSpec {
-    fn mask_with(&mut self, mask: &Mask) -> bool {
-        match self {
-            Self::Prompt(question) => question.mask_with(mask),
-            Self::Workflow(child) => child.mask_with(mask),
-            Self::Stage { .. } | Self::Turn { .. } | Self::Tool { .. } => false,
-        }
-    }
-}
-
-impl Maskable for QuestionForm {
-    fn mask_with(&mut self, mask: &Mask) -> bool {
-        match self {
-            Self::Select(choices) => choices.mask_with(mask),
-            Self::Editor(initial) => initial.mask_with(mask),
-            Self::Input | Self::Confirm | Self::Custom => false,
-        }
-    }
-}
-
-impl Maskable for Outcome {
-    fn mask_with(&mut self, mask: &Mask) -> bool {
-        match self {
-            Self::Value(value) => value.mask_with(mask),
-            Self::Answer(answer) => answer.mask_with(mask),
-            Self::Ending(ending) => ending.mask_with(mask),
-            Self::Failed(error) => error.mask_with(mask),
-            Self::Skipped(reason) => reason.mask_with(mask),
-            Self::Cancelled => false,
-        }
-    }
-}
-
-impl Maskable for Command {
-    fn mask_with(&mut self, mask: &Mask) -> bool {
-        match self {
-            Self::Resume { message, .. } => message.mask_with(mask),
-            Self::Send { text, .. } | Self::Answer { text, .. } => text.mask_with(mask),
-            Self::Pause { .. } | Self::Quit | Self::Cancel | Self::Configure(_) => false,
-        }
-    }
+by_variants! {
+    Event {
+        Self::Added(node) => node,
+        Self::AttemptFailed { error, .. } => error,
+        Self::Settled { outcome, .. } => outcome,
+        Self::Warned(warning) | Self::Flagged { warning, .. } => warning,
+        Self::Queued { message, .. } => message,
+        Self::Commanded(record) => record,
+        Self::Ended(ending) => ending,
+        Self::Asked { question, .. } => question,
+        Self::Answered { answer, .. } => answer,
+        Self::Arguments { text, .. } => text,
+    } not _,
+    CallSpec {
+        Self::Prompt(question) => question,
+        Self::Workflow(child) => child,
+    } not Self::Stage { .. } | Self::Turn { .. } | Self::Tool { .. },
+    QuestionForm {
+        Self::Select(choices) => choices,
+        Self::Editor(initial) => initial,
+    } not Self::Input | Self::Confirm | Self::Custom,
+    Outcome {
+        Self::Value(value) => value,
+        Self::Answer(answer) => answer,
+        Self::Ending(ending) => ending,
+        Self::Failed(error) => error,
+        Self::Skipped(reason) => reason,
+    } not Self::Cancelled,
+    Command {
+        Self::Resume { message, .. } => message,
+        Self::Send { text, .. } | Self::Answer { text, .. } => text,
+    } not Self::Pause { .. } | Self::Quit | Self::Cancel | Self::Configure(_),
+    Entry {
+        Self::User { content, .. } => content,
+        Self::Assistant(reply) => reply,
+        Self::ToolResult(result) => result,
+        Self::Inherited(message) => message,
+        Self::Replaced { messages, .. } | Self::StartedOver(messages) => messages,
+    } not _,
+    Message {
+        Self::User(content) => content,
+        Self::Assistant(reply) => reply,
+        Self::Tool(result) => result,
+    },
+    Part {
+        Self::Text(text) => text,
+    } not Self::Image { .. },
 }
 
 impl Maskable for CommandRecord {
     fn mask_with(&mut self, mask: &Mask) -> bool {
         self.verdict.as_mut().is_err_and(|error| error.mask_with(mask))
-    }
-}
-
-impl Maskable for Entry {
-    fn mask_with(&mut self, mask: &Mask) -> bool {
-        match self {
-            Self::User { content, .. } => content.mask_with(mask),
-            Self::Assistant(reply) => reply.mask_with(mask),
-            Self::ToolResult(result) => result.mask_with(mask),
-            Self::Inherited(message) => message.mask_with(mask),
-            Self::Replaced { messages, .. } | Self::StartedOver(messages) => messages.mask_with(mask),
-            _ => false,
-        }
-    }
-}
-
-impl Maskable for Message {
-    fn mask_with(&mut self, mask: &Mask) -> bool {
-        match self {
-            Self::User(content) => content.mask_with(mask),
-            Self::Assistant(reply) => reply.mask_with(mask),
-            Self::Tool(result) => result.mask_with(mask),
-        }
     }
 }
 
@@ -139,15 +118,6 @@ impl Maskable for Reply {
             | self.text.mask_with(mask)
             | self.thinking.mask_with(mask)
             | self.tool_calls.mask_with(mask)
-    }
-}
-
-impl Maskable for Part {
-    fn mask_with(&mut self, mask: &Mask) -> bool {
-        match self {
-            Self::Text(text) => text.mask_with(mask),
-            Self::Image { .. } => false,
-        }
     }
 }
 

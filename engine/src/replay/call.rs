@@ -147,6 +147,11 @@ impl Saved {
         }
     }
 
+    /// Whether the body has yet to make it again.
+    pub(super) fn is_unreached(&self) -> bool {
+        matches!(self.state, State::Unclaimed | State::AwaitingStage)
+    }
+
     pub(super) fn outcome(&self) -> Option<&Outcome> {
         self.settlement.as_ref().map(|settlement| &settlement.outcome)
     }

@@ -261,14 +261,8 @@ impl SavedCalls {
         for (call, comparison) in calls.iter().enumerate().filter(|&(call, _)| pairs[call].is_none()) {
             if let Some(saved) = self.moved_effect(comparison.sought) {
                 let (change, revision) = (Change::of(comparison, saved), self.revision);
-                return Err(Box::new(Blocked {
-                    call,
-                    change,
-                    others: 0,
-                    revision,
-                    cost: None,
-                    has_moved: true,
-                }));
+                let moved = Blocked { call, change, others: 0, revision, cost: None, has_moved: true };
+                return Err(Box::new(moved));
             }
         }
         let costly: Vec<_> = ruled(Ruling::Run).filter(|&(_, index)| self.calls[index].stages > 0).collect();
@@ -276,10 +270,7 @@ impl SavedCalls {
         let changed = self.cost_of(lost.iter().copied());
         let is_usual = self.revision.is_some_and(|revision| revision.approval == Some(OnChange::Usual));
         if let Some(&first) = costly.first().filter(|_| is_usual && *redone + changed.0 > MOST_REDONE) {
-            let is_later = |index: &usize| {
-                matches!(self.calls[*index].state, State::Unclaimed | State::AwaitingStage)
-                    && !lost.contains(index)
-            };
+            let is_later = |index: &usize| self.calls[*index].is_unreached() && !lost.contains(index);
             let later = self.cost_of((0..self.calls.len()).filter(is_later));
             return blocked(first, costly.len() - 1, Some(Cost { redone: *redone, changed, later }));
         }

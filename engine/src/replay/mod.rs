@@ -11,24 +11,18 @@
 //! | `results_seen` | One more than the order of the latest result that the body had when it made a call |
 //! | position | How many results this start of the body has been handed |
 //! | mark | A value that a saved call's `results_seen` has if that call followed a given result |
-//!
-//! Calls that ask the same need more. `twins` chooses among several saved ones, `loops` keeps a retried round of
-//! a loop from taking a later round's, and `rivals` notices when another branch may own the one that was chosen.
 
 mod call;
 mod changes;
 mod effects;
-mod loops;
 mod results;
-mod rivals;
 mod saved;
 mod twins;
 
 pub use call::{Fit, Saved, Sought};
 pub use changes::{Blocked, Change, Comparison, Cost, Decision};
 pub use results::{Basis, FreshResult, ResultQueue, Settlement};
-pub use rivals::Timing;
-pub use saved::{SavedCalls, SavedMatch};
+pub use saved::{SavedCalls, SavedMatch, Timing};
 
 use crate::NodeId;
 use crate::tree::Tree;

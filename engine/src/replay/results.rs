@@ -46,7 +46,7 @@ pub struct Basis {
 }
 
 /// One result that the body has been handed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct HandedResult {
     node: NodeId,
     replaces: Option<NodeId>,
@@ -121,21 +121,6 @@ impl Settlement {
     /// Whether it is the answer of a stage that was made in the place of a changed one.
     pub fn is_redone_stage(&self) -> bool {
         self.replaces.is_some() && matches!(self.outcome, Outcome::Answer(_))
-    }
-}
-
-impl Default for HandedResult {
-    fn default() -> Self {
-        let (node, basis) = (NodeId::ROOT, Basis::default());
-        Self {
-            node,
-            replaces: None,
-            basis,
-            marks: [0; MARKS],
-            made_at: 0,
-            saved_cause: node,
-            follows_fresh_tool: false,
-        }
     }
 }
 

@@ -1,13 +1,19 @@
 //! The calls that a body made before, and finding the one that is the same as a present call.
+//!
+//! Calls that ask the same need more. `twins` chooses among several saved ones, `loops` keeps a retried round of
+//! a loop from taking a later round's, and `rivals` notices when another branch may own the one that was chosen.
+
+mod loops;
+mod rivals;
 
 use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
+use self::rivals::Claims;
+pub use self::rivals::Timing;
 use super::call::{Fit, Saved, Sought, State};
-use super::loops::Loops;
 use super::results::FreshResult;
-use super::rivals::Claims;
 use super::twins::Twins;
 use crate::event::{CallSpec, Outcome, StageAnswer};
 use crate::revision::Revision;
@@ -52,8 +58,9 @@ pub struct SavedCalls {
     /// Made on first need, as an unchanged body has none.
     pub(super) by_name: Option<CallsByName>,
     pub(super) twins: Twins,
-    pub(super) loops: Loops,
-    pub(super) claims: Claims,
+    /// The hashes of the calls that a retried round of a loop has run anew, leaving the saved ones to later rounds.
+    added: HashSet<Digest>,
+    claims: Claims,
     /// The index of each result's call, by the `results_seen` of the calls that followed it. Made on first need.
     causes: OnceCell<HashMap<u32, usize>>,
     /// A stack of the calls that the body may not have made again yet, with the earliest on top.
@@ -80,7 +87,7 @@ impl SavedCalls {
             writers: HashMap::new(),
             by_name: None,
             twins: Twins::default(),
-            loops: Loops::default(),
+            added: HashSet::new(),
             claims: Claims::default(),
             causes: OnceCell::new(),
             expected: Vec::new(),
@@ -173,13 +180,14 @@ impl SavedCalls {
         });
         let (same, choice) = same.min_by_key(|&((index, ..), _)| index).unzip();
         let Some((index, listing, mut fit)) = same.or_else(|| self.find_by_name(sought, fit)) else {
-            passed_over.get().into_iter().for_each(|hash| self.note_added(hash));
+            passed_over.get().into_iter().for_each(|hash| _ = self.added.insert(hash));
             return SavedMatch::Nothing;
         };
         let (node, state) = (self.calls[index].node, self.calls[index].state);
         let mut is_guess = last.is_some_and(|last| self.is_of_later_round(index, last));
         if let Some(((hash, _), choice)) = listing.zip(choice) {
-            if fit == Fit::Stale && self.has_added(hash) {
+            // An added round has written the files that the saved call read, for a call of its own.
+            if fit == Fit::Stale && self.added.contains(&hash) {
                 (fit, is_guess) = (Fit::Yes, true);
             }
             self.note_if_added(hash, index);
@@ -283,7 +291,7 @@ impl SavedCalls {
 
     /// Whether `node` is a saved call that the body has yet to make again.
     pub fn is_unreached(&self, node: NodeId) -> bool {
-        self.get(node).is_some_and(|saved| matches!(saved.state, State::Unclaimed | State::AwaitingStage))
+        self.get(node).is_some_and(Saved::is_unreached)
     }
 
     /// The call whose result was the last that a saved call with this `results_seen` followed.
@@ -308,9 +316,7 @@ impl SavedCalls {
     /// Whether the body has yet to make a call that it had made before it got the result with this `order`.
     pub fn expects_call_before(&mut self, order: u32) -> bool {
         let calls = &self.calls;
-        let is_made =
-            |index: &mut usize| !matches!(calls[*index].state, State::Unclaimed | State::AwaitingStage);
-        while self.expected.pop_if(is_made).is_some() {}
+        while self.expected.pop_if(|index| !calls[*index].is_unreached()).is_some() {}
         self.expected.last().is_some_and(|&index| calls[index].results_seen <= order)
     }
 
@@ -390,8 +396,7 @@ impl SavedCalls {
     /// The answers that stages which the body has yet to come to have saved under the path with this hash.
     pub fn later_answers(&self, path: Digest) -> impl Iterator<Item = &StageAnswer> {
         let writers = self.writers.get(&path).into_iter().flatten().map(|&index| &self.calls[index]);
-        let later = writers.filter(|saved| matches!(saved.state, State::Unclaimed | State::AwaitingStage));
-        later.filter_map(|saved| match &saved.settlement.as_ref()?.outcome {
+        writers.filter(|saved| saved.is_unreached()).filter_map(|saved| match saved.outcome()? {
             Outcome::Answer(answer) => Some(&**answer),
             _ => None,
         })

@@ -96,7 +96,8 @@ pub fn is_blocked(status: RunStatus, is_resumable: bool) -> bool {
 }
 
 /// What a batch was last told to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Directive {
     Run,
     /// Start no row.
@@ -108,10 +109,8 @@ pub enum Directive {
 }
 
 impl Directive {
-    pub const ALL: [Self; 4] = [Self::Run, Self::Pause, Self::Quit, Self::Cancel];
-
     pub fn as_str(self) -> &'static str {
-        ["run", "pause", "quit", "cancel"][self as usize]
+        self.into()
     }
 }
 

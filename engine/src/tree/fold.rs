@@ -67,10 +67,7 @@ impl Tree {
                 let node = self.unsettled(*id)?;
                 let (run, first) = (node.run, matches!(node.call, CallSpec::Stage { prompt: None }));
                 require!(node.is_stage(), "{id} is prompted, but is no stage");
-                require!(
-                    *results_seen <= self.run(run).log.version(),
-                    "{id} has a parent that has not settled"
-                );
+                self.check_results_seen(*id, run, *results_seen)?;
                 let node = self.node_mut(*id);
                 node.call = match node.call {
                     CallSpec::Turn { stage, .. } => CallSpec::Turn { stage, prompt: *prompt },
@@ -117,8 +114,8 @@ impl Tree {
             }
             Event::Asked { node, question } => {
                 self.stop(*node)?;
-                let inquiry = ModelQuestion { question: (**question).clone(), answer: None };
-                self.stage_mut(*node)?.inquiry = Some(Box::new(inquiry));
+                let asked = ModelQuestion { question: (**question).clone(), answer: None };
+                self.stage_mut(*node)?.model_question = Some(Box::new(asked));
                 self.set_status(*node, NodeStatus::AwaitingInput);
             }
             Event::Answered { node, answer } => self.answer(*node, answer)?,
@@ -137,10 +134,7 @@ impl Tree {
             }
             Event::Placed { node: id, results_seen } => {
                 let run = self.unsettled(*id)?.run;
-                require!(
-                    *results_seen <= self.run(run).log.version(),
-                    "{id} has a parent that has not settled"
-                );
+                self.check_results_seen(*id, run, *results_seen)?;
                 self.node_mut(*id).results_seen = *results_seen;
             }
             Event::Entered { node, phase, at } => {
@@ -186,8 +180,8 @@ impl Tree {
                 }
             }
             Event::Heard(id) => {
-                let inquiry = self.stage_mut(*id)?.inquiry.take();
-                require!(inquiry.is_some_and(|inquiry| inquiry.answer.is_some()), "{id} hears no answer");
+                let asked = self.stage_mut(*id)?.model_question.take();
+                require!(asked.is_some_and(|asked| asked.answer.is_some()), "{id} hears no answer");
             }
         }
         Ok(())
@@ -214,6 +208,11 @@ impl Tree {
         let node = self.known(id)?;
         require!(!node.is_settled(), "{id} changes after it has settled");
         Ok(node)
+    }
+
+    fn check_results_seen(&self, id: NodeId, run: NodeId, results_seen: u32) -> Result<()> {
+        require!(results_seen <= self.run(run).log.version(), "{id} has a parent that has not settled");
+        Ok(())
     }
 
     fn stage_mut(&mut self, id: NodeId) -> Result<&mut StageState> {
@@ -251,10 +250,7 @@ impl Tree {
         require!(self.runs.contains_key(&new.run), "{id} belongs to no run");
         let run_is_live = new.run == NodeId::ROOT || self[new.run].status == NodeStatus::Running;
         require!(run_is_live, "{id} belongs to a child run that is not running");
-        require!(
-            new.results_seen <= self.run(new.run).log.version(),
-            "{id} has a parent that has not settled"
-        );
+        self.check_results_seen(id, new.run, new.results_seen)?;
         match new.call {
             CallSpec::Turn { stage, .. } => {
                 let owner = self.known(stage)?;
@@ -264,25 +260,7 @@ impl Tree {
             CallSpec::Workflow(_) => drop(self.runs.insert(id, RunState::default())),
             _ => {}
         }
-        let node = TreeNode {
-            run: new.run,
-            key: new.key,
-            name: new.name.clone(),
-            call: new.call.clone(),
-            results_seen: new.results_seen,
-            status: NodeStatus::Pending,
-            attempts: 0,
-            failures: 0,
-            cut_off: false,
-            outcome: None,
-            order: 0,
-            settled_in: 0,
-            added_at: self.now,
-            started_at: None,
-            ended_at: None,
-            stage: (new.call.kind() == NodeKind::Stage).then(Box::default),
-            provenance: None,
-        };
+        let node = TreeNode::pending(new.clone(), self.now);
         if node.is_shown() {
             self.counts.add(node.status);
         }
@@ -317,8 +295,8 @@ impl Tree {
 
     fn answer(&mut self, id: NodeId, answer: &Json) -> Result<()> {
         require!(self.asking.remove(&id), "{id} is answered without having asked");
-        if let Some(inquiry) = &mut self.stage_mut(id)?.inquiry {
-            inquiry.answer = Some(answer.clone());
+        if let Some(asked) = &mut self.stage_mut(id)?.model_question {
+            asked.answer = Some(answer.clone());
         }
         if self[id].status == NodeStatus::AwaitingInput {
             self.set_status(id, NodeStatus::Pending);
@@ -391,16 +369,13 @@ impl Tree {
         (self.owner, self.waiting) = (None, Waiting::default());
         self.crashes_without_progress += u32::from(crashed);
         let was_working = self.working > 0;
-        for id in self.with_status(NodeStatus::Running) {
+        let running = self.nodes().filter(|(_, node)| node.status == NodeStatus::Running);
+        for id in running.map(|(id, _)| id).collect::<Vec<_>>() {
             self.set_status(id, NodeStatus::Pending);
         }
         if crashed && was_working {
             self.worked_until = self.now.saturating_add(super::CLOCK_INTERVAL_MS);
         }
-    }
-
-    fn with_status(&self, status: NodeStatus) -> Vec<NodeId> {
-        self.nodes().filter(|(_, node)| node.status == status).map(|(id, _)| id).collect()
     }
 
     fn pause(&mut self, scope: &PauseScope) -> Result<()> {

@@ -9,11 +9,11 @@ use crate::NodeId;
 /// The settlements of one run, oldest first.
 #[derive(Clone, Debug, Default)]
 pub struct SettleLog {
-    entries: Vec<Settlement>,
+    entries: Vec<LogEntry>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Settlement {
+struct LogEntry {
     node: NodeId,
     /// Where the frontier began once this node had settled.
     frontier_from: u32,
@@ -34,10 +34,10 @@ impl SettleLog {
         if let Some(earlier) = earlier.filter(|_| shown) {
             self.entries[earlier as usize].void_from = self.version() + 1;
         }
-        self.entries.push(Settlement { node, frontier_from, void_from });
+        self.entries.push(LogEntry { node, frontier_from, void_from });
     }
 
-    fn stretch(&self, version: u32) -> &[Settlement] {
+    fn stretch(&self, version: u32) -> &[LogEntry] {
         let seen = &self.entries[..version as usize];
         &seen[seen.last().map_or(0, |last| last.frontier_from as usize)..]
     }

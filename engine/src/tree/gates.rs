@@ -24,6 +24,11 @@ impl Tree {
         self.get(id).is_some_and(|node| node.call.kind() == NodeKind::Workflow)
     }
 
+    /// Whether `id` is a child run whose body has made a call.
+    pub(crate) fn has_calls(&self, id: NodeId) -> bool {
+        self.is_child_run(id) && !self.run(id).nodes.is_empty()
+    }
+
     /// Whether `id`, a run or a call, is behind a closed gate.
     pub fn is_held(&self, id: NodeId) -> bool {
         self.held

@@ -18,8 +18,7 @@ use std::sync::Arc;
 
 pub use files::{CLOCK_INTERVAL_MS, WorkPeriod};
 pub use frontier::SettleLog;
-pub use node::{StageState, TreeNode};
-pub use revising::Provenance;
+pub use node::{Provenance, StageState, TreeNode};
 pub use timeline::Span;
 
 use crate::actions::ActionLog;
@@ -31,8 +30,8 @@ use crate::question::Question;
 use crate::readings::Readings;
 use crate::{Counts, Digest, NodeId, NodeMap, Result, RunStatus, codec};
 
-/// A root run and everything under it.
-#[derive(Clone, Debug)]
+/// A root run and everything under it. Make one with [`Tree::new`] or [`Tree::load`].
+#[derive(Clone, Debug, Default)]
 pub struct Tree {
     pub launch: LaunchRecord,
     /// The folders where it made calls before it moved, oldest first.
@@ -115,41 +114,8 @@ pub struct RunState {
 
 impl Tree {
     pub fn new(launch: LaunchRecord) -> Self {
-        Self {
-            now: launch.at,
-            launch,
-            former_cwds: Vec::new(),
-            origins: Vec::new(),
-            code: None,
-            imports: BTreeSet::new(),
-            ending: None,
-            ended_at: 0,
-            owner: None,
-            held: false,
-            parked: false,
-            elapsed_ms: 0,
-            usage: Usage::default(),
-            reused_usage: Usage::default(),
-            counts: Counts::default(),
-            warnings: Vec::new(),
-            claims: 0,
-            crashes_without_progress: 0,
-            working: 0,
-            waiting: Waiting::default(),
-            flagged: HashSet::new(),
-            reopened_at: None,
-            revisions: Default::default(),
-            tool_versions: HashMap::new(),
-            files_read: BTreeMap::new(),
-            worked_until: 0,
-            paused: 0,
-            held_children: BTreeSet::new(),
-            asking: BTreeSet::new(),
-            nodes: Vec::new(),
-            runs: NodeMap::from_iter([(NodeId::ROOT, RunState::default())]),
-            verdicts: HashMap::new(),
-            phase_changes: Vec::new(),
-        }
+        let runs = NodeMap::from_iter([(NodeId::ROOT, RunState::default())]);
+        Self { now: launch.at, launch, runs, ..Self::default() }
     }
 
     /// What one call took with its subagents, whichever run paid for it.
@@ -246,7 +212,7 @@ impl Tree {
         let node = &self[*self.asking.get(&id)?];
         match &node.call {
             CallSpec::Prompt(question) => Some(question),
-            _ => Some(&node.stage.as_ref()?.inquiry.as_ref()?.question),
+            _ => Some(&node.stage.as_ref()?.model_question.as_ref()?.question),
         }
     }
 
@@ -272,10 +238,15 @@ impl Tree {
         std::iter::once(id).chain(open.flat_map(|&subagent| self.with_subagents(subagent))).collect()
     }
 
+    /// The unsettled nodes of `run` itself.
+    pub(crate) fn open_calls(&self, run: NodeId) -> impl Iterator<Item = NodeId> {
+        self.run(run).nodes.iter().copied().filter(|&id| !self[id].is_settled())
+    }
+
     /// The unsettled nodes of `run` and of the runs below it, parents first.
     pub fn open_nodes(&self, run: NodeId) -> Vec<NodeId> {
         let mut open = Vec::new();
-        for &id in self.run(run).nodes.iter().filter(|&&id| !self[id].is_settled()) {
+        for id in self.open_calls(run) {
             open.push(id);
             if let CallSpec::Workflow(_) = self[id].call {
                 open.extend(self.open_nodes(id));

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Provenance;
-use crate::event::{CallSpec, Outcome, Warning};
+use crate::event::{CallSpec, NewNode, Outcome, Warning};
 use crate::mailbox::Mailbox;
 use crate::message::Usage;
 use crate::question::ModelQuestion;
 use crate::sandbox::StageSetup;
-use crate::{CallKey, NodeId, NodeKind, NodeStatus};
+use crate::signature::Signature;
+use crate::{CallKey, Digest, NodeId, NodeKind, NodeStatus};
 
 /// One call of a body.
 #[derive(Clone, Debug)]
@@ -51,7 +51,7 @@ pub struct StageState {
     pub last_turn: Option<NodeId>,
     pub subagents: Vec<NodeId>,
     pub parent: Option<NodeId>,
-    pub inquiry: Option<Box<ModelQuestion>>,
+    pub model_question: Option<Box<ModelQuestion>>,
     /// What casts doubt on its result, its further turns' included.
     pub warnings: Vec<Warning>,
     /// What its latest attempt was allowed. Format 1 did not save this.
@@ -60,28 +60,58 @@ pub struct StageState {
     pub(super) is_bound: bool,
 }
 
+/// What replay knows of a node besides its key. A plain tool has none of it.
+#[derive(Clone, Debug, Default)]
+pub struct Provenance {
+    /// Format 1 saved none, and most calls need none: their key says it all.
+    pub signature: Option<Arc<Signature>>,
+    /// Those of other calls that have been given its result.
+    pub kept_for: Vec<Arc<Signature>>,
+    /// The start of a `once` tool's arguments.
+    pub arguments: Option<Arc<str>>,
+    /// The hash of the path of a stage's output.
+    pub output: Option<Digest>,
+    /// The files that a stage `reads`, with their hashes when it was asked for.
+    pub reads: Vec<(std::path::PathBuf, Digest)>,
+    /// The hashes of the messages that the body has sent into a turn.
+    pub told: Vec<Digest>,
+    /// Whether the workflow no longer makes this call.
+    pub is_superseded: bool,
+    pub replaced_by: Option<NodeId>,
+    pub replaces: Option<NodeId>,
+    /// The order of the first ending of a child run that has been entered again.
+    pub first_order: Option<u32>,
+}
+
 impl TreeNode {
-    /// Holds a number that a fork does not use. It is in no run's list of calls.
-    pub(super) fn vacant() -> Self {
+    pub(super) fn pending(NewNode { run, key, name, call, results_seen }: NewNode, added_at: u64) -> Self {
         Self {
-            run: NodeId::ROOT,
-            key: CallKey { identity: Default::default(), ordinal: 0 },
-            name: "".into(),
-            call: CallSpec::Tool { once: false, returns_failure: false },
-            results_seen: 0,
-            status: NodeStatus::Cancelled,
+            run,
+            key,
+            name,
+            stage: (call.kind() == NodeKind::Stage).then(Box::default),
+            call,
+            results_seen,
+            status: NodeStatus::Pending,
             attempts: 0,
             failures: 0,
             cut_off: false,
-            outcome: Some(Outcome::Cancelled),
+            outcome: None,
             order: 0,
             settled_in: 0,
-            added_at: 0,
+            added_at,
             started_at: None,
             ended_at: None,
-            stage: None,
             provenance: None,
         }
+    }
+
+    /// Holds a number that a fork does not use. It is in no run's list of calls.
+    pub(super) fn vacant() -> Self {
+        let key = CallKey { identity: Digest::default(), ordinal: 0 };
+        let call = CallSpec::Tool { once: false, returns_failure: false };
+        let new = NewNode { run: NodeId::ROOT, key, name: "".into(), call, results_seen: 0 };
+        Self { status: NodeStatus::Cancelled, outcome: Some(Outcome::Cancelled), ..Self::pending(new, 0) }
     }
 
     pub(super) fn is_vacant(&self) -> bool {
@@ -119,5 +149,23 @@ impl TreeNode {
 
     pub fn is_stage(&self) -> bool {
         self.call.kind() == NodeKind::Stage
+    }
+
+    pub fn is_superseded(&self) -> bool {
+        self.provenance.as_ref().is_some_and(|known| known.is_superseded)
+    }
+
+    /// The call that a changed workflow makes in its place.
+    pub fn replaced_by(&self) -> Option<NodeId> {
+        self.provenance.as_ref()?.replaced_by
+    }
+
+    pub fn signature(&self) -> Option<&Arc<Signature>> {
+        self.provenance.as_ref()?.signature.as_ref()
+    }
+
+    /// What casts doubt on its result.
+    pub fn warnings(&self) -> &[Warning] {
+        self.stage.as_ref().map_or(&[], |stage| &stage.warnings)
     }
 }

@@ -1,35 +1,9 @@
 //! The part of the fold that replay relies on: signatures, superseded calls, and what may explain a change.
 
-use std::sync::Arc;
-
-use super::{Tree, TreeNode};
+use super::{Provenance, Tree, TreeNode};
 use crate::event::Outcome;
 use crate::revision::{OnChange, Revision};
-use crate::signature::Signature;
 use crate::{Digest, NodeId, NodeStatus, Result, codec};
-
-/// What replay knows of a node besides its key. A plain tool has none of it.
-#[derive(Clone, Debug, Default)]
-pub struct Provenance {
-    /// Format 1 saved none, and most calls need none: their key says it all.
-    pub signature: Option<Arc<Signature>>,
-    /// Those of other calls that have been given its result.
-    pub kept_for: Vec<Arc<Signature>>,
-    /// The start of a `once` tool's arguments.
-    pub arguments: Option<Arc<str>>,
-    /// The hash of the path of a stage's output.
-    pub output: Option<Digest>,
-    /// The files that a stage `reads`, with their hashes when it was asked for.
-    pub reads: Vec<(std::path::PathBuf, Digest)>,
-    /// The hashes of the messages that the body has sent into a turn.
-    pub told: Vec<Digest>,
-    /// Whether the workflow no longer makes this call.
-    pub is_superseded: bool,
-    pub replaced_by: Option<NodeId>,
-    pub replaces: Option<NodeId>,
-    /// The order of the first ending of a child run that has been entered again.
-    pub first_order: Option<u32>,
-}
 
 /// The latest revision, and what will make the next when the run is claimed.
 #[derive(Clone, Debug, Default)]
@@ -38,21 +12,6 @@ pub(super) struct Revisions {
     /// Whether there has been an edit or a retry since the run was last claimed for a person's resume.
     is_unapproved: bool,
     resumed: Option<OnChange>,
-}
-
-impl TreeNode {
-    pub fn is_superseded(&self) -> bool {
-        self.provenance.as_ref().is_some_and(|known| known.is_superseded)
-    }
-
-    /// The call that a changed workflow makes in its place.
-    pub fn replaced_by(&self) -> Option<NodeId> {
-        self.provenance.as_ref()?.replaced_by
-    }
-
-    pub fn signature(&self) -> Option<&Arc<Signature>> {
-        self.provenance.as_ref()?.signature.as_ref()
-    }
 }
 
 impl Tree {

@@ -22,7 +22,7 @@ impl Tree {
         first.map(|id| &*self[id].name)
     }
 
-    /// Call it before the version changes.
+    /// Records the present version for each completed tool that has none. Call it before the version changes.
     pub(super) fn save_tool_versions(&mut self) {
         self.tool_versions = self.nodes().filter_map(|(id, _)| Some((id, self.tool_version(id)?))).collect();
     }

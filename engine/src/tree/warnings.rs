@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Tree, TreeNode};
+use super::Tree;
 use crate::event::Warning;
 use crate::{Code, HasCode, NodeId};
 
@@ -47,12 +47,5 @@ impl Tree {
         self.warnings
             .iter()
             .filter(move |warning| counted.contains(warning) || !self.flagged.contains(warning))
-    }
-}
-
-impl TreeNode {
-    /// What casts doubt on its result.
-    pub fn warnings(&self) -> &[Warning] {
-        self.stage.as_ref().map_or(&[], |stage| &stage.warnings)
     }
 }

@@ -255,8 +255,10 @@ impl Trial {
         let (tree, mut totals) = (self.disk.tree(), (0, 0));
         for stage in STAGES {
             let (state, delivered) = (tree[stage].stage.as_ref().unwrap(), self.delivered(stage));
-            let unheard =
-                state.inquiry.iter().filter_map(|inquiry| inquiry.answer.as_ref()?.decode::<String>().ok());
+            let unheard = state
+                .model_question
+                .iter()
+                .filter_map(|asked| asked.answer.as_ref()?.decode::<String>().ok());
             let left: Vec<_> = state
                 .mailbox
                 .messages()

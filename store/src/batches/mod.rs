@@ -90,10 +90,7 @@ impl FromRow<'_, PgRow> for BatchRow {
                 code: code_of(row)?,
                 edited_file: row.try_get("edited_file")?,
             },
-            directive: Directive::ALL
-                .into_iter()
-                .find(|one| one.as_str() == directive)
-                .unwrap_or(Directive::Pause),
+            directive: directive.parse().unwrap_or(Directive::Pause),
             acknowledged: row.try_get("acknowledged")?,
             is_served: row.try_get("is_served")?,
             created_at: row.try_get::<i64, _>("created_at")? as u64,

@@ -43,10 +43,20 @@ impl Scan {
     }
 }
 
+/// The name of a type, a variant or a field.
+type Name = &'static str;
+
 /// Methods for what has no variant and holds no other value.
 macro_rules! leaves {
     ($($method:ident($($argument:ty)?))*) => {
         $(fn $method(self $(, _: $argument)?) -> Result<(), Error> { Ok(()) })*
+    };
+}
+
+/// Methods for what has no variant, and whose parts are scanned next.
+macro_rules! containers {
+    ($($method:ident($($argument:ty),+))*) => {
+        $(fn $method(self $(, _: $argument)+) -> Result<Self, Error> { Ok(self) })*
     };
 }
 
@@ -65,45 +75,38 @@ impl Serializer for &mut Scan {
         serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_i128(i128)
         serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
         serialize_f32(f32) serialize_f64(f64) serialize_bool(bool) serialize_char(char) serialize_str(&str)
-        serialize_bytes(&[u8]) serialize_none() serialize_unit() serialize_unit_struct(&'static str)
+        serialize_bytes(&[u8]) serialize_none() serialize_unit() serialize_unit_struct(Name)
+    }
+
+    containers! {
+        serialize_seq(Option<usize>) serialize_map(Option<usize>) serialize_tuple(usize)
+        serialize_tuple_struct(Name, usize) serialize_struct(Name, usize)
     }
 
     fn is_human_readable(&self) -> bool {
         false
     }
 
-    fn serialize_unit_variant(self, name: &'static str, index: u32, _: &'static str) -> Result<(), Error> {
+    fn serialize_unit_variant(self, name: Name, index: u32, _: Name) -> Result<(), Error> {
         self.variant(name, index);
         Ok(())
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
         self,
-        name: &'static str,
+        name: Name,
         index: u32,
-        _: &'static str,
+        _: Name,
         value: &T,
     ) -> Result<(), Error> {
         value.serialize(self.variant(name, index))
     }
 
-    fn serialize_tuple_variant(
-        self,
-        name: &'static str,
-        index: u32,
-        _: &'static str,
-        _: usize,
-    ) -> Result<Self, Error> {
+    fn serialize_tuple_variant(self, name: Name, index: u32, _: Name, _: usize) -> Result<Self, Error> {
         Ok(self.variant(name, index))
     }
 
-    fn serialize_struct_variant(
-        self,
-        name: &'static str,
-        index: u32,
-        _: &'static str,
-        _: usize,
-    ) -> Result<Self, Error> {
+    fn serialize_struct_variant(self, name: Name, index: u32, _: Name, _: usize) -> Result<Self, Error> {
         Ok(self.variant(name, index))
     }
 
@@ -111,32 +114,8 @@ impl Serializer for &mut Scan {
         value.serialize(self)
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(
-        self,
-        _: &'static str,
-        value: &T,
-    ) -> Result<(), Error> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Result<(), Error> {
         value.serialize(self)
-    }
-
-    fn serialize_seq(self, _: Option<usize>) -> Result<Self, Error> {
-        Ok(self)
-    }
-
-    fn serialize_tuple(self, _: usize) -> Result<Self, Error> {
-        Ok(self)
-    }
-
-    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Self, Error> {
-        Ok(self)
-    }
-
-    fn serialize_map(self, _: Option<usize>) -> Result<Self, Error> {
-        Ok(self)
-    }
-
-    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Self, Error> {
-        Ok(self)
     }
 }
 
@@ -164,6 +143,6 @@ compounds! {
     SerializeTupleStruct { serialize_field() }
     SerializeTupleVariant { serialize_field() }
     SerializeMap { serialize_key() serialize_value() }
-    SerializeStruct { serialize_field(&'static str) }
-    SerializeStructVariant { serialize_field(&'static str) }
+    SerializeStruct { serialize_field(Name) }
+    SerializeStructVariant { serialize_field(Name) }
 }

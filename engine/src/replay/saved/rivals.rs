@@ -7,9 +7,9 @@
 
 use std::collections::HashMap;
 
-use super::call::{Saved, Sought};
-use super::results::Basis;
-use super::saved::SavedCalls;
+use super::SavedCalls;
+use crate::replay::call::{Saved, Sought};
+use crate::replay::results::Basis;
 use crate::signature::Signature;
 
 /// When a call is made, as far as that tells which branch of the body makes it.

@@ -3,17 +3,10 @@
 //! In `for c of companies { fetch(c); summarise("page.txt") }`, every summary asks the same. If Acme's fetch is
 //! retried, the summary that follows it is new: the saved ones belong to the fetches that are still to come.
 
-use std::collections::HashSet;
-
-use super::call::State;
-use super::{FreshResult, SavedCalls};
+use super::SavedCalls;
 use crate::Digest;
-
-#[derive(Debug, Default)]
-pub(super) struct Loops {
-    /// The hashes of the calls that a retried round has run anew, leaving the saved ones to later rounds.
-    added: HashSet<Digest>,
-}
+use crate::replay::FreshResult;
+use crate::replay::call::State;
 
 impl SavedCalls {
     /// Whether the call at `index` followed an older, still unclaimed call with the name of `last`.
@@ -27,11 +20,7 @@ impl SavedCalls {
 
     /// Whether `last` is of a round that a retry has added. After an edit, a call may only have moved.
     pub(super) fn is_added_round(&self, last: &FreshResult) -> bool {
-        last.is_retried_tool || !self.loops.added.is_empty()
-    }
-
-    pub(super) fn note_added(&mut self, hash: Digest) {
-        self.loops.added.insert(hash);
+        last.is_retried_tool || !self.added.is_empty()
     }
 
     /// Notes if the call at `index`, which is being claimed, is one that an earlier start added in that way.
@@ -39,12 +28,7 @@ impl SavedCalls {
         let claim = |index: usize| Some(self.calls[index].settlement.as_ref()?.claim);
         let first = self.listed(hash).next().and_then(|(_, first, _)| claim(first));
         if !self.calls[index].is_redo && first.is_some() && first < claim(index) {
-            self.note_added(hash);
+            self.added.insert(hash);
         }
-    }
-
-    /// Whether an added round has written the files that the saved calls with `hash` read, for its own call.
-    pub(super) fn has_added(&self, hash: Digest) -> bool {
-        self.loops.added.contains(&hash)
     }
 }

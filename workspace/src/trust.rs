@@ -90,13 +90,11 @@ pub fn is_waived() -> bool {
     std::env::var_os("CALLBOARD_TRUST").is_some_and(|value| value == "1" || value == "true")
 }
 
-fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
-}
-
 /// The real path of the project that `cwd` is in.
-pub fn root_of(cwd: &Path) -> PathBuf {
-    real(project_root(&std::path::absolute(cwd).unwrap_or_else(|_| cwd.to_owned())))
+fn root_of(cwd: &Path) -> PathBuf {
+    let cwd = std::path::absolute(cwd).unwrap_or_else(|_| cwd.to_owned());
+    let root = project_root(&cwd);
+    root.canonicalize().unwrap_or_else(|_| root.to_owned())
 }
 
 fn cannot_write(file: &Path, error: &io::Error) -> Error {

@@ -7,8 +7,9 @@ use std::collections::HashSet;
 use std::io::ErrorKind::{FileTooLarge, InvalidData, NotFound, QuotaExceeded, StorageFull};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{PoisonError, RwLock};
 use std::{fs, io};
+
+use parking_lot::RwLock;
 
 use crate::beneath;
 
@@ -30,16 +31,13 @@ impl WritableFolders {
     pub fn add(&self, folder: &Path) {
         let folder = without_dots(folder);
         let is_known = {
-            let others = self.others.read().unwrap_or_else(PoisonError::into_inner);
+            let others = self.others.read();
             folder.ancestors().any(|above| others.contains(above))
         };
         if !is_known {
             // A path may reach it by the name that the user gave, or by its real one.
             let real = folder.canonicalize().ok().filter(|_| self.link_on(&folder).is_none());
-            self.others
-                .write()
-                .unwrap_or_else(PoisonError::into_inner)
-                .extend(real.into_iter().chain([folder]));
+            self.others.write().extend(real.into_iter().chain([folder]));
         }
     }
 
@@ -54,7 +52,7 @@ impl WritableFolders {
         steps.reverse();
         let is_suspect = |step: &&Path| step.is_symlink() && self.hold(step);
         // Most paths are a folder's own top, and need no look at the disk.
-        let is_top = self.others.read().unwrap_or_else(PoisonError::into_inner).contains(path);
+        let is_top = self.others.read().contains(path);
         if is_top && self.base_of(path).is_none() {
             return None;
         }
@@ -140,7 +138,7 @@ impl WritableFolders {
         if path.starts_with(&self.run) {
             return (path != self.run).then(|| self.run.clone());
         }
-        let others = self.others.read().unwrap_or_else(PoisonError::into_inner);
+        let others = self.others.read();
         let is_above_run =
             self.run.starts_with(path) && path.components().any(|part| part.as_os_str() == ".callboard");
         path.ancestors()

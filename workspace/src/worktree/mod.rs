@@ -17,8 +17,7 @@ use std::sync::Arc;
 use callboard_engine::{Code, Error, Raise, Result};
 pub use closing::{ignored_work, remove, remove_settled, unfinished_work};
 pub use git::unfiltered_file;
-pub use reusable::Reusable;
-pub use reusable::{GitWorktree, setup_git_worktree};
+pub use reusable::{GitWorktree, Reusable, setup_git_worktree};
 pub use temporary::{Temporary, WorktreeOwner};
 use tokio::sync::Semaphore;
 

@@ -78,12 +78,8 @@ impl Temporary {
                 format!("{:.40}-{unique}", normalize_name(&name)).trim_start_matches('-').to_owned()
             }
             None => {
-                let mut names = all
-                    .read_dir()
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .flat_map(|entry| entry.file_name().into_string());
+                let entries = all.read_dir().into_iter().flatten().flatten();
+                let mut names = entries.flat_map(|entry| entry.file_name().into_string());
                 names.find(|name| name.ends_with(&unique)).unwrap_or(unique)
             }
         };
@@ -171,6 +167,10 @@ impl Temporary {
         self.write_record().map(|()| self)
     }
 
+    fn check_linked(&self) -> Result<()> {
+        if self.root().join(".git").exists() { Ok(()) } else { Err(self.unlinked()) }
+    }
+
     fn unlinked(&self) -> Error {
         invalid(format!("{} has lost its .git file, so its changes cannot be saved", self.root().display()))
             .with_help("move that folder away, then resume the run")
@@ -249,9 +249,7 @@ impl Temporary {
     /// Saves every change since the base in `patch`, a file in the run's folder, committed or not, and
     /// describes it. If a patch cannot hold them all, the worktree is marked to be kept.
     pub fn save_diff(&mut self, task: &str, patch: &Path) -> Result<Json> {
-        if !self.root().join(".git").exists() {
-            return Err(self.unlinked());
-        }
+        self.check_linked()?;
         // The stage may be given more to do, so its own index is left as it is.
         let (scratch, linked) = (tempfile::tempdir()?, self.linked.clone());
         let (mut own, index) =
@@ -298,9 +296,7 @@ impl Temporary {
     /// Removes it and its record, once the files that the stage has made and git ignores are in `ignored`.
     pub(super) fn remove(&mut self, ignored: &Path) -> Result<()> {
         if self.may_hold_work() {
-            if !self.root().join(".git").exists() {
-                return Err(self.unlinked());
-            }
+            self.check_linked()?;
             ignored::move_out(
                 &self.linked,
                 (&self.run_dir, ignored),

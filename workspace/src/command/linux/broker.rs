@@ -21,54 +21,42 @@ use super::stand_ins::StandIns;
 use super::sys::Listener;
 use crate::command::job::Job;
 
-pub(super) struct Broker {
-    listener: Arc<Listener>,
-    job: Arc<Job>,
-    reporter: Arc<Reporter>,
-}
-
-impl Broker {
-    pub fn new(listener: Listener, job: Arc<Job>, reporter: Arc<Reporter>) -> Self {
-        Self { listener: Arc::new(listener), job, reporter }
-    }
-
-    /// Returns when no confined process is left.
-    pub fn serve(self) {
-        let mut sockets = Sockets::new(&self.job, &self.reporter);
-        let (job, reporter, stand_ins) = (&*self.job, &*self.reporter, &StandIns::new(&self.job.rules));
-        let mut has_umask = false;
-        loop {
-            let Ok(call) = self.listener.receive() else {
-                let mut listener = [PollFd::new(&self.listener.0, PollFlags::IN)];
-                let _ = rustix::event::poll(&mut listener, None);
-                if listener[0].revents().contains(PollFlags::HUP) {
-                    return;
-                }
-                continue;
-            };
-            let (number, arguments) = (c_long::from(call.data.nr), call.data.args);
-            // Each caller's own mask is applied instead. By its first call, the command has inherited ours.
-            if !has_umask && is_confined(call.pid) {
-                rustix::process::umask(Mode::empty());
-                has_umask = true;
+/// Returns when no confined process is left.
+pub(super) fn serve(listener: Listener, job: &Job, reporter: &Arc<Reporter>) {
+    let (listener, stand_ins) = (Arc::new(listener), &StandIns::new(&job.rules));
+    let mut sockets = Sockets::new(job, reporter);
+    let mut has_umask = false;
+    loop {
+        let Ok(call) = listener.receive() else {
+            let mut polled = [PollFd::new(&listener.0, PollFlags::IN)];
+            let _ = rustix::event::poll(&mut polled, None);
+            if polled[0].revents().contains(PollFlags::HUP) {
+                return;
             }
-            let caller = Caller { thread: call.pid, id: call.id, listener: &self.listener };
-            let [a, b, c, ..] = arguments;
-            let answer = match number {
-                SYS_socket => sockets.create(a as i32, b as i32, c as i32),
-                SYS_socketpair => Sockets::create_pair(a as i32, b as i32),
-                SYS_connect => sockets.connect(&caller, a as i32, b, c as u32),
-                SYS_bind => sockets.bind(&caller, a as i32, b, c as u32),
-                SYS_listen => sockets.listen(&caller, a),
-                // A process that could not be dumped could not be read, and so could open nothing.
-                SYS_prctl => Ok(SyscallResult::Done),
-                SYS_clone | SYS_unshare | SYS_prlimit64 => Err(Errno::PERM.into()),
-                SYS_ioctl | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => Err(Errno::OPNOTSUPP.into()),
-                _ if ATTRIBUTES.contains(&number) => Err(Errno::OPNOTSUPP.into()),
-                _ => on_files(&Files { caller, job, reporter, stand_ins }, number, arguments),
-            };
-            respond(&self.listener, call.id, answer);
+            continue;
+        };
+        let (number, arguments) = (c_long::from(call.data.nr), call.data.args);
+        // Each caller's own mask is applied instead. By its first call, the command has inherited ours.
+        if !has_umask && is_confined(call.pid) {
+            rustix::process::umask(Mode::empty());
+            has_umask = true;
         }
+        let caller = Caller { thread: call.pid, id: call.id, listener: &listener };
+        let [a, b, c, ..] = arguments;
+        let answer = match number {
+            SYS_socket => sockets.create(a as i32, b as i32, c as i32),
+            SYS_socketpair => Sockets::create_pair(a as i32, b as i32),
+            SYS_connect => sockets.connect(&caller, a as i32, b, c as u32),
+            SYS_bind => sockets.bind(&caller, a as i32, b, c as u32),
+            SYS_listen => sockets.listen(&caller, a),
+            // A process that could not be dumped could not be read, and so could open nothing.
+            SYS_prctl => Ok(SyscallResult::Done),
+            SYS_clone | SYS_unshare | SYS_prlimit64 => Err(Errno::PERM.into()),
+            SYS_ioctl | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => Err(Errno::OPNOTSUPP.into()),
+            _ if ATTRIBUTES.contains(&number) => Err(Errno::OPNOTSUPP.into()),
+            _ => on_files(&Files { caller, job, reporter, stand_ins }, number, arguments),
+        };
+        respond(&listener, call.id, answer);
     }
 }
 

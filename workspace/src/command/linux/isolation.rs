@@ -34,7 +34,7 @@ pub(super) fn enter_namespaces(keeps_network: bool) -> io::Result<()> {
 }
 
 /// Gives the namespaces their own `/proc`, terminals, shared memory and loopback.
-pub(super) fn furnish_namespaces(rules: &mut Rules) -> io::Result<()> {
+pub(super) fn set_up_namespaces(rules: &mut Rules) -> io::Result<()> {
     let plain = MountFlags::NOSUID | MountFlags::NODEV;
     mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE)?;
     mount("proc", "/proc", "proc", plain | MountFlags::NOEXEC, None)?;

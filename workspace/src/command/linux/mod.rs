@@ -99,7 +99,7 @@ impl IdleSupervisor {
         static SPARE: Mutex<Option<IdleSupervisor>> = Mutex::new(None);
         let next = Self::start().ok();
         let spare = std::mem::replace(&mut *SPARE.lock(), next);
-        spare.filter(Self::is_fit).map_or_else(Self::start, Ok)
+        spare.filter(Self::is_usable).map_or_else(Self::start, Ok)
     }
 
     fn start() -> io::Result<Self> {
@@ -110,7 +110,7 @@ impl IdleSupervisor {
     }
 
     /// It may have been killed, or this process may have given up its rights since.
-    fn is_fit(&self) -> bool {
+    fn is_usable(&self) -> bool {
         let mut hang_up = [PollFd::new(&self.connection, PollFlags::RDHUP)];
         self.user == geteuid() && poll(&mut hang_up, Some(&Timespec::default())) == Ok(0)
     }

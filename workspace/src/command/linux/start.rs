@@ -12,10 +12,9 @@ use std::thread;
 
 use rustix::process::{self, DumpableBehavior, Pid, Signal};
 
-use super::broker::Broker;
 use super::reporter::Reporter;
 use super::sys::{self, Listener};
-use super::{filter, isolation, lifetime};
+use super::{broker, filter, isolation, lifetime};
 use crate::command::job::{Job, JobReport};
 
 /// Standard input is the connection to callboard. The other two streams are the command's.
@@ -46,7 +45,7 @@ fn split(reporter: &Arc<Reporter>) -> io::Result<()> {
     process::setsid()?;
     lifetime::adopt_orphans()?;
     if job.has_namespaces {
-        isolation::furnish_namespaces(&mut job.rules).map_err(failed_to("set up namespaces"))?;
+        isolation::set_up_namespaces(&mut job.rules).map_err(failed_to("set up namespaces"))?;
     }
     isolation::restrict_supervisor(&job.rules).map_err(failed_to("apply Landlock"))?;
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
@@ -81,8 +80,8 @@ fn start(job: Job, reporter: &Arc<Reporter>) -> io::Result<Pid> {
         }
     })?;
     if let Ok(listener) = receiver.recv() {
-        let broker = Broker::new(listener, job, reporter.clone());
-        thread::Builder::new().spawn(move || broker.serve())?;
+        let reporter = reporter.clone();
+        thread::Builder::new().spawn(move || broker::serve(listener, &job, &reporter))?;
     }
     Ok(Pid::from_child(&confined.join().map_err(|_| io::Error::other("the sandbox failed"))??))
 }

@@ -17,7 +17,6 @@ mod changes;
 mod effects;
 mod results;
 mod saved;
-mod twins;
 
 pub use call::{Fit, Saved, Sought};
 pub use changes::{Blocked, Change, Comparison, Cost, Decision};

@@ -5,6 +5,7 @@
 
 mod loops;
 mod rivals;
+mod twins;
 
 use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
@@ -12,9 +13,9 @@ use std::sync::Arc;
 
 use self::rivals::Claims;
 pub use self::rivals::Timing;
+use self::twins::Twins;
 use super::call::{Fit, Saved, Sought, State};
 use super::results::FreshResult;
-use super::twins::Twins;
 use crate::event::{CallSpec, Outcome, StageAnswer};
 use crate::revision::Revision;
 use crate::signature::Signature;
@@ -57,7 +58,7 @@ pub struct SavedCalls {
     writers: HashMap<Digest, Vec<usize>>,
     /// Made on first need, as an unchanged body has none.
     pub(super) by_name: Option<CallsByName>,
-    pub(super) twins: Twins,
+    twins: Twins,
     /// The hashes of the calls that a retried round of a loop has run anew, leaving the saved ones to later rounds.
     added: HashSet<Digest>,
     claims: Claims,

@@ -6,8 +6,8 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::SavedCalls;
-use super::results::{GENERATIONS, MARKS};
 use crate::Digest;
+use crate::replay::results::{GENERATIONS, MARKS};
 
 /// How a saved call was chosen among those that ask the same.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -57,6 +57,7 @@ pub mod builtin {
     pub use callboard_workspace::WritableFolders;
 
     pub use crate::ctx::{MatchedBy, PromptData, writable_folders};
+    pub use crate::process::find_program;
 }
 
 /// What it takes to serve bodies. Authors see none of it.
@@ -77,7 +78,7 @@ pub mod runtime {
     pub use crate::notice_kinds::Kinds;
     pub use crate::numbers::{check_answer, check_numbers};
     pub use crate::panics::{contain, panicked};
-    pub use crate::process::in_turn;
+    pub use crate::process::{find_program, in_turn};
     pub use crate::sandbox::{permissions, remedy};
     pub use crate::scope::{RunDefaults, RunInfo, Runtime};
     pub use crate::time::now;

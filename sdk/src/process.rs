@@ -1,6 +1,8 @@
 //! Process groups that cannot outlive their owner.
 
 use std::io::{self, PipeReader, PipeWriter};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use nix::sys::signal::{Signal, killpg};
@@ -77,4 +79,13 @@ impl Drop for ProcessGroup {
         // Fails only if the group is gone already.
         let _ = killpg(self.id, Signal::SIGKILL);
     }
+}
+
+/// The absolute path of the program `name` on `PATH`.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let runs = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    let found = std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(runs)?;
+    std::path::absolute(found).ok()
 }

@@ -151,7 +151,7 @@ impl RunInfo {
     }
 
     /// The name of a transcript file in a folder that other runs may share.
-    pub fn transcript_name(&self, stage: NodeId) -> String {
+    fn transcript_name(&self, stage: NodeId) -> String {
         format!("{}.{stage}.jsonl", self.id)
     }
 

@@ -1,12 +1,12 @@
 //! Finding Node, and installing the host on first use.
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use callboard_engine::{Code, Digest, Error, Raise, Result, text};
 use callboard_sdk::ProcessGroup;
+use callboard_sdk::runtime::find_program;
 use tokio::process::Command;
 
 const OLDEST_NODE: u32 = 20;
@@ -120,14 +120,6 @@ async fn supported_version(node: &Path) -> Result<String> {
         return Ok(version.to_owned());
     }
     Err(no_node(&format!("{} is {version}", node.display())))
-}
-
-pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
-    let runs = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    let found = std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(runs)?;
-    std::path::absolute(found).ok()
 }
 
 /// What `command` prints, if it succeeds.

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use callboard_sdk::Diagnostic;
+use callboard_sdk::runtime::find_program;
 use globset::GlobBuilder;
 use ignore::WalkBuilder;
 use serde_json::Value;
 
 use crate::atomic::{read_json, resolve};
 use crate::imports::is_module;
-use crate::install::find_program;
 
 pub(crate) struct Package {
     pub dir: PathBuf,

@@ -1,12 +1,11 @@
 //! Showing the user a page. The workflow does this itself, as a stage cannot reach the desktop, and what its
 //! commands start ends with them.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use callboard_sdk::builtin::WritableFolders;
+use callboard_sdk::builtin::{WritableFolders, find_program};
 use callboard_sdk::{BoxError, Code, Ctx, Result};
 use tokio::process::Command;
 use url::Url;
@@ -18,9 +17,7 @@ const LONGEST_START: Duration = Duration::from_secs(60);
 
 /// Where `playwright-cli` is on `PATH`.
 pub fn find() -> Option<PathBuf> {
-    let runs = |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).map(|dir| dir.join(PROGRAM)).find(|file| file.metadata().is_ok_and(runs))
+    find_program(PROGRAM)
 }
 
 pub fn url(page: &Path) -> String {
@@ -44,7 +41,7 @@ pub async fn show(ctx: &Ctx, name: &str, folder: &Folder, page: &Path) -> Result
 }
 
 async fn open(files: &WritableFolders, page: &Path) -> Result<(), BoxError> {
-    let program = std::path::absolute(find().ok_or("playwright-cli is not on PATH")?)?;
+    let program = find().ok_or("playwright-cli is not on PATH")?;
     if files.hold(&program) || files.hold(&program.canonicalize()?) {
         return Err(
             "playwright-cli is installed where a stage could change it; install it with `npm install -g`"

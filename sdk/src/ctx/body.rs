@@ -74,15 +74,14 @@ impl Body {
         send: impl FnOnce(Vec<BodyRequest>),
     ) -> Option<Box<Blockage>> {
         self.alarm.rung.store(true, SeqCst);
-        {
-            let mut calls = self.ctx.calls();
-            if calls.closed {
-                return None;
-            }
-            results
-                .into_iter()
-                .for_each(|(waiter, settlement)| calls.replay.results.offer(waiter, settlement));
+        let mut calls = self.ctx.calls();
+        if calls.closed {
+            return None;
         }
+        for (waiter, settlement) in results {
+            calls.replay.results.offer(waiter, settlement);
+        }
+        drop(calls);
         let at_rest = (0..STEPS_AT_ONCE).any(|_| !self.step());
         let mut calls = self.ctx.calls();
         let has_ended = match &self.end {

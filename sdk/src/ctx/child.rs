@@ -1,8 +1,5 @@
 //! Running one workflow inside another.
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
-
 use callboard_engine::budget::Enforce;
 use callboard_engine::event::{self, CallSpec, Outcome};
 use callboard_engine::{Code, Error, Json, Raise, Result, RunStatus, identity, json, mask};
@@ -63,12 +60,7 @@ impl Child {
     }
 }
 
-impl Future for Child {
-    type Output = Result<ChildResult>;
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(context, Plan::execute)
-    }
-}
+impl_future!(Child, Result<ChildResult>, Plan::execute);
 
 impl Plan {
     async fn execute(self) -> Result<ChildResult> {
@@ -86,8 +78,7 @@ impl Plan {
             identity::child(&name, workflow.name(), &given, folder)
         });
         let pending = {
-            let mut calls = ctx.calls();
-            calls.check_open()?;
+            let mut calls = ctx.open_calls()?;
             if inputs != given {
                 calls.request(BodyRequest::Warn(mask::warning("a workflow's inputs")));
             }

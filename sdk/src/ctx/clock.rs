@@ -48,7 +48,7 @@ impl Ctx {
         fresh: impl FnOnce() -> u64,
         add: fn(&mut Readings, u64),
     ) -> u64 {
-        let (mut calls, mut earlier) = (self.calls(), self.0.earlier_readings.lock());
+        let (mut calls, mut earlier) = (self.calls(), self.inner.earlier_readings.lock());
         let position = calls.position();
         if earlier.position != Some(position) {
             let (Readings { times, random }, are_saved) = calls.readings();

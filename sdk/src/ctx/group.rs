@@ -1,9 +1,7 @@
 //! Several tasks: one after another, or side by side.
 
 use std::path::PathBuf;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use callboard_engine::event::Outcome;
 use callboard_engine::machine::ConcurrencyLimit;
@@ -61,11 +59,7 @@ impl Chain {
         self
     }
 
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.0.plan().shared
-    }
-
-    option_setters!();
+    option_setters!(|call| &mut call.0.plan().shared);
 }
 
 impl Parallel {
@@ -93,34 +87,12 @@ impl Parallel {
         async { Ok(plan.side_by_side().await?.results) }
     }
 
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.0.plan().shared
-    }
-
-    option_setters!();
+    option_setters!(|call| &mut call.0.plan().shared);
 }
 
-impl Future for Chain {
-    type Output = Result<Vec<TaskResult>>;
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(context, Plan::in_order)
-    }
-}
+impl_future!(Chain, Result<Vec<TaskResult>>, Plan::in_order);
 
-impl Future for Parallel {
-    type Output = Result<Vec<TaskResult>>;
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(context, |plan| async {
-            let fail_fast = plan.fail_fast;
-            let Harvest { results, first_failure } = plan.side_by_side().await?;
-            match first_failure {
-                Some((_, error)) if fail_fast => Err(error),
-                Some(_) => Err(all_failures(results.into_iter().filter_map(Result::err).collect())),
-                None => results.into_iter().collect(),
-            }
-        })
-    }
-}
+impl_future!(Parallel, Result<Vec<TaskResult>>, Plan::all_or_error);
 
 struct Harvest {
     results: Vec<Result<TaskResult>>,
@@ -142,6 +114,16 @@ impl Plan {
         Ok(results)
     }
 
+    async fn all_or_error(self) -> Result<Vec<TaskResult>> {
+        let fail_fast = self.fail_fast;
+        let Harvest { results, first_failure } = self.side_by_side().await?;
+        match first_failure {
+            Some((_, error)) if fail_fast => Err(error),
+            Some(_) => Err(all_failures(results.into_iter().filter_map(Result::err).collect())),
+            None => results.into_iter().collect(),
+        }
+    }
+
     async fn side_by_side(self) -> Result<Harvest> {
         let Self { ctx, steps, shared, task, concurrency, fail_fast, .. } = self;
         // With no `task`, a step that has no prompt gets the first that there is, as it stands.
@@ -154,8 +136,7 @@ impl Plan {
         };
         let prepared = steps.into_iter().map(prepare).collect::<Result<Vec<_>>>()?;
         let pending: Vec<_> = {
-            let mut calls = ctx.calls();
-            calls.check_open()?;
+            let mut calls = ctx.open_calls()?;
             let number = calls.new_group();
             let limit = concurrency.map_or(calls.limit, |width| ConcurrencyLimit { number, width });
             let admit = |step: Prepared| {

@@ -36,3 +36,19 @@ impl<Plan, T> Lazy<Plan, T> {
         self.running.get_or_insert_with(|| begin(plan.take().expect(BEGUN)).boxed()).poll_unpin(context)
     }
 }
+
+/// Makes a call that wraps a [`Lazy`] awaitable. `$begin` turns its plan into the future that runs it.
+macro_rules! impl_future {
+    ($call:ty, $output:ty, $begin:expr) => {
+        impl Future for $call {
+            type Output = $output;
+
+            fn poll(
+                mut self: std::pin::Pin<&mut Self>,
+                context: &mut std::task::Context<'_>,
+            ) -> std::task::Poll<$output> {
+                self.0.poll(context, $begin)
+            }
+        }
+    };
+}

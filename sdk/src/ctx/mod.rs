@@ -3,14 +3,16 @@
 pub(crate) mod body;
 mod bridge;
 pub(crate) mod calls;
-mod child;
+
 mod clock;
 mod exit;
 mod expectation;
+#[macro_use]
 mod lazy;
 mod models;
 #[macro_use]
 mod options;
+mod child;
 pub(crate) mod files_read;
 mod group;
 #[allow(missing_docs, reason = "only `runtime` exports it")]
@@ -51,7 +53,6 @@ pub use reduce::Reduce;
 pub use rewrites::Rewrites;
 pub use signing::{MatchedBy, PromptData};
 pub use stage::{Stage, Turn};
-use steering::Steering;
 pub use task::{Task, TaskCall, TaskResult};
 pub use tool::{Tool, ToolCall, ToolOutcome};
 pub use ui::Ui;
@@ -78,7 +79,10 @@ use crate::scope::Runtime;
 /// | Read the clock, or draw a number | [`now`](Self::now), [`random`](Self::random) |
 /// | End early | [`exit`](Self::exit) |
 #[derive(Clone)]
-pub struct Ctx(Arc<Inner>, Steering);
+pub struct Ctx {
+    inner: Arc<Inner>,
+    propagates_steering: bool,
+}
 
 struct Inner {
     scope: Arc<dyn Runtime>,
@@ -136,31 +140,29 @@ impl RunPlace {
 
 impl Ctx {
     pub(crate) fn new(scope: Arc<dyn Runtime>, place: RunPlace, calls: Calls) -> Self {
-        Self(
-            Arc::new(Inner { scope, place, calls: Mutex::new(calls), earlier_readings: Mutex::default() }),
-            Steering::OneStage,
-        )
+        let inner = Inner { scope, place, calls: Mutex::new(calls), earlier_readings: Mutex::default() };
+        Self { inner: Arc::new(inner), propagates_steering: false }
     }
 
     /// This run's id.
     pub fn run_id(&self) -> &str {
         self.scope().formerly.note_id_read();
-        &self.0.place.id
+        &self.inner.place.id
     }
 
     /// The folder that the run works in.
     pub fn cwd(&self) -> &Path {
-        &self.0.place.cwd
+        &self.inner.place.cwd
     }
 
     /// The run's inputs, with defaults filled in.
     pub fn inputs(&self) -> &Json {
-        &self.0.place.inputs
+        &self.inner.place.inputs
     }
 
     /// A folder for this run's files, which is created if need be and is the same after a resume.
     pub fn run_dir(&self) -> Result<PathBuf> {
-        let (root, run) = (self.scope().create_dir()?, self.0.place.run);
+        let (root, run) = (self.scope().create_dir()?, self.inner.place.run);
         let dir = if run == NodeId::ROOT { root.to_owned() } else { self.scope().node_dir(run) };
         std::fs::create_dir_all(&dir)?;
         Ok(dir)
@@ -172,15 +174,21 @@ impl Ctx {
     }
 
     pub(crate) fn scope(&self) -> &Arc<dyn Runtime> {
-        &self.0.scope
+        &self.inner.scope
     }
 
     pub(crate) fn place(&self) -> &RunPlace {
-        &self.0.place
+        &self.inner.place
     }
 
     pub(crate) fn calls(&self) -> MutexGuard<'_, Calls> {
-        self.0.calls.lock()
+        self.inner.calls.lock()
+    }
+
+    /// The same, to make a call. It fails once the body has exited or the run has ended.
+    fn open_calls(&self) -> Result<MutexGuard<'_, Calls>> {
+        let calls = self.calls();
+        calls.check_open().map(|()| calls)
     }
 }
 

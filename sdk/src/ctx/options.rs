@@ -103,9 +103,9 @@ pub struct McpServers {
     pub deny: Vec<String>,
 }
 
-/// The setters of a type that has `fn options_mut(&mut self) -> &mut Options`.
+/// The setters of a type that holds [`Options`]. The argument says where it holds them.
 macro_rules! option_setters {
-    () => {
+    (|$holder:ident| $options:expr) => {
         /// Sets every option that `options` has.
         pub fn options(self, options: $crate::Options) -> Self {
             self.change(|own| *own = options.or(own))
@@ -214,7 +214,8 @@ macro_rules! option_setters {
         }
 
         fn change(mut self, change: impl FnOnce(&mut $crate::Options)) -> Self {
-            change(self.options_mut());
+            let $holder = &mut self;
+            change($options);
             self
         }
     };
@@ -235,9 +236,5 @@ impl Options {
         self.or_each(shared)
     }
 
-    fn options_mut(&mut self) -> &mut Self {
-        self
-    }
-
-    option_setters!();
+    option_setters!(|options| options);
 }

@@ -1,9 +1,7 @@
 //! A conversation that the workflow can prompt, steer and come back to.
 
 use std::path::PathBuf;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use callboard_engine::event::{CallSpec, Outcome};
 use callboard_engine::mailbox::{Queue, QueuedMessage};
@@ -76,8 +74,7 @@ impl Ctx {
     /// Adds a stage, which does nothing until it is prompted.
     pub fn stage(&self, name: impl AsRef<str>, options: Options) -> Result<Stage> {
         let (name, mut state): (Arc<str>, _) = (name.as_ref().into(), State::default());
-        let mut calls = self.calls();
-        calls.check_open()?;
+        let mut calls = self.open_calls()?;
         calls.note_work();
         let saved_name = self.scope().secrets().masked(name.clone());
         let sought = self.sought(saved_name, CallSpec::Stage { prompt: None }, |_| identity::stage(&name));
@@ -86,15 +83,9 @@ impl Ctx {
             state.is_declared = true;
             state.listener = Some(Listener { node: state.node.clone(), replayed: false, sent: 0 });
         }
-        let (ctx, state) = (self.clone(), Arc::new(Mutex::new(state)));
-        Ok(Stage(Arc::new(Inner {
-            ctx,
-            name,
-            options: Mutex::new(options),
-            mirror: Arc::default(),
-            state,
-            last_turn: Mutex::new(None),
-        })))
+        let (options, state) = (Mutex::new(options), Arc::new(Mutex::new(state)));
+        let (mirror, last_turn) = Default::default();
+        Ok(Stage(Arc::new(Inner { ctx: self.clone(), name, options, mirror, state, last_turn })))
     }
 }
 
@@ -242,8 +233,7 @@ impl Stage {
     fn queue(&self, content: Vec<Part>, steer: bool) -> Result<()> {
         limits::check_size("a message", conversation::weight(&content))?;
         let mut state = self.0.state.lock();
-        let mut calls = self.0.ctx.calls();
-        calls.check_open()?;
+        let mut calls = self.0.ctx.open_calls()?;
         let queue = if steer { Queue::Steer } else { Queue::FollowUp };
         if state.open_turns == 0 {
             state.told.extend(content.iter().cloned());
@@ -269,11 +259,9 @@ impl Stage {
         (prepared.work.mirror, prepared.work.purpose) = (Some(mirror.clone()), purpose);
         let mut last_turn = last_turn.lock();
         if purpose == Purpose::Prompt && last_turn.is_some() && prepared.work.options.schema.is_some() {
-            return Err(Error::new(
-                Code::InvalidOption,
-                format!("the stage {name:?} has a schema, so it takes one prompt"),
-            )
-            .with_help("start another stage, forked from this one if it needs the conversation"));
+            let message = format!("the stage {name:?} has a schema, so it takes one prompt");
+            return Err(Error::new(Code::InvalidOption, message)
+                .with_help("start another stage, forked from this one if it needs the conversation"));
         }
         state.lock().open_turns += 1;
         let turn = after(last_turn.take(), ctx.clone(), state.clone(), mirror.clone(), prepared);
@@ -357,16 +345,7 @@ impl State {
 }
 
 impl Turn {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.0.plan().1.options
-    }
-
-    option_setters!();
+    option_setters!(|call| &mut call.0.plan().1.options);
 }
 
-impl Future for Turn {
-    type Output = Result<TaskResult>;
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(context, |(stage, task)| stage.take_turn(task))
-    }
-}
+impl_future!(Turn, Result<TaskResult>, |(stage, task)| stage.take_turn(task));

@@ -4,13 +4,6 @@ use super::{Ctx, Task};
 
 pub(super) const BLOCK: &str = include_str!("steering.md");
 
-/// How far a message that a user sends to a stage reaches.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Steering {
-    OneStage,
-    Propagated,
-}
-
 impl Ctx {
     /// The same run, with one more paragraph in every prompt of [`task`](Self::task),
     /// [`chain`](Self::chain), [`parallel`](Self::parallel) and [`reduce`](Self::reduce). It tells the
@@ -19,11 +12,11 @@ impl Ctx {
     /// The paragraph goes before the prompt's closing `<instruction>` section, or else at its end.
     #[must_use]
     pub fn with_steering_propagation(&self) -> Self {
-        Self(self.0.clone(), Steering::Propagated)
+        Self { propagates_steering: true, ..self.clone() }
     }
 
     pub(super) fn propagate_steering(&self, mut task: Task) -> Task {
-        if self.1 == Steering::Propagated {
+        if self.propagates_steering {
             task.prompt = task.prompt.map(with_block);
         }
         task

@@ -1,9 +1,7 @@
 //! One stage with one prompt: from what the author wrote to the result that they get.
 
 use std::path::{Path, PathBuf};
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use callboard_engine::event::{CallSpec, ModelAttempt, Outcome, StageAnswer};
 use callboard_engine::machine::{CallPolicy, ConcurrencyLimit};
@@ -128,11 +126,7 @@ impl Task {
         Self { previous: Some(results.into_iter().map(Into::into).collect()), ..self }
     }
 
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.options
-    }
-
-    option_setters!();
+    option_setters!(|task| &mut task.options);
 }
 
 impl MatchedBy for Task {
@@ -148,19 +142,10 @@ impl TaskCall {
         self
     }
 
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.0.plan().1.options
-    }
-
-    option_setters!();
+    option_setters!(|call| &mut call.0.plan().1.options);
 }
 
-impl Future for TaskCall {
-    type Output = Result<TaskResult>;
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(context, |(ctx, task)| async move { ctx.execute_task(task, None).await })
-    }
-}
+impl_future!(TaskCall, Result<TaskResult>, |(ctx, task)| async move { ctx.execute_task(task, None).await });
 
 impl TaskResult {
     /// The structured answer as a `T`.
@@ -196,8 +181,7 @@ impl Ctx {
     pub(super) async fn execute_task(&self, task: Task, dir: Option<&Path>) -> Result<TaskResult> {
         let prepared = self.prepare(self.propagate_steering(task), dir, &[])?;
         let (pending, work) = {
-            let mut calls = self.calls();
-            calls.check_open()?;
+            let mut calls = self.open_calls()?;
             let (admission, work) = prepared.task_admission(calls.limit);
             (calls.admit(admission), work)
         };
@@ -316,19 +300,11 @@ impl Ctx {
         let folders = self.scope().writable_folders();
         // A rehearsal passes through every version of its own files, and touches no others.
         if self.scope().is_rehearsal {
-            return if path.starts_with(self.scope().dir()) {
-                write_output(folders, path, answer)
-            } else {
-                Ok(())
-            };
+            let is_own = path.starts_with(self.scope().dir());
+            return if is_own { write_output(folders, path, answer) } else { Ok(()) };
         }
-        let later: Vec<_> = self
-            .calls()
-            .replay
-            .saved
-            .later_answers(self.scope().output_hash(path))
-            .map(StageAnswer::whole)
-            .collect();
+        let output = self.scope().output_hash(path);
+        let later: Vec<_> = self.calls().replay.saved.later_answers(output).map(StageAnswer::whole).collect();
         let holds_later =
             !later.is_empty() && folders.read_to_string(path).is_ok_and(|text| later.contains(&text));
         let mut restored = self.scope().restored.lock();

@@ -1,6 +1,5 @@
 //! Side effects whose results are saved.
 
-use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -22,9 +21,9 @@ use crate::runtime::{ToolWork, Work};
 
 /// A call of [`Ctx::tool`]. Await it for the result.
 #[must_use = "a call does nothing until it is awaited"]
-pub struct Tool<T>(Lazy<Plan<T>, Result<T>>);
+pub struct Tool<T>(Lazy<Plan, Result<T>>);
 
-struct Plan<T> {
+struct Plan {
     ctx: Ctx,
     name: Arc<str>,
     args: Result<Json>,
@@ -32,7 +31,6 @@ struct Plan<T> {
     retry: Option<Retry>,
     timeout: Option<Duration>,
     once: bool,
-    result: PhantomData<fn() -> T>,
 }
 
 /// What a tool knows of the attempt that it is.
@@ -94,8 +92,7 @@ impl Ctx {
             run(args.clone(), call).map(save).boxed()
         });
         let (ctx, name) = (self.clone(), name.as_ref().into());
-        let (retry, timeout, once) = (None, None, false);
-        Tool(Lazy::new(Plan { ctx, name, args: identifying, run, retry, timeout, once, result: PhantomData }))
+        Tool(Lazy::new(Plan { ctx, name, args: identifying, run, retry: None, timeout: None, once: false }))
     }
 }
 
@@ -127,36 +124,32 @@ impl<T: DeserializeOwned + 'static> Tool<T> {
 impl<T: DeserializeOwned + 'static> Future for Tool<T> {
     type Output = Result<T>;
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
-        self.0.poll(context, |plan| plan.execute(false).map(|outcome| outcome?.result))
+        self.0.poll(context, |plan| plan.execute::<T>(false).map(|outcome| outcome?.result))
     }
 }
 
-impl<T: DeserializeOwned> Plan<T> {
-    async fn execute(self, returns_failure: bool) -> Result<ToolOutcome<T>> {
+impl Plan {
+    async fn execute<T: DeserializeOwned>(self, returns_failure: bool) -> Result<ToolOutcome<T>> {
         let pending = {
-            let Self { ctx, name, args, run, retry, timeout, once, .. } = self;
+            let Self { ctx, name, args, run, retry, timeout, once } = self;
             retry.iter().try_for_each(check_retry)?;
             let args = args?;
             let sought = ctx.sought(name.clone(), CallSpec::Tool { once, returns_failure }, |folder| {
                 identity::tool(&name, &args, returns_failure, folder)
             });
-            let mut calls = ctx.calls();
-            calls.check_open()?;
+
             let work = Work::Tool(ToolWork { run, timeout, path: ctx.place().path });
             let mut admission = UnsentCall::new(sought, Expectation::Tool { arguments: args, once }, work);
             admission.policy.retry = retry;
-            calls.admit(admission)
+            ctx.open_calls()?.admit(admission)
         };
         let settlement = pending.settlement().await?;
         let result = match settlement.outcome {
             Outcome::Value(value) => Ok(value.decode().map_err(|error| {
-                Error::new(
-                    Code::ResultUnreadable,
-                    format!("a tool's saved result does not fit its type: {error}"),
-                )
-                .with_help(
-                    "if the type has changed, change the tool's name or arguments so that it runs again",
-                )
+                let message = format!("a tool's saved result does not fit its type: {error}");
+                let help =
+                    "if the type has changed, change the tool's name or arguments so that it runs again";
+                Error::new(Code::ResultUnreadable, message).with_help(help)
             })?),
             Outcome::Failed(error) if !error.is(Code::ToolAborted) => Err(error),
             other => return Err(other.into_error()),

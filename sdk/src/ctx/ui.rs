@@ -90,11 +90,8 @@ impl Ui {
             self.key.as_deref().map_or(identity, |key| identity::keyed(identity, key))
         });
         self.asked.lock().push(node.clone());
-        let pending = {
-            let mut calls = self.ctx.calls();
-            calls.check_open()?;
-            calls.admit(UnsentCall { node: Some(node), ..UnsentCall::new(sought, expects, Work::Question) })
-        };
+        let call = UnsentCall { node: Some(node), ..UnsentCall::new(sought, expects, Work::Question) };
+        let pending = self.ctx.open_calls()?.admit(call);
         match pending.settlement().await?.outcome {
             Outcome::Value(answer) => answer.decode(),
             other => Err(other.into_error()),

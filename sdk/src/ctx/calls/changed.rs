@@ -72,12 +72,8 @@ impl Calls {
                 && change.saved.settlement.is_some()
                 && change.saved.call.kind() != NodeKind::Tool
             {
-                redone.push(format!(
-                    "{} ({} since {})",
-                    change.saved.name,
-                    summary(change),
-                    change.saved.node
-                ));
+                let Saved { name, node, .. } = &change.saved;
+                redone.push(format!("{name} ({} since {node})", summary(change)));
             }
             if self.scope.is_rehearsal {
                 self.rehearse(call, decision)
@@ -124,10 +120,8 @@ impl Calls {
             Decision::New => self.send(admission, waiter, None, Vec::new()),
             Decision::Continue(saved) => self.reuse(saved, admission, waiter),
             Decision::Keep(change) => {
-                self.request(BodyRequest::Input(BodyInput::Keep(
-                    change.saved.node,
-                    admission.sought.signature.clone(),
-                )));
+                let signature = admission.sought.signature.clone();
+                self.request(BodyRequest::Input(BodyInput::Keep(change.saved.node, signature)));
                 self.mark_as_kept(&change);
                 self.reuse(change.saved, admission, waiter);
             }
@@ -197,11 +191,9 @@ impl Calls {
     }
 
     fn mark(&mut self, saved: &Saved, warning: Warning) {
-        let is_stage = saved.call.kind() == NodeKind::Stage;
-        self.request(if is_stage {
-            BodyRequest::Flag(NodeRef::of(saved.node), warning)
-        } else {
-            BodyRequest::Warn(warning)
+        self.request(match saved.call.kind() {
+            NodeKind::Stage => BodyRequest::Flag(NodeRef::of(saved.node), warning),
+            _ => BodyRequest::Warn(warning),
         });
     }
 

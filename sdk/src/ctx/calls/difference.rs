@@ -51,12 +51,9 @@ impl Blockage {
             CallSpec::Workflow(_) => "child run",
             CallSpec::Stage { .. } | CallSpec::Turn { .. } => "stage",
         };
-        let mut message = format!(
-            "the {kind} {:?} is not the call that {} saved: {}",
-            saved.name,
-            saved.node,
-            summary(change)
-        );
+        let (name, node) = (&saved.name, saved.node);
+        let mut message =
+            format!("the {kind} {name:?} is not the call that {node} saved: {}", summary(change));
         if let Some(now) = self.text.as_ref().filter(|_| change.in_call) {
             let earlier = match saved.call {
                 CallSpec::Stage { .. } => prompt_of(scope, saved.node, saved.node).await,
@@ -90,15 +87,12 @@ pub fn too_costly(run: &str, Cost { redone, changed, later }: Cost) -> Error {
         let cost = usage.nano_usd.map(|nano| format!(" and ${:.2}", nano as f64 / 1e9)).unwrap_or_default();
         format!("{} tokens{cost}", usage.input_tokens + usage.output_tokens)
     };
-    let mut message = match (redone, changed) {
-        (0, (stages, usage)) => {
-            format!("this resume would redo {stages} finished stages, which used {}", used(usage))
-        }
-        (_, (stages, usage)) => format!(
-            "this resume has redone {redone} finished stages and would redo {stages} more, which used {}",
-            used(usage)
-        ),
+    let (stages, usage) = (changed.0, used(changed.1));
+    let redo = match redone {
+        0 => format!("would redo {stages} finished stages"),
+        _ => format!("has redone {redone} finished stages and would redo {stages} more"),
     };
+    let mut message = format!("this resume {redo}, which used {usage}");
     if later.0 > 0 {
         message += &format!(", and perhaps {} after them, which used {}", later.0, used(later.1));
     }

@@ -2,9 +2,6 @@
 
 mod notes;
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
-
 use callboard_engine::event::Warning;
 use callboard_engine::prompt::{MaxOutput, Previous};
 use callboard_engine::{Code, Error, HasCode, Raise, Result, mask};
@@ -91,11 +88,7 @@ impl Reduce {
         self
     }
 
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.0.plan().0.options
-    }
-
-    option_setters!();
+    option_setters!(|call| &mut call.0.plan().0.options);
 }
 
 impl MatchedBy for Reduce {
@@ -105,12 +98,7 @@ impl MatchedBy for Reduce {
     }
 }
 
-impl Future for Reduce {
-    type Output = Result<TaskResult>;
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll(context, |(plan, notes)| plan.execute(notes))
-    }
-}
+impl_future!(Reduce, Result<TaskResult>, |(plan, notes)| plan.execute(notes));
 
 /// What decides how the notes are packed. A longer path or a new wording in the prompt must not shift that.
 #[derive(Serialize, Deserialize)]

@@ -67,10 +67,8 @@ impl Definition {
     where
         Fut: Future<Output = Result<Json>> + Send + 'static,
     {
-        let mut workflow =
-            Workflow::untyped(&self.name, modernize(self.inputs), modernize(self.outputs), move |ctx, _| {
-                body(ctx)
-            })
+        let (inputs, outputs) = (modernize(self.inputs), modernize(self.outputs));
+        let mut workflow = Workflow::untyped(&self.name, inputs, outputs, move |ctx, _| body(ctx))
             .with_description(&self.description)
             .with_budget(self.budget.unwrap_or_default().into())
             .refusing(|inputs| check_numbers(inputs.as_str()));

@@ -59,9 +59,8 @@ impl Discovery {
         match package.paths() {
             Some(paths) => paths.iter().for_each(|path| own.add_configured(path)),
             None if package.dir.is_dir() => {
-                ["workflows", "workflow"]
-                    .into_iter()
-                    .for_each(|name| own.add_folder(&package.dir.join(name)));
+                own.add_folder(&package.dir.join("workflows"));
+                own.add_folder(&package.dir.join("workflow"));
             }
             // A package may be a single file, and is then no workflow.
             None if package.dir.is_file() => {}
@@ -77,11 +76,8 @@ impl Discovery {
         } else if path.is_file() {
             self.add_file(path.to_owned());
         } else {
-            self.diagnostics.push(Diagnostic::new(
-                Code::PathNotFound,
-                "this configured path is not there",
-                Some(path),
-            ));
+            let message = "this configured path is not there";
+            self.diagnostics.push(Diagnostic::new(Code::PathNotFound, message, Some(path)));
         }
     }
 

@@ -93,25 +93,21 @@ pub(crate) fn with_packages(files: Vec<(PathBuf, Arc<str>)>) -> Vec<PathBuf> {
         };
         packages = packages.iter().map(outermost).collect();
     }
-    let mut rivals = BTreeSet::new();
+    let mut shadows = BTreeSet::new();
     for (file, text) in &files {
-        rivals
-            .extend(imported_by(text).flat_map(|specifier| shadowing_paths(&file.with_file_name(specifier))));
+        let imported = imported_by(text).map(|specifier| file.with_file_name(specifier));
+        shadows.extend(imported.flat_map(|path| shadowing_paths(&path)));
         for name in PACKAGE.captures_iter(text) {
-            let discovery: Vec<_> =
+            let tried: Vec<_> =
                 file.ancestors().skip(1).map(|dir| dir.join("node_modules").join(&name[1])).collect();
-            if let Some(found) = discovery.iter().position(|place| place.exists()) {
-                rivals.extend(
-                    discovery[..=found]
-                        .iter()
-                        .flat_map(|place| [place.clone(), place.with_added_extension("js")]),
-                );
-            }
+            let Some(found) = tried.iter().position(|path| path.exists()) else { continue };
+            let forms = |path: &PathBuf| [path.clone(), path.with_added_extension("js")];
+            shadows.extend(tried[..=found].iter().flat_map(forms));
         }
     }
     // Helpers mostly lie in `.callboard`, where no stage can make a file anyway.
-    rivals.retain(|path| !path.exists() && !path.iter().any(|name| name == ".callboard"));
-    files.into_iter().map(|(file, _)| file).chain(packages).chain(rivals).collect()
+    shadows.retain(|path| !path.exists() && !path.iter().any(|name| name == ".callboard"));
+    files.into_iter().map(|(file, _)| file).chain(packages).chain(shadows).collect()
 }
 
 /// The files that an import of `path` would be tried as, unless it names its file exactly.
@@ -137,11 +133,8 @@ fn imported_by(text: &str) -> impl Iterator<Item = &str> {
 /// The modules that an import of `path` may mean.
 fn candidate_files(path: &Path) -> Vec<PathBuf> {
     let forms = |extension| {
-        [
-            path.with_extension(extension),
-            path.with_added_extension(extension),
-            path.join("index").with_extension(extension),
-        ]
+        let index = path.join("index").with_extension(extension);
+        [path.with_extension(extension), path.with_added_extension(extension), index]
     };
     EXTENSIONS.into_iter().flat_map(forms).filter(|path| path.is_file()).collect()
 }

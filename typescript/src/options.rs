@@ -121,10 +121,8 @@ impl OptionReader {
             }
         }
         let prompt = fields.take::<String>("prompt")?.or(fields.take("task")?);
-        if let Some(mistake) = STRINGIFIED_OBJECTS
-            .iter()
-            .find(|mistake| prompt.as_ref().is_some_and(|prompt| prompt.contains(**mistake)))
-        {
+        let is_in_prompt = |text: &&str| prompt.as_ref().is_some_and(|prompt| prompt.contains(text));
+        if let Some(mistake) = STRINGIFIED_OBJECTS.into_iter().find(is_in_prompt) {
             let message = format!("a prompt has {mistake} in it; put in a result's `.text`, after `await`");
             self.ctx.warn(Code::ObjectInPrompt, message);
         }

@@ -26,10 +26,8 @@ impl CodeSnapshot {
     pub fn text(&self, file: &Path) -> Result<Arc<str>> {
         let mut files = self.0.lock();
         if !files.contains_key(file) {
-            files.insert(
-                file.into(),
-                SourceFile { text: read(file)?.into(), imports: BTreeMap::new(), data: Vec::new() },
-            );
+            let source = SourceFile { text: read(file)?.into(), imports: BTreeMap::new(), data: Vec::new() };
+            files.insert(file.into(), source);
         }
         Ok(files[file].text.clone())
     }
@@ -44,7 +42,7 @@ impl CodeSnapshot {
         }
     }
 
-    /// Makes `file`, which the top level of `module` reads, part of that one's version.
+    /// Makes `file`, which the top level of `module` reads, part of the module's version.
     pub fn note_data(&self, module: &Path, file: PathBuf) {
         let mut files = self.0.lock();
         let data = files.get_mut(module).map(|module| &mut module.data);
@@ -53,23 +51,22 @@ impl CodeSnapshot {
         }
     }
 
-    fn data_of(&self, entry: &Path) -> Vec<(PathBuf, Digest)> {
-        let (modules, files) = (self.reached_from(entry), self.0.lock());
-        modules.iter().flat_map(|(module, _)| files[module].data.clone()).collect()
-    }
-
     /// The hash of `entry` and all that it imports. It holds no path, so it moves with the project.
     pub fn version(&self, entry: &Path) -> Digest {
-        let data = self.data_of(entry).into_iter().map(|(_, digest)| Arc::from(digest.to_string()));
-        let texts: Vec<Arc<str>> =
-            self.reached_from(entry).into_iter().map(|(_, text)| text).chain(data).collect();
-        Digest::of(texts.iter().map(|text| text.as_bytes()))
+        let (modules, files) = (self.reached_from(entry), self.0.lock());
+        let texts = modules.iter().map(|(_, text)| text.clone());
+        let data = modules.iter().flat_map(|(module, _)| &files[module].data);
+        let parts: Vec<Arc<str>> = texts.chain(data.map(|(_, digest)| digest.to_string().into())).collect();
+        Digest::of(parts.iter().map(|part| part.as_bytes()))
     }
 
     /// Whether `entry` and all that it imports are still like this on the disk.
     pub fn is_current(&self, entry: &Path) -> bool {
-        self.reached_from(entry).iter().all(|(file, text)| read(file).is_ok_and(|now| *now == **text))
-            && self.data_of(entry).iter().all(|(file, digest)| hash(file) == Some(*digest))
+        self.reached_from(entry).iter().all(|(module, text)| {
+            let data = self.0.lock()[module].data.clone();
+            read(module).is_ok_and(|now| *now == **text)
+                && data.iter().all(|(file, digest)| hash(file) == Some(*digest))
+        })
     }
 
     /// `entry` and all that it imports: breadth first, in the order of their specifiers.

@@ -182,9 +182,8 @@ impl WorkflowFiles {
                         let entry = entry.clone();
                         async move { entry.0.run_body(&entry.1, &entry.2, ctx).await }
                     });
-                    module
-                        .workflows
-                        .push(workflow.defined_in(file).with_code(code).with_imports(imports.clone()));
+                    let workflow = workflow.defined_in(file).with_code(code).with_imports(imports.clone());
+                    module.workflows.push(workflow);
                 }
             }
         }
@@ -206,9 +205,8 @@ impl WorkflowFiles {
         self.loaded.lock().await.retain(|(folder, file), _| folder != cwd || files.contains(file));
         let mut listing = Listing::default();
         listing.diagnostics = diagnostics;
-        listing
-            .diagnostics
-            .extend(untrusted.iter().map(|file| Diagnostic::new(Code::Untrusted, SKIPPED, Some(file))));
+        let skipped = untrusted.iter().map(|file| Diagnostic::new(Code::Untrusted, SKIPPED, Some(file)));
+        listing.diagnostics.extend(skipped);
         for file in &files {
             match self.module(&pool, file, cwd, RETRY_IMPORT).await {
                 Ok(mut module) => {
@@ -222,12 +220,8 @@ impl WorkflowFiles {
                     module.add_to(&mut listing);
                 }
                 Err(error) => {
-                    let help = error.help.as_deref().unwrap_or_default();
-                    listing.diagnostics.push(Diagnostic::new(
-                        &error.code,
-                        format!("{error}; {help}"),
-                        Some(file),
-                    ));
+                    let message = format!("{error}; {}", error.help.as_deref().unwrap_or_default());
+                    listing.diagnostics.push(Diagnostic::new(&error.code, message, Some(file)));
                     break;
                 }
             }
@@ -265,11 +259,8 @@ impl WorkflowFiles {
             let claimant = untrusted.iter().find(|file| trust::claims(file, name));
             likely_cause = likely_cause.or(claimant.map(|file| trust::refusal(file, cwd)));
         } else if let Some(file) = untrusted.iter().find(|file| is_named(file, name)) {
-            tracing::warn!(
-                code = Code::Untrusted.as_ref(),
-                "{}: {SKIPPED}. The built-in is used",
-                file.display()
-            );
+            let (code, file) = (Code::Untrusted.as_ref(), file.display());
+            tracing::warn!(code, "{file}: {SKIPPED}. The built-in is used");
         }
         likely_cause.map_or(Ok(None), Err)
     }
@@ -316,8 +307,8 @@ impl Source for WorkflowFiles {
         cwd: &'a Path,
     ) -> BoxFuture<'a, Result<Option<Workflow>>> {
         async move {
-            if is_module(file) && !self.trusts(cwd) {
-                trust::refuse_if_in_project(file, cwd)?;
+            if is_module(file) && !self.trusts(cwd) && trust::belongs_to_project(file, cwd) {
+                return Err(trust::refusal(file, cwd));
             }
             self.load_file(file, name, cwd).await
         }
@@ -346,11 +337,8 @@ impl Module {
             Code::InvalidDefinition => "export a definition: `export default workflow({…})`",
             _ => "fix the file; `callboard check FILE` tries it without running it",
         };
-        Some(
-            Error::new(code, format!("cannot load {}: {message}", file.as_ref()?.display()))
-                .with_kind(ErrorKind::Usage)
-                .with_help(help),
-        )
+        let message = format!("cannot load {}: {message}", file.as_ref()?.display());
+        Some(Error::new(code, message).with_kind(ErrorKind::Usage).with_help(help))
     }
 }
 

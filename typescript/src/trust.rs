@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use callboard_engine::{Error, Result, normalize_name};
+use callboard_engine::{Error, normalize_name};
 use callboard_workspace::project::project_root;
 
 use crate::discovery::{Discovery, is_named};
@@ -31,17 +31,12 @@ pub(crate) fn claims(file: &Path, name: &str) -> bool {
     is_named(file, name) || Sources::of(file).mention(name)
 }
 
-/// Refuses a file of the project.
-pub(crate) fn refuse_if_in_project(file: &Path, cwd: &Path) -> Result<()> {
-    if belongs_to_project(file, cwd) { Err(refusal(file, cwd)) } else { Ok(()) }
-}
-
 pub(crate) fn refusal(file: &Path, cwd: &Path) -> Error {
     callboard_workspace::trust::refusal(cwd, &format!("the workflow file {}", file.display()))
 }
 
 /// The user's own files may lie in the project too, if that is the home folder.
-fn belongs_to_project(file: &Path, cwd: &Path) -> bool {
+pub(crate) fn belongs_to_project(file: &Path, cwd: &Path) -> bool {
     let real = |path: &Path| path.canonicalize().ok();
     let is_inside = real(file).zip(real(project_root(cwd))).is_some_and(|(it, root)| it.starts_with(root));
     is_inside && !Discovery::of_user(cwd).files.iter().any(|users| real(users) == real(file))

@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use callboard_engine::retry::Retry;
 use callboard_engine::{Code, Error, Json, Raise, Result, RunStatus};
-use callboard_sdk::{Ctx, Exit, Stage, TaskResult, Ui, Workflow};
+use callboard_sdk::{Chain, Child, Ctx, Exit, Parallel, Stage, TaskResult, Ui, Workflow};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use self::results::{JsTaskResult, Settled};
 use crate::definition::Identity;
@@ -63,11 +63,8 @@ impl CallDispatcher {
             "tool" => self.tool(report),
             "task" => {
                 let (name, mut fields): (String, Fields) = report.details()?;
-                let task = self.ctx_for(&mut fields)?.run_task(self.reader.task(
-                    name,
-                    fields,
-                    &Fields::default(),
-                )?);
+                let ctx = self.ctx_for(&mut fields)?;
+                let task = ctx.run_task(self.reader.task(name, fields, &Fields::default())?);
                 Ok(finish(task, |result| reply(&JsTaskResult::of(&result))))
             }
             "chain" | "parallel" | "parallelSettled" => self.group(report),
@@ -134,7 +131,7 @@ impl CallDispatcher {
         fields.warn_of_the_rest(&self.ctx);
         Ok(match returns_failure {
             Some(true) => finish(tool.settled(), |outcome| reply(&Settled::of_tool(&outcome))),
-            _ => finish(tool, |value| reply(&value)),
+            _ => forward(tool),
         })
     }
 
@@ -160,24 +157,20 @@ impl CallDispatcher {
         if report.kind == "chain" {
             let dir = shared.take::<PathBuf>("chainDir")?;
             let chain = ctx.chain(steps).options(self.reader.options(shared)?);
-            let chain = task.into_iter().fold(chain, |chain, task| chain.task(task));
-            return Ok(finish(dir.into_iter().fold(chain, |chain, dir| chain.dir(dir)), answers));
+            let chain = task.into_iter().fold(chain, Chain::task);
+            return Ok(finish(dir.into_iter().fold(chain, Chain::dir), answers));
         }
         let concurrency = shared.take::<f64>("concurrency")?.unwrap_or_default() as u32;
         let fail_fast = shared.take("failFast")?.unwrap_or(true);
         let parallel = ctx.parallel(steps).options(self.reader.options(shared)?);
-        let parallel = task.into_iter().fold(parallel, |parallel, task| parallel.task(task));
+        let parallel = task.into_iter().fold(parallel, Parallel::task);
         let parallel = parallel.concurrency(concurrency).fail_fast(fail_fast);
         if report.kind == "parallel" {
             return Ok(finish(parallel, answers));
         }
         Ok(finish(parallel.settled(), |results| {
-            reply(
-                &results
-                    .iter()
-                    .map(|result| Settled::of(result.as_ref().map(JsTaskResult::of)))
-                    .collect::<Vec<_>>(),
-            )
+            let settled = results.iter().map(|result| Settled::of(result.as_ref().map(JsTaskResult::of)));
+            reply(&settled.collect::<Vec<_>>())
         }))
     }
 
@@ -216,21 +209,18 @@ impl CallDispatcher {
             error
         })?;
         let child = self.ctx.workflow(&workflow, inputs);
-        let child =
-            fields.take::<String>("stageName")?.into_iter().fold(child, |child, name| child.named(name));
+        let child = fields.take::<String>("stageName")?.into_iter().fold(child, Child::named);
         fields.warn_of_the_rest(&self.ctx);
-        Ok(finish(child, |result| reply(&result)))
+        Ok(forward(child))
     }
 
     fn ask(&mut self, question: Question) -> Result<PendingCall> {
         let ui = self.ctx.ui();
         Ok(match question {
-            Question::Input(message) => finish(ui.input(message), |text| reply(&text)),
-            Question::Confirm(message) => finish(ui.confirm(message), |yes| reply(&yes)),
-            Question::Select(message, choices) => {
-                finish(ui.select(message, choices), |choice| reply(&choice))
-            }
-            Question::Editor(initial) => finish(ui.editor(initial), |text| reply(&text)),
+            Question::Input(message) => forward(ui.input(message)),
+            Question::Confirm(message) => forward(ui.confirm(message)),
+            Question::Select(message, choices) => forward(ui.select(message, choices)),
+            Question::Editor(initial) => forward(ui.editor(initial)),
             Question::Custom(mut fields) => {
                 if fields.take("overlay")? == Some(true) {
                     return Err(type_error("ctx.ui.custom cannot show an overlay".into()));
@@ -240,12 +230,20 @@ impl CallDispatcher {
                 self.abortable.extend(fields.take::<u32>("signal")?.map(|signal| (signal, ui.clone())));
                 let ui = key.into_iter().fold(ui, Ui::key);
                 fields.warn_of_the_rest(&self.ctx);
-                finish(ui.custom(label.unwrap_or_else(|| "Answer with JSON".into())), |value| reply(&value))
+                forward(ui.custom(label.unwrap_or_else(|| "Answer with JSON".into())))
             }
         })
     }
 }
 
+/// A call whose result JavaScript gets as it is.
+fn forward<T: Serialize + Send + 'static>(
+    call: impl Future<Output = Result<T>> + Send + 'static,
+) -> PendingCall {
+    finish(call, |result| reply(&result))
+}
+
+/// A call whose result JavaScript gets as `shape` makes it.
 fn finish<T: Send + 'static>(
     call: impl Future<Output = Result<T>> + Send + 'static,
     shape: impl FnOnce(T) -> Result<HostReply> + Send + 'static,

@@ -85,11 +85,8 @@ impl<T> Settled<T> {
 
 impl<'a> Settled<&'a Json> {
     pub fn of_tool(outcome: &'a ToolOutcome<Json>) -> Self {
-        Self {
-            attempts: Some(outcome.attempts),
-            cached: Some(outcome.cached),
-            ..Self::of(outcome.result.as_ref())
-        }
+        let settled = Self::of(outcome.result.as_ref());
+        Self { attempts: Some(outcome.attempts), cached: Some(outcome.cached), ..settled }
     }
 }
 

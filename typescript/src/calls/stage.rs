@@ -7,7 +7,7 @@ use futures::FutureExt;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{CallDispatcher, PendingCall, finish};
+use super::{CallDispatcher, PendingCall, finish, forward};
 use crate::content::{Block, into_parts};
 use crate::errors::{admission_closed, type_error};
 use crate::options::{Fields, ModelOption};
@@ -53,17 +53,14 @@ impl CallDispatcher {
     /// A member that gives a promise.
     pub fn call_member(&self, report: &HostReport) -> Result<PendingCall> {
         let (stage, member) = self.member(report)?;
+        let prompt = |text, fields: Fields| -> Result<_> {
+            Ok(stage.prompt(self.reader.expand(text, &fields)?).options(self.reader.options(fields)?))
+        };
         Ok(match member {
-            Member::Prompt(text, fields) => {
-                let text = self.reader.expand(text, &fields)?;
-                finish(stage.prompt(text).options(self.reader.options(fields)?), |result: TaskResult| {
-                    result.structured.map_or_else(|| reply(&result.text), |value| reply(&value))
-                })
-            }
-            Member::Complete(text, fields) => {
-                let text = self.reader.expand(text, &fields)?;
-                finish(stage.prompt(text).options(self.reader.options(fields)?), |result| reply(&result.text))
-            }
+            Member::Prompt(text, fields) => finish(prompt(text, fields)?, |result: TaskResult| {
+                result.structured.map_or_else(|| reply(&result.text), |value| reply(&value))
+            }),
+            Member::Complete(text, fields) => finish(prompt(text, fields)?, |result| reply(&result.text)),
             Member::SendUserMessage(content, mut fields) => {
                 let steer = fields.choose("deliverAs", [("followUp", false), ("steer", true)])? == Some(true);
                 fields.warn_of_the_rest(&self.ctx);
@@ -71,9 +68,9 @@ impl CallDispatcher {
                     Content::Text(text) => Part::only_text(text),
                     Content::Blocks(blocks) => into_parts(blocks),
                 };
-                finish(async move { stage.send_user_message(content, steer).await }, |()| reply(&()))
+                forward(async move { stage.send_user_message(content, steer).await })
             }
-            Member::Compact => finish(async move { stage.compact().await }, |()| reply(&())),
+            Member::Compact => forward(async move { stage.compact().await }),
             other => std::future::ready(self.use_synchronously(&stage, other)).boxed(),
         })
     }
@@ -130,10 +127,8 @@ impl CallDispatcher {
             })),
             Member::ThinkingLevel => reply(&stage.thinking_level()),
             Member::SessionId => reply(&stage.session_id().ok_or_else(|| {
-                Error::new(
-                    Code::NoSession,
-                    format!("the stage {:?} has no session before its first prompt", stage.name()),
-                )
+                let message = format!("the stage {:?} has no session before its first prompt", stage.name());
+                Error::new(Code::NoSession, message)
             })?),
             Member::SessionFile => reply(&stage.session_file()),
             Member::Prompt(..) | Member::Complete(..) | Member::SendUserMessage(..) | Member::Compact => {

@@ -56,10 +56,8 @@ pub(super) fn kill_families(chosen: impl Fn(&Process) -> bool) {
 
 fn all() -> Vec<Process> {
     let parse = |id: &str, parent: &str| {
-        Some(Process {
-            id: Pid::from_raw(id.parse().ok()?),
-            parent: Pid::from_raw(parent.trim().parse().ok()?),
-        })
+        let (id, parent) = (id.parse().ok()?, parent.trim().parse().ok()?);
+        Some(Process { id: Pid::from_raw(id), parent: Pid::from_raw(parent) })
     };
     if !cfg!(target_os = "linux") {
         let table = ps(&["-ax", "-o", "pid=", "-o", "ppid="]);
@@ -70,10 +68,8 @@ fn all() -> Vec<Process> {
     let read = |entry: std::fs::DirEntry| {
         // "id (name) state parent …", where the name may hold anything.
         let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        parse(
-            entry.file_name().to_str()?,
-            String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?,
-        )
+        let stat = String::from_utf8_lossy(&stat);
+        parse(entry.file_name().to_str()?, stat.rsplit_once(") ")?.1.split(' ').nth(1)?)
     };
     std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
 }

@@ -36,7 +36,7 @@ fn ssh_files() -> impl Iterator<Item = String> {
 
 /// To look at a local page in a browser with no window.
 pub fn browser(ctx: &Ctx) -> Sandbox {
-    // One that a stage could have put there says nothing of what the next may read.
+    // Ignore a program that a stage could have planted: it would choose what the next stage may read.
     let program = crate::browser::find().filter(|program| !writable_folders(ctx).hold(program));
     let program = program.and_then(|program| program.canonicalize().ok());
     let packages =
@@ -49,7 +49,7 @@ pub fn browser(ctx: &Ctx) -> Sandbox {
         .env(["PLAYWRIGHT_*"])
 }
 
-/// What a stage has to know to use it.
+/// What a stage has to know to use the browser.
 pub fn browser_rules() -> Prompt {
     Prompt::wording(include_str!("../prompts/shared/browser.md"))
 }

@@ -97,7 +97,7 @@ async fn run(ctx: Ctx, Input { task, verifier_count, max_repairs }: Input) -> Re
     let rubric = folder.write("rubric.md", prompt!("adversarial_verification/rubric").text)?;
     let candidate = folder.path("candidate.md");
     let work = prompt!("adversarial_verification/worker", task = task);
-    ctx.run_task(work.task("worker")).reads([&rubric]).output_only(&candidate).await?;
+    work.run(&ctx, "worker").reads([&rubric]).output_only(&candidate).await?;
 
     let rationale = "The reducer gave no valid decision.".into();
     let mut review = Review { decision: Decision::Reject, rationale, remaining_work: Vec::new() };
@@ -118,10 +118,8 @@ async fn run(ctx: Ctx, Input { task, verifier_count, max_repairs }: Input) -> Re
             let report = usable::<Report>(&ctx, answer, "a verifier gave no report, which counts as a fail")?;
             if report.is_none() {
                 let blocking_findings = vec![NO_REPORT.into()];
-                folder.write_json(
-                    path,
-                    &Report { verdict: Verdict::Fail, evidence: vec![], blocking_findings },
-                )?;
+                let failed = Report { verdict: Verdict::Fail, evidence: vec![], blocking_findings };
+                folder.write_json(path, &failed)?;
             }
             reports.push(report);
         }
@@ -136,8 +134,7 @@ async fn run(ctx: Ctx, Input { task, verifier_count, max_repairs }: Input) -> Re
             verifiers = verifier_count,
             left = left,
         );
-        let reducing =
-            ctx.run_task(prompt.task(format!("reducer-{repairs}"))).reads([&rubric, &candidate, &summary]);
+        let reducing = prompt.run(&ctx, format!("reducer-{repairs}")).reads([&rubric, &candidate, &summary]);
         let answer = reducing.structured::<Review>().await;
         let proposed = usable(&ctx, answer, "a reducer gave no decision, so the one before stands")?;
         review = overrule(proposed.unwrap_or(review), &reports, left);
@@ -157,7 +154,7 @@ async fn run(ctx: Ctx, Input { task, verifier_count, max_repairs }: Input) -> Re
         repairs += 1;
         let prompt =
             prompt!("adversarial_verification/repair", task = task, work = bullets(&review.remaining_work));
-        let repairing = ctx.run_task(prompt.task(format!("repair-{repairs}")));
+        let repairing = prompt.run(&ctx, format!("repair-{repairs}"));
         repairing.reads([&rubric, &candidate, &review_path, &summary]).output_only(&candidate).await?;
     }
 }

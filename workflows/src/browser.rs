@@ -32,10 +32,8 @@ pub async fn show(ctx: &Ctx, name: &str, folder: &Folder, page: &Path) -> Result
         async move { Ok::<_, BoxError>(open(&files, &page).await.err().map(|failure| failure.to_string())) }
     };
     if let Some(failure) = ctx.tool(name, page.to_owned(), attempt).await? {
-        ctx.warn(
-            Code::NotDisplayed,
-            format!("open {} yourself, as it could not be shown: {failure}", page.display()),
-        );
+        let message = format!("open {} yourself, as it could not be shown: {failure}", page.display());
+        ctx.warn(Code::NotDisplayed, message);
     }
     Ok(())
 }

@@ -76,7 +76,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         (ctx.with_steering_propagation(), input);
     let folder = Folder::open(&ctx, NAME).await?;
     let prompt = prompt!("classify_and_act/classifier", task = task, categories = bullets(&categories));
-    let answer = ctx.run_task(prompt.task("classifier")).no_tools().structured::<Proposal>().await;
+    let answer = prompt.run(&ctx, "classifier").no_tools().structured::<Proposal>().await;
     let proposal: Proposal = usable(&ctx, answer, "classifier named no category")?.unwrap_or_default();
 
     let (category, mode) = if proposal.is_sure(&categories, threshold) {
@@ -101,8 +101,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
 
     let action = format!("action-{}", slug(&category, 60, "fallback"));
     let action_path = folder.path(format!("{action}.md"));
-    let acting =
-        ctx.run_task(prompt!("classify_and_act/action", task = task, category = category).task(&action));
+    let acting = prompt!("classify_and_act/action", task = task, category = category).run(&ctx, &action);
     let acting = acting.tools(tools_for(&category).iter().copied()).reads([&classification_path]);
     Ok(Output {
         result: acting.output_only(&action_path).await?.text,

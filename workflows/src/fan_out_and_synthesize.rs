@@ -162,7 +162,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
 
 async fn plan(ctx: &Ctx, task: &str, most: usize) -> Result<Vec<Partition>> {
     let prompt = prompt!("fan_out_and_synthesize/partition", task = task, most = most);
-    let answer = ctx.run_task(prompt.task("partition")).structured::<Plan>().await;
+    let answer = prompt.run(ctx, "partition").structured::<Plan>().await;
     let plan = usable::<Plan>(ctx, answer, "partition gave no plan")?;
     let partitions = tidy(plan.map_or_else(Vec::new, |plan| plan.partitions), most);
     if partitions.is_empty() {

@@ -95,25 +95,19 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     let candidates: Vec<_> = (1..=many).map(|i| folder.path(format!("candidate-{i}.md"))).collect();
     // The same prompt would give the same idea, so each generator starts from another angle.
     let angles = include_str!("../prompts/generate_and_filter/angles.txt").lines().cycle();
-    let generators: Vec<_> = (candidates.iter().zip(angles).zip(1..))
-        .map(|((path, angle), i)| {
-            let prompt = prompt!(
-                "generate_and_filter/generate",
-                task = task,
-                i = i,
-                of = many,
-                angle = Prompt::wording(angle)
-            );
-            prompt.task(format!("generate-{i}")).output_only(path)
-        })
-        .collect();
-    ctx.parallel(generators).concurrency(input.max_concurrency as u32).fail_fast(false).await?;
+    let generators = candidates.iter().zip(angles).zip(1..).map(|((path, angle), i)| {
+        let angle = Prompt::wording(angle);
+        let prompt = prompt!("generate_and_filter/generate", task = task, i = i, of = many, angle = angle);
+        prompt.task(format!("generate-{i}")).output_only(path)
+    });
+    let generating = ctx.parallel(generators).concurrency(input.max_concurrency as u32);
+    generating.fail_fast(false).await?;
     let manifest = json!({"task": task, "candidate_artifact_paths": candidates});
     let manifest_path = folder.write_json("manifest.json", &manifest)?;
 
     let keep = input.shortlist_size.min(many);
-    let filtering = ctx
-        .run_task(prompt!("generate_and_filter/filter", task = task, keep = keep).task("dedupe-and-filter"));
+    let filtering =
+        prompt!("generate_and_filter/filter", task = task, keep = keep).run(&ctx, "dedupe-and-filter");
     let answer = filtering.reads(&candidates).structured::<Filter>().await;
     let mut filter: Filter = usable(&ctx, answer, "dedupe-and-filter gave no ranking")?.unwrap_or_default();
     filter.shortlist = clean(filter.shortlist, &candidates, keep).unwrap_or_else(|| {
@@ -124,8 +118,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
 
     let (mut shortlist, mut judge_path) = (filter.shortlist, None);
     if input.use_judge {
-        let judging =
-            ctx.run_task(prompt!("generate_and_filter/judge", task = task, keep = keep).task("judge"));
+        let judging = prompt!("generate_and_filter/judge", task = task, keep = keep).run(&ctx, "judge");
         let answer = judging.reads(candidates.iter().chain([&filter_path])).structured::<Judgement>().await;
         let judged: Judgement =
             usable(&ctx, answer, "judge gave no ranking, so the filter's stands")?.unwrap_or_default();
@@ -136,8 +129,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
 
     let (final_path, ranked) =
         (folder.path("shortlist.md"), bullets(shortlist.iter().map(|path| path.display())));
-    let presenting = ctx
-        .run_task(prompt!("generate_and_filter/final", task = task, ranked = ranked).task("final-shortlist"));
+    let presenting =
+        prompt!("generate_and_filter/final", task = task, ranked = ranked).run(&ctx, "final-shortlist");
     let presenting = presenting.reads(shortlist.iter().chain([&filter_path]).chain(&judge_path));
     Ok(Output {
         result: presenting.output_only(&final_path).await?.text,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock::now;
 use crate::folder::Folder;
 use crate::input::{self, number, origin_main, role};
-use crate::prompt::Prompt;
+use crate::prompt::{Prompt, start_or_continue};
 use crate::review::{self, Opinion, Review};
 
 const NAME: &str = "goal";
@@ -109,13 +109,10 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         let turn = ledger.start_turn();
         folder.write_json(&ledger_path, &ledger)?;
         let stage = format!("orchestrator-{turn}");
-        let working = match &last_turn {
-            None => {
-                let rules = prompt!("shared/implementer_rules");
-                ctx.run_task(prompt!("goal/orchestrator", contract = contract, rules = rules).task(&stage))
-            }
-            Some(earlier) => ctx.run_task(prompt!("goal/orchestrator_again").task(&stage)).fork_from(earlier),
-        };
+        let first =
+            prompt!("goal/orchestrator", contract = contract, rules = prompt!("shared/implementer_rules"));
+        let working =
+            start_or_continue(&ctx, &stage, last_turn.as_ref(), first, prompt!("goal/orchestrator_again"));
         let working = working.options(implementer.clone()).reads([&ledger_path].into_iter().chain(&reviews));
         // No call follows a failure, not even to the clock, so that a resume tries the stage again.
         let worked = match working.output_only(&receipt).await {
@@ -126,12 +123,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
             }
         };
         ledger.updated_at = now(&ctx).await?;
-        ledger.add_receipt(LedgerReceipt {
-            turn,
-            stage,
-            artifact_path: receipt.clone(),
-            summary: worked.text.clone(),
-        });
+        let (artifact_path, summary) = (receipt.clone(), worked.text.clone());
+        ledger.add_receipt(LedgerReceipt { turn, stage, artifact_path, summary });
         folder.write_json(&ledger_path, &ledger)?;
 
         let reviewers = REVIEWERS.map(|(name, focus)| {
@@ -163,12 +156,9 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
 
     let (approved, mut pr_report) = (ledger.status == Status::Complete, None);
     if approved && input.create_pr {
-        let (state, saved) = (prompt!("shared/pull_request_approved"), folder.path("pull-request.md"));
-        let prompt =
-            prompt!("shared/pull_request", contract = contract, state = state, saved = saved.display());
+        let opening = review::pull_request(&ctx, &folder, contract, prompt!("shared/pull_request_approved"));
         let reads = [&ledger_path, &receipt].into_iter().chain(&reviews);
-        let opening = ctx.run_task(prompt.task("pull-request")).options(implementer).reads(reads);
-        pr_report = Some(opening.sandbox(crate::access::git_host()).await?.text);
+        pr_report = Some(opening.options(implementer).reads(reads).await?.text);
     }
     Ok(Output {
         result: ledger.report(&ledger_path),

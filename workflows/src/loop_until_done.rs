@@ -87,11 +87,10 @@ async fn run(ctx: Ctx, Input { prompt: task, max_iterations: limit }: Input) -> 
         let report = folder.path(format!("iterations/iteration-{n}.md"));
         let prompt = prompt!("loop_until_done/iteration", task = task, n = n, limit = limit);
         let reads = [&ledger].into_iter().chain(output.iteration_artifact_paths.last());
-        ctx.run_task(prompt.task(format!("iteration-{n}"))).reads(reads).output_only(&report).await?;
+        prompt.run(&ctx, format!("iteration-{n}")).reads(reads).output_only(&report).await?;
 
         let verdict = folder.path(format!("evaluations/evaluation-{n}.json"));
-        let evaluating =
-            ctx.run_task(prompt!("loop_until_done/evaluate", task = task).task(format!("evaluate-{n}")));
+        let evaluating = prompt!("loop_until_done/evaluate", task = task).run(&ctx, format!("evaluate-{n}"));
         let evaluating = evaluating.reads([&ledger, &report]).structured::<Evaluation>().output(&verdict);
         let found: Evaluation = evaluating.await?.parse()?;
         entries.push(json!({
@@ -110,8 +109,7 @@ async fn run(ctx: Ctx, Input { prompt: task, max_iterations: limit }: Input) -> 
     let (result, result_path) = if output.status == "complete" {
         let (path, reads) =
             (folder.path("result.md"), [&ledger, &output.iteration_artifact_paths[entries.len() - 1]]);
-        let closing =
-            ctx.run_task(prompt!("loop_until_done/summary", task = task).task("completion-summary"));
+        let closing = prompt!("loop_until_done/summary", task = task).run(&ctx, "completion-summary");
         (closing.reads(reads).output_only(&path).await?.text, path)
     } else {
         (format!("Not done within the limit of {limit} iterations. See {}", ledger.display()), ledger.clone())

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::answer::usable;
 use crate::folder::Folder;
 use crate::input::{self, number, yes};
-use crate::prompt::Prompt;
+use crate::prompt::{Prompt, start_or_continue};
 use crate::text::bullets;
 use crate::{access, browser};
 
@@ -104,8 +104,7 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     let (folder, setup) = set_up(&ctx).await?;
     let (preview, spec) = (setup.preview_path.display(), setup.spec_path.display());
 
-    let discovering =
-        ctx.run_task(prompt!("open_claude_design/discovery", task = input.prompt).task("discovery"));
+    let discovering = prompt!("open_claude_design/discovery", task = input.prompt).run(&ctx, "discovery");
     let found =
         usable::<Discovery>(&ctx, discovering.structured::<Discovery>().await, "discovery gave no brief")?;
     let Discovery { brief, output_type, references } = found
@@ -128,37 +127,24 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     ctx.parallel(studies).await?;
     if input.discover_references {
         let (path, shots) = (folder.path("references.md"), folder.path("references"));
-        let prompt = prompt!(
-            "open_claude_design/references",
-            brief = brief,
-            folder = shots.display(),
-            browser = access::browser_rules()
-        );
-        let browsing = ctx.run_task(prompt.task("reference-discovery")).sandbox(access::web_browser(&ctx));
+        let (shots, browser) = (shots.display(), access::browser_rules());
+        let prompt =
+            prompt!("open_claude_design/references", brief = brief, folder = shots, browser = browser);
+        let browsing = prompt.run(&ctx, "reference-discovery").sandbox(access::web_browser(&ctx));
         browsing.reads(&context).output_only(&path).await?;
         context.push(path);
     }
 
-    let first = prompt!(
-        "open_claude_design/generate",
-        brief = brief,
-        preview = preview,
-        browser = access::offline_browser_rules()
-    );
-    let mut design =
-        ctx.run_task(first.task("generate-1")).sandbox(access::browser(&ctx)).reads(&context).await?;
+    let rules = access::offline_browser_rules();
+    let first = prompt!("open_claude_design/generate", brief = brief, preview = preview, browser = rules);
+    let mut design = first.run(&ctx, "generate-1").sandbox(access::browser(&ctx)).reads(&context).await?;
     let (mut n, mut shown) = (1, None::<TaskResult>);
     let (approved, open) = loop {
         browser::show(&ctx, &format!("show-{n}"), &folder, &setup.preview_path).await?;
         let (name, url) = (format!("user-feedback-{n}"), &setup.preview_file_url);
-        let showing = match &shown {
-            None => ctx.run_task(
-                prompt!("open_claude_design/feedback", url = url, folder = folder.dir.display()).task(name),
-            ),
-            Some(earlier) => ctx
-                .run_task(prompt!("open_claude_design/feedback_again", url = url).task(name))
-                .fork_from(earlier),
-        };
+        let first = prompt!("open_claude_design/feedback", url = url, folder = folder.dir.display());
+        let again = prompt!("open_claude_design/feedback_again", url = url);
+        let showing = start_or_continue(&ctx, &name, shown.as_ref(), first, again);
         let feedback = Feedback::parse(&shown.insert(showing.await?).text);
         if feedback.approves() {
             break (true, Prompt::default());
@@ -169,15 +155,13 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
         }
         n += 1;
         let again = prompt!("open_claude_design/generate_again", changes = changes, preview = preview);
-        let revising = ctx.run_task(again.task(format!("generate-{n}"))).sandbox(access::browser(&ctx));
+        let revising = again.run(&ctx, format!("generate-{n}")).sandbox(access::browser(&ctx));
         design = revising.fork_from(&design).await?;
     };
 
     let export = prompt!("open_claude_design/exporter", brief = brief, open = open, spec = spec);
-    let handoff = ctx
-        .run_task(export.task("exporter"))
-        .reads([&setup.preview_path].into_iter().chain(&context))
-        .await?;
+    let handoff =
+        export.run(&ctx, "exporter").reads([&setup.preview_path].into_iter().chain(&context)).await?;
     browser::show(&ctx, "final-display", &folder, &setup.spec_path).await?;
     Ok(Output {
         output_type,

@@ -4,8 +4,8 @@
 
 use std::fmt::Display;
 
-use callboard_sdk::Task;
 use callboard_sdk::builtin::{MatchedBy, PromptData};
+use callboard_sdk::{Ctx, Task, TaskCall, TaskResult};
 
 /// The file `prompts/<name>.md` with its `{placeholders}` filled in. The compiler checks them, and a
 /// value goes in as it is, whatever it looks like. The placeholders' names are part of the data.
@@ -67,8 +67,27 @@ impl Prompt {
     pub fn task(&self, name: impl AsRef<str>) -> Task {
         Task::literal(name, &self.text).matched_by(self.data())
     }
+
+    /// The call that runs that stage.
+    pub fn run(&self, ctx: &Ctx, name: impl AsRef<str>) -> TaskCall {
+        ctx.run_task(self.task(name))
+    }
 }
 
+/// The stage `name` of a loop. The first round starts a conversation with `first`, and a later one continues the
+/// `earlier` round's with `again`.
+pub fn start_or_continue(
+    ctx: &Ctx,
+    name: &str,
+    earlier: Option<&TaskResult>,
+    first: Prompt,
+    again: Prompt,
+) -> TaskCall {
+    match earlier {
+        None => first.run(ctx, name),
+        Some(earlier) => again.run(ctx, name).fork_from(earlier),
+    }
+}
 #[test]
 fn only_values_are_data() {
     let contract = prompt!("shared/contract", task = "Fix it", criteria = 7, base = "");

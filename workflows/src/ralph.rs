@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use callboard_sdk::{Code, Ctx, Result, TaskCall, TaskResult, Workflow};
+use callboard_sdk::{Code, Ctx, Result, TaskResult, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::now;
 use crate::folder::Folder;
 use crate::input::{self, number, origin_main, role};
-use crate::prompt::Prompt;
+use crate::prompt::start_or_continue;
 use crate::review::{self, Opinion, Review};
 use crate::text::{bullets, slug};
 
@@ -118,11 +118,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
     let (mut n, mut last) = (0, None::<Round>);
     let (round, opinions, approved) = loop {
         n += 1;
-        let step = |name: &str, earlier: Option<&TaskResult>, first: Prompt, again: Prompt| -> TaskCall {
-            match earlier {
-                None => ctx.run_task(first.task(format!("{name}-{n}"))),
-                Some(earlier) => ctx.run_task(again.task(format!("{name}-{n}"))).fork_from(earlier),
-            }
+        let step = |name: &str, earlier: Option<&TaskResult>, first, again| {
+            start_or_continue(&ctx, &format!("{name}-{n}"), earlier, first, again)
         };
         let (last_round, open) = (last.as_ref(), last.is_some().then_some(&reviews));
         let asking = step(
@@ -187,12 +184,8 @@ async fn run(ctx: Ctx, input: Input) -> Result<Output> {
             false => prompt!("ralph/pull_request_draft", gaps = gaps),
         }
         .and(prompt!("ralph/pull_request_video", video = video.display()));
-        let saved = folder.path("pull-request.md");
-        let prompt =
-            prompt!("shared/pull_request", contract = contract, state = state, saved = saved.display());
-        let opening =
-            ctx.run_task(prompt.task("pull-request")).options(implementer).reads([&notes, &report, &reviews]);
-        pr_report = Some(opening.sandbox(crate::access::git_host()).await?.text);
+        let opening = review::pull_request(&ctx, &folder, contract, state);
+        pr_report = Some(opening.options(implementer).reads([&notes, &report, &reviews]).await?.text);
     }
     Ok(Output {
         result: round.work.text,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use callboard_sdk::{Ctx, Error, Result, TaskResult};
+use callboard_sdk::{Ctx, Error, Result, TaskCall, TaskResult};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::answer::usable;
 use crate::folder::Folder;
+use crate::prompt::Prompt;
 use crate::text::folded;
 
 /// The file that holds the last round of reviews.
@@ -189,6 +190,13 @@ impl<More: Default + DeserializeOwned> Opinion<More> {
         let review = Review { reviewer_error: Some(trouble), ..Review::default() };
         Self { reviewer: reviewer.into(), review, raw_text: None }
     }
+}
+
+/// The stage that opens a pull request. `state` says how the review ended.
+pub fn pull_request(ctx: &Ctx, folder: &Folder, contract: Prompt, state: Prompt) -> TaskCall {
+    let saved = folder.path("pull-request.md");
+    let prompt = prompt!("shared/pull_request", contract = contract, state = state, saved = saved.display());
+    prompt.run(ctx, "pull-request").sandbox(crate::access::git_host())
 }
 
 /// What follows if the work is `approved`, or if it is not.

@@ -116,8 +116,7 @@ async fn run(ctx: Ctx, Input { prompt: task, num_attempts, max_concurrency }: In
     let bracket = json!({"task": task, "matches": matches, "byes": byes, "winner": champion});
     let (bracket_path, result_path) =
         (folder.write_json("bracket.json", &bracket)?, folder.path("winner.md"));
-    let closing =
-        ctx.run_task(prompt!("tournament/reducer", task = task, winner = winner).task("bracket-reducer"));
+    let closing = prompt!("tournament/reducer", task = task, winner = winner).run(&ctx, "bracket-reducer");
     Ok(Output {
         result: closing.reads([&winner_artifact_path, &bracket_path]).output_only(&result_path).await?.text,
         winner,

@@ -13,11 +13,12 @@ use crate::text::{bullets, folded};
 
 const QUORUM: usize = 2;
 /// On how many turns in a row one blocker ends the goal.
-const PATIENCE: usize = 3;
+const MOST_BLOCKED_TURNS: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
+    #[default]
     Active,
     Complete,
     Blocked,
@@ -58,7 +59,7 @@ struct Blocker {
     reviewers: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Ledger {
     goal_id: String,
     objective: String,
@@ -95,17 +96,9 @@ impl Ledger {
             goal_id: id.into(),
             objective: objective.into(),
             acceptance_criteria: criteria.into(),
-            status: Status::Active,
             created_at: now.clone(),
             updated_at: now,
-            receipts: Vec::new(),
-            reviews: Vec::new(),
-            blockers: Vec::new(),
-            decisions: Vec::new(),
-            lifecycle: Vec::new(),
-            round: 0,
-            streak: 0,
-            failure: None,
+            ..Self::default()
         };
         ledger.note("created", "The goal was set.");
         ledger
@@ -143,11 +136,8 @@ impl Ledger {
             Status::NeedsHuman => ("The turns ran out before enough reviewers approved.", "needs_human"),
             Status::Active => ("Too few reviewers approved.", "implementation"),
         };
-        self.record(
-            reason,
-            self.approvals(),
-            review::convergence(opinions, self.status == Status::Complete, next),
-        );
+        let outcome = review::convergence(opinions, self.status == Status::Complete, next);
+        self.record(reason, self.approvals(), outcome);
     }
 
     /// Ends the goal because a stage failed.
@@ -222,13 +212,8 @@ fn vote(Opinion { reviewer, review, .. }: &Opinion<Audit>) -> Vote {
     let mut gaps = review.gaps();
     gaps.push(review.more.verification_remaining.clone());
     gaps.retain(|gap| !review.approves() && !["", "none"].contains(&folded(gap).trim_end_matches('.')));
-    Vote {
-        reviewer: reviewer.clone(),
-        decision,
-        explanation: review.overall_explanation.clone(),
-        gaps,
-        blocker,
-    }
+    let explanation = review.overall_explanation.clone();
+    Vote { reviewer: reviewer.clone(), decision, explanation, gaps, blocker }
 }
 
 /// The blocker that most votes name. Of several, the first.
@@ -245,7 +230,7 @@ fn most_named(votes: &[Vote]) -> Option<Blocker> {
 fn status_after(approvals: usize, streak: usize, turn: usize, max_turns: usize) -> Status {
     if approvals >= QUORUM {
         Status::Complete
-    } else if streak >= PATIENCE.min(max_turns) {
+    } else if streak >= MOST_BLOCKED_TURNS.min(max_turns) {
         Status::Blocked
     } else if turn >= max_turns {
         Status::NeedsHuman

@@ -11,7 +11,7 @@ mod alarm;
 pub mod console;
 mod ctx;
 mod executable;
-mod former;
+mod former_locations;
 mod help;
 mod model;
 mod notice_kinds;
@@ -69,8 +69,8 @@ pub mod runtime {
     pub use crate::ctx::files_read::edited_files;
     pub use crate::ctx::mirror::Mirror;
     pub use crate::ctx::overwrites::{Reader, WriteHistory, overwrite_warning};
-    pub use crate::ctx::paths::write_output;
     pub use crate::ctx::protocol::{Asked, BodyRequest, NodeRef, Purpose, StageWork, Target, ToolWork, Work};
+    pub use crate::ctx::stages::paths::write_output;
     pub use crate::ctx::workflow::{Hosted, Launchable};
     pub use crate::ctx::{Bridge, RunPlace};
     pub use crate::help::{add_help, unpriced, wording};

@@ -16,7 +16,7 @@ use callboard_workspace::run_files::{run_dir, transcript_path};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::former::Former;
+use crate::former_locations::Former;
 use crate::model::{Candidate, ModelChoice, ModelInfo};
 use crate::sandbox::Sandbox;
 

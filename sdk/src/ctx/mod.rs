@@ -1,32 +1,28 @@
 //! Workflows, and what their bodies call. A call can run another workflow, so the two are one module.
 
+#[macro_use]
+mod lazy;
+#[macro_use]
+mod options;
+
 pub(crate) mod body;
 mod bridge;
 pub(crate) mod calls;
-
+mod child;
 mod clock;
 mod exit;
 mod expectation;
-#[macro_use]
-mod lazy;
-mod models;
-#[macro_use]
-mod options;
-mod child;
 pub(crate) mod files_read;
-mod group;
 #[allow(missing_docs, reason = "only `runtime` exports it")]
 pub(crate) mod mirror;
+mod models;
 pub(crate) mod overwrites;
-pub(crate) mod paths;
 #[allow(missing_docs, reason = "only `runtime` exports it")]
 pub(crate) mod protocol;
-mod reduce;
 mod rewrites;
 mod signing;
-mod stage;
-mod steering;
-mod task;
+pub(crate) mod stages;
+mod task_result;
 mod tool;
 mod ui;
 pub(crate) mod workflow;
@@ -44,17 +40,19 @@ use callboard_workspace::worktree::Reusable;
 use calls::Calls;
 pub use child::{Child, ChildResult};
 pub use exit::Exit;
-pub use group::{Chain, Parallel};
 pub use mirror::Subscription;
 pub use models::Models;
 pub use options::{McpServers, Options, OutputMode};
 use parking_lot::{Mutex, MutexGuard};
-pub use reduce::Reduce;
+pub use protocol::ToolCall;
 pub use rewrites::Rewrites;
 pub use signing::{MatchedBy, PromptData};
-pub use stage::{Stage, Turn};
-pub use task::{Task, TaskCall, TaskResult};
-pub use tool::{Tool, ToolCall, ToolOutcome};
+pub use stages::group::{Chain, Parallel};
+pub use stages::handle::{Stage, Turn};
+pub use stages::reduce::Reduce;
+pub use stages::task::{Task, TaskCall};
+pub use task_result::TaskResult;
+pub use tool::{Tool, ToolOutcome};
 pub use ui::Ui;
 pub use workflow::Workflow;
 

@@ -15,7 +15,7 @@ use futures::future::BoxFuture;
 
 use super::calls::Waiter;
 use super::mirror::Mirror;
-use super::{Options, RunPlace, ToolCall, Workflow};
+use super::{Options, RunPlace, Workflow};
 use crate::model::ModelChoice;
 
 /// What a body wants.
@@ -89,6 +89,27 @@ pub struct ToolWork {
     pub timeout: Option<Duration>,
     /// Its run's path.
     pub path: Digest,
+}
+
+/// What a tool knows of the attempt that it is.
+#[derive(Clone, Copy, Debug)]
+pub struct ToolCall {
+    attempt: u32,
+    run: Digest,
+    key: CallKey,
+}
+
+impl ToolCall {
+    /// Which attempt this is, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The same for every attempt of this call, and for no other call. Hand it to a service that
+    /// drops repeats, and an attempt that a crash cut off does no harm.
+    pub fn idempotency_key(&self) -> String {
+        self.run.descend(self.key).to_string()
+    }
 }
 
 /// One turn of a stage.

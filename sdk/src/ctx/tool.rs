@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use callboard_engine::event::{CallSpec, Outcome};
 use callboard_engine::retry::Retry;
-use callboard_engine::{BoxError, CallKey, Code, Digest, Error, HasCode, Json, Raise, Result, identity};
+use callboard_engine::{BoxError, Code, Error, HasCode, Json, Raise, Result, identity};
 use futures::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,7 +16,7 @@ use super::Ctx;
 use super::calls::UnsentCall;
 use super::expectation::Expectation;
 use super::lazy::Lazy;
-use super::protocol::ToolFn;
+use super::protocol::{ToolCall, ToolFn};
 use crate::runtime::{ToolWork, Work};
 
 /// A call of [`Ctx::tool`]. Await it for the result.
@@ -33,14 +33,6 @@ struct Plan {
     once: bool,
 }
 
-/// What a tool knows of the attempt that it is.
-#[derive(Clone, Copy, Debug)]
-pub struct ToolCall {
-    pub(crate) attempt: u32,
-    pub(crate) run: Digest,
-    pub(crate) key: CallKey,
-}
-
 /// How a tool ended, as [`Tool::settled`] gives it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -51,19 +43,6 @@ pub struct ToolOutcome<T> {
     pub attempts: u32,
     /// Whether this was saved before the run was resumed.
     pub cached: bool,
-}
-
-impl ToolCall {
-    /// Which attempt this is, from 1.
-    pub fn attempt(&self) -> u32 {
-        self.attempt
-    }
-
-    /// The same for every attempt of this call, and for no other call. Hand it to a service that
-    /// drops repeats, and an attempt that a crash cut off does no harm.
-    pub fn idempotency_key(&self) -> String {
-        self.run.descend(self.key).to_string()
-    }
 }
 
 impl Ctx {

@@ -1,24 +1,24 @@
 //! One stage with one prompt: from what the author wrote to the result that they get.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use callboard_engine::event::{CallSpec, ModelAttempt, Outcome, StageAnswer};
+use callboard_engine::event::{CallSpec, Outcome, StageAnswer};
 use callboard_engine::machine::{CallPolicy, ConcurrencyLimit};
 use callboard_engine::message::Part;
 use callboard_engine::prompt::{self, Previous, Template};
 use callboard_engine::replay::Settlement;
 use callboard_engine::signature::Facet;
-use callboard_engine::{Code, Digest, Error, Json, Raise, Result, conversation, identity, limits};
-use serde::de::DeserializeOwned;
+use callboard_engine::{Code, Digest, Error, Raise, Result, conversation, identity, limits};
 
-use super::calls::UnsentCall;
-use super::expectation::{AnswerExpectation, Expectation};
-use super::lazy::Lazy;
 use super::paths::Paths;
-use super::signing::{MatchedBy, Unsigned};
-use super::{Ctx, Options, OutputMode, PromptData};
 use crate::Sandbox;
+use crate::builtin::{MatchedBy, PromptData};
+use crate::ctx::calls::UnsentCall;
+use crate::ctx::expectation::{AnswerExpectation, Expectation};
+use crate::ctx::lazy::Lazy;
+use crate::ctx::signing::Unsigned;
+use crate::ctx::{Ctx, Options, OutputMode, TaskResult};
 use crate::runtime::{Purpose, StageWork, Work, write_output};
 
 /// A step for [`Ctx::chain`] or [`Ctx::parallel`].
@@ -40,30 +40,6 @@ pub struct Task {
 /// A call of [`Ctx::task`]. Await it for the result.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct TaskCall(Lazy<(Ctx, Task), Result<TaskResult>>);
-
-/// What a stage answered.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct TaskResult {
-    /// The stage's name.
-    pub name: String,
-    /// The answer, as the output options shape it. With a schema, it is the value as indented JSON.
-    pub text: String,
-    /// The value that met the stage's schema.
-    pub structured: Option<Json>,
-    /// The model that gave the answer.
-    pub model: String,
-    /// Every model that was tried, if the stage named any.
-    pub model_attempts: Vec<ModelAttempt>,
-    /// Descriptions of what the stage left behind, such as a worktree's diff.
-    pub artifacts: Vec<Json>,
-    /// What casts doubt on the answer, such as a tool that kept failing or a fallback model.
-    pub warnings: Vec<String>,
-    /// Names the conversation among those of all runs.
-    pub session_id: String,
-    /// The conversation, as JSON Lines.
-    pub session_file: PathBuf,
-}
 
 /// A turn of a stage that is ready to be admitted.
 pub(super) struct Prepared {
@@ -146,26 +122,6 @@ impl TaskCall {
 }
 
 impl_future!(TaskCall, Result<TaskResult>, |(ctx, task)| async move { ctx.execute_task(task, None).await });
-
-impl TaskResult {
-    /// The structured answer as a `T`.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        let missing = || Error::new(Code::InvalidOption, format!("the stage {:?} has no schema", self.name));
-        self.structured.as_ref().ok_or_else(missing)?.decode()
-    }
-}
-
-impl From<TaskResult> for Previous {
-    fn from(result: TaskResult) -> Self {
-        Self::named(result.name, result.text)
-    }
-}
-
-impl From<&TaskResult> for Previous {
-    fn from(result: &TaskResult) -> Self {
-        Self::named(&result.name, &result.text)
-    }
-}
 
 impl Ctx {
     /// Runs one stage with one prompt.

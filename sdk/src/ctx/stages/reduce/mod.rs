@@ -9,9 +9,11 @@ use notes::Note;
 use serde::{Deserialize, Serialize};
 
 use super::group::all_failures;
-use super::lazy::Lazy;
-use super::{Ctx, Options, PromptData, Task, TaskResult, steering};
+use super::steering;
+use crate::builtin::PromptData;
+use crate::ctx::lazy::Lazy;
 use crate::ctx::signing::MatchedBy;
+use crate::ctx::{Ctx, Options, Task, TaskResult};
 use crate::model::{BYTES_PER_TOKEN, ModelChoice};
 
 /// What fits this window, in tokens, is tried without looking up the model's.

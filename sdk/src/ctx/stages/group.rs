@@ -7,9 +7,9 @@ use callboard_engine::event::Outcome;
 use callboard_engine::machine::ConcurrencyLimit;
 use callboard_engine::{Code, Error, Raise, Result};
 
-use super::lazy::Lazy;
 use super::task::Prepared;
-use super::{Ctx, Options, Task, TaskResult};
+use crate::ctx::lazy::Lazy;
+use crate::ctx::{Ctx, Options, Task, TaskResult};
 
 /// A call of [`Ctx::chain`]. Await it for every step's result.
 #[must_use = "a call does nothing until it is awaited"]

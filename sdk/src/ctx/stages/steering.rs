@@ -1,6 +1,6 @@
 //! Having stages hand on what the user tells them in mid-run.
 
-use super::{Ctx, Task};
+use crate::ctx::{Ctx, Task};
 
 pub(super) const BLOCK: &str = include_str!("steering.md");
 

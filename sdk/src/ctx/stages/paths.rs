@@ -7,7 +7,7 @@ use callboard_engine::{Code, Error, NodeId, Raise, Result};
 use callboard_workspace::WritableFolders;
 use callboard_workspace::worktree::{Isolation, Reusable, stays_below};
 
-use super::{Options, RunPlace};
+use crate::ctx::{Options, RunPlace};
 use crate::runtime::StageWork;
 use crate::scope::RunInfo;
 

@@ -12,14 +12,13 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
-use super::calls::{Calls, Pending};
-use super::expectation::Expectation;
-use super::lazy::Lazy;
-use super::mirror::{Mirror, Subscription};
 use super::task::Prepared;
-use super::{Ctx, Options, Task, TaskResult};
+use crate::ctx::calls::{Calls, Pending};
+use crate::ctx::expectation::Expectation;
+use crate::ctx::lazy::Lazy;
+use crate::ctx::{Ctx, Options, Subscription, Task, TaskResult};
 use crate::model::{Candidate, ModelChoice, Thinking};
-use crate::runtime::{BodyRequest, NodeRef, Purpose, StageWork};
+use crate::runtime::{BodyRequest, Mirror, NodeRef, Purpose, StageWork};
 use crate::{Activity, TranscriptEntry};
 
 /// A stage from [`Ctx::stage`]. Its first prompt settles its node; later ones are further turns of the

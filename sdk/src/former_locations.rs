@@ -7,8 +7,10 @@ use callboard_engine::fork::{Occurrences, Relocation};
 use callboard_engine::tree::Tree;
 use callboard_workspace::run_files::{run_dir, run_dir_in};
 
+/// The ways to rewrite a call's paths and ids into those that it was saved with.
+///
 /// A fork's id can also be an ordinary word, so it counts as the id only once a body has read it.
-pub struct Former {
+pub struct FormerLocations {
     is_id_read: AtomicBool,
     until_read: Vec<Relocation>,
     once_read: Vec<Relocation>,
@@ -16,7 +18,7 @@ pub struct Former {
     renamed: Vec<Relocation>,
 }
 
-impl Former {
+impl FormerLocations {
     /// For a run that its body knows as `id`.
     pub fn of(tree: &Tree, id: &str) -> Self {
         let launch = &tree.launch;
@@ -57,7 +59,7 @@ impl Former {
     }
 }
 
-/// Whether it has a UUID's last group in it, or a row's hash, and so is nobody's word.
+/// Whether it has a UUID's last group in it, or a row's hash, and so cannot be an ordinary word.
 fn is_generated(id: &str) -> bool {
     id.split(|c: char| !c.is_ascii_hexdigit())
         .any(|digits| digits.len() >= 12 && digits.contains(char::is_alphabetic))

@@ -75,7 +75,7 @@ pub mod runtime {
     pub use crate::ctx::{Bridge, RunPlace};
     pub use crate::help::{add_help, unpriced, wording};
     pub use crate::model::{BYTES_PER_TOKEN, Candidate, ModelChoice};
-    pub use crate::notice_kinds::Kinds;
+    pub use crate::notice_kinds::NoticeKinds;
     pub use crate::numbers::{check_answer, check_numbers};
     pub use crate::panics::{contain, panicked};
     pub use crate::process::{find_program, in_turn};

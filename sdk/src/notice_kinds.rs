@@ -7,9 +7,9 @@ const KINDS: [&str; 4] = ["completed", "failed", "blocked", "awaiting_input"];
 /// One or more kinds of notice.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Vec<String>")]
-pub struct Kinds(pub Vec<String>);
+pub struct NoticeKinds(pub Vec<String>);
 
-impl TryFrom<Vec<String>> for Kinds {
+impl TryFrom<Vec<String>> for NoticeKinds {
     type Error = String;
 
     fn try_from(kinds: Vec<String>) -> Result<Self, String> {

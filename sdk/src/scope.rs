@@ -16,7 +16,7 @@ use callboard_workspace::run_files::{run_dir, transcript_path};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::former_locations::Former;
+use crate::former_locations::FormerLocations;
 use crate::model::{Candidate, ModelChoice, ModelInfo};
 use crate::sandbox::Sandbox;
 
@@ -66,7 +66,7 @@ pub struct RunInfo {
     /// Takes the run's folder out of the texts that identify its calls.
     pub anonymous: Relocation,
     /// The same, as it would have been in each folder that the run has left and in each run that it was forked from.
-    pub formerly: Former,
+    pub former: FormerLocations,
     /// How many finished stages the latest revision has had redone.
     pub redone: Mutex<u32>,
     /// Whether its bodies are only replayed, to see what they would ask.
@@ -90,7 +90,7 @@ impl RunInfo {
             headless,
             restored: Mutex::default(),
             anonymous: Relocation::anonymous(&dir),
-            formerly: Former::of(tree, &launch.id),
+            former: FormerLocations::of(tree, &launch.id),
             redone: tree.revision(NodeId::ROOT).map_or(0, |revision| revision.redone).into(),
             is_rehearsal: false,
             is_row: launch.options.later.contains(&LaterOption::ForkOfRow),
@@ -105,7 +105,7 @@ impl RunInfo {
 
     /// Makes it that of bodies that are only replayed, and know their run as `id`.
     pub fn rehearse_as(&mut self, tree: &Tree, id: &str) {
-        (self.is_rehearsal, self.id, self.formerly) = (true, id.into(), Former::of(tree, id));
+        (self.is_rehearsal, self.id, self.former) = (true, id.into(), FormerLocations::of(tree, id));
     }
 
     /// These finished stages were counted as redone, and are needed after all.

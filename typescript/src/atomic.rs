@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_engine::{Code, Json};
 use callboard_sdk::Diagnostic;
-use callboard_sdk::runtime::Kinds;
+use callboard_sdk::runtime::NoticeKinds;
 use callboard_workspace::text_file;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -54,7 +54,7 @@ struct Worktree {
 #[serde(rename_all = "camelCase")]
 pub struct Notifications {
     pub enabled: Option<bool>,
-    pub notify_on: Option<Kinds>,
+    pub notify_on: Option<NoticeKinds>,
 }
 
 /// The limits and paths in Atomic's config files.

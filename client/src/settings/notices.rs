@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use callboard_sdk::runtime::Kinds;
+use callboard_sdk::runtime::NoticeKinds;
 use callboard_typescript::atomic::Notifications;
 use serde::Deserialize;
 
@@ -28,7 +28,7 @@ struct Table {
     enabled: Option<bool>,
     command: Option<String>,
     webhook: Option<String>,
-    on: Option<Kinds>,
+    on: Option<NoticeKinds>,
 }
 
 impl Notices {

@@ -55,7 +55,7 @@ impl Body {
         let waker = BodyWaker::new(Waker::from(alarm.clone()));
         let calls = Calls::new(scope.clone(), &place, replay, concurrency, alarm.clone(), &waker);
         let inputs = place.inputs.clone();
-        let worktree = workflow.move_in(&mut place);
+        let worktree = workflow.apply_to(&mut place);
         let ctx = Ctx::new(scope, place, calls);
         // Tokio's budget would make a body that has work to do look idle.
         let future = Some(tokio::task::unconstrained(workflow.start(ctx.clone(), inputs, worktree)).boxed());

@@ -27,7 +27,7 @@ impl Bridge {
 
     /// Says that the body has read its run's id.
     pub fn note_id_read(&self) {
-        self.0.scope().formerly.note_id_read();
+        self.0.scope().former.note_id_read();
     }
 
     /// Says that the body has read this file outside its tools.

@@ -10,7 +10,7 @@ use super::calls::Calls;
 
 /// What is left of the readings that the body took at one position before.
 #[derive(Default)]
-pub(super) struct Earlier {
+pub(super) struct EarlierReadings {
     position: Option<u32>,
     times: VecDeque<(u64, u32)>,
     random: VecDeque<u64>,
@@ -21,7 +21,7 @@ pub(super) struct Earlier {
 impl Ctx {
     /// The time, to the millisecond. Once the body has made a call after it, a replay gets the same.
     pub fn now(&self) -> SystemTime {
-        let take = |earlier: &mut Earlier| {
+        let take = |earlier: &mut EarlierReadings| {
             let (time, left) = earlier.times.front_mut()?;
             let time = *time;
             *left = left.saturating_sub(1);
@@ -44,7 +44,7 @@ impl Ctx {
 
     fn read(
         &self,
-        take: impl FnOnce(&mut Earlier) -> Option<u64>,
+        take: impl FnOnce(&mut EarlierReadings) -> Option<u64>,
         fresh: impl FnOnce() -> u64,
         add: fn(&mut Readings, u64),
     ) -> u64 {
@@ -52,8 +52,12 @@ impl Ctx {
         let position = calls.position();
         if earlier.position != Some(position) {
             let (Readings { times, random }, are_saved) = calls.readings();
-            *earlier =
-                Earlier { position: Some(position), times: times.into(), random: random.into(), are_saved };
+            *earlier = EarlierReadings {
+                position: Some(position),
+                times: times.into(),
+                random: random.into(),
+                are_saved,
+            };
         }
         let taken = take(&mut earlier);
         let value = taken.unwrap_or_else(fresh);

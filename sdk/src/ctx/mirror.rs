@@ -14,11 +14,11 @@ type Listener = dyn Fn(&Activity) + Send + Sync;
 #[derive(Default)]
 pub struct Mirror {
     listeners: Mutex<Vec<Arc<Listener>>>,
-    said: Mutex<Said>,
+    conversation: Mutex<Conversation>,
 }
 
 #[derive(Default)]
-struct Said {
+struct Conversation {
     messages: Vec<TranscriptEntry>,
     /// The last turn, if it was replayed and its messages are still only in the journal.
     unread: Option<NodeId>,
@@ -52,26 +52,26 @@ impl Mirror {
 
     /// An actor is about to go through the conversation from its start.
     pub fn clear(&self) {
-        *self.said.lock() = Said::default();
+        *self.conversation.lock() = Conversation::default();
     }
 
     pub fn push(&self, entry: &Entry, at: u64) {
-        self.said.lock().messages.extend(TranscriptEntry::of(entry, at));
+        self.conversation.lock().messages.extend(TranscriptEntry::of(entry, at));
     }
 
     pub(super) fn skip_through(&self, turn: NodeId) {
-        self.said.lock().unread = Some(turn);
+        self.conversation.lock().unread = Some(turn);
     }
 
     pub(super) fn messages(&self, scope: &dyn Runtime, stage: NodeId) -> Result<Vec<TranscriptEntry>> {
-        let mut said = self.said.lock();
-        if let Some(turn) = said.unread {
+        let mut conversation = self.conversation.lock();
+        if let Some(turn) = conversation.unread {
             let pages = scope.conversation_now(stage)?;
             // The replay has not reached the later turns yet.
             let is_later = |entry: &Entry| matches!(entry, Entry::User { source: MessageSource::Prompt(node, _), .. } if *node > turn);
             let so_far = transcript::entries(&pages).take_while(|(entry, _)| !is_later(entry));
-            *said = Said { messages: transcript::shown(so_far), unread: None };
+            *conversation = Conversation { messages: transcript::shown(so_far), unread: None };
         }
-        Ok(said.messages.clone())
+        Ok(conversation.messages.clone())
     }
 }

@@ -86,7 +86,7 @@ struct Inner {
     scope: Arc<dyn Runtime>,
     place: RunPlace,
     calls: Mutex<Calls>,
-    earlier_readings: Mutex<clock::Earlier>,
+    earlier_readings: Mutex<clock::EarlierReadings>,
 }
 
 /// Where a run stands in its tree, and what it was given.
@@ -144,7 +144,7 @@ impl Ctx {
 
     /// This run's id.
     pub fn run_id(&self) -> &str {
-        self.scope().formerly.note_id_read();
+        self.scope().former.note_id_read();
         &self.inner.place.id
     }
 

@@ -29,7 +29,7 @@ pub trait MatchedBy {
 }
 
 /// A stage's signatures, before it is known which turn of which conversation it is. The present one is first.
-pub(super) struct Unsigned {
+pub(super) struct StageSignatures {
     signatures: Vec<Signature>,
     renamed: Vec<Signature>,
     pub matches_by_name: bool,
@@ -50,8 +50,8 @@ impl Ctx {
         call: CallSpec,
         identity: impl Fn(&Relocation) -> Digest,
     ) -> Sought {
-        let formerly = &self.scope().formerly;
-        let [former, renamed] = [formerly.certain(), formerly.renamed()]
+        let locations = &self.scope().former;
+        let [former, renamed] = [locations.certain(), locations.renamed()]
             .map(|folders| folders.iter().map(|folder| Signature::of(identity(folder))).collect());
         let identity = identity(&self.scope().anonymous);
         let signature = Signature::of(identity);
@@ -60,7 +60,7 @@ impl Ctx {
 
     /// The hashes of a message from the body: where the run is now, and where it has been.
     pub(super) fn message_hashes(&self, content: &[Part]) -> Vec<Digest> {
-        let folders = std::iter::once(&self.scope().anonymous).chain(self.scope().formerly.certain());
+        let folders = std::iter::once(&self.scope().anonymous).chain(self.scope().former.certain());
         folders.map(|folder| identity::prompt(&Part::text_of(content), &[], folder)).collect()
     }
 
@@ -71,7 +71,7 @@ impl Ctx {
         data: Option<&PromptData>,
         options: &Options,
         told: &[Part],
-    ) -> Unsigned {
+    ) -> StageSignatures {
         let (scope, facets) = (self.scope(), facets(options, told));
         let sign = |call, folder: &Relocation| {
             let hash = |(facet, text): &(Facet, String)| (*facet, Digest::of([&*folder.json_text(text)]));
@@ -79,12 +79,12 @@ impl Ctx {
         };
         let by_data = |folder| Some(sign(identity::data(&data?.text, images, folder), folder));
         let by_prompt = |folder| sign(identity::prompt(prompt, images, folder), folder);
-        let (former, renamed) = (scope.formerly.certain(), scope.formerly.renamed());
+        let (former, renamed) = (scope.former.certain(), scope.former.renamed());
         let mut signatures: Vec<_> =
             std::iter::once(&scope.anonymous).chain(former).filter_map(by_data).collect();
         signatures.push(sign(digest, &scope.anonymous));
         signatures.extend(former.iter().map(by_prompt));
-        Unsigned {
+        StageSignatures {
             signatures,
             renamed: renamed.iter().filter_map(by_data).chain(renamed.iter().map(by_prompt)).collect(),
             matches_by_name: data.is_some_and(|data| data.is_builtin),
@@ -92,7 +92,7 @@ impl Ctx {
     }
 }
 
-impl Unsigned {
+impl StageSignatures {
     pub fn facet(&self, wanted: Facet) -> Option<Digest> {
         self.signatures[0].facets.iter().find(|(facet, _)| *facet == wanted).map(|(_, hash)| *hash)
     }

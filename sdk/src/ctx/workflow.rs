@@ -213,9 +213,9 @@ impl Workflow {
         Ok(Some(Arc::new(Reusable::locate(Path::new(dir.trim()), base.as_deref(), launched_in)?)))
     }
 
-    /// Makes `place` its own, and moves it into the worktree that its inputs ask for, which [`Self::start`]
-    /// then sets up.
-    pub(crate) fn move_in(&self, place: &mut RunPlace) -> Result<Option<Arc<Reusable>>> {
+    /// Gives `place` this workflow's imports and default mode, and the worktree that its inputs ask for, which
+    /// [`Self::start`] then sets up.
+    pub(crate) fn apply_to(&self, place: &mut RunPlace) -> Result<Option<Arc<Reusable>>> {
         place.is_read_only |= self.is_read_only;
         if place.imports.is_empty() {
             place.imports = self.imports.clone();

@@ -83,7 +83,7 @@ impl Calls {
         }
         self.outbox.extend(requests);
         if !redone.is_empty() {
-            self.warn(Code::CallsRedone, format!("running afresh: {}", some_of(&redone)));
+            self.warn(Code::CallsRedone, format!("running afresh: {}", first_few(&redone)));
         }
         true
     }
@@ -239,7 +239,7 @@ impl Calls {
         let unused = self.replay.saved.unclaimed().filter(succeeded);
         let names: Vec<Arc<str>> = unused.map(|saved| saved.name.clone()).collect();
         if !names.is_empty() {
-            let message = format!("the workflow no longer needed the saved results of {}", some_of(&names));
+            let message = format!("the workflow no longer needed the saved results of {}", first_few(&names));
             self.warn(Code::ResultsUnused, message);
         }
         let settled = self.replay.saved.unclaimed().filter(|saved| saved.settlement.is_some());
@@ -258,7 +258,7 @@ impl Calls {
     }
 }
 
-fn some_of<T: std::borrow::Borrow<str>>(items: &[T]) -> String {
+fn first_few<T: std::borrow::Borrow<str>>(items: &[T]) -> String {
     let named = items[..items.len().min(MOST_NAMED)].join(", ");
     match items.len().saturating_sub(MOST_NAMED) {
         0 => named,

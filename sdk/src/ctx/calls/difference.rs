@@ -77,7 +77,7 @@ impl Blockage {
             }
             Some(_) => "",
         };
-        Error::new(Code::CallChanged, message).with_help(format!("{advice}{}", ways_on(&scope.id)))
+        Error::new(Code::CallChanged, message).with_help(format!("{advice}{}", resume_help(&scope.id)))
     }
 }
 
@@ -97,10 +97,10 @@ pub fn too_costly(run: &str, Cost { redone, changed, later }: Cost) -> Error {
         message += &format!(", and perhaps {} after them, which used {}", later.0, used(later.1));
     }
     Error::new(Code::CallChanged, format!("{message}; it redoes at most {MOST_REDONE} unasked"))
-        .with_help(ways_on(run))
+        .with_help(resume_help(run))
 }
 
-fn ways_on(run: &str) -> String {
+fn resume_help(run: &str) -> String {
     format!(
         "`callboard resume {run} --redo-changed` runs such calls, and `--keep-changed` gives them the saved results"
     )

@@ -94,7 +94,7 @@ impl_future!(Chain, Result<Vec<TaskResult>>, Plan::in_order);
 
 impl_future!(Parallel, Result<Vec<TaskResult>>, Plan::all_or_error);
 
-struct Harvest {
+struct StepResults {
     results: Vec<Result<TaskResult>>,
     /// The failure that was committed first, with its order.
     first_failure: Option<(u32, Error)>,
@@ -116,7 +116,7 @@ impl Plan {
 
     async fn all_or_error(self) -> Result<Vec<TaskResult>> {
         let fail_fast = self.fail_fast;
-        let Harvest { results, first_failure } = self.side_by_side().await?;
+        let StepResults { results, first_failure } = self.side_by_side().await?;
         match first_failure {
             Some((_, error)) if fail_fast => Err(error),
             Some(_) => Err(all_failures(results.into_iter().filter_map(Result::err).collect())),
@@ -124,7 +124,7 @@ impl Plan {
         }
     }
 
-    async fn side_by_side(self) -> Result<Harvest> {
+    async fn side_by_side(self) -> Result<StepResults> {
         let Self { ctx, steps, shared, task, concurrency, fail_fast, .. } = self;
         // With no `task`, a step that has no prompt gets the first that there is, as it stands.
         let first = steps.iter().find_map(|step| step.prompt.as_deref()).map(Arc::from);
@@ -147,17 +147,17 @@ impl Plan {
             prepared.into_iter().map(admit).collect()
         };
         // Skipped steps are awaited too, so that whatever the body does next descends from them all.
-        let mut harvest = Harvest { results: Vec::with_capacity(pending.len()), first_failure: None };
+        let mut ended = StepResults { results: Vec::with_capacity(pending.len()), first_failure: None };
         for (work, pending) in pending {
             let settlement = pending.settlement().await?;
             if let Outcome::Failed(error) = &settlement.outcome
-                && harvest.first_failure.as_ref().is_none_or(|(first, _)| settlement.order < *first)
+                && ended.first_failure.as_ref().is_none_or(|(first, _)| settlement.order < *first)
             {
-                harvest.first_failure = Some((settlement.order, error.clone()));
+                ended.first_failure = Some((settlement.order, error.clone()));
             }
-            harvest.results.push(ctx.conclude(&work, settlement));
+            ended.results.push(ctx.task_result(&work, settlement));
         }
-        Ok(harvest)
+        Ok(ended)
     }
 }
 

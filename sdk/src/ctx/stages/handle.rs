@@ -247,7 +247,7 @@ impl Stage {
         let (mut settlement, work) = self.enqueue(task, Purpose::Prompt)?.await?;
         // The result names the conversation, which further turns share.
         settlement.node = self.0.state.lock().node.get().unwrap_or(settlement.node);
-        self.0.ctx.conclude(&work, settlement)
+        self.0.ctx.task_result(&work, settlement)
     }
 
     fn enqueue(&self, mut task: Task, purpose: Purpose) -> Result<SharedTurn> {
@@ -263,12 +263,12 @@ impl Stage {
                 .with_help("start another stage, forked from this one if it needs the conversation"));
         }
         state.lock().open_turns += 1;
-        let turn = after(last_turn.take(), ctx.clone(), state.clone(), mirror.clone(), prepared);
+        let turn = run_turn(last_turn.take(), ctx.clone(), state.clone(), mirror.clone(), prepared);
         Ok(last_turn.insert(turn.boxed().shared()).clone())
     }
 }
 
-async fn after(
+async fn run_turn(
     earlier: Option<SharedTurn>,
     ctx: Ctx,
     state: Arc<Mutex<State>>,

@@ -17,7 +17,7 @@ use crate::builtin::{MatchedBy, PromptData};
 use crate::ctx::calls::UnsentCall;
 use crate::ctx::expectation::{AnswerExpectation, Expectation};
 use crate::ctx::lazy::Lazy;
-use crate::ctx::signing::Unsigned;
+use crate::ctx::signing::StageSignatures;
 use crate::ctx::{Ctx, Options, OutputMode, TaskResult};
 use crate::runtime::{Purpose, StageWork, Work, write_output};
 
@@ -44,7 +44,7 @@ pub struct TaskCall(Lazy<(Ctx, Task), Result<TaskResult>>);
 /// A turn of a stage that is ready to be admitted.
 pub(super) struct Prepared {
     pub work: StageWork,
-    unsigned: Unsigned,
+    signatures: StageSignatures,
     expects: AnswerExpectation,
 }
 
@@ -57,7 +57,7 @@ impl Prepared {
         limit: ConcurrencyLimit,
     ) -> (UnsentCall, Arc<StageWork>) {
         let (sought, work) =
-            (self.unsigned.into_sought(self.work.name.clone(), call, identity), Arc::new(self.work));
+            (self.signatures.into_sought(self.work.name.clone(), call, identity), Arc::new(self.work));
         let admission =
             UnsentCall::new(sought, Expectation::Answer(Box::new(self.expects)), Work::Stage(work.clone()));
         (UnsentCall { policy: CallPolicy { limit: Some(limit), ..CallPolicy::default() }, ..admission }, work)
@@ -141,7 +141,7 @@ impl Ctx {
             let (admission, work) = prepared.task_admission(calls.limit);
             (calls.admit(admission), work)
         };
-        self.conclude(&work, pending.settlement().await?)
+        self.task_result(&work, pending.settlement().await?)
     }
 
     /// Makes the whole prompt and the paths. Relative ones start at `dir`, or else the stage's folder.
@@ -175,13 +175,13 @@ impl Ctx {
             text: prompt::compose(Template::Literal(&data.text), &previous, &reads),
             ..data
         });
-        let unsigned = self.sign((&text, &images, digest), data.as_ref(), &options, told);
+        let signatures = self.sign((&text, &images, digest), data.as_ref(), &options, told);
         let source = options.fork_from.as_ref().and_then(|file| self.scope().stage_of_transcript(file));
         let expects = AnswerExpectation {
             removed_turn: source.and_then(|stage| self.calls().replay.saved.removed_turn(stage)),
-            schema: options.schema.clone().zip(unsigned.facet(Facet::Schema)),
+            schema: options.schema.clone().zip(signatures.facet(Facet::Schema)),
             reads: reads.iter().chain(&options.fork_from).cloned().collect(),
-            reworded: unsigned.matches_by_name.then_some(digest),
+            reworded: signatures.matches_by_name.then_some(digest),
         };
         let mut content = Part::only_text(text);
         content.extend(images);
@@ -202,11 +202,11 @@ impl Ctx {
             mirror: None,
             purpose: Purpose::Prompt,
         };
-        Ok(Prepared { work, unsigned, expects })
+        Ok(Prepared { work, signatures, expects })
     }
 
     /// Shapes a stage's outcome into what its caller gets.
-    pub(super) fn conclude(&self, work: &StageWork, settlement: Settlement) -> Result<TaskResult> {
+    pub(super) fn task_result(&self, work: &StageWork, settlement: Settlement) -> Result<TaskResult> {
         let Outcome::Answer(answer) = &settlement.outcome else {
             return Err(settlement.outcome.into_error());
         };

@@ -93,7 +93,7 @@ pub(super) fn classify(status: Option<u16>, body: &str) -> ModelError {
         None if says(&["invalid_"]) => Rejected,
         _ => Unavailable,
     };
-    let shown = callboard_engine::text::summarize_unmasked(&message, 1000);
+    let shown = callboard_engine::text::summarize_unmasked(message, 1000);
     let mut failure = match status {
         Some(status) => ModelError::new(kind, format!("HTTP {status} {shown}").trim_end()),
         None => ModelError::new(kind, shown),

@@ -68,7 +68,9 @@ impl RunObserver for Reporter {
             if let (Ok(run), Some(file)) = (&left, self.status_file.take()) {
                 file.close(run).await;
             }
-            self.done.take().map(|done| done.send(left));
+            if let Some(done) = self.done.take() {
+                let _ = done.send(left);
+            }
         }
         .boxed()
     }

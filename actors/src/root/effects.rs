@@ -48,8 +48,10 @@ impl Root {
                         self.waiting_stages.remove(&attempt.node).map(|(_, stage)| stage.send(entries));
                     }
                 }
-                Effect::Sleep(node, wait) => drop(self.me.send_after(wait, move || Input::Wake(node).into())),
-                Effect::Timer(run, wait) => self.budgets.set_timer(&self.me, run, wait),
+                Effect::WaitToRetry(node, wait) => {
+                    drop(self.me.send_after(wait, move || Input::Wake(node).into()))
+                }
+                Effect::CheckTimeAfter(run, wait) => self.budgets.set_timer(&self.me, run, wait),
                 Effect::Deliver(node) => {
                     self.workers.remove(&node);
                     self.external_agents.remove(&node);

@@ -30,7 +30,13 @@ impl Client {
             Command::Pause { stage: Some(_) } => return Err(names_a_stage(&id)),
             Command::Pause { .. } => Directive::Pause,
             Command::Quit => Directive::Quit,
-            _ => Directive::Cancel,
+            Command::Cancel => Directive::Cancel,
+            Command::Resume { .. }
+            | Command::Send { .. }
+            | Command::Answer { .. }
+            | Command::Configure(_) => {
+                return Err(names_a_stage(&id));
+            }
         };
         let has_ended =
             matches!(before.status, RunStatus::Completed | RunStatus::Cancelled | RunStatus::Failed);

@@ -29,9 +29,9 @@ pub enum Effect {
     /// Let a stage go on, with these entries added to its conversation.
     Continue(Attempt, Vec<Entry>),
     /// Send [`super::Input::Wake`] after this long.
-    Sleep(NodeId, Duration),
+    WaitToRetry(NodeId, Duration),
     /// Have the time of this run, the root or a child, checked after this long. It replaces an earlier timer.
-    Timer(NodeId, Duration),
+    CheckTimeAfter(NodeId, Duration),
     /// Hand the node's outcome to its run's body.
     Deliver(NodeId),
     /// Tell the command's sender.

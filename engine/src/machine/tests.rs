@@ -99,7 +99,9 @@ fn event(event: &Event) -> String {
 fn effect(effect: &Effect) -> String {
     match effect {
         Effect::Acknowledge(..) => "Acknowledge".into(),
-        Effect::Timer(_, wait) | Effect::Sleep(_, wait) => format!("{}:{wait:?}", name(effect)),
+        Effect::CheckTimeAfter(_, wait) | Effect::WaitToRetry(_, wait) => {
+            format!("{}:{wait:?}", name(effect))
+        }
         _ => name(effect),
     }
 }
@@ -224,7 +226,7 @@ fn a_tool_is_retried_and_a_stopped_attempt_is_not_heard() {
     check_owned(vec![
         (call_with("a", TOOL, CallPolicy { retry, ..CallPolicy::default() }), "Added:a Started1 > Dispatch1"),
         (Wake(NodeId(1)), ""),
-        (ToolEnded(attempt(1, 1), Err(fault())), "AttemptFailed1 > Sleep1:1s"),
+        (ToolEnded(attempt(1, 1), Err(fault())), "AttemptFailed1 > WaitToRetry1:1s"),
         (returns(1, 1), ""),
         (Wake(NodeId(1)), "Started1 > Dispatch1"),
         (returns(1, 1), ""),
@@ -485,9 +487,9 @@ fn a_run_whose_time_is_up_is_blocked_after_a_grace() {
         vec![
             (claim(), "Versioned Claimed"),
             (call("a", TOOL), "Added:a Started1 > Dispatch1"),
-            (CheckTime, "Timer0:1s !"),
-            (CheckTime, "Timer0:1s ! Warned:budget_low"),
-            (CheckTime, "Timer0:500ms !"),
+            (CheckTime, "CheckTimeAfter0:1s !"),
+            (CheckTime, "CheckTimeAfter0:1s ! Warned:budget_low"),
+            (CheckTime, "CheckTimeAfter0:500ms !"),
             (CheckTime, cut),
             (CheckTime, ""),
         ],
@@ -496,7 +498,7 @@ fn a_run_whose_time_is_up_is_blocked_after_a_grace() {
     check_owned(vec![
         (call("a", TOOL), "Added:a Started1 > Dispatch1"),
         (CheckTime, ""),
-        (OutOfTime(mark, Holder::Whole("batch".into())), "Timer0:500ms !"),
+        (OutOfTime(mark, Holder::Whole("batch".into())), "CheckTimeAfter0:500ms !"),
         (CheckTime, cut),
     ]);
     let (budget, holder) = (
@@ -509,10 +511,10 @@ fn a_run_whose_time_is_up_is_blocked_after_a_grace() {
         vec![
             (claim(), "Versioned Claimed"),
             (call("child", child()), "Added:child Started1 > Dispatch1"),
-            (CheckChildTime(NodeId(1), budget, holder.clone()), "Timer1:1s !"),
+            (CheckChildTime(NodeId(1), budget, holder.clone()), "CheckTimeAfter1:1s !"),
             (
                 CheckChildTime(NodeId(1), budget, holder),
-                "Abort1 Timer0:500ms Timer1:500ms ! Ended:failed:budget_exceeded Released > Notify",
+                "Abort1 CheckTimeAfter0:500ms CheckTimeAfter1:500ms ! Ended:failed:budget_exceeded Released > Notify",
             ),
         ],
     );

@@ -10,7 +10,8 @@ impl RunMachine {
     pub(super) fn check_time(&mut self) {
         match self.cut_off_at {
             Some(deadline) if deadline > self.now => {
-                self.immediate.push(Effect::Timer(NodeId::ROOT, Duration::from_millis(deadline - self.now)));
+                self.immediate
+                    .push(Effect::CheckTimeAfter(NodeId::ROOT, Duration::from_millis(deadline - self.now)));
             }
             Some(_) => self.cut_off(),
             None => {
@@ -39,7 +40,7 @@ impl RunMachine {
             }
             None => budget.time_to_next_mark(tally.elapsed_ms),
         };
-        self.immediate.extend(next_check.map(|wait| Effect::Timer(run, wait)));
+        self.immediate.extend(next_check.map(|wait| Effect::CheckTimeAfter(run, wait)));
     }
 
     /// Blocks the run at a limit of the budget of `holder`. Calls in flight get a grace to finish in.

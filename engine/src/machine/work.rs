@@ -110,7 +110,7 @@ impl RunMachine {
         match retry.and_then(|retry| retry.wait_after(node.failures + 1)) {
             Some(wait) => {
                 self.record(Event::AttemptFailed { node: id, error });
-                self.draft.effects.push(Effect::Sleep(id, wait));
+                self.draft.effects.push(Effect::WaitToRetry(id, wait));
             }
             None => self.fail(id, error),
         }

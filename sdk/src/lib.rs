@@ -66,9 +66,9 @@ pub mod runtime {
     pub use crate::agent_tool::{Recorded, SandboxedInput};
     pub use crate::ctx::body::{Body, Results};
     pub use crate::ctx::calls::{Blockage, Waiter, too_costly};
-    pub use crate::ctx::files_read::edited_files;
+    pub use crate::ctx::files_read::{Edit, OwnWork, changed_at, edited_files, has_edited_body_file};
     pub use crate::ctx::mirror::Mirror;
-    pub use crate::ctx::overwrites::{Reader, WriteHistory, overwrite_warning};
+    pub use crate::ctx::overwrites::{Overwrites, Reader, paths_in};
     pub use crate::ctx::protocol::{Asked, BodyRequest, NodeRef, Purpose, StageWork, Target, ToolWork, Work};
     pub use crate::ctx::stages::paths::write_output;
     pub use crate::ctx::workflow::{Hosted, Launchable};

@@ -2,7 +2,7 @@
 
 use super::{BATCH, PROFILE, asking, assert_says};
 use crate::batches::column;
-use crate::support::World;
+use crate::support::{Reply, World};
 
 fn with_finished_batch() -> World {
     let world = World::new().with_node();
@@ -75,6 +75,7 @@ fn a_repeat_notices_an_edit_of_a_file_in_reads_or_of_one_that_only_a_middle_row_
         const reads = company === 'Cobb' ? ['instructions.md'] : [];
         return { result: (await ctx.task('profile', { prompt: verb + company, reads })).text };";
     world.write_profile(PROFILE, "", body);
+    world.write("older.md", "Be thorough");
     world.write("verb.txt", "Profile ");
     world.write("instructions.md", "Be brief");
     world.write("in.csv", "company\nAcme\nBolt\nCobb\nDunn\n");
@@ -84,11 +85,34 @@ fn a_repeat_notices_an_edit_of_a_file_in_reads_or_of_one_that_only_a_middle_row_
     world.write("verb.txt", "Describe ");
     assert_says(&world.cli(BATCH).exits(0), "read an older verb.txt");
     world.write("verb.txt", "Profile ");
-    world.write("instructions.md", "Be thorough");
+    std::fs::rename(world.project.join("older.md"), world.project.join("instructions.md")).unwrap();
     assert_says(&world.cli(BATCH).exits(0), "read an older instructions.md");
     assert_is_silent(&world, &["fork", "companies", "--changed", "--id", "new"]);
     let redone: Vec<_> = world.model.requests().iter().skip(4).map(|request| request.last()).collect();
     assert!(redone.len() == 1 && redone[0].contains("Cobb"), "{redone:?}");
+}
+
+#[test]
+fn what_the_rows_write_in_a_folder_that_they_read_is_no_edit() {
+    let world = World::new().with_node();
+    let body = "return { result: (await ctx.task('port', { prompt: company, reads: ['src'], tools: ['write'] })).text };";
+    world.write_profile(PROFILE, "", body);
+    world.write("src/main.py", "old");
+    world.write("in.csv", "company\nAcme\nBolt\nCobb\n");
+    world.model.script(|request| {
+        let path = format!("src/{}.py", request.prompt().split_whitespace().last().unwrap());
+        match request.turn() {
+            0 => Reply::call("write", serde_json::json!({ "path": path, "content": "new" })),
+            _ => Reply::text("done"),
+        }
+    });
+    assert_is_silent(&world, &[BATCH, &["--jobs", "1"]].concat());
+    assert!(world.project.join("src/Cobb.py").exists());
+    assert_is_silent(&world, BATCH);
+    assert_is_silent(&world, &["fork", "companies", "--changed", "--id", "new"]);
+    assert_eq!(world.model.requests().len(), 6);
+    world.write("src/main.py", "edited");
+    assert_says(&world.cli(BATCH).exits(0), "read an older src");
 }
 
 #[test]

@@ -37,6 +37,7 @@ impl ExternalAgent {
             return Ok(None);
         };
         session.confine(context.policy.clone());
+        context.check_all_inputs(Vec::new());
         if context.attempt.number == 1 {
             session.was_not_interrupted();
         }

@@ -7,6 +7,7 @@ mod context;
 mod doubts;
 mod external;
 mod files;
+mod inputs;
 mod intercepted;
 mod models;
 mod permit;

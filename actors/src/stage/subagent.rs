@@ -81,6 +81,7 @@ fn work_for(parent: &StageWork, task: String) -> StageWork {
         worktree: parent.worktree.clone(),
         reads: parent.reads.clone(),
         imports: parent.imports.clone(),
+        overwrites: parent.overwrites.clone(),
         is_read_only: parent.is_read_only,
         options,
         ..StageWork::new(name, Part::only_text(task), parent.cwd.clone(), Purpose::Subagent { depth })

@@ -114,6 +114,7 @@ impl Toolbox {
         }
         session.report(StageReport::At(Boundary::AmongTools)).await?;
         drop(turn);
+        calls.iter().for_each(|call| session.context.check_inputs_of(call));
         let (work, mut left) = (session.context.work.clone(), calls.len());
         let policy = session.context.policy.clone();
         if policy.is_some() {
@@ -127,11 +128,17 @@ impl Toolbox {
             let mut output = self.start(me, &call, input).await;
             span.end(output.is_error.then_some(Code::ToolFailed.as_ref()));
             let passes_mark = !output.is_error && self.passes_mark(&call);
-            (std::mem::take(output.effects_mut()), passes_mark, output.into_result(call.id, call.name))
+            (
+                std::mem::take(output.effects_mut()),
+                passes_mark,
+                output.into_result(call.id.clone(), call.name.clone()),
+                call,
+            )
         };
         let mut results = futures::stream::iter(calls).map(start).buffered(SIDE_BY_SIDE);
-        while let Some((effects, passes_mark, result)) = results.next().await {
+        while let Some((effects, passes_mark, result, call)) = results.next().await {
             session.context.record(effects);
+            session.context.check_missing_inputs(&call, &result.content);
             if passes_mark && !scope.secrets().is_empty() {
                 let message = format!(
                     "the tool {:?} was given {MARK}, and may have written that in a credential's place",

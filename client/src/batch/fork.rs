@@ -1,9 +1,11 @@
 //! Forking every row of a batch.
 
+use std::collections::BTreeSet;
+
 use callboard_engine::event::{self, RunOptions};
 use callboard_engine::{Code, Digest, Error, HasCode, Raise, Result};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Launchable, now};
+use callboard_sdk::runtime::{Edit, Launchable, now};
 use callboard_store::{BatchRow, BatchTerms, MemberFilter, RowInfo};
 use futures::future::join_all;
 
@@ -27,6 +29,8 @@ struct Origins<'a> {
     after: u32,
     /// The stages to redo that no row has had so far.
     unmatched: Vec<&'a String>,
+    /// The edits of input files that the rows may have made themselves.
+    own_edits: BTreeSet<Edit>,
 }
 
 impl Client {
@@ -88,7 +92,18 @@ impl Client {
 impl<'a> Origins<'a> {
     async fn new(client: &'a Client, batch: &'a BatchRow, fork: &'a Fork) -> Result<Self> {
         let (workflow, options) = client.fork_terms(&batch.terms.launch, fork).await?;
-        Ok(Self { client, batch, fork, workflow, options, after: 0, unmatched: fork.from.iter().collect() })
+        let cwd = client.relocated(&batch.terms.launch).cwd;
+        let own_edits = if fork.changed { client.edits(batch, &cwd).await?.0 } else { BTreeSet::new() };
+        Ok(Self {
+            client,
+            batch,
+            fork,
+            workflow,
+            options,
+            own_edits,
+            after: 0,
+            unmatched: fork.from.iter().collect(),
+        })
     }
 
     async fn next(&mut self) -> Result<Option<Vec<(ForkOrigin, RowInfo)>>> {
@@ -111,8 +126,12 @@ impl<'a> Origins<'a> {
             fork.from.retain(|stage| !tree.select(stage).is_err_and(|error| error.is(Code::StageNotFound)));
             self.unmatched.retain(|stage| !fork.from.contains(stage));
             let (client, workflow, options) = (self.client, &self.workflow, &self.options);
+            let own_edits = Some(&self.own_edits);
             origins.push(async move {
-                Ok((client.origin(member.run, tree, &fork, workflow, options).await?, member.listing))
+                Ok((
+                    client.origin(member.run, tree, &fork, workflow, options, own_edits).await?,
+                    member.listing,
+                ))
             });
         }
         join_all(origins).await.into_iter().collect::<Result<_>>().map(Some)

@@ -1,11 +1,12 @@
 //! Telling that a batch's results come from different versions of its workflow, or from different models.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use callboard_engine::event::Warning;
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Result, run_status};
-use callboard_sdk::runtime::edited_files;
+use callboard_sdk::runtime::{Edit, OwnWork, edited_files};
 use callboard_store::{BatchRow, BatchTerms, Group, MemberFilter};
 
 use crate::Client;
@@ -35,16 +36,41 @@ fn older_file(terms: &BatchTerms) -> Option<Warning> {
 impl Client {
     /// A file in `cwd` that a completed row has read, and that has been edited since.
     pub(super) async fn edited_file(&self, batch: &BatchRow, cwd: &Path) -> Result<Option<String>> {
+        Ok(self.edits(batch, cwd).await?.1.first().map(|edit| edit.input.display().to_string()))
+    }
+
+    /// The edits of the files that completed rows have read: those that other rows may have made, and the rest.
+    pub(super) async fn edits(
+        &self,
+        batch: &BatchRow,
+        cwd: &Path,
+    ) -> Result<(BTreeSet<Edit>, BTreeSet<Edit>)> {
+        let (mut own, mut rest) = (BTreeSet::new(), BTreeSet::new());
+        let find = |tree: &Tree| rest.extend(edited_files(tree, cwd).into_iter().map(|(_, edit)| edit));
+        self.visit_rows(batch, MemberFilter::OnePerFileSet, find).await?;
+        if !rest.is_empty() {
+            let explain = |tree: &Tree| {
+                let work = OwnWork::of(tree, cwd);
+                rest.retain(|edit| !(work.explains_to_other_rows(edit) && own.insert(edit.clone())));
+            };
+            self.visit_rows(batch, MemberFilter::All, explain).await?;
+        }
+        Ok((own, rest))
+    }
+
+    async fn visit_rows(
+        &self,
+        batch: &BatchRow,
+        filter: MemberFilter,
+        mut visit: impl FnMut(&Tree),
+    ) -> Result<()> {
         let (store, mut after) = (self.store().await?, 0);
-        let edited =
-            |tree: &Tree| Some(edited_files(tree, cwd, tree.idle_since()).next()?.1.display().to_string());
         loop {
-            let rows = store.members(batch.key, MemberFilter::OnePerFileSet, after, ROWS_AT_ONCE).await?;
+            let rows = store.members(batch.key, filter, after, ROWS_AT_ONCE).await?;
             let trees = store.load_all(&rows.iter().map(|row| &row.run).collect::<Vec<_>>()).await?;
-            match (trees.iter().flatten().find_map(edited), rows.get(ROWS_AT_ONCE as usize - 1)) {
-                (None, Some(last)) => after = last.place,
-                (file, _) => return Ok(file),
-            }
+            trees.iter().flatten().for_each(&mut visit);
+            let Some(last) = rows.get(ROWS_AT_ONCE as usize - 1) else { return Ok(()) };
+            after = last.place;
         }
     }
 }

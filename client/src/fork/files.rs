@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, io};
 
 use callboard_engine::event::{LaunchRecord, Outcome};
 use callboard_engine::fork::{Plan, Relocation};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Digest, Error, ErrorKind, NodeId, Raise, Result, limits};
+use callboard_sdk::runtime::changed_at;
 use callboard_workspace::beneath;
 use callboard_workspace::run_files::{UNUSED_COPY, run_dir, run_dir_in};
 
@@ -24,6 +26,8 @@ struct Stale {
     paths: HashSet<PathBuf>,
     /// Answers, as their output files hold them.
     contents: HashSet<Digest>,
+    /// When the run was first claimed. Files from before that are copies.
+    copied_by: u64,
 }
 
 /// How a run's folder becomes its fork's.
@@ -93,7 +97,8 @@ impl Stale {
             [folder.join(id.to_string()), callboard_workspace::run_files::transcript_path(folder, id)]
         };
         let paths = tree.nodes().map(|(id, _)| id).filter(|&id| !plan.keeps(id)).flat_map(own).collect();
-        Self { paths, contents }
+        let claims = tree.stops().filter(|&(from, _)| from >= tree.launch.at).map(|(_, to)| to);
+        Self { paths, contents, copied_by: claims.min().unwrap_or(0) }
     }
 }
 
@@ -143,6 +148,9 @@ fn copy_folder(base: &Path, from: &Path, to: &Path, stale: &Stale, moved: &Reloc
 
 fn copy_file(mut from: fs::File, to: &Path, stale: &Stale, moved: &Relocation) -> io::Result<()> {
     let (metadata, mut start) = (from.metadata()?, Vec::new());
+    let modified = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+    // A copy that an earlier fork made has the time that counts already.
+    let written_at = if changed_at(&metadata) <= stale.copied_by { modified } else { changed_at(&metadata) };
     let is_small = metadata.len() <= limits::VALUE_BYTES as u64;
     if is_small {
         from.read_to_end(&mut start)?;
@@ -156,5 +164,7 @@ fn copy_file(mut from: fs::File, to: &Path, stale: &Stale, moved: &Relocation) -
         Some(text) => copy.write_all(moved.text(text).as_bytes())?,
         None => drop(io::copy(&mut start.as_slice().chain(from), &mut copy)?),
     }
+    // Its time says which call wrote it.
+    copy.set_modified(UNIX_EPOCH + Duration::from_millis(written_at))?;
     copy.set_permissions(metadata.permissions())
 }

@@ -2,8 +2,8 @@
 
 mod changes;
 mod files;
-mod overwrites;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use callboard_engine::event::{self, Event, RunOptions};
@@ -11,7 +11,7 @@ use callboard_engine::fork::{Plan, Reason};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Digest, NodeId, NodeKind, NodeStatus, Result, check_run_id, codec, message};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Launchable, add_help, edited_files, now};
+use callboard_sdk::runtime::{Edit, Launchable, add_help, edited_files, now};
 use callboard_store::{Admission, BatchKey, FrameRow, RunKey, RunRow, Transaction};
 pub(crate) use files::NewFolder;
 use serde::Serialize;
@@ -99,7 +99,7 @@ impl Client {
         let (row, tree) = self.load(run).await?;
         let client = self.for_project_of(&tree.launch)?;
         let (workflow, options) = client.fork_terms(&tree.launch, fork).await?;
-        Ok(vec![client.origin(row, tree, fork, &workflow, &options).await?.describe()])
+        Ok(vec![client.origin(row, tree, fork, &workflow, &options, None).await?.describe()])
     }
 
     /// Saves a new run that reuses this one's results, except those that `fork` names, and starts it in
@@ -121,7 +121,7 @@ impl Client {
         let (workflow, options) = self.fork_terms(&tree.launch, &fork).await?;
         if store.run_by_id(&id).await?.is_none() {
             self.check_options(workflow.needs_model(), &options, None).await?;
-            let origin = self.origin(row, tree, &fork, &workflow, &options).await?;
+            let origin = self.origin(row, tree, &fork, &workflow, &options, None).await?;
             let mut transaction = store.transaction().await?;
             let (_, folder) = self.admit_fork(&mut transaction, &origin, id.clone(), options, None).await?;
             // If the original has been deleted meanwhile, its conversations were not all there to copy.
@@ -158,6 +158,7 @@ impl Client {
         Ok((self.workflow_of(&self.relocated_for_fork(launch), &fork.resume).await?, options))
     }
 
+    /// For a row, `by_batch` has the edits that the other rows may have made.
     pub(crate) async fn origin(
         &self,
         row: RunRow,
@@ -165,12 +166,15 @@ impl Client {
         fork: &Fork,
         workflow: &Workflow,
         options: &RunOptions,
+        by_batch: Option<&BTreeSet<Edit>>,
     ) -> Result<ForkOrigin> {
         let mut chosen = Vec::new();
         if fork.changed && tree.counts.total() > 0 {
             chosen = Box::pin(self.changes(&tree, workflow, options)).await?;
             let cwd = self.relocated(&tree.launch).cwd;
-            let readers = edited_files(&tree, &cwd, tree.idle_since()).map(|(reader, _)| reader);
+            let mut edits = edited_files(&tree, &cwd);
+            edits.retain(|(_, edit)| by_batch.is_none_or(|own| !own.contains(edit)));
+            let readers = edits.into_iter().map(|(reader, _)| reader);
             chosen.extend(readers.filter(|&id| id != NodeId::ROOT).map(|id| (id, Reason::FileChanged)));
         }
         if fork.failed {
@@ -200,11 +204,7 @@ impl Client {
         let (queue, here) = (options.queue.clone(), self.relocated_for_fork(&tree.launch));
         let launch = event::LaunchRecord { id: id.clone(), uid, options, at: now(), ..here };
         let (moved, cwd) = (self.folder_move(tree, &launch), batch.is_none().then(|| launch.cwd.clone()));
-        let (mut frames, summary) = plan.journal(launch, &moved.paths)?;
-        let origin_cwd = self.relocated(&tree.launch).cwd;
-        let warnings = overwrites::overwritten_inputs(tree, &plan, &origin_cwd, origin.row.batch.is_some());
-        let warnings: Vec<_> = warnings.into_iter().map(Event::Warned).collect();
-        frames.extend((!warnings.is_empty()).then(|| codec::encode(&warnings[..])));
+        let (frames, summary) = plan.journal(launch, &moved.paths)?;
         let mut frames = frames.into_iter();
         let (workflow, frame) = (tree.launch.workflow.clone(), frames.next().unwrap_or_default());
         let admission = Admission { id, uid: uid.to_string(), workflow, cwd, queue, owner: None, frame };

@@ -13,7 +13,7 @@ use callboard_engine::revision::{MOST_REDONE, OnChange};
 use callboard_engine::tree::Tree;
 use callboard_engine::{Code, Json, NodeId, NodeStatus, Result};
 use callboard_sdk::Workflow;
-use callboard_sdk::runtime::{Launchable, ModelChoice, edited_files, too_costly};
+use callboard_sdk::runtime::{Edit, Launchable, ModelChoice, edited_files, has_edited_body_file, too_costly};
 use callboard_store::{Claimant, Lease, RunRow, RunSources};
 
 use crate::client::Client;
@@ -35,10 +35,7 @@ impl Client {
         let (tree, code) = (run.tree(), workflow.code(&self.settings().home));
         let outdated =
             if tree.pending_resume().is_some() { stages_with_edited_files(tree) } else { Vec::new() };
-        let is_of_body = |(reader, _): (NodeId, _)| reader == NodeId::ROOT;
-        let has_edited_file =
-            || !tree.files_read.is_empty() && edited_files(tree, &tree.launch.cwd, 0).any(is_of_body);
-        if tree.code != Some(code) || has_edited_file() {
+        if tree.code != Some(code) || has_edited_body_file(tree) {
             let changes = self.foreseen_changes(tree, workflow).await;
             let changed = changes.iter().filter(|(_, reason)| *reason == Reason::PromptChanged);
             let redone: Vec<_> =
@@ -92,14 +89,14 @@ impl Client {
     }
 }
 
-/// The finished stages that read a file which has been edited since the run stopped, each with its warning.
+/// The finished stages that read a file which has been edited since, each with its warning.
 fn stages_with_edited_files(tree: &Tree) -> Vec<(NodeId, Warning)> {
-    let edited = edited_files(tree, &tree.launch.cwd, tree.idle_since());
+    let edited = edited_files(tree, &tree.launch.cwd).into_iter();
     let stages = edited.filter(|&(reader, _)| reader != NodeId::ROOT && tree.is_finished_stage(reader));
-    let warn = |(stage, path): (NodeId, &std::path::Path)| {
+    let warn = |(stage, edit): (NodeId, Edit)| {
         let message = format!(
             "a stage that read an older {} is not run again; `fork --from` redoes it",
-            path.display()
+            edit.input.display()
         );
         (stage, Warning::new(Code::StageReused, message))
     };

@@ -2,7 +2,7 @@
 //!
 //! Reused nodes keep their numbers, since those are in the names of their files.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Plan, Relocation};
@@ -13,7 +13,7 @@ use crate::machine::Summary;
 use crate::message::Usage;
 use crate::revision::{OnChange, REPLACED};
 use crate::sandbox::StageSetup;
-use crate::tree::Tree;
+use crate::tree::{Tree, WorkPeriod};
 use crate::{NodeId, Result, codec};
 
 impl Plan<'_> {
@@ -25,6 +25,7 @@ impl Plan<'_> {
         cwds.dedup();
         let has_moved = cwds.len() > 1;
         let mut moves = cwds.into_iter().filter(|_| has_moved).map(Event::Moved);
+        let stops = self.tree.stops().map(|(from, to)| (from, to.min(launch.at))).collect();
         let mut events = vec![Event::Launched(Box::new(launch))];
         events.extend(self.tree.origins.iter().chain([&self.tree.launch.id]).cloned().map(Event::Forked));
         if !self.tree.imports.is_empty() {
@@ -41,6 +42,8 @@ impl Plan<'_> {
             digest,
         }));
         events.extend(moves);
+        events.push(Event::Inherited { run: NodeId::ROOT, periods: Vec::new(), stops });
+        self.runs().into_iter().for_each(|run| self.hand_down_periods(run, &mut events));
         for run in self.runs().into_iter().rev() {
             self.settle(run, &present, moved, &mut events)?;
         }
@@ -74,6 +77,33 @@ impl Plan<'_> {
         let mut kept = before_turn(pages, |turn| !self.reuses(turn));
         kept.iter_mut().flat_map(|page| &mut page.entries).for_each(|entry| moved.entry(entry));
         kept
+    }
+
+    /// Tells the fork when the calls of `run` were at work, as it shares the files that they wrote.
+    fn hand_down_periods(&self, run: NodeId, events: &mut Vec<Event>) {
+        let (tree, is_kept) = (self.tree, run == NodeId::ROOT || self.keeps(run));
+        let (mut periods, mut made) = (tree.run(run).undone.clone(), HashMap::<_, u32>::new());
+        for &id in &tree.run(run).nodes {
+            let is_made_again = tree[id].is_authored() && !tree[id].is_superseded();
+            let rank = if is_made_again {
+                *made.entry(&tree[id].name).and_modify(|n| *n += 1).or_insert(1)
+            } else {
+                0
+            };
+            let undone = |period| {
+                if self.reuses(id) { period } else { WorkPeriod { node: NodeId::ROOT, rank, ..period } }
+            };
+            periods.extend(tree.work_period(id).map(undone));
+        }
+        if !is_kept {
+            periods.iter_mut().for_each(|period| period.rank = 0);
+        }
+        let run = if is_kept { run } else { NodeId::ROOT };
+        events.extend(periods.chunks(100).map(|some| Event::Inherited {
+            run,
+            periods: some.to_vec(),
+            stops: Vec::new(),
+        }));
     }
 
     /// `setup`, in the fork's folder if it was in the original's.

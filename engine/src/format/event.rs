@@ -16,6 +16,7 @@ use super::readings::Readings;
 use super::sandbox::StageSetup;
 use super::signature::Signature;
 pub use super::warning::Warning;
+use super::work_period::WorkPeriod;
 use crate::{CallKey, Code, Digest, Error, Json, NodeId, NodeKind, NodeStatus, Phase, Raise};
 
 /// One fact about a run's tree.
@@ -123,6 +124,8 @@ pub enum Event {
     FileRead { reader: NodeId, path: PathBuf, digest: Digest },
     /// The run goes on with these inputs, as those of its launch hold a credential that its launcher did not know.
     InputsMasked(Json),
+    /// When the calls of `run` were at work in a fork's original, and the spans for which that was stopped.
+    Inherited { run: NodeId, periods: Vec<WorkPeriod>, stops: Vec<(u64, u64)> },
 }
 
 /// How many of a run's requests to models are held back.
@@ -303,6 +306,9 @@ impl Event {
             Self::Settled { outcome: Outcome::Failed(error), .. } => error.message.len(),
             Self::Arguments { text, .. } => text.len(),
             Self::InputsMasked(inputs) => inputs.as_str().len(),
+            Self::Inherited { periods, .. } => {
+                periods.iter().map(|it| 64 * (1 + it.reads.len() + it.changed.len())).sum()
+            }
             Self::Acted { actions, .. } => actions.iter().map(Action::weight).sum(),
             Self::SetUp { setup, .. } => setup.reads.iter().map(|path| path.as_os_str().len()).sum(),
             Self::Signed { signature, .. } => 17 * signature.facets.len(),

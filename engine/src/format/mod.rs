@@ -37,3 +37,4 @@ pub mod sandbox;
 pub mod signature;
 #[warn(missing_docs)]
 mod warning;
+pub(crate) mod work_period;

@@ -23,8 +23,6 @@ pub struct Saved {
     /// The value of [`Tree::claims`] when a stage first started.
     pub started_in: Option<u32>,
     pub period: Option<WorkPeriod>,
-    /// The hashes of the files that a stage `reads`.
-    pub read_hashes: Vec<Digest>,
     /// How many finished stages it stands for, and what they used.
     pub stages: u32,
     pub usage: Usage,
@@ -101,7 +99,6 @@ impl Saved {
             arguments: known.and_then(|known| known.arguments.clone()),
             started_in: node.stage.as_ref().and_then(|stage| stage.started_in),
             period: tree.work_period(id),
-            read_hashes: tree.reads_of(id).iter().map(|(_, digest)| *digest).collect(),
             stages: 0,
             usage: Usage::default(),
             is_guess: false,

@@ -31,10 +31,16 @@ use crate::tree::Tree;
 pub struct Replay<W> {
     pub saved: SavedCalls,
     pub results: ResultQueue<W>,
+    /// In a fork, the calls of the original that it does not reuse.
+    pub undone: Vec<crate::tree::WorkPeriod>,
 }
 
 impl<W> Replay<W> {
     pub fn of(tree: &Tree, run: NodeId) -> Self {
-        Self { saved: SavedCalls::of(tree, run), results: ResultQueue::of(tree, run) }
+        Self {
+            saved: SavedCalls::of(tree, run),
+            results: ResultQueue::of(tree, run),
+            undone: tree.run(run).undone.clone(),
+        }
     }
 }

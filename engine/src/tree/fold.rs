@@ -40,6 +40,7 @@ impl Tree {
             Event::Claimed { owner } => {
                 self.owner = Some(owner.clone());
                 self.claims += 1;
+                self.stops.push((self.idle_since(), self.now));
                 self.note_claim();
             }
             Event::Released { crashed } => self.release(*crashed),
@@ -172,8 +173,10 @@ impl Tree {
                 (stage.setup, stage.is_bound) = (Some(setup.clone()), true);
             }
             Event::Imports(files) => self.imports.extend(files.iter().cloned()),
+            Event::Inherited { run, periods, stops } => self.inherit(*run, periods, stops)?,
             Event::Acted { node, actions } => {
                 self.stage_mut(*node)?;
+                self.note_changes(*node, actions)?;
                 for run in self.runs_around(*node).chain([NodeId::ROOT]).collect::<Vec<_>>() {
                     let log = self.run_mut(run)?.actions.get_or_insert_default();
                     actions.iter().for_each(|action| log.add(action));

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use files::{CLOCK_INTERVAL_MS, WorkPeriod};
+pub use files::{CLOCK_INTERVAL_MS, missing_file};
 pub use frontier::SettleLog;
 pub use node::{Provenance, StageState, TreeNode};
 pub use timeline::Span;
@@ -25,6 +25,7 @@ use crate::actions::ActionLog;
 use crate::command::Verdict;
 use crate::ending::Ending;
 use crate::event::{CallSpec, Event, LaunchRecord, Waiting, Warning};
+pub use crate::format::work_period::WorkPeriod;
 use crate::message::Usage;
 use crate::question::Question;
 use crate::readings::Readings;
@@ -79,6 +80,10 @@ pub struct Tree {
     pub files_read: BTreeMap<PathBuf, Digest>,
     /// The latest time at which a call that has stopped can still have been at work.
     worked_until: u64,
+    /// The spans between one owner's work and the next claim.
+    stops: Vec<(u64, u64)>,
+    /// When the calls that a fork reuses were at work.
+    reused_periods: HashMap<NodeId, WorkPeriod>,
     paused: u32,
     /// The child runs that are paused as a whole.
     held_children: BTreeSet<NodeId>,
@@ -110,6 +115,8 @@ pub struct RunState {
     pub readings: HashMap<NodeId, Readings>,
     /// Whether its body has made all its saved calls since the latest revision.
     has_caught_up: bool,
+    /// In a fork, the calls of the original that it does not reuse. What they wrote is still there.
+    pub undone: Vec<WorkPeriod>,
 }
 
 impl Tree {

@@ -73,6 +73,10 @@ pub struct Provenance {
     pub output: Option<Digest>,
     /// The files that a stage `reads`, with their hashes when it was asked for.
     pub reads: Vec<(std::path::PathBuf, Digest)>,
+    /// The files that a stage's tools have changed.
+    pub changed: std::collections::BTreeSet<std::path::PathBuf>,
+    /// Whether a stage has run a command.
+    pub has_run_command: bool,
     /// The hashes of the messages that the body has sent into a turn.
     pub told: Vec<Digest>,
     /// Whether the workflow no longer makes this call.

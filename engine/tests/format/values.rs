@@ -22,6 +22,7 @@ use callboard_engine::readings::Readings;
 use callboard_engine::revision::OnChange;
 use callboard_engine::sandbox::{Permissions, SandboxMode, StageSetup, ToolOptions};
 use callboard_engine::signature::{Facet, Signature};
+use callboard_engine::tree::WorkPeriod;
 use callboard_engine::{CallKey, Digest, Error, ErrorKind, Json, NodeId, Phase, RunStatus};
 
 use crate::Ledger;
@@ -199,6 +200,24 @@ fn events_never_change() {
         Event::Acted { node, actions: vec![Action::Ran("command".into())] },
         Event::FileRead { reader: NodeId::ROOT, path: "prompt.md".into(), digest: digest() },
         Event::InputsMasked(Json::empty_object()),
+        Event::Inherited {
+            run: NodeId::ROOT,
+            periods: vec![WorkPeriod {
+                node,
+                rank: 1,
+                name: "name".into(),
+                is_tool: true,
+                began: 2,
+                from: 3,
+                to: 4,
+                is_cut_off: false,
+                output: None,
+                reads: vec![("read".into(), digest())],
+                changed: vec!["changed".into()],
+                may_change_any: true,
+            }],
+            stops: vec![(5, 6)],
+        },
     ];
     ledger.variants("Event", events);
     ledger.variants("OnChange", [OnChange::Usual, OnChange::Redo, OnChange::Keep]);

@@ -110,6 +110,8 @@ pub struct RunPlace {
     pub rewrites: Rewrites,
     /// The `once` tools that had started in the runs around it, and that those had not asked for again.
     pub effects: Vec<Saved>,
+    /// What later calls of the runs around it may have overwritten.
+    pub overwrites: overwrites::Overwrites,
 }
 
 impl RunPlace {
@@ -126,6 +128,7 @@ impl RunPlace {
             imports: Arc::default(),
             rewrites: Default::default(),
             effects: Vec::new(),
+            overwrites: Default::default(),
             inputs,
         }
     }

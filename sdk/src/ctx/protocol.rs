@@ -15,6 +15,7 @@ use futures::future::BoxFuture;
 
 use super::calls::Waiter;
 use super::mirror::Mirror;
+use super::overwrites::Overwrites;
 use super::{Options, RunPlace, Workflow};
 use crate::model::ModelChoice;
 
@@ -137,6 +138,7 @@ pub struct StageWork {
     pub purpose: Purpose,
     /// The first saved turn of the conversation that it is forked from which comes after it in the body.
     pub fork_before: Option<NodeId>,
+    pub overwrites: Overwrites,
 }
 
 /// What a turn is for.
@@ -191,6 +193,7 @@ impl StageWork {
             mirror: None,
             purpose,
             fork_before: None,
+            overwrites: Overwrites::default(),
         }
     }
 

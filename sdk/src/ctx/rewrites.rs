@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_engine::replay::Settlement;
 
-use super::files_read::{entries, modified_at};
-use super::overwrites::FILE_CLOCK_LAG;
+use super::files_read::{FILE_CLOCK_LAG, changed_at, entries};
 
 /// What the calls did whose results a replaying body has been handed.
 #[derive(Clone, Debug, Default)]
@@ -53,6 +52,6 @@ impl Rewrites {
         let is_within =
             |at| later().any(|&(from, to)| (from..=to + FILE_CLOCK_LAG).contains(&(at + FILE_CLOCK_LAG)));
         self.outputs.get(path).is_some_and(|&later| later > claim)
-            || entries(path).any(|(_, about)| is_within(modified_at(&about)))
+            || entries(path, false).any(|(_, about)| is_within(changed_at(&about)))
     }
 }

@@ -1,159 +1,158 @@
 //! Marking a call that runs in the midst of a replay, and so may find another call's data in its files.
 
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use callboard_engine::event::Outcome;
-use callboard_engine::message::Part;
-use callboard_engine::replay::{Settlement, Sought};
+use callboard_engine::replay::{Replay, Settlement, Sought};
 use callboard_engine::tree::WorkPeriod;
-use callboard_engine::{Code, Digest, Json, NodeId};
+use callboard_engine::{Code, Digest, NodeId};
+use parking_lot::Mutex;
 
-use super::{Calls, UnsentCall};
+use super::{Calls, UnsentCall, Waiter};
+use crate::ctx::RunPlace;
 use crate::ctx::expectation::Expectation;
-use crate::ctx::overwrites::{Reader, WriteHistory, overwrite_warning};
-use crate::runtime::{BodyRequest, NodeRef, StageWork, Work};
-
-/// How many words of a prompt or of a tool's arguments are tried as paths.
-const MOST_PATHS: usize = 200;
+use crate::ctx::overwrites::{Overwrites, Reader, Rerun, WriteHistory, paths_in};
+use crate::runtime::{BodyRequest, NodeRef, Work};
+use crate::scope::{RunInfo, Runtime};
 
 /// What the checks of one body keep.
 #[derive(Default)]
 pub(super) struct InputChecks {
     /// The calls that are about to run. Which saved calls come after them is known once the body is idle.
-    waiting: Vec<Rerun>,
+    waiting: Vec<Waiting>,
     /// Made on first need, as a replay that runs nothing before its end has none.
-    history: Option<WriteHistory>,
+    history: Option<Arc<Mutex<WriteHistory>>>,
+    /// Those of the runs around this one.
+    outer: Overwrites,
     /// When each name last had a call run ahead of saved ones, and whether the folders were searched since.
-    reruns: std::collections::HashMap<Arc<str>, (u64, bool)>,
+    reruns: HashMap<Arc<str>, (u64, bool)>,
     /// The last position whose result was a tool's saved value.
     pub after_saved_tool: Option<u32>,
     /// The position of each call that has run afresh right after a tool, by its hash.
-    after_tool: std::collections::HashMap<Digest, u32>,
+    after_tool: HashMap<Digest, u32>,
 }
 
-struct Rerun {
+struct Waiting {
     name: Arc<str>,
-    position: u32,
-    /// The saved call that it repeats or replaces.
-    former: Option<NodeId>,
-    kind: Kind,
+    /// Nothing for a tool.
+    stage: Option<NodeRef>,
+    named: Vec<PathBuf>,
+    overwrites: Overwrites,
 }
 
-enum Kind {
-    Stage(Arc<StageWork>, NodeRef),
-    Tool(Json),
-    Child(PathBuf),
+impl InputChecks {
+    pub fn new(place: &RunPlace, replay: &mut Replay<Waiter>, scope: &Arc<dyn Runtime>) -> Self {
+        let mut checks = Self { outer: place.overwrites.clone(), ..Self::default() };
+        // A fork has to count its calls from the first.
+        if !replay.undone.is_empty() && !scope.is_rehearsal {
+            checks.history(replay, scope);
+        }
+        checks
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    fn history(&mut self, replay: &mut Replay<Waiter>, scope: &RunInfo) -> &Arc<Mutex<WriteHistory>> {
+        self.history.get_or_insert_with(|| {
+            let saved = replay.saved.all().filter_map(|saved| saved.period.clone());
+            let periods = saved.chain(std::mem::take(&mut replay.undone)).collect();
+            Arc::new(Mutex::new(WriteHistory::new(periods, |node| replay.saved.is_unreached(node), scope)))
+        })
+    }
 }
 
 impl Calls {
+    /// Notes that the body has made a call, which repeats or replaces the `saved` ones. Gives its former run's period.
+    pub(super) fn reach(&mut self, name: &Arc<str>, saved: &[NodeId]) -> Option<WorkPeriod> {
+        let undone = self.inputs.history.as_ref().and_then(|history| history.lock().reach(name, saved));
+        undone.or_else(|| self.replay.saved.get(*saved.first()?)?.period.clone())
+    }
+
     /// Has the files of a call that is about to run checked, unless the replay is over.
-    pub(super) fn check_inputs_later(
+    pub(super) fn watch_inputs(
         &mut self,
-        admission: &UnsentCall,
+        admission: &mut UnsentCall,
         position: u32,
-        former: Option<NodeId>,
+        former: Option<WorkPeriod>,
     ) {
-        if self.scope.is_rehearsal || (!self.replay.saved.has_unclaimed() && self.inputs.reruns.is_empty()) {
+        let mut overwrites = self.inputs.outer.clone();
+        overwrites.extend(self.rerun(position, former));
+        if overwrites.is_empty() {
             return;
         }
-        let kind = match (&admission.work, &admission.expects, &admission.node) {
-            (Work::Stage(work), _, Some(node)) => Kind::Stage(work.clone(), node.clone()),
-            (Work::Child(child), ..) => Kind::Child(child.1.cwd.clone()),
-            (_, Expectation::Tool { arguments, .. }, _) => Kind::Tool(arguments.clone()),
+        let named = match (&mut admission.work, &admission.expects) {
+            (Work::Stage(work), _) => {
+                Arc::make_mut(work).overwrites = overwrites.clone();
+                work.reads.clone()
+            }
+            (Work::Child(child), _) => return child.1.overwrites = overwrites,
+            (_, Expectation::Tool { arguments, .. }) => {
+                paths_in(arguments.as_str(), self.scope.cwd()).filter(|path| path.is_file()).collect()
+            }
             _ => return,
         };
-        self.inputs.waiting.push(Rerun { name: admission.sought.name.clone(), position, former, kind });
+        let stage = admission.node.clone().filter(|_| matches!(admission.work, Work::Stage(_)));
+        self.inputs.waiting.push(Waiting { name: admission.sought.name.clone(), stage, named, overwrites });
+    }
+
+    fn rerun(&mut self, position: u32, former: Option<WorkPeriod>) -> Option<Rerun> {
+        if self.scope.is_rehearsal || (self.inputs.history.is_none() && !self.replay.saved.has_unclaimed()) {
+            return None;
+        }
+        let (cause, follows_fresh_tool) = self.replay.results.saved_cause(position);
+        let cause = self.replay.saved.get(cause).and_then(|cause| cause.period.clone());
+        let was_searched = cause.as_ref().filter(|_| !follows_fresh_tool).and_then(|cause| {
+            let (ended, is_searched) = self.inputs.reruns.get_mut(&cause.name)?;
+            (*ended > cause.to).then(|| std::mem::replace(is_searched, true))
+        });
+        let history = self.inputs.history(&mut self.replay, &self.scope).clone();
+        if was_searched == Some(false) {
+            history.lock().forget_files();
+        }
+        let (round, has_rival) = (history.lock().round, was_searched.is_some());
+        let rerun = Rerun { history, round, cause, has_rival, follows_fresh_tool, former };
+        rerun.has_later_calls(&rerun.history.lock()).then(|| rerun.clone())
     }
 
     /// Notes a result that has replaced or overtaken a saved one, as its call may have overwritten a later round's file.
     pub(super) fn note_rerun(&mut self, settlement: &Settlement) {
         let Settlement { node, ref name, worked: (from, to), .. } = *settlement;
         self.inputs.reruns.insert(name.clone(), (to, false));
-        let is_tool = matches!(settlement.outcome, Outcome::Value(_));
+        let history = self.inputs.history(&mut self.replay, &self.scope);
         if !settlement.replayed {
-            self.history().push(WorkPeriod {
+            history.lock().push(WorkPeriod {
                 node,
+                rank: 0,
                 name: name.clone(),
+                is_tool: matches!(settlement.outcome, Outcome::Value(_)),
+                began: from,
                 from,
                 to,
-                is_tool,
                 is_cut_off: false,
                 output: None,
+                reads: Vec::new(),
+                changed: Vec::new(),
+                may_change_any: true,
             });
         }
     }
 
     /// Call it when the body is idle: the saved calls that it has not made by then come after those that wait.
     pub(super) fn check_inputs(&mut self) {
-        for rerun in std::mem::take(&mut self.inputs.waiting) {
-            let Some(path) = self.overwritten_input(&rerun) else { continue };
-            let warning = overwrite_warning(&rerun.name, &path, self.scope.cwd());
-            self.outbox.push(match rerun.kind {
-                Kind::Stage(_, node) => BodyRequest::Flag(node, warning),
-                _ => BodyRequest::Warn(warning),
-            });
+        self.inputs.history.iter().for_each(|history| history.lock().round += 1);
+        for Waiting { name, stage, named, overwrites } in std::mem::take(&mut self.inputs.waiting) {
+            // A stage's other files are checked as it reads them.
+            let folder = stage.is_none().then(|| self.scope.cwd());
+            let reader = Reader { name: &name, named: &named, folder, is_tool: stage.is_none() };
+            self.outbox.extend(overwrites.check(&reader).map(|warning| match stage {
+                Some(node) => BodyRequest::Flag(node, warning),
+                None => BodyRequest::Warn(warning),
+            }));
         }
-    }
-
-    fn overwritten_input(&mut self, rerun: &Rerun) -> Option<PathBuf> {
-        let (cause, follows_fresh_tool) = self.replay.results.saved_cause(rerun.position);
-        let cause = self.replay.saved.get(cause).and_then(|cause| cause.period.clone());
-        // Another round's call has run again since the one that this call gets its input from.
-        let rival = cause.as_ref().filter(|_| !follows_fresh_tool).and_then(|cause| {
-            let (ended, is_searched) = self.inputs.reruns.get_mut(&cause.name)?;
-            (*ended > cause.to).then(|| (cause.clone(), std::mem::replace(is_searched, true)))
-        });
-        if rival.is_none() && !self.replay.saved.has_unclaimed() {
-            return None;
-        }
-        let mut reader = self.reader(rerun, cause)?;
-        if follows_fresh_tool {
-            reader.folders.clear();
-        }
-        if matches!(rival, Some((_, false))) {
-            self.history().forget_files();
-        }
-        self.history();
-        let is_later = |period: &WorkPeriod| {
-            self.replay.saved.is_unreached(period.node)
-                || rival
-                    .as_ref()
-                    .is_some_and(|(cause, _)| period.name == cause.name && period.from > cause.to)
-        };
-        self.inputs.history.as_mut()?.overwritten(&reader, is_later).into_iter().next()
-    }
-
-    fn reader(&self, rerun: &Rerun, cause: Option<WorkPeriod>) -> Option<Reader> {
-        let (named, cwd) = match &rerun.kind {
-            Kind::Stage(work, _) if work.reads.is_empty() && !work.has_tools() => return None,
-            Kind::Stage(work, _) => {
-                let mut named = files_named_in(&Part::text_of(&work.content), &work.cwd);
-                named.extend(work.reads.iter().cloned());
-                (named, work.reads.is_empty().then_some(work.cwd.as_path()))
-            }
-            Kind::Tool(arguments) => {
-                (files_named_in(arguments.as_str(), self.scope.cwd()), Some(self.scope.cwd()))
-            }
-            Kind::Child(cwd) => (Vec::new(), Some(cwd.as_path())),
-        };
-        // A batch's other rows write in the project at the same times.
-        let folders =
-            cwd.into_iter().flat_map(|cwd| [Some(self.scope.dir()), (!self.scope.is_row).then_some(cwd)]);
-        let former = rerun.former.and_then(|former| self.replay.saved.get(former));
-        Some(Reader {
-            name: rerun.name.clone(),
-            named,
-            folders: folders.flatten().map(Path::to_owned).collect(),
-            is_tool: matches!(rerun.kind, Kind::Tool(_)),
-            hashes: former.map(|former| former.read_hashes.clone()).unwrap_or_default(),
-            cause,
-        })
-    }
-
-    fn history(&mut self) -> &mut WriteHistory {
-        let periods = self.replay.saved.all().filter_map(|saved| saved.period.clone());
-        self.inputs.history.get_or_insert_with(|| WriteHistory::new(periods, self.scope.dir()))
     }
 
     /// A call that is the same in each round of a loop gets its input from the tool before it, by a file or in
@@ -173,13 +172,4 @@ impl Calls {
             self.warn(Code::CallAmbiguous, message);
         }
     }
-}
-
-/// The words of `text` that are paths of files.
-fn files_named_in(text: &str, cwd: &Path) -> Vec<PathBuf> {
-    let words = text.split(|letter: char| letter.is_whitespace() || "\"'`()[]<>,;".contains(letter));
-    let paths = words
-        .map(|word| word.trim_end_matches(['.', ':', '?', '!']))
-        .filter(|word| word.contains(['.', '/']));
-    paths.take(MOST_PATHS).map(|word| cwd.join(word)).filter(|path| path.is_file()).collect()
 }

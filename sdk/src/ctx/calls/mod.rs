@@ -137,6 +137,7 @@ impl Calls {
         } else {
             replay.saved.inherit(place.effects.clone());
         }
+        let inputs = InputChecks::new(place, &mut replay, &scope);
         Self {
             replay,
             scope,
@@ -149,7 +150,7 @@ impl Calls {
             pace: CallPace::InStep,
             wakes: Wakes::default(),
             body_waker: Waker::from(body_waker.clone()).data().addr(),
-            inputs: InputChecks::default(),
+            inputs,
             rewrites: place.rewrites.clone(),
             unsaved_readings: Vec::new(),
             alarm,
@@ -302,6 +303,7 @@ impl Calls {
         let Some(settlement) = saved.settlement.take() else {
             return self.send(admission, waiter, Some(saved.node), Vec::new());
         };
+        self.reach(&admission.sought.name, &[saved.node]);
         self.mark_if_doubtful(&saved, settlement.claim, &admission.expects, waiter.position);
         if self.scope.is_rehearsal {
             self.request(BodyRequest::Replayed(saved.node, admission.work));
@@ -326,7 +328,9 @@ impl Calls {
             let node = admission.node.get_or_insert_default();
             files.extend(work.reads.iter().map(|path| file_read(Some(node.clone()), path)));
         }
-        self.check_inputs_later(&admission, waiter.position, saved.or(supersedes.first().copied()));
+        let former =
+            self.reach(&admission.sought.name, if saved.is_some() { saved.as_slice() } else { &supersedes });
+        self.watch_inputs(&mut admission, waiter.position, former);
         let UnsentCall { sought, expects, policy, work, node, declared } = admission;
         let (Sought { name, call, identity, signature, .. }, position) = (sought, waiter.position);
         let arguments = expects.shown_arguments(&self.scope).filter(|_| saved.is_none());
@@ -400,11 +404,12 @@ impl Calls {
 
     /// What the root should hear now. Nothing starts while a replay may yet come to a changed call.
     pub fn take_requests(&mut self, is_idle: bool) -> Vec<BodyRequest> {
-        let is_replaying = !self.undecided.is_empty() || (!is_idle && self.replay.saved.has_unclaimed());
+        let is_replaying = !self.undecided.is_empty()
+            || (!is_idle && (self.replay.saved.has_unclaimed() || self.inputs.is_waiting()));
         if is_replaying && !self.closed {
             return Vec::new();
         }
-        if !self.closed {
+        if !self.closed && is_idle {
             self.check_inputs();
         }
         if !self.closed && !self.scope.is_rehearsal && self.replay.saved.catch_up() {

@@ -201,6 +201,7 @@ impl Ctx {
             options,
             mirror: None,
             purpose: Purpose::Prompt,
+            overwrites: Default::default(),
         };
         Ok(Prepared { work, signatures, expects })
     }

@@ -6,11 +6,12 @@
 #![warn(missing_docs)]
 
 mod activity;
+mod actor_waker;
 mod agent_tool;
-mod alarm;
 pub mod console;
 mod ctx;
 mod executable;
+mod files;
 mod former_locations;
 mod help;
 mod model;
@@ -65,14 +66,16 @@ pub mod runtime {
     pub use crate::activity::activity_of_entry;
     pub use crate::agent_tool::{Recorded, SandboxedInput};
     pub use crate::ctx::body::{Body, Results};
-    pub use crate::ctx::calls::{Blockage, Waiter, too_costly};
-    pub use crate::ctx::files_read::{Edit, OwnWork, changed_at, edited_files, has_edited_body_file};
-    pub use crate::ctx::mirror::Mirror;
-    pub use crate::ctx::overwrites::{Overwrites, Reader, paths_in};
-    pub use crate::ctx::protocol::{Asked, BodyRequest, NodeRef, Purpose, StageWork, Target, ToolWork, Work};
+    pub use crate::ctx::calls::{Blockage, too_costly};
+    pub use crate::ctx::protocol::{
+        Asked, BodyRequest, NodeRef, Purpose, StageWork, Target, ToolWork, Waiter, Work,
+    };
+    pub use crate::ctx::stage_observer::StageObserver;
     pub use crate::ctx::stages::paths::write_output;
     pub use crate::ctx::workflow::{Hosted, Launchable};
     pub use crate::ctx::{Bridge, RunPlace};
+    pub use crate::files::overwrites::{Overwrites, ReadingCall, paths_in};
+    pub use crate::files::{Edit, OwnWork, changed_at, edited_files, has_edited_body_file};
     pub use crate::help::{add_help, unpriced, wording};
     pub use crate::model::{BYTES_PER_TOKEN, Candidate, ModelChoice};
     pub use crate::notice_kinds::NoticeKinds;

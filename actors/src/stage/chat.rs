@@ -15,7 +15,7 @@ use callboard_engine::sandbox::{SandboxMode, StageSetup, ToolOptions};
 use callboard_engine::tree::{Tree, TreeNode};
 use callboard_engine::{NodeId, Result, codec};
 use callboard_sdk::runtime::{
-    Candidate, Mirror, ModelChoice, Purpose, StageWork, add_help, now, permissions,
+    Candidate, ModelChoice, Purpose, StageObserver, StageWork, add_help, now, permissions,
 };
 use callboard_sdk::{Activity, Sandbox};
 use callboard_workspace::Policy;
@@ -54,11 +54,11 @@ pub async fn answer_chat(
         store.chat(run, stage).await?.into_iter().partition(|page| page.waiting);
     waiting.retain(|message| message.place <= place);
 
-    let (mut stand_in, mirror) = (StandIn::spawn().await?, Arc::new(Mirror::default()));
+    let (mut stand_in, observer) = (StandIn::spawn().await?, Arc::new(StageObserver::default()));
     let (show, mut shown) = mpsc::unbounded_channel();
-    mirror.subscribe(Arc::new(move |activity| drop(show.send(activity.clone()))));
+    observer.subscribe(Arc::new(move |activity| drop(show.send(activity.clone()))));
     let work = StageWork {
-        mirror: Some(mirror),
+        observer: Some(observer),
         ..StageWork::new(node.name.clone(), Vec::new(), cwd, Purpose::Chat)
     };
     let attempt = Attempt { node: stage, number: node.attempts };

@@ -83,7 +83,7 @@ impl StageContext {
 
     /// Tells whoever watches the stage.
     pub(super) fn show(&self, activity: Activity) {
-        self.work.mirror.iter().for_each(|mirror| mirror.show(&activity));
+        self.work.observer.iter().for_each(|observer| observer.show(&activity));
         self.scope.broadcaster.show(self.stage, activity);
     }
 

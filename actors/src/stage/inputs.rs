@@ -7,7 +7,7 @@ use callboard_engine::conversation::STRUCTURED_OUTPUT;
 use callboard_engine::machine::{BodyInput, Input};
 use callboard_engine::message::{Part, ToolCall, payload};
 use callboard_engine::tree::missing_file;
-use callboard_sdk::runtime::{Reader, paths_in};
+use callboard_sdk::runtime::{ReadingCall, paths_in};
 use serde_json::Value;
 
 use super::StageContext;
@@ -57,7 +57,7 @@ impl StageContext {
                     digest: missing_file(),
                     modified: 0,
                 };
-                let _ = self.root.cast(Input::Body(NodeId::ROOT, read).into());
+                self.tell(Input::Body(NodeId::ROOT, read));
             }
         }
     }
@@ -65,8 +65,10 @@ impl StageContext {
     /// Says whether it has marked the stage.
     fn check_inputs(&self, named: &[PathBuf], folder: Option<&Path>) -> bool {
         let warning =
-            self.work.overwrites.check(&Reader { name: &self.work.name, named, folder, is_tool: false });
-        warning.map(|warning| self.root.cast(Input::Flag(self.attempt.node, warning).into())).is_some()
+            self.work.overwrites.check(&ReadingCall { name: &self.work.name, named, folder, is_tool: false });
+        let Some(warning) = warning else { return false };
+        self.tell(Input::Flag(self.attempt.node, warning));
+        true
     }
 
     /// The paths in the arguments of `call`.

@@ -106,7 +106,7 @@ impl StageSession {
         let StageContext { scope, attempt, stage, work, .. } = &self.context;
         let is_new = attempt.number == 1 && attempt.node == *stage;
         let pages = if is_new { Vec::new() } else { files::conversation(scope, *stage).await? };
-        work.mirror.iter().for_each(|mirror| mirror.clear());
+        work.observer.iter().for_each(|observer| observer.clear());
         if let Some(file) = work.options.fork_from.as_ref().filter(|_| pages.is_empty()) {
             let inherited = files::inherit(scope, file, work.fork_before).await?;
             inherited.into_iter().for_each(|message| self.add(Entry::Inherited(message)));

@@ -48,7 +48,7 @@ impl StageSession {
 
     fn remember(&mut self, entry: Entry, at: u64) {
         transcript::export(&entry, at, &mut self.export);
-        self.context.work.mirror.iter().for_each(|mirror| mirror.push(&entry, at));
+        self.context.work.observer.iter().for_each(|observer| observer.push(&entry, at));
         self.conversation.push(entry);
     }
 

@@ -14,11 +14,12 @@ use callboard_engine::{Json, Result, RunStatus};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::calls::{Blockage, BodyWaker, Calls, Waiter};
+use super::calls::{Blockage, BodyWaker, Calls};
 use super::protocol::BodyRequest;
 use super::{Ctx, RunPlace, Workflow};
-use crate::alarm::Alarm;
+use crate::actor_waker::ActorWaker;
 use crate::panics::panicked;
+use crate::runtime::Waiter;
 use crate::scope::Runtime;
 
 /// How much a body may do before others get a turn.
@@ -31,7 +32,7 @@ pub type Results = Vec<(Waiter, Settlement)>;
 pub struct Body {
     workflow: Workflow,
     ctx: Ctx,
-    alarm: Arc<Alarm>,
+    actor: Arc<ActorWaker>,
     waker: Arc<BodyWaker>,
     /// How many results the body had when it last waited for nothing outside `ctx`.
     waits_began_at: u32,
@@ -48,23 +49,26 @@ impl Body {
         (workflow, mut place): (Workflow, RunPlace),
         replay: Replay<Waiter>,
     ) -> Self {
-        let alarm =
-            Arc::new(Alarm { wake_actor: OnceLock::new(), rung: true.into(), body_is_awake: true.into() });
+        let actor = Arc::new(ActorWaker {
+            wake_actor: OnceLock::new(),
+            is_notified: true.into(),
+            body_is_awake: true.into(),
+        });
         let asked = place.inputs.member("max_concurrency").and_then(|value| value.decode::<f64>().ok());
         let concurrency = asked.filter(|&asked| asked >= 1.0).map_or(scope.default_concurrency, |n| n as u32);
-        let waker = BodyWaker::new(Waker::from(alarm.clone()));
-        let calls = Calls::new(scope.clone(), &place, replay, concurrency, alarm.clone(), &waker);
+        let waker = BodyWaker::new(Waker::from(actor.clone()));
+        let calls = Calls::new(scope.clone(), &place, replay, concurrency, actor.clone(), &waker);
         let inputs = place.inputs.clone();
         let worktree = workflow.apply_to(&mut place);
         let ctx = Ctx::new(scope, place, calls);
         // Tokio's budget would make a body that has work to do look idle.
         let future = Some(tokio::task::unconstrained(workflow.start(ctx.clone(), inputs, worktree)).boxed());
-        Self { workflow, ctx, alarm, waker, waits_began_at: 0, is_at_rest: false, future, end: None }
+        Self { workflow, ctx, actor, waker, waits_began_at: 0, is_at_rest: false, future, end: None }
     }
 
     /// Says how to get [`Self::advance`] called again.
     pub fn on_wake(&self, wake: impl Fn() + Send + Sync + 'static) {
-        self.alarm.wake_actor.get_or_init(|| Box::new(wake));
+        self.actor.wake_actor.get_or_init(|| Box::new(wake));
     }
 
     /// Takes in `results`, runs the body as far as it can go, and has `send` pass on what it asks for.
@@ -73,7 +77,7 @@ impl Body {
         results: Results,
         send: impl FnOnce(Vec<BodyRequest>),
     ) -> Option<Box<Blockage>> {
-        self.alarm.rung.store(true, SeqCst);
+        self.actor.is_notified.store(true, SeqCst);
         let mut calls = self.ctx.calls();
         if calls.closed {
             return None;
@@ -108,17 +112,17 @@ impl Body {
         if !requests.is_empty() {
             send(requests);
         }
-        // Whoever touched the calls or woke the body just now found the alarm rung, and sent nothing.
-        self.alarm.rung.store(false, SeqCst);
-        if !at_rest || self.alarm.body_is_awake.load(SeqCst) || calls.can_release() {
-            self.alarm.ring();
+        // Whoever touched the calls or woke the body just now found `is_notified` set, and sent nothing.
+        self.actor.is_notified.store(false, SeqCst);
+        if !at_rest || self.actor.body_is_awake.load(SeqCst) || calls.can_release() {
+            self.actor.notify();
         }
         blockage
     }
 
     /// Polls the body, or else hands it one result, or else decides on the calls that wait. False if there was nothing to do.
     fn step(&mut self) -> bool {
-        if self.alarm.body_is_awake.swap(false, SeqCst) {
+        if self.actor.body_is_awake.swap(false, SeqCst) {
             self.poll();
             return true;
         }

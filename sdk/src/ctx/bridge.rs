@@ -4,6 +4,7 @@ use callboard_engine::Error;
 use callboard_engine::readings::Readings;
 
 use super::Ctx;
+use super::protocol::BodyRequest;
 
 /// Ties a [`Ctx`] to a body in another process. This is for callboard's own language hosts.
 ///
@@ -32,7 +33,10 @@ impl Bridge {
 
     /// Says that the body has read this file outside its tools.
     pub fn note_file_read(&self, path: &std::path::Path) {
-        self.0.note_file_read(path);
+        if path.is_file() && !path.starts_with(self.0.scope().dir()) {
+            let request = BodyRequest::file_read(None, path);
+            self.0.calls().request(request);
+        }
     }
 
     /// Says that something other than a result has led the body to its next calls, at `position`. It had

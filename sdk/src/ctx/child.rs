@@ -85,7 +85,7 @@ impl Plan {
             let (rewrites, effects) = (calls.rewrites.clone(), calls.replay.saved.unclaimed_effects());
             let place = RunPlace { depth: parent.depth + 1, inputs, rewrites, effects, ..parent.clone() };
             let (expects, work) = (Box::new(workflow.clone()), Box::new((workflow.clone(), place)));
-            calls.admit(UnsentCall::new(sought, Expectation::Outputs(expects), Work::Child(work)))
+            calls.submit(UnsentCall::new(sought, Expectation::Outputs(expects), Work::Child(work)))
         };
         let settlement = pending.settlement().await?;
         let Outcome::Ending(ending) = settlement.outcome else { return Err(settlement.outcome.into_error()) };

@@ -11,8 +11,8 @@ use callboard_engine::signature::Facet;
 use callboard_engine::{Digest, Json, NodeId, text};
 use serde_json::Value;
 
-use super::rewrites::Rewrites;
 use crate::Workflow;
+use crate::files::rewrites::Rewrites;
 use crate::scope::RunInfo;
 
 /// How much of a `once` tool's arguments is saved.

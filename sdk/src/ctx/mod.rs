@@ -12,15 +12,12 @@ mod child;
 mod clock;
 mod exit;
 mod expectation;
-pub(crate) mod files_read;
-#[allow(missing_docs, reason = "only `runtime` exports it")]
-pub(crate) mod mirror;
 mod models;
-pub(crate) mod overwrites;
 #[allow(missing_docs, reason = "only `runtime` exports it")]
 pub(crate) mod protocol;
-mod rewrites;
 mod signing;
+#[allow(missing_docs, reason = "only `runtime` exports it")]
+pub(crate) mod stage_observer;
 pub(crate) mod stages;
 mod task_result;
 mod tool;
@@ -40,13 +37,12 @@ use callboard_workspace::worktree::Reusable;
 use calls::Calls;
 pub use child::{Child, ChildResult};
 pub use exit::Exit;
-pub use mirror::Subscription;
 pub use models::Models;
 pub use options::{McpServers, Options, OutputMode};
 use parking_lot::{Mutex, MutexGuard};
 pub use protocol::ToolCall;
-pub use rewrites::Rewrites;
 pub use signing::{MatchedBy, PromptData};
+pub use stage_observer::Subscription;
 pub use stages::group::{Chain, Parallel};
 pub use stages::handle::{Stage, Turn};
 pub use stages::reduce::Reduce;
@@ -56,6 +52,8 @@ pub use tool::{Tool, ToolOutcome};
 pub use ui::Ui;
 pub use workflow::Workflow;
 
+use crate::files::overwrites::Overwrites;
+use crate::files::rewrites::Rewrites;
 use crate::runtime::BodyRequest;
 use crate::scope::Runtime;
 
@@ -111,7 +109,7 @@ pub struct RunPlace {
     /// The `once` tools that had started in the runs around it, and that those had not asked for again.
     pub effects: Vec<Saved>,
     /// What later calls of the runs around it may have overwritten.
-    pub overwrites: overwrites::Overwrites,
+    pub overwrites: Overwrites,
 }
 
 impl RunPlace {

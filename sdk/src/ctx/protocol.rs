@@ -1,6 +1,6 @@
 //! The call protocol: what a body asks of the runtime that serves it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -9,15 +9,16 @@ use callboard_engine::event::{CallSpec, NewNode, Warning};
 use callboard_engine::machine::{BodyInput, CallPolicy, Notes};
 use callboard_engine::mailbox::QueuedMessage;
 use callboard_engine::message::Part;
+use callboard_engine::replay::Settlement;
 use callboard_engine::{CallKey, Digest, Error, Json, NodeId, Result, identity};
 use callboard_workspace::worktree::Isolation;
+use futures::channel::oneshot;
 use futures::future::BoxFuture;
 
-use super::calls::Waiter;
-use super::mirror::Mirror;
-use super::overwrites::Overwrites;
 use super::{Options, RunPlace, Workflow};
+use crate::files::{changed_at, hash};
 use crate::model::ModelChoice;
+use crate::runtime::{Overwrites, StageObserver};
 
 /// What a body wants.
 pub enum BodyRequest {
@@ -72,6 +73,28 @@ pub struct NodeRef(Arc<OnceLock<NodeId>>);
 pub struct Asked {
     pub work: Work,
     pub waiter: Waiter,
+}
+
+/// Whoever awaits one call.
+#[derive(Debug)]
+pub struct Waiter {
+    pub(super) sender: oneshot::Sender<Settlement>,
+    /// Its place among the run's calls.
+    pub(super) number: u32,
+    /// How many results the body had been handed when it made the call.
+    pub(super) position: u32,
+    pub(super) kind: CallRole,
+}
+
+/// What a call means for the end of its run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum CallRole {
+    /// The run waits for it.
+    Work,
+    /// As `Work`, and its failure fails the run.
+    Tool { returns_failure: bool },
+    /// The run does not wait for a question that its body has walked away from.
+    Question,
 }
 
 #[derive(Clone)]
@@ -134,7 +157,7 @@ pub struct StageWork {
     pub is_read_only: bool,
     pub options: Options,
     /// What the stage's handle sees of it, if it has one.
-    pub mirror: Option<Arc<Mirror>>,
+    pub observer: Option<Arc<StageObserver>>,
     pub purpose: Purpose,
     /// The first saved turn of the conversation that it is forked from which comes after it in the body.
     pub fork_before: Option<NodeId>,
@@ -152,6 +175,14 @@ pub enum Purpose {
     Compaction,
     /// A person's messages to a stage that has completed.
     Chat,
+}
+
+impl BodyRequest {
+    /// Records what `path` holds as `stage`, or else a body, reads it.
+    pub(super) fn file_read(stage: Option<NodeRef>, path: &Path) -> Self {
+        let modified = path.metadata().map_or(0, |about| changed_at(&about));
+        Self::FileRead { stage, path: path.into(), digest: hash(path).unwrap_or_default(), modified }
+    }
 }
 
 impl NodeRef {
@@ -190,7 +221,7 @@ impl StageWork {
             imports: Arc::default(),
             is_read_only: false,
             options: Options::new(),
-            mirror: None,
+            observer: None,
             purpose,
             fork_before: None,
             overwrites: Overwrites::default(),

@@ -118,9 +118,9 @@ impl Plan {
             });
 
             let work = Work::Tool(ToolWork { run, timeout, path: ctx.place().path });
-            let mut admission = UnsentCall::new(sought, Expectation::Tool { arguments: args, once }, work);
-            admission.policy.retry = retry;
-            ctx.open_calls()?.admit(admission)
+            let mut unsent = UnsentCall::new(sought, Expectation::Tool { arguments: args, once }, work);
+            unsent.policy.retry = retry;
+            ctx.open_calls()?.submit(unsent)
         };
         let settlement = pending.settlement().await?;
         let result = match settlement.outcome {

@@ -91,7 +91,7 @@ impl Ui {
         });
         self.asked.lock().push(node.clone());
         let call = UnsentCall { node: Some(node), ..UnsentCall::new(sought, expects, Work::Question) };
-        let pending = self.ctx.open_calls()?.admit(call);
+        let pending = self.ctx.open_calls()?.submit(call);
         match pending.settlement().await?.outcome {
             Outcome::Value(answer) => answer.decode(),
             other => Err(other.into_error()),

@@ -10,15 +10,15 @@ use callboard_engine::signature::Facet;
 use callboard_engine::{Code, NodeId, NodeKind, NodeStatus};
 
 use super::difference::{Blockage, summary};
-use super::{Calls, UnsentCall, Waiter};
+use super::{Calls, UnsentCall};
 use crate::ctx::expectation::Expectation;
-use crate::runtime::{BodyRequest, NodeRef, Work};
+use crate::runtime::{BodyRequest, NodeRef, Waiter, Work};
 
 /// How many calls a warning names.
 const MOST_NAMED: usize = 10;
 
 pub(super) struct Undecided {
-    admission: UnsentCall,
+    unsent: UnsentCall,
     waiter: Waiter,
     stale: Option<NodeId>,
     /// How many requests were in the outbox before it.
@@ -43,9 +43,9 @@ impl BlockState {
 }
 
 impl Calls {
-    pub(super) fn defer(&mut self, admission: UnsentCall, waiter: Waiter, stale: Option<NodeId>) {
-        self.undecided.push(Undecided { admission, waiter, stale, after: self.outbox.len() });
-        self.alarm.ring();
+    pub(super) fn defer(&mut self, unsent: UnsentCall, waiter: Waiter, stale: Option<NodeId>) {
+        self.undecided.push(Undecided { unsent, waiter, stale, after: self.outbox.len() });
+        self.actor.notify();
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -90,11 +90,10 @@ impl Calls {
 
     fn compare(&mut self) -> Option<Vec<Decision>> {
         let (results, rewrites) = (&self.replay.results, &self.rewrites);
-        let fits =
-            self.undecided.iter().map(|call| |saved: &Saved| call.admission.expects.fit(saved, rewrites));
+        let fits = self.undecided.iter().map(|call| |saved: &Saved| call.unsent.expects.fit(saved, rewrites));
         let fits: Vec<_> = fits.collect();
         let calls = self.undecided.iter().zip(&fits).map(|(call, fit)| Comparison {
-            sought: &call.admission.sought,
+            sought: &call.unsent.sought,
             basis: results.basis(call.waiter.position),
             stale: call.stale,
             fit,
@@ -103,31 +102,31 @@ impl Calls {
         match (compared, &self.block_state) {
             (Ok(decisions), _) => return Some(decisions),
             (Err(blocked), BlockState::Due(at)) if *at <= Instant::now() => {
-                let admission = &self.undecided[blocked.call].admission;
+                let unsent = &self.undecided[blocked.call].unsent;
                 self.block_state =
-                    BlockState::Blocked(Some(Box::new(Blockage::new(*blocked, admission, &self.scope))));
+                    BlockState::Blocked(Some(Box::new(Blockage::new(*blocked, unsent, &self.scope))));
             }
             (Err(_), BlockState::Open) => {
-                self.block_state = BlockState::Due(self.ring_after_grace(std::time::Duration::ZERO))
+                self.block_state = BlockState::Due(self.notify_after_grace(std::time::Duration::ZERO))
             }
             (Err(_), _) => {}
         }
         None
     }
 
-    fn apply_decision(&mut self, Undecided { admission, waiter, .. }: Undecided, decision: Decision) {
+    fn apply_decision(&mut self, Undecided { unsent, waiter, .. }: Undecided, decision: Decision) {
         match decision {
-            Decision::New => self.send(admission, waiter, None, Vec::new()),
-            Decision::Continue(saved) => self.reuse(saved, admission, waiter),
+            Decision::New => self.send(unsent, waiter, None, Vec::new()),
+            Decision::Continue(saved) => self.reuse(saved, unsent, waiter),
             Decision::Keep(change) => {
-                let signature = admission.sought.signature.clone();
+                let signature = unsent.sought.signature.clone();
                 self.request(BodyRequest::Input(BodyInput::Keep(change.saved.node, signature)));
                 self.mark_as_kept(&change);
-                self.reuse(change.saved, admission, waiter);
+                self.reuse(change.saved, unsent, waiter);
             }
             Decision::Replace(change, turns) => {
                 let supersedes = std::iter::once(change.saved.node).chain(turns).collect();
-                self.send(admission, waiter, None, supersedes);
+                self.send(unsent, waiter, None, supersedes);
             }
         }
     }
@@ -215,20 +214,20 @@ impl Calls {
     }
 
     /// A changed call is never answered: code outside `ctx` would act on a result that is not its own.
-    fn rehearse(&mut self, Undecided { admission, waiter, .. }: Undecided, decision: Decision) {
+    fn rehearse(&mut self, Undecided { unsent, waiter, .. }: Undecided, decision: Decision) {
         match decision {
-            Decision::Keep(change) => return self.reuse(change.saved, admission, waiter),
-            Decision::Continue(saved) => return self.reuse(saved, admission, waiter),
-            Decision::Replace(change, _) if change.saved.settlement.is_some() => match &admission.work {
+            Decision::Keep(change) => return self.reuse(change.saved, unsent, waiter),
+            Decision::Continue(saved) => return self.reuse(saved, unsent, waiter),
+            Decision::Replace(change, _) if change.saved.settlement.is_some() => match &unsent.work {
                 Work::Stage(_) => self.request(BodyRequest::Differs(change.saved.node, None)),
                 Work::Child(_) if !change.in_call => {
-                    self.request(BodyRequest::Differs(change.saved.node, Some(admission.work.clone())))
+                    self.request(BodyRequest::Differs(change.saved.node, Some(unsent.work.clone())))
                 }
                 _ => {}
             },
             Decision::Replace(..) | Decision::New => {}
         }
-        self.send(admission, waiter, None, Vec::new());
+        self.send(unsent, waiter, None, Vec::new());
     }
 
     /// Tells of the saved results that a body which has completed did not ask for, which now count for nothing.

@@ -24,11 +24,11 @@ pub struct Blockage {
 }
 
 impl Blockage {
-    pub(super) fn new(blocked: Blocked, admission: &UnsentCall, scope: &RunInfo) -> Self {
-        let text = match &admission.work {
+    pub(super) fn new(blocked: Blocked, unsent: &UnsentCall, scope: &RunInfo) -> Self {
+        let text = match &unsent.work {
             Work::Stage(work) => Some(Part::text_of(&work.content)),
-            Work::Tool(_) => admission.expects.arguments(scope),
-            _ => text_of(&admission.sought.call),
+            Work::Tool(_) => unsent.expects.arguments(scope),
+            _ => text_of(&unsent.sought.call),
         };
         Self { blocked, text }
     }

@@ -10,11 +10,11 @@ use callboard_engine::tree::WorkPeriod;
 use callboard_engine::{Code, Digest, NodeId};
 use parking_lot::Mutex;
 
-use super::{Calls, UnsentCall, Waiter};
+use super::{Calls, UnsentCall};
 use crate::ctx::RunPlace;
 use crate::ctx::expectation::Expectation;
-use crate::ctx::overwrites::{Overwrites, Reader, Rerun, WriteHistory, paths_in};
-use crate::runtime::{BodyRequest, NodeRef, Work};
+use crate::files::overwrites::{Rerun, WriteHistory};
+use crate::runtime::{BodyRequest, NodeRef, Overwrites, ReadingCall, Waiter, Work, paths_in};
 use crate::scope::{RunInfo, Runtime};
 
 /// What the checks of one body keep.
@@ -75,7 +75,7 @@ impl Calls {
     /// Has the files of a call that is about to run checked, unless the replay is over.
     pub(super) fn watch_inputs(
         &mut self,
-        admission: &mut UnsentCall,
+        unsent: &mut UnsentCall,
         position: u32,
         former: Option<WorkPeriod>,
     ) {
@@ -84,7 +84,7 @@ impl Calls {
         if overwrites.is_empty() {
             return;
         }
-        let named = match (&mut admission.work, &admission.expects) {
+        let named = match (&mut unsent.work, &unsent.expects) {
             (Work::Stage(work), _) => {
                 Arc::make_mut(work).overwrites = overwrites.clone();
                 work.reads.clone()
@@ -95,8 +95,8 @@ impl Calls {
             }
             _ => return,
         };
-        let stage = admission.node.clone().filter(|_| matches!(admission.work, Work::Stage(_)));
-        self.inputs.waiting.push(Waiting { name: admission.sought.name.clone(), stage, named, overwrites });
+        let stage = unsent.node.clone().filter(|_| matches!(unsent.work, Work::Stage(_)));
+        self.inputs.waiting.push(Waiting { name: unsent.sought.name.clone(), stage, named, overwrites });
     }
 
     fn rerun(&mut self, position: u32, former: Option<WorkPeriod>) -> Option<Rerun> {
@@ -147,7 +147,7 @@ impl Calls {
         for Waiting { name, stage, named, overwrites } in std::mem::take(&mut self.inputs.waiting) {
             // A stage's other files are checked as it reads them.
             let folder = stage.is_none().then(|| self.scope.cwd());
-            let reader = Reader { name: &name, named: &named, folder, is_tool: stage.is_none() };
+            let reader = ReadingCall { name: &name, named: &named, folder, is_tool: stage.is_none() };
             self.outbox.extend(overwrites.check(&reader).map(|warning| match stage {
                 Some(node) => BodyRequest::Flag(node, warning),
                 None => BodyRequest::Warn(warning),

@@ -26,33 +26,11 @@ use wakes::Wakes;
 
 use super::RunPlace;
 use super::expectation::Expectation;
-use super::files_read::file_read;
-use super::rewrites::Rewrites;
-use crate::alarm::Alarm;
+use super::protocol::{CallRole, Waiter};
+use crate::actor_waker::ActorWaker;
+use crate::files::rewrites::Rewrites;
 use crate::runtime::{Asked, BodyRequest, NodeRef, Target, Work};
 use crate::scope::Runtime;
-
-/// Whoever awaits one call.
-#[derive(Debug)]
-pub struct Waiter {
-    sender: oneshot::Sender<Settlement>,
-    /// Its place among the run's calls.
-    number: u32,
-    /// How many results the body had been handed when it made the call.
-    position: u32,
-    kind: CallRole,
-}
-
-/// What a call means for the end of its run.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum CallRole {
-    /// The run waits for it.
-    Work,
-    /// As `Work`, and its failure fails the run.
-    Tool { returns_failure: bool },
-    /// The run does not wait for a question that its body has walked away from.
-    Question,
-}
 
 /// A call on its way to the root.
 pub(super) struct UnsentCall {
@@ -93,8 +71,8 @@ pub struct Calls {
     pub(super) rewrites: Rewrites,
     /// What the body has read of the clock and of random values since its last call, by the result before it.
     pub(super) unsaved_readings: Vec<(NodeId, Readings)>,
-    alarm: Arc<Alarm>,
-    admitted: u32,
+    actor: Arc<ActorWaker>,
+    call_count: u32,
     outstanding: u32,
     tool_failure: Option<(u32, Error)>,
     pub exit: Option<BodyEnd>,
@@ -129,7 +107,7 @@ impl Calls {
         place: &RunPlace,
         mut replay: Replay<Waiter>,
         concurrency: u32,
-        alarm: Arc<Alarm>,
+        actor: Arc<ActorWaker>,
         body_waker: &Arc<BodyWaker>,
     ) -> Self {
         if scope.is_rehearsal {
@@ -153,8 +131,8 @@ impl Calls {
             inputs,
             rewrites: place.rewrites.clone(),
             unsaved_readings: Vec::new(),
-            alarm,
-            admitted: 0,
+            actor,
+            call_count: 0,
             outstanding: 0,
             tool_failure: None,
             exit: None,
@@ -191,13 +169,13 @@ impl Calls {
     pub fn request(&mut self, request: BodyRequest) {
         if !self.closed {
             self.outbox.push(request);
-            self.alarm.ring();
+            self.actor.notify();
         }
     }
 
     /// Makes the run's actor look again at what it may do.
     pub fn wake_actor(&self) {
-        self.alarm.ring();
+        self.actor.notify();
     }
 
     /// Adds a stage that has no prompt yet.
@@ -215,25 +193,25 @@ impl Calls {
 
     /// Counts as work something that adds no call of its own.
     pub(super) fn note_work(&mut self) {
-        self.admitted += 1;
+        self.call_count += 1;
     }
 
-    pub(super) fn admit(&mut self, mut admission: UnsentCall) -> Pending {
+    pub(super) fn submit(&mut self, mut unsent: UnsentCall) -> Pending {
         // A changed call is found by its name, which is saved masked.
-        self.scope.secrets().apply(&mut admission.sought.name);
-        let kind = match admission.sought.call {
+        self.scope.secrets().apply(&mut unsent.sought.name);
+        let kind = match unsent.sought.call {
             CallSpec::Tool { returns_failure, .. } => CallRole::Tool { returns_failure },
             CallSpec::Prompt(_) => CallRole::Question,
             _ => CallRole::Work,
         };
         let (sender, receiver) = oneshot::channel();
-        self.admitted += 1;
+        self.call_count += 1;
         self.outstanding += u32::from(kind != CallRole::Question);
         self.save_readings();
         let position = self.position();
-        let waiter = Waiter { sender, number: self.admitted, position, kind };
+        let waiter = Waiter { sender, number: self.call_count, position, kind };
         let timing = self.timing(position);
-        let UnsentCall { sought, expects, declared, work, .. } = &admission;
+        let UnsentCall { sought, expects, declared, work, .. } = &unsent;
         let fit = |saved: &Saved| expects.fit(saved, &self.rewrites);
         let (lineage, last) =
             (|| self.replay.results.lineage(position), self.replay.results.fresh_result(position));
@@ -264,15 +242,15 @@ impl Calls {
             SavedMatch::Same(saved) | SavedMatch::Reinstated(saved) => {
                 is_replayed = saved.settlement.is_some();
                 self.block_state.reopen();
-                self.reuse(saved, admission, waiter);
+                self.reuse(saved, unsent, waiter);
             }
-            SavedMatch::Stale(node) => self.defer(admission, waiter, Some(node)),
+            SavedMatch::Stale(node) => self.defer(unsent, waiter, Some(node)),
             SavedMatch::Nothing if !declared && may_have_changed => {
-                self.defer(admission, waiter, None);
+                self.defer(unsent, waiter, None);
             }
-            SavedMatch::Nothing => self.send(admission, waiter, None, Vec::new()),
+            SavedMatch::Nothing => self.send(unsent, waiter, None, Vec::new()),
         }
-        Pending { receiver, wakers: (self.body_waker, Waker::from(self.alarm.clone())), is_replayed }
+        Pending { receiver, wakers: (self.body_waker, Waker::from(self.actor.clone())), is_replayed }
     }
 
     fn timing(&mut self, position: u32) -> Timing {
@@ -297,41 +275,41 @@ impl Calls {
     }
 
     /// Gives a call the result of `saved`, or else its node.
-    fn reuse(&mut self, mut saved: Saved, admission: UnsentCall, waiter: Waiter) {
-        admission.node.iter().for_each(|node| node.set(saved.node));
-        self.mark_if_uncertain(&saved, &admission.sought);
+    fn reuse(&mut self, mut saved: Saved, unsent: UnsentCall, waiter: Waiter) {
+        unsent.node.iter().for_each(|node| node.set(saved.node));
+        self.mark_if_uncertain(&saved, &unsent.sought);
         let Some(settlement) = saved.settlement.take() else {
-            return self.send(admission, waiter, Some(saved.node), Vec::new());
+            return self.send(unsent, waiter, Some(saved.node), Vec::new());
         };
-        self.reach(&admission.sought.name, &[saved.node]);
-        self.mark_if_doubtful(&saved, settlement.claim, &admission.expects, waiter.position);
+        self.reach(&unsent.sought.name, &[saved.node]);
+        self.mark_if_doubtful(&saved, settlement.claim, &unsent.expects, waiter.position);
         if self.scope.is_rehearsal {
-            self.request(BodyRequest::Replayed(saved.node, admission.work));
+            self.request(BodyRequest::Replayed(saved.node, unsent.work));
         }
         self.replay.results.offer(waiter, settlement);
-        self.alarm.ring();
+        self.actor.notify();
     }
 
     /// Asks the root to run a call: on the `saved` node, or on a new one that `supersedes` others.
     fn send(
         &mut self,
-        mut admission: UnsentCall,
+        mut unsent: UnsentCall,
         waiter: Waiter,
         saved: Option<NodeId>,
         supersedes: Vec<NodeId>,
     ) {
         if saved.is_none() {
-            self.warn_if_rounds_share_an_input(&admission.sought, waiter.position);
+            self.warn_if_rounds_share_an_input(&unsent.sought, waiter.position);
         }
         let mut files = Vec::new();
-        if let Work::Stage(work) = &admission.work {
-            let node = admission.node.get_or_insert_default();
-            files.extend(work.reads.iter().map(|path| file_read(Some(node.clone()), path)));
+        if let Work::Stage(work) = &unsent.work {
+            let node = unsent.node.get_or_insert_default();
+            files.extend(work.reads.iter().map(|path| BodyRequest::file_read(Some(node.clone()), path)));
         }
         let former =
-            self.reach(&admission.sought.name, if saved.is_some() { saved.as_slice() } else { &supersedes });
-        self.watch_inputs(&mut admission, waiter.position, former);
-        let UnsentCall { sought, expects, policy, work, node, declared } = admission;
+            self.reach(&unsent.sought.name, if saved.is_some() { saved.as_slice() } else { &supersedes });
+        self.watch_inputs(&mut unsent, waiter.position, former);
+        let UnsentCall { sought, expects, policy, work, node, declared } = unsent;
         let (Sought { name, call, identity, signature, .. }, position) = (sought, waiter.position);
         let arguments = expects.shown_arguments(&self.scope).filter(|_| saved.is_none());
         let output = if let Work::Stage(work) = &work { work.output.as_deref() } else { None };
@@ -438,6 +416,6 @@ impl Calls {
 
     pub fn summary(&self) -> CallSummary {
         let tool_failure = self.tool_failure.as_ref().map(|(_, error)| error.clone());
-        CallSummary { made_calls: self.admitted > 0, tool_failure }
+        CallSummary { made_calls: self.call_count > 0, tool_failure }
     }
 }

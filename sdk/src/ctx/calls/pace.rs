@@ -34,7 +34,7 @@ impl Calls {
             _ if !is_early => CallPace::InStep,
             CallPace::InStep if !self.is_remote_busy => {
                 let wait = Duration::from_millis(saved.wait_before_expected_call()).min(LONGEST_WAIT);
-                CallPace::Waiting(self.ring_after_grace(wait))
+                CallPace::Waiting(self.notify_after_grace(wait))
             }
             CallPace::Waiting(until) if until <= Instant::now() => CallPace::Free,
             pace => pace,
@@ -43,11 +43,11 @@ impl Calls {
     }
 
     /// Has the run's actor look again when `wait` and the grace are over, and says when that is.
-    pub(super) fn ring_after_grace(&self, wait: Duration) -> Instant {
-        let (at, alarm) = (Instant::now() + wait + GRACE, self.alarm.clone());
+    pub(super) fn notify_after_grace(&self, wait: Duration) -> Instant {
+        let (at, actor) = (Instant::now() + wait + GRACE, self.actor.clone());
         tokio::spawn(async move {
             tokio::time::sleep_until(at.into()).await;
-            alarm.ring();
+            actor.notify();
         });
         at
     }

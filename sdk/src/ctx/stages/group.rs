@@ -139,12 +139,12 @@ impl Plan {
             let mut calls = ctx.open_calls()?;
             let number = calls.new_group();
             let limit = concurrency.map_or(calls.limit, |width| ConcurrencyLimit { number, width });
-            let admit = |step: Prepared| {
-                let (mut admission, work) = step.task_admission(limit);
-                admission.policy.fail_fast = fail_fast.then_some(number);
-                (work, calls.admit(admission))
+            let submit = |step: Prepared| {
+                let (mut unsent, work) = step.into_task_call(limit);
+                unsent.policy.fail_fast = fail_fast.then_some(number);
+                (work, calls.submit(unsent))
             };
-            prepared.into_iter().map(admit).collect()
+            prepared.into_iter().map(submit).collect()
         };
         // Skipped steps are awaited too, so that whatever the body does next descends from them all.
         let mut ended = StepResults { results: Vec::with_capacity(pending.len()), first_failure: None };

@@ -18,7 +18,7 @@ use crate::ctx::expectation::Expectation;
 use crate::ctx::lazy::Lazy;
 use crate::ctx::{Ctx, Options, Subscription, Task, TaskResult};
 use crate::model::{Candidate, ModelChoice, Thinking};
-use crate::runtime::{BodyRequest, Mirror, NodeRef, Purpose, StageWork};
+use crate::runtime::{BodyRequest, NodeRef, Purpose, StageObserver, StageWork};
 use crate::{Activity, TranscriptEntry};
 
 /// A stage from [`Ctx::stage`]. Its first prompt settles its node; later ones are further turns of the
@@ -36,7 +36,7 @@ struct Inner {
     ctx: Ctx,
     name: Arc<str>,
     options: Mutex<Options>,
-    mirror: Arc<Mirror>,
+    observer: Arc<StageObserver>,
     state: Arc<Mutex<State>>,
     /// Each turn waits for the one before it.
     last_turn: Mutex<Option<SharedTurn>>,
@@ -83,8 +83,8 @@ impl Ctx {
             state.listener = Some(Listener { node: state.node.clone(), replayed: false, sent: 0 });
         }
         let (options, state) = (Mutex::new(options), Arc::new(Mutex::new(state)));
-        let (mirror, last_turn) = Default::default();
-        Ok(Stage(Arc::new(Inner { ctx: self.clone(), name, options, mirror, state, last_turn })))
+        let (observer, last_turn) = Default::default();
+        Ok(Stage(Arc::new(Inner { ctx: self.clone(), name, options, observer, state, last_turn })))
     }
 }
 
@@ -108,12 +108,12 @@ impl Stage {
     ///
     /// A turn whose answer is replayed shows only its start and its end.
     pub fn subscribe(&self, listener: impl Fn(&Activity) + Send + Sync + 'static) -> Subscription {
-        self.0.mirror.subscribe(Arc::new(listener))
+        self.0.observer.subscribe(Arc::new(listener))
     }
 
     /// The conversation so far. After a replayed turn, the first call blocks to read it from the journal.
     pub fn messages(&self) -> Result<Vec<TranscriptEntry>> {
-        self.session().map_or(Ok(Vec::new()), |stage| self.0.mirror.messages(&**self.0.ctx.scope(), stage))
+        self.session().map_or(Ok(Vec::new()), |stage| self.0.observer.messages(&**self.0.ctx.scope(), stage))
     }
 
     /// Names the conversation among those of all runs, once it has begun.
@@ -251,11 +251,11 @@ impl Stage {
     }
 
     fn enqueue(&self, mut task: Task, purpose: Purpose) -> Result<SharedTurn> {
-        let Inner { ctx, name, options, mirror, state, last_turn } = &*self.0;
+        let Inner { ctx, name, options, observer, state, last_turn } = &*self.0;
         task.options = task.options.or(&options.lock());
         let told = std::mem::take(&mut state.lock().told);
         let mut prepared = ctx.prepare(task, None, &told)?;
-        (prepared.work.mirror, prepared.work.purpose) = (Some(mirror.clone()), purpose);
+        (prepared.work.observer, prepared.work.purpose) = (Some(observer.clone()), purpose);
         let mut last_turn = last_turn.lock();
         if purpose == Purpose::Prompt && last_turn.is_some() && prepared.work.options.schema.is_some() {
             let message = format!("the stage {name:?} has a schema, so it takes one prompt");
@@ -263,7 +263,7 @@ impl Stage {
                 .with_help("start another stage, forked from this one if it needs the conversation"));
         }
         state.lock().open_turns += 1;
-        let turn = run_turn(last_turn.take(), ctx.clone(), state.clone(), mirror.clone(), prepared);
+        let turn = run_turn(last_turn.take(), ctx.clone(), state.clone(), observer.clone(), prepared);
         Ok(last_turn.insert(turn.boxed().shared()).clone())
     }
 }
@@ -272,7 +272,7 @@ async fn run_turn(
     earlier: Option<SharedTurn>,
     ctx: Ctx,
     state: Arc<Mutex<State>>,
-    mirror: Arc<Mirror>,
+    observer: Arc<StageObserver>,
     prepared: Prepared,
 ) -> Result<(Settlement, Arc<StageWork>)> {
     let begun = async {
@@ -283,13 +283,13 @@ async fn run_turn(
         state.lock().begin(&mut ctx.calls(), stage, prepared)
     };
     let (pending, work) = begun.await.inspect_err(|_| state.lock().open_turns -= 1)?;
-    mirror.show(&Activity::Started);
+    observer.show(&Activity::Started);
     let settlement = pending.settlement().await;
     state.lock().end(settlement.as_ref().ok());
     if let Some(turn) = settlement.as_ref().ok().filter(|settlement| settlement.replayed) {
-        mirror.skip_through(turn.node);
+        observer.skip_through(turn.node);
     }
-    mirror.show(&Activity::Ended);
+    observer.show(&Activity::Ended);
     Ok((settlement?, work))
 }
 
@@ -312,12 +312,12 @@ impl State {
                 self.node.clone(),
             ),
         };
-        let (mut admission, work) = turn.admission(identity, call, calls.limit);
-        (admission.node, admission.declared) = (Some(node.clone()), stage.is_none() && self.is_declared);
+        let (mut unsent, work) = turn.into_call(identity, call, calls.limit);
+        (unsent.node, unsent.declared) = (Some(node.clone()), stage.is_none() && self.is_declared);
         if self.is_compacting {
-            admission.expects = Expectation::Nothing;
+            unsent.expects = Expectation::Nothing;
         }
-        let pending = calls.admit(admission);
+        let pending = calls.submit(unsent);
         self.listener.get_or_insert(Listener { node, replayed: pending.is_replayed, sent: 0 });
         self.has_session = true;
         self.post(calls);

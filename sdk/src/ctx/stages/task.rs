@@ -41,7 +41,7 @@ pub struct Task {
 #[must_use = "a call does nothing until it is awaited"]
 pub struct TaskCall(Lazy<(Ctx, Task), Result<TaskResult>>);
 
-/// A turn of a stage that is ready to be admitted.
+/// A turn of a stage that is ready to be submitted.
 pub(super) struct Prepared {
     pub work: StageWork,
     signatures: StageSignatures,
@@ -49,8 +49,8 @@ pub(super) struct Prepared {
 }
 
 impl Prepared {
-    /// Its admission as `call`, and the work that its result is concluded with.
-    pub fn admission(
+    /// This turn as `call`, and the work from which its result is later made.
+    pub fn into_call(
         self,
         identity: Digest,
         call: CallSpec,
@@ -58,16 +58,16 @@ impl Prepared {
     ) -> (UnsentCall, Arc<StageWork>) {
         let (sought, work) =
             (self.signatures.into_sought(self.work.name.clone(), call, identity), Arc::new(self.work));
-        let admission =
+        let unsent =
             UnsentCall::new(sought, Expectation::Answer(Box::new(self.expects)), Work::Stage(work.clone()));
-        (UnsentCall { policy: CallPolicy { limit: Some(limit), ..CallPolicy::default() }, ..admission }, work)
+        (UnsentCall { policy: CallPolicy { limit: Some(limit), ..CallPolicy::default() }, ..unsent }, work)
     }
 
     /// The same for a stage with one prompt.
-    pub fn task_admission(self, limit: ConcurrencyLimit) -> (UnsentCall, Arc<StageWork>) {
+    pub fn into_task_call(self, limit: ConcurrencyLimit) -> (UnsentCall, Arc<StageWork>) {
         let (identity, call) =
             (identity::task(&self.work.name), CallSpec::Stage { prompt: Some(self.work.digest) });
-        self.admission(identity, call, limit)
+        self.into_call(identity, call, limit)
     }
 }
 
@@ -138,8 +138,8 @@ impl Ctx {
         let prepared = self.prepare(self.propagate_steering(task), dir, &[])?;
         let (pending, work) = {
             let mut calls = self.open_calls()?;
-            let (admission, work) = prepared.task_admission(calls.limit);
-            (calls.admit(admission), work)
+            let (unsent, work) = prepared.into_task_call(calls.limit);
+            (calls.submit(unsent), work)
         };
         self.task_result(&work, pending.settlement().await?)
     }
@@ -199,7 +199,7 @@ impl Ctx {
             imports: self.place().imports.clone(),
             is_read_only: is_read_only || self.place().is_read_only,
             options,
-            mirror: None,
+            observer: None,
             purpose: Purpose::Prompt,
             overwrites: Default::default(),
         };

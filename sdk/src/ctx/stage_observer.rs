@@ -12,7 +12,7 @@ use crate::{Activity, TranscriptEntry, transcript};
 type Listener = dyn Fn(&Activity) + Send + Sync;
 
 #[derive(Default)]
-pub struct Mirror {
+pub struct StageObserver {
     listeners: Mutex<Vec<Arc<Listener>>>,
     conversation: Mutex<Conversation>,
 }
@@ -26,18 +26,18 @@ struct Conversation {
 
 /// A listener from [`Stage::subscribe`](crate::Stage::subscribe). Dropping this does not end it.
 #[derive(Clone)]
-pub struct Subscription(Weak<Mirror>, Weak<Listener>);
+pub struct Subscription(Weak<StageObserver>, Weak<Listener>);
 
 impl Subscription {
     /// Stops calling the listener.
     pub fn unsubscribe(&self) {
-        if let Some(mirror) = self.0.upgrade() {
-            mirror.listeners.lock().retain(|listener| !Arc::downgrade(listener).ptr_eq(&self.1));
+        if let Some(observer) = self.0.upgrade() {
+            observer.listeners.lock().retain(|listener| !Arc::downgrade(listener).ptr_eq(&self.1));
         }
     }
 }
 
-impl Mirror {
+impl StageObserver {
     pub fn subscribe(self: &Arc<Self>, listener: Arc<Listener>) -> Subscription {
         let subscription = Subscription(Arc::downgrade(self), Arc::downgrade(&listener));
         self.listeners.lock().push(listener);

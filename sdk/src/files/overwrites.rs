@@ -14,14 +14,14 @@ use callboard_engine::tree::{WorkPeriod, missing_file};
 use callboard_engine::{Code, Digest, NodeId};
 use parking_lot::Mutex;
 
-use super::files_read::{FILE_CLOCK_LAG, changed_at, entries, hash, milliseconds};
+use super::{FILE_CLOCK_LAG, changed_at, entries, hash, milliseconds};
 use crate::scope::RunInfo;
 
 /// How many words of a text are tried as paths.
 const MOST_PATHS: usize = 200;
 
 /// What a call is about to read.
-pub struct Reader<'a> {
+pub struct ReadingCall<'a> {
     /// The name of the call.
     pub name: &'a str,
     /// The files and folders that it names.
@@ -38,7 +38,7 @@ pub struct Overwrites(Vec<Rerun>);
 
 /// Where a call stands among those of one run.
 #[derive(Clone, Debug)]
-pub(super) struct Rerun {
+pub(crate) struct Rerun {
     pub history: Arc<Mutex<WriteHistory>>,
     /// The [`WriteHistory::round`] in which it was made.
     pub round: u32,
@@ -54,7 +54,7 @@ pub(super) struct Rerun {
 
 /// When each call of a run was at work, and the files that may be its work.
 #[derive(Debug)]
-pub(super) struct WriteHistory {
+pub(crate) struct WriteHistory {
     /// How often the body has been idle.
     pub round: u32,
     periods: Vec<WorkPeriod>,
@@ -98,12 +98,12 @@ impl Overwrites {
         self.0.is_empty()
     }
 
-    pub(super) fn extend(&mut self, rerun: Option<Rerun>) {
+    pub(crate) fn extend(&mut self, rerun: Option<Rerun>) {
         self.0.extend(rerun);
     }
 
     /// The warning for `reader`, if a call that comes after it has written or deleted one of its files.
-    pub fn check(&self, reader: &Reader) -> Option<Warning> {
+    pub fn check(&self, reader: &ReadingCall) -> Option<Warning> {
         self.0.iter().find_map(|rerun| {
             let history = &mut *rerun.history.lock();
             let named = || reader.named.iter().find_map(|path| rerun.overwritten(history, reader, path));
@@ -134,7 +134,7 @@ impl Rerun {
     }
 
     /// The file at `path` or below it that is gone, or that a later call has written.
-    fn overwritten(&self, history: &WriteHistory, reader: &Reader, path: &Path) -> Option<PathBuf> {
+    fn overwritten(&self, history: &WriteHistory, reader: &ReadingCall, path: &Path) -> Option<PathBuf> {
         let saved =
             self.former_reads().find(|(read, _)| history.cwd.join(read) == path).map(|(_, hash)| *hash);
         let is_hashed = saved.is_some_and(|hash| hash != Digest::default() && hash != missing_file());
@@ -157,7 +157,7 @@ impl Rerun {
     }
 
     /// A file that a later call has written, and that `reader` may read without naming it.
-    fn search(&self, history: &mut WriteHistory, reader: &Reader) -> Option<PathBuf> {
+    fn search(&self, history: &mut WriteHistory, reader: &ReadingCall) -> Option<PathBuf> {
         let cwd = reader.folder.filter(|_| !self.follows_fresh_tool)?;
         let is_like_cause =
             |writer: &WorkPeriod| self.cause.as_ref().is_some_and(|it| it.name == writer.name);
@@ -215,7 +215,7 @@ impl Rerun {
     fn is_written_later(
         &self,
         history: &WriteHistory,
-        reader: &Reader,
+        reader: &ReadingCall,
         file: &File,
         is_suspect: impl Fn(&WorkPeriod) -> bool,
     ) -> bool {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use callboard_engine::replay::Settlement;
 
-use super::files_read::{FILE_CLOCK_LAG, changed_at, entries};
+use super::{FILE_CLOCK_LAG, changed_at, entries};
 
 /// What the calls did whose results a replaying body has been handed.
 #[derive(Clone, Debug, Default)]

@@ -1,5 +1,11 @@
+//! Noticing that a file which a call reads has changed: by a person's edit (here), by a later call (`overwrites`), or
+//! by an earlier call that ran again (`rewrites`).
+//!
 //! The files that a body reads outside its tools, and that stages name in `reads`. The code's version does not
 //! cover them, so their hashes are saved, and an edit is found by comparing those.
+
+pub(crate) mod overwrites;
+pub(crate) mod rewrites;
 
 use std::collections::HashMap;
 use std::fs::Metadata;
@@ -10,9 +16,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use callboard_engine::tree::{Tree, WorkPeriod};
 use callboard_engine::{Digest, NodeId};
 
-use super::Ctx;
-use crate::runtime::{BodyRequest, NodeRef};
-
 /// Hashing a larger file would hold up every row that reads it.
 const LARGEST_HASHED: u64 = 1 << 20;
 /// How much of a folder is searched for changes.
@@ -20,7 +23,7 @@ const MOST_ENTRIES: usize = 20_000;
 /// Folders that programs fill, or callboard does.
 const NOT_SEARCHED: [&str; 6] = ["node_modules", "target", "transcripts", ".git", ".venv", ".callboard"];
 /// File times come from a clock that can be this many milliseconds behind.
-pub(super) const FILE_CLOCK_LAG: u64 = 10;
+pub(crate) const FILE_CLOCK_LAG: u64 = 10;
 /// How many milliseconds a body is taken to work before and after a call.
 const BODY_AT_WORK: u64 = 1000;
 
@@ -39,22 +42,6 @@ pub struct OwnWork<'a> {
     cwd: &'a Path,
     periods: Vec<WorkPeriod>,
     stops: Vec<(u64, u64)>,
-}
-
-impl Ctx {
-    /// Has the run record what the absolute `path` holds now.
-    pub(super) fn note_file_read(&self, path: &Path) {
-        if path.is_file() && !path.starts_with(self.scope().dir()) {
-            let request = file_read(None, path);
-            self.calls().request(request);
-        }
-    }
-}
-
-/// The request that records what `path` holds as `stage`, or else a body, reads it.
-pub(super) fn file_read(stage: Option<NodeRef>, path: &Path) -> BodyRequest {
-    let modified = path.metadata().map_or(0, |about| changed_at(&about));
-    BodyRequest::FileRead { stage, path: path.into(), digest: hash(path).unwrap_or_default(), modified }
 }
 
 /// The input files of a run in `cwd` that have changed, each with its reader, unless the run may have done that itself.
@@ -146,13 +133,13 @@ impl<'a> OwnWork<'a> {
 }
 
 /// Nothing for a folder, or a file that is large or missing.
-pub(super) fn hash(path: &Path) -> Option<Digest> {
+pub(crate) fn hash(path: &Path) -> Option<Digest> {
     path.metadata().ok().filter(|about| about.is_file() && about.len() <= LARGEST_HASHED)?;
     Some(Digest::of([std::fs::read(path).ok()?]))
 }
 
 /// `path` and all that is below it, except git's files, other runs' and the like.
-pub(super) fn entries(path: &Path, with_hidden: bool) -> impl Iterator<Item = (PathBuf, Metadata)> + use<> {
+pub(crate) fn entries(path: &Path, with_hidden: bool) -> impl Iterator<Item = (PathBuf, Metadata)> + use<> {
     let mut walk = ignore::WalkBuilder::new(path);
     walk.standard_filters(false).hidden(!with_hidden);
     walk.filter_entry(|entry| NOT_SEARCHED.iter().all(|name| entry.file_name() != *name));
@@ -168,7 +155,7 @@ pub fn changed_at(about: &Metadata) -> u64 {
 }
 
 /// 0 if the file system does not keep that time.
-pub(super) fn milliseconds(time: std::io::Result<SystemTime>) -> u64 {
+pub(crate) fn milliseconds(time: std::io::Result<SystemTime>) -> u64 {
     time.ok()
         .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
         .map_or(0, |since| since.as_millis() as u64)

@@ -35,6 +35,8 @@ pub(super) struct Capacity {
     proved_with_cap: Probe,
     /// The lowest cap with which a probe was not read whole.
     failed_cap: u32,
+    /// Whether a probe of a larger size and a cap together has failed, so that each is now probed alone.
+    probes_apart: bool,
     /// Replies get no larger cap, as it has dropped input to keep room for one.
     pub cap_limit: u32,
     /// The counts of requests that it read whole, by their hash. A conversation's next request starts with one.
@@ -66,6 +68,7 @@ impl Capacity {
             stopped_at: None,
             proved_with_cap: Probe { tokens: 0, cap: 0 },
             failed_cap: u32::MAX,
+            probes_apart: false,
             cap_limit: u32::MAX,
             counts: HashMap::new(),
         }
@@ -98,12 +101,15 @@ impl Capacity {
         if !self.is_probed() {
             return None;
         }
+        let last = self.proved_with_cap;
         // A low count of a probe with a cap means nothing until the server is known to count.
         if needed > self.proved || (self.server == Server::Unknown && cap > SMALL_CAP) {
             let tokens = grow(self.proved).max(SMALLEST_WINDOW + 1).min(self.probe_limit);
-            return (tokens > self.proved).then_some(Probe { tokens, cap: PROBE_TOKENS });
+            // One probe usually shows both, and every request waits for it.
+            let is_combined = !self.probes_apart && cap > PROBE_TOKENS && cap.max(last.cap) < self.failed_cap;
+            let cap = if is_combined { cap.max(last.cap) } else { PROBE_TOKENS };
+            return (tokens > self.proved).then_some(Probe { tokens, cap });
         }
-        let last = self.proved_with_cap;
         let grown = if cap > last.cap { cap.max(last.cap.saturating_mul(2)) } else { last.cap };
         (!self.has_room_for_reply(needed, cap) && cap < self.failed_cap).then(|| Probe {
             tokens: grow(last.tokens).min(self.proved),
@@ -119,8 +125,12 @@ impl Capacity {
         match outcome {
             Err(error) if error.is_over_window => self.server = Server::RefusesLongRequests,
             Ok(tokens) if cap > PROBE_TOKENS && tokens >= size => {
-                self.proved_with_cap = Probe { tokens, cap }
+                self.proved_with_cap = Probe { tokens, cap };
+                if size > self.proved {
+                    self.learn_from_count(tokens);
+                }
             }
+            _ if cap > PROBE_TOKENS && size > self.proved => self.probes_apart = true,
             _ if cap > PROBE_TOKENS => self.failed_cap = cap,
             // A gateway's limit on bytes, say, shows nothing of the window behind it.
             Err(_) => self.probe_limit = size / 2,
